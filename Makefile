@@ -1,0 +1,33 @@
+SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])
+PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
+	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: setup demo test lint
+
+setup: .venv/workflow.installed
+
+demo: setup
+	$(BIN)/snakemake --cores $(CORES)
+
+test: .venv/dev.installed
+	$(BIN)/pytest
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/snakemake --lint
+
+.venv/workflow.installed: envs/workflow.txt pyproject.toml
+	@test -n "$(PYTHON)" || { echo "error: nmtflow needs Python 3.11 or 3.12." \
+		"Load one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
+	$(BIN)/python -m pip install --quiet --requirement envs/workflow.txt --editable .
+	touch $@
+
+.venv/dev.installed: envs/dev.txt .venv/workflow.installed
+	$(BIN)/python -m pip install --quiet --constraint envs/workflow.txt --requirement envs/dev.txt
+	touch $@

@@ -1,0 +1,10 @@
+# The workflow's environment, for sites that want conda. docs/cluster.md has the commands.
+name: nmtflow
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - -r workflow.txt

@@ -1,0 +1,55 @@
+"""The `cluster` keys. None of them changes a result."""
+
+import os
+import re
+from typing import Literal
+
+from pydantic import field_validator
+
+from nmtflow.config.section import OneOrMore, Section, Text
+
+# With these, nmtflow would lose track of its jobs.
+_OURS = re.compile(r"-[MJdaWDo]|--(clusters?|job-name|dependency|array|wait|chdir|output)(=| |$)")
+
+
+class Placement(Section):
+    """Where a job runs, whom it is charged to, and what it does first."""
+
+    account: Text | None = None
+    partition: OneOrMore = []
+    qos: Text | None = None
+    constraint: Text | None = None
+    nodelist: OneOrMore = []
+    setup: OneOrMore = []
+    sbatch: OneOrMore = []
+
+    @field_validator("sbatch")
+    @classmethod
+    def _not_ours(cls, arguments: list[str]) -> list[str]:
+        for argument in filter(_OURS.match, arguments):
+            raise ValueError(
+                f"remove `{argument}`: nmtflow names, chains and logs its jobs itself. "
+                "To use another cluster, set the variable SLURM_CLUSTERS"
+            )
+        return arguments
+
+
+class Cluster(Placement):
+    gpu: Placement = Placement()
+    env_dir: Text | None = None
+    trainer_env: Literal["current", "older-gpus"] = "current"
+    trainer_python: Text | None = None
+
+    @field_validator("env_dir", "trainer_python")
+    @classmethod
+    def _with_variables(cls, path: str) -> str:
+        """Sites document their large disks as $SCRATCH and the like."""
+        if unset := re.search(r"\$\{?\w+\}?", path := os.path.expandvars(path)):
+            raise ValueError(f"the variable {unset[0]} is not set")
+        return path
+
+    def placement(self, gpus: int) -> Placement:
+        if not gpus:
+            return self
+        inherited = self.model_dump(include={"account", "qos", "setup", "sbatch"})
+        return Placement(**inherited | self.gpu.model_dump(exclude_unset=True))

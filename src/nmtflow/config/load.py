@@ -1,0 +1,76 @@
+"""Turns what the user wrote into a `Config`, or into an error that says how to mend it."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from nmtflow.config.schema import Config
+from nmtflow.errors import UserError
+
+
+def load(raw: Mapping[str, Any], origin: str = "the config") -> Config:
+    try:
+        return Config.model_validate(dict(raw))
+    except ValidationError as error:
+        faults = "\n".join(f"  {_describe(fault)}" for fault in error.errors())
+        raise UserError(f"{origin} is not valid:\n{faults}\nNothing was run or queued.") from None
+
+
+def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Every key at or below `section`, as (its own name, its dotted path)."""
+    for name, field in section.model_fields.items():
+        yield name, prefix + name
+        if isinstance(field.default, BaseModel):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+
+
+def _suggest(location: tuple[int | str, ...]) -> str:
+    section: type[BaseModel] = Config
+    for part in location[:-1]:
+        if field := section.model_fields.get(str(part)):
+            section = next(_sections_in(field.annotation), section)
+    key, known = str(location[-1]).lower(), list(section.model_fields)
+    if key not in known and (homes := [path for name, path in _keys(Config) if name == key]):
+        return f"Did you mean `{homes[0]}`?"
+    if ":" in key:
+        return "Put a space after the colon."
+    if "." in key:
+        return "Each part of that name is a level of the YAML, as in `train: {steps: 100}`."
+    if near := get_close_matches(key, known, n=1):
+        return f"Did you mean `{near[0]}`?"
+    return f"The keys here are: {', '.join(known)}."
+
+
+def _where(location: tuple[int | str, ...]) -> str:
+    # pydantic adds the branch of a union as `<tag>`, and `[key]` for a mapping's key.
+    parts = [part for part in location if not str(part).startswith(("<", "["))]
+    words = (f" (item {part + 1})" if isinstance(part, int) else f".{part}" for part in parts)
+    return "".join(words).lstrip(".")
+
+
+def _describe(fault: ErrorDetails) -> str:
+    where = _where(fault["loc"])
+    match fault["type"]:
+        case "extra_forbidden":
+            problem = f"unknown key. {_suggest(fault['loc'])}"
+        case "missing":
+            problem = "this key is required."
+        case "value_error":
+            problem = f"{fault['ctx']['error']}."
+        case "int_from_float":
+            problem = f"needs a whole number, not {fault['input']}."
+        case "model_type" | "dict_type":
+            problem = f"needs keys and values, such as {{key: value}}, not {fault['input']!r}."
+        case _:
+            problem = f"{fault['msg'].replace('Input should', 'should')}, not {fault['input']!r}."
+    return f"{where}: {problem}" if where else problem

@@ -1,0 +1,77 @@
+"""The model sizes that `train.preset` names. docs/config.md says where the values come from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+_TRANSFORMER = {
+    "encoder_type": "transformer",
+    "decoder_type": "transformer",
+    # CTranslate2 cannot convert the default, scaled-dot-flash.
+    "self_attn_type": "scaled-dot",
+    "position_encoding": True,
+    "share_embeddings": True,
+    "share_decoder_embeddings": True,
+    "param_init": 0,
+    "param_init_glorot": True,
+    "optim": "adam",
+    "adam_beta2": 0.98,
+    "decay_method": "noam",
+    "max_grad_norm": 1,
+    "label_smoothing": 0.1,
+    "batch_type": "tokens",
+    "normalization": "tokens",
+    "report_every": 100,
+    # `filter` counts words. Their subwords can outrun the position encoding, which then crashes.
+    "transforms": ["filtertoolong"],
+    "src_seq_length": 1000,
+    "tgt_seq_length": 1000,
+}
+
+# `export` averages the checkpoints that are kept: these many, over this share of the training.
+_AVERAGED = 10
+_AVERAGED_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Preset:
+    encoder_layers: int
+    decoder_layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    dropout: float
+    batch_tokens: int
+    batches_per_step: int
+    learning_rate: float
+    warmup_steps: int
+    bucket_size: int
+    steps: int
+    gpus: int
+
+    def options(self, steps: int) -> dict[str, Any]:
+        return _TRANSFORMER | {
+            "enc_layers": self.encoder_layers,
+            "dec_layers": self.decoder_layers,
+            "hidden_size": self.width,
+            "transformer_ff": self.feed_forward,
+            "heads": self.heads,
+            "dropout": [self.dropout],
+            "attention_dropout": [min(self.dropout, 0.1)],
+            "batch_size": self.batch_tokens,
+            "valid_batch_size": self.batch_tokens,
+            "accum_count": [self.batches_per_step],
+            "learning_rate": self.learning_rate,
+            "warmup_steps": self.warmup_steps,
+            "bucket_size": self.bucket_size,
+            "valid_steps": max(100, steps // 10),
+            "save_checkpoint_steps": max(1, round(steps * _AVERAGED_SHARE / _AVERAGED)),
+            "keep_checkpoint": _AVERAGED,
+        }
+
+
+PRESETS = {
+    "tiny": Preset(2, 1, 128, 256, 4, 0.0, 1024, 1, 0.7, 300, 8192, steps=3000, gpus=0),
+    "small": Preset(6, 6, 512, 1024, 4, 0.3, 4096, 1, 0.7, 4000, 32768, steps=50_000, gpus=1),
+    "base": Preset(6, 6, 512, 2048, 8, 0.1, 4096, 6, 1.0, 4000, 65536, steps=100_000, gpus=1),
+    "big": Preset(6, 6, 1024, 4096, 16, 0.3, 2048, 12, 1.0, 4000, 65536, steps=300_000, gpus=1),
+}

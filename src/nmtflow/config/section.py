@@ -1,0 +1,33 @@
+"""What all parts of the config have in common."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_default(cls, value: Any) -> Any:
+        """YAML reads `account:` with nothing after it as null."""
+        if not isinstance(value, dict):
+            return value
+        return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("needs a number, not yes or no")
+    return value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, BeforeValidator(_not_a_truth_value), Field(ge=0)]
+Positive = Annotated[int, BeforeValidator(_not_a_truth_value), Field(ge=1)]
+Text = Annotated[str, Field(min_length=1)]
+OneOrMore = Annotated[list[Text], BeforeValidator(as_list)]

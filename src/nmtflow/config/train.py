@@ -1,0 +1,67 @@
+"""The `train` keys."""
+
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from nmtflow.config.presets import PRESETS
+from nmtflow.config.section import Count, Positive, Section
+
+# OpenNMT-py options that the workflow must set itself, with the key to use instead.
+_OURS = {
+    "train_steps": "train.steps",
+    "seed": "train.seed",
+    "gpu_ranks": "train.gpus",
+    "world_size": "train.gpus",
+    "data": "corpora",
+    "src_vocab": "bpe.merges",
+    "tgt_vocab": "bpe.merges",
+    "share_vocab": "bpe.merges",
+    "save_model": "output",
+    "save_format": "output",
+    "config": "train.options",
+    "save_config": "train.options",
+}
+
+
+class Train(Section):
+    preset: Literal["tiny", "small", "base", "big"] = "base"
+    steps: Positive = PRESETS["base"].steps
+    gpus: Count = PRESETS["base"].gpus
+    nodes: Positive = 1
+    device: Literal["auto", "cpu"] = "auto"
+    seed: Positive = Field(default=1, lt=2**32)
+    options: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_follow_the_preset(cls, value: Any) -> Any:
+        if isinstance(value, dict) and (preset := PRESETS.get(str(value.get("preset")))):
+            blank = [key for key in ("steps", "gpus") if value.get(key) is None]
+            return value | {key: getattr(preset, key) for key in blank}
+        return value
+
+    @field_validator("gpus", "nodes")
+    @classmethod
+    def _one_process(cls, value: int) -> int:
+        if value > 1:
+            raise ValueError("this version trains on at most one GPU of one node; set it to 1")
+        return value
+
+    @field_validator("options")
+    @classmethod
+    def _not_ours(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if "train_from" in options:
+            raise ValueError("this version cannot start from a checkpoint; remove `train_from`")
+        for name in options:
+            if name in _OURS:
+                raise ValueError(
+                    f"nmtflow sets `{name}` itself; remove it, and see `{_OURS[name]}`"
+                )
+        return options
+
+    def onmt_options(self) -> dict[str, Any]:
+        """All that decides the model, as OpenNMT-py names it. Where it is trained does not."""
+        options = PRESETS[self.preset].options(self.steps) | self.options
+        options.setdefault("word_vec_size", options["hidden_size"])
+        return options | {"train_steps": self.steps, "seed": self.seed}

@@ -1,0 +1,23 @@
+"""Where nmtflow's own files are, and where it keeps each user's."""
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+
+PROJECT_STATE = Path(".snakemake/nmtflow")
+
+
+def bundled(name: str) -> Path:
+    """A top-level file or folder of the repository, which a wheel carries inside the package."""
+    in_wheel = _PACKAGE / "bundled"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1]) / name
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nmtflow"
+
+
+def expanded(written: str) -> Path:
+    """A path from the config. Unlike Path's method, this leaves `~notes.tsv` alone."""
+    return Path(os.path.expanduser(written))  # noqa: PTH111
