@@ -1,0 +1,76 @@
+"""What readers hand on: pairs as the file has them, many at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtflow.corpus.lines import Lines, from_strings
+from nmtflow.corpus.unpack import CHUNK_BYTES
+
+
+class Fate(IntEnum):
+    """What becomes of a pair. In lower case, these are the reasons in `stats.json`."""
+
+    KEPT = 0
+    MALFORMED = auto()
+    MISSING_LANGUAGE = auto()
+    TOO_LONG = auto()
+    BAD_ENCODING = auto()
+    EMPTY = auto()
+    HELD_OUT = auto()
+    COPY = auto()
+    IN_DEV_OR_TEST = auto()
+    WRONG_LANGUAGE = auto()
+    DUPLICATE = auto()
+
+
+Fates: TypeAlias = NDArray[np.uint8]
+# Its line in the file, its source, its target and its fate.
+Record: TypeAlias = tuple[int, str, str, Fate]
+
+_RECORD_OVERHEAD = 32
+
+
+@dataclass(frozen=True)
+class Block:
+    line: NDArray[np.int64]
+    source: Lines
+    target: Lines
+    fate: Fates
+
+    @classmethod
+    def of_lines(cls, first: int, source: Lines, target: Lines) -> "Block":
+        count = len(source)
+        return cls(np.arange(first, first + count), source, target, np.zeros(count, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        return Block(self.line[rows], self.source[rows], self.target[rows], self.fate[rows])
+
+
+def _block(records: list[Record]) -> Block:
+    line, source, target, fate = zip(*records, strict=True)
+    return Block(
+        np.array(line, np.int64),
+        from_strings(source),
+        from_strings(target),
+        np.array(fate, np.uint8),
+    )
+
+
+def in_blocks(records: Iterable[Record]) -> Iterator[Block]:
+    waiting, size = [], 0
+    for record in records:
+        waiting.append(record)
+        size += len(record[1]) + len(record[2]) + _RECORD_OVERHEAD
+        if size > CHUNK_BYTES:
+            yield _block(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield _block(waiting)

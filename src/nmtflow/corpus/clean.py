@@ -1,0 +1,82 @@
+"""Which pairs are not fit to train on, judged one at a time."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from nmtflow.config.corpus import Clean
+from nmtflow.corpus import lines
+from nmtflow.corpus.block import Fate, Fates
+from nmtflow.corpus.identify import Identifier
+from nmtflow.corpus.lines import Hashes, Mask
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
+
+# "Thank you, sir." is in many corpora by chance; a longer sentence was copied.
+MAX_SHARED_WORDS = 3
+
+
+class HashSet:
+    def __init__(self, parts: Iterable[Hashes]) -> None:
+        self._sorted = np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
+        # Most hashes are ruled out by their low bits, which is far quicker than a search.
+        self._low_bits = np.zeros(1 << 22, bool)
+        self._low_bits[self._low(self._sorted)] = True
+
+    def _low(self, hashes: Hashes) -> Hashes:
+        return hashes & np.uint64(len(self._low_bits) - 1)
+
+    def holds(self, hashes: Hashes) -> Mask:
+        found: Mask = self._low_bits[self._low(hashes)]
+        places = np.searchsorted(self._sorted, hashes[found])
+        found[found] = self._sorted.take(places, mode="clip") == hashes[found]
+        return found
+
+
+def _caseless(pairs: Pairs) -> list[Hashes]:
+    return [column(pairs, f"{side}_caseless") for side in SIDES]
+
+
+def _long_sentences(pairs: Pairs, side: str) -> Hashes:
+    words = np.array([text.count(" ") + 1 for text in lines.to_strings(pairs[side])])
+    return column(pairs, f"{side}_caseless")[words > MAX_SHARED_WORDS]
+
+
+class Leaks:
+    """Finds pairs that repeat a pair or a sentence of some sets, in any case and on either side."""
+
+    def __init__(self, sets: list[Pairs]) -> None:
+        self._pairs = HashSet(mix(*_caseless(pairs)[::way]) for pairs in sets for way in (1, -1))
+        self._sentences = HashSet(_long_sentences(pairs, side) for pairs in sets for side in SIDES)
+
+    def among(self, pairs: Pairs) -> Mask:
+        source, target = _caseless(pairs)
+        shared = self._sentences.holds(source) | self._sentences.holds(target)
+        return shared | self._pairs.holds(mix(source, target))
+
+
+class Cleaner:
+    def __init__(self, clean: Clean, languages: Languages) -> None:
+        self._clean = clean
+        asked = zip(SIDES, languages, strict=True) if clean.drop_wrong_language else ()
+        self._identifiers = {side: (code, Identifier(code)) for side, code in asked}
+
+    def warnings(self) -> list[str]:
+        return [
+            f"`drop_wrong_language` leaves the `{code}` side of all corpora unchecked: "
+            "the language identifier does not know that language."
+            for code, identifier in self._identifiers.values()
+            if not identifier.is_known
+        ]
+
+    def judge(self, pairs: Pairs, leaks: Leaks | None = None) -> Fates:
+        fates = np.zeros(len(pairs), np.uint8)
+        if leaks and self._clean.drop_held_out:
+            fates[leaks.among(pairs)] = Fate.IN_DEV_OR_TEST
+        if self._clean.drop_copies:
+            fates[column(pairs, "source_hash") == column(pairs, "target_hash")] = Fate.COPY
+        for side, (_, identifier) in self._identifiers.items():
+            rows = np.flatnonzero(fates == Fate.KEPT)
+            texts = lines.to_strings(pairs[side].take(rows))
+            fates[rows[np.fromiter(map(identifier.rules_out, texts), bool)]] = Fate.WRONG_LANGUAGE
+        return fates

@@ -1,0 +1,61 @@
+"""The first step: every training corpus, read and normalised, in one file."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from nmtflow import console, files
+from nmtflow.corpus import pairs
+from nmtflow.corpus.block import Block, Fate
+from nmtflow.corpus.find import Corpus, text_bytes
+from nmtflow.corpus.ledger import Account, Contents, Stats, entries
+from nmtflow.corpus.limits import TOO_MANY_FAULTS
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.parallel import in_order
+from nmtflow.corpus.read import Faults, Tidied, readings, tidy
+from nmtflow.corpus.survey import Survey
+
+
+def _prepare(item: tuple[int, Block]) -> tuple[int, Tidied, pairs.Pairs]:
+    corpus, block = item
+    tidied = tidy(block, training=True)
+    return corpus, tidied, pairs.of_block(corpus, tidied.block)
+
+
+def concatenate(
+    corpora: list[str], source: str, target: str, output: Path, contents: Path, threads: int = 1
+) -> None:
+    """`corpora` has each one's JSON apart, since Linux limits one argument to 128 KB."""
+    languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
+    found = list(readings(train, languages))
+    stats = Stats(corpora={reading.name: Account() for reading in found})
+
+    def blocks() -> Iterator[tuple[int, Block]]:
+        for corpus, reading in enumerate(found):
+            for block in reading.blocks(languages, training=True, threads=threads):
+                yield corpus, block
+
+    with (
+        files.publish(output) as draft,
+        pairs.writer(draft) as writer,
+        console.progress("reading", text_bytes(train), "bytes") as advance,
+    ):
+        for corpus, results in groupby(in_order(_prepare, blocks(), threads), itemgetter(0)):
+            reading = found[corpus]
+            account = stats.corpora[reading.name]
+            faults, survey = Faults(reading), Survey(reading, languages)
+            for _, tidied, batch in results:
+                fates = tidied.block.fate
+                account.read += len(fates)
+                account.kept += len(fates)
+                stats.enter(entries(batch, fates))
+                faults.add(tidied)
+                survey.add(tidied.block)
+                writer.write_batch(batch.filter(fates == Fate.KEPT) if fates.any() else batch)
+                advance(pairs.text_bytes(batch))
+            faults.refuse_from(TOO_MANY_FAULTS)
+            console.log(f"{reading.name}: read {account.read:,} pairs")
+            stats.warn(survey.warnings())
+    hold_out = [reading.options.hold_out for reading in found]
+    files.write_json(contents, Contents(stats=stats, hold_out=hold_out).model_dump())

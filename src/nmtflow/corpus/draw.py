@@ -1,0 +1,87 @@
+"""Draws dev and test pairs by a seeded hash of their text.
+
+Whether a pair is drawn thus depends on neither its place nor the order of the corpora.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from nmtflow.corpus import pairs
+from nmtflow.corpus.block import Fate
+from nmtflow.corpus.clean import Cleaner, Leaks
+from nmtflow.corpus.lines import Hashes
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
+from nmtflow.errors import UserError
+
+
+class Lottery:
+    """Gives each text of a pair a random number, the same in both directions of translation."""
+
+    def __init__(self, seed: int, languages: Languages) -> None:
+        self._seed = xxh3_64_intdigest(str(seed).encode())
+        self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
+
+    def tickets(self, batch: Pairs) -> Hashes:
+        return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
+
+
+def _lowest(batches: list[Pairs], count: int, lottery: Lottery) -> Pairs:
+    """In the order of their tickets, and only the first of equal pairs."""
+    together = pa.concat_batches(batches)
+    _, first = np.unique(lottery.tickets(together), return_index=True)
+    return together.take(first[:count])
+
+
+def _candidates(
+    batches: Iterable[Pairs],
+    count: int,
+    hold_out: Sequence[bool],
+    lottery: Lottery,
+    cleaner: Cleaner,
+) -> Pairs:
+    allowed, held = np.array(hold_out), [pairs.none()]
+    highest = np.iinfo(np.uint64).max
+    for batch in batches:
+        chance = batch.filter(
+            allowed[column(batch, "corpus")] & (lottery.tickets(batch) <= highest)
+        )
+        held.append(chance.filter(cleaner.judge(chance) == Fate.KEPT))
+        if sum(map(len, held)) > 1.5 * count:
+            held = [_lowest(held, count, lottery)]
+            if len(held[0]) == count:
+                highest = int(lottery.tickets(held[0])[-1])
+    return _lowest(held, count, lottery)
+
+
+def draw(
+    batches: Iterable[Pairs],
+    counts: Mapping[str, int],
+    own: list[Pairs],
+    hold_out: Sequence[bool],
+    lottery: Lottery,
+    cleaner: Cleaner,
+) -> dict[str, Pairs]:
+    """Sets of the sizes in `counts`, which share as little as they can with those before them."""
+    wanted = sum(counts.values())
+    if not wanted:
+        return {}
+    spare = min(wanted + sum(map(len, own)), 20_000) + 2000
+    left = _candidates(batches, wanted + spare, hold_out, lottery, cleaner)
+    if len(left) < wanted or (len(left) == wanted and all(hold_out)):
+        asked = " and ".join(f"`{name}` asks for {counts[name]:,}" for name in sorted(counts))
+        which = "corpora" if all(hold_out) else "corpora without `hold_out: false`"
+        raise UserError(
+            f"{asked} pairs, but the {which} hold only {len(left):,} distinct, usable ones.\n"
+            "Some must be left to train on: hold out fewer, or add corpora."
+        )
+    drawn: dict[str, Pairs] = {}
+    # Test comes first, so that the size of dev has no bearing on it.
+    for name in sorted(counts, reverse=True):
+        order = np.argsort(Leaks([*own, *drawn.values()]).among(left), kind="stable")
+        drawn[name] = left.take(order[: counts[name]])
+        left = left.take(np.sort(order[counts[name] :]))
+    return drawn

@@ -1,0 +1,105 @@
+"""Finds where one side of a corpus has slipped against the other, from the lengths of lines.
+
+A long sentence has a long translation. Where that stops being so, and is so again with one side
+moved by some lines, a line was lost or added. Steps from one length to the next are compared
+rather than lengths, since neighbouring lines are alike even when they are not aligned.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtflow.corpus import lines
+
+Sizes: TypeAlias = NDArray[np.uint8]
+_Floats: TypeAlias = NDArray[np.float32]
+
+_PER_DOUBLING = 12
+_WINDOW = 25
+_UNRELATED = 0.3  # Aligned sides correlate at 0.7 to 0.95.
+_MAX_SHIFT = 5000
+_MAX_STRETCHES = 30
+_LOOK_BACK = 100_000
+_CHANCE, _FEWEST_STEPS = 0.15, 500
+# In standard deviations of chance, which has far more tries at a large shift.
+_SURE_NEAR, _SURE_FAR, _NEAR = 5.5, 7.0, 3
+
+
+class Drift(NamedTuple):
+    """From the source's line `line` on, its translation stands `shift` lines further down."""
+
+    line: int
+    shift: int
+
+
+def sizes(side: lines.Lines) -> Sizes:
+    """One byte for each line; 0 for an empty one."""
+    # A question counts as twice as long: in a corpus sorted by length, that is all there is.
+    doublings = np.log2(lines.lengths(side) + 1.0) + lines.holding_byte(side, ord("?"))
+    return np.asarray(np.minimum(doublings * _PER_DOUBLING, 255), np.uint8)
+
+
+def _steps(side: Sizes) -> _Floats:
+    """Limited, so that a few odd lines cannot decide. An empty line says nothing."""
+    steps = np.diff(side.astype(np.float32), prepend=side[:1])
+    steps[1:][(side[1:] == 0) | (side[:-1] == 0)] = 0
+    return steps.clip(-2 * _PER_DOUBLING, 2 * _PER_DOUBLING)
+
+
+def _unrelated_stretches(source: Sizes, target: Sizes) -> list[tuple[int, int]]:
+    """The longest, in order, but with the far shorter ones last."""
+    whole, at_once = len(source) // _WINDOW * _WINDOW, _WINDOW * 10_000
+    unrelated = [np.zeros(1, bool)]
+    for start in range(0, whole, at_once):
+        rows = slice(start, min(start + at_once, whole))
+        x, y = (_steps(side[rows]).reshape(-1, _WINDOW) for side in (source, target))
+        unrelated.append((x * y).sum(1) < _UNRELATED * np.sqrt((x * x).sum(1) * (y * y).sum(1)))
+    edges = np.flatnonzero(np.diff(np.concatenate([*unrelated, [False]]))) * _WINDOW
+    stretches = sorted(edges.reshape(-1, 2).tolist(), key=lambda pair: pair[0] - pair[1])
+    longest = [(start, end) for start, end in stretches[:_MAX_STRETCHES]]
+    most = max((end - start for start, end in longest), default=0)
+    return sorted(longest, key=lambda pair: (10 * (pair[1] - pair[0]) < most, pair))
+
+
+def _shift(source: Sizes, target: Sizes, start: int, end: int) -> int | None:
+    """The shift that beyond doubt aligns these lines of the source."""
+    low = max(0, start - _MAX_SHIFT)
+    x = _steps(source[start:end]).astype(float)
+    y = np.pad(_steps(target[low : end + _MAX_SHIFT]).astype(float), _WINDOW)
+    energy = np.correlate(y * y, np.ones(len(x))) * (x @ x)
+    correlation = (np.correlate(y, x) / np.sqrt(energy + 1)).clip(-0.99, 0.99)
+    shifts = np.arange(len(correlation)) + low - _WINDOW - start
+    # Fisher's z. Each length is in two steps, which leaves fewer independent values.
+    evidence = np.arctanh(correlation) * np.sqrt(np.count_nonzero(x) / 1.5)
+    margin = evidence - np.where(abs(shifts) <= _NEAR, _SURE_NEAR, _SURE_FAR)
+    best = margin.argmax()
+    return int(shifts[best]) if margin[best] > 0 and shifts[best] else None
+
+
+def _onset(source: Sizes, target: Sizes, shift: int, end: int) -> int:
+    """The row before `end` from which the shifted sides agree better than the unshifted."""
+    rows = np.arange(max(0, -shift, end - _LOOK_BACK), min(end, len(target) - shift))
+    x = _steps(source[rows]).astype(float)
+    unshifted, shifted = (x * _steps(target[rows + by]) for by in (0, shift))
+    if abs(shift) > _NEAR:  # A lost block leaves rows that agree neither way.
+        shifted = x * x / 2
+    gain_from = np.cumsum((shifted - unshifted)[::-1])[::-1]
+    return int(rows[gain_from.argmax()])
+
+
+def find_drift(source: Sizes, target: Sizes) -> Drift | None:
+    for start, end in _unrelated_stretches(source, target):
+        # Short spans first, since the shift grows with each line that is lost.
+        for stop in sorted({min(end, start + windows * _WINDOW) for windows in (2, 4, 16)}):
+            if shift := _shift(source, target, start, stop):
+                return Drift(_onset(source, target, shift, stop) + 1, shift)
+    return None
+
+
+def are_unrelated(source: Sizes, target: Sizes) -> bool:
+    """Whether the sides agree no better than by chance. Lines of much one length cannot tell."""
+    x, y = (_steps(side[:_LOOK_BACK]) for side in (source, target))
+    if min(np.count_nonzero(abs(steps) > 2) for steps in (x, y)) < _FEWEST_STEPS:
+        return False
+    return bool(x @ y < _CHANCE * np.sqrt((x @ x) * (y @ y)))

@@ -1,0 +1,135 @@
+"""Tells from the names of columns, or the keys of records, which two hold the text."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TypeAlias
+
+from langcodes.registry_parser import parse_registry
+
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.normalize import normalize
+from nmtflow.errors import UserError
+from nmtflow.languages import base_language
+
+Columns: TypeAlias = tuple[int | str, int | str]
+
+_ROLES = {"source": 0, "src": 0, "target": 1, "tgt": 1, "trg": 1}
+# Among many columns, these may as well be notes or machine output.
+_LOOSE_ROLES = {"original": 0, "input": 0, "translation": 1, "reference": 1, "ref": 1, "output": 1}
+_FILLERS = {"text", "sentence", "sentences", "segment", "phrase", "string"}
+_EXACT, _RELATED, _ROLE, _LOOSE_ROLE = range(4)
+_LONGEST_NAME = 60
+
+
+@cache
+def _language_names() -> dict[str, str]:
+    """English names, such as `estonian`, with their codes."""
+    names: dict[str, str] = {}
+    for item in parse_registry():
+        if item["Type"] == "language":
+            for name in item["Description"]:
+                names.setdefault(
+                    name.lower().split(" (")[0].removeprefix("modern "), item["Subtag"]
+                )
+    return names
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME])
+    return [
+        w
+        for w in re.split(r"[\s_.:()\[\]-]+", normalize(spaced).lower())
+        if w and w not in _FILLERS
+    ]
+
+
+@lru_cache(maxsize=1000)
+def _meaning(name: str, languages: Languages) -> tuple[int, int] | None:
+    """The side that a column's name stands for, and how loosely."""
+    words = _words(name)
+    if len(words) == 1 and words[0] in _ROLES:
+        return _ROLES[words[0]], _ROLE
+    if len(words) == 1 and words[0] in _LOOSE_ROLES:
+        return _LOOSE_ROLES[words[0]], _LOOSE_ROLE
+    words = [word for word in words if word not in _ROLES and word not in _LOOSE_ROLES]
+    if found := languages.match("-".join(words)):
+        return found
+    return languages.match(_language_named(name) or "")
+
+
+def _language_named(name: str) -> str | None:
+    """`English`, `English (US)` and `Source text: English` give `en`."""
+    words = [w for w in _words(re.sub(r"(?<=\w) \([\w -]{2,5}\)", "", name)) if w not in _ROLES]
+    return _language_names().get(" ".join(words)) if 0 < len(words) <= 2 else None
+
+
+def _same(name: str, wanted: str) -> bool:
+    """`en` will do for the nested key `translation.en`."""
+    name, wanted = (normalize(text).casefold() for text in (name[:1000], wanted))
+    return name == wanted or name.endswith(f".{wanted}")
+
+
+def as_given(names: Sequence[str], columns: Columns) -> tuple[int, int] | None:
+    places = [
+        [i for i, name in enumerate(names) if _same(name, column)]
+        if isinstance(column, str)
+        else [column - 1] * (column <= len(names))
+        for column in columns
+    ]
+    if len(places[0]) == len(places[1]) == 1 and places[0] != places[1]:
+        return places[0][0], places[1][0]
+    return None
+
+
+def _best(names: Sequence[str], languages: Languages, loosest: int) -> list[list[int]]:
+    """For each side, the columns whose names fit it best."""
+    meanings = [_meaning(name[:_LONGEST_NAME], languages) for name in names]
+    best = []
+    for side in range(2):
+        fits = {i: m[1] for i, m in enumerate(meanings) if m and m[0] == side and m[1] <= loosest}
+        best.append([i for i, looseness in fits.items() if looseness == min(fits.values())])
+    return best
+
+
+def is_header(names: Sequence[str], languages: Languages) -> bool:
+    return all(_best(names, languages, _LOOSE_ROLE))
+
+
+def by_name(names: Sequence[str], languages: Languages) -> tuple[int, int] | None:
+    """The source's and the target's column, unless there is doubt."""
+    few = sum(1 for name in names if name.strip()) == 2
+    # A language and a role are never paired: beside `en`, `source` may well be a web address.
+    for loosest in (_RELATED, _LOOSE_ROLE if few else _ROLE):
+        source, target = _best(names, languages, loosest)
+        if source and target:
+            return (source[0], target[0]) if len(source) == len(target) == 1 else None
+        if (source or target) and not few:
+            break
+    return None
+
+
+def names_a_language(names: Sequence[str], languages: Languages) -> bool:
+    """Whether these may be a header that names just one of the two languages."""
+    named = any(languages.match(_language_named(name[:_LONGEST_NAME]) or "") for name in names)
+    codes = [
+        n for name in names if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", n := name.strip().lower())
+    ]
+    bases = {base_language(code) for code in codes}
+    return named or (len(bases) == len(names) and any(map(languages.match, codes)))
+
+
+def ask(
+    place: object, names: Sequence[str], columns: Columns | None, languages: Languages
+) -> UserError:
+    shown = "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
+    problem = (
+        f"{place} does not have the columns {list(columns)}, once each"
+        if columns
+        else f"cannot tell which columns of {place} hold `{'` and `'.join(languages)}`"
+    )
+    return UserError(
+        f"{problem}. It starts with:{shown}\n"
+        "Name the source's and then the target's with the `columns` key, by number or by header: "
+        "{path: ..., columns: [1, 2]}."
+    )

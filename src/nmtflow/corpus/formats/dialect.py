@@ -1,0 +1,98 @@
+"""Cuts the lines of a table into fields."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nmtflow.corpus.limits import MAX_LINE_BYTES
+
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_NUMBER = re.compile(r"[-+]?\d*+[.,]?\d*+(?<=\d)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    """A line whose quotes are broken has no fields."""
+
+    line: int
+    fields: list[str]
+
+    def is_blank(self) -> bool:
+        return bool(self.fields) and not "".join(self.fields).strip(" \t\r\x1a\0\xa0")
+
+
+def is_number(field: str) -> bool:
+    return bool(_NUMBER.fullmatch(field.strip()))
+
+
+def usual_width(rows: Iterable[Row]) -> tuple[int, float]:
+    """The most common number of fields above one, and the share of rows that have it."""
+    widths = Counter(len(row.fields) for row in rows if not row.is_blank())
+    common = [(width, count / widths.total()) for width, count in widths.most_common() if width > 1]
+    return common[0] if common else (1, 0)
+
+
+def _unquoted(field: str) -> str:
+    return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    csv: bool = False
+    all_quoted: bool = False
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
+        if self.csv:
+            return self._csv_rows(lines)
+        rows = (Row(number, line.split(self.separator)) for number, line in enumerate(lines, 1))
+        if self.all_quoted:
+            return (Row(number, list(map(_unquoted, fields))) for number, fields in rows)
+        return rows
+
+    def _csv_rows(self, lines: Iterable[str]) -> Iterator[Row]:
+        csv.field_size_limit(MAX_LINE_BYTES)
+        # To `csv`, a lone CR ends a row.
+        ended = (line.replace("\r", " ") + "\n" for line in lines)
+        reader = csv.reader(ended, delimiter=self.separator, skipinitialspace=True, strict=True)
+        while True:
+            first = reader.line_num + 1
+            try:
+                yield Row(first, next(reader) or [""])
+            except StopIteration:
+                return
+            except csv.Error:  # A quote that is never closed takes the next lines with it.
+                yield from (Row(number, []) for number in range(first, reader.line_num + 1))
+
+
+def _unquoted_dialect(separator: str, sample: Sequence[str]) -> Dialect:
+    # TSV has no quoting, but some programs put quotes around every text, and sentences never do.
+    rows = [line.split(separator) for line in sample if separator in line]
+    texts = [field for row in rows for field in row if field.strip() and not is_number(field)]
+    return Dialect(separator, all_quoted=len(rows) > 2 and all(map(_QUOTED.fullmatch, texts)))
+
+
+def sniff(
+    sample: Sequence[str], kind: str, has_header: Callable[[list[Row]], bool]
+) -> Dialect | None:
+    """The dialect that cuts the first lines most evenly, or None if they are no table."""
+    text = "\n".join(sample)
+    if kind in ("tsv", "tab") and "\t" in text:
+        return _unquoted_dialect("\t", sample)
+    # A .csv with tabs may have quoting, or be Tatoeba's, which has none.
+    dialects = [Dialect("\t", csv=True)] if kind == "csv" else []
+    dialects += [_unquoted_dialect(separator, sample) for separator in ("\t", "|||")]
+    dialects += [Dialect(separator, csv=True) for separator in ";|,"]
+    ranked = []
+    for preference, dialect in enumerate(dialects):
+        if (separator := dialect.separator) not in text:
+            continue
+        rows = list(dialect.rows(sample))
+        header, (_, even) = has_header(rows), usual_width(rows)
+        # A comma or a semicolon that is punctuation has a space after it.
+        spaced = text.count(f"{separator} ") / text.count(separator) if separator in ",;" else 0
+        if header or (even and kind == "csv") or (even >= 0.5 and spaced < 0.9):
+            ranked.append(((header, even - spaced / 2, -preference), dialect))
+    return max(ranked, key=lambda item: item[0])[1] if ranked else None

@@ -1,0 +1,139 @@
+"""Streams the units of an XML file. Nothing outside the file is ever loaded."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from html.entities import html5
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from nmtflow.corpus.limits import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.unpack import File
+from nmtflow.errors import UserError
+
+# Carries an undecodable byte through the parser. Unicode keeps it for such private use.
+_UNDECODABLE = "\ufdd0"
+_MAX_ENTITY_CHARACTERS = 100
+# XML forbids controls even as references, but translation tools write them.
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));",
+    re.IGNORECASE,
+)
+
+codecs.register_error("nmtflow.mark", lambda error: (_UNDECODABLE, error.end))
+
+
+def _space_or_nothing(match: re.Match[str]) -> str:
+    code = int(match[1], 16) if match[1] else int(match[2]) if match[2] else ord(match[0])
+    return " " if chr(code).isspace() else ""
+
+
+def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")("nmtflow.mark")
+    rest, started = "", False
+    for chunk in chunks:
+        text = rest + decoder.decode(chunk)
+        if not started:
+            text = text.lstrip()
+            started = bool(text)
+        cut = text.rfind("&", -12)  # A reference may go on in the next chunk.
+        text, rest = (text, "") if cut < 0 else (text[:cut], text[cut:])
+        yield _CONTROL.sub(_space_or_nothing, text)
+    yield _CONTROL.sub(_space_or_nothing, rest + decoder.decode(b"", final=True))
+
+
+class _Collector:
+    def __init__(self, file: File, unit: str) -> None:
+        self.found: list[Element] = []
+        self._file, self._unit = file, unit
+        self._depth = self._unit_depth = 0
+        self._builder: TreeBuilder | None = None
+        self.parser = parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._text
+        parser.EntityDeclHandler = self._declared
+        parser.SkippedEntityHandler = self._undeclared
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise too_deep(self._file, self.parser.CurrentLineNumber)
+        name = name.rpartition(":")[2].lower()
+        if name == self._unit and not self._builder:
+            self._builder, self._unit_depth = TreeBuilder(), self._depth
+        if self._builder:
+            attributes["line"] = str(self.parser.CurrentLineNumber)
+            self._builder.start(name, attributes)
+
+    def _end(self, name: str) -> None:
+        if self._builder:
+            element = self._builder.end(name.rpartition(":")[2].lower())
+            if self._depth == self._unit_depth:
+                self.found.append(element)
+                self._builder = None
+        self._depth -= 1
+
+    def _text(self, text: str) -> None:
+        if self._builder:
+            self._builder.data(text.replace(_UNDECODABLE, "\udcff"))
+
+    def _declared(self, name: str, _: bool, value: str | None, *rest: str | None) -> None:
+        if value is None or len(value) > _MAX_ENTITY_CHARACTERS or re.search("[&<]", value):
+            raise self._entity(name, "is not a short, plain text")
+
+    def _undeclared(self, name: str, _: bool) -> None:
+        if f"{name};" not in html5:
+            raise self._entity(name, "is not declared in the file")
+        self._text(html5[f"{name};"])
+
+    def _entity(self, name: str, problem: str) -> UserError:
+        return UserError(
+            f"{self._file}, line {self.parser.CurrentLineNumber:,}: the entity `{name}` {problem}, "
+            "and nmtflow expands no other kind.\nWrite its text in its place."
+        )
+
+
+def units(file: File, chunks: Iterable[bytes], unit: str) -> Iterator[Element]:
+    """Each element called `unit`. Tags are in lower case, and the attribute `line` is added."""
+    collector, since_last = _Collector(file, unit), 0
+    try:
+        for text in _parsable(chunks):
+            collector.parser.Parse(text)
+            since_last = 0 if collector.found else since_last + len(text)
+            if since_last > MAX_LINE_BYTES:
+                raise too_long(file, f"an element at line {collector.parser.CurrentLineNumber:,}")
+            yield from collector.found
+            collector.found.clear()
+        collector.parser.Parse("", True)
+    except expat.ExpatError as error:
+        raise UserError(
+            f"{file} is not well-formed XML at line {error.lineno:,}, column {error.offset + 1:,}: "
+            f"{expat.ErrorString(error.code)}.\n"
+            "If it was cut short, download or export it again; otherwise mend that line."
+        ) from None
+    yield from collector.found
+
+
+def language_of(element: Element) -> str:
+    return element.get("xml:lang") or element.get("lang") or ""
+
+
+def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Element]]:
+    """The elements in each side's language, the best match first."""
+    matches = [(languages.match(language_of(element)), element) for element in elements]
+    ranked = sorted(((m, element) for m, element in matches if m), key=lambda item: item[0])
+    return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
+
+
+def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
+    if file.member:  # It cannot be left out of its zip. Its units are counted as dropped.
+        return
+    found = ", ".join(sorted(seen - {""})[:20]) or "none"
+    raise UserError(
+        f"{file} has no text in both `{languages.source}` and `{languages.target}`. "
+        f"Its languages: {found}.\nCheck `source` and `target`, or leave the file out."
+    )

@@ -1,0 +1,112 @@
+"""WMT's test sets: one XML file since 2021, and an SGML file for each side before."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from nmtflow.corpus.block import Fate, Record
+from nmtflow.corpus.formats import markup
+from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.unpack import File
+from nmtflow.errors import UserError
+
+# Its document's id, its own, and how many segments before it had both.
+Key = tuple[str, str, int]
+
+_TAG = re.compile(r"<(/?)(seg|doc)(?=[\s/>])([^<>]*)>", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""\b(\w{1,20})\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+# The files are not XML: a bare `&` or `<` is text.
+_ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
+
+
+def _segments(version: Element) -> dict[tuple[str, int], Element]:
+    seen: Counter[str] = Counter()
+    found = {}
+    for segment in version.iter("seg"):
+        seen[name := segment.get("id", "").strip()] += 1
+        found[name, seen[name]] = segment
+    return found
+
+
+def read_xml(file: File, chunks: Iterable[bytes], languages: Languages) -> Iterator[Record]:
+    """Of several references, the first that has text. Systems' outputs are passed over."""
+    seen: set[str] = set()
+    paired = False
+    for document in markup.units(file, chunks, "doc"):
+        versions = [version for version in document if version.tag in ("src", "ref")]
+        seen.update(map(markup.language_of, versions), [""])
+        versions.sort(key=lambda version: not "".join(version.itertext()).strip())
+        sides = [_segments(side[0]) if side else {} for side in markup.by_side(versions, languages)]
+        for key, segment in (sides[0] | sides[1]).items():
+            source, target = ("".join(s[key].itertext()) if key in s else "" for s in sides)
+            whole = key in sides[0] and key in sides[1]
+            paired = paired or whole
+            fate = Fate.KEPT if whole else Fate.MISSING_LANGUAGE
+            yield int(sides[0].get(key, segment).attrib["line"]), source, target, fate
+    if seen and not paired:
+        markup.refuse_other_languages(file, seen, languages)
+
+
+def _attributes(text: str) -> dict[str, str]:
+    return {name.lower(): "".join(value) for name, *value in _ATTRIBUTE.findall(text)}
+
+
+def read_sgml(file: File, text: str) -> dict[Key, str]:
+    """The segments in order. Of a document that several translators did, the first one's."""
+    segments: dict[Key, str] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    first_system: dict[str, str] = {}
+    document, wanted = "", True
+    opened: re.Match[str] | None = None
+
+    def close(start: re.Match[str], end: int) -> None:
+        if end - start.end() > MAX_LINE_BYTES:
+            raise too_long(file, "a segment")
+        if wanted:
+            seen[key := (document, _attributes(start[3]).get("id", "").strip("/ "))] += 1
+            content = text[start.end() : end]
+            segments[*key, seen[key]] = _ENTITY.sub(lambda m: html.unescape(m[0]), content)
+
+    for tag in _TAG.finditer(text):
+        closing, name = bool(tag[1]), tag[2].lower()
+        if opened and name == "seg":
+            if not closing:
+                break
+            close(opened, tag.start())
+            opened = None
+        elif name == "seg" and not closing:
+            if tag[3].endswith("/"):
+                close(tag, tag.end())
+            else:
+                opened = tag
+        elif not opened and not closing:
+            attributes = _attributes(tag[3])
+            document, system = attributes.get("docid", ""), attributes.get("sysid", "")
+            wanted = first_system.setdefault(document, system) == system
+    if opened:
+        line = text.count("\n", 0, opened.start()) + 1
+        raise UserError(
+            f"{file} has a <seg> at line {line:,} that is never closed.\n"
+            "If it was cut short, download it again; otherwise mend that line."
+        )
+    return segments
+
+
+def in_source_order(
+    files: Sequence[File], source: dict[Key, str], target: dict[Key, str]
+) -> dict[Key, str]:
+    """The target's segments, whose documents WMT sometimes lists in another order."""
+    if source.keys() == target.keys():
+        return {key: target[key] for key in source}
+    # Unequal counts are reported as for any two files. Each side may name its documents its way.
+    renamed = not {key[0] for key in source} & {key[0] for key in target}
+    if len(source) != len(target) or renamed:
+        return target
+    document, segment, _ = next(key for key in source if key not in target)
+    raise UserError(
+        f"{files[1]} lacks segment {segment} of the document `{document}` in {files[0]}.\n"
+        "Check that the two files belong together."
+    )

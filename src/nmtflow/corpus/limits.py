@@ -1,0 +1,28 @@
+"""How much a corpus may hold of what no real corpus has much of. docs/data.md lists these."""
+
+from nmtflow.errors import UserError
+
+# Beyond these, a pair is dropped from training.
+MAX_TRAINING_LINE_BYTES = 100_000
+MAX_WORD_CHARACTERS = 1000
+
+# Beyond these, the file is refused.
+MAX_LINE_BYTES = 32 << 20
+MAX_DEPTH = 100
+MAX_LAYERS = 3
+# Faults on this share of a training file's lines are no accident: it is being misread.
+TOO_MANY_FAULTS = 0.01
+
+
+def too_long(file: object, what: str) -> UserError:
+    return UserError(
+        f"{file} has {what} that is over the limit of {MAX_LINE_BYTES >> 20} MB.\n"
+        "A corpus holds single sentences: check that this is the right file."
+    )
+
+
+def too_deep(file: object, line: int) -> UserError:
+    return UserError(
+        f"{file} is nested more than {MAX_DEPTH} levels deep at line {line:,}.\n"
+        "No corpus needs that: check that this is the right file."
+    )

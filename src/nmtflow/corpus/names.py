@@ -1,0 +1,78 @@
+"""What the names of files, columns and languages say."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from nmtflow.languages import base_language
+
+PACKINGS = ("gz", "bz2", "xz", "zst", "zstd", "zip")
+SGML = ("sgm", "sgmm", "sgml")
+TABLES = ("tsv", "tab", "csv")
+BOTH_SIDES = (*TABLES, "jsonl", "ndjson", "tmx", "xml")
+
+_CLUTTER = re.compile(
+    r"(^|/)(__MACOSX/|(\.|~\$|_about\.|(readme|licen[cs]e|copying)(\.|$))[^/]*$)",
+    re.IGNORECASE,
+)
+_TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?")
+
+
+def is_clutter(path: str) -> bool:
+    """Whether this is one of the files that lie beside corpora, and are none."""
+    return bool(_CLUTTER.search(path))
+
+
+def _plain(tag: str) -> str:
+    return tag.strip().lower().replace("_", "-")
+
+
+class Languages(NamedTuple):
+    source: str
+    target: str
+
+    @lru_cache(maxsize=1000)  # noqa: B019
+    def match(self, tag: str) -> tuple[int, int] | None:
+        """The side that `tag` names, and how loosely: `en-US` will do for `en`, if need be."""
+        tag, own = _plain(tag), [_plain(language) for language in self]
+        if tag in own:
+            return own.index(tag), 0
+        bases = [base_language(language) for language in own]
+        if not _TAG.fullmatch(tag) or base_language(tag) not in bases:
+            return None
+        if bases[0] != bases[1]:
+            return bases.index(base_language(tag)), 1
+        return None
+
+
+@dataclass(frozen=True)
+class Name:
+    """`News.ET.txt.gz` has the stem `News`, the tag `ET` and the kind `txt`."""
+
+    stem: str
+    kind: str
+    zipped: bool
+    tag: str = ""
+    side: int | None = None
+    looseness: int = 0
+
+
+def parse(name: str, languages: Languages) -> Name:
+    parts = name.split(".")
+    zipped = parts[-1].lower() == "zip"
+    while len(parts) > 1 and parts[-1].lower() in PACKINGS:
+        parts.pop()
+    kind = ""
+    if len(parts) > 1 and parts[-1].lower() in (*BOTH_SIDES, *SGML, "txt"):
+        kind = parts.pop().lower()
+    found = None if kind in BOTH_SIDES else languages.match(parts[-1])
+    # In `opus.en-fr.txt.zip`, `en-fr` is a pair of languages, not the English of France.
+    if found and found[1] and any(map(languages.match, re.split("[-_]", parts[-1])[1:])):
+        found = None
+    if not found:
+        return Name(".".join(parts), kind, zipped)
+    stem = ".".join(parts[:-1])
+    if kind in SGML:
+        stem = re.sub(r"(?i)[-.](src|ref)$", "", stem)
+    return Name(stem, kind, zipped, parts[-1], *found)

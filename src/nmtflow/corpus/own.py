@@ -1,0 +1,38 @@
+"""Dev and test sets of the user's own, of which no line is dropped or moved."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from nmtflow.corpus import pairs
+from nmtflow.corpus.block import Fate
+from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.read import Faults, readings, tidy
+from nmtflow.corpus.survey import Survey
+from nmtflow.errors import UserError
+
+
+def read_own(corpora: Sequence[Corpus], languages: Languages) -> tuple[pairs.Pairs, list[str]]:
+    """The pairs, and warnings about them."""
+    batches, warnings = [], []
+    for reading in readings(corpora, languages):
+        faults, survey, lacking = Faults(reading), Survey(reading, languages), 0
+        for raw in reading.blocks(languages, training=False):
+            faults.add(tidied := tidy(raw, training=False))
+            survey.add(tidied.block)
+            paired = tidied.block.fate != Fate.MISSING_LANGUAGE
+            lacking += int((~paired).sum())
+            batches.append(pairs.of_block(0, tidied.block).filter(paired))
+        faults.refuse_from(0)
+        warnings += survey.warnings()
+        if lacking:
+            warnings.append(
+                f"{reading.name}: left out {lacking:,} of its units, which lack a language."
+            )
+    if not any(map(len, batches)):
+        raise UserError(
+            f"{corpora[0].files[0].path} has no text in both `{'` and `'.join(languages)}`.\n"
+            "Check `source` and `target`, or name another set."
+        )
+    return pa.concat_batches(batches), warnings

@@ -1,0 +1,173 @@
+"""Reads a corpus of any format into normalised pairs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nmtflow.corpus import lines
+from nmtflow.corpus.block import Block, Fate
+from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.formats.detect import read_files
+from nmtflow.corpus.group import in_zip
+from nmtflow.corpus.limits import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.unpack import File
+from nmtflow.errors import UserError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One corpus, which may be one of several in a zip."""
+
+    name: str
+    files: Sequence[File]
+    options: Corpus
+
+    def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
+        # Blank lines that end both training files are counted as dropped, to agree with `wc -l`.
+        counted = training and len(self.files) == 2
+        empty = True
+        blocks = read_files(self.files, self.options, languages, threads)
+        for block in _to_last_text(blocks, counted):
+            empty = False
+            yield block
+        if empty:
+            raise UserError(
+                f"{self.files[0]} is empty: it holds no pairs.\n"
+                "Download or export it again, or leave it out."
+            )
+
+
+def readings(corpora: Iterable[Corpus], languages: Languages) -> Iterator[Reading]:
+    """With names that differ."""
+    seen: set[str] = set()
+    for corpus in corpora:
+        files = [File(source.path) for source in corpus.files]
+        inside = in_zip(files[0], languages, corpus.encoding) if len(files) == 1 else None
+        groups = inside or [(corpus.name, files)]
+        for inner, group in groups:
+            name = unique = corpus.name if len(groups) == 1 else f"{corpus.name}/{inner}"
+            number = 1
+            while unique in seen:
+                number += 1
+                unique = f"{name} ({number})"
+            seen.add(unique)
+            yield Reading(unique, group, corpus)
+
+
+def _blank_blocks(blanks: list[tuple[int, int]]) -> Iterator[Block]:
+    for first, count in blanks:
+        yield Block.of_lines(first, *[lines.from_bytes(b"\n" * count)] * 2)
+
+
+def _to_last_text(blocks: Iterable[Block], and_beyond: bool) -> Iterator[Block]:
+    """Nothing at all, if there is no text."""
+    # Blank pairs wait as ranges of line numbers, since there may be any number of them.
+    blanks: list[tuple[int, int]] = []
+    any_text = False
+    for block in blocks:
+        end = max(map(lines.count_to_last_text, (block.source, block.target)))
+        if (faulty := np.flatnonzero(block.fate)).size:
+            end = max(end, int(faulty[-1]) + 1)
+        if end:
+            yield from _blank_blocks(blanks)
+            blanks, any_text = [], True
+            yield block[:end]
+        if end < len(block):
+            blanks.append((int(block.line[end]), len(block) - end))
+    if and_beyond and any_text:
+        yield from _blank_blocks(blanks)
+
+
+def _has_long_word(side: lines.Lines) -> lines.Mask:
+    found = lines.lengths(side) > MAX_WORD_CHARACTERS
+    if found.any():
+        texts = lines.to_strings(side.filter(found))
+        found[found] = [max(map(len, text.split(" "))) > MAX_WORD_CHARACTERS for text in texts]
+    return found
+
+
+def _legible(side: lines.Lines, unfit: lines.Mask) -> lines.Lines:
+    """With only the start of each unfit line, as an example of it."""
+    if not unfit.any():
+        return side
+    starts = pc.binary_slice(side.filter(unfit), 0, 1000).to_pylist()
+    shown = lines.from_strings(start.decode(errors="backslashreplace") for start in starts)
+    return pc.replace_with_mask(side, pa.array(unfit), shown)
+
+
+@dataclass(frozen=True)
+class Tidied:
+    block: Block
+    undecodable: list[lines.Mask]  # By side.
+
+
+def tidy(block: Block, training: bool) -> Tidied:
+    """Normalise the text, and mark the pairs that cannot be used."""
+    fate, sides, undecodable = block.fate.copy(), [], []
+
+    def mark(rows: lines.Mask, reason: Fate) -> None:
+        fate[rows & (fate == Fate.KEPT)] = reason
+
+    for side in (block.source, block.target):
+        undecodable.append(unfit := lines.invalid(side))
+        mark(unfit, Fate.BAD_ENCODING)
+        if training:
+            mark(too_long := lines.lengths(side) > MAX_TRAINING_LINE_BYTES, Fate.TOO_LONG)
+            unfit = unfit | too_long
+        sides.append(lines.normalized(_legible(side, unfit)))
+    for side in sides if training else ():
+        mark(_has_long_word(side), Fate.TOO_LONG)
+        mark(lines.lengths(side) == 0, Fate.EMPTY)
+    return Tidied(Block(block.line, sides[0], sides[1], fate), undecodable)
+
+
+class Faults:
+    """Counts what is wrong in one corpus, and refuses the corpus if that is too much."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._read = 0
+        self._counts: Counter[tuple[File, Fate]] = Counter()
+        self._first: dict[tuple[File, Fate], tuple[int, str]] = {}
+
+    def add(self, tidied: Tidied) -> None:
+        block, files = tidied.block, self._reading.files
+        self._read += len(block)
+        found = {
+            (files[0], Fate.BAD_ENCODING): tidied.undecodable[0],
+            (files[0], Fate.MALFORMED): block.fate == Fate.MALFORMED,
+        }
+        target = files[-1], Fate.BAD_ENCODING
+        found[target] = tidied.undecodable[1] | found.get(target, False)
+        for key, rows in found.items():
+            if rows.any():
+                self._counts[key] += int(rows.sum())
+                row = int(rows.argmax())
+                text = block.source[row].as_py().decode()[:-1]
+                self._first.setdefault(key, (int(block.line[row]), text[:80]))
+
+    def refuse_from(self, share: float) -> None:
+        for (file, fate), count in self._counts.items():
+            if count < share * self._read:
+                continue
+            line, text = self._first[file, fate]
+            where = f"line {line:,} ({count:,} of {self._read:,} lines)"
+            if fate == Fate.BAD_ENCODING:
+                raise UserError(
+                    f"{file} is not valid {self._reading.options.encoding or 'UTF-8'} at {where}.\n"
+                    "Save it as UTF-8, or give the `encoding` key: {path: ..., encoding: NAME}.\n"
+                    "A wrong name garbles letters silently. Windows uses cp1250 for Central "
+                    "European languages, cp1251 for Cyrillic, cp1252 for Western European, cp1253 "
+                    "for Greek, cp1254 for Turkish and cp1257 for Baltic ones and Estonian."
+                )
+            raise UserError(
+                f"{file} has too few or too many fields, or a broken record, at {where}"
+                + (f":\n  {text}\n" if text else ": a quote is broken.\n")
+                + "Mend those lines. In TSV no sentence may hold a tab; in CSV one that holds the "
+                "separator needs quotes; in JSONL each line is one whole record."
+            )

@@ -1,0 +1,60 @@
+"""How large a file is once unpacked, without unpacking it."""
+
+import struct
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from backports import zstd
+
+from nmtflow.corpus.unpack import DAMAGE, packing
+
+# For text whose packing does not record its size.
+_USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5}
+# What a truncated file seems to record is noise.
+_CREDIBLE_RATIO = 200
+
+
+def _numbers(data: bytes) -> Iterator[int]:
+    """The variable-length integers of an xz index."""
+    value = shift = 0
+    for byte in data:
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80 or shift > 63:
+            yield value
+            value = shift = 0
+
+
+def _recorded(kind: str, stream: BinaryIO, size: int) -> int:
+    if kind == "zip":
+        with zipfile.ZipFile(stream) as archive:
+            return sum(info.file_size for info in archive.infolist())
+    if kind == "gz":
+        stream.seek(size - 4)
+        low = int.from_bytes(stream.read(4), "little")  # The size modulo 4 GiB.
+        return low + (max(0, round((size * _USUAL_RATIO[kind] - low) / 2**32)) << 32)
+    if kind == "xz":
+        stream.seek(size - 12)
+        _, words, _, mark = struct.unpack("<IIH2s", stream.read(12))
+        if mark == b"YZ":
+            stream.seek(size - 12 - 4 * (words + 1))
+            _, blocks, *sizes = _numbers(stream.read(4 * words))
+            return sum(sizes[1 : 2 * blocks : 2])
+    if kind == "zst":
+        return zstd.get_frame_info(stream.read(18)).decompressed_size or 0
+    return 0
+
+
+def unpacked_bytes(path: Path) -> int:
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        if not (kind := packing(stream)):
+            return size
+        try:
+            recorded = _recorded(kind, stream, size)
+        except (*DAMAGE, struct.error, OSError, NotImplementedError):
+            recorded = 0  # Reading the file will say what is wrong with it.
+    # A file of several streams records the size of one, which is too small to believe.
+    credible = size <= recorded <= size * _CREDIBLE_RATIO
+    return recorded if credible else round(size * _USUAL_RATIO[kind])

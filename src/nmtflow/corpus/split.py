@@ -1,0 +1,127 @@
+"""The second step: holds out dev and test, then cleans and shuffles the rest."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+
+from nmtflow import console, files
+from nmtflow.config.corpus import Clean
+from nmtflow.corpus import lines, pairs, shuffle
+from nmtflow.corpus.block import Fate, Fates
+from nmtflow.corpus.clean import Cleaner, HashSet, Leaks
+from nmtflow.corpus.draw import Lottery, draw
+from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.ledger import Contents, Entry, Stats
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.own import read_own
+from nmtflow.corpus.pairs import SIDES, Pairs
+from nmtflow.corpus.parallel import in_order
+from nmtflow.errors import UserError
+
+
+def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
+    with console.progress(what, total, "pairs") as advance:
+        for batch in pairs.read(path):
+            yield batch
+            advance(len(batch))
+
+
+def _append(outputs: Sequence[Path], batch: Pairs) -> None:
+    for side, path in zip(SIDES, outputs, strict=True):
+        with path.open("ab") as file:
+            file.write(lines.to_bytes(batch[side]))
+
+
+def _deal(
+    batches: Iterable[Pairs],
+    judge: Callable[[Pairs], Fates],
+    buckets: shuffle.Buckets,
+    stats: Stats,
+    threads: int,
+) -> None:
+    def deal(run: list[Pairs]) -> tuple[list[Pairs], list[Entry]]:
+        batch = pa.concat_batches(run)
+        run.clear()
+        return buckets.deal(batch, judge(batch))
+
+    for dealt, dropped in in_order(deal, pairs.regrouped(batches, shuffle.BUCKET_BYTES), threads):
+        buckets.add(dealt)
+        stats.enter(dropped)
+    if not stats.kept():
+        fates = "".join(
+            f"\n  {name}: {account.summary()}" for name, account in stats.corpora.items()
+        )
+        raise UserError(
+            f"no pair is left to train on:{fates}\n"
+            "Add corpora, hold out fewer pairs, or turn off a step under `clean`."
+        )
+
+
+def _gather(buckets: shuffle.Buckets, outputs: Sequence[Path], stats: Stats, threads: int) -> None:
+    with console.progress("shuffling", len(buckets.paths), "buckets") as advance:
+        for batch, dropped in in_order(buckets.empty, buckets.paths, threads):
+            _append(outputs, batch)
+            stats.enter(dropped)
+            advance(1)
+
+
+def _close_accounts(stats: Stats, sets: dict[str, Pairs]) -> None:
+    stats.sets = {"train": stats.kept(), **{name: len(sets[name]) for name in sorted(sets)}}
+    for name, account in stats.corpora.items():
+        console.log(f"{name}: {account.summary()}")
+        if 2 * sum(account.dropped.values()) > account.read:
+            stats.warn([f"{name}: most of it was dropped ({account.summary()}). See stats.json."])
+    console.log(", ".join(f"{name}: {count:,} pairs" for name, count in stats.sets.items()))
+
+
+def split(
+    concatenated: Path,
+    contents: Path,
+    corpora: Corpora,
+    source: str,
+    target: str,
+    counts: dict[str, int],
+    seed: int,
+    clean: Clean,
+    stats_file: Path,
+    threads: int = 1,
+) -> None:
+    """Writes `stats_file`, and the folder `split` beside it. `counts` are the sets to draw."""
+    languages = Languages(source, target)
+    known = Contents.model_validate_json(contents.read_bytes())
+    stats, lottery, cleaner = known.stats, Lottery(seed, languages), Cleaner(clean, languages)
+    stats.warn(cleaner.warnings())
+
+    own = {}
+    for name, found in corpora.own.items():
+        own[name], warnings = read_own(found, languages)
+        stats.warn(warnings)
+    batches = _read(concatenated, "drawing dev and test", stats.kept())
+    drawn = draw(batches, counts, list(own.values()), known.hold_out, lottery, cleaner)
+    sets = own | drawn
+    leaks, held_out = Leaks(list(sets.values())), HashSet(map(shuffle.places, drawn.values()))
+    drawn_texts = HashSet(map(lottery.tickets, drawn.values()))
+
+    def judge(batch: Pairs) -> Fates:
+        fates = cleaner.judge(batch, leaks)
+        if clean.drop_duplicates:
+            fates[drawn_texts.holds(lottery.tickets(batch))] = Fate.DUPLICATE
+        fates[held_out.holds(shuffle.places(batch))] = Fate.HELD_OUT
+        return fates
+
+    with ExitStack() as stack:
+        drafts = {}
+        for name in ("train", *sets):
+            paths = [stats_file.parent / "split" / f"{name}.{code}" for code in languages]
+            drafts[name] = [stack.enter_context(files.publish(path)) for path in paths]
+            for draft in drafts[name]:
+                draft.write_bytes(b"")  # A killed try may have left one.
+            _append(drafts[name], sets.get(name, pairs.none()))
+        folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
+        with shuffle.buckets(folder, size, lottery, clean.drop_duplicates) as buckets:
+            _deal(_read(concatenated, "cleaning", stats.kept()), judge, buckets, stats, threads)
+            _gather(buckets, drafts["train"], stats, threads)
+    _close_accounts(stats, sets)
+    files.write_json(stats_file, stats.model_dump())

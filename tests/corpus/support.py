@@ -1,0 +1,187 @@
+"""Runs the corpus steps in the current folder, and writes corpora in every format."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import random
+import zipfile
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import pytest
+from backports import zstd
+
+from nmtflow.config.load import load
+from nmtflow.corpus import lines, pairs
+from nmtflow.corpus.concatenate import concatenate
+from nmtflow.corpus.find import find_corpora
+from nmtflow.corpus.split import split
+from nmtflow.errors import UserError
+from nmtflow.files import read_json, read_lines
+
+PAIRS = [
+    ("Tere, maailm!", "Hello, world!"),
+    ('"Jah," ütles ta; õige.', '"Yes," she said; right.'),
+    ("Šokolaad & žele <b> | muu", "Chocolate & jelly <b> | more"),
+    ("Õun on punane.", "The apple is red."),
+]
+
+
+def config(corpora, **keys):
+    return load({"source": "et", "target": "en", "corpora": corpora, **keys})
+
+
+def _concatenate(settings, threads=1):
+    found = find_corpora(settings)
+    files = Path("out/work/pairs"), Path("out/work/contents")
+    corpora = [corpus.model_dump_json() for corpus in found.train]
+    concatenate(corpora, settings.source, settings.target, *files, threads)
+    return found, files
+
+
+def read(corpora, **keys):
+    """The pairs that `concatenate` passes on, in order."""
+    _, (path, _) = _concatenate(config(corpora, **keys))
+    sides = ([lines.to_strings(batch[side]) for side in pairs.SIDES] for batch in pairs.read(path))
+    return [pair for source, target in sides for pair in zip(source, target, strict=True)]
+
+
+def read_stats():
+    """As of the last `read`."""
+    return read_json(Path("out/work/contents"))["stats"]
+
+
+def account():
+    (only,) = read_stats()["corpora"].values()
+    return only
+
+
+def prepare(corpora, threads=1, **keys):
+    """Both steps. Returns the pairs of each set, and stats.json."""
+    settings = config(corpora, **{"dev": 2, "test": 2, **keys})
+    found, files = _concatenate(settings, threads)
+    languages = settings.source, settings.target
+    sizes = {"dev": settings.dev, "test": settings.test}
+    counts = {name: size for name, size in sizes.items() if isinstance(size, int)}
+    stats_file = Path("out/stats.json")
+    split(*files, found, *languages, counts, settings.seed, settings.clean, stats_file, threads)
+    stats, sets = read_json(stats_file), {}
+    for name in ("train", "dev", "test", *settings.extra_tests):
+        sides = (read_lines(Path(f"out/split/{name}.{code}")) for code in languages)
+        sets[name] = list(zip(*sides, strict=True))
+    for each in stats["corpora"].values():
+        assert each["read"] == sum(each["dropped"].values()) + each["held_out"] + each["kept"]
+        assert each["examples"].keys() == each["dropped"].keys()
+    assert sum(each["kept"] for each in stats["corpora"].values()) == len(sets["train"])
+    assert sum(each["held_out"] for each in stats["corpora"].values()) == sum(counts.values())
+    assert stats["sets"] == {name: len(found) for name, found in sets.items()}
+    return sets, stats
+
+
+def refusal(corpora, run=read, **keys):
+    with pytest.raises(UserError) as caught:
+        run(corpora, **keys)
+    return str(caught.value)
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def side(corpus, number):
+    return "".join(f"{pair[number]}\n" for pair in corpus)
+
+
+def write_pairs(prefix, corpus, languages=("et", "en")):
+    for number, code in enumerate(languages):
+        write(f"{prefix}.{code}", side(corpus, number))
+    return prefix
+
+
+def sentences(count, seed=0):
+    """Distinct pairs whose sides are about as long as each other, as translations are."""
+    rng = random.Random(seed)
+
+    def words(number):
+        return " ".join(
+            "".join(rng.choices("aeikmnost", k=rng.randint(2, 8))) for _ in range(number)
+        )
+
+    lengths = [rng.randint(4, 25) for _ in range(count)]
+    return [(f"Õ{words(n)}.", f"A{words(n + rng.randint(0, 3))}.") for n in lengths]
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": zstd.compress,
+    "zip": lambda data: zipped({"inside": data}),
+}
+
+
+def as_csv(rows, **options):
+    buffer = io.StringIO()
+    csv.writer(buffer, **{"lineterminator": "\n", **options}).writerows(rows)
+    return buffer.getvalue()
+
+
+def as_tsv(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def as_jsonl(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def tmx_of(body):
+    return f'<?xml version="1.0"?>\n<tmx version="1.4"><header/><body>\n{body}</body></tmx>\n'
+
+
+def unit(**texts):
+    variants = (f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in texts.items())
+    return f"<tu>{''.join(variants)}</tu>\n"
+
+
+def segs(corpus, number):
+    return "".join(f'<seg id="{i}">{escape(p[number])}</seg>\n' for i, p in enumerate(corpus, 1))
+
+
+def in_every_format(corpus):
+    """By format, the text of each file."""
+    header = [("en", "id", "et")]
+    numbered = [(target, str(i), source) for i, (source, target) in enumerate(corpus)]
+    return {
+        "pair": {"c.et": side(corpus, 0), "c.en": side(corpus, 1)},
+        "tsv": {"c.tsv": as_tsv(corpus)},
+        "tsv with header": {"c.tsv": as_tsv(header + numbered)},
+        "csv": {"c.csv": as_csv(corpus)},
+        "csv with header": {"c.csv": as_csv(header + numbered, delimiter=";")},
+        "jsonl": {"c.jsonl": as_jsonl({"translation": {"en": t, "et": s}} for s, t in corpus)},
+        "tmx": {"c.tmx": tmx_of("".join(unit(en=escape(t), et=escape(s)) for s, t in corpus))},
+        "xml": {
+            "c.xml": f'<dataset><doc id="d"><src lang="et"><p>{segs(corpus, 0)}</p></src>'
+            f'<ref lang="en"><p>{segs(corpus, 1)}</p></ref></doc></dataset>\n'
+        },
+        "sgml": {
+            "c-src.et.sgm": f'<srcset>\n<doc docid="d">\n{segs(corpus, 0)}</doc>\n</srcset>\n',
+            "c-ref.en.sgm": f'<refset>\n<doc docid="d">\n{segs(corpus, 1)}</doc>\n</refset>\n',
+        },
+    }
+
+
+FORMATS = list(in_every_format([]))
