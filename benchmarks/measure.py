@@ -1,0 +1,106 @@
+"""Runs a command or the workflow, and measures it and each of its jobs. Needs Linux's /proc."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from nmtflow.locations import bundled
+
+SAMPLE_SECONDS = 0.025
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+@dataclass
+class Usage:
+    cpu: float = 0
+    clock: float = 0
+    megabytes: float = 0
+    jobs: dict[str, "Usage"] = field(default_factory=dict)
+
+
+def _children(pid: int) -> Iterator[int]:
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        yield from map(int, path.read_text().split())
+
+
+def _family(pid: int) -> list[int]:
+    return [pid, *(member for child in _children(pid) for member in _family(child))]
+
+
+def _sample(pid: int, started: dict[str, float], jobs: dict[str, Usage]) -> None:
+    """A job's memory is the sum over its processes, as Slurm counts it."""
+    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    if "nmtflow.step" not in words:
+        for child in _children(pid):
+            _sample(child, started, jobs)
+        return
+    name = Path(words[words.index("--log") + 1]).stem
+    ticks = resident = highest = 0
+    for member in _family(pid):
+        ticks += sum(
+            map(int, Path(f"/proc/{member}/stat").read_text().split(") ")[-1].split()[11:15])
+        )
+        for line in Path(f"/proc/{member}/status").read_text().splitlines():
+            if line.startswith("VmRSS"):
+                resident += int(line.split()[1])
+            elif line.startswith("VmHWM"):  # The kernel's own record, which misses no peak.
+                highest = max(highest, int(line.split()[1]))
+    job = jobs.setdefault(name, Usage())
+    job.cpu = max(job.cpu, ticks / _TICKS)
+    job.clock = time.monotonic() - started.setdefault(name, time.monotonic())
+    job.megabytes = max(job.megabytes, resident / 1024, highest / 1024)
+
+
+def run(command: Sequence[str | Path], folder: Path, watch_jobs: bool = False) -> Usage:
+    """The CPU time is the kernel's figure for the command and all that it started."""
+    jobs: dict[str, Usage] = {}
+    started: dict[str, float] = {}
+    log = folder / "benchmark.log"
+    start = time.monotonic()
+    with log.open("wb") as output:
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=output, stderr=output, env=environment
+        )
+    while not (ended := os.wait4(process.pid, os.WNOHANG if watch_jobs else 0))[0]:
+        with suppress(FileNotFoundError, ProcessLookupError):  # A process has just ended.
+            _sample(process.pid, started, jobs)
+        time.sleep(SAMPLE_SECONDS)
+    _, process.returncode, used = ended
+    if process.returncode:
+        sys.exit(f"{log.read_text(errors='replace')[-3000:]}\nerror: a run in {folder} failed.")
+    megabytes = max([used.ru_maxrss / 1024, *(job.megabytes for job in jobs.values())])
+    return Usage(used.ru_utime + used.ru_stime, time.monotonic() - start, megabytes, jobs)
+
+
+def new_project(folder: Path, config: dict[str, object]) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    return folder
+
+
+def snakemake(folder: Path, cores: int, targets: Sequence[str], watch_jobs: bool = False) -> Usage:
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
+    return run([*command, "--cores", str(cores), *targets], folder, watch_jobs)
+
+
+def machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    name = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+    return f"{name}, {len(os.sched_getaffinity(0))} cores, Python {sys.version.split()[0]}"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print()
+    for row in [header, ["---", *["---:"] * (len(header) - 1)], *rows]:
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)

@@ -1,0 +1,1 @@
+"""Tokenizing, truecasing, filtering and subwords, and the way back."""

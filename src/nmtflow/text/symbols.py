@@ -1,0 +1,178 @@
+"""Many words as one array of BPE symbols, in which a pair is merged everywhere at once.
+
+There is one cell for each character, and one between words. A symbol's number stands in its first
+and its last cell, so a pair is known by its *joints*: the cells in which its right half starts.
+A merge touches only its own joints. Those that it spoils for other pairs are weeded out when
+these are next looked at.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+END_OF_WORD = "</w>"
+SEPARATOR = "@@ "
+
+Cells = NDArray[np.intp]
+
+_GAP = 0
+_NEWLINE = ord("\n")
+
+
+class Pairs(NamedTuple):
+    """The pairs that one symbol formed when it appeared. No pair gains a joint after that."""
+
+    symbol: int
+    # For each pair, the other symbol: positive if it is the right half, negative if the left.
+    others: NDArray[np.signedinteger]
+    # Pair i has joints[bounds[i]:bounds[i + 1]], in rising order.
+    bounds: Cells
+    joints: NDArray[np.unsignedinteger]
+
+    def pair(self, index: int) -> tuple[int, int, NDArray[np.unsignedinteger]]:
+        other = self.others.item(index)
+        joints = self.joints[self.bounds.item(index) : self.bounds.item(index + 1)]
+        return (self.symbol, other, joints) if other > 0 else (-other, self.symbol, joints)
+
+
+def _code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def _characters(text: str) -> NDArray[np.uint32]:
+    """Twice each code point, plus one at the end of a word."""
+    points = _code_points(text)
+    characters = points * np.uint32(2)
+    characters[:-1] += points[1:] == _NEWLINE
+    return characters
+
+
+class Symbols:
+    def __init__(self, texts: Sequence[str], merges: int) -> None:
+        """Each text is some words, each followed by a newline. `merges` is the most to come."""
+        self._texts = texts
+        present = np.zeros(2 * 0x110000, bool)
+        for text in texts:
+            present[_characters(text)] = True
+        alphabet = [c for c in np.flatnonzero(present).tolist() if c // 2 != _NEWLINE]
+        self.names = ["", *(chr(c // 2) + END_OF_WORD * (c % 2) for c in alphabet)]
+        self._widths = [1] * len(self.names)
+        # Small numbers save memory, and NumPy sorts 16-bit ones in linear time.
+        kind = np.int16 if len(self.names) + merges < 2**15 else np.int32
+        numbers = np.zeros(len(present), kind)
+        numbers[alphabet] = np.arange(1, len(self.names))
+        padded = np.concatenate(
+            [np.zeros(2, kind), *(numbers.take(_characters(text)) for text in texts)]
+        )
+        self._cells = padded[1:]
+        self._index: type[np.unsignedinteger] = np.uint32 if len(self._cells) < 2**32 else np.uint64
+        # The cells again, one step to the right: indexing it saves subtracting 1 from each joint.
+        self._before = padded[:-1]
+        self._merged = np.zeros(len(self._cells), bool)
+
+    def per_cell(self, counts: NDArray[np.integer]) -> NDArray[np.unsignedinteger]:
+        """A number for each word, repeated for each of its cells."""
+        gaps = np.flatnonzero(self._cells == _GAP)
+        kind = np.min_scalar_type(counts.max())
+        return counts.astype(kind).repeat(np.diff(gaps))
+
+    def first_pairs(self) -> Iterator[Pairs]:
+        """The pairs of characters, by their left half. To be read before any merge."""
+        found: dict[int, list[NDArray[np.unsignedinteger]]] = {}
+        start = 1
+        for text in self._texts:
+            cells = self._cells[start : start + len(text)]
+            order = cells.argsort(kind="stable")
+            symbols, bounds = _runs(cells.take(order))
+            for symbol, low, high in zip(symbols.tolist(), bounds, bounds[1:], strict=False):
+                if symbol != _GAP:
+                    after = self.compact(order[low:high] + (start + 1))
+                    found.setdefault(symbol, []).append(after)
+            start += len(text)
+        while found:
+            symbol, pieces = found.popitem()
+            joints = np.concatenate(pieces).astype(np.intp)
+            yield self._group(symbol, joints, self._cells.take(joints))
+
+    def intact(self, left: int, right: int, joints: NDArray[np.integer]) -> Cells:
+        """Those of a pair's joints at which it still stands."""
+        cells = joints.astype(np.intp)
+        stands = (self._before[cells] == left) & (self._cells[cells] == right)
+        return cells.compress(stands)
+
+    def compact(self, cells: Cells) -> NDArray[np.unsignedinteger]:
+        """For keeping. NumPy indexes faster with the wider kind."""
+        return cells.astype(self._index)
+
+    def merge(self, left: int, right: int, joints: Cells) -> Pairs:
+        """Make one symbol of a pair, at its intact joints."""
+        cells, symbol = self._cells, len(self.names)
+        self.names.append(self.names[left] + self.names[right])
+        self._widths.append(self._widths[left] + self._widths[right])
+        if left == right:
+            joints = _every_other_in_a_row(joints, self._widths[left])
+        starts, ends = joints - self._widths[left], joints + self._widths[right]
+        self._merged[joints] = True
+        cells[joints] = self._before[joints] = _GAP
+        cells[starts] = self._before[ends] = symbol
+        before = self._before[starts]
+        before[before == symbol] = _GAP  # The symbol twice in a row is found from its left.
+        others = np.concatenate((-before, cells[ends]))
+        return self._group(symbol, np.concatenate((starts, ends)), others)
+
+    def _group(self, symbol: int, joints: Cells, others: NDArray[np.signedinteger]) -> Pairs:
+        inside = others.nonzero()[0]
+        order = inside[others[inside].argsort(kind="stable")]
+        others, bounds = _runs(others[order])
+        return Pairs(symbol, others, bounds, self.compact(joints[order]))
+
+    def segmented(self) -> Iterator[str]:
+        """The texts, with the separator between the symbols of each word."""
+        start = 1
+        for text in self._texts:
+            points = _code_points(text)
+            cut = ~self._merged[start : start + len(text)] & (points != _NEWLINE)
+            cut[1:] &= points[:-1] != _NEWLINE
+            cut[:1] = False
+            marked = np.insert(points, cut.nonzero()[0], ord(" "))
+            yield marked.tobytes().decode("utf-32-le").replace(" ", SEPARATOR)
+            start += len(text)
+
+
+def _runs(values: NDArray[np.signedinteger]) -> tuple[NDArray[np.signedinteger], Cells]:
+    """The distinct values of a sorted array, and the bounds of each one's run."""
+    edge = np.empty(len(values) + 1, bool)
+    edge[0] = edge[-1] = True
+    np.not_equal(values[1:], values[:-1], out=edge[1:-1])
+    bounds = edge.nonzero()[0]
+    return values[bounds[:-1]], bounds
+
+
+def _every_other_in_a_row(joints: Cells, width: int) -> Cells:
+    """`x x x` holds its pair twice, and becomes `xx x`."""
+    index = np.arange(len(joints))
+    overlaps = np.diff(joints, prepend=-width) == width
+    first = np.maximum.accumulate(np.where(overlaps, 0, index))
+    return joints.compress((index - first) % 2 == 0)
+
+
+def replay(words: Iterable[str], merges: Sequence[tuple[str, str]]) -> list[str]:
+    """Segment words by making learnt merges in their order, in time linear in their length."""
+    symbols = Symbols(["".join(f"{word}\n" for word in words)], len(merges))
+    formed = {pairs.symbol: pairs for pairs in symbols.first_pairs()}
+    characters = len(symbols.names)
+    numbers = {name: number for number, name in enumerate(symbols.names)}
+    for names in merges:
+        if names[0] not in numbers or names[1] not in numbers:
+            continue
+        left, right = numbers[names[0]], numbers[names[1]]
+        from_left = left >= right or right < characters
+        pairs, other = (formed[left], right) if from_left else (formed[right], -left)
+        for index in (pairs.others == other).nonzero()[0].tolist():
+            joints = symbols.intact(*pairs.pair(index))
+            if len(joints):
+                new = symbols.merge(left, right, joints)
+                formed[new.symbol], numbers["".join(names)] = new, new.symbol
+    return next(symbols.segmented()).split("\n")[:-1]

@@ -1,0 +1,88 @@
+"""Spreads the work on both languages over a job's threads, without changing its order."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from nmtflow.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _follow_parent() -> None:
+    """The workers of a `ProcessPoolExecutor` would wait for ever once their parent is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class Workers:
+    """With one thread, everything runs in the caller's."""
+
+    def __init__(self, threads: int, processes: bool = False) -> None:
+        self._count = threads
+        self._stack = ExitStack()
+        self._sides = self._threads = self._processes = None
+        if threads == 1:
+            return
+        # Closed last: a side that is still busy fails at its next task, and removes its drafts.
+        self._sides = self._stack.enter_context(ThreadPoolExecutor(2))
+        self._threads = ThreadPoolExecutor(threads)
+        self._stack.callback(self._threads.shutdown, cancel_futures=True)
+        if processes:
+            fork = multiprocessing.get_context("fork")
+            self._processes = ProcessPoolExecutor(threads, fork, _follow_parent)
+            self._stack.callback(self._processes.shutdown, cancel_futures=True)
+            self._processes.submit(int).result()  # Forks now, while no thread holds a lock.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._stack.close()
+        if isinstance(error, BrokenProcessPool):
+            raise UserError(
+                "a worker process was killed, most likely for lack of memory.\n"
+                "Give the job more memory and run again."
+            )
+
+    def each_side(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+        """Like `map`, for a function that hands most of its work to the two methods below."""
+        return list((self._sides.map if self._sides else map)(function, *arguments))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For work in NumPy and Arrow, which release Python's lock."""
+        return self._in_order(self._threads, function, items)
+
+    def map_python(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """For work in Python itself, which needs `processes` to run in parallel."""
+        return self._in_order(self._processes, function, items)
+
+    def _in_order(
+        self, pool: Executor | None, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        if pool is None:
+            yield from map(function, items)
+            return
+        ahead: deque[Future[Result]] = deque()
+        for item in items:
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > self._count:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

@@ -1,0 +1,31 @@
+import subprocess
+import sys
+
+from nmtflow import files
+from nmtflow.locations import bundled
+
+
+def run(script, *words):
+    command = [sys.executable, bundled("benchmarks") / script, *map(str, words)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_the_generated_vocabulary_keeps_growing(tmp_path):
+    run("generate.py", tmp_path, 40_000)
+    for lang in ("et", "en"):
+        lines = list(files.read_lines(tmp_path / f"generated.{lang}"))
+        words = " ".join(lines).split(" ")
+        assert len(lines) == 40_000
+        assert 16 < len(words) / len(lines) < 24
+        assert 0.01 < 1 - len(set(lines)) / len(lines) < 0.06
+        assert 4**0.55 < len(set(words)) / len(set(words[: len(words) // 4])) < 4**0.8
+
+
+def test_the_comparison_runs_and_finds_the_same_bytes(tmp_path):
+    for lang in ("et", "en"):
+        lines = list(files.read_lines(bundled("demo") / f"corpus.{lang}"))[:300]
+        files.write_text(tmp_path / f"small.{lang}", "".join(f"{line}\n" for line in lines))
+    options = ["--merges", 100, "--held-out", 20, "--scratch", tmp_path]
+    table = run("compare.py", tmp_path / "small", "et", "en", *options, "--parts", "libraries")
+    assert "26 of 26 files equal the libraries'." in table
+    assert "| `learn_bpe` |" in table
