@@ -1,0 +1,1 @@
+"""Translating the held-out sets, and scoring the translations."""

@@ -1,0 +1,26 @@
+"""The `translate` step."""
+
+from pathlib import Path
+
+from nmtflow import console
+from nmtflow.files import publish, read_lines
+from nmtflow.model.shelf import Shelf
+from nmtflow.model.translator import Translator
+
+
+def translate(
+    manifest: Path, sources: list[Path], beam: int, threads: int, hypotheses: list[Path]
+) -> None:
+    translator = Translator(manifest.parent, beam, threads)
+    for source, hypothesis in zip(sources, hypotheses, strict=True):
+        total = sum(1 for _ in read_lines(source))
+        with (
+            console.progress(f"translate {source.name}", total, "lines") as advance,
+            publish(hypothesis) as draft,
+            draft.open("w", encoding="utf-8", newline="\n") as file,
+        ):
+            for line in translator.translate(read_lines(source)):
+                file.write(f"{line}\n")
+                advance(1)
+        Shelf.of(hypothesis.parent).keep(hypothesis.name)
+        console.log(f"Translated {total:,} lines of {source} into {hypothesis}")

@@ -1,0 +1,1 @@
+"""A finished model: its folder, its safe keeping, and translating with it."""

@@ -1,0 +1,28 @@
+"""`nmtflow.step` for a Python in which nmtflow is not installed. With no arguments, a self-test.
+
+It loads this one package by its path. Putting the folder above on sys.path would also bring in
+the workflow's other libraries, ahead of the trainer's. OpenNMT's loader workers are spawned, and
+run the top of this file too.
+"""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if sys.version_info < (3, 11):  # noqa: UP036 (the user may name any Python)
+    sys.exit("it is older than Python 3.11")
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _PACKAGE / "trainer"]
+_spec = importlib.util.spec_from_file_location("nmtflow", _PACKAGE / "__init__.py")
+assert _spec and _spec.loader
+sys.modules["nmtflow"] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules["nmtflow"])
+
+from nmtflow import step  # noqa: E402
+from nmtflow.trainer import compat  # noqa: E402
+
+compat.prepare()
+
+if __name__ == "__main__":
+    sys.exit(step.main(sys.argv[1:]) if sys.argv[1:] else compat.self_test())

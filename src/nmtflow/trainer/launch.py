@@ -1,0 +1,32 @@
+"""`python -m nmtflow.trainer.launch ENVIRONMENT STEP...` runs a step in the trainer's Python."""
+
+import os
+import sys
+
+from pydantic import TypeAdapter
+
+from nmtflow.errors import UserError
+from nmtflow.trainer.environment import ENTRY, Environment
+
+_AS_JSON = TypeAdapter(Environment)
+
+# glibc otherwise hands each large tensor back to the kernel, and faults it in again at every step.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
+
+def encode(environment: Environment) -> str:
+    return _AS_JSON.dump_json(environment).decode()
+
+
+def main(encoded: str, *step: str) -> None:
+    environment = _AS_JSON.validate_json(encoded)
+    try:
+        environment.ensure()
+    except UserError as error:
+        sys.exit(error.report())
+    python = str(environment.python)
+    os.execve(python, [python, str(ENTRY), *step], _MALLOC | environment.variables())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
