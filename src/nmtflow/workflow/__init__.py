@@ -1,0 +1,1 @@
+"""What the Snakefile and its rules need to know. Nothing else here knows of Snakemake."""

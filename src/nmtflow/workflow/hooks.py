@@ -1,0 +1,69 @@
+"""What happens on the submitting machine before the first step, and after a failed one."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from nmtflow import console
+from nmtflow.corpus.find import passed_over
+from nmtflow.errors import UserError
+from nmtflow.model.shelf import Shelf
+from nmtflow.workflow.project import Project
+from nmtflow.workflow.queueing import refuse_beside_queued_jobs
+
+
+def _ready_the_trainer(project: Project, queueing: bool) -> None:
+    """Here, since compute nodes may have no internet."""
+    cluster = project.config.cluster
+    needs_setup = queueing and cluster.placement(project.config.train.gpus).setup
+    if not (cluster.trainer_python and needs_setup):  # That one may run only after `module load`.
+        project.trainer_environment.ensure()
+
+
+def _say_what_only_a_log_would(project: Project, rules: set[str], shelves: set[Shelf]) -> None:
+    if "tokenize" in rules:
+        from nmtflow.text.tokenizer import warn_of_missing_rules  # Slow to import.
+
+        warn_of_missing_rules([project.config.source, project.config.target])
+    for shelf in shelves:
+        if shelf.kept.is_dir():
+            console.tell(
+                f"{shelf.model} is out of date. While its jobs wait it is kept in {shelf.kept}, "
+                f"and then it moves to {shelf.output / 'replaced'}."
+            )
+
+
+def start(workflow: Any, project: Project) -> None:
+    steps = list(workflow.dag.needrun_jobs())
+    queueing = workflow.executor_plugin.name == "nmtflow"
+    if queueing or workflow.local_exec:
+        workflow.scheduler.job_rate_limiter = None  # Its timer holds up every exit by a second.
+    shelves = {
+        Shelf(Path(project.output), step.wildcards.model)
+        for step in steps
+        if step.rule.name in ("train", "export")
+    }
+    try:
+        if not queueing:
+            refuse_beside_queued_jobs(workflow)
+        if shelves and not workflow.touch:
+            _ready_the_trainer(project, queueing)
+        for shelf in shelves:
+            shelf.keep_all()
+    except UserError as error:
+        sys.exit(error.report())
+    rules = {step.rule.name for step in steps}
+    if "concatenate" in rules:
+        for warning in passed_over(project.config, project.corpora):
+            console.warn(warning)
+    if queueing:
+        _say_what_only_a_log_would(project, rules, shelves)
+
+
+def repeat_errors(workflow: Any) -> None:
+    """Snakemake buries a step's own message under two copies of its command."""
+    for step in workflow.scheduler.failed:
+        for log in filter(Path.exists, map(Path, step.log)):
+            _, found, message = f"\n{log.read_text(errors='replace')}".rpartition("\nerror: ")
+            if found:
+                console.tell(f"\n{step.rule.name} failed: {message}")

@@ -1,0 +1,40 @@
+"""What nmtflow notes beside Snakemake's own records. Losing it costs time, never a right result."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from nmtflow.files import digest
+from nmtflow.locations import PROJECT_STATE
+
+
+def content_digest(path: Path) -> str | None:
+    """Reads an unchanged file only once. None for a download that a dry run has not fetched."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    stamp = [path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    note = PROJECT_STATE / "contents" / digest(stamp)
+    if not note.exists():
+        with path.open("rb") as file:
+            found = hashlib.file_digest(file, xxh3_128).hexdigest()
+        note.parent.mkdir(parents=True, exist_ok=True)
+        draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
+        draft.write_text(found)
+        draft.replace(note)
+    return note.read_text()
+
+
+def first_seen(output: str) -> str:
+    """A file as old as Snakemake's records of `output`, for the first rule to take as an input.
+
+    Snakemake passes a result of which it has no record as current, whatever the settings. When
+    `.snakemake` is lost or `output` is renamed, this file is newer than such results.
+    """
+    path = PROJECT_STATE / "outputs" / digest(output)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    return str(path)
