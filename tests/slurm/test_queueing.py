@@ -1,0 +1,178 @@
+"""What a submission leaves in the queue. The cluster is paused throughout."""
+
+import re
+
+import pytest
+
+SLURM = ("--profile", "slurm")
+
+
+def rules(names):
+    return {name.split("-")[0] for name in names}
+
+
+def test_a_dry_run_shows_requests_and_neither_queues_nor_installs(cluster, project, tmp_path):
+    project.variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    project.configure(train={"preset": "base"})
+    process = project.start(*SLURM, "-n")
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0, output
+    jobs = dict(re.findall(r"^rule (\w+):\n((?: .*\n)+)", output, re.M))
+    del jobs["all"]
+    assert {"concatenate", "train", "report"} <= set(jobs)
+    assert all(re.search(r"mem_mb=\d+", job) and "runtime=" in job for job in jobs.values())
+    assert "TBD" not in output
+    assert [name for name, job in jobs.items() if "gpu=1" in job] == ["train"]
+    assert "threads: 3" in jobs["train"]
+    assert not cluster.queue()
+    assert not (tmp_path / "cache" / "nmtflow").exists()
+    assert not project.results.exists()
+
+
+def test_running_again_queues_only_what_is_new(cluster, project, trainer):
+    project.run("data", *SLURM)
+    data = cluster.queue()
+    project.run(*SLURM)
+    everything = cluster.queue()
+    assert data.items() < everything.items()
+    assert f"afterok:{data['preprocess']}(" in cluster.queue("%E")["train-baseline"]
+    assert "Queued 0 jobs" in project.run(*SLURM)
+    assert cluster.queue() == everything
+
+
+@pytest.mark.parametrize("flags", [(), ("--nolock",)])
+def test_two_submissions_at_once_queue_nothing_twice(cluster, project, flags):
+    """Snakemake's own lock is checked and then taken, so two can pass it."""
+    both = [project.start("data", *SLURM, *flags) for _ in range(2)]
+    outputs = [process.communicate()[0] for process in both]
+    queued = [int(n) for output in outputs for n in re.findall(r"Queued (\d+) jobs", output)]
+    assert sum(queued) == len(cluster.queue()) > 5, outputs
+
+
+def test_a_changed_setting_replaces_the_jobs_that_it_affects(cluster, project, trainer):
+    project.run(*SLURM)
+    before = cluster.queue()
+    project.configure(bpe={"merges": 300})
+    project.run(*SLURM)
+    after = cluster.queue()
+    assert set(after) == set(before)
+    assert rules(name for name in after if after[name] != before[name]) == {
+        *("learn_bpe", "apply_bpe", "preprocess"),
+        *("train", "export", "translate", "score", "report"),
+    }
+
+
+def test_an_edited_corpus_replaces_every_job_and_a_touched_one_none(cluster, project):
+    project.run("data", *SLURM)
+    before = cluster.queue()
+    corpus = project.folder / "demo/corpus.en"
+    corpus.touch()
+    assert "Queued 0 jobs" in project.run("data", *SLURM)
+    corpus.write_bytes(corpus.read_bytes().replace(b"a", b"e"))
+    project.run("data", *SLURM)
+    assert set(cluster.queue()) == set(before)
+    assert not set(cluster.queue().values()) & set(before.values())
+
+
+def test_new_data_cancels_a_training_that_would_read_it(cluster, finished):
+    finished.configure(train={"steps": 7})
+    finished.run(*SLURM)
+    finished.configure(filter={"max_tokens": 12})
+    assert "Cancelled" in finished.run("data", *SLURM)
+    assert rules(cluster.queue()) == {"filter", "learn_bpe", "apply_bpe", "preprocess"}
+
+
+def test_a_changed_request_reaches_the_job_that_is_waiting(cluster, project):
+    project.run("data", *SLURM)
+    before = cluster.queue()
+    overrides = ("--set-resources", "learn_bpe:mem_mb=901", "learn_bpe:runtime=2h")
+    project.run("data", *SLURM, *overrides, "--set-threads", "learn_bpe=5")
+    assert cluster.queue("%m %l %C")["learn_bpe"] == "901M 2:00:00 5"
+    assert cluster.queue()["split"] == before["split"]
+
+
+def test_placement_keys_reach_slurm_and_gpu_jobs_inherit_some(cluster, project, trainer):
+    project.configure(
+        train={"gpus": 1},
+        cluster={
+            "account": "nmt",
+            "qos": "long",
+            "partition": ["cpu", "gpu"],
+            "sbatch": ["--nice=7"],
+            "gpu": {"constraint": "p100", "nodelist": "g2"},
+        },
+    )
+    project.run(*SLURM)
+    jobs = cluster.queue("%a %q %P %y %f %n")
+    assert jobs.pop("train-baseline") == "nmt long gpu 7 p100 g2"
+    assert {job.strip() for job in jobs.values()} == {"nmt long cpu,gpu 7 (null)"}
+
+
+def test_a_refused_job_takes_back_its_submission_and_costs_nothing(cluster, finished):
+    finished.configure(translate={"beam": 2})
+    finished.run(*SLURM)
+    before = cluster.queue()
+    finished.configure(seed=2, train={"gpus": 1}, cluster={"gpu": {"account": "nobody"}})
+    output = finished.fails(*SLURM)
+    assert "refused the job train-baseline" in output
+    assert "Invalid account" in output
+    assert cluster.queue() == before
+    assert (finished.model / "model.pt").exists()
+    assert {"split", "train"} <= finished.would_run()
+    finished.configure(seed=1)
+    assert finished.would_run() == {"translate", "score", "report"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "words"),
+    [
+        ({"partition": "nowhere"}, (), "invalid partition"),
+        ({"partition": "short"}, (), "short: up to 8 CPUs, 8,000 MB and 0 GPUs a node; 2 minutes"),
+        ({}, ("--set-resources", "train-baseline:mem_mb=900"), "Did you mean `train`?"),
+        ({}, ("--set-resources", "split:time=90"), "split:time would have no effect"),
+        ({}, ("--set-threads", "learn_bpe=9"), "learn_bpe asks for 9 CPUs"),
+        ({}, ("--set-resources", "learn_bpe:mem_mb=0"), "at least 1 for `mem_mb`"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused(cluster, project, settings, flags, words):
+    project.configure(cluster=settings)
+    assert words in project.fails("data", *SLURM, *flags)
+    assert not cluster.queue()
+
+
+def test_check_false_leaves_it_to_slurm(cluster, project):
+    project.configure(cluster={"partition": "short"})
+    project.run("data", *SLURM, "--config", "check=false")
+    assert set(cluster.queue("%P").values()) == {"short"}
+
+
+def test_a_local_run_is_refused_while_jobs_use_its_files(cluster, project):
+    project.run("data", *SLURM)
+    output = project.fails("data", "--cores", "1")
+    assert all(id in output for id in cluster.queue().values())
+    assert not (project.results / "data/stats.json").exists()
+
+
+def test_a_copied_project_leaves_the_originals_jobs_alone(cluster, project, tmp_path):
+    project.run("data", *SLURM)
+    original = set(cluster.queue().values())
+    copy = project.copy_to(tmp_path / "copy")
+    copy.configure(seed=2)
+    copy.run("data", *SLURM)
+    both = set(cluster("squeue", "-h", "-o", "%i").split())
+    assert original < both
+    assert len(both) == 2 * len(original)
+
+
+def test_a_folder_that_was_renamed_under_its_jobs_is_refused(cluster, project):
+    project.run("data", *SLURM)
+    before = cluster.queue()
+    project.folder = project.folder.rename(project.folder.with_name("renamed"))
+    assert "scancel" in project.fails("data", *SLURM)
+    assert cluster.queue() == before
+
+
+def test_a_language_without_rules_is_warned_of_at_submission(cluster, project):
+    sides = {"source": "demo/corpus.et", "target": "demo/corpus.en"}
+    project.configure(source="tr", corpora=[sides])
+    assert "no rules for `tr`" in project.run("data", *SLURM)
