@@ -18,6 +18,11 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nmtflow"
 
 
+def user_state() -> Path:
+    written = os.environ.get("XDG_STATE_HOME")
+    return Path(written or Path.home() / ".local/state").absolute() / "nmtflow"
+
+
 def expanded(written: str) -> Path:
     """A path from the config. Unlike Path's method, this leaves `~notes.tsv` alone."""
     return Path(os.path.expanduser(written))  # noqa: PTH111

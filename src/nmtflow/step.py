@@ -18,6 +18,7 @@ from typing import Any, get_args, get_origin
 
 from nmtflow import console
 from nmtflow.errors import UserError
+from nmtflow.sizing.meter import measured
 
 _WORDS = (Path, str, int, float)
 
@@ -53,7 +54,7 @@ def _explain(error: OSError) -> UserError:
     return UserError(f"{error}.\nMend that and run again; finished steps are kept.")
 
 
-def main(words: Sequence[str]) -> int:
+def _run(words: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("function")
     parser.add_argument("--log", type=Path, required=True)
@@ -78,6 +79,19 @@ def main(words: Sequence[str]) -> int:
     else:
         return 0
     return 1
+
+
+def main(words: Sequence[str]) -> int:
+    with measured() as record:
+        status = 1
+        try:
+            status = _run(words)
+        except SystemExit as stop:
+            status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+            raise
+        finally:
+            record["status"] = status
+    return status
 
 
 if __name__ == "__main__":
