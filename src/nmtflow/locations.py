@@ -18,6 +18,10 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nmtflow"
 
 
+def user_config() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config").absolute() / "nmtflow"
+
+
 def user_state() -> Path:
     written = os.environ.get("XDG_STATE_HOME")
     return Path(written or Path.home() / ".local/state").absolute() / "nmtflow"

@@ -2,18 +2,36 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nmtflow.config.cluster import Cluster
 from nmtflow.config.schema import Config
+from nmtflow.config.section import Section
+from nmtflow.config.site import beneath, site_file, site_keys
 from nmtflow.errors import UserError
+
+_S = TypeVar("_S", bound=Section)
+
+
+class _Site(Section):
+    cluster: Cluster
 
 
 def load(raw: Mapping[str, Any], origin: str = "the config") -> Config:
+    """With the user's site settings beneath the `cluster` keys."""
+    if path := site_file():
+        site = site_keys(path)
+        _validate(_Site, {"cluster": site}, str(path))  # Alone, so that a fault names its file.
+        raw = {**raw, "cluster": beneath(raw.get("cluster"), site)}
+    return _validate(Config, raw, origin)
+
+
+def _validate(section: type[_S], raw: Mapping[str, Any], origin: str) -> _S:
     try:
-        return Config.model_validate(dict(raw))
+        return section.model_validate(dict(raw))
     except ValidationError as error:
         faults = "\n".join(f"  {_describe(fault)}" for fault in error.errors())
         raise UserError(f"{origin} is not valid:\n{faults}\nNothing was run or queued.") from None

@@ -1,40 +1,48 @@
 """Faults in a config file that Snakemake reports without a line, or not at all."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from nmtflow.errors import UserError
 
 
-def _refuse_repeated_keys(node: yaml.Node, path: Path) -> None:
+def _check_tree(node: yaml.Node, path: Path, above: tuple[yaml.Node, ...] = ()) -> None:
     """YAML readers keep the last of two `train:` blocks, and drop the first without a word."""
-    if not isinstance(node, yaml.MappingNode):
-        return
+    if node in above:
+        raise UserError(
+            f"{path}, line {node.start_mark.line + 1}: this anchor is used inside itself.\n"
+            "Write the value out."
+        )
     lines: dict[str, int] = {}
-    for key, value in node.value:
-        name, line = str(key.value), key.start_mark.line + 1
-        if name in lines:
-            raise UserError(
-                f"{path}: `{name}` stands twice, on lines {lines[name]} and {line}.\n"
-                "Merge the two, or remove one."
-            )
-        lines[name] = line
-        if value.start_mark.index > key.start_mark.index:  # Not an alias, which may loop.
-            _refuse_repeated_keys(value, path)
+    for item in node.value if isinstance(node, yaml.CollectionNode) else ():
+        if isinstance(node, yaml.MappingNode):
+            key, item = item
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise UserError(
+                    f"{path}: `{name}` stands twice, on lines {lines[name]} and {line}.\n"
+                    "Merge the two, or remove one."
+                )
+            lines[name] = line
+        _check_tree(item, path, (*above, node))
 
 
-def check_syntax(path: Path) -> None:
+def read_yaml(path: Path, if_unreadable: str = "Check its permissions.") -> Any:
     try:
         text = path.read_text(encoding="utf-8")
-        yaml.safe_load(text)
+        value = yaml.safe_load(text)
+        if root := yaml.compose(text, yaml.SafeLoader):
+            _check_tree(root, path)
     except OSError as error:
         raise UserError(
-            f"cannot read {path.absolute()}: {error.strerror}.\n"
-            "Write one with `source`, `target` and `corpora`, or name another with --configfile."
+            f"cannot read {path.absolute()}: {error.strerror}.\n{if_unreadable}"
         ) from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply. Check that it is a config.") from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise UserError(
@@ -43,7 +51,10 @@ def check_syntax(path: Path) -> None:
             "Indent with spaces, put a space after each colon, and quote a value that starts "
             "with `*`."
         ) from None
-    root = yaml.compose(text, yaml.SafeLoader)
-    if not isinstance(root, yaml.MappingNode):
+    return value
+
+
+def check_syntax(path: Path) -> None:
+    advice = "Write one with `source`, `target` and `corpora`, or name another with --configfile."
+    if not isinstance(read_yaml(path, advice), dict):
         raise UserError(f"{path} needs keys and values: at least `source`, `target` and `corpora`.")
-    _refuse_repeated_keys(root, path)

@@ -1,0 +1,57 @@
+"""The `cluster` keys that a user has written once, for all projects."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nmtflow.config.cluster import Cluster
+from nmtflow.config.schema import Config
+from nmtflow.config.syntax import read_yaml
+from nmtflow.errors import UserError
+from nmtflow.locations import user_config
+
+_NAMES = ("config.yaml", "config.yml")
+
+
+def site_file() -> Path | None:
+    """Refuses a file that its writer would expect to be read, and that is not."""
+    try:
+        folder = user_config()
+        files = sorted(path for path in folder.iterdir() if path.suffix in (".yaml", ".yml"))
+    except (OSError, RuntimeError):  # A compute node may not see the home folder.
+        return None
+    ours = [path for path in files if path.name in _NAMES]
+    if len(ours) > 1:
+        raise UserError(f"{folder} has both {' and '.join(_NAMES)}.\nMerge them into the first.")
+    if files and not ours:
+        raise UserError(f"{files[0]} would not be read.\nRename it to {_NAMES[0]}, or move it.")
+    return ours[0] if ours else None
+
+
+def site_keys(path: Path) -> Any:
+    """What stands under `cluster`, a heading that may be left out."""
+    written = read_yaml(path)
+    if written is None:
+        return {}
+    if not isinstance(written, dict):
+        raise UserError(f"{path} needs keys and values, such as `cluster: {{account: NAME}}`.")
+    if "cluster" in written:
+        misplaced = [key for key in written if key != "cluster"]
+    else:
+        misplaced = [key for key in written if key in Config.model_fields]
+    for key in misplaced:
+        advice = (
+            "Indent it under `cluster`."
+            if key in Cluster.model_fields
+            else "A setting that can change a result belongs in a project's config.yaml."
+        )
+        raise UserError(f"{path} holds only `cluster` keys, and `{key}` is not under it.\n{advice}")
+    keys = written.get("cluster", written)
+    return {} if keys is None else keys
+
+
+def beneath(own: Any, site: Any) -> Any:
+    """Key by key. A list is one value, and a key left blank keeps the site's."""
+    if not (isinstance(own, Mapping) and isinstance(site, Mapping)):
+        return site if own is None else own
+    return {key: beneath(own.get(key), site.get(key)) for key in {**site, **own}}
