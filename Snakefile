@@ -24,12 +24,13 @@ onerror:
 rule all:
     default_target: True
     input:
-        DATA_FILES,
-        [f"{BASELINE}/{name}" for name in (*layout.FILES, "scores.json")],
-        [f"{BASELINE}/{name}.hyp" for name in HELD_OUT],
+        project.data_files,
+        expand(rules.export.output, model=project.experiments),
+        expand(rules.translate.output, model=project.experiments),
+        expand(rules.score.output, model=project.experiments),
         rules.report.output,
 
 
 rule data:
     input:
-        DATA_FILES,
+        project.data_files,

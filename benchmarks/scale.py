@@ -23,14 +23,14 @@ def measure(folder: Path, pairs: int, cores: int, seed: int) -> float:
 
     rows = []
     for name, job in total.jobs.items():
-        asked = project.requests[name.split("-")[0]]
+        asked = project.estimate(project.top, name.split("-")[0]).request
         used = [f"{job.clock:.0f}", f"{job.cpu:.0f}", f"{job.megabytes:,.0f}"]
         rows.append(
             [f"`{name}`", *used, f"{asked.mem_mb:,}", f"{asked.minutes}", f"{asked.threads}"]
         )
     used = [f"{total.clock:.0f}", f"{total.cpu:.0f}", f"{total.megabytes:,.0f}"]
     rows.append(["**all**", *used, "", "", ""])
-    gigabytes = project.text_bytes / 1e9
+    gigabytes = project.top.corpora.text_bytes() / 1e9
     print(f"{pairs:,} generated pairs, {gigabytes:.2f} GB, --cores {cores}; {machine()}")
     header = ["clock, s", "CPU, s", "peak MB", "asked MB", "asked minutes", "asked threads"]
     print_table(["job", *header], rows)

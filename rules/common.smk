@@ -1,36 +1,46 @@
 # Names that the other rule files share.
 
+import re
+
 from nmtflow.model import layout
 from nmtflow.workflow.commands import step_command, trainer_command, unrecorded
+from nmtflow.workflow.wiring import Stage, needs
 
 cfg = project.config
 STEP = step_command()
 TRAINER_STEP = trainer_command(project.trainer_environment)
-NEEDS = project.requests
-LINEAGE = project.lineage
 
+# `AT_FILTER(lambda e: ...)` is an input or param that follows the experiment `e` that a job serves.
+AT_CONCATENATE, AT_SPLIT, AT_FILTER, AT_BPE, AT_TRAIN, AT_TRANSLATE = (
+    Stage(project, name) for name in ("concatenate", "split", "filter", "bpe", "train", "translate")
+)
+NEEDS = {
+    **needs(AT_CONCATENATE, "concatenate"),
+    **needs(AT_SPLIT, "split", "tokenize", "train_truecaser", "truecase", "learn_spacing"),
+    **needs(AT_SPLIT, "tokenized_text", "truecased_text", sized_as="stage_text"),
+    **needs(AT_FILTER, "filter"),
+    **needs(AT_FILTER, "filtered_text", sized_as="stage_text"),
+    **needs(AT_BPE, "learn_bpe", "apply_bpe", "preprocess"),
+    **needs(AT_TRAIN, "train", "export"),
+    **needs(AT_TRANSLATE, "translate", "score", "compare", "report"),
+}
+
+# The top level's direction, in which all data is prepared.
 SRC, TGT = cfg.source, cfg.target
-DATA = f"{project.output}/data"
+SIDES = [f".{SRC}", f".{TGT}"]
+HELD_OUT = ["dev", "test", *cfg.extra_tests]
+
 LOGS = f"{project.output}/logs"
+DATA = f"{project.output}/data{{variant}}"
 WORK = f"{DATA}/work"
-BPE = f"{DATA}/bpe-{cfg.bpe.merges}"
+BPE = f"{DATA}/bpe-{{merges}}"
+SCORED_ON = f"{project.output}/data/split"
 TRAINING = f"{project.output}/training/{{model}}"
 MODEL = f"{project.output}/models/{{model}}"
-BASELINE = f"{project.output}/models/baseline"
-
-DATA_FILES = [
-    f"{DATA}/stats.json",
-    *(f"{BPE}/{name}" for name in ("codes", "vocab", "onmt.yaml")),
-    *(
-        f"{folder}/{part}.{lang}"
-        for folder in (f"{DATA}/split", BPE)
-        for part in ("train", "dev", "test")
-        for lang in (SRC, TGT)
-    ),
-    *(f"{DATA}/truecased/model.{lang}" for lang in (SRC, TGT)),
-]
 
 
 wildcard_constraints:
+    variant="(?:{})".format("|".join(project.variants)),
+    merges=r"[1-9]\d*",
     lang=f"{SRC}|{TGT}",
-    model="baseline",
+    model="|".join(map(re.escape, project.experiments)),

@@ -2,30 +2,30 @@ import json
 
 from nmtflow.corpus.find import local_files
 
-HELD_OUT = {"dev": cfg.dev, "test": cfg.test, **cfg.extra_tests}
-
 
 rule concatenate:
     """Read and normalise every training corpus."""
     input:
         # Their dates do not count, since the lineage has their content.
-        corpora=ancient(lambda _: local_files(project.corpora.train)),
+        corpora=ancient(AT_CONCATENATE(lambda e: local_files(e.corpora.train))),
         first_seen=project.first_seen,
     output:
         pairs=f"{WORK}/corpus/pairs.arrow",
         contents=f"{WORK}/corpus/contents.json",
     log:
-        f"{LOGS}/concatenate.log",
+        f"{LOGS}/concatenate{{variant}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["concatenate"].threads
     resources:
         **NEEDS["concatenate"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["concatenate"],
+        step=NEEDS["concatenate"].command(STEP),
+        lineage=AT_CONCATENATE.lineage,
         corpora=unrecorded(
-            [c.model_dump_json(exclude_defaults=True) for c in project.corpora.train]
+            AT_CONCATENATE(
+                lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
+            )
         ),
         source=SRC,
         target=TGT,
@@ -38,25 +38,28 @@ rule concatenate:
 rule split:
     """Hold out dev and test, then clean and shuffle the training pairs."""
     input:
-        pairs=rules.concatenate.output.pairs,
-        contents=rules.concatenate.output.contents,
-        own=ancient(lambda _: local_files(project.corpora.own_corpora())),
+        pairs=AT_SPLIT(lambda e: f"{e.concatenated}/pairs.arrow"),
+        contents=AT_SPLIT(lambda e: f"{e.concatenated}/contents.json"),
+        own=ancient(lambda _: local_files(project.top.corpora.own_corpora())),
+        drawn_before=AT_SPLIT(lambda e: e.drawn_before),
     output:
         text=[f"{DATA}/split/{name}.{lang}" for name in ("train", *HELD_OUT) for lang in (SRC, TGT)],
         stats=f"{DATA}/stats.json",
     log:
-        f"{LOGS}/split.log",
+        f"{LOGS}/split{{variant}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["split"].threads
     resources:
         **NEEDS["split"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
-        corpora=unrecorded(project.corpora.model_dump_json(include={"own"}, exclude_defaults=True)),
-        counts=lambda _: json.dumps({n: c for n, c in HELD_OUT.items() if isinstance(c, int)}),
-        clean=unrecorded(cfg.clean.model_dump_json()),
+        step=NEEDS["split"].command(STEP),
+        lineage=AT_SPLIT.lineage,
+        corpora=unrecorded(
+            project.top.corpora.model_dump_json(include={"own"}, exclude_defaults=True)
+        ),
+        counts=lambda _: json.dumps(project.top.drawn),
+        clean=unrecorded(AT_SPLIT(lambda e: e.config.clean.model_dump_json())),
         seed=cfg.seed,
         source=SRC,
         target=TGT,
@@ -65,3 +68,4 @@ rule split:
         " --concatenated {input.pairs:q} --contents {input.contents:q} --corpora {params.corpora:q}"
         " --source {params.source:q} --target {params.target:q} --counts {params.counts:q}"
         " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"
+        " --drawn-before {input.drawn_before:q}"

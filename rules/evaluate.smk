@@ -1,12 +1,16 @@
 # From a model folder to scores and the report.
 
+FIRST = next(iter(project.experiments.values()))
+
 
 rule translate:
     """Translate dev, test and the extra tests from their raw text, on CPUs."""
     input:
         model=rules.export.output,
         manifest=rules.export.output.manifest,
-        sources=[f"{DATA}/split/{name}.{SRC}" for name in HELD_OUT],
+        sources=AT_TRANSLATE(
+            lambda e: [f"{SCORED_ON}/{name}.{e.config.source}" for name in HELD_OUT]
+        ),
     output:
         hypotheses=[f"{MODEL}/{name}.hyp" for name in HELD_OUT],
     log:
@@ -17,9 +21,9 @@ rule translate:
     resources:
         **NEEDS["translate"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["translate"],
-        beam=cfg.translate.beam,
+        step=NEEDS["translate"].command(STEP),
+        lineage=AT_TRANSLATE.lineage,
+        beam=AT_TRANSLATE(lambda e: e.config.translate.beam),
     shell:
         "{params.step} evaluate.translate:translate --log {log:q} --manifest {input.manifest:q}"
         " --sources {input.sources:q} --beam {params.beam} --threads {threads}"
@@ -30,7 +34,9 @@ rule score:
     """Score the translations against their raw references."""
     input:
         hypotheses=rules.translate.output.hypotheses,
-        references=[f"{DATA}/split/{name}.{TGT}" for name in HELD_OUT],
+        references=AT_TRANSLATE(
+            lambda e: [f"{SCORED_ON}/{name}.{e.config.target}" for name in HELD_OUT]
+        ),
     output:
         scores=f"{MODEL}/scores.json",
     log:
@@ -41,9 +47,9 @@ rule score:
     resources:
         **NEEDS["score"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["translate"],
-        language=TGT,
+        step=NEEDS["score"].command(STEP),
+        lineage=AT_TRANSLATE.lineage,
+        language=AT_TRANSLATE(lambda e: e.config.target),
     shell:
         "{params.step} evaluate.score:score --log {log:q} --hypotheses {input.hypotheses:q}"
         " --references {input.references:q} --language {params.language:q}"
@@ -53,12 +59,12 @@ rule score:
 rule report:
     """Write one page that says how the run went."""
     input:
-        scores=f"{BASELINE}/scores.json",
-        stats=f"{DATA}/stats.json",
-        filtered=f"{DATA}/filtered/stats.json",
-        source=f"{DATA}/split/test.{SRC}",
-        reference=f"{DATA}/split/test.{TGT}",
-        hypothesis=f"{BASELINE}/test.hyp",
+        scores=f"{FIRST.model}/scores.json",
+        stats=f"{FIRST.text}/stats.json",
+        filtered=f"{FIRST.filtered}/filtered/stats.json",
+        source=f"{SCORED_ON}/test.{FIRST.config.source}",
+        reference=f"{SCORED_ON}/test.{FIRST.config.target}",
+        hypothesis=f"{FIRST.model}/test.hyp",
     output:
         page=f"{project.output}/report.html",
     log:
@@ -69,8 +75,8 @@ rule report:
     resources:
         **NEEDS["report"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["translate"],
+        step=NEEDS["report"].command(STEP),
+        lineage=[e.lineage["translate"] for e in project.experiments.values()],
         settings=lambda _: project.settings_yaml,
     shell:
         "{params.step} report.page:report --log {log:q} --scores {input.scores:q} --stats {input.stats:q}"

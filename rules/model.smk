@@ -4,9 +4,9 @@
 rule train:
     """Train with OpenNMT-py. Checkpoints are not outputs, since Snakemake deletes those."""
     input:
-        data=f"{BPE}/onmt.yaml",
-        vocab=f"{BPE}/vocab",
-        text=expand(f"{BPE}/{{part}}.{{lang}}", part=["train", "dev"], lang=[SRC, TGT]),
+        data=AT_TRAIN(lambda e: f"{e.bpe}/onmt.yaml"),
+        vocab=AT_TRAIN(lambda e: f"{e.bpe}/vocab"),
+        text=AT_TRAIN(lambda e: e.sides(f"{e.bpe}/train") + e.sides(f"{e.bpe}/dev")),
     output:
         trained=f"{TRAINING}/trained.json",
     log:
@@ -17,45 +17,45 @@ rule train:
     resources:
         **NEEDS["train"].resources,
     params:
-        step=TRAINER_STEP,
-        lineage=LINEAGE["train"],
-        device=unrecorded(cfg.train.device),
-        settings=unrecorded(project.training_json),
+        step=NEEDS["train"].command(TRAINER_STEP),
+        lineage=AT_TRAIN.lineage,
+        device=unrecorded(AT_TRAIN(lambda e: e.config.train.device)),
+        settings=unrecorded(AT_TRAIN(lambda e: e.training_json)),
+        backwards=AT_TRAIN(lambda e: int(e.backwards)),
     shell:
         "{params.step} trainer.train:train --log {log:q} --data {input.data:q}"
         " --settings {params.settings:q} --gpus {resources.gpu} --device {params.device}"
-        " --threads {threads} --trained {output.trained:q}"
+        " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
 
 rule learn_spacing:
     """Learn how the target language spaces and capitalises its words, for the way back."""
     input:
-        text=f"{DATA}/split/train.{TGT}",
+        text=f"{DATA}/split/train.{{lang}}",
     output:
-        restorer=f"{WORK}/restore.{TGT}.json",
+        restorer=f"{WORK}/restore.{{lang}}.json",
     log:
-        f"{LOGS}/learn_spacing.log",
+        f"{LOGS}/learn_spacing{{variant}}-{{lang}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["learn_spacing"].threads
     resources:
         **NEEDS["learn_spacing"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
-        language=TGT,
+        step=NEEDS["learn_spacing"].command(STEP),
+        lineage=AT_SPLIT.lineage,
     shell:
         "{params.step} text.restore:learn --log {log:q} --text {input.text:q}"
-        " --language {params.language:q} --out {output.restorer:q}"
+        " --language {wildcards.lang:q} --out {output.restorer:q}"
 
 
 rule export:
     """Average the last checkpoints, convert them, and add what translating raw text needs."""
     input:
-        trained=rules.train.output.trained,
-        truecaser=f"{DATA}/truecased/model.{SRC}",
-        codes=f"{BPE}/codes",
-        restorer=rules.learn_spacing.output.restorer,
+        trained=AT_TRAIN(lambda e: f"{e.training}/trained.json"),
+        truecaser=AT_TRAIN(lambda e: f"{e.text}/truecased/model.{e.config.source}"),
+        codes=AT_TRAIN(lambda e: f"{e.bpe}/codes"),
+        restorer=AT_TRAIN(lambda e: f"{e.text}/work/restore.{e.config.target}.json"),
     output:
         [f"{MODEL}/{name}" for name in layout.FILES if name != layout.MANIFEST],
         manifest=f"{MODEL}/{layout.MANIFEST}",
@@ -67,10 +67,10 @@ rule export:
     resources:
         **NEEDS["export"].resources,
     params:
-        step=TRAINER_STEP,
-        lineage=LINEAGE["train"],
-        source=SRC,
-        target=TGT,
+        step=NEEDS["export"].command(TRAINER_STEP),
+        lineage=AT_TRAIN.lineage,
+        source=AT_TRAIN(lambda e: e.config.source),
+        target=AT_TRAIN(lambda e: e.config.target),
     shell:
         "{params.step} trainer.export:export --log {log:q} --trained {input.trained:q}"
         " --truecaser {input.truecaser:q} --codes {input.codes:q} --restorer {input.restorer:q}"

@@ -1,32 +1,31 @@
 rule learn_bpe:
     """Learn joint BPE merges from the filtered train of both languages."""
     input:
-        ids=rules.truecase.output.ids,
+        ids=TRUECASED,
         keep=rules.filter.output.keep,
     output:
         codes=f"{BPE}/codes",
-        segments=multiext(f"{WORK}/bpe-{cfg.bpe.merges}/segments", *SIDES),
+        segments=multiext(f"{WORK}/bpe-{{merges}}/segments", *SIDES),
     log:
-        f"{LOGS}/learn_bpe.log",
+        f"{LOGS}/learn_bpe{{variant}}-{{merges}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["learn_bpe"].threads
     resources:
         **NEEDS["learn_bpe"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["bpe"],
-        merges=cfg.bpe.merges,
+        step=NEEDS["learn_bpe"].command(STEP),
+        lineage=AT_BPE.lineage,
     shell:
         "{params.step} text.bpe:learn_bpe --log {log:q} --threads {threads}"
-        " --texts {input.ids:q} --keep {input.keep:q} --merges {params.merges:q}"
+        " --texts {input.ids:q} --keep {input.keep:q} --merges {wildcards.merges}"
         " --codes {output.codes:q} --segments {output.segments:q}"
 
 
 rule apply_bpe:
     """Write the filtered train and dev, and all of test, in subwords."""
     input:
-        ids=rules.truecase.output.ids,
+        ids=TRUECASED,
         keep=rules.filter.output.keep,
         codes=rules.learn_bpe.output.codes,
         segments=rules.learn_bpe.output.segments,
@@ -35,15 +34,15 @@ rule apply_bpe:
         dev=multiext(f"{BPE}/dev", *SIDES),
         test=multiext(f"{BPE}/test", *SIDES),
     log:
-        f"{LOGS}/apply_bpe.log",
+        f"{LOGS}/apply_bpe{{variant}}-{{merges}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["apply_bpe"].threads
     resources:
         **NEEDS["apply_bpe"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["bpe"],
+        step=NEEDS["apply_bpe"].command(STEP),
+        lineage=AT_BPE.lineage,
     shell:
         "{params.step} text.bpe:apply_bpe --log {log:q} --threads {threads}"
         " --texts {input.ids:q} --keep {input.keep:q} --codes {input.codes:q}"
@@ -61,15 +60,15 @@ rule preprocess:
         vocab=f"{BPE}/vocab",
         config=f"{BPE}/onmt.yaml",
     log:
-        f"{LOGS}/preprocess.log",
+        f"{LOGS}/preprocess{{variant}}-{{merges}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["preprocess"].threads
     resources:
         **NEEDS["preprocess"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["bpe"],
+        step=NEEDS["preprocess"].command(STEP),
+        lineage=AT_BPE.lineage,
     shell:
         "{params.step} text.vocab:preprocess --log {log:q} --segments {input.segments:q}"
         " --train {input.train:q} --dev {input.dev:q}"

@@ -1,8 +1,6 @@
-from nmtflow.sizing.text import shard_count
-
-SHARDS = shard_count(project.text_bytes)
-SIDES = [f".{SRC}", f".{TGT}"]
-TOKENIZED = [f"{WORK}/tokenized/{n}-of-{SHARDS}" for n in range(1, SHARDS + 1)]
+SOURCE_SHARDS = AT_SPLIT(lambda e: [f"{shard}.{SRC}" for shard in e.shards])
+TARGET_SHARDS = AT_SPLIT(lambda e: [f"{shard}.{TGT}" for shard in e.shards])
+TRUECASED = AT_FILTER(lambda e: e.sides(f"{e.text}/work/truecased/ids"))
 
 
 rule tokenize:
@@ -12,25 +10,24 @@ rule tokenize:
         dev=multiext(f"{DATA}/split/dev", *SIDES),
         test=multiext(f"{DATA}/split/test", *SIDES),
     output:
-        ids=multiext(f"{WORK}/tokenized/{{shard}}-of-{{shards}}", *SIDES),
+        ids=multiext(f"{WORK}/tokenized/{{shard}}", *SIDES),
     log:
-        f"{LOGS}/tokenize-{{shard}}-of-{{shards}}.log",
+        f"{LOGS}/tokenize{{variant}}-{{shard}}.log",
     wildcard_constraints:
-        shard=r"\d+",
-        shards=r"\d+",
+        shard=r"\d+-of-\d+",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["tokenize"].threads
     resources:
         **NEEDS["tokenize"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
+        step=NEEDS["tokenize"].command(STEP),
+        lineage=AT_SPLIT.lineage,
         languages=[SRC, TGT],
+        shard=lambda wildcards: wildcards.shard.split("-of-"),
     shell:
         "{params.step} text.tokenize:tokenize --log {log:q} --threads {threads}"
-        " --languages {params.languages:q} --shard {wildcards.shard:q}"
-        " --shards {wildcards.shards:q}"
+        " --languages {params.languages:q} --shard {params.shard[0]} --shards {params.shard[1]}"
         " --train {input.train:q} --dev {input.dev:q} --test {input.test:q}"
         " --outputs {output.ids:q}"
 
@@ -38,20 +35,20 @@ rule tokenize:
 rule train_truecaser:
     """Count how each word is written inside the sentences of train."""
     input:
-        source=[f"{shard}.{SRC}" for shard in TOKENIZED],
-        target=[f"{shard}.{TGT}" for shard in TOKENIZED],
+        source=SOURCE_SHARDS,
+        target=TARGET_SHARDS,
     output:
         models=multiext(f"{DATA}/truecased/model", *SIDES),
     log:
-        f"{LOGS}/train_truecaser.log",
+        f"{LOGS}/train_truecaser{{variant}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["train_truecaser"].threads
     resources:
         **NEEDS["train_truecaser"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
+        step=NEEDS["train_truecaser"].command(STEP),
+        lineage=AT_SPLIT.lineage,
     shell:
         "{params.step} text.casing:train_truecaser --log {log:q} --threads {threads}"
         " --source {input.source:q} --target {input.target:q} --models {output.models:q}"
@@ -60,21 +57,21 @@ rule train_truecaser:
 rule truecase:
     """Give the first word of each sentence its usual case."""
     input:
-        source=[f"{shard}.{SRC}" for shard in TOKENIZED],
-        target=[f"{shard}.{TGT}" for shard in TOKENIZED],
+        source=SOURCE_SHARDS,
+        target=TARGET_SHARDS,
         models=rules.train_truecaser.output.models,
     output:
         ids=multiext(f"{WORK}/truecased/ids", *SIDES),
     log:
-        f"{LOGS}/truecase.log",
+        f"{LOGS}/truecase{{variant}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["truecase"].threads
     resources:
         **NEEDS["truecase"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
+        step=NEEDS["truecase"].command(STEP),
+        lineage=AT_SPLIT.lineage,
     shell:
         "{params.step} text.truecase:truecase --log {log:q} --threads {threads}"
         " --source {input.source:q} --target {input.target:q} --models {input.models:q}"
@@ -84,23 +81,23 @@ rule truecase:
 rule filter:
     """Mark the pairs of train and dev that are too long, too short or too uneven."""
     input:
-        ids=rules.truecase.output.ids,
+        ids=TRUECASED,
     output:
         keep=f"{WORK}/filtered/keep",
         stats=f"{DATA}/filtered/stats.json",
     log:
-        f"{LOGS}/filter.log",
+        f"{LOGS}/filter{{variant}}.log",
     conda:
         "../envs/workflow.conda.yaml"
     threads: NEEDS["filter"].threads
     resources:
         **NEEDS["filter"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["filter"],
-        min_tokens=cfg.filter.min_tokens,
-        max_tokens=cfg.filter.max_tokens,
-        max_ratio=cfg.filter.max_ratio,
+        step=NEEDS["filter"].command(STEP),
+        lineage=AT_FILTER.lineage,
+        min_tokens=AT_FILTER(lambda e: e.config.filter.min_tokens),
+        max_tokens=AT_FILTER(lambda e: e.config.filter.max_tokens),
+        max_ratio=AT_FILTER(lambda e: e.config.filter.max_ratio),
     shell:
         "{params.step} text.filter:filter_pairs --log {log:q} --texts {input.ids:q}"
         " --min-tokens {params.min_tokens:q} --max-tokens {params.max_tokens:q}"
@@ -110,20 +107,20 @@ rule filter:
 rule tokenized_text:
     """Write tokenized text, when it is asked for as a target."""
     input:
-        ids=[f"{shard}.{{lang}}" for shard in TOKENIZED],
+        ids=lambda w: [f"{shard}.{w.lang}" for shard in AT_SPLIT.of(w).shards],
         keep=[],
     output:
         text=f"{DATA}/tokenized/{{part,train|dev|test}}.{{lang}}",
     log:
-        f"{LOGS}/tokenized_text-{{part}}.{{lang}}.log",
+        f"{LOGS}/tokenized_text{{variant}}-{{part}}-{{lang}}.log",
     conda:
         "../envs/workflow.conda.yaml"
-    threads: NEEDS["stage_text"].threads
+    threads: NEEDS["tokenized_text"].threads
     resources:
-        **NEEDS["stage_text"].resources,
+        **NEEDS["tokenized_text"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["split"],
+        step=NEEDS["tokenized_text"].command(STEP),
+        lineage=AT_SPLIT.lineage,
     shell:
         "{params.step} text.spell:as_text --log {log:q} --threads {threads} --shards {input.ids:q}"
         " --keep {input.keep:q} --part {wildcards.part:q} --output {output.text:q}"
@@ -136,17 +133,23 @@ use rule tokenized_text as truecased_text with:
     output:
         text=f"{DATA}/truecased/{{part,train|dev|test}}.{{lang}}",
     log:
-        f"{LOGS}/truecased_text-{{part}}.{{lang}}.log",
+        f"{LOGS}/truecased_text{{variant}}-{{part}}-{{lang}}.log",
+    params:
+        step=NEEDS["truecased_text"].command(STEP),
+        lineage=AT_SPLIT.lineage,
 
 
 use rule tokenized_text as filtered_text with:
     input:
-        ids=f"{WORK}/truecased/ids.{{lang}}",
+        ids=lambda w: f"{AT_FILTER.of(w).text}/work/truecased/ids.{w.lang}",
         keep=rules.filter.output.keep,
     output:
         text=f"{DATA}/filtered/{{part,train|dev}}.{{lang}}",
     log:
-        f"{LOGS}/filtered_text-{{part}}.{{lang}}.log",
+        f"{LOGS}/filtered_text{{variant}}-{{part}}-{{lang}}.log",
+    threads: NEEDS["filtered_text"].threads
+    resources:
+        **NEEDS["filtered_text"].resources,
     params:
-        step=STEP,
-        lineage=LINEAGE["filter"],
+        step=NEEDS["filtered_text"].command(STEP),
+        lineage=AT_FILTER.lineage,

@@ -1,8 +1,13 @@
+import os
+
 import pytest
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.trainer.environment import Environment
+
+# Tests share their cores. Threads that spin while they wait then train ten times slower.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +22,7 @@ def trainer():
 def finished_demo(tmp_path_factory, trainer):
     """Read it, or change a copy."""
     project = Project.demo(tmp_path_factory.mktemp("demo"))
-    project.run("--cores", "2")
+    project.run("--cores", "1")
     return project
 
 

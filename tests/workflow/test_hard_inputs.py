@@ -34,7 +34,7 @@ def run(tmp_path_factory, trainer):
         output="out put/$HOME",
     )
     project.variables = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
-    project.run("--cores", "2")
+    project.run("--cores", "1")
     project.results = project.folder / "out put/$HOME"
     project.model = project.results / "models/baseline"
     return project

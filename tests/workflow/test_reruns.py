@@ -61,7 +61,7 @@ def test_results_that_snakemake_has_no_record_of_are_made_again_without_training
     before = finished.scores()
     shutil.rmtree(finished.folder / ".snakemake")
     assert finished.would_run("results/report.html") == {"concatenate"} | SPLITTING
-    assert "this very data and these settings" in finished.run("--cores", "2")
+    assert "this very data and these settings" in finished.run("--cores", "1")
     assert finished.scores() == before
     assert finished.would_run() == set()
 
@@ -86,17 +86,17 @@ def test_no_model_or_checkpoint_is_ever_deleted(finished):
 
     finished.configure(train={"options": {"drop_out": 0.1}})
     refusal = "train failed: train.options: OpenNMT-py has no option `drop_out`; try `dropout`"
-    assert refusal in finished.fails("--cores", "2")
+    assert refusal in finished.fails("--cores", "1")
     assert contents(finished.model) == model
 
     finished.configure(train={"steps": 5, "options": None})
-    assert "Moved the earlier model and checkpoints" in finished.run("--cores", "2")
+    assert "Moved the earlier model and checkpoints" in finished.run("--cores", "1")
     [first] = finished.results.glob("replaced/*")
     assert contents(first / "model") == model
     assert contents(first / "checkpoints") == checkpoints
 
     model = contents(finished.model)
-    finished.run("results/models/baseline/model.pt", "--cores", "2", "--forcerun", "export")
+    finished.run("results/models/baseline/model.pt", "--cores", "1", "--forcerun", "export")
     [second] = set(finished.results.glob("replaced/*")) - {first}
     assert contents(second / "model") == model
     assert not (finished.model / "scores.json").exists()
@@ -107,7 +107,7 @@ def test_a_model_outlives_the_deletion_of_its_checkpoints(finished):
     shutil.rmtree(finished.results / "training")
     assert finished.would_run() == set()
     finished.configure(train={"steps": 1})
-    finished.run("results/models/baseline/model.pt", "--cores", "2")
+    finished.run("results/models/baseline/model.pt", "--cores", "1")
     [replaced] = finished.results.glob("replaced/*")
     assert contents(replaced / "model") == model
 

@@ -54,6 +54,8 @@ def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str
 
 def _suggest(location: tuple[int | str, ...]) -> str:
     section: type[BaseModel] = Config
+    if location[0] == "experiments" and len(location) > 3:  # The top level's sections again.
+        location = location[2:]
     for part in location[:-1]:
         if field := section.model_fields.get(str(part)):
             section = next(_sections_in(field.annotation), section)

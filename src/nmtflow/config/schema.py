@@ -1,20 +1,26 @@
 """The top level of config.yaml."""
 
+import math
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Discriminator,
     Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
     Tag,
+    ValidationError,
     field_validator,
     model_validator,
 )
+from pydantic_core import InitErrorDetails
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
+from nmtflow.config.experiments import CHANGEABLE, MOST_RUNS, merged, runs
 from nmtflow.config.section import Count, Positive, Section, Text, as_list
 from nmtflow.config.train import Train
 
@@ -30,10 +36,14 @@ def _language(value: Any) -> Any:
     return value
 
 
-def _test_name(name: str) -> str:
+def _name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError("a name may hold only letters, digits, `_`, `.` and `-`")
-    if name in ("train", "dev", "test"):
+    return name
+
+
+def _test_name(name: str) -> str:
+    if _name(name) in ("train", "dev", "test"):
         raise ValueError(f"the name `{name}` is taken; choose another")
     return name
 
@@ -70,6 +80,52 @@ class Translate(Section):
     beam: Positive = 4
 
 
+def _part_of(section: type[Section]) -> BeforeValidator:
+    """Only some of a section's keys, which are checked once they are merged with the top level."""
+    return BeforeValidator(lambda value: value, json_schema_input_type=section)
+
+
+class Changes(Section):
+    """What one experiment changes."""
+
+    source: Language | None = None
+    target: Language | None = None
+    corpora: Annotated[list[CorpusEntry], BeforeValidator(as_list)] | None = None
+    clean: Annotated[dict[str, Any], _part_of(Clean)] = {}
+    filter: Annotated[dict[str, Any], _part_of(Filter)] = {}
+    bpe: Annotated[dict[str, Any], _part_of(Bpe)] = {}
+    train: Annotated[dict[str, Any], _part_of(Train)] = {}
+    translate: Annotated[dict[str, Any], _part_of(Translate)] = {}
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _same_pairs_for_all(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
+            if key in Config.model_fields and key not in CHANGEABLE:
+                hint = "; the training's own is `train.seed`" if key == "seed" else ""
+                raise ValueError(f"`{key}` holds for all experiments: set it at the top{hint}")
+        return {} if value is None else value
+
+    @field_validator("sweep")
+    @classmethod
+    def _sweeps_settings(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        for key in sweep:
+            if key.partition(".")[0] not in CHANGEABLE[2:]:
+                raise ValueError(
+                    f"cannot sweep `{key}`. Name a key such as `bpe.merges` or `train.seed`, "
+                    f"under one of: {', '.join(CHANGEABLE[2:])}"
+                )
+        if (count := math.prod(map(len, sweep.values()))) > MOST_RUNS:
+            raise ValueError(f"this makes {count:,} runs, and the limit is {MOST_RUNS}")
+        return sweep
+
+
+class Run(NamedTuple):
+    config: "Config"
+    sweep: str | None
+
+
 class Config(Section):
     source: Language
     target: Language
@@ -85,7 +141,17 @@ class Config(Section):
     bpe: Bpe = Bpe()
     train: Train = Train()
     translate: Translate = Translate()
+    experiments: dict[Annotated[str, AfterValidator(_name)], Changes] = {}
     cluster: Cluster = Cluster()
+
+    _runs: dict[str, Run] = PrivateAttr(default={})
+
+    def runs(self) -> dict[str, Run]:
+        """By the name of its model, each with a whole config of its own."""
+        return self._runs or {"baseline": Run(self, None)}
+
+    def models(self) -> dict[str, "Config"]:
+        return {name: run.config for name, run in self.runs().items()}
 
     @field_validator("output")
     @classmethod
@@ -99,3 +165,40 @@ class Config(Section):
         if self.source.lower() == self.target.lower():
             raise ValueError("`source` and `target` must differ: they name the files of each side")
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_runs(cls, written: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        # From what was written, since a default such as `steps` must follow each run's preset.
+        config = validate(written)
+        if config.experiments and isinstance(written, dict):
+            config._runs = _runs(config, written)
+        return config
+
+
+def _runs(top: Config, written: dict[str, Any]) -> dict[str, Run]:
+    found: dict[str, Run] = {}
+    faults: dict[object, InitErrorDetails] = {}
+
+    def refuse(entry: str, problem: str) -> None:
+        where, context = ("experiments", entry), {"error": ValueError(problem)}
+        faults[where] = InitErrorDetails(type="value_error", loc=where, input=None, ctx=context)
+
+    for key, changed in written["experiments"].items():
+        entry = str(key)
+        for name, changes in runs(entry, changed):
+            try:
+                config = Config.model_validate(merged(written | {"experiments": {}}, changes))
+            except ValidationError as error:
+                for fault in error.errors():
+                    where = ("experiments", entry, *fault["loc"])
+                    faults[where] = cast(InitErrorDetails, fault | {"loc": where})
+                continue
+            if {config.source, config.target} != {top.source, top.target}:
+                refuse(entry, f"may only swap `{top.source}` and `{top.target}`")
+            if name.lower() in map(str.lower, found):
+                refuse(entry, f"two runs would be named `{name}`; remove or rename one")
+            found[name] = Run(config, entry if top.experiments[entry].sweep else None)
+    if faults:
+        raise ValidationError.from_exception_data("Config", list(faults.values()))
+    return found

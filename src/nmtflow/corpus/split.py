@@ -12,7 +12,7 @@ from nmtflow.corpus import lines, pairs, shuffle
 from nmtflow.corpus.block import Fate, Fates
 from nmtflow.corpus.clean import Cleaner, HashSet, Leaks
 from nmtflow.corpus.draw import Lottery, draw
-from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.find import Corpora, Corpus, Source
 from nmtflow.corpus.ledger import Contents, Entry, Stats
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
@@ -76,6 +76,14 @@ def _close_accounts(stats: Stats, sets: dict[str, Pairs]) -> None:
     console.log(", ".join(f"{name}: {count:,} pairs" for name, count in stats.sets.items()))
 
 
+def _read_drawn(paths: list[Path], languages: Languages) -> dict[str, Pairs]:
+    sets = {}
+    for sides in zip(paths[::2], paths[1::2], strict=True):
+        corpus = Corpus(name=sides[0].stem, files=[Source(path=path) for path in sides])
+        sets[corpus.name], _ = read_own([corpus], languages)
+    return sets
+
+
 def split(
     concatenated: Path,
     contents: Path,
@@ -87,8 +95,12 @@ def split(
     clean: Clean,
     stats_file: Path,
     threads: int = 1,
+    drawn_before: list[Path] = [],  # noqa: B006 (never changed)
 ) -> None:
-    """Writes `stats_file`, and the folder `split` beside it. `counts` are the sets to draw."""
+    """Writes `stats_file`, and the folder `split` beside it. `counts` are the sets to draw.
+
+    `drawn_before` has both sides of each set that another split drew, to hold out in their place.
+    """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
     stats, lottery, cleaner = known.stats, Lottery(seed, languages), Cleaner(clean, languages)
@@ -99,13 +111,18 @@ def split(
         own[name], warnings = read_own(found, languages)
         stats.warn(warnings)
     batches = _read(concatenated, "drawing dev and test", stats.kept())
-    drawn = draw(batches, counts, list(own.values()), known.hold_out, lottery, cleaner)
+    drawn = _read_drawn(drawn_before, languages) or draw(
+        batches, counts, list(own.values()), known.hold_out, lottery, cleaner
+    )
     sets = own | drawn
     leaks, held_out = Leaks(list(sets.values())), HashSet(map(shuffle.places, drawn.values()))
     drawn_texts = HashSet(map(lottery.tickets, drawn.values()))
 
     def judge(batch: Pairs) -> Fates:
         fates = cleaner.judge(batch, leaks)
+        if drawn_before:  # Their places are those of other corpora, so their text must tell.
+            fates[drawn_texts.holds(lottery.tickets(batch))] = Fate.HELD_OUT
+            return fates
         if clean.drop_duplicates:
             fates[drawn_texts.holds(lottery.tickets(batch))] = Fate.DUPLICATE
         fates[held_out.holds(shuffle.places(batch))] = Fate.HELD_OUT

@@ -32,12 +32,22 @@ def _is_whole(record: Path, identity: str) -> bool:
     return same and all((record.parent / name).exists() for name in found["checkpoints"])
 
 
-def train(data: Path, settings: str, gpus: int, device: str, threads: int, trained: Path) -> None:
+def train(
+    data: Path,
+    settings: str,
+    gpus: int,
+    device: str,
+    threads: int,
+    trained: Path,
+    backwards: int = 0,
+) -> None:
     """Train beside `trained`, which finally lists the checkpoints for `export` to average.
 
     `data` is OpenNMT's config for the corpus, and `settings` its other options, in JSON.
     """
     folder, corpus = trained.parent, options.read(data)
+    for paths in corpus["data"].values() if backwards else ():
+        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
     record = folder / "finished.json"  # Unlike `trained`, Snakemake never deletes it.
     identity = _identity(corpus, settings)
     if _is_whole(record, identity):

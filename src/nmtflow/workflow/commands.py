@@ -1,4 +1,4 @@
-"""Params that are part of a rule's command, but not of what decides its result."""
+"""The start of a rule's command, which is no part of what decides its result."""
 
 import os
 import shlex
@@ -13,19 +13,19 @@ Param = Callable[..., object]
 
 def unrecorded(value: object) -> Param:
     """A param whose change re-runs nothing: Snakemake records none that depends on `threads`."""
-    return lambda wildcards, threads: value
+    return lambda wildcards, threads: value(wildcards) if callable(value) else value
 
 
-def _module(*words: str) -> Param:
+def python_module(*words: str) -> str:
     # -P, so that a project's own `tokenize.py` or `numpy.py` is not imported in place of ours.
     # -E, so that neither is the NumPy of a module that `cluster.setup` loads.
     flags = "-P" if os.environ.keys() & {"PYTHONPATH", "PYTHONHOME"} else "-PE"
-    return unrecorded(shlex.join([sys.executable, flags, "-m", *words]))
+    return shlex.join([sys.executable, flags, "-m", *words])
 
 
-def step_command() -> Param:
-    return _module("nmtflow.step")
+def step_command() -> str:
+    return python_module("nmtflow.step")
 
 
-def trainer_command(environment: Environment) -> Param:
-    return _module("nmtflow.trainer.launch", launch.encode(environment))
+def trainer_command(environment: Environment) -> str:
+    return python_module("nmtflow.trainer.launch", launch.encode(environment))

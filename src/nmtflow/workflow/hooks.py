@@ -54,7 +54,7 @@ def start(workflow: Any, project: Project) -> None:
         sys.exit(error.report())
     rules = {step.rule.name for step in steps}
     if "concatenate" in rules:
-        for warning in passed_over(project.config, project.corpora):
+        for warning in passed_over(project.config, project.top.corpora):
             console.warn(warning)
     if queueing:
         _say_what_only_a_log_would(project, rules, shelves)

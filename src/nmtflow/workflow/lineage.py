@@ -29,11 +29,13 @@ def _chosen(section: Section) -> object:
     return section.model_dump(exclude_defaults=True)
 
 
-def lineage(config: Config, corpora: Corpora) -> dict[str, str]:
-    """By stage."""
+def lineage(
+    config: Config, corpora: Corpora, held_out_by: str | None = None, backwards: bool = False
+) -> dict[str, str]:
+    """By stage. `held_out_by` is the lineage of another split, whose dev and test this one uses."""
     own = {name: _identity(each) for name, each in corpora.own.items()}
     drawn = [size for size in (config.dev, config.test) if isinstance(size, int)]
-    stages = {
+    stages: dict[str, object] = {
         "concatenate": [config.source, config.target, _identity(corpora.train)],
         "split": [own, drawn, config.seed, _chosen(config.clean)],
         "filter": _chosen(config.filter),
@@ -41,6 +43,10 @@ def lineage(config: Config, corpora: Corpora) -> dict[str, str]:
         "train": config.train.model_dump(include={"preset", "steps", "seed", "options"}),
         "translate": _chosen(config.translate),
     }
+    if held_out_by:
+        stages["split"] = [stages["split"], held_out_by]
+    if backwards:
+        stages["train"] = [stages["train"], "backwards"]
     digests, before = {}, ""
     for stage, settings in stages.items():
         digests[stage] = before = digest([before, settings])

@@ -2,12 +2,20 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from xxhash import xxh3_128
 
 from nmtflow.files import digest
 from nmtflow.locations import PROJECT_STATE
+
+
+def _write(note: Path, text: str) -> None:
+    note.parent.mkdir(parents=True, exist_ok=True)
+    draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
+    draft.write_text(text)
+    draft.replace(note)
 
 
 def content_digest(path: Path) -> str | None:
@@ -20,10 +28,7 @@ def content_digest(path: Path) -> str | None:
     if not note.exists():
         with path.open("rb") as file:
             found = hashlib.file_digest(file, xxh3_128).hexdigest()
-        note.parent.mkdir(parents=True, exist_ok=True)
-        draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
-        draft.write_text(found)
-        draft.replace(note)
+        _write(note, found)
     return note.read_text()
 
 
@@ -38,3 +43,12 @@ def first_seen(output: str) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     return str(path)
+
+
+def same_choice(question: object, answers: Sequence[str]) -> str:
+    """The first of `answers`, unless another of them was chosen before."""
+    note = PROJECT_STATE / "choices" / digest(question)
+    if note.exists() and (before := note.read_text()) in answers:
+        return before
+    _write(note, answers[0])
+    return answers[0]

@@ -1,9 +1,9 @@
 """A checked config and all that follows from it, for the rules to wire together."""
 
-import json
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from snakemake.settings.types import DeploymentMethod
 from nmtflow.config.load import load
 from nmtflow.config.syntax import check_syntax
 from nmtflow.corpus.download import fetch_missing
-from nmtflow.corpus.find import Corpora, find_corpora, local_files
+from nmtflow.corpus.find import Corpora, local_files
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
-from nmtflow.sizing import corpus, model, text
+from nmtflow.sizing.estimate import estimates
+from nmtflow.sizing.request import Estimate
 from nmtflow.trainer.environment import Environment
-from nmtflow.workflow.lineage import lineage
-from nmtflow.workflow.memory import first_seen
+from nmtflow.workflow.experiment import Experiment
+from nmtflow.workflow.memory import first_seen, same_choice
+from nmtflow.workflow.sweeps import levelled
 
 # Keys that change no result, and so must not change the report either.
 _WHERE_AND_HOW: dict[str, Any] = {
@@ -28,6 +30,7 @@ _WHERE_AND_HOW: dict[str, Any] = {
     "check": True,
     "cluster": True,
     "train": {"gpus", "nodes", "device"},
+    "experiments": {"__all__": {"train": {"gpus", "nodes", "device"}}},
 }
 
 
@@ -41,25 +44,51 @@ class Project:
     def __init__(self, raw: Mapping[str, Any], origin: str, fetch: bool = False) -> None:
         self.config = config = load(raw, origin)
         self.output = os.path.normpath(expanded(config.output))
-        self.corpora = find_corpora(config)
-        if fetch:
-            fetch_missing(self.corpora)
-        _refuse_braces(self.corpora)
-        self.lineage = lineage(config, self.corpora)
-        self.first_seen = first_seen(self.output)
-        self.text_bytes = self.corpora.text_bytes()
-        self.requests = {
-            **corpus.requests(config, self.text_bytes),
-            **text.requests(config, self.text_bytes),
-            **model.requests(config, self.text_bytes),
+        self.top = Experiment("", config, self.output, None)
+        self.experiments = {
+            name: Experiment(name, run.config, self.output, self.top, run.sweep)
+            for name, run in config.runs().items()
         }
+        everything = [self.top, *self.experiments.values()]
+        for corpora in {each.variants["concatenate"]: each.corpora for each in everything}.values():
+            if fetch:
+                fetch_missing(corpora)
+            _refuse_braces(corpora)
+        self._share_trainings()
+        self.variants = sorted({name for each in everything for name in each.variants.values()})
+        self.data_files = list(dict.fromkeys(f for each in everything for f in each.data_files))
+        self.first_seen = first_seen(self.output)
         self.trainer_environment = Environment.chosen_by(config.cluster)
-        self.training_json = json.dumps(config.train.onmt_options(), sort_keys=True)
         self.settings_yaml = yaml.safe_dump(
             config.model_dump(mode="json", exclude=_WHERE_AND_HOW, exclude_none=True),
             sort_keys=False,
             allow_unicode=True,
         )
+        self._estimates: dict[tuple[str, int], dict[str, Estimate]] = {}
+
+    def _share_trainings(self) -> None:
+        alike = defaultdict(list)
+        for experiment in self.experiments.values():
+            alike[experiment.lineage["train"]].append(experiment)
+        for settings, sharers in alike.items():
+            # Remembered, so that a new experiment never takes a training over, wherever it stands.
+            sharers.sort(key=lambda each: not each.has_checkpoints)
+            owner = same_choice([self.output, settings], [each.name for each in sharers])
+            for experiment in sharers:
+                experiment.trained_as = owner
+
+    def _estimates_of(self, experiment: Experiment) -> dict[str, Estimate]:
+        key = experiment.name, experiment.config.bpe.merges
+        if key not in self._estimates:
+            self._estimates[key] = estimates(experiment.data_config, experiment.corpora)
+        return self._estimates[key]
+
+    def estimate(self, experiment: Experiment, rule: str) -> Estimate:
+        own = self._estimates_of(experiment)[rule]
+        if rule != "train" or not experiment.sweep:
+            return own
+        others = (each for each in self.experiments.values() if each.sweep == experiment.sweep)
+        return levelled(own, [self._estimates_of(each)[rule] for each in others])
 
 
 def open_project(workflow: Any) -> Project:

@@ -13,6 +13,7 @@ from nmtflow.config.load import load
 from nmtflow.errors import UserError
 from nmtflow.files import digest
 from nmtflow.sizing.request import Request
+from nmtflow.workflow.wiring import job_name
 
 _RESOURCES = {"mem_mb", "mem", "mem_mib", "runtime", "gpu", "tmpdir"}
 
@@ -37,7 +38,7 @@ def _job(step: Any, after: tuple[Job, ...]) -> Job:
         raise UserError(f"the rule {step.rule.name} needs `shell:` and `log:` to be queued.")
     return Job(
         rule=step.rule.name,
-        name="-".join([step.rule.name, *step.wildcards]),
+        name=job_name(step.rule.name, step.wildcards),
         command=step.shellcmd,
         request=Request(
             threads=step.threads,

@@ -1,0 +1,42 @@
+"""What an experiment may change, and how a sweep becomes several."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from nmtflow.files import digest
+
+CHANGEABLE = ("source", "target", "corpora", "clean", "filter", "bpe", "train", "translate")
+MOST_RUNS = 500
+_LONGEST_LABEL = 40
+
+
+def merged(base: Any, changes: Any) -> Any:
+    """Mappings merge key by key. Anything else, a list too, is a value. A blank changes nothing."""
+    if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
+        return base if changes is None else changes
+    return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    first, dot, rest = key.partition(".")
+    return {first: _nested(rest, value) if dot else value}
+
+
+def _label(key: str, value: Any) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    words = "_".join(re.findall(r"[A-Za-z0-9.-]+", text))
+    return key.rpartition(".")[2] + (words if 0 < len(words) <= _LONGEST_LABEL else digest(value))
+
+
+def runs(name: str, written: Mapping[str, Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name of each run of one entry of `experiments`, and all that it changes."""
+    fixed = dict(written or {})
+    sweep = fixed.pop("sweep", None) or {}
+    for values in product(*sweep.values()):
+        changes, labels = fixed, []
+        for key, value in zip(sweep, values, strict=True):
+            changes = merged(changes, _nested(key, value))
+            labels.append(_label(key, value))
+        yield "-".join([name, *labels]), changes

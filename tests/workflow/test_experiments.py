@@ -1,0 +1,141 @@
+"""Experiments share what they can, and are scored on the same pairs."""
+
+import json
+import re
+import shutil
+from collections import Counter
+
+import pytest
+from projects import BRIEF_TRAINING
+
+from nmtflow.config.load import load
+from nmtflow.errors import UserError
+from nmtflow.sizing.request import Estimate, Request
+from nmtflow.workflow.project import Project
+from nmtflow.workflow.sweeps import levelled
+
+TOP = {"source": "et", "target": "en", "corpora": "demo/corpus"}
+AFTER_TRAINING = {"export": 1, "translate": 1, "score": 1}
+
+
+def jobs(project):
+    found = Counter(re.findall(r"^rule (\w+):", project.run("-n"), re.M))
+    return {rule: n for rule, n in found.items() if rule not in ("all", "compare", "report")}
+
+
+def test_a_sweep_multiplies_and_a_list_is_a_value():
+    sweep = {"bpe.merges": [8000, 16000], "train.seed": [1, 2]}
+    experiments = {
+        "plain": None,
+        "grid": {"sweep": sweep, "train": {"options": {"dropout": [0.1, 0.2]}}},
+    }
+    top = {"train": {"preset": "tiny", "options": {"heads": 2}}, "experiments": experiments}
+    models = load(TOP | top).models()
+    assert list(models) == [
+        "plain",
+        *(f"grid-merges{m}-seed{s}" for m in (8000, 16000) for s in (1, 2)),
+    ]
+    last = models["grid-merges16000-seed2"]
+    assert (last.bpe.merges, last.train.seed, last.train.preset) == (16000, 2, "tiny")
+    assert last.train.options == {"heads": 2, "dropout": [0.1, 0.2]}
+
+
+def test_defaults_follow_an_experiments_own_preset():
+    experiments = {"large": {"train": {"preset": "base"}}}
+    large = load(TOP | {"train": {"preset": "tiny"}, "experiments": experiments}).models()["large"]
+    assert large.train == load(TOP).train
+
+
+@pytest.mark.parametrize(
+    ("experiment", "words"),
+    [
+        ({"bpe": {"merge": 5}}, "experiments.a.bpe.merge: unknown key. Did you mean `merges`?"),
+        ({"sweep": {"train.sead": [1, 2]}}, "Did you mean `seed`?"),
+        ({"sweep": {"bpe.merges": [5, 0]}}, "experiments.a.bpe.merges: should be greater"),
+        ({"sweep": {"bpe.merges": 5}}, "should be a valid list"),
+        ({"sweep": {"bpe.merges": [5, 5]}}, "two runs would be named `a-merges5`"),
+        ({"sweep": {"merges": [5]}}, "cannot sweep `merges`"),
+        ({"sweep": {"train.seed": list(range(1, 600))}}, "599 runs"),
+        ({"seed": 2}, "the training's own is `train.seed`"),
+        ({"test": 5}, "`test` holds for all experiments"),
+        ({"target": "de"}, "may only swap `et` and `en`"),
+        ({"source": "en"}, "must differ"),
+        ({"swep": {}}, "Did you mean `sweep`?"),
+    ],
+)
+def test_a_mistake_in_an_experiment(experiment, words):
+    with pytest.raises(UserError, match=re.escape(words)):
+        load(TOP | {"experiments": {"a": experiment}})
+
+
+def test_requests_of_a_sweep_agree_only_where_that_costs_little():
+    sweep = [Estimate(Request(2, mb, minutes), 1, 1) for mb, minutes in [(900, 9), (1000, 8)]]
+    sweep += [Estimate(Request(2, 3000, 9), 1, 1), Estimate(Request(2, 900, 9, gpus=1), 1, 1)]
+    assert [levelled(each, sweep).request for each in sweep] == [
+        *[Request(2, 1000, 9)] * 2,
+        *(each.request for each in sweep[2:]),
+    ]
+
+
+def test_files_named_by_side_follow_the_direction_that_names_them(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    forwards = {"source": "demo/corpus.et", "target": "demo/corpus.en"}
+    backwards = {"source": "demo/corpus.en", "target": "demo/corpus.et"}
+    swap = {"source": "en", "target": "et"}
+    experiments = {"inherits": swap, "own": swap | {"corpora": [backwards]}}
+    found = Project(TOP | {"corpora": [forwards], "experiments": experiments}, "")
+    assert {each.bpe for each in found.experiments.values()} == {found.top.bpe}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"translate": {"beam": 2}}, {}),
+        ({"train": {"seed": 2}}, {"train": 1}),
+        ({"source": "en", "target": "et"}, {"train": 1, "learn_spacing": 1}),
+        ({"bpe": {"merges": 300}}, {"train": 1, "learn_bpe": 1, "apply_bpe": 1, "preprocess": 1}),
+    ],
+)
+def test_a_new_experiment_runs_only_what_is_its_own(finished, changes, expected):
+    finished.configure(experiments={"a-new-one": changes, "baseline": {}})
+    assert jobs(finished) == expected | AFTER_TRAINING
+
+
+def test_other_corpora_and_the_other_direction_are_scored_on_the_same_pairs(finished):
+    for language in ("et", "en"):
+        lines = (finished.folder / f"demo/corpus.{language}").read_text().splitlines(keepends=True)
+        (finished.folder / f"half.{language}").write_text("".join(lines[::2]))
+    baseline = shutil.copytree(finished.model, finished.folder / "before")
+    finished.configure(
+        experiments={
+            "baseline": {},
+            # Even with this off, no drawn pair may be trained on.
+            "half": {"corpora": "half", "clean": {"drop_held_out": False}, "train": BRIEF_TRAINING},
+            "backwards": {"source": "en", "target": "et", "train": {"steps": 150}},
+        }
+    )
+    finished.run("--cores", "1")
+
+    def pairs(folder, part):
+        sides = ((folder / f"split/{part}.{side}").read_text().split("\n") for side in ("et", "en"))
+        return set(zip(*sides, strict=True)) - {("", "")}
+
+    [own] = finished.results.glob("data-*/split/..")
+    held_out = pairs(finished.results / "data", "test") | pairs(finished.results / "data", "dev")
+    assert pairs(own, "test") == pairs(finished.results / "data", "test")
+    assert len(pairs(own, "train")) > 2000
+    assert not pairs(own, "train") & held_out
+    account = json.loads((own / "stats.json").read_text())["corpora"]["half"]
+    assert account["held_out"] > 100
+    assert account["read"] == account["kept"] + account["held_out"] + sum(
+        account["dropped"].values()
+    )
+
+    models = finished.results / "models"
+    scores = {
+        p.parent.name: json.loads(p.read_text())["test"] for p in models.glob("*/scores.json")
+    }
+    assert [each["lines"] for each in scores.values()] == [200] * 3
+    assert scores["backwards"]["chrf"] > 30  # English against these references scores under 15.
+    assert (finished.model / "model.pt").read_bytes() == (baseline / "model.pt").read_bytes()
+    assert finished.would_run() == set()
