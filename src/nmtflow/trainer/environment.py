@@ -45,7 +45,8 @@ class Environment:
     def chosen_by(cls, cluster: Cluster) -> Self:
         if cluster.trainer_python:
             named = expanded(cluster.trainer_python)
-            return cls(Path(shutil.which(named) or named).absolute())
+            # As a Path, `./python` has lost its `./`, and would be looked for on PATH.
+            return cls(Path(shutil.which(cluster.trainer_python) or named).absolute())
         home = expanded(cluster.env_dir).absolute() if cluster.env_dir else user_cache()
         requirements = bundled("envs") / f"trainer-{cluster.trainer_env}.txt"
         # New pins get a new folder, so that an upgrade leaves running jobs their environment.

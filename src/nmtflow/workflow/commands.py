@@ -19,7 +19,8 @@ def unrecorded(value: object) -> Param:
 def python_module(*words: str) -> str:
     # -P, so that a project's own `tokenize.py` or `numpy.py` is not imported in place of ours.
     # -E, so that neither is the NumPy of a module that `cluster.setup` loads.
-    flags = "-P" if os.environ.keys() & {"PYTHONPATH", "PYTHONHOME"} else "-PE"
+    needed = os.environ.keys() & {"PYTHONPATH", "PYTHONHOME"} and not sys.flags.ignore_environment
+    flags = "-P" if needed else "-PE"
     return shlex.join([sys.executable, flags, "-m", *words])
 
 

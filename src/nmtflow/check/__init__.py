@@ -1,0 +1,36 @@
+"""Every check that needs no cluster.
+
+A pass is remembered by what it depends on, and a failure never is. So with nothing changed these
+modules start no process and import nothing heavy.
+"""
+
+from nmtflow.check import corpora, disk, rehearsal, setup, training_options
+from nmtflow.errors import UserError
+from nmtflow.workflow.project import Project
+
+__all__ = ["findings"]
+
+
+def findings(project: Project, training: bool) -> list[UserError]:
+    """All that is wrong. Unless `training`, the trainer's environment is neither built nor used."""
+    cluster = project.config.cluster
+    found: list[UserError] = []
+    try:
+        found += disk.findings(project, training)
+        found += (bad_setup := setup.findings(cluster))
+        faults, sample = corpora.findings(project)
+        found += faults
+        models: list[str] = []
+        # The rest is worth trying without a setup that fails, unless the trainer may need that.
+        if training and not (bad_setup and cluster.trainer_python):
+            faults, models = training_options.findings(project, with_setup=not bad_setup)
+            found += faults
+        found += rehearsal.findings(project, sample, models, [] if bad_setup else cluster.setup)
+    except OSError as error:
+        found.append(
+            UserError(
+                f"the checks cannot go on: {error}.\n"
+                "If the temporary folder is full, set the variable TMPDIR to another."
+            )
+        )
+    return list({str(error): error for error in found}.values())

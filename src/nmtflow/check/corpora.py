@@ -1,0 +1,105 @@
+"""Has every corpus read to its end, unless it has been read as it is now."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from nmtflow import console
+from nmtflow.check.notes import Note
+from nmtflow.check.wording import whose
+from nmtflow.config.schema import Config
+from nmtflow.corpus.find import Corpora, Corpus
+from nmtflow.corpus.names import Languages
+from nmtflow.errors import UserError
+from nmtflow.workflow.memory import content_digest
+from nmtflow.workflow.project import Project
+
+SAMPLE_PAIRS = 200
+
+
+def _identity(corpora: Sequence[Corpus]) -> object:
+    # With their names, which can decide the format and which the warnings give.
+    return [
+        [corpus.model_dump(exclude={"hold_out"}), [content_digest(f.path) for f in corpus.files]]
+        for corpus in corpora
+    ]
+
+
+class _Reader:
+    def __init__(self, languages: Languages) -> None:
+        self._languages = languages
+        self.summaries: dict[str, dict[str, Any] | None] = {}
+        self.faults: list[UserError] = []
+
+    def _summary(self, corpora: Sequence[Corpus], training: bool) -> dict[str, Any] | None:
+        """None for a corpus that is refused."""
+        note = Note("corpus", self._languages, training, _identity(corpora))
+        if note.name not in self.summaries:
+            summary = self.summaries[note.name] = note.read() or self._read(corpora, training, note)
+            for warning in summary["warnings"] if summary else ():
+                console.warn(warning)
+        return self.summaries[note.name]
+
+    def _read(self, corpora: Sequence[Corpus], training: bool, note: Note) -> dict[str, Any] | None:
+        from nmtflow.check import reading
+
+        console.tell(f"Reading {', '.join(corpus.name for corpus in corpora)}")
+        try:
+            if training:
+                summary = reading.read_training(corpora[0], self._languages)
+            else:
+                summary = reading.read_held_out(corpora, self._languages)
+        except UserError as error:
+            self.faults.append(error)
+        except OSError as error:
+            self.faults.append(UserError(f"cannot read {corpora[0].name}: {error}.\nMend that."))
+        else:
+            note.write(**summary)
+            return summary
+        return None
+
+    def check(self, config: Config, corpora: Corpora, counts: dict[str, int], start: str) -> None:
+        """`counts` are the sets to draw from these corpora, and `start` begins a message."""
+        train = [self._summary([corpus], True) for corpus in corpora.train]
+        own = [self._summary(each, False) for each in corpora.own.values()]
+        if not all([*train, *own]):
+            return
+        taken = sum(counts.values()) + sum(each["pairs"] for each in own if each)
+        usable = [
+            each["distinct"] * (each["right_language"] if config.clean.drop_wrong_language else 1)
+            for corpus, each in zip(corpora.train, train, strict=True)
+            if each and (corpus.hold_out or not counts)
+        ]
+        # Corpora may repeat each other, and a held-out sentence can take several pairs with it.
+        if max(usable, default=0) > 3 * taken + 100:
+            return
+        hold_out = [corpus.hold_out for corpus in corpora.train]
+        sets = {name: _identity(each) for name, each in corpora.own.items()}
+        settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
+        if (note := Note("split", _identity(corpora.train), sets, settings)).read():
+            return
+        from nmtflow.check import reading
+
+        try:
+            reading.try_split(config, corpora, counts, self._languages)
+        except UserError as error:
+            self.faults.append(UserError(f"{start}{error}"))
+        else:
+            note.write()
+
+
+def findings(project: Project) -> tuple[list[UserError], list[list[str]]]:
+    """The faults, and a sample of the pairs that could be read."""
+    top = project.top
+    reader = _Reader(Languages(top.config.source, top.config.target))
+    sharers = defaultdict(list)
+    for experiment in [top, *project.experiments.values()]:
+        sharers[experiment.variants["split"]].append(experiment)
+    for first, *others in sharers.values():
+        names = [] if first is top else [each.name for each in (first, *others)]
+        counts = top.drawn if first is top else {}
+        reader.check(first.config, first.corpora, counts, whose(names, project))
+    samples = [summary.get("sample", []) for summary in reader.summaries.values() if summary]
+    in_turn = filter(None, chain.from_iterable(zip_longest(*samples)))
+    return reader.faults, list(islice(in_turn, SAMPLE_PAIRS))

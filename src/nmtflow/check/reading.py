@@ -1,0 +1,91 @@
+"""Reads corpora as the steps do, but writes none of their text. Slow to import."""
+
+import io
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nmtflow import console
+from nmtflow.check.scratch import scratch_folder
+from nmtflow.config.corpus import Clean
+from nmtflow.config.schema import Config
+from nmtflow.corpus import lines, pairs
+from nmtflow.corpus.block import Fate
+from nmtflow.corpus.clean import Cleaner
+from nmtflow.corpus.concatenate import concatenate
+from nmtflow.corpus.draw import Lottery
+from nmtflow.corpus.find import Corpora, Corpus, text_bytes
+from nmtflow.corpus.limits import TOO_MANY_FAULTS
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.own import read_own
+from nmtflow.corpus.read import Faults, readings, tidy
+from nmtflow.corpus.split import split
+from nmtflow.corpus.survey import Survey
+
+_MOST_COUNTED = 1_000_000
+_SAMPLE = 200
+_SAMPLE_CHARACTERS = 100
+
+
+class _Tally:
+    """Counts the distinct pairs that are not copies, up to a bound, and keeps a random few."""
+
+    def __init__(self, languages: Languages) -> None:
+        self._languages, self._lottery = languages, Lottery(0, languages)
+        self._tickets = np.zeros(0, np.uint64)
+        self._sample = pairs.none()
+
+    def add(self, batch: pairs.Pairs) -> None:
+        if len(self._tickets) >= _MOST_COUNTED:
+            return
+        batch = batch.filter(Cleaner(Clean(), self._languages).judge(batch) == Fate.KEPT)
+        # The stable sort merges sorted runs, and so takes little longer than a copy.
+        tickets = np.sort(
+            np.concatenate([self._tickets, np.sort(self._lottery.tickets(batch))]), kind="stable"
+        )
+        self._tickets = np.append(tickets[:1], tickets[1:][tickets[1:] != tickets[:-1]])
+        both = pa.concat_batches([self._sample, batch])
+        _, lowest = np.unique(self._lottery.tickets(both), return_index=True)
+        self._sample = both.take(lowest[:_SAMPLE])
+
+    def summary(self) -> dict[str, Any]:
+        fates = Cleaner(Clean(drop_wrong_language=True), self._languages).judge(self._sample)
+        sides = [lines.to_strings(self._sample[side]) for side in pairs.SIDES]
+        return {
+            "distinct": len(self._tickets),
+            "right_language": float((fates == Fate.KEPT).mean()) if len(fates) else 0.0,
+            "sample": [[t[:_SAMPLE_CHARACTERS] for t in pair] for pair in zip(*sides, strict=True)],
+        }
+
+
+def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
+    tally, warnings, count = _Tally(languages), [], 0
+    with console.progress(corpus.name, text_bytes([corpus]), "bytes") as advance:
+        for reading in readings([corpus], languages):
+            faults, survey = Faults(reading), Survey(reading, languages)
+            for block in reading.blocks(languages, training=True):
+                faults.add(tidied := tidy(block, training=True))
+                survey.add(tidied.block)
+                batch = pairs.of_block(0, tidied.block)
+                tally.add(batch.filter(tidied.block.fate == Fate.KEPT))
+                count += len(batch)
+                advance(pairs.text_bytes(batch))
+            faults.refuse_from(TOO_MANY_FAULTS)
+            warnings += survey.warnings()
+    return {"pairs": count, "warnings": warnings, **tally.summary()}
+
+
+def read_held_out(corpora: Sequence[Corpus], languages: Languages) -> dict[str, Any]:
+    found, warnings = read_own(corpora, languages)
+    return {"pairs": len(found), "warnings": warnings}
+
+
+def try_split(config: Config, corpora: Corpora, counts: dict[str, int], on: Languages) -> None:
+    """The first two steps themselves, for corpora that may hold too few pairs."""
+    with scratch_folder() as folder, redirect_stderr(io.StringIO()):
+        made = folder / "pairs.arrow", folder / "contents.json"
+        concatenate([corpus.model_dump_json() for corpus in corpora.train], *on, *made)
+        split(*made, corpora, *on, counts, config.seed, config.clean, folder / "stats.json")

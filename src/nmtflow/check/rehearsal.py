@@ -1,0 +1,163 @@
+"""Runs the workflow itself in a scratch folder, on a sample and with shrunken models."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nmtflow import console
+from nmtflow.check.notes import Note
+from nmtflow.check.scratch import Outcome, as_a_job, run_script, scratch_folder
+from nmtflow.check.shrink import files_read, shrunk
+from nmtflow.check.wording import error_in, last_lines, whose
+from nmtflow.config.train import Train
+from nmtflow.errors import UserError
+from nmtflow.files import read_json, write_json, write_text
+from nmtflow.locations import PROJECT_STATE, expanded
+from nmtflow.workflow.commands import python_module
+from nmtflow.workflow.memory import content_digest
+from nmtflow.workflow.project import Project
+
+LIMIT_SECONDS = 900  # For each model.
+
+_SNAKEFILE = """\
+import json
+from nmtflow import snakefile
+
+workflow.include(snakefile(), overwrite_default_target=True)
+
+onerror:
+    failed = [[j.rule.name, j.wildcards.get("model"), j.log[0]] for j in workflow.scheduler.failed]
+    Path("failed.json").write_text(json.dumps(failed))
+"""
+# So that there is something to learn merges from, even if no corpus could be read.
+_FILLER = [["One small sample.", "Another small sample."]] * 2
+_HELD_OUT_PAIRS = 4
+
+
+@dataclass
+class _Model:
+    """One rehearsal, for all the experiments that shrink to the same."""
+
+    settings: dict[str, Any]
+    note: Note
+    experiments: list[str] = field(default_factory=list)
+
+
+def _data_settings(project: Project) -> dict[str, Any]:
+    """The sample holds only usable pairs, and so few that no step may drop any."""
+    config = project.config
+    sets = ["dev", "test", *config.extra_tests]
+    own = [{"path": f"held-out-{n}.jsonl", "columns": [1, 2]} for n in range(len(sets))]
+    return {
+        "source": config.source,
+        "target": config.target,
+        "corpora": [{"path": "sample.jsonl", "columns": [1, 2]}],
+        "dev": own[0],
+        "test": own[1],
+        "extra_tests": dict(zip(sets[2:], own[2:], strict=True)),
+        "check": False,
+        "clean": dict.fromkeys(config.clean.model_dump(), False),
+        "filter": {"max_tokens": 1000, "max_ratio": 1000},
+        "bpe": {"merges": 100},
+    }
+
+
+def _trainer_settings(project: Project) -> dict[str, Any]:
+    cluster = project.config.cluster
+    if cluster.trainer_python:
+        return {"trainer_python": str(project.trainer_environment.python)}
+    home = cluster.env_dir and str(expanded(cluster.env_dir).absolute())
+    return {"trainer_env": cluster.trainer_env, "env_dir": home}
+
+
+def _models(project: Project, names: list[str], about: Note) -> list[_Model]:
+    models: dict[str, _Model] = {}
+    for name in names:
+        config = project.experiments[name].config
+        train = shrunk(config.train)
+        files = [content_digest(path) for path in files_read(config.train).values()]
+        options = Train.model_validate(train).onmt_options()
+        note = Note(about.name, project.trainer_environment, config.source, options, files)
+        settings = {"source": config.source, "target": config.target, "train": train}
+        models.setdefault(note.name, _Model(settings, note)).experiments.append(name)
+    return list(models.values())
+
+
+def _run(
+    folder: Path, config: dict[str, Any], sample: list[list[str]], setup: list[str]
+) -> Outcome:
+    records = [json.dumps(pair) + "\n" for pair in [*sample, *_FILLER]]
+    write_text(folder / config["corpora"][0]["path"], "".join(records))
+    for own in (config["dev"], config["test"], *config["extra_tests"].values()):
+        write_text(folder / own["path"], "".join(records[:_HELD_OUT_PAIRS]))
+    write_json(folder / "config.yaml", config)
+    write_text(folder / "Snakefile", _SNAKEFILE)
+    models = len(config["experiments"])
+    flags = ["--cores=1", "--keep-going", "--scheduler=greedy", "--workflow-profile=none", "-q=all"]
+    command = python_module("snakemake", "all" if models else "data", *flags)
+    script = as_a_job(setup, folder, command)
+    return run_script(folder / "rehearsal", script, LIMIT_SECONDS * max(1, models))
+
+
+def _why(log: Path) -> str:
+    """The log is kept, since the folder will not be."""
+    output = log.read_text(errors="replace") if log.exists() else ""
+    write_text(kept := PROJECT_STATE / "rehearsal" / log.name, output)
+    if message := error_in(output):
+        return f"{message}\nThe log is {kept}"
+    return (
+        f"it stopped with:\n{last_lines(output)}The log is {kept}. If it shows no cause, this "
+        "machine may have killed it: run the check inside `srun --pty bash`."
+    )
+
+
+def _faults(
+    folder: Path, outcome: Outcome, models: dict[str, _Model], project: Project
+) -> list[UserError]:
+    failed = read_json(path) if (path := folder / "failed.json").exists() else []
+    faults = []
+    for rule, model, log in failed:
+        start = whose(models[model].experiments if model in models else [], project)
+        faults.append(UserError(f"{start}in a rehearsal, `{rule}` failed: {_why(folder / log)}"))
+    if outcome.status is None:
+        faults.append(
+            UserError(
+                f"the rehearsal did not end within {LIMIT_SECONDS // 60} minutes for each model.\n"
+                "If this machine is just busy, submit with --config check=false."
+            )
+        )
+    elif not faults:
+        cause = error_in(outcome.output) or f"\n{last_lines(outcome.output)}".rstrip()
+        faults.append(UserError(f"the rehearsal could not start: {cause}"))
+    return faults
+
+
+def findings(
+    project: Project, sample: list[list[str]], names: list[str], setup: list[str]
+) -> list[UserError]:
+    """Rehearses the experiments in `names`; with none, only the steps of `data`."""
+    config = _data_settings(project)
+    data = Note("rehearsal", config, sample, setup)
+    every = _models(project, names, data)
+    whole = Note(data.name, "to the report")
+    pending = [model for model in every if not model.note.read()]
+    if not whole.read():
+        pending = pending or every[:1]
+    if not pending and data.read():
+        return []
+    several = f", for {len(pending)} kinds of model" if len(pending) > 1 else ""
+    console.tell(f"Rehearsing {'every step' if pending else 'the data steps'} on a sample{several}")
+    models = {model.experiments[0]: model for model in pending}
+    config["experiments"] = {name: model.settings for name, model in models.items()}
+    config["cluster"] = _trainer_settings(project)
+    with scratch_folder() as folder:
+        outcome = _run(folder, config, sample, setup)
+        for name, model in models.items():
+            if (folder / "results" / "models" / name / "scores.json").exists():
+                model.note.write()
+        if outcome.status != 0:
+            return _faults(folder, outcome, models, project)
+    for note in (data, whole) if models else (data,):
+        note.write()
+    return []

@@ -1,0 +1,114 @@
+import lzma
+import os
+import shutil
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+from nmtflow.check import corpora, disk
+
+
+def faults(project):
+    return [str(fault) for fault in corpora.findings(project)[0]]
+
+
+def write(name, source, target):
+    Path(f"{name}.et").write_bytes(source)
+    Path(f"{name}.en").write_bytes(target)
+
+
+def test_every_faulty_corpus_is_named_at_once(opened):
+    source, target = (Path(f"corpus.{side}").read_bytes() for side in ("et", "en"))
+    write("unequal", source, target + b"One more.\n")
+    write("garbled", source.decode().encode("cp1257"), target)
+    write("own", b"Tere.\nHead aega.\n", b"Hello.\n")
+    Path("cut.et.xz").write_bytes(lzma.compress(source)[:-500])
+    Path("cut.en").write_bytes(target)
+    project = opened(
+        "{corpora: [corpus, unequal, cut], extra_tests: {news: own},"
+        " experiments: {a: {corpora: [unequal, garbled]}, b: {source: en, target: et}}}"
+    )
+    unequal, cut, own, garbled = faults(project)
+    assert "5,800 lines" in unequal and "5,801" in unequal
+    assert "cut.et.xz" in cut and "truncated" in cut
+    assert "own.et" in own
+    assert "garbled.et is not valid UTF-8" in garbled
+
+
+def test_an_unchanged_corpus_is_read_once_and_still_warned_of(opened, capsys):
+    write("swapped", Path("corpus.en").read_bytes(), Path("corpus.et").read_bytes())
+
+    def said(text):
+        assert faults(opened(text)) == []
+        return capsys.readouterr().err
+
+    assert "Reading swapped" in said("corpora: [swapped]")
+    os.utime("swapped.et")
+    again = said("{corpora: [swapped, corpus], dev: 100}")
+    assert "Reading swapped" not in again and "Reading corpus" in again
+    assert "warning: swapped: the sides look swapped" in again
+
+
+def test_a_changed_corpus_is_read_again_and_a_failure_is_not_remembered(opened):
+    assert faults(opened()) == []
+    with Path("corpus.en").open("a") as file:
+        file.write("One more.\n")
+    assert len(faults(opened())) == len(faults(opened())) == 1
+
+
+def test_a_damaged_note_costs_only_time(opened):
+    first = corpora.findings(opened())
+    for note in Path(".snakemake/nmtflow/checked").iterdir():
+        note.write_text('{"for')
+    assert corpora.findings(opened()) == first
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("{dev: 3000, test: 3000}", "distinct, usable ones"),
+        ("{corpora: [corpus, again], dev: 3000, test: 3000}", "distinct, usable ones"),
+        ("corpora: [{path: corpus, hold_out: false}, few]", "without `hold_out: false`"),
+        ("{dev: few, test: again}", "no pair is left to train on"),
+        ("experiments: {a: {}, b: {corpora: [copies]}}", "experiment b: no pair is left"),
+    ],
+)
+def test_too_few_pairs_are_refused_as_the_split_would(opened, text, words):
+    source, target = (Path(f"corpus.{side}").read_bytes() for side in ("et", "en"))
+    write("again", source, target)
+    write("copies", source, source)
+    write("few", b"Tere.\n", b"Hello.\n")
+    [fault] = faults(opened(text))
+    assert words in fault
+
+
+def test_just_enough_pairs_pass(opened):
+    assert faults(opened("{dev: 2000, test: 2000}")) == []
+
+
+def with_free(monkeypatch, free):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(free))
+
+
+def test_the_disk_must_hold_the_checkpoints_that_are_still_to_come(opened, monkeypatch):
+    with_free(monkeypatch, 200e6)
+    [fault] = disk.findings(opened(), training=True)
+    assert "has 200 MB free" in str(fault)
+    assert disk.findings(opened(), training=False) == []
+    assert disk.findings(opened("{train: {preset: tiny}, bpe: {merges: 500}}"), True) == []
+    for folder in ("training", "models"):
+        Path(f"results/{folder}/baseline").mkdir(parents=True)
+        with Path(f"results/{folder}/baseline/sparse").open("wb") as file:
+            file.truncate(20 * 10**9)
+    assert disk.findings(opened(), training=True) == []
+
+
+def test_the_disk_must_hold_the_data(opened, monkeypatch):
+    with_free(monkeypatch, Path("corpus.et").stat().st_size)
+    assert len(disk.findings(opened(), training=False)) == 1
+
+
+def test_an_output_that_cannot_be_written_is_refused(opened):
+    [fault] = disk.findings(opened("output: corpus.et/results"), training=False)
+    assert "cannot write to" in str(fault)
