@@ -16,12 +16,19 @@ class Placement(Section):
     """Where a job runs, whom it is charged to, and what it does first."""
 
     account: Text | None = None
+    """Whom jobs are charged to."""
     partition: OneOrMore = []
+    """One or a list. With none, one that fits is chosen."""
     qos: Text | None = None
+    """Slurm's quality of service."""
     constraint: Text | None = None
+    """Features that a node must have."""
     nodelist: OneOrMore = []
+    """The nodes to use: one or a list."""
     setup: OneOrMore = []
+    """Shell lines, run first in every job: `module load cuda`."""
     sbatch: OneOrMore = []
+    """More arguments, passed as they are: `--reservation=course`."""
 
     @field_validator("sbatch")
     @classmethod
@@ -36,9 +43,13 @@ class Placement(Section):
 
 class Cluster(Placement):
     gpu: Placement = Placement()
+    """The keys above, for jobs with a GPU. These inherit `account`, `qos`, `setup` and `sbatch`."""
     env_dir: Text | None = None
+    """Where the trainer's environment and its downloads go. May use variables, as in `$SCRATCH`."""
     trainer_env: Literal["current", "older-gpus"] = "current"
+    """`current`, or `older-gpus` for a torch that has kernels for the V100."""
     trainer_python: Text | None = None
+    """A Python that has the trainer already. Nothing is then built."""
 
     @field_validator("env_dir", "trainer_python")
     @classmethod

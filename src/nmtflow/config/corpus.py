@@ -60,12 +60,19 @@ class CorpusEntry(Section):
     """One item of `corpora`, or a dev or test set of the user's own."""
 
     path: Place | None = None
+    """A folder, glob, file, prefix or URL."""
     source: Place | None = None
+    """In place of `path`: the file or URL of the source side."""
     target: Place | None = None
+    """And that of the target side."""
     columns: Annotated[tuple[int | str, int | str], BeforeValidator(_columns)] | None = None
+    """Of a table, source then target: numbers from 1, or header names."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """Such as `cp1257`, if it is not UTF-8."""
     sha256: Checksums = []
+    """Pins a download: one checksum for each URL."""
     hold_out: bool = True
+    """false: dev and test are never drawn from it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -96,6 +103,10 @@ class CorpusEntry(Section):
 
 class Clean(Section):
     drop_duplicates: bool = True
+    """Keep one of equal pairs."""
     drop_held_out: bool = True
+    """Drop pairs that repeat a dev or test sentence."""
     drop_copies: bool = True
+    """Drop pairs whose sides are the same."""
     drop_wrong_language: bool = False
+    """Drop pairs with a side that is clearly in another language."""

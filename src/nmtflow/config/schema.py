@@ -62,8 +62,11 @@ HeldOut = Annotated[
 
 class Filter(Section):
     min_tokens: Positive = 1
+    """Fewest tokens on each side of a train or dev pair."""
     max_tokens: Positive = 100
+    """Most tokens on each side."""
     max_ratio: float = Field(default=9.0, ge=1, allow_inf_nan=False)
+    """Limit on the longer side's tokens over the shorter's."""
 
     @model_validator(mode="after")
     def _leaves_something(self) -> Self:
@@ -74,10 +77,12 @@ class Filter(Section):
 
 class Bpe(Section):
     merges: Positive = 20_000
+    """Merges, learnt jointly over both languages."""
 
 
 class Translate(Section):
     beam: Positive = 4
+    """The beam's width."""
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:
@@ -97,6 +102,7 @@ class Changes(Section):
     train: Annotated[dict[str, Any], _part_of(Train)] = {}
     translate: Annotated[dict[str, Any], _part_of(Translate)] = {}
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """`KEY: [values]`, such as `bpe.merges: [8000, 16000]`: one run for each combination."""
 
     @model_validator(mode="before")
     @classmethod
@@ -128,21 +134,37 @@ class Run(NamedTuple):
 
 class Config(Section):
     source: Language
+    """The language to translate from, as the corpus files name it: `et`, `est`, `pt-BR`."""
     target: Language
+    """The language to translate into."""
     corpora: Annotated[list[CorpusEntry], BeforeValidator(as_list), Field(min_length=1)]
+    """The training text: folders, globs, files, prefixes or URLs."""
     dev: HeldOut = 2000
+    """Pairs to hold out for validation, or a corpus of your own."""
     test: HeldOut = 2000
+    """Pairs to hold out for scoring, or a corpus of your own."""
     extra_tests: dict[Annotated[str, AfterValidator(_test_name)], CorpusEntry] = {}
+    """`NAME: corpus`, for each further set to score on."""
     seed: Count = 1
+    """Seeds the split and the shuffle."""
     output: Text = "results"
+    """The folder for all results."""
     check: bool = True
+    """false submits without the checks."""
     clean: Clean = Clean()
+    """Which training pairs are dropped."""
     filter: Filter = Filter()
+    """Limits on the lengths of train and dev pairs."""
     bpe: Bpe = Bpe()
+    """The subwords."""
     train: Train = Train()
+    """The model and its training."""
     translate: Translate = Translate()
+    """How dev and test are translated."""
     experiments: dict[Annotated[str, AfterValidator(_name)], Changes] = {}
+    """`NAME: changes`, for each model to compare. With none, one model named `baseline`."""
     cluster: Cluster = Cluster()
+    """Where and how jobs run. None of these keys changes a result."""
 
     _runs: dict[str, Run] = PrivateAttr(default={})
 
