@@ -1,4 +1,4 @@
-from nmtflow.workflow import hooks
+from nmtflow.workflow import hooks, importing
 from nmtflow.workflow.project import open_project
 
 # Reads and checks config.yaml, or the file given with --configfile.
@@ -18,7 +18,10 @@ onstart:
 
 
 onerror:
-    hooks.repeat_errors(workflow)
+    hooks.repeat_errors(workflow, project)
+
+
+importing.keep_hooks(workflow, project)
 
 
 rule all:

@@ -1,6 +1,7 @@
 """What happens on the submitting machine before the first step, and after a failed one."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,20 @@ def _say_what_only_a_log_would(project: Project, rules: set[str], shelves: set[S
             )
 
 
+def _own(steps: Iterable[Any], project: Project) -> list[Any]:
+    """Without targets, and the rules of a workflow that imports this one."""
+    return [step for step in steps if getattr(step.params.get("step"), "project", None) is project]
+
+
 def start(workflow: Any, project: Project) -> None:
-    steps = list(workflow.dag.needrun_jobs())
+    steps = _own(workflow.dag.needrun_jobs(), project)
     queueing = workflow.executor_plugin.name == "nmtflow"
     if queueing or workflow.local_exec:
         workflow.scheduler.job_rate_limiter = None  # Its timer holds up every exit by a second.
     shelves = {
         Shelf(Path(project.output), step.wildcards.model)
         for step in steps
-        if step.rule.name in ("train", "export")
+        if step.params.step.rule in ("train", "export")
     }
     try:
         if not queueing:
@@ -52,7 +58,7 @@ def start(workflow: Any, project: Project) -> None:
             shelf.keep_all()
     except UserError as error:
         sys.exit(error.report())
-    rules = {step.rule.name for step in steps}
+    rules = {step.params.step.rule for step in steps}
     if "concatenate" in rules:
         for warning in passed_over(project.config, project.top.corpora):
             console.warn(warning)
@@ -60,9 +66,9 @@ def start(workflow: Any, project: Project) -> None:
         _say_what_only_a_log_would(project, rules, shelves)
 
 
-def repeat_errors(workflow: Any) -> None:
+def repeat_errors(workflow: Any, project: Project) -> None:
     """Snakemake buries a step's own message under two copies of its command."""
-    for step in workflow.scheduler.failed:
+    for step in _own(workflow.scheduler.failed, project):
         for log in filter(Path.exists, map(Path, step.log)):
             _, found, message = f"\n{log.read_text(errors='replace')}".rpartition("\nerror: ")
             if found:

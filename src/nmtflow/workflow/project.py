@@ -12,6 +12,7 @@ import yaml
 from snakemake.settings.types import DeploymentMethod
 
 from nmtflow.config.load import load
+from nmtflow.config.schema import Config
 from nmtflow.config.syntax import check_syntax
 from nmtflow.corpus.download import fetch_missing
 from nmtflow.corpus.find import Corpora, local_files
@@ -20,9 +21,12 @@ from nmtflow.locations import expanded
 from nmtflow.sizing.estimate import estimates
 from nmtflow.sizing.request import Estimate
 from nmtflow.trainer.environment import Environment
+from nmtflow.workflow import importing
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.memory import first_seen, same_choice
 from nmtflow.workflow.sweeps import levelled
+
+_OPENED = "nmtflow_projects"
 
 # Keys that change no result, and so must not change the report either.
 _WHERE_AND_HOW: dict[str, Any] = {
@@ -91,22 +95,43 @@ class Project:
         return levelled(own, [self._estimates_of(each)[rule] for each in others])
 
 
+def projects(workflow: Any) -> list[Project]:
+    """Those that it has opened: several, if it imports this workflow as several modules."""
+    return list(vars(workflow).get(_OPENED, {}).values())
+
+
+def _written(workflow: Any, module: str | None) -> tuple[Mapping[str, Any], str]:
+    """The settings, and where they stand."""
+    if module:
+        output = workflow.config.get("output") or Config.model_fields["output"].default
+        prefixed = importing.take_over_prefix(workflow)
+        moved = {"output": prefixed(str(expanded(output)))} if isinstance(output, str) else {}
+        return {**workflow.config, **moved}, f"the `config:` of the module {module}"
+    files = [os.path.relpath(path) for path in workflow.overwrite_configfiles or ["config.yaml"]]
+    for file in files:
+        check_syntax(Path(file))
+    # Only if no --configfile is given, since Snakemake would merge this one under that.
+    if not workflow.overwrite_configfiles:
+        workflow.configfile("config.yaml")
+    return workflow.config, " with ".join(files)
+
+
 def open_project(workflow: Any) -> Project:
     """Exits on a mistake, which is the only way out of a Snakefile that prints no traceback."""
-    files = [os.path.relpath(path) for path in workflow.overwrite_configfiles or ["config.yaml"]]
     fetch = workflow.is_main_process and not workflow.output_settings.dryrun
+    module = importing.module_name(workflow)
     try:
         if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
             raise UserError(
                 "Snakemake would build conda environments that no step uses.\n"
                 "Leave out --sdm conda and --use-conda. docs/cluster.md says how to use conda."
             )
-        for file in files:
-            check_syntax(Path(file))
-        # Only if no --configfile is given, since Snakemake would merge this one under that.
-        if not workflow.overwrite_configfiles:
-            workflow.configfile("config.yaml")
-        return Project(workflow.config, " with ".join(files), fetch)
+        written, origin = _written(workflow, module)
+        # Snakemake reads a module anew for each `use rule`.
+        opened: dict[str, Project] = vars(workflow).setdefault(_OPENED, {})
+        if (key := repr([module, written])) not in opened:
+            opened[key] = Project(written, origin, fetch)
+        return opened[key]
     except UserError as error:
         sys.exit(error.report())
     except OSError as error:

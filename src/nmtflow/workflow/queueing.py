@@ -9,10 +9,10 @@ from nmtflow.cluster import ledger
 from nmtflow.cluster.batch import Site
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.submit import submit
-from nmtflow.config.load import load
 from nmtflow.errors import UserError
 from nmtflow.files import digest
 from nmtflow.sizing.request import Request
+from nmtflow.workflow.project import projects
 from nmtflow.workflow.wiring import job_name
 
 _RESOURCES = {"mem_mb", "mem", "mem_mib", "runtime", "gpu", "tmpdir"}
@@ -91,7 +91,7 @@ def queue_all(workflow: Any) -> str:
         """No Snakemake runs inside a job, so its settings are noted for it now."""
         workflow.async_run(workflow.persistence.finished(steps[job]))
 
-    config = load(workflow.config)
+    config = projects(workflow)[0].config
     try:
         return submit(Site(config.cluster, config.check), needed, record)
     except OSError as error:
