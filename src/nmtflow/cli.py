@@ -1,17 +1,12 @@
 """The `nmtflow` command."""
 
 import argparse
-import os
 import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from nmtflow.config.schema import Translate
 from nmtflow.errors import UserError
-from nmtflow.workflow.init import init
-
-_MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 
 
 def _positive(word: str) -> int:
@@ -20,10 +15,17 @@ def _positive(word: str) -> int:
     return int(word)
 
 
-def _translate(given: argparse.Namespace) -> None:
-    from nmtflow.model.stream import translate_stream  # Slow to import.
+# Each command imports its own code, so that `translate` starts quickly.
+def _init(given: argparse.Namespace) -> None:
+    from nmtflow.workflow.init import init
 
-    translate_stream(given.model, given.beam, given.threads)
+    print(init(given.folder, given.demo))
+
+
+def _translate(given: argparse.Namespace) -> None:
+    from nmtflow.model.stream import translate_stream
+
+    translate_stream(given.model, given.beam, given.threads, given.device)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,13 +40,13 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("init", help="make a project folder")
     command.add_argument("folder", metavar="DIR", type=Path)
     command.add_argument("--demo", action="store_true", help="with the demo's corpus and config")
-    command.set_defaults(run=lambda given: print(init(given.folder, given.demo)))
+    command.set_defaults(run=_init)
 
     command = commands.add_parser("translate", help="translate standard input, line for line")
-    command.add_argument("model", metavar="MODEL_DIR", type=Path)
-    threads = min(_MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
-    for name, default in {"--beam": Translate().beam, "--threads": threads}.items():
-        command.add_argument(name, type=_positive, default=default, help=f"default: {default}")
+    command.add_argument("model", metavar="MODEL_DIR")
+    command.add_argument("--beam", type=_positive, help="default: what the model was scored with")
+    command.add_argument("--threads", type=_positive, help="default: the CPUs at hand, up to 4")
+    command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
     command.set_defaults(run=_translate)
     return parser
 

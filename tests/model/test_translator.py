@@ -1,73 +1,167 @@
 import json
-import random
+import re
 import shutil
 import subprocess
+import sys
 
+import ctranslate2
 import pytest
 from projects import BIN
 
-from nmtflow.errors import UserError
+from nmtflow import Translator, UserError
 from nmtflow.files import read_lines
-from nmtflow.model.translator import MAX_SUBWORDS, Translator, pieces
+from nmtflow.model.decoder import _batches
+from nmtflow.model.pieces import MAX_SUBWORDS
 
 
 @pytest.fixture
 def moved(finished_demo, tmp_path):
-    return shutil.copytree(finished_demo.model, tmp_path / "elsewhere")
+    folder = shutil.copytree(finished_demo.model, tmp_path / "my $(model)")
+    (folder / "model.pt").unlink()
+    return folder
 
 
-def command(folder, text, *flags):
-    arguments = [BIN / "nmtflow", "translate", folder, *flags]
-    return subprocess.run(arguments, input=text, capture_output=True, env={"LC_ALL": "C"})
+@pytest.fixture
+def sources(finished_demo):
+    return list(read_lines(finished_demo.results / "data/split/test.et"))
 
 
-def test_a_model_folder_translates_alone_whatever_the_threads(finished_demo, moved):
-    text = (finished_demo.results / "data/split/test.et").read_bytes()
-    assert command(moved, text, "--threads", "1").stdout == (moved / "test.hyp").read_bytes()
+@pytest.fixture
+def hypotheses(finished_demo):
+    return list(read_lines(finished_demo.model / "test.hyp"))
+
+
+def start(folder, *flags, **streams):
+    """With no home folder, and the C locale."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
+    return subprocess.Popen(
+        [BIN / "nmtflow", "translate", folder, *flags], cwd="/", env={"LC_ALL": "C"}, **pipes
+    )
+
+
+@pytest.mark.parametrize(("threads", "encoding"), [("1", "utf-8"), ("2", "utf-16")])
+def test_a_model_folder_reproduces_its_translations_alone(moved, sources, threads, encoding):
+    text = "".join(f"{line}\n" for line in sources).encode(encoding)
+    answer = start(moved, "--threads", threads).communicate(text)
+    assert answer == ((moved / "test.hyp").read_bytes(), b"")
+
+
+def test_a_program_that_waits_for_each_answer_gets_the_same_ones(moved, sources, hypotheses):
+    with start(moved) as process:
+        for line, expected in zip(sources, hypotheses, strict=True):
+            process.stdin.write(f"{line}\n".encode())
+            process.stdin.flush()
+            assert process.stdout.readline().decode() == f"{expected}\n"
+
+
+def test_no_batch_is_padded():
+    sources = [(str(number),) * (number % 7 + 1) for number in range(100)]
+    batches = list(_batches(sources, 30))
+    assert sorted(source for batch in batches for source in batch) == sorted(sources)
+    assert all(len(set(map(len, batch))) == 1 for batch in batches)
+    assert all(sum(map(len, batch)) <= 30 for batch in batches)
+    assert len(batches) < 25
+
+
+def test_awkward_lines_give_one_clean_line_each(moved, sources, hypotheses):
+    number = next(n for n, line in enumerate(sources) if "õ" in line)
+    line, expected = sources[number], hypotheses[number]
+    spaces = ["\t", "\r", "\u2028", "\u2029", "\x85", "\x0b", "\x0c", "\x1c", "\xa0", "\u2009"]
+    alike = [f"\ufeff{line}\r", f"\0{line}", line.replace("õ", "o\u0303")]
+    alike += [line.replace(" ", space) for space in spaces]
+    odd = ["menu\uffe8home", "<s> <unk> </s> <blank>", "Tom's [A&B] <i> x|y", "Kass 猫 🐈."]
+    odd += ["hommi@@", "x" * 20_000]
+    text = "\n".join([*alike, "", "   ", *odd])
+    output, errors = start(moved).communicate(text.encode())
+    *lines, end = output.decode().split("\n")
+    assert (end, errors) == ("", b"")
+    assert lines[: -len(odd)] == [expected] * len(alike) + ["", ""]
+    assert not re.search(r"@@|<unk>|<s>|<blank>|&\w+;|&#|averyunlikely", "\n".join(lines))
+
+
+def test_a_long_line_is_translated_to_its_end(moved, sources, hypotheses):
+    whole = [n for n, line in enumerate(sources) if re.fullmatch(r"[\w ,]+[.?]", line)]
+    line = " ".join(sources[n] for n in whole)
+    assert len(line.split()) > 2 * MAX_SUBWORDS
+    words = re.compile(r"\w+").findall
+    expected = " ".join(hypotheses[n] for n in whole)
+    assert words(Translator(moved).translate(line).lower()) == words(expected.lower())
+
+
+def test_the_class_takes_a_string_or_lines(moved, sources, hypotheses):
+    translator = Translator(str(moved))
+    assert list(translator.translate(f"{line}\n" for line in sources)) == hypotheses
+    text = f"{sources[0]}\n\n{sources[1]}\n"
+    assert translator.translate(text) == f"{hypotheses[0]}\n\n{hypotheses[1]}\n"
+
+
+def test_the_folder_carries_its_beam(moved, sources, hypotheses):
+    assert json.loads((moved / "search.json").read_text()) == {"format": 1, "beam": 4}
+    greedy = list(Translator(moved, beam=1).translate(sources))
+    assert greedy != hypotheses
+    (moved / "search.json").write_text('{"format": 1, "beam": 1}')
+    assert list(Translator(moved).translate(sources)) == greedy
+    (moved / "search.json").unlink()
+    assert list(Translator(moved).translate(sources)) == hypotheses
+
+
+def test_the_package_imports_nothing_heavy_and_translating_no_workflow(moved):
+    program = (
+        "import sys, nmtflow\n"
+        "assert not {'numpy', 'ctranslate2', 'sacremoses'} & set(sys.modules)\n"
+        "assert nmtflow.Translator(sys.argv[1]).translate('Tere.')\n"
+        "assert not {'torch', 'snakemake', 'pydantic', 'pyarrow'} & set(sys.modules)\n"
+    )
+    subprocess.run([sys.executable, "-c", program, moved], check=True)
+
+
+def test_a_gpu_that_is_not_there_is_refused(moved):
+    device = f"cuda:{ctranslate2.get_cuda_device_count()}"
+    process = start(moved, "--device", device)
+    output, errors = process.communicate(b"Tere.\n")
+    assert (process.returncode, output) == (1, b"")
+    assert errors.decode().startswith(f"error: cannot translate on {device}: ")
+
+
+def test_a_full_disk_is_an_error(moved):
+    with open("/dev/full", "wb") as full:  # noqa: PTH123
+        process = start(moved, stdout=full)
+    errors = process.communicate(b"Tere.\n")[1].decode()
+    assert process.returncode == 1
+    assert errors.startswith("error: ") and "No space left" in errors and "Traceback" not in errors
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeffTere.\r\n\n   \nHead\u2028aega.", "Tere.\r\r \rHead aega."]
+    ("options", "words"),
+    [
+        ({"device": "gpu"}, "Choose cpu, cuda"),
+        ({"beam": 0}, "whole number from 1"),
+        ({"threads": -1}, "whole number from 1"),
+        ({"beam": 10**6}, "too wide"),
+    ],
 )
-def test_each_line_in_gives_one_line_out(moved, text):
-    lines = command(moved, text.encode()).stdout.split(b"\n")
-    assert [bool(line) for line in lines] == [True, False, False, True, False]
-
-
-def test_input_that_is_not_utf8_is_refused_by_line(moved):
-    assert command(moved, b"Tere.\ncaf\xe9\n").stderr.startswith(b"error: line 2 of the input")
-
-
-def test_a_long_line_is_translated_to_its_end(finished_demo, moved):
-    line = " ".join(read_lines(finished_demo.results / "data/split/test.et"))
-    [translation] = Translator(moved, 1, 1).translate([line])
-    assert len(line.split()) > 4 * MAX_SUBWORDS
-    assert translation
-
-
-def test_pieces_lose_nothing_and_end_at_the_best_place():
-    chance = random.Random(1)
-    for kinds in (["a", "b@@", "."], ["a", "b@@"], ["b@@"]):
-        subwords = chance.choices(kinds, k=1500)
-        *full, last = pieces(subwords)
-        assert [subword for piece in [*full, last] for subword in piece] == subwords
-        assert all(MAX_SUBWORDS / 2 < len(piece) <= MAX_SUBWORDS for piece in full)
-        assert {piece[-1] for piece in full} == {"." if "." in kinds else kinds[0]}
+def test_bad_options_are_refused(moved, options, words):
+    with pytest.raises(UserError, match=words):
+        Translator(moved, **options)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("model.json", None, "not a model folder"),
-        ("model.json", "{", "damaged"),
-        ("model.json", json.dumps({"format": 2}), "later nmtflow"),
+        ("model.json", b"{", "damaged"),
+        ("model.json", b'{"format": 2}', "later nmtflow"),
+        ("search.json", b'{"beam": "4"}', "damaged"),
         ("codes", None, "lacks codes"),
-        ("ctranslate2/model.bin", "cut short", "damaged"),
+        ("truecase-model", b"caf\xe9 (1/1)\n", "damaged"),
+        ("ctranslate2/model.bin", b"cut short", "damaged"),
+        ("ctranslate2/config.json", b"{", "damaged"),
+        ("ctranslate2/shared_vocabulary.json", b'["a', "damaged"),
     ],
 )
 def test_a_broken_folder_is_refused(moved, name, content, words):
     (moved / name).unlink()
     if content:
-        (moved / name).write_text(content)
+        (moved / name).write_bytes(content)
     with pytest.raises(UserError, match=words):
-        Translator(moved, 4, 1)
+        Translator(moved)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nmtflow import console
-from nmtflow.files import publish, read_lines
+from nmtflow.files import publish, read_lines, write_json
+from nmtflow.model import layout
 from nmtflow.model.shelf import Shelf
 from nmtflow.model.translator import Translator
 
@@ -11,7 +12,7 @@ from nmtflow.model.translator import Translator
 def translate(
     manifest: Path, sources: list[Path], beam: int, threads: int, hypotheses: list[Path]
 ) -> None:
-    translator = Translator(manifest.parent, beam, threads)
+    translator = Translator(manifest.parent, beam=beam, threads=threads)
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         total = sum(1 for _ in read_lines(source))
         with (
@@ -24,3 +25,5 @@ def translate(
                 advance(1)
         Shelf.of(hypothesis.parent).keep(hypothesis.name)
         console.log(f"Translated {total:,} lines of {source} into {hypothesis}")
+    write_json(manifest.with_name(layout.SEARCH), layout.search(beam))
+    Shelf.of(manifest.parent).keep(layout.SEARCH)

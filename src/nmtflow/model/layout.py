@@ -14,6 +14,8 @@ TRUECASER = "truecase-model"
 CODES = "codes"
 RESTORER = "restore.json"
 MANIFEST = "model.json"
+SEARCH = "search.json"
+"""Written by `translate`, not `export`, so that another beam needs no new model."""
 
 # The manifest is written last.
 FILES = (
@@ -49,3 +51,20 @@ def source_language(folder: Path) -> str:
     if missing := [name for name in FILES if name != WEIGHTS and not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
     return language
+
+
+def search(beam: int) -> dict[str, object]:
+    return {"format": FORMAT, "beam": beam}
+
+
+def beam_used(folder: Path) -> int | None:
+    """The beam that made the folder's `.hyp` files, if they have been made."""
+    if not (folder / SEARCH).exists():
+        return None
+    try:
+        beam = read_json(folder / SEARCH)["beam"]
+    except (ValueError, KeyError, TypeError):
+        beam = None
+    if not isinstance(beam, int) or beam < 1:
+        raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.")
+    return beam

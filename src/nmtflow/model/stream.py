@@ -1,38 +1,93 @@
 """`nmtflow translate`: standard input to standard output, line for line."""
 
-import sys
+import codecs
+import gc
+import os
+import re
+import select
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import chain
 
 from nmtflow.errors import UserError
-from nmtflow.model.translator import Translator
+
+_BYTES_AT_ONCE = 1 << 20
+# Long enough for `cat` to fill a pipe again; too short for anybody to notice.
+_PAUSE_SECONDS = 0.002
+_MOST_READS_AT_ONCE = 256
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+codecs.register_error("nmtflow.mark", lambda error: ("\udcff", error.end))
 
 
-def _lines() -> Iterator[bytes]:
-    """As in a corpus, CR ends lines only where there is no LF."""
-    first = sys.stdin.buffer.readline()
-    if first.endswith(b"\n"):
-        yield first
-        yield from sys.stdin.buffer
-    else:
-        yield from first.splitlines()
+def _arrivals(descriptor: int) -> Iterator[bytes]:
+    """What has come so far: much of a file, or the one line of a program that waits."""
+    gathered, reads = bytearray(), 0
+    while True:
+        ready = select.select([descriptor], [], [], _PAUSE_SECONDS if gathered else None)[0]
+        if not ready or len(gathered) >= _BYTES_AT_ONCE or reads >= _MOST_READS_AT_ONCE:
+            yield bytes(gathered)
+            gathered, reads = bytearray(), 0
+        elif data := os.read(descriptor, _BYTES_AT_ONCE):
+            gathered += data
+            reads += 1
+        else:
+            yield bytes(gathered)
+            return
 
 
-def _input() -> Iterator[str]:
-    for number, line in enumerate(_lines(), 1):
-        try:
-            yield line.decode()
-        except UnicodeDecodeError:
-            raise UserError(
-                f"line {number:,} of the input is not UTF-8.\n"
-                "Convert it first, as in: iconv -f UTF-16 -t UTF-8 FILE"
-            ) from None
+def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
+    first = next(arrivals)
+    if first in (b"\xff", b"\xfe"):
+        first += next(arrivals, b"")
+    marked = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16" if marked else "utf-8")("nmtflow.mark")
+    yield from map(decoder.decode, chain([first], arrivals))
+    yield decoder.decode(b"", final=True)
 
 
-def translate_stream(folder: Path, beam: int, threads: int) -> None:
-    translator = Translator(folder, beam, threads)
-    # Somebody who types wants each answer at once; a file goes faster in batches.
-    for lines in ([line] for line in _input()) if sys.stdin.isatty() else [_input()]:
-        for translation in translator.translate(lines):
-            sys.stdout.buffer.write(f"{translation}\n".encode())
-            sys.stdout.buffer.flush()
+def _whole_lines(texts: Iterator[str]) -> Iterator[list[str]]:
+    """As in a corpus, CR ends lines only where there is no LF at all."""
+    unfinished: list[str] = []
+    separator = "\r"
+    for text in texts:
+        if "\n" in text:
+            *lines, text = "".join([*unfinished, text]).split("\n")
+            unfinished, separator = [], "\n"
+            yield lines
+        unfinished.append(text)
+    if rest := "".join(unfinished):
+        yield rest.removesuffix(separator).split(separator)
+
+
+def batches(descriptor: int) -> Iterator[list[str]]:
+    """The lines of the input, as soon as they have come. Those before a bad one come too."""
+    done = 0
+    for lines in _whole_lines(_text(_arrivals(descriptor))):
+        for place, line in enumerate(lines):
+            if _UNDECODED.search(line):
+                yield lines[:place]
+                raise UserError(
+                    f"line {done + place + 1:,} of the input is not UTF-8.\n"
+                    "Unpack or convert it first, as in: iconv -f cp1257 -t UTF-8 FILE"
+                )
+        yield lines
+        done += len(lines)
+
+
+def translate_stream(folder: str, beam: int | None, threads: int | None, device: str) -> None:
+    # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.disable()  # Starting makes many objects and no garbage.
+    from nmtflow.model.translator import Translator
+
+    try:
+        with open(1, "w", encoding="utf-8", newline="\n", closefd=False) as output:
+            os.fstat(0)  # If it is closed, the first file that is opened would take its place.
+            translator = Translator(folder, beam=beam, threads=threads, device=device)
+            gc.freeze()
+            gc.enable()
+            for lines in batches(0):
+                output.writelines(f"{line}\n" for line in translator.translate(lines))
+                output.flush()
+    except OSError as error:
+        raise UserError(f"{error}.\nCheck the model's folder, the input and the output.") from None

@@ -1,0 +1,104 @@
+"""Subwords to subwords with CTranslate2."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+
+from nmtflow.errors import UserError
+from nmtflow.files import read_json
+from nmtflow.model import layout
+
+Subwords = tuple[str, ...]
+
+_BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
+_PADDING = "averyunlikelytoken"  # OpenNMT rounds its vocabulary up with these.
+
+
+def _place(device: str) -> tuple[str, int]:
+    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", device):
+        raise UserError(f"there is no device {device!r}.\nChoose cpu, cuda or cuda:NUMBER.")
+    kind, _, number = device.partition(":")
+    index = int(number or 0)
+    if kind == "cuda" and index >= (count := ctranslate2.get_cuda_device_count()):
+        found = f"only cuda:0 to cuda:{count - 1} exist" if count else "no NVIDIA GPU can be seen"
+        raise UserError(
+            f"cannot translate on {device}: {found} here.\n"
+            "On a cluster, ask for one (srun --gres gpu:1 ...). Or use the CPU, the default."
+        )
+    return kind, index
+
+
+def _batches(sources: Iterable[Subwords], budget: int) -> Iterator[list[Subwords]]:
+    """Only equal lengths go together.
+
+    Padding changes how sums are rounded, and int8 magnifies that into other words: a line's
+    translation would depend on its neighbours.
+    """
+    by_length = defaultdict(list)
+    for source in sources:
+        by_length[len(source)].append(source)
+    # The longest first, so that no thread is left with one of those at the end.
+    for length, alike in sorted(by_length.items(), reverse=True):
+        size = max(1, budget // length)
+        for start in range(0, len(alike), size):
+            yield alike[start : start + size]
+
+
+class Decoder:
+    def __init__(self, folder: Path, beam: int, threads: int, device: str) -> None:
+        self._kind, index = _place(device)
+        self._folder, self._beam = folder, beam
+        try:
+            vocabulary = read_json(folder / layout.VOCABULARY)
+            self._model = ctranslate2.Translator(
+                str(folder / layout.CTRANSLATE2),
+                device=self._kind,
+                device_index=index,
+                # Not every GPU has int8.
+                compute_type="int8" if self._kind == "cpu" else "auto",
+                inter_threads=threads if self._kind == "cpu" else 1,
+                intra_threads=1,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise self._failure(error) from None
+        self._never = [
+            [token]
+            for token in vocabulary
+            if token in ("<s>", "<blank>") or token.startswith(_PADDING)
+        ]
+        # The search keeps two candidates for each place in the beam.
+        if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
+            raise UserError(
+                f"a beam of {beam} is too wide for the vocabulary of {folder}.\n"
+                f"Choose one of at most {most}."
+            )
+
+    def _failure(self, error: Exception) -> UserError:
+        if self._kind == "cuda":
+            return UserError(
+                f"cannot translate with {self._folder} on the GPU: {error}.\n"
+                "It needs free memory and CUDA 12's cuBLAS (module load cuda). Or use the CPU."
+            )
+        return UserError(f"{self._folder} is damaged: {error}.\nCopy the model again.")
+
+    def decode(self, sources: Iterable[Subwords]) -> dict[Subwords, list[str]]:
+        started: dict[Subwords, Any] = {}
+        try:
+            for batch in _batches(dict.fromkeys(sources), _BATCH_SUBWORDS[self._kind]):
+                results = self._model.translate_batch(
+                    batch,
+                    asynchronous=True,
+                    beam_size=self._beam,
+                    disable_unk=True,
+                    suppress_sequences=self._never,
+                    # Ends the loops of a weak model long before CTranslate2's fixed limit would.
+                    max_decoding_length=3 * len(batch[0]) + 10,
+                )
+                started.update(zip(batch, results, strict=True))
+            return {source: result.result().hypotheses[0] for source, result in started.items()}
+        except RuntimeError as error:
+            raise self._failure(error) from None
