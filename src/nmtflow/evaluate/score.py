@@ -2,24 +2,22 @@
 
 from pathlib import Path
 
-from sacrebleu import BLEU, CHRF
-
 from nmtflow import console
-from nmtflow.files import read_lines, write_json
-from nmtflow.languages import base_language
+from nmtflow.evaluate.metrics import DIGITS, measure
+from nmtflow.files import write_json
 from nmtflow.model.shelf import Shelf
-
-# sacreBLEU's own choices for Japanese and Korean need MeCab, which it does not install.
-_TOKENIZERS = {"zh": "zh", "ja": "char", "ko": "13a"}
 
 
 def _scores(hypothesis: Path, reference: Path, language: str) -> dict[str, object]:
-    translations, references = list(read_lines(hypothesis)), list(read_lines(reference))
-    bleu = BLEU(tokenize=_TOKENIZERS.get(base_language(language)))
-    scores: dict[str, object] = {"lines": len(references)}
-    for name, metric in {"bleu": bleu, "chrf": CHRF()}.items():
-        scores[name] = round(metric.corpus_score(translations, [references]).score, 4)
-        scores[f"{name}_signature"] = metric.get_signature().format()
+    scores: dict[str, object] = {}
+    for name, found in measure(hypothesis, reference, language).items():
+        scores |= {
+            "lines": found.lines,
+            name: round(found.score, DIGITS),
+            f"{name}_mean": round(found.mean, DIGITS),
+            f"{name}_ci": round(found.half_interval, DIGITS),
+            f"{name}_signature": found.signature,
+        }
     return scores
 
 
@@ -32,4 +30,7 @@ def score(hypotheses: list[Path], references: list[Path], language: str, scores:
     write_json(scores, sets)
     Shelf.of(scores.parent).keep(scores.name)
     for name, found in sets.items():
-        console.tell(f"{name}: BLEU {found['bleu']:.1f}, chrF {found['chrf']:.1f}")
+        console.tell(
+            f"{scores.parent.name} on {name}: BLEU {found['bleu']:.1f} ± {found['bleu_ci']:.1f}, "
+            f"chrF {found['chrf']:.1f} ± {found['chrf_ci']:.1f}"
+        )

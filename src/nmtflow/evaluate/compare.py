@@ -1,0 +1,31 @@
+"""The `compare` step: a paired bootstrap against the first experiment of the same direction."""
+
+from pathlib import Path
+from typing import Any
+
+from nmtflow import console
+from nmtflow.evaluate.metrics import DIGITS, measure
+from nmtflow.files import write_json
+
+FORMAT = 1
+
+
+def compare(
+    models: Path, targets: dict[str, str], split: Path, sets: list[str], comparison: Path
+) -> None:
+    """`targets` has each experiment's target language, in the config's order."""
+    found: dict[str, dict[str, Any]] = {}
+    for language in dict.fromkeys(targets.values()):
+        first, *others = (name for name in targets if targets[name] == language)
+        for held_out in sets:
+            reference = split / f"{held_out}.{language}"
+            baseline = measure(models / first / f"{held_out}.hyp", reference, language)
+            for name in others:
+                own = measure(models / name / f"{held_out}.hyp", reference, language)
+                tests = {}
+                for metric, theirs in baseline.items():
+                    tests[f"{metric}_difference"] = round(own[metric].score - theirs.score, DIGITS)
+                    tests[f"{metric}_p"] = own[metric].p_value(theirs)
+                found.setdefault(name, {"against": first, "sets": {}})["sets"][held_out] = tests
+                console.log(f"{name} against {first} on {held_out}: {tests}")
+    write_json(comparison, {"format": FORMAT, "experiments": found})

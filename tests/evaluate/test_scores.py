@@ -1,0 +1,123 @@
+"""Scores, intervals and p-values against the `sacrebleu` command."""
+
+import json
+import random
+import re
+import subprocess
+import tracemalloc
+
+import numpy as np
+import pytest
+from projects import BIN
+from sacrebleu import CHRF
+from sacrebleu.significance import _bootstrap_resample
+
+from nmtflow.errors import UserError
+from nmtflow.evaluate import metrics
+from nmtflow.evaluate.compare import compare
+from nmtflow.evaluate.score import score
+from nmtflow.files import read_json, write_text
+
+WORDS = {
+    "en": ["the", "a", "cat", "dog,", "saw", "ran", "it's", "3.5", "Home."],
+    "zh": ["我", "们", "看", "见", "猫", "狗，", "跑", "了。"],
+}
+# Each model's language, and the share of its words that are wrong.
+MODELS = {"first": ("en", 0.3), "back": ("zh", 0.3), "near": ("en", 0.29), "far": ("en", 0.1)}
+MODELS["back-too"] = ("zh", 0.31)
+SETS = {"dev": 31, "test": 451}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """References, some of them empty, and what each model made of them."""
+    chance = random.Random(1)
+    for name, count in SETS.items():
+        for language, words in WORDS.items():
+            lines = [chance.choices(words, k=chance.randrange(12)) for _ in range(count)]
+            texts = {tmp_path / f"{name}.{language}": 0}
+            for model, (target, wrong) in MODELS.items():
+                if target == language:
+                    texts[tmp_path / "models" / model / f"{name}.hyp"] = wrong
+            for path, wrong in texts.items():
+                made = (
+                    [chance.choice(words) if chance.random() < wrong else word for word in line]
+                    for line in lines
+                )
+                space = " " * (language == "en")
+                write_text(path, "".join(space.join(line) + "\n" for line in made))
+    return tmp_path
+
+
+def sacrebleu(run, name, models, *flags):
+    language = MODELS[models[0]][0]
+    inputs = [run / "models" / model / f"{name}.hyp" for model in models]
+    command = [BIN / "sacrebleu", run / f"{name}.{language}", "-i", *inputs, "-l", f"et-{language}"]
+    command += ["-m", "bleu", "chrf", "-w", "4", "--quiet", *flags]
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize("model", ["first", "back"])
+def test_scores_and_intervals_equal_the_commands(run, model):
+    language, folder = MODELS[model][0], run / "models" / model
+    score([folder / "test.hyp"], [run / f"test.{language}"], language, folder / "scores.json")
+    expected = {"lines": SETS["test"]}
+    fields = {"": "score", "_mean": "confidence_mean", "_ci": "confidence_var"}
+    printed = json.loads(sacrebleu(run, "test", [model], "--confidence", "-f", "json"))
+    for metric, theirs in zip(["bleu", "chrf"], printed, strict=True):
+        expected |= {metric + ours: theirs[field] for ours, field in fields.items()}
+        expected[f"{metric}_signature"] = theirs["signature"]
+    assert read_json(folder / "scores.json") == {"test": expected}
+
+
+def test_p_values_equal_the_commands_in_each_direction(run):
+    targets = {model: language for model, (language, _) in MODELS.items()}
+    compare(run / "models", targets, run, list(SETS), run / "comparison.json")
+    found = read_json(run / "comparison.json")["experiments"]
+    assert set(found) == {"near", "far", "back-too"}
+    for name, models in [("test", "first near far"), ("dev", "back back-too")]:
+        first, *others = models.split()
+        # As text, since sacreBLEU fails to write this table as JSON under NumPy 2.
+        table = sacrebleu(run, name, [first, *others], "--paired-bs", "-f", "text")
+        bleu, chrf, *scores = map(float, re.findall(r"([\d.]+) \([\d.]+ ± ", table))
+        tests = [found[model]["sets"][name] for model in others]
+        assert {found[model]["against"] for model in others} == {first}
+        p_values = [f"{test[key]:.4f}" for test in tests for key in ("bleu_p", "chrf_p")]
+        assert p_values == re.findall(r"\(p = ([\d.]+)\)", table)
+        sums = [(bleu + t["bleu_difference"], chrf + t["chrf_difference"]) for t in tests]
+        assert np.ravel(sums) == pytest.approx(scores, abs=2e-4)
+    assert found["far"]["sets"]["test"]["bleu_p"] < 0.05 < found["near"]["sets"]["test"]["bleu_p"]
+
+
+def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
+    counts = np.random.default_rng(1).integers(10**6, 10**7, (101, 18))
+    ours = metrics._resampled(CHRF(), counts)
+    theirs = _bootstrap_resample(counts.tolist(), CHRF())[1]
+    assert list(ours) == [sample.score for sample in theirs]
+
+
+def test_memory_does_not_grow_by_lines_times_samples():
+    counts = np.ones((2000, 18), np.int64)
+    tracemalloc.start()
+    metrics._resampled(CHRF(), counts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < counts.size * metrics.SAMPLES * 4 / 50
+
+
+def test_a_model_that_says_nothing_scores_zero(run):
+    write_text(run / "empty.hyp", "\n" * SETS["dev"])
+    found = metrics.measure(run / "empty.hyp", run / "dev.en", "en")
+    assert [(each.score, each.half_interval) for each in found.values()] == [(0, 0), (0, 0)]
+
+
+def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
+    write_text(run / "few.hyp", "the cat saw a dog\n\n\n")
+    write_text(run / "few.en", "the cat saw a dog\nit ran\nhome\n")
+    for found in metrics.measure(run / "few.hyp", run / "few.en", "en").values():
+        assert found.half_interval == pytest.approx(50)
+
+
+def test_unequal_files_are_refused(run):
+    with pytest.raises(UserError, match=r"has 31 lines but .* has 451"):
+        metrics.measure(run / "models/first/dev.hyp", run / "test.en", "en")
