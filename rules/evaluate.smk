@@ -1,6 +1,11 @@
 # From a model folder to scores and the report.
 
-FIRST = next(iter(project.experiments.values()))
+import json
+
+from nmtflow.workflow import reporting
+
+EXPERIMENTS = project.experiments.values()
+COMPARED = reporting.compared(project)
 
 
 rule translate:
@@ -13,6 +18,7 @@ rule translate:
         ),
     output:
         hypotheses=[f"{MODEL}/{name}.hyp" for name in HELD_OUT],
+        search=f"{MODEL}/{layout.SEARCH}",
     log:
         f"{LOGS}/translate-{{model}}.log",
     conda:
@@ -56,15 +62,42 @@ rule score:
         " --scores {output.scores:q}"
 
 
+rule compare:
+    """Test each experiment against the first of its direction, by a paired bootstrap."""
+    input:
+        hypotheses=expand(rules.translate.output.hypotheses, model=COMPARED),
+        references=[f"{SCORED_ON}/{name}{side}" for name in HELD_OUT for side in SIDES],
+    output:
+        comparison=f"{project.output}/comparison.json",
+    log:
+        f"{LOGS}/compare.log",
+    conda:
+        "../envs/workflow.conda.yaml"
+    threads: NEEDS["compare"].threads
+    resources:
+        **NEEDS["compare"].resources,
+    params:
+        step=NEEDS["compare"].command(STEP),
+        lineage=[project.experiments[name].lineage["translate"] for name in COMPARED],
+        targets=lambda _: json.dumps(COMPARED),
+        sets=HELD_OUT,
+        models=unrecorded(f"{project.output}/models"),
+        split=unrecorded(SCORED_ON),
+    shell:
+        "{params.step} evaluate.compare:compare --log {log:q} --models {params.models:q}"
+        " --targets {params.targets:q} --split {params.split:q} --sets {params.sets:q}"
+        " --comparison {output.comparison:q}"
+
+
 rule report:
     """Write one page that says how the run went."""
     input:
-        scores=f"{FIRST.model}/scores.json",
-        stats=f"{FIRST.text}/stats.json",
-        filtered=f"{FIRST.filtered}/filtered/stats.json",
-        source=f"{SCORED_ON}/test.{FIRST.config.source}",
-        reference=f"{SCORED_ON}/test.{FIRST.config.target}",
-        hypothesis=f"{FIRST.model}/test.hyp",
+        scores=expand(rules.score.output, model=project.experiments),
+        hypotheses=[f"{e.model}/test.hyp" for e in EXPERIMENTS],
+        comparison=rules.compare.output if COMPARED else [],
+        stats=[f"{e.text}/stats.json" for e in EXPERIMENTS],
+        filtered=[f"{e.filtered}/filtered/stats.json" for e in EXPERIMENTS],
+        test=[f"{SCORED_ON}/test{side}" for side in SIDES],
     output:
         page=f"{project.output}/report.html",
     log:
@@ -76,9 +109,15 @@ rule report:
         **NEEDS["report"].resources,
     params:
         step=NEEDS["report"].command(STEP),
-        lineage=[e.lineage["translate"] for e in project.experiments.values()],
-        settings=lambda _: project.settings_yaml,
+        lineage=[e.lineage["translate"] for e in EXPERIMENTS],
+        settings=lambda _: reporting.settings(project),
+        models=lambda _: reporting.models(project),
+        files=unrecorded(lambda _: reporting.corpus_files(project)),
+        data_jobs=unrecorded(lambda _: reporting.data_jobs(project)),
+        split=unrecorded(SCORED_ON),
+        usage=unrecorded(f"{project.output}/usage"),
     shell:
-        "{params.step} report.page:report --log {log:q} --scores {input.scores:q} --stats {input.stats:q}"
-        " --filtered {input.filtered:q} --source {input.source:q} --reference {input.reference:q}"
-        " --hypothesis {input.hypothesis:q} --settings {params.settings:q} --page {output.page:q}"
+        "{params.step} report.page:report --log {log:q} --settings {params.settings:q}"
+        " --models {params.models:q} --files {params.files:q} --split {params.split:q}"
+        " --comparison {input.comparison:q} --usage {params.usage:q}"
+        " --data-jobs {params.data_jobs:q} --page {output.page:q}"

@@ -21,7 +21,7 @@ class _Interrupted(Exception):
     """A failure that may not happen again."""
 
 
-def _shown(url: str) -> str:
+def shown_url(url: str) -> str:
     """Without a password, or the token of a signed link."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
@@ -97,7 +97,7 @@ def _is_there(source: Source) -> bool:
 
 
 def _fetch(source: Source, url: str) -> None:
-    console.tell(f"Fetching {_shown(url)}")
+    console.tell(f"Fetching {shown_url(url)}")
     for pause in PAUSES_SECONDS:
         try:
             return _try(source, url)
@@ -119,7 +119,7 @@ def fetch_missing(corpora: Corpora) -> None:
                         _fetch(source, source.url)
             except (UserError, _Interrupted, OSError) as error:
                 raise UserError(
-                    f"cannot fetch {_shown(source.url)}: {error}.\n"
+                    f"cannot fetch {shown_url(source.url)}: {error}.\n"
                     "Check the address and run again, or download the file yourself and name it "
                     "in the config. Nothing was run or queued."
                 ) from None

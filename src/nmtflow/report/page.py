@@ -1,44 +1,119 @@
-"""The `report` step: one page that opens with no network."""
+"""The `report` step: one page that opens with no network, and holds no script."""
 
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from datetime import date
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nmtflow import console
 from nmtflow.files import read_json, read_lines, write_text
+from nmtflow.report import corpora, curves, resources, scores
+from nmtflow.report.examples import examples
+from nmtflow.report.language import Language, isolated
+from nmtflow.report.run import CorpusFile, Model, directions
 
-_EXAMPLES = 10
-_LIBRARIES = ("nmtflow", "sacremoses", "subword-nmt", "ctranslate2", "sacrebleu")
+_LIBRARIES = ("nmtflow", "snakemake", "sacremoses", "subword-nmt", "ctranslate2", "sacrebleu")
+
+
+def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, text
+
+
+def _config(settings: str, models: list[Model]) -> str:
+    """A config.yaml that makes these models, with a sweep's runs spelt out."""
+    changes = {model.name: model.changes for model in models}
+    if changes == {"baseline": {}}:
+        return settings
+    return settings + yaml.safe_dump({"experiments": changes}, sort_keys=False, allow_unicode=True)
+
+
+def _versions(models: list[Model]) -> list[tuple[str, str]]:
+    own = [(name, version(name)) for name in _LIBRARIES]
+    trainers = [pair for m in models for pair in (m.training.get("versions") or {}).items()]
+    return list(dict.fromkeys([*own, *trainers, ("Python", platform.python_version())]))
+
+
+def _direction(models: list[Model], comparison: dict[str, Any], split: Path) -> dict[str, Any]:
+    tables = scores.tables(models, comparison)
+    # Experiments that share a training have the same curves.
+    trained = list({model.trained_as: model for model in models}.values())
+    return {
+        "models": models,
+        "tables": tables,
+        "by_set": scores.by_set(tables),
+        "trained": trained,
+        "charts": curves.charts(trained),
+        "examples": examples(models, split),
+    }
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("nmtflow.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "number": "{:,}".format,
+        "duration": resources.duration,
+        "isolated": isolated,
+        "size": resources.size,
+        "dotted": lambda changes: list(_dotted(changes)),
+        "reason": lambda key: corpora.REASONS.get(key, key),
+    }
+    return templates
 
 
 def report(
-    scores: Path,
-    stats: Path,
-    filtered: Path,
-    source: Path,
-    reference: Path,
-    hypothesis: Path,
+    models: list[str],
     settings: str,
+    files: list[str],
+    split: Path,
+    comparison: list[Path],
+    usage: Path,
+    data_jobs: list[str],
     page: Path,
 ) -> None:
-    """`settings` is the config as YAML; the three text files are the test set's."""
-    templates = Environment(
-        loader=PackageLoader("nmtflow.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["number"] = "{:,}".format
-    lines = zip(*map(read_lines, (source, reference, hypothesis)), strict=True)
-    html = templates.get_template("page.html").render(
-        model=scores.parent.name,
-        source=source.suffix[1:],
-        target=reference.suffix[1:],
-        scores=read_json(scores),
-        stats=read_json(stats),
-        filtered=read_json(filtered)["train"],
-        examples=list(islice(lines, _EXAMPLES)),
-        settings=settings,
-        versions={name: version(name) for name in _LIBRARIES},
+    """`models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none."""
+    found = list(map(Model.model_validate_json, models))
+    top = yaml.safe_load(settings)
+    compared = read_json(comparison[0])["experiments"] if comparison else {}
+    preparations = corpora.preparations(found)
+    checksums, warnings = corpora.checksums(list(map(CorpusFile.model_validate_json, files)))
+    warnings += [warning for each in preparations for warning in each.stats["warnings"]]
+    warnings += [f"{m.trained_as}: {advice}" for m in found if (advice := m.training.get("advice"))]
+    jobs = resources.jobs(usage, [model.name for model in found], data_jobs, bool(compared))
+    codes = top["source"], top["target"]
+    languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
+    template = _templates().get_template("page.html")
+    html = template.render(
+        models=found,
+        languages=languages,
+        directions=[_direction(group, compared, split) for group in directions(found)],
+        metrics=scores.METRICS,
+        level=scores.LEVEL,
+        warnings=list(dict.fromkeys(warnings)),
+        preparations=preparations,
+        jobs=jobs,
+        memory_share=resources.memory_share(jobs),
+        top=top,
+        config=_config(settings, found),
+        versions=_versions(found),
+        checksums=checksums,
+        today=date.today(),
     )
     write_text(page, html)
     console.tell(f"The report is {page}")

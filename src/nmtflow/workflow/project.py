@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from snakemake.settings.types import DeploymentMethod
 
 from nmtflow.config.load import load
@@ -27,15 +26,6 @@ from nmtflow.workflow.memory import first_seen, same_choice
 from nmtflow.workflow.sweeps import levelled
 
 _OPENED = "nmtflow_projects"
-
-# Keys that change no result, and so must not change the report either.
-_WHERE_AND_HOW: dict[str, Any] = {
-    "output": True,
-    "check": True,
-    "cluster": True,
-    "train": {"gpus", "nodes", "device"},
-    "experiments": {"__all__": {"train": {"gpus", "nodes", "device"}}},
-}
 
 
 def _refuse_braces(corpora: Corpora) -> None:
@@ -63,11 +53,6 @@ class Project:
         self.data_files = list(dict.fromkeys(f for each in everything for f in each.data_files))
         self.first_seen = first_seen(self.output)
         self.trainer_environment = Environment.chosen_by(config.cluster)
-        self.settings_yaml = yaml.safe_dump(
-            config.model_dump(mode="json", exclude=_WHERE_AND_HOW, exclude_none=True),
-            sort_keys=False,
-            allow_unicode=True,
-        )
         self._estimates: dict[tuple[str, int], dict[str, Estimate]] = {}
 
     def _share_trainings(self) -> None:

@@ -1,0 +1,79 @@
+"""What became of the corpora, and which files they were."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from nmtflow.files import read_json
+from nmtflow.report.run import CorpusFile, Model
+
+REASONS = {
+    "malformed": "with a broken row",
+    "missing_language": "lacking one language",
+    "bad_encoding": "with bytes that cannot be decoded",
+    "too_long": "too long",
+    "too_short": "too short",
+    "empty": "with an empty side",
+    "copy": "the same on both sides",
+    "duplicate": "repeating an earlier pair",
+    "in_dev_or_test": "repeating a dev or test sentence",
+    "wrong_language": "in another language",
+    "ratio": "with sides too unequal in length",
+    "long_word": "with an over-long word",
+}
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """One choice of corpora and of cleaning."""
+
+    stats: dict[str, Any]
+    models: list[Model]
+
+    def total(self, field: str) -> int:
+        return sum(corpus[field] for corpus in self.stats["corpora"].values())
+
+    @property
+    def filters(self) -> list[list[Model]]:
+        return _grouped(self.models, "filtered")
+
+
+def _grouped(models: list[Model], field: str) -> list[list[Model]]:
+    groups: dict[Path, list[Model]] = {}
+    for model in models:
+        groups.setdefault(getattr(model, field), []).append(model)
+    return list(groups.values())
+
+
+def preparations(models: list[Model]) -> list[Preparation]:
+    return [Preparation(read_json(group[0].stats), group) for group in _grouped(models, "stats")]
+
+
+def _sha256(file: CorpusFile) -> str | None:
+    """None unless the file is still what the run was started with."""
+    hashes = hashlib.sha256(), xxh3_128()
+    try:
+        with file.path.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                for each in hashes:
+                    each.update(block)
+    except OSError:
+        return None
+    return hashes[0].hexdigest() if hashes[1].hexdigest() == file.content else None
+
+
+def checksums(files: list[CorpusFile]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Each sum and name as `sha256sum` prints them, and a warning for each file that has none."""
+    lines, warnings = [], []
+    for file in files:
+        name = str(file.path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+        if found := _sha256(file):
+            lines.append(("\\" * (name != str(file.path)) + found, name))
+        else:
+            warnings.append(
+                f"{name} has changed or gone since the run was started, so it has no checksum."
+            )
+    return lines, warnings

@@ -1,0 +1,84 @@
+"""Training curves as inline SVG. The page's style sheet colours them."""
+
+import math
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+import leather
+from markupsafe import Markup
+
+from nmtflow.report.run import Model
+
+Points = list[tuple[float, float]]
+
+_WIDTH, _HEIGHT = 440, 220
+_MOST_POINTS = 150
+_CHARTS = {
+    "Loss on dev": ("dev", "loss"),
+    "Loss in training": ("train", "loss"),
+    "Subwords right on dev, %": ("dev", "accuracy"),
+    "Learning rate": ("train", "learning_rate"),
+}
+
+leather.theme.margin = 0.025
+leather.theme.legend_font_char_height = leather.theme.legend_gap = 0
+
+
+def _points(records: list[dict[str, Any]], figure: str) -> Points:
+    known = [(each["step"], each[figure]) for each in records if each.get(figure) is not None]
+    finite = [point for point in known if math.isfinite(point[1])]
+    return finite[:: -max(1, math.ceil(len(finite) / _MOST_POINTS))][::-1]
+
+
+def _tick(value: float, *_: int) -> str:
+    return f"{float(value) / 1000:g}k" if value >= 10_000 else f"{float(value):g}"
+
+
+class _Line(leather.Line):  # type: ignore[misc]
+    """Styled by its class, and named in the page's own legend."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__("currentColor")
+        self._number = number
+
+    def legend_to_svg(self, *_: object) -> list[object]:
+        return []
+
+    def to_svg(self, *arguments: object) -> ElementTree.Element:
+        group: ElementTree.Element = super().to_svg(*arguments)
+        group.set("class", f"line m{self._number}")
+        return group
+
+
+def _svg(title: str, lines: dict[int, Points]) -> Markup:
+    chart = leather.Chart()
+    for number, points in lines.items():
+        # A round cap makes a dot of a line from one point to itself.
+        chart.add_series(leather.Series(points * 2 if len(points) == 1 else points), _Line(number))
+    steps, values = zip(*(point for points in lines.values() for point in points), strict=True)
+    room = (max(values) - min(values)) / 100 or abs(values[0]) / 10 or 1
+    chart.add_x_scale(0, max(*steps, 5))
+    chart.add_y_scale(max(min(values) - room, min(0, *values)), max(values) + room)
+    chart.add_x_axis(tick_formatter=_tick)
+    chart.add_y_axis(tick_formatter=_tick)
+    svg = ElementTree.Element(
+        "svg", {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "role": "img", "aria-label": title}
+    )
+    svg.append(chart.to_svg_group(_WIDTH, _HEIGHT))
+    # leather writes each coordinate with 28 digits.
+    for element in svg.iter():
+        element.attrib = {
+            key: re.sub(r"(\.\d)\d+(?![\dE])", r"\1", v) for key, v in element.items()
+        }
+    return Markup(ElementTree.tostring(svg, encoding="unicode"))
+
+
+def charts(models: list[Model]) -> dict[str, Markup]:
+    """By title. The line of `models[N]` has the class `mN`."""
+    found = {}
+    for title, (part, figure) in _CHARTS.items():
+        every = (_points(model.training.get(part) or [], figure) for model in models)
+        if lines := {number: points for number, points in enumerate(every) if points}:
+            found[title] = _svg(title, lines)
+    return found

@@ -1,0 +1,48 @@
+"""What the `report` step is told of the run. All else it reads from the run's files."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, JsonValue
+
+from nmtflow.files import read_json
+
+_TRAINING = "training.json"
+
+
+class Model(BaseModel):
+    name: str
+    source: str
+    target: str
+    changes: dict[str, JsonValue]
+    """What its config has otherwise than the top level, nested as in config.yaml."""
+    trained_as: str
+    folder: Path
+    stats: Path
+    filtered: Path
+
+    @cached_property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        return dict(read_json(self.folder / "scores.json"))
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        path = self.folder / _TRAINING
+        return dict(read_json(path)) if path.exists() else {}
+
+    @cached_property
+    def filtering(self) -> dict[str, Any]:
+        return dict(read_json(self.filtered)["train"])
+
+
+class CorpusFile(BaseModel):
+    path: Path
+    content: str | None
+    """Its XXH3 when the run was started."""
+
+
+def directions(models: list[Model]) -> list[list[Model]]:
+    """The models that can be compared with each other. The first of each is their baseline."""
+    targets = dict.fromkeys(model.target for model in models)
+    return [[model for model in models if model.target == target] for target in targets]

@@ -1,0 +1,102 @@
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from nmtflow.config.corpus import CorpusEntry
+from nmtflow.corpus.block import Fate
+from nmtflow.files import write_json
+from nmtflow.report import corpora, curves, resources
+from nmtflow.report.language import Language
+from nmtflow.report.run import CorpusFile
+from nmtflow.report.scores import verdict
+from nmtflow.workflow import reporting
+from nmtflow.workflow.memory import content_digest
+
+
+@pytest.mark.parametrize(
+    ("bleu", "chrf", "words"),
+    [
+        ((1, 0.01), (1, 0.01), "Better"),
+        ((-1, 0.01), (1, 0.2), "Worse by BLEU only"),
+        ((0, 0.001), (1, 0.01), "Better by chrF only"),
+        ((1, 0.01), (-1, 0.01), "BLEU and chrF disagree"),
+        ((1, 0.05), (1, 0.3), "Could be chance"),
+        ((0, 0.001), (0, 0.001), "The same scores"),
+    ],
+)
+def test_a_verdict(bleu, chrf, words):
+    keys = ["bleu_difference", "bleu_p", "chrf_difference", "chrf_p"]
+    assert verdict(dict(zip(keys, bleu + chrf, strict=True))).words == words
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "expected"),
+    [
+        ("est", "Tere", ("et", "Estonian", "ltr")),
+        ("he", "OK שלום", ("he", "Hebrew", "rtl")),
+        ("pt_BR", "Olá", ("pt-BR", "Portuguese (pt_BR)", "ltr")),
+        ("zh", "你好", ("zh", "Chinese", "ltr")),
+        ("mine", "سلام", ("mine", "mine", "rtl")),
+    ],
+)
+def test_a_language(code, text, expected):
+    assert Language.of(code, [text]) == Language(*expected)
+
+
+def test_any_curve_stays_inside_its_chart():
+    chance = random.Random(1)
+    for _ in range(100):
+        size, stride = 10 ** chance.uniform(-7, 4), 10 ** chance.randrange(5)
+        spread = chance.choice([0, 1e-5, 0.1, 1])
+        values = [size * (1 - spread * chance.random()) for _ in range(chance.choice([1, 2, 9]))]
+        values = chance.choice([values, [0] * len(values)])
+        svg = curves._svg("", {0: [(stride * n, value) for n, value in enumerate(values, 1)]})
+        path = re.search(r' d="([^"]+)"', svg)[1]
+        numbers = [float(word) for word in path.split() if word not in "ML"]
+        assert all(0 <= x <= curves._WIDTH for x in numbers[::2])
+        assert all(0 <= y <= curves._HEIGHT for y in numbers[1::2])
+
+
+def test_a_long_curve_is_thinned_but_keeps_its_end_and_skips_unknowns():
+    records = [{"step": n, "loss": 1 / n} for n in range(1, 5000)]
+    points = curves._points([*records, {"loss": None}, {"step": 1, "loss": float("nan")}], "loss")
+    assert 100 < len(points) <= 150
+    assert points == sorted(points) and points[-1][0] == 4999
+
+
+def test_a_file_that_has_changed_gets_a_warning_and_no_checksum(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = []
+    for path in map(Path, ["kept", "changed", "gone"]):
+        path.write_text("Text.\n")
+        files.append(CorpusFile(path=path, content=content_digest(path)))
+    Path("changed").write_text("More.\n")
+    Path("gone").unlink()
+    lines, warnings = corpora.checksums(files)
+    assert [name for _, name in lines] == ["kept"]
+    assert [warning.split()[0] for warning in warnings] == ["changed", "gone"]
+
+
+def test_every_reason_has_words():
+    reasons = {fate.name.lower() for fate in Fate} - {"kept", "held_out"}
+    assert reasons <= set(corpora.REASONS)
+
+
+def test_jobs_of_an_earlier_config_are_left_out(tmp_path):
+    current = ["split", "split-0123abcd", "tokenize-1-of-2", "learn_bpe-500", "train-a-1"]
+    earlier = ["split-ffffffff", "learn_bpe-600", "train-a", "compare", "report"]
+    for name in current + earlier:
+        record = dict.fromkeys(["peak_mb", "seconds", "cpu_seconds", "started", "format"], 1)
+        record |= {"status": 0, "rehearsal": False, "basis": None, "rule": name.split("-")[0]}
+        asked = {"threads": 1, "mem_mb": 4, "minutes": 1}
+        write_json(tmp_path / f"{name}.json", record | {"asked": asked})
+    jobs = resources.jobs(tmp_path, ["a-1"], ["data", "data-0123abcd", "bpe-500"], compared=False)
+    assert {job.name for job in jobs} == set(current)
+    assert resources.memory_share(jobs) == 0.25
+
+
+def test_a_url_is_shown_without_its_secrets():
+    entry = CorpusEntry(path="https://me:secret@example.org/news.tsv?token=secret")
+    assert reporting._entry(entry) == "https://example.org/news.tsv"
