@@ -27,7 +27,7 @@ def _nested(key: str, value: Any) -> dict[str, Any]:
 def _label(key: str, value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     words = "_".join(re.findall(r"[A-Za-z0-9.-]+", text))
-    return key.rpartition(".")[2] + (words if 0 < len(words) <= _LONGEST_LABEL else digest(value))
+    return key.rpartition(".")[2] + (words if 0 < len(words) <= _LONGEST_LABEL else digest(text))
 
 
 def runs(name: str, written: Mapping[str, Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -16,7 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_core import InitErrorDetails
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
@@ -214,7 +214,10 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, Run]:
             except ValidationError as error:
                 for fault in error.errors():
                     where = ("experiments", entry, *fault["loc"])
-                    faults[where] = cast(InitErrorDetails, fault | {"loc": where})
+                    # pydantic can make an error again by its name only if it has a page for it.
+                    own = PydanticCustomError(fault["type"], fault["msg"])
+                    kind = fault["type"] if "url" in fault else own
+                    faults[where] = cast(InitErrorDetails, fault | {"loc": where, "type": kind})
                 continue
             if {config.source, config.target} != {top.source, top.target}:
                 refuse(entry, f"may only swap `{top.source}` and `{top.target}`")
