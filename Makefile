@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint reference
 
 setup: .venv/workflow.installed
 
@@ -20,6 +20,9 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
+
+reference: setup
+	$(BIN)/python -m nmtflow.config.reference
 
 .venv/workflow.installed: envs/workflow.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "error: nmtflow needs Python 3.11 or 3.12." \

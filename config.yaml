@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # The demo: a small synthetic corpus, and a model that trains on a CPU in about a minute.
 # Only `source`, `target` and `corpora` are required. docs/config.md lists every key.
 source: et

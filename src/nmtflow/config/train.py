@@ -26,12 +26,19 @@ _OURS = {
 
 class Train(Section):
     preset: Literal["tiny", "small", "base", "big"] = "base"
+    """The model's size: `tiny` (trains on a CPU in minutes), `small`, `base` or `big`."""
     steps: Positive = PRESETS["base"].steps
+    """Updates to train for."""
     gpus: Count = PRESETS["base"].gpus
+    """GPUs on each node; 0 trains on the CPU."""
     nodes: Positive = 1
+    """Nodes to train on."""
     device: Literal["auto", "cpu"] = "auto"
+    """`cpu` asks for the GPUs but runs a CPU process for each, to try a set-up."""
     seed: Positive = Field(default=1, lt=2**32)
+    """The training's own; the split keeps the one above."""
     options: dict[str, JsonValue] = {}
+    """OpenNMT-py's training options."""
 
     @model_validator(mode="before")
     @classmethod

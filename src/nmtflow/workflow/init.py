@@ -3,8 +3,9 @@
 import shlex
 from pathlib import Path
 
+from nmtflow.config import json_schema
 from nmtflow.errors import UserError
-from nmtflow.files import publish
+from nmtflow.files import publish, write_text
 from nmtflow.locations import bundled
 
 _SNAKEFILE = """\
@@ -14,7 +15,8 @@ from nmtflow import snakefile
 workflow.include(snakefile(), overwrite_default_target=True)
 """
 
-_CONFIG = """\
+_CONFIG = f"""\
+# yaml-language-server: $schema={json_schema.FILE}
 source: et          # the language to translate from
 target: en          # and the one to translate into
 corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, prefixes or URLs
@@ -22,8 +24,8 @@ corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, 
 # Everything else is optional. These are the keys most often changed, with their defaults.
 # dev: 2000
 # test: 2000
-# bpe: {merges: 20000}
-# train: {preset: base}   # needs a GPU; `tiny` trains on a CPU in minutes
+# bpe: {{merges: 20000}}
+# train: {{preset: base}}   # needs a GPU; `tiny` trains on a CPU in minutes
 # cluster:
 #   account:
 #   partition:
@@ -44,7 +46,7 @@ def _files(demo: bool) -> dict[str, bytes]:
 
 
 def init(folder: Path, demo: bool) -> str:
-    """Add the project's files to `folder`, overwriting none. Returns what to do next."""
+    """Add the project's files to `folder`, overwriting only the schema. Says what to do next."""
     files = {folder / name: content for name, content in _files(demo).items()}
     config = folder / "config.yaml"
     try:
@@ -57,6 +59,7 @@ def init(folder: Path, demo: bool) -> str:
             if not path.exists():
                 with publish(path) as draft:
                     draft.write_bytes(content)
+        write_text(folder / json_schema.FILE, json_schema.text())
     except OSError as error:
         raise UserError(f"cannot make a project in {folder}: {error}.") from None
     edit = [] if demo or own_config else ["# name your languages and corpora in config.yaml"]

@@ -1,0 +1,52 @@
+"""`make reference` runs this, to bring the schema file and docs/config.md up to date."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+
+from nmtflow.config import json_schema
+from nmtflow.config.corpus import CorpusEntry
+from nmtflow.config.schema import Config
+from nmtflow.config.section import Section
+from nmtflow.locations import bundled
+
+
+def _default(key: str, field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if key in json_schema.FOLLOW_THE_PRESET:
+        return "the preset's"
+    if isinstance(field.default, Section) or field.default in (None, [], {}):
+        return ""
+    shown = field.default if isinstance(field.default, str) else json.dumps(field.default)
+    return f"`{shown.removesuffix('.0')}`"
+
+
+def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for key, field in section.model_fields.items():
+        if isinstance(field.default, Section) and not prefix:
+            yield from _rows(type(field.default), f"{key}.")
+        else:
+            meaning = " ".join((field.description or "").split())
+            yield f"| `{prefix}{key}` | {_default(key, field)} | {meaning} |"
+
+
+def current() -> dict[Path, str]:
+    """What each generated file should hold."""
+    page = bundled("docs/config.md")
+    text = page.read_text(encoding="utf-8")
+    sections: dict[str, type[Section]] = {"keys": Config, "corpus keys": CorpusEntry}
+    for name, section in sections.items():
+        mark = f"<!-- {name}: made by `make reference` -->\n"
+        table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *_rows(section), ""])
+        before, after = text.split(mark)
+        text = before + mark + table + re.sub(r"\A(\|.*\n)*", "", after)
+    return {page: text, bundled(json_schema.FILE): json_schema.text()}
+
+
+if __name__ == "__main__":
+    for path, content in current().items():
+        path.write_text(content, encoding="utf-8")
