@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow import console
+from nmtflow.check import findings
 from nmtflow.corpus.find import passed_over
 from nmtflow.errors import UserError
 from nmtflow.model.shelf import Shelf
+from nmtflow.workflow import lsf
 from nmtflow.workflow.project import Project
 from nmtflow.workflow.queueing import refuse_beside_queued_jobs
 
@@ -34,6 +36,13 @@ def _say_what_only_a_log_would(project: Project, rules: set[str], shelves: set[S
             )
 
 
+def _check_for_lsf(workflow: Any, project: Project, steps: list[Any], training: bool) -> None:
+    found = lsf.refusals(workflow, steps)
+    found += findings(project, training) if project.config.check else []
+    if found:
+        sys.exit("\n\n".join([*(fault.report() for fault in found), "Nothing was queued."]))
+
+
 def _own(steps: Iterable[Any], project: Project) -> list[Any]:
     """Without targets, and the rules of a workflow that imports this one."""
     return [step for step in steps if getattr(step.params.get("step"), "project", None) is project]
@@ -42,6 +51,7 @@ def _own(steps: Iterable[Any], project: Project) -> list[Any]:
 def start(workflow: Any, project: Project) -> None:
     steps = _own(workflow.dag.needrun_jobs(), project)
     queueing = workflow.executor_plugin.name == "nmtflow"
+    on_lsf = workflow.executor_plugin.name == lsf.EXECUTOR
     if queueing or workflow.local_exec:
         workflow.scheduler.job_rate_limiter = None  # Its timer holds up every exit by a second.
     shelves = {
@@ -52,8 +62,13 @@ def start(workflow: Any, project: Project) -> None:
     try:
         if not queueing:
             refuse_beside_queued_jobs(workflow)
+        if on_lsf and steps:
+            _check_for_lsf(workflow, project, steps, training=bool(shelves))
+            lsf.prepare(workflow, project, steps)
+        elif steps:
+            lsf.forget(project.output)
         if shelves and not workflow.touch:
-            _ready_the_trainer(project, queueing)
+            _ready_the_trainer(project, queueing or on_lsf)
         for shelf in shelves:
             shelf.keep_all()
     except UserError as error:
@@ -62,7 +77,7 @@ def start(workflow: Any, project: Project) -> None:
     if "concatenate" in rules:
         for warning in passed_over(project.config, project.top.corpora):
             console.warn(warning)
-    if queueing:
+    if queueing or on_lsf:
         _say_what_only_a_log_would(project, rules, shelves)
 
 

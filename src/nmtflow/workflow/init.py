@@ -37,6 +37,7 @@ def _files(demo: bool) -> dict[str, bytes]:
         "Snakefile": _SNAKEFILE.encode(),
         "config.yaml": bundled("config.yaml").read_bytes() if demo else _CONFIG.encode(),
         "slurm/config.yaml": bundled("profiles/slurm/config.yaml").read_bytes(),
+        "lsf/config.yaml": bundled("profiles/lsf/config.yaml").read_bytes(),
     }
     if demo:
         files |= {

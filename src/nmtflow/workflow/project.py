@@ -20,7 +20,7 @@ from nmtflow.locations import expanded
 from nmtflow.sizing.estimate import estimates
 from nmtflow.sizing.request import Estimate
 from nmtflow.trainer.environment import Environment
-from nmtflow.workflow import importing
+from nmtflow.workflow import importing, lsf, lsf_job
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.memory import first_seen, same_choice
 from nmtflow.workflow.sweeps import levelled
@@ -35,7 +35,13 @@ def _refuse_braces(corpora: Corpora) -> None:
 
 
 class Project:
+    module: str | None = None
+    """The name under which another workflow imports it."""
+    lsf_jobs: Mapping[str, Any] = {}
+    """Inside an LSF job: what each job was submitted with, by name."""
+
     def __init__(self, raw: Mapping[str, Any], origin: str, fetch: bool = False) -> None:
+        self.written = raw
         self.config = config = load(raw, origin)
         self.output = os.path.normpath(expanded(config.output))
         self.top = Experiment("", config, self.output, None)
@@ -111,11 +117,17 @@ def open_project(workflow: Any) -> Project:
                 "Snakemake would build conda environments that no step uses.\n"
                 "Leave out --sdm conda and --use-conda. docs/cluster.md says how to use conda."
             )
-        written, origin = _written(workflow, module)
+        if orders := lsf_job.orders(workflow, module):
+            importing.take_over_prefix(workflow)
+            written, origin = orders["config"], "the config that this job was submitted with"
+        else:
+            written, origin = _written(workflow, module)
         # Snakemake reads a module anew for each `use rule`.
         opened: dict[str, Project] = vars(workflow).setdefault(_OPENED, {})
         if (key := repr([module, written])) not in opened:
-            opened[key] = Project(written, origin, fetch)
+            project = opened[key] = Project(written, origin, fetch)
+            project.module, project.lsf_jobs = module, orders.get("jobs", {})
+            lsf.guard(workflow)
         return opened[key]
     except UserError as error:
         sys.exit(error.report())

@@ -4,9 +4,11 @@ import json
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from nmtflow.sizing.request import Estimate, Request
+from nmtflow.workflow import lsf_job
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.project import Project
 
@@ -19,6 +21,7 @@ class Command(str):
     """Our name for the rule, which a workflow that imports this one may have changed."""
     experiment: Experiment
     estimate: Estimate
+    usage: Path
     figures: str
     """The part of the text that holds the request."""
 
@@ -82,14 +85,17 @@ class Needs:
         def param(wildcards: Any, threads: int, resources: Any) -> Command:
             project, estimate = self._stage.project, self._estimate(wildcards)
             amounts = (resources.get(name) for name in estimate.request.resources)
+            name = job_name(self._rule, wildcards)
+            usage = Path(project.output, "usage", f"{name}.json")
             job = {
                 "rule": self._sized_as,
-                "file": f"{project.output}/usage/{job_name(self._rule, wildcards)}.json",
+                "file": str(usage),
                 "asked": asdict(Request(threads, *amounts)),
                 "basis": estimate.basis,
             }
             figures = f"NMTFLOW_JOB={shlex.quote(json.dumps(job, default=str))}"
-            command = Command(f"{figures} {words}")
+            command = Command(f"{lsf_job.prelude(project.lsf_jobs.get(name))}{figures} {words}")
+            command.usage = usage
             command.project, command.rule, command.figures = project, self._rule, figures
             command.experiment, command.estimate = self._stage.of(wildcards), estimate
             return command

@@ -1,0 +1,55 @@
+"""What the Snakemake inside an LSF job is told by the one that submitted it.
+
+It would otherwise read config.yaml as that is by then, and its result would pass for one of the
+settings that were submitted.
+"""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from nmtflow.cluster.script import preamble
+from nmtflow.files import digest, read_json, write_json
+from nmtflow.locations import PROJECT_STATE
+
+FORMAT = 1
+_VARIABLE = "NMTFLOW_LSF"
+
+
+def orders_file(output: str) -> Path:
+    return PROJECT_STATE / "lsf" / f"{digest(output)}.json"
+
+
+def _files() -> dict[str, str]:
+    """By module, since one workflow may import several projects."""
+    return dict(json.loads(os.environ.get(_VARIABLE, "{}")))
+
+
+def give_orders(module: str | None, output: str, config: object, jobs: dict[str, Any]) -> None:
+    """`jobs` has each one's `setup` and `request`. bsub passes the variable on."""
+    orders = {"format": FORMAT, "config": config, "jobs": jobs}
+    write_json(path := orders_file(output), json.loads(json.dumps(orders, default=str)))
+    os.environ[_VARIABLE] = json.dumps(_files() | {module or "": str(path.absolute())})
+
+
+def orders(workflow: Any, module: str | None) -> dict[str, Any]:
+    """Empty, unless this Snakemake is inside such a job."""
+    path = _files().get(module or "") if workflow.remote_exec else None
+    return dict(read_json(Path(path))) if path else {}
+
+
+def prelude(job: dict[str, Any] | None) -> str:
+    """The lines that go before a step's command."""
+    if job is None:
+        return ""
+    variables = {"NMTFLOW_GRANTED": json.dumps(job["request"])}
+    lines = [
+        "set +euo pipefail",
+        *preamble(job["setup"]),
+        "set -uo pipefail",
+        shlex.join(["cd", str(Path.cwd())]),
+        shlex.join(["export", *(f"{name}={value}" for name, value in variables.items())]),
+    ]
+    return "".join(f"{line}\n" for line in lines)
