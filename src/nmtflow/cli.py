@@ -3,10 +3,19 @@
 import argparse
 import signal
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from nmtflow.errors import UserError
+
+_SNAKEMAKE_FLAGS = {
+    "--config": "KEY=VALUE",
+    "--set-resources": "RULE:RESOURCE=VALUE",
+    "--set-threads": "RULE=THREADS",
+}
 
 
 def _positive(word: str) -> int:
@@ -28,6 +37,37 @@ def _translate(given: argparse.Namespace) -> None:
     translate_stream(given.model, given.beam, given.threads, given.device)
 
 
+def _on_project(given: argparse.Namespace) -> None:
+    from nmtflow.commands.target import Target  # Slow to import.
+
+    options = vars(given)
+    passed = [word for flag in _SNAKEMAKE_FLAGS if options[flag] for word in (flag, *options[flag])]
+    own = {name: options[name] for name in ("as_json", "wait", "name") if name in options}
+    command = import_module(f"nmtflow.commands.{given.command}")
+    sys.exit(command.run(Target(given.configfile, passed), **own))
+
+
+def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
+    parsers = {
+        "check": add("check", help="check the config, the data and the requests, and rehearse"),
+        "plan": add("plan", help="show each job's request, and where its figures come from"),
+        "status": add("status", help="show each job's state, and why it waits or failed"),
+        "cancel": add("cancel", help="stop this project's jobs on Slurm"),
+    }
+    parsers["cancel"].add_argument("name", nargs="?", help="only this experiment or sweep")
+    parsers["status"].add_argument(
+        "--wait", action="store_true", help="follow the run; exit 0 only if all of it succeeded"
+    )
+    for name, command in parsers.items():
+        if name in ("plan", "status"):
+            command.add_argument("--json", dest="as_json", action="store_true", help="as JSON")
+        like: dict[str, Any] = {"nargs": "+", "default": [], "help": "as for snakemake"}
+        command.add_argument("--configfile", metavar="FILE", **like)
+        for flag, form in _SNAKEMAKE_FLAGS.items():
+            command.add_argument(flag, dest=flag, metavar=form, **like)
+        command.set_defaults(run=_on_project, command=name)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nmtflow",
@@ -41,6 +81,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("folder", metavar="DIR", type=Path)
     command.add_argument("--demo", action="store_true", help="with the demo's corpus and config")
     command.set_defaults(run=_init)
+
+    _project_commands(commands.add_parser)
 
     command = commands.add_parser("translate", help="translate standard input, line for line")
     command.add_argument("model", metavar="MODEL_DIR")
@@ -60,3 +102,5 @@ def main() -> None:
         given.run(given)
     except UserError as error:
         sys.exit(error.report())
+    except OSError as error:
+        sys.exit(UserError(f"{error}.\nMend that, and run the command again.").report())

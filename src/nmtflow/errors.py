@@ -6,3 +6,10 @@ class UserError(Exception):
 
     def report(self) -> str:
         return f"error: {self}"
+
+
+def together(errors: list[UserError]) -> UserError:
+    if len(errors) == 1:
+        return errors[0]
+    numbered = (f"\n\n{n}. " + str(e).replace("\n", "\n   ") for n, e in enumerate(errors, 1))
+    return UserError(f"found {len(errors)} problems.{''.join(numbered)}\n")

@@ -1,11 +1,14 @@
 """Where nmtflow's own files are, and where it keeps each user's."""
 
 import os
+import shlex
+import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 
 PROJECT_STATE = Path(".snakemake/nmtflow")
+SUBMISSIONS = PROJECT_STATE / "submissions"
 
 
 def bundled(name: str) -> Path:
@@ -30,3 +33,12 @@ def user_state() -> Path:
 def expanded(written: str) -> Path:
     """A path from the config. Unlike Path's method, this leaves `~notes.tsv` alone."""
     return Path(os.path.expanduser(written))  # noqa: PTH111
+
+
+def python_module(*words: str) -> str:
+    """The shell command that runs one of our modules in this Python."""
+    # -P, so that a project's own `tokenize.py` or `numpy.py` is not imported in place of ours.
+    # -E, so that neither is the NumPy of a module that `cluster.setup` loads.
+    needed = os.environ.keys() & {"PYTHONPATH", "PYTHONHOME"} and not sys.flags.ignore_environment
+    flags = "-P" if needed else "-PE"
+    return shlex.join([sys.executable, flags, "-m", *words])

@@ -13,8 +13,7 @@ from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
 from nmtflow.errors import UserError
 from nmtflow.files import read_json, write_json, write_text
-from nmtflow.locations import PROJECT_STATE, expanded
-from nmtflow.workflow.commands import python_module
+from nmtflow.locations import PROJECT_STATE, expanded, python_module
 from nmtflow.workflow.memory import content_digest
 from nmtflow.workflow.project import Project
 

@@ -1,113 +1,165 @@
-"""What this project has put in the queue."""
+"""What has been queued for one output folder, and what became of it."""
 
+import json
 import os
 import time
-from dataclasses import dataclass
+from enum import StrEnum
+from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Self
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from nmtflow.cluster import slurm
+from nmtflow.cluster.job import Job
+from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
 from nmtflow.files import digest, write_text
-from nmtflow.locations import PROJECT_STATE
+from nmtflow.locations import SUBMISSIONS
 from nmtflow.sizing.request import Request
 
 FORMAT = 1
-LOCK = PROJECT_STATE / "lock"
-_FILE = PROJECT_STATE / "jobs.json"
-_SECOND_LOOK_SECONDS = 2
+WATCHER = "nmtflow-recovery"
+_LOOK_AGAIN_SECONDS = (1, 2)
 
 
-class Entry(BaseModel, frozen=True):
-    name: str
-    slot: str
-    work: str
-    terms: str
-    partition: str
+class Outcome(StrEnum):
+    DONE = "done"
+    MEMORY = "memory"
+    TIME = "time"
+    LOST = "node"
+    PREEMPTED = "preempted"
+    PAUSED = "paused"
+    ERROR = "error"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    """It never ran, since a job before it did not succeed."""
+
+
+class Try(BaseModel, frozen=True):
+    id: str
+    outcome: Outcome
     request: Request
-    reads: frozenset[str]
-    writes: frozenset[str]
 
 
-class _Stored(BaseModel):
-    format: int
+class Entry(BaseModel):
+    job: Job
+    id: str = ""
+    """Empty for a step that had finished before."""
+    queued_as: str = ""
+    """Its name on Slurm, which for a task is its array's."""
+    terms: str = ""
+    """A digest of how it is to be run, as opposed to what it makes."""
+    partition: str = ""
+    granted: Request | None = None
+    log_start: int = 0
+    outcome: Outcome | None = None
+    """None until somebody has seen that it ended."""
+    tries: list[Try] = []
+    """The earlier ones at this same work."""
+    retries: int = 0
+    given_up: str = ""
+    """Why recovery did not queue it again."""
+
+
+class Run(BaseModel):
+    format: int = FORMAT
     folder: Path
     user: int
-    jobs: dict[str, Entry]
+    output: str
+    cluster: Cluster = Cluster()
+    entries: dict[str, Entry] = {}
+    current: list[str] = []
+    """The jobs of the last submission, finished or not."""
+    watcher: Entry | None = None
+
+    def in_order(self) -> list[Entry]:
+        """Each after those that it depends on, and else as they were queued."""
+        graph = {name: entry.job.after for name, entry in self.entries.items()}
+        names = TopologicalSorter(graph).static_order()
+        return [self.entries[name] for name in names if name in self.entries]
+
+    def everything(self) -> list[Entry]:
+        return [*self.entries.values(), *filter(None, [self.watcher])]
 
 
-@dataclass(frozen=True)
-class Live:
-    id: str
-    state: str
-    entry: Entry
+class Ledger:
+    def __init__(self, output: str) -> None:
+        self.output = os.path.relpath(output)
+        self.folder = SUBMISSIONS / digest(self.output)
+        self._file = self.folder / "jobs.json"
+        self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
+        """The comment on its jobs. A copy of the project has another."""
+
+    @classmethod
+    def all(cls) -> list[Self]:
+        return [cls(_read(file).output) for file in sorted(SUBMISSIONS.glob("*/jobs.json"))]
+
+    def exists(self) -> bool:
+        return self._file.exists()
+
+    def lock(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "lock")
+
+    def ending(self, job: Job) -> Path:
+        """Where the job itself notes that it began, and then its exit status."""
+        return self.folder / "endings" / job.name
+
+    def read(self) -> Run:
+        if self.exists():
+            run = _read(self._file)
+            here = run.folder == Path.cwd()
+            if here and run.user == os.getuid():
+                return run
+            if here or not run.folder.exists():  # Else this is a copy, and those are not its jobs.
+                self._refuse_while_live(run, "by another user" if here else f"in {run.folder}")
+        return Run(folder=Path.cwd(), user=os.getuid(), output=self.output)
+
+    def write(self, run: Run) -> None:
+        stored = run.model_dump(mode="json")
+        # Which keys `gpu` leaves out decides what it inherits.
+        stored["cluster"] = run.cluster.model_dump(mode="json", exclude_unset=True)
+        write_text(self._file, json.dumps(stored))
+
+    def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[str]]:
+        """What the queue says of the run's jobs, by name; and the ids of its strays.
+
+        Strays are jobs that no finished submission vouches for, as when one was killed.
+        """
+        entries = {entry.id: entry for entry in run.everything() if entry.id}
+        queue = slurm.queue(run.user)
+        for pause in _LOOK_AGAIN_SECONDS:  # A controller that is restarting may list nothing.
+            if not queue and any(entry.outcome is None for entry in entries.values()):
+                time.sleep(pause)
+                queue = slurm.queue(run.user)
+        ours, strays = {}, []
+        for job in queue:
+            marked = job.comment == self.marker
+            # Ids are used again. Some sites rewrite a job's name, and some its comment.
+            if job.id in entries and (marked or entries[job.id].queued_as == job.name):
+                ours[entries[job.id].job.name] = job
+            elif marked and job.live:
+                strays.append(job.id)
+        return ours, strays
+
+    def _refuse_while_live(self, run: Run, how: str) -> None:
+        listed = self.listed(run)[0] if slurm.reachable() else {}
+        if ids := [job.id for job in listed.values() if job.live]:
+            raise UserError(
+                f"this folder still has jobs that were queued {how}.\n"
+                f"Wait for them, or have them stopped with: scancel {' '.join(ids)}"
+            )
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    live: list[Live]
-    strays: list[str]
-    """Jobs of this project that no finished submission vouches for, as when one was killed."""
-
-
-def marker() -> str:
-    """The comment on this folder's jobs. A copy of the folder has another."""
-    return f"nmtflow:{digest(str(Path.cwd()))}"
-
-
-def exists() -> bool:
-    return _FILE.exists()
-
-
-def _read() -> dict[str, Entry]:
-    if not exists():
-        return {}
+def _read(file: Path) -> Run:
     try:
-        stored = _Stored.model_validate_json(_FILE.read_bytes())
+        if (run := Run.model_validate_json(file.read_bytes())).format == FORMAT:
+            return run
     except ValidationError:
-        stored = None
-    if stored is None or stored.format != FORMAT:
-        raise UserError(
-            f"{_FILE} is damaged, or was written by a later nmtflow.\n"
-            "Upgrade, or delete it: this project's queued jobs will then be replaced."
-        )
-    here = stored.folder == Path.cwd()
-    if here and stored.user == os.getuid():
-        return stored.jobs
-    if here or not stored.folder.exists():  # Else this is a copy, and those are not its jobs.
-        _refuse_while_live(stored, "by another user" if here else f"when it was {stored.folder}")
-    return {}
-
-
-def _is_entered(job: slurm.Queued, entries: dict[str, Entry]) -> bool:
-    # Ids are used again. Some sites rewrite a job's name, and some its comment.
-    return job.id in entries and (entries[job.id].name == job.name or job.comment == marker())
-
-
-def _refuse_while_live(stored: _Stored, how: str) -> None:
-    if ids := [job.id for job in slurm.queue(stored.user) if _is_entered(job, stored.jobs)]:
-        raise UserError(
-            f"this folder still has jobs that were queued {how}.\n"
-            f"Wait for them, or have them stopped with: scancel {' '.join(ids)}"
-        )
-
-
-def write(jobs: dict[str, Entry]) -> None:
-    stored = _Stored(format=FORMAT, folder=Path.cwd(), user=os.getuid(), jobs=jobs)
-    write_text(_FILE, stored.model_dump_json())
-
-
-def snapshot() -> Snapshot:
-    entries = _read()
-    queue = slurm.queue(os.getuid())
-    if entries and not queue:  # A controller that is restarting may list nothing, and succeed.
-        time.sleep(_SECOND_LOOK_SECONDS)
-        queue = slurm.queue(os.getuid())
-    live, strays = [], []
-    for job in queue:
-        if _is_entered(job, entries):
-            live.append(Live(job.id, job.state, entries[job.id]))
-        elif job.comment == marker():
-            strays.append(job.id)
-    return Snapshot(live, strays)
+        pass
+    raise UserError(
+        f"{file} is damaged, or was written by a later nmtflow.\n"
+        "Upgrade, or delete it: this project's queued jobs will then be replaced."
+    )

@@ -1,96 +1,111 @@
-"""What the cluster's partitions offer, and which of them suit a request."""
+"""What the cluster's partitions and nodes offer."""
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from nmtflow.cluster import slurm
-from nmtflow.sizing.request import Request
 
-_FORMAT = "%P|%a|%l|%c|%m|%G"
-# A partition that is down still queues jobs. One that is drained or inactive refuses them.
-_ROW = re.compile(r"([^|*]+)(\*?)\|(up|down)\|([^|]*)\|(\d+)\+?\|(\d+)\+?\|(.*)")
+_NODE_FORMAT = "%R|%N|%c|%m|%G|%f"
+_NODE = re.compile(r"([^|]+)\|([^|]+)\|(\d+)\+?\|(\d+)\+?\|([^|]*)\|(.*)")
+_GPUS = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)(?=$|[,(])")
 
 
 @dataclass(frozen=True)
 class Node:
+    name: str
     threads: int
     mem_mb: int
-    gpus: int
+    gpus: Counter[str]
+    """By type, which is empty where the site names none."""
+    features: frozenset[str]
+
+    def gpus_of(self, kind: str | None) -> int:
+        return self.gpus[kind] if kind else self.gpus.total()
+
+    def has(self, constraint: str | None) -> bool:
+        """One with brackets or counts is left for Slurm to judge."""
+        if not constraint or re.search(r"[^\w.+|&,-]", constraint):
+            return True
+        either = (re.split("[&,]", part) for part in constraint.split("|"))
+        return any(self.features.issuperset(needed) for needed in either)
 
 
 @dataclass
 class Partition:
     name: str
-    default: bool
-    up: bool
-    minutes: float
-    nodes: set[Node] = field(default_factory=set)
+    default: bool = False
+    hidden: bool = False
+    up: bool = True
+    qos: str | None = None
+    limits: dict[str, float] = field(default_factory=dict)
+    """By the field of a request."""
+    nodes: list[Node] = field(default_factory=list)
 
     @property
     def has_gpus(self) -> bool:
         return any(node.gpus for node in self.nodes)
 
-    def lacks(self, request: Request) -> list[str]:
-        """The fields of the request that are too large for it, on the node that comes nearest."""
-
-        def on(node: Node) -> list[str]:
-            limits = vars(node) | {"minutes": self.minutes}
-            return [name for name, limit in limits.items() if getattr(request, name) > limit]
-
-        return min(sorted(map(on, self.nodes)), key=len)
-
-    def fits(self, request: Request) -> bool:
-        return not self.lacks(request)
-
     def __str__(self) -> str:
-        limit = "no time limit" if math.isinf(self.minutes) else f"{self.minutes:,.0f} minutes"
+        minutes = self.limits.get("minutes")
+        kinds = sorted({kind for node in self.nodes for kind in node.gpus if kind})
         return (
-            f"{self.name}: up to {max(node.threads for node in self.nodes)} CPUs, "
+            f"{self.name}: {len(self.nodes)} node{'s' * (len(self.nodes) > 1)} of up to "
+            f"{max(node.threads for node in self.nodes)} CPUs, "
             f"{max(node.mem_mb for node in self.nodes):,} MB and "
-            f"{max(node.gpus for node in self.nodes)} GPUs a node; {limit}"
+            f"{max(node.gpus.total() for node in self.nodes)} GPUs"
+            + (f" ({', '.join(kinds)})" if kinds else "")
+            + (f"; {minutes:,.0f} minutes" if minutes else "; no time limit")
         )
 
 
-def _minutes(limit: str) -> float:
-    """From sinfo's `[[days-]hours:]minutes:seconds`, or a word such as `infinite`."""
+def minutes(limit: str) -> float:
+    """From Slurm's `[[days-]hours:]minutes:seconds`, or a word such as `UNLIMITED`."""
     found = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)
     if not found:
         return math.inf
-    days, hours, minutes = (int(part or 0) for part in found.groups())
-    return (24 * days + hours) * 60 + minutes
+    days, hours, rest = (int(part or 0) for part in found.groups())
+    return (24 * days + hours) * 60 + rest
 
 
-def _gpus(gres: str) -> int:
-    """From a list such as `gpu:tesla-smx2:2(S:0,1),gpu:1,shard:8`."""
-    return sum(int(count) for count in re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)*(\d+)(?=$|[,(])", gres))
+def _partition(said: dict[str, str]) -> Partition:
+    names = {"nodes": "MaxNodes", "threads": "MaxCPUsPerNode", "mem_mb": "MaxMemPerNode"}
+    limits = {ours: float(said[key]) for ours, key in names.items() if said.get(key, "").isdigit()}
+    if (time := minutes(said.get("MaxTime", ""))) < math.inf:
+        limits["minutes"] = time
+    return Partition(
+        name=said["PartitionName"],
+        default=said.get("Default") == "YES",
+        hidden=said.get("Hidden") == "YES",
+        up=said.get("State") == "UP",
+        qos=None if said.get("QoS", "N/A") == "N/A" else said["QoS"],
+        limits={name: limit for name, limit in limits.items() if limit},
+    )
 
 
-def parse(lines: list[str]) -> list[Partition]:
-    partitions: dict[str, Partition] = {}
-    for line in lines:
-        if found := _ROW.fullmatch(line):
-            name, default, state, limit, cpus, mem_mb, gres = found.groups()
-            new = Partition(name, bool(default), state == "up", _minutes(limit))
-            partition = partitions.setdefault(name, new)
-            partition.nodes.add(Node(int(cpus), int(mem_mb), _gpus(gres.strip())))
-    return list(partitions.values())
+def parse(partition_lines: list[str], node_lines: list[str]) -> list[Partition]:
+    described = (dict(re.findall(r"(\w+)=(\S*)", line)) for line in partition_lines)
+    # A partition that is down still queues jobs. One that is drained or inactive refuses them.
+    found = {
+        said["PartitionName"]: _partition(said)
+        for said in described
+        if "PartitionName" in said and said.get("State") in ("UP", "DOWN")
+    }
+    for row in filter(None, map(_NODE.fullmatch, node_lines)):
+        partition, name, threads, mem_mb, gres, features = row.groups()
+        gpus: Counter[str] = Counter()
+        for kind, count in _GPUS.findall(gres.strip()):
+            gpus[kind] += int(count)
+        if partition in found:
+            node = Node(name, int(threads), int(mem_mb), +gpus, frozenset(features.split(",")))
+            found[partition].nodes.append(node)
+    return [partition for partition in found.values() if partition.nodes]
 
 
 def offered() -> list[Partition]:
-    """Those that take jobs, and that this user may see."""
-    return parse(slurm.ask("sinfo", "--noheader", "--exact", f"--format={_FORMAT}"))
-
-
-def ranked(partitions: list[Partition], request: Request, liked: list[str]) -> list[Partition]:
-    """Those with GPUs if it needs them, best first. A CPU job keeps off GPU nodes if it can."""
-    return sorted(
-        (partition for partition in partitions if partition.has_gpus or not request.gpus),
-        key=lambda partition: (
-            not partition.fits(request),
-            not partition.up,
-            partition.name not in liked,
-            partition.has_gpus,
-            not partition.default,
-        ),
+    """Those that take jobs. None, where a site keeps them private."""
+    return parse(
+        slurm.ask("scontrol", "--all", "--oneliner", "show", "partition"),
+        slurm.ask("sinfo", "--all", "--noheader", "--Node", f"--format={_NODE_FORMAT}"),
     )

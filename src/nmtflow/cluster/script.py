@@ -1,5 +1,18 @@
 """The text of a batch script."""
 
+import json
+import os
+import shlex
+import sys
+from collections.abc import Collection
+from dataclasses import asdict
+from pathlib import Path
+
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.site import Place
+
+_LATE_INPUT_SECONDS = 90
+
 # `module` is a shell function, which a job has only if the submitting shell exported it.
 _FIND_MODULE = """\
 if ! type module &>/dev/null; then
@@ -19,3 +32,56 @@ def preamble(setup: list[str]) -> list[str]:
     """
     words = {word for line in setup for word in line.replace(";", " ").split()}
     return [*([_FIND_MODULE] if words & _MODULE_COMMANDS else []), "set -e", *setup]
+
+
+def _waiting_for(paths: Collection[str]) -> list[str]:
+    """A network file system may show another node's files late. Listing the folder refreshes it."""
+    if not paths:
+        return []
+    return [
+        f"for file in {shlex.join(sorted(paths))}; do",
+        f"    until [[ -e $file ]] || ((SECONDS > began + {_LATE_INPUT_SECONDS})); do",
+        '        ls "$(dirname "$file")" &>/dev/null || true; sleep 1',
+        "    done",
+        '    [[ -e $file ]] || { echo "error: $file is missing on $HOSTNAME." >&2; exit 1; }',
+        "done",
+    ]
+
+
+def for_job(job: Job, place: Place, setup: list[str], ending: Path) -> str:
+    """`ending` is empty while the job runs, and then holds its exit status."""
+    note = shlex.quote(str(ending.absolute()))
+    may_submit = shlex.join(["sbatch", "--test-only", *place.arguments, "--wrap=true"])
+    # Recovery queues its next part, unless this site lets no job submit another.
+    requeue = 'scontrol requeue "$SLURM_JOB_ID"'
+    go_on = f"((status != {os.EX_TEMPFAIL})) || {may_submit} &>/dev/null || {requeue}"
+    at_exit = ["status=$?", "set +e", f"echo $status >{note}", *[go_on] * job.resumable]
+    return "\n".join(
+        [
+            f": >{note}",
+            f"trap {shlex.quote('; '.join([*at_exit, 'exit $status']))} EXIT",
+            "trap 'exit 143' TERM",
+            *preamble(setup),
+            "set -euo pipefail",
+            f"cd {shlex.quote(str(Path.cwd()))}",
+            f"export NMTFLOW_GRANTED={shlex.quote(json.dumps(asdict(place.request)))}",
+            "began=$SECONDS",
+            *_waiting_for(job.reads),
+            job.command,
+        ]
+    )
+
+
+def for_watcher(job: Job, setup: list[str]) -> str:
+    """What `setup` does would pass on to the jobs that it queues, so that is only a last resort."""
+    works = f"{{ {shlex.quote(sys.executable)} -c '' && type sbatch; }} &>/dev/null"
+    back = f"cd {shlex.quote(str(Path.cwd()))}"
+    return "\n".join([f"if ! {works}; then", *preamble(setup), back, "fi", f"exec {job.command}"])
+
+
+def batch(bodies: list[str]) -> str:
+    """Several bodies are the tasks of an array."""
+    if len(bodies) > 1:
+        tasks = (f"{number})\n{body}\n;;" for number, body in enumerate(bodies))
+        bodies = ["case $SLURM_ARRAY_TASK_ID in", *tasks, "esac"]
+    return "\n".join(["#!/usr/bin/env bash", *bodies, ""])

@@ -2,74 +2,151 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 from nmtflow.errors import UserError
 
 _QUERY_PAUSES = (1, 3, 10)
 _CANCEL_SECONDS = 300
+_ANSWER_SECONDS = 180
 
-# An allocation's SLURM_* would leak into new jobs' requests; the others filter what we are told.
-_INHERITED = re.compile(r"(SLURM|SQUEUE|SINFO|SCANCEL)_(?!CONF$|JWT$|CLUSTERS$)")
+# An allocation's own variables would leak into new jobs' requests; the others filter what we are
+# told.
+_INHERITED = re.compile(r"(SLURM|SLURMD|SRUN|SQUEUE|SINFO|SCANCEL|SACCT)_(?!CONF$|JWT$|CLUSTERS$)")
+_OF_THIS_JOB = re.compile(
+    r"TMPDIR$|NMTFLOW_GRANTED$|GPU_DEVICE_ORDINAL$|.*_VISIBLE_DEVICES$|PMIX?_"
+)
+_PASSING = re.compile(
+    r"timed? ?out|unable to contact|temporarily|try again|connection (refused|reset)|zero bytes",
+    re.IGNORECASE,
+)
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+}
 
 
 class Refused(UserError):
     """A command failed. The message is Slurm's own."""
+
+    @property
+    def passing(self) -> bool:
+        """Slurm was busy, and may have done it all the same."""
+        return bool(_PASSING.search(str(self)))
 
 
 @dataclass(frozen=True)
 class Queued:
     id: str
     state: str
+    start: str
+    elapsed: str
+    reason: str
     name: str
     comment: str
 
+    @property
+    def live(self) -> bool:
+        return self.state not in _ENDED
 
-def _run(*command: str, stdin: str = "") -> str:
-    variables = {name: value for name, value in os.environ.items() if not _INHERITED.match(name)}
+
+def reachable() -> bool:
+    return bool(shutil.which("sbatch"))
+
+
+def _variables() -> dict[str, str]:
+    in_job = "SLURM_JOB_ID" in os.environ
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (_INHERITED.match(name) or (in_job and _OF_THIS_JOB.match(name)))
+    }
+
+
+def _run(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     try:
         done = subprocess.run(
             command,
             input=stdin,
             capture_output=True,
-            env=variables,
+            env=_variables(),
             encoding="utf-8",
             errors="surrogateescape",
+            timeout=_ANSWER_SECONDS,
         )
     except FileNotFoundError:
-        raise UserError(
+        raise Refused(
             f"`{command[0]}` was not found, so this machine cannot reach Slurm.\n"
             "Log in to the cluster, or run here with: snakemake --cores all"
         ) from None
+    except subprocess.TimeoutExpired:
+        raise Refused(f"{command[0]} timed out") from None
     if done.returncode:
         raise Refused(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
-    return done.stdout
+    return done
 
 
 def ask(*command: str) -> list[str]:
     """The lines of a query. A busy controller is asked again: a failure never means "none"."""
-    for pause in _QUERY_PAUSES:
+    pauses = iter(_QUERY_PAUSES)
+    while True:
         try:
-            return _run(*command).splitlines()
-        except Refused:
+            return _run(*command).stdout.splitlines()
+        except Refused as error:
+            if not shutil.which(command[0]):
+                raise UserError(str(error)) from None
+            if not (pause := next(pauses, 0)):
+                raise UserError(f"Slurm does not answer: {error}\nTry again in a moment.") from None
             time.sleep(pause)
-    try:
-        return _run(*command).splitlines()
-    except Refused as error:
-        raise UserError(f"Slurm does not answer: {error}\nTry again in a moment.") from None
+
+
+def ask_if_offered(*command: str) -> list[str] | None:
+    """For what a site may have turned off or may forbid, such as accounting."""
+    for pause in (*_QUERY_PAUSES[:2], None):
+        try:
+            return _run(*command).stdout.splitlines()
+        except Refused as error:
+            if pause is None or not error.passing:
+                break
+            time.sleep(pause)
+    return None
+
+
+@cache
+def cluster_name() -> str:
+    settings = "\n".join(ask_if_offered("scontrol", "show", "config") or [])
+    found = re.search(r"^ClusterName\s*=\s*(\S+)", settings, re.MULTILINE)
+    return found[1] if found else "slurm"
 
 
 def queue(user: int) -> list[Queued]:
-    """The user's jobs that have not ended."""
-    lines = ask("squeue", "--all", "--noheader", f"--user={user}", "--format=%i|%T|%j|%k")
-    return [Queued(*line.split("|", 3)) for line in lines if line.count("|") >= 3]
+    """The user's jobs, with those that ended in the last few minutes. An array's are apart."""
+    options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%M|%r|%j|%k")
+    lines = ask("squeue", f"--user={user}", *options)
+    return [Queued(*line.split("|", 6)) for line in lines if line.count("|") >= 6]
+
+
+def accounted(ids: Collection[str]) -> dict[str, str]:
+    """The last state of those jobs of which accounting knows that they ended."""
+    query = ("--noheader", "--parsable2", "--format=JobID,State", f"--jobs={','.join(ids)}")
+    states: dict[str, str] = {}
+    for line in (ask_if_offered("sacct", *query) or []) if ids else []:
+        id, _, state = line.partition("|")
+        job, step, _ = id.partition(".")
+        state = state.partition(" ")[0]  # "CANCELLED by 0"
+        # A job whose step was killed for memory may itself be only FAILED.
+        if state == "OUT_OF_MEMORY" or (state in _ENDED and not step):
+            states[job] = state
+    return states
 
 
 def submit(arguments: list[str], script: str) -> str:
-    printed = _run("sbatch", "--parsable", *arguments, stdin=script)
+    printed = _run("sbatch", "--parsable", *arguments, stdin=script).stdout
     # Sites wrap sbatch in scripts that print a banner; a federation adds ";cluster".
     ids = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$", printed, re.MULTILINE)
     if not ids:
@@ -77,12 +154,16 @@ def submit(arguments: list[str], script: str) -> str:
     return str(ids[-1])
 
 
-def would_accept(arguments: list[str]) -> bool:
-    try:
-        _run("sbatch", "--test-only", *arguments, "--wrap=true")
-    except Refused:
-        return False
-    return True
+def would_start(arguments: list[str]) -> str:
+    """When, in ISO form, or nothing if Slurm does not say. Raises `Refused` if never."""
+    said = _run("sbatch", "--test-only", *arguments, "--wrap=true").stderr
+    found = re.search(r"to start at (\S+)", said)
+    return found[1] if found else ""
+
+
+def update(id: str, *settings: str) -> bool:
+    """Whether the site let us."""
+    return ask_if_offered("scontrol", "update", f"JobId={id}", *settings) is not None
 
 
 def release(ids: Collection[str]) -> None:
@@ -93,7 +174,7 @@ def release(ids: Collection[str]) -> None:
 def cancel(ids: Collection[str]) -> None:
     """Return once these jobs have left the queue, and so can write no more."""
     deadline = time.monotonic() + _CANCEL_SECONDS
-    pause = 0.2
+    pause = 0.1
     while ids:
         if time.monotonic() > deadline:
             raise UserError(
@@ -106,4 +187,4 @@ def cancel(ids: Collection[str]) -> None:
             pause = max(pause, 1)
         time.sleep(pause)
         pause = min(2 * pause, 10)
-        ids = [job.id for job in queue(os.getuid()) if job.id in ids]
+        ids = [job.id for job in queue(os.getuid()) if job.live and job.id in ids]

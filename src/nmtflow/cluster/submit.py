@@ -1,97 +1,132 @@
-"""Queues a run, whole or not at all."""
+"""Brings the queue in line with what a run needs, whole or not at all."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
-from nmtflow.cluster import ledger, slurm, table
-from nmtflow.cluster.batch import Batch, Site
+from nmtflow.cluster import refusal, retry, script, slurm, watcher
+from nmtflow.cluster.held import Held, TooManyJobs, grouped, waiting_for
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.reconcile import Changes, reconcile
+from nmtflow.cluster.ledger import Entry, Ledger, Outcome
+from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.reconcile import Changes, Live, reconcile
+from nmtflow.cluster.site import Place, Site
 from nmtflow.errors import UserError
+from nmtflow.files import digest
 
 
-def submit(site: Site, needed: Callable[[], list[Job]], record: Callable[[Job], None]) -> str:
-    """Bring the queue in line with the `needed` jobs, and return a table of them.
+class Submission:
+    """Make one while holding the ledger's lock, and only then look at what is missing.
 
-    `record` is told of each new job once its old outputs are gone, before it can start.
+    In that order, a job that ends meanwhile is seen either in the queue or by its outputs.
     """
-    with FileLock(ledger.LOCK):
-        # In this order, a job that ends meanwhile is seen either in the queue or by its outputs.
-        before = ledger.snapshot()
-        jobs = needed()
-        changes = reconcile(jobs, before.live, site.terms)
-        batches = {job: site.batch(job) for job in changes.new}
-        slurm.cancel(before.strays)
 
-        ids = {job: live.id for job, live in changes.kept.items()}
-        with _undone_on_failure(ids, changes):
-            held = _queue_held(batches, ids)
-            # Slurm has accepted every job. Only now is anything old given up.
-            slurm.cancel([live.id for live in changes.superseded])
-            _clear(changes.new)
-            for job in changes.new:
-                record(job)
-            slurm.release(held)
-            entries = {live.id: live.entry for live in before.live}
-            for job, batch in batches.items():
-                entries[ids[job]] = _entry(job, batch, site.terms(job))
-            ledger.write(entries)
-    return table.describe(jobs, ids, entries, changes)
+    def __init__(self, ledger: Ledger, site: Site, recovering: bool = False) -> None:
+        self.ledger, self.site, self._recovering = ledger, site, recovering
+        self.run = ledger.read()
+        self.listed, self._strays = ledger.listed(self.run)
+        settle(ledger, self.run, self.listed)
+        self.live = {
+            name: Live(self.listed[name].state, entry)
+            for name, entry in self.run.entries.items()
+            if name in self.listed and self.listed[name].live
+        }
 
+    def next_try(self, job: Job) -> Job:
+        return retry.raised(job, retry.earlier_tries(job, self.run.entries.get(job.name)))
 
-@contextmanager
-def _undone_on_failure(ids: dict[Job, str], changes: Changes) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        slurm.cancel([ids[job] for job in changes.new if job in ids])
-        # An sbatch that timed out may have queued its job all the same.
-        slurm.cancel(ledger.snapshot().strays)
-        raise
+    def _terms(self, job: Job) -> str:
+        """Not our own figures, or a job would lose its place whenever the history grew."""
+        cluster, gpus = self.site.cluster, job.request.gpus
+        keys = cluster.placement(gpus).model_dump(include=set(type(cluster.gpu).model_fields))
+        kinds = cluster.gpu_type if gpus else []
+        shape = [gpus, job.request.nodes, job.own_figures]
+        return digest([keys, kinds, cluster.memory, shape, job.manner])
 
+    def changes(self, jobs: list[Job]) -> Changes:
+        if self._recovering:
+            return reconcile(jobs, self.live, lambda job: self.live[job.name].entry.terms)
+        # One that is completing without having made its outputs has failed, or was cancelled.
+        ending = {name for name, each in self.live.items() if each.state == "COMPLETING"}
+        live = {name: each for name, each in self.live.items() if name not in ending}
+        changes = reconcile(jobs, live, self._terms)
+        changes.superseded.extend(self.live[job.name].entry for job in jobs if job.name in ending)
+        return changes
 
-def _queue_held(batches: dict[Job, Batch], ids: dict[Job, str]) -> list[str]:
-    """Queue the jobs so that none can start, add them to `ids`, and return those to release."""
-    held = []
-    for job, batch in batches.items():
-        arguments = [f"--comment={ledger.marker()}", *batch.arguments]
-        if job.after:
-            after = ":".join(ids[each] for each in job.after)
-            arguments += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-        first = not any(each in batches for each in job.after)
+    def apply(self, changes: Changes, record: Callable[[Job], None] = lambda job: None) -> None:
+        """`record` is told of each new job once its old outputs are gone, before it can start."""
+        run = self.run
+        places = {job.name: self.site.place(self.next_try(job)) for job in changes.new}
+        slurm.cancel(self._strays)
+        held = Held(self.ledger, {job.id for job in self.listed.values()})
+        leaving = {entry.job.name for entry in changes.superseded}
+        entries = {name: each.entry for name, each in self.live.items() if name not in leaving}
+        old = run.watcher
+        stays = (
+            old and not (changes.new or self._recovering) and old.terms == watcher.terms(self.site)
+        )
         try:
-            ids[job] = slurm.submit([*arguments, *(["--hold"] if first else [])], batch.script)
-        except slurm.Refused as refusal:
-            reason = "".join(f"  {line}\n" for line in str(refusal).splitlines())
-            raise UserError(
-                f"Slurm refused the job {job.name}:\n{reason}"
-                f"It asked for: {' '.join(batch.request)}\n"
-                "Look at the `cluster` keys and at any --set-resources. Nothing was queued."
-            ) from None
-        if first:
-            held.append(ids[job])
-    return held
+            for group in grouped(changes.new, places):
+                entries |= self._hold(held, group, places[group[0].name], entries)
+            new = old if stays else None
+            if entries and not stays:
+                new = watcher.queue(held, self.site, run, list(entries.values()))
+            # Slurm has accepted every job. Only now is anything old given up.
+            if old and old is not new and not self._recovering:
+                watcher.dismiss(old.id)
+            slurm.cancel([entry.id for entry in changes.superseded])
+            for job in changes.new:
+                self._clear(job, keep_log=entries[job.name].log_start > 0)
+                record(job)
+            slurm.release(held.ids)
+        except BaseException as error:
+            self._take_back(held)
+            if isinstance(error, TooManyJobs):
+                raise self._too_many(changes, places, str(error)) from None
+            raise
+        for entry in changes.superseded:
+            entry.outcome = Outcome.CANCELLED
+        run.entries, run.watcher, run.cluster = run.entries | entries, new, self.site.cluster
+        self.ledger.write(run)
 
+    def _hold(
+        self, held: Held, jobs: list[Job], place: Place, queued: dict[str, Entry]
+    ) -> dict[str, Entry]:
+        setup = self.site.cluster.placement(place.request.gpus).setup
+        bodies = [script.for_job(job, place, setup, self.ledger.ending(job)) for job in jobs]
+        after = [[queued[name].id for name in job.after if name in queued] for job in jobs]
+        if len(jobs) > 1:
+            name = str(jobs[0].array)
+            ids = held.array(name, jobs, place, bodies, after)
+        else:
+            name = jobs[0].name
+            ids = [held.one(jobs[0], place, bodies[0], *waiting_for(after[0]))]
+        return {j.name: self._entry(j, id, name, place) for j, id in zip(jobs, ids, strict=True)}
 
-def _clear(jobs: list[Job]) -> None:
-    """An old output that stayed would pass as the new job's if that never ran."""
-    for job in jobs:
-        for path in [job.log, *map(Path, job.writes)]:
+    def _entry(self, job: Job, id: str, queued_as: str, place: Place) -> Entry:
+        before = self.run.entries.get(job.name)
+        entry = Entry(job=job, id=id, queued_as=queued_as, terms=self._terms(job))
+        entry.partition, entry.granted = place.partition, place.request
+        entry.tries = retry.earlier_tries(job, before)
+        if entry.tries and job.log.exists():
+            entry.log_start = job.log.stat().st_size
+        if self._recovering and before and before.outcome != Outcome.PAUSED:
+            entry.retries = before.retries + (before.outcome in retry.RECOVERABLE)
+        return entry
+
+    def _clear(self, job: Job, keep_log: bool) -> None:
+        """An old output that stayed would pass as the new job's if that never ran."""
+        for path in [self.ledger.ending(job), *map(Path, job.writes), *[job.log] * (not keep_log)]:
             path.unlink(missing_ok=True)
             path.parent.mkdir(parents=True, exist_ok=True)
 
+    def _take_back(self, held: Held) -> None:
+        if held.ids and self.site.cluster.mail_user:
+            watcher.silence(held.ids[-1])  # If the watcher is among them, it is the last.
+        # An sbatch that timed out may have queued its job all the same.
+        slurm.cancel({*held.ids, *self.ledger.listed(self.run)[1]})
 
-def _entry(job: Job, batch: Batch, terms: str) -> ledger.Entry:
-    return ledger.Entry(
-        name=job.name,
-        slot=job.slot,
-        work=job.work,
-        terms=terms,
-        partition=batch.partition,
-        request=job.request,
-        reads=job.reads,
-        writes=job.writes,
-    )
+    def _too_many(self, changes: Changes, places: dict[str, Place], said: str) -> UserError:
+        limits = [self.site.job_limit(job, places[job.name]) for job in changes.new]
+        most, whose = min(limits, default=(0, ""))
+        limit = f"{whose} lets you have {most:.0f} in all" if whose else "Slurm takes no more"
+        return refusal.too_many(len(changes.new) + 1, f"{limit} ({said})")

@@ -1,44 +1,55 @@
 """What a submission tells the user."""
 
-import os
-
 from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Entry
+from nmtflow.cluster.ledger import Run
 from nmtflow.cluster.reconcile import Changes
+from nmtflow.sizing.request import Request
 
-_HEADERS = ("job", "id", "state", "partition", "CPUs", "MB", "minutes", "GPUs", "after")
-_AFTER_SHOWN = 4
+SIZES = ("CPUs", "MB", "minutes", "GPUs")
+_HEADERS = ("job", "id", "state", "partition", *SIZES, "after")
+_AFTER_SHOWN = 3
 
 
-def describe(
-    jobs: list[Job], ids: dict[Job, str], entries: dict[str, Entry], changes: Changes
-) -> str:
+def sizes(request: Request) -> list[str]:
+    """Under `SIZES`. `2 x 8` is two nodes of eight each."""
+    nodes = f"{request.nodes} x " if request.nodes > 1 else ""
+    per_node = [f"{nodes * bool(n)}{n}" for n in (request.threads, request.mem_mb, request.gpus)]
+    return [*per_node[:2], str(request.minutes), per_node[2]]
+
+
+def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
     if not jobs:
         return "Every step has finished."
-    replaced = {live.entry.slot: live.id for live in changes.superseded}
-    rows = []
+    replaced = {entry.job.name: entry.id for entry in changes.superseded}
+    names, rows, notes = {job.name for job in jobs}, [], []
     for job in jobs:
-        if job in changes.kept:
-            state = "already " + ("queued" if changes.kept[job].state == "PENDING" else "running")
+        entry = run.entries[job.name]
+        if kept := changes.kept.get(job.name):
+            state = "already " + ("queued" if kept.state == "PENDING" else "running")
         else:
-            state = f"replaces {replaced.pop(job.slot)}" if job.slot in replaced else "queued"
-        entry = entries[ids[job]]
-        after = sorted((ids[each] for each in job.after), key=int)
+            state = f"replaces {replaced.pop(job.name)}" if job.name in replaced else "queued"
+            if short := {each.outcome.value for each in entry.tries} & {"memory", "time"}:
+                notes.append(f"{job.name} ran out of {' and '.join(short)}, and now asks for more.")
+        after = [run.entries[name].id for name in job.after if name in names]
         if len(after) > _AFTER_SHOWN:
             after = [after[0], "...", after[-1]]
-        request = entry.request
-        sizes = (request.threads, request.mem_mb, request.minutes, request.gpus)
-        rows.append((job.name, ids[job], state, entry.partition, *sizes, " ".join(after)))
-    lines = [tabulate(rows, _HEADERS, colalign=("left",) * 4 + ("right",) * 4 + ("left",)), ""]
+        request = sizes(entry.granted or job.request)
+        rows.append((job.name, entry.id, state, entry.partition, *request, " ".join(after)))
     if replaced:
-        lines.append(
-            f"Cancelled, since their data or settings changed: {' '.join(replaced.values())}"
-        )
-    logs = os.path.commonpath([job.log.absolute().parent for job in jobs])
-    lines += [
-        f"Queued {len(changes.new)} jobs; {len(changes.kept)} were there already. You can log out.",
-        f"Follow them with `squeue --me`. Their logs go to {os.path.relpath(logs)}/",
-    ]
-    return "\n".join(lines)
+        ids = " ".join(replaced.values())
+        notes.append(f"Cancelled, since their data or settings changed: {ids}")
+    if run.watcher:
+        notes.append(f"Job {run.watcher.id} queues again what is killed for memory or time.")
+    aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
+    return "\n".join(
+        [
+            tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True),
+            "",
+            *notes,
+            f"Queued {len(changes.new)} jobs; {len(changes.kept)} were there already. "
+            "You can log out.",
+            "`nmtflow status` follows the run, and `nmtflow cancel` stops it.",
+        ]
+    )

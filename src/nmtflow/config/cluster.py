@@ -24,7 +24,7 @@ class Placement(Section):
     constraint: Text | None = None
     """Features that a node must have."""
     nodelist: OneOrMore = []
-    """The nodes to use: one or a list."""
+    """The nodes to choose from: one or a list."""
     setup: OneOrMore = []
     """Shell lines, run first in every job: `module load cuda`."""
     sbatch: OneOrMore = []
@@ -44,6 +44,12 @@ class Placement(Section):
 class Cluster(Placement):
     gpu: Placement = Placement()
     """The keys above, for jobs with a GPU. These inherit `account`, `qos`, `setup` and `sbatch`."""
+    gpu_type: OneOrMore = []
+    """One or a list: `a100`. Of a list, the type that Slurm would start first is taken."""
+    memory: Literal["per_node", "per_cpu", "none"] = "per_node"
+    """`per_cpu` or `none`, where a site refuses `--mem`."""
+    mail_user: Text | None = None
+    """Gets one mail, when the run has finished or has failed for good."""
     env_dir: Text | None = None
     """Where the trainer's environment and its downloads go. May use variables, as in `$SCRATCH`."""
     trainer_env: Literal["current", "older-gpus"] = "current"

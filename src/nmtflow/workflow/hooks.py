@@ -9,16 +9,16 @@ from nmtflow import console
 from nmtflow.check import findings
 from nmtflow.corpus.find import passed_over
 from nmtflow.errors import UserError
+from nmtflow.locations import SUBMISSIONS
 from nmtflow.model.shelf import Shelf
 from nmtflow.workflow import lsf
 from nmtflow.workflow.project import Project
-from nmtflow.workflow.queueing import refuse_beside_queued_jobs
 
 
 def _ready_the_trainer(project: Project, queueing: bool) -> None:
     """Here, since compute nodes may have no internet."""
     cluster = project.config.cluster
-    needs_setup = queueing and cluster.placement(project.config.train.gpus).setup
+    needs_setup = queueing and (cluster.setup or cluster.gpu.setup)
     if not (cluster.trainer_python and needs_setup):  # That one may run only after `module load`.
         project.trainer_environment.ensure()
 
@@ -60,8 +60,10 @@ def start(workflow: Any, project: Project) -> None:
         if step.params.step.rule in ("train", "export")
     }
     try:
-        if not queueing:
-            refuse_beside_queued_jobs(workflow)
+        if not queueing and SUBMISSIONS.exists():
+            from nmtflow.workflow.queueing import take_over_from_slurm  # Slow to import.
+
+            take_over_from_slurm(workflow, project)
         if on_lsf and steps:
             _check_for_lsf(workflow, project, steps, training=bool(shelves))
             lsf.prepare(workflow, project, steps)

@@ -20,7 +20,7 @@ from nmtflow.locations import expanded
 from nmtflow.sizing.estimate import estimates
 from nmtflow.sizing.request import Estimate
 from nmtflow.trainer.environment import Environment
-from nmtflow.workflow import importing, lsf, lsf_job
+from nmtflow.workflow import importing, lsf, lsf_job, preview
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.memory import first_seen, same_choice
 from nmtflow.workflow.sweeps import levelled
@@ -59,6 +59,8 @@ class Project:
         self.data_files = list(dict.fromkeys(f for each in everything for f in each.data_files))
         self.first_seen = first_seen(self.output)
         self.trainer_environment = Environment.chosen_by(config.cluster)
+        self.runs_on = "local"
+        """The cluster whose history sizes the jobs. Snakemake tells only after it has parsed."""
         self._estimates: dict[tuple[str, int], dict[str, Estimate]] = {}
 
     def _share_trainings(self) -> None:
@@ -75,7 +77,9 @@ class Project:
     def _estimates_of(self, experiment: Experiment) -> dict[str, Estimate]:
         key = experiment.name, experiment.config.bpe.merges
         if key not in self._estimates:
-            self._estimates[key] = estimates(experiment.data_config, experiment.corpora)
+            self._estimates[key] = estimates(
+                experiment.data_config, experiment.corpora, self.runs_on
+            )
         return self._estimates[key]
 
     def estimate(self, experiment: Experiment, rule: str) -> Estimate:
@@ -109,7 +113,7 @@ def _written(workflow: Any, module: str | None) -> tuple[Mapping[str, Any], str]
 
 def open_project(workflow: Any) -> Project:
     """Exits on a mistake, which is the only way out of a Snakefile that prints no traceback."""
-    fetch = workflow.is_main_process and not workflow.output_settings.dryrun
+    fetch = preview.fetching() or (workflow.is_main_process and not workflow.output_settings.dryrun)
     module = importing.module_name(workflow)
     try:
         if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
@@ -128,6 +132,7 @@ def open_project(workflow: Any) -> Project:
             project = opened[key] = Project(written, origin, fetch)
             project.module, project.lsf_jobs = module, orders.get("jobs", {})
             lsf.guard(workflow)
+            preview.attach(workflow, project)
         return opened[key]
     except UserError as error:
         sys.exit(error.report())

@@ -1,0 +1,66 @@
+"""Whether a job fits a partition, once the margin of its request has shrunk as far as it may."""
+
+from dataclasses import asdict, dataclass, replace
+
+from nmtflow.cluster.accounts import Grant
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.partitions import Node, Partition
+from nmtflow.sizing.request import Request
+
+_PER_NODE = ("threads", "mem_mb", "gpus")
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    set_by: str
+
+
+@dataclass(frozen=True)
+class Fit:
+    partition: Partition
+    gpu_type: str | None
+    request: Request
+    """As much of the job's request as can be had here."""
+    cut: dict[str, Limit]
+    """What holds each field that is less than was asked."""
+    lacking: list[str]
+    """The fields that are cut by more than the job can bear."""
+
+
+def _rules(partition: Partition, grants: list[Grant], nodes: int) -> list[tuple[str, Limit]]:
+    title = f"the partition {partition.name}"
+    own = {name: Limit(int(most), title) for name, most in partition.limits.items()}
+    granted: dict[str, Limit] = {}
+    for grant in reversed(grants):
+        if "PartitionTimeLimit" in grant.flags:
+            own.pop("minutes", None)
+        for name, most in grant.limits.items():
+            granted[name] = Limit(int(most / (nodes if name in _PER_NODE else 1)), grant.title)
+    return [*own.items(), *granted.items()]
+
+
+def fit(
+    job: Job, partition: Partition, nodes: list[Node], gpu_type: str | None, grants: list[Grant]
+) -> Fit:
+    """`nodes` are those of the partition that the user's keys leave."""
+    asked, title = job.request, f"the partition {partition.name}"
+
+    def sizes(node: Node) -> dict[str, int]:
+        return {"threads": node.threads, "mem_mb": node.mem_mb, "gpus": node.gpus_of(gpu_type)}
+
+    def shortfall(node: Node) -> list[int]:
+        has = sizes(node)
+        too_small = sum(has[name] < job.least(name) for name in _PER_NODE)
+        return [too_small, *(-min(has[name], getattr(asked, name)) for name in _PER_NODE[::-1])]
+
+    best = sorted(nodes, key=shortfall)[: asked.nodes]
+    able = [node for node in best if not shortfall(node)[0]] or best
+    limits = [(name, Limit(size, title)) for node in able for name, size in sizes(node).items()]
+    limits += [("nodes", Limit(len(able), title)), *_rules(partition, grants, asked.nodes)]
+    amounts, cut = asdict(asked), {}
+    for name, limit in limits:
+        if limit.most < amounts.get(name, 0):
+            amounts[name], cut[name] = limit.most, limit
+    lacking = [name for name, limit in cut.items() if limit.most < job.least(name)]
+    return Fit(partition, gpu_type, replace(asked, **amounts), cut, lacking)

@@ -1,0 +1,82 @@
+"""How a job ended. Slurm may have forgotten, so its log and its own note count as well."""
+
+import os
+import re
+from pathlib import Path
+
+from nmtflow.cluster import slurm
+from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
+
+_LOG_BYTES = 32_000
+_STATES = {
+    "COMPLETED": Outcome.DONE,
+    "OUT_OF_MEMORY": Outcome.MEMORY,
+    "TIMEOUT": Outcome.TIME,
+    "NODE_FAIL": Outcome.LOST,
+    "BOOT_FAIL": Outcome.LOST,
+    "PREEMPTED": Outcome.PREEMPTED,
+}
+# Whole lines of Slurm's or Python's own, since a log may quote the user's text.
+_FROM_SLURM = r"^(?:\[[^\]\n]*\] |slurmstepd[^:\n]*: |srun: )error: .*"
+_SIGNS = {
+    Outcome.MEMORY: _FROM_SLURM
+    + r"(?:[Ee]xceeded (?:job |step )?memory limit|oom[-_]kill|Out Of Memory)"
+    + r"|^[\w.]*MemoryError\b(?!.*CUDA)",
+    Outcome.TIME: _FROM_SLURM + "DUE TO TIME LIMIT",
+    Outcome.LOST: _FROM_SLURM + "DUE TO NODE FAILURE",
+    Outcome.PREEMPTED: _FROM_SLURM + "DUE TO PREEMPTION",
+    Outcome.CANCELLED: _FROM_SLURM + r"\*\*\* JOB .* CANCELLED AT",
+}
+
+
+def log_end(log: Path, start: int = 0) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(start, log.stat().st_size - _LOG_BYTES))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def judge(state: str | None, ending: str | None, log: str) -> Outcome:
+    """`ending` is None if the job never began, and empty if it did not live to note its status."""
+    if state in _STATES:
+        return _STATES[state]
+    if ending == "0" and state is None:
+        return Outcome.DONE
+    signs = [outcome for outcome, sign in _SIGNS.items() if re.search(sign, log, re.MULTILINE)]
+    if state == "CANCELLED":  # Some versions call a kill for memory that.
+        return Outcome.MEMORY if Outcome.MEMORY in signs else Outcome.CANCELLED
+    if ending == str(os.EX_TEMPFAIL):
+        return Outcome.PAUSED
+    # Slurm may have run this job before, and requeued it. FAILED was then the last time.
+    if signs := [each for each in signs if each == Outcome.MEMORY or state is None]:
+        return signs[0]
+    if state or ending:
+        return Outcome.ERROR
+    return Outcome.CANCELLED if ending is None else Outcome.LOST
+
+
+def _ending(ledger: Ledger, entry: Entry) -> str | None:
+    try:
+        return ledger.ending(entry.job).read_text().strip()
+    except OSError:
+        return None
+
+
+def settle(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
+    """Give each entry that has left the queue its outcome."""
+    live = {name for name, job in listed.items() if job.live}
+    ended = [e for e in run.in_order() if e.outcome is None and e.job.name not in live]
+    states = slurm.accounted([entry.id for entry in ended])
+    for entry in ended:
+        job, ending = entry.job, _ending(ledger, entry)
+        state = states.get(entry.id)
+        if job.name in listed and state != "OUT_OF_MEMORY":
+            state = listed[job.name].state
+        entry.outcome = judge(state, ending, log_end(job.log, entry.log_start))
+        before = {run.entries[name].outcome for name in job.after if name in run.entries}
+        if entry.outcome == Outcome.CANCELLED and ending is None and before - {Outcome.DONE, None}:
+            entry.outcome = Outcome.SKIPPED
+    if run.watcher and run.watcher.job.name not in live:
+        run.watcher = None

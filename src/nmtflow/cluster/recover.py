@@ -1,0 +1,107 @@
+"""`python -m nmtflow.cluster.recover OUTPUT`: what the watcher does when it wakes.
+
+It queues again what can be mended, with another watcher. The last one ends the run: its name and
+its exit status are what the user's mail says.
+"""
+
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from nmtflow import console
+from nmtflow.cluster import retry, slurm, watcher
+from nmtflow.cluster.ledger import WATCHER, Entry, Ledger, Outcome
+from nmtflow.cluster.refusal import UNITS, flag
+from nmtflow.cluster.site import Site
+from nmtflow.cluster.submit import Submission
+from nmtflow.errors import UserError
+from nmtflow.sizing import history
+
+
+def _say(message: str) -> None:
+    console.log(f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}")
+
+
+def _why_not_again(submission: Submission, entry: Entry) -> str:
+    if entry.outcome != Outcome.PAUSED and entry.retries >= retry.MOST_RETRIES:
+        return f"It was tried {entry.retries + 1} times."
+    field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
+    if field == "mem_mb" and submission.site.cluster.memory == "none":
+        return f"With `cluster.memory: none`, memory follows CPUs: {flag(entry.job, 'threads')}"
+    place = submission.site.place(submission.next_try(entry.job))
+    goes_on = field == "minutes" and entry.job.resumable
+    if field and not goes_on and getattr(place.request, field) <= getattr(entry.granted, field):
+        limit = f"{place.cut_by or 'the cluster'} gives no more"
+        return f"It had {getattr(entry.granted, field):,} {UNITS[field]}, and {limit}."
+    return ""
+
+
+def _wanted(submission: Submission) -> list[Entry]:
+    """The jobs that can still finish, in the queue or not."""
+    entries, wanted = submission.run.entries, {}
+    for entry in submission.run.in_order():
+        name = entry.job.name
+        before = (entries[each] for each in entry.job.after if each in entries)
+        blocked = any(e.outcome != Outcome.DONE and e.job.name not in wanted for e in before)
+        if name in submission.live and blocked:  # Slurm is about to cancel it.
+            slurm.cancel([submission.live.pop(name).entry.id])
+            entry.outcome = Outcome.SKIPPED
+        if (
+            blocked
+            or entry.given_up
+            or not (name in submission.live or name in submission.run.current)
+        ):
+            continue
+        if entry.outcome in retry.RECOVERABLE:
+            entry.given_up = _why_not_again(submission, entry)
+            _say(f"{name} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
+        if not entry.given_up and entry.outcome in {None, Outcome.SKIPPED, *retry.RECOVERABLE}:
+            wanted[name] = entry
+    return list(wanted.values())
+
+
+def _recover(ledger: Ledger, own_id: str) -> Submission | None:
+    run = ledger.read()
+    if not run.watcher or run.watcher.id != own_id:
+        return None
+    submission = Submission(ledger, Site(run.cluster, check=False), recovering=True)
+    if WATCHER not in submission.listed:
+        raise UserError("Slurm does not list even this job, so nothing that it says can be used.")
+    wanted = _wanted(submission)
+    changes = submission.changes([entry.job for entry in wanted])
+    try:
+        submission.apply(changes)
+    except UserError as error:
+        _say(error.report())
+        for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
+            entry.given_up = f"It could not be queued again from inside a job: {error}"
+        submission.run.watcher = None
+        ledger.write(submission.run)
+    else:
+        for entry in (submission.run.entries[job.name] for job in changes.new):
+            _say(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")
+    return submission
+
+
+def main(output: str) -> int:
+    ledger, own_id = Ledger(output), os.environ["SLURM_JOB_ID"]
+    with ledger.lock():
+        submission = _recover(ledger, own_id)
+    history.learn(Path(output, "usage"))
+    if not submission or submission.run.watcher:
+        watcher.silence(own_id)
+        return 0
+    run = submission.run
+    unfinished = [name for name in run.current if run.entries[name].outcome != Outcome.DONE]
+    verdict = "failed" if unfinished else "finished"
+    _say(f"The run has {verdict}. `nmtflow status` has the details.")
+    slurm.update(own_id, f"JobName=nmtflow-{verdict}-{Path.cwd().name}")
+    return int(bool(unfinished))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except UserError as error:
+        sys.exit(error.report())

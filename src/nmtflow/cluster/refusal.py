@@ -1,0 +1,94 @@
+"""Words for why a job cannot be queued."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from nmtflow.cluster.fit import Fit
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.partitions import Partition
+from nmtflow.errors import UserError
+
+UNITS = {
+    "threads": "CPUs",
+    "mem_mb": "MB",
+    "minutes": "minutes",
+    "gpus": "GPUs a node",
+    "nodes": "nodes",
+}
+_FLAGS = {
+    "threads": "--set-threads {}=NUMBER",
+    "mem_mb": "--set-resources {}:mem_mb=MB",
+    "minutes": "--set-resources {}:runtime=MINUTES",
+    "gpus": "--set-resources {}:gpu=NUMBER",
+    "nodes": "--set-resources {}:nodes=NUMBER",
+}
+
+
+def flag(job: Job, field: str) -> str:
+    """How the user sets this figure."""
+    return _FLAGS[field].format(job.rule)
+
+
+def _offers(partitions: list[Partition]) -> str:
+    return "The cluster offers:\n" + "".join(
+        f"  {each}\n" for each in partitions if not each.hidden
+    )
+
+
+def unknown(key: str, value: str, known: Iterable[str], more: str = "") -> UserError:
+    known = list(known)
+    near = "".join(f" Did you mean `{name}`?" for name in get_close_matches(value, known, n=1))
+    choices = f"Choose from: {', '.join(known)}." if known else "There is none: remove the key."
+    return UserError(f"cluster.{key}: `{value}` is not offered to you here.{near}\n{more}{choices}")
+
+
+def unknown_partition(key: str, value: str, partitions: list[Partition]) -> UserError:
+    names = [each.name for each in partitions if not each.hidden]
+    return unknown(key, value, names, _offers(partitions))
+
+
+def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> UserError:
+    keys = " and ".join(f"`{key}: {value}`" for key, value in wishes.items() if value)
+    features = sorted(
+        {f for p in partitions for node in p.nodes for f in node.features} - {"(null)"}
+    )
+    return UserError(
+        f"no node for a job {'with' if job.request.gpus else 'without'} a GPU matches {keys}.\n"
+        + _offers(partitions)
+        + (f"Its features are: {', '.join(features)}.\n" if wishes.get("constraint") else "")
+        + f"Change those keys under `cluster{'.gpu' if job.request.gpus else ''}`."
+    )
+
+
+def too_large(job: Job, nearest: Fit, partitions: list[Partition]) -> UserError:
+    field = nearest.lacking[0]
+    limit, key = nearest.cut[field], f"cluster.{'gpu.' if job.request.gpus else ''}partition"
+    verb, how = "asks for", f"ask for less: {flag(job, field)}"
+    if field not in job.own and field in ("gpus", "nodes"):
+        how = f"lower `train.{field}`"
+    elif field not in job.own:
+        verb, how = "needs about", f"if you know that it needs less, say so: {flag(job, field)}"
+    return UserError(
+        f"{job.name} {verb} {job.least(field):,} {UNITS[field]}, but {limit.set_by} can give it "
+        f"{limit.most:,} at most.\n{_offers(partitions)}"
+        f"Change `{'cluster.qos' if 'QOS' in limit.set_by else key}`, or {how}"
+    )
+
+
+def by_slurm(name: str, said: str, asked: list[str]) -> UserError:
+    advice = "Look at the `cluster` keys and at any --set-resources."
+    if "mem" in said.lower():
+        advice = "If this site forbids --mem, set `cluster.memory` to per_cpu or none."
+    return UserError(
+        f"Slurm refuses the job {name}:\n"
+        + "".join(f"  {line}\n" for line in said.splitlines())
+        + f"It asked for: {' '.join(asked)}\n{advice}"
+    )
+
+
+def too_many(count: int, limit: str) -> UserError:
+    return UserError(
+        f"this run needs {count} more jobs in the queue, but {limit}.\n"
+        "Wait for your other jobs, or queue a part at a time: "
+        "first `snakemake data --profile slurm`, or one experiment's scores.json."
+    )

@@ -1,0 +1,45 @@
+"""What the next try of a job asks for."""
+
+from dataclasses import replace
+
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.ledger import Entry, Outcome, Try
+
+MOST_RETRIES = 4
+"""In a row. A training that stops in time, and goes on, has not failed."""
+
+RECOVERABLE = {Outcome.MEMORY, Outcome.TIME, Outcome.LOST, Outcome.PREEMPTED, Outcome.PAUSED}
+SHORT_OF = {Outcome.MEMORY: "mem_mb", Outcome.TIME: "minutes"}
+# Time that is not used costs little. Memory that is not used is held all the same.
+_FACTOR = {"mem_mb": 2, "minutes": 3}
+
+
+def earlier_tries(job: Job, entry: Entry | None) -> list[Try]:
+    """Those to learn from: at the same work, and not overruled by a new figure of the user's."""
+    if not entry or entry.job.work != job.work or entry.outcome == Outcome.DONE:
+        return []
+    tries = list(entry.tries)
+    if entry.outcome in RECOVERABLE and entry.granted:
+        tries.append(Try(id=entry.id, outcome=entry.outcome, request=entry.granted))
+    changed = {name for name, _ in job.own_figures.items() - entry.job.own_figures.items()}
+    return [each for each in tries if SHORT_OF.get(each.outcome) not in changed]
+
+
+def raised(job: Job, tries: list[Try]) -> Job:
+    """With more of just what ran out. What is added may shrink to fit, as a margin does."""
+    for each in tries:
+        field = SHORT_OF.get(each.outcome)
+        if each.outcome == Outcome.PAUSED and "minutes" not in job.own:
+            field = "minutes"  # Fewer parts, and so fewer waits in the queue.
+        if field:
+            had = getattr(each.request, field)
+            ours = getattr(job.estimate.request, field)
+            more = max(had * _FACTOR[field], ours, getattr(job.request, field))
+            floor = {"least_mb" if field == "mem_mb" else "least_minutes": had}
+            changes = {
+                "request": replace(job.request, **{field: more}),
+                "estimate": replace(job.estimate, **floor),
+                "own": job.own - {field},
+            }
+            job = job.model_copy(update=changes)
+    return job

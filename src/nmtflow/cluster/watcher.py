@@ -1,0 +1,52 @@
+"""The small job that wakes when another fails or the run ends. `recover` is what it runs."""
+
+import shlex
+from pathlib import Path
+
+from nmtflow.cluster import script, slurm
+from nmtflow.cluster.held import Held
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.ledger import WATCHER, Entry, Run
+from nmtflow.cluster.site import Site
+from nmtflow.files import digest
+from nmtflow.locations import python_module
+from nmtflow.sizing.request import Estimate, Request
+
+_REQUEST = Request(threads=1, mem_mb=200, minutes=5)
+
+
+def job_of(run: Run) -> Job:
+    return Job(
+        rule=WATCHER,
+        name=WATCHER,
+        command=f"{python_module('nmtflow.cluster.recover')} {shlex.quote(run.output)}",
+        log=Path(run.output, "logs", f"{WATCHER}.log"),
+        request=_REQUEST,
+        estimate=Estimate(_REQUEST, least_mb=100, least_minutes=1),
+    )
+
+
+def terms(site: Site) -> str:
+    return digest(site.cluster.model_dump())
+
+
+def queue(held: Held, site: Site, run: Run, watched: list[Entry]) -> Entry:
+    job = job_of(run)
+    place = site.place(job)
+    awaited = {name for entry in watched for name in entry.job.after}
+    wakes = (f"{'afternotok' if e.job.name in awaited else 'afterany'}:{e.id}" for e in watched)
+    arguments = [f"--dependency={'?'.join(wakes)}"]
+    if site.cluster.mail_user:  # Every watcher but the last is silenced.
+        arguments += [f"--mail-user={site.cluster.mail_user}", "--mail-type=END,FAIL"]
+    job.log.parent.mkdir(parents=True, exist_ok=True)
+    id = held.one(job, place, script.for_watcher(job, site.cluster.setup), *arguments)
+    return Entry(job=job, id=id, queued_as=WATCHER, terms=terms(site), partition=place.partition)
+
+
+def silence(id: str) -> None:
+    slurm.update(id, "MailType=NONE")
+
+
+def dismiss(id: str) -> None:
+    silence(id)
+    slurm.cancel([id])

@@ -1,0 +1,1 @@
+"""The commands of `nmtflow` that work on the project in the current folder."""

@@ -1,0 +1,48 @@
+"""Which project a command is about."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nmtflow.cluster.ledger import Ledger
+from nmtflow.config.schema import Config
+from nmtflow.config.syntax import read_yaml
+from nmtflow.errors import UserError
+from nmtflow.locations import expanded
+
+if TYPE_CHECKING:
+    from nmtflow.workflow.graph import Graph
+
+
+@dataclass(frozen=True)
+class Target:
+    configfiles: list[str]
+    for_snakemake: list[str]
+    """Further arguments, as in `--config seed=2 --set-resources train:mem_mb=900`."""
+
+    def graph(self, fetch: bool = False) -> "Graph":
+        from nmtflow.workflow.preview import graph_for  # Slow to import.
+
+        for file in self.configfiles:
+            read_yaml(Path(file))  # Snakemake would answer a missing one with a traceback.
+        files = ["--configfile", *self.configfiles] if self.configfiles else []
+        return graph_for([*self.for_snakemake, *files], fetch)
+
+    def _output(self) -> str:
+        output = Config.model_fields["output"].default
+        for file in self.configfiles or ["config.yaml"]:
+            written = read_yaml(Path(file))
+            output = (isinstance(written, dict) and written.get("output")) or output
+        for word in self.for_snakemake:
+            output = word.removeprefix("output=") if word.startswith("output=") else output
+        return os.path.normpath(expanded(str(output)))
+
+    def ledger(self) -> Ledger:
+        """Needs no more of the config than `output`: jobs go on, whatever happens to that file."""
+        try:
+            return Ledger(self._output())
+        except UserError:
+            if self.configfiles or len(ledgers := Ledger.all()) != 1:
+                raise
+            return ledgers[0]

@@ -1,0 +1,55 @@
+"""One job's state. These are the fields of `nmtflow status --json`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.outcome import log_end
+from nmtflow.files import read_json
+from nmtflow.sizing import usage
+from nmtflow.sizing.request import Request
+
+State = Literal["done", "running", "waiting", "retrying", "failed", "cancelled", "not run"]
+ACTIVE = ("running", "waiting", "retrying")
+_LOG_LINES = 8
+_PROGRESS = ("step", "steps", "epoch", "tokens_per_second", "computing_share", "seconds_left")
+
+
+@dataclass
+class Row:
+    name: str
+    rule: str
+    state: State
+    log: str
+    id: str | None = None
+    cause: str | None = None
+    why: str = ""
+    advice: str = ""
+    expected_start: str | None = None
+    asked: Request | None = None
+    used: dict[str, float] | None = None
+    tries: list[dict[str, Any]] = field(default_factory=list)
+    training: dict[str, Any] | None = None
+    log_end: list[str] = field(default_factory=list)
+
+
+def _training(job: Job) -> dict[str, Any] | None:
+    try:
+        found = read_json(job.progress) if job.progress else {}
+        dev = found["dev"][-1] if found["dev"] else None
+        return {name: found.get(name) for name in (*_PROGRESS, "advice")} | {"dev": dev}
+    except usage.DAMAGE:
+        return None
+
+
+def row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
+    """With what the job's own files say. Until it `has_begun`, they are an earlier job's."""
+    row = Row(job.name, job.rule, state, str(job.log))
+    if has_begun:
+        row.training = _training(job)
+        if job.usage and (used := usage.read(job.usage)):
+            row.asked = used.asked
+            row.used = {name: getattr(used, name) for name in ("peak_mb", "seconds", "cpu_seconds")}
+    if state == "failed":
+        row.log_end = log_end(job.log, log_start).strip().splitlines()[-_LOG_LINES:]
+    return row

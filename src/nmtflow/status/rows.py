@@ -1,0 +1,87 @@
+"""The state of each job: of a submission by Slurm's word, and of any other run by its files."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
+from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.retry import RECOVERABLE
+from nmtflow.cluster.slurm import Queued
+from nmtflow.sizing import usage
+from nmtflow.status import words
+from nmtflow.status.row import Row, State, row_of
+
+if TYPE_CHECKING:
+    from nmtflow.workflow.graph import Graph
+
+_AFTER_NAMED = 3
+
+
+def _state(entry: Entry, listed: Queued | None, recovering: bool) -> State:
+    if entry.outcome is None:
+        return "waiting" if listed and listed.state == "PENDING" else "running"
+    if entry.outcome == Outcome.DONE:
+        return "done"
+    if entry.outcome in RECOVERABLE and recovering and not entry.given_up:
+        return "retrying"
+    states: dict[Outcome, State] = {Outcome.CANCELLED: "cancelled", Outcome.SKIPPED: "not run"}
+    return states.get(entry.outcome, "failed")
+
+
+def _why_waiting(entry: Entry, listed: Queued, run: Run) -> str:
+    before = [n for n in entry.job.after if n in run.entries and not run.entries[n].outcome]
+    if not before:
+        return words.waiting(listed.reason, entry.id)
+    more = f" and {len(before) - _AFTER_NAMED} more" if len(before) > _AFTER_NAMED else ""
+    return f"it waits for {', '.join(before[:_AFTER_NAMED])}{more}"
+
+
+def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
+    state = _state(entry, listed, recovering=run.watcher is not None)
+    has_begun = state not in ("waiting", "not run", "cancelled") or bool(entry.tries)
+    row = row_of(entry.job, state, has_begun, entry.log_start)
+    row.id, row.asked = entry.id or None, entry.granted or row.asked
+    row.tries = [{"id": t.id, "cause": t.outcome, "asked": asdict(t.request)} for t in entry.tries]
+    if state == "waiting" and listed:
+        row.why, row.used = _why_waiting(entry, listed, run), None
+        row.expected_start = listed.start if listed.start[:1].isdigit() else None
+    elif entry.outcome and entry.outcome in words.ENDINGS:
+        row.cause, row.why = entry.outcome, words.ENDINGS[entry.outcome]
+        if state == "failed":
+            row.advice = words.advice(entry)
+        if state == "retrying" and run.watcher:
+            row.why += f"; job {run.watcher.id} will queue it again"
+    return row
+
+
+def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
+    """Also whether the run has anything left in the queue."""
+    with ledger.lock():
+        run = ledger.read()
+        unsettled = any(entry.outcome is None for entry in run.everything())
+        listed = ledger.listed(run)[0] if unsettled else {}
+        settle(ledger, run, listed)
+        if unsettled and any(entry.outcome for entry in run.entries.values()):
+            ledger.write(run)  # Slurm soon forgets how a job ended.
+    entries = [run.entries[name] for name in run.current]
+    rows = [_row(entry, listed.get(entry.job.name), run) for entry in entries]
+    return rows, any(job.live for job in listed.values())
+
+
+def snakemake_is_running() -> bool:
+    return any(Path(".snakemake/locks").glob("*.lock"))
+
+
+def of_files(graph: "Graph") -> list[Row]:
+    needed, rows = {job.name for job in graph.needed}, []
+    for job in graph.jobs:
+        used = usage.read(job.usage) if job.usage else None
+        state: State = "not run" if job.name in needed else "done"
+        if state == "not run" and used and not used.finished:
+            state = "running" if used.status is None and snakemake_is_running() else "failed"
+        rows.append(row := row_of(job, state, has_begun=state != "not run"))
+        if state == "failed":
+            row.cause, row.why = Outcome.ERROR, "it stopped before it had finished"
+            row.advice = "Mend what the log says, and run again. Finished steps are kept."
+    return rows

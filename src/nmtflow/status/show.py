@@ -1,0 +1,83 @@
+"""A run's state as text."""
+
+from collections import Counter
+from collections.abc import Callable
+from textwrap import indent
+from typing import Any
+
+from tabulate import tabulate
+
+from nmtflow.status.row import ACTIVE, Row
+
+_HEADERS = ("job", "id", "state", "MB used", "asked", "time used", "asked", "")
+_ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def remark(row: Row) -> str:
+    start = (row.expected_start or "").replace("T", " ")[:16]
+    causes = Counter(each["cause"] for each in row.tries)
+    parts = 1 + causes.pop("paused", 0)
+    remarks = [
+        row.why,
+        start and f"expected to start {start}",
+        parts > 1 and f"part {parts}",
+        causes and f"try {1 + causes.total()}, after: {', '.join(causes)}",
+    ]
+    return "; ".join(each for each in remarks if isinstance(each, str) and each)
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    used, asked = row.used, row.asked
+    return (
+        *(row.name, row.id or "", row.state),
+        f"{used['peak_mb']:.0f}" if used else "",
+        str(asked.mem_mb) if asked else "",
+        _clock(used["seconds"]) if used else "",
+        _clock(60 * asked.minutes) if asked else "",
+        remark(row),
+    )
+
+
+def training(name: str, known: dict[str, Any]) -> str:
+    """Any figure may still be unknown."""
+    dev = known["dev"] or {}
+    figures: list[tuple[Any, Callable[[Any], str]]] = [
+        (known["step"], lambda step: f"step {step:,} of {known['steps']:,}"),
+        (known["epoch"], "epoch {:.3g}".format),
+        (dev.get("perplexity"), "dev perplexity {:.2f}".format),
+        (known["tokens_per_second"], "{:,.0f} tokens a second".format),
+        (known["computing_share"], "{:.0%} of the time computing".format),
+        (known["seconds_left"] or None, lambda seconds: f"{_clock(seconds)} left"),
+    ]
+    line = ", ".join(words(figure) for figure, words in figures if figure is not None)
+    return f"{name}: {line}" + (f"\n  {known['advice']}" if known["advice"] else "")
+
+
+def overall(rows: list[Row]) -> str:
+    states = {row.state for row in rows}
+    if states & {*ACTIVE}:
+        return "running"
+    return next((s for s in ("failed", "cancelled", "not run") if s in states), "done")
+
+
+def as_text(rows: list[Row], following: bool = False) -> str:
+    table = tabulate(map(_cells, rows), _HEADERS, colalign=_ALIGNED, disable_numparse=True)
+    parts = [table, "\n".join(training(row.name, row.training) for row in rows if row.training)]
+    for row in (row for row in rows if row.state == "failed"):
+        log = indent("\n".join(row.log_end), "  | ", lambda _: True)
+        ends = f" {row.log} ends:\n{log}" if log else ""
+        parts.append(f"{row.name} failed: {row.why}.{ends}\n{row.advice}")
+    counts = ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
+    hint = (
+        "Ctrl-C leaves the jobs alone." if following else "`nmtflow status --wait` follows the run."
+    )
+    closing = {
+        "done": "Every step has finished.",
+        "running": f"{counts}. {hint}",
+    }.get(overall(rows), f"{counts}. Nothing is queued or running.")
+    return "\n\n".join(filter(None, [*parts, closing]))

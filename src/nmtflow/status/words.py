@@ -1,0 +1,57 @@
+"""Slurm's reasons and a job's endings, in plain words."""
+
+import re
+
+from nmtflow.cluster.ledger import Entry, Outcome
+from nmtflow.cluster.refusal import flag
+
+AGAIN = "run `snakemake --profile slurm` again"
+
+# The first that matches counts.
+_REASONS = {
+    r"None$": "Slurm has not looked at it yet",
+    r"Priority": "other jobs are ahead of it in the queue",
+    r"Resources": "it is next, and waits for a node with room for it",
+    r"Dependency": "it waits for the jobs before it",
+    r"BeginTime": "Slurm has put it back in the queue, and starts it in a few minutes",
+    r"JobHeldUser": "it is held; `scontrol release {id}` lets it go",
+    r"JobHeldAdmin|.*requeued held": "it is held; ask your cluster's staff why",
+    r".*Reserv.*[Mm]aint": "it would not end before a maintenance, and waits until that is over",
+    r"ReqNodeNotAvail|NodeDown|Nodes required": "the nodes that it needs are down or reserved",
+    r"Reservation": "it waits for its reservation to begin",
+    r"Partition(Down|Inactive)": "its partition is closed for now",
+    r"Partition|BadConstraints|.*PerJob|.*PerNode|Invalid|.*NotAllowed": (
+        "it asks for what it may not have, and will wait for ever; `nmtflow check` says more"
+    ),
+    r".*(Minutes|Wall)": "your account or QOS has too little computing time left",
+    r"QOS|Assoc|Max|JobArrayTaskLimit": "it waits until fewer of your or your group's jobs run",
+}
+
+ENDINGS = {
+    Outcome.MEMORY: "it ran out of memory",
+    Outcome.TIME: "it ran out of time",
+    Outcome.LOST: "it was lost with its node",
+    Outcome.PREEMPTED: "it had to make way for a job of higher priority",
+    Outcome.PAUSED: "it saved its work before the time limit",
+    Outcome.ERROR: "it stopped with an error",
+    Outcome.CANCELLED: "it was cancelled",
+    Outcome.SKIPPED: "a job before it did not finish",
+}
+
+
+def waiting(reason: str, id: str) -> str:
+    for pattern, words in _REASONS.items():
+        if re.match(pattern, reason):
+            return words.format(id=id)
+    return f"Slurm gives the reason {reason}"
+
+
+def advice(entry: Entry) -> str:
+    """For a job that has failed, and that nothing will queue again."""
+    job = entry.job
+    what = {
+        Outcome.MEMORY: f"To ask for more, {AGAIN}. To choose how much: {flag(job, 'mem_mb')}",
+        Outcome.TIME: f"To ask for more, {AGAIN}. To choose how much: {flag(job, 'minutes')}",
+        Outcome.ERROR: f"Mend what the log says, and {AGAIN}. Finished steps are kept.",
+    }.get(entry.outcome or Outcome.ERROR, f"To go on, {AGAIN}.")
+    return f"{entry.given_up}\n{what}".strip()

@@ -1,0 +1,86 @@
+"""Dry runs. Snakemake makes no executor for one and calls no hook, so we wrap its `execute`."""
+
+import sys
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nmtflow.cluster import slurm
+from nmtflow.errors import UserError
+from nmtflow.locations import bundled
+from nmtflow.sizing import history
+
+if TYPE_CHECKING:
+    from nmtflow.workflow.graph import Graph
+    from nmtflow.workflow.project import Project
+
+
+@dataclass
+class _Inquiry:
+    fetch: bool
+    graph: "Graph | None" = None
+
+
+_inquiry: _Inquiry | None = None
+
+
+def fetching() -> bool:
+    return bool(_inquiry and _inquiry.fetch)
+
+
+def _is_for_slurm(workflow: Any, executor: str) -> bool:
+    if not workflow.output_settings.dryrun or _inquiry:
+        return executor == "nmtflow" or bool(_inquiry)
+    from snakemake.cli import parse_args  # By now, -n has replaced the profile's executor.
+
+    return "--profile" in " ".join(sys.argv) and parse_args(sys.argv[1:])[1].executor == "nmtflow"
+
+
+def _after_dry_run(workflow: Any, project: "Project") -> None:
+    from nmtflow.workflow.graph import graph_of
+    from nmtflow.workflow.plan import as_table, plan
+
+    graph = graph_of(workflow, project)
+    if _inquiry:
+        _inquiry.graph = graph
+    elif graph.needed:
+        print(f"\n{as_table(plan(graph))}", flush=True)
+
+
+def attach(workflow: Any, project: "Project") -> None:
+    execute = workflow.execute
+    first = not hasattr(execute, "__wrapped__")  # A workflow may import this one several times.
+
+    @wraps(execute)
+    def wrapped(executor_plugin: Any, **settings: Any) -> Any:
+        for_slurm = _is_for_slurm(workflow, executor_plugin.name)
+        if for_slurm and slurm.reachable():
+            project.runs_on = slurm.cluster_name()
+        if workflow.is_main_process:  # Jobs may not be able to write to the home folder.
+            history.learn(Path(project.output, "usage"))
+        result = execute(executor_plugin=executor_plugin, **settings)
+        if first and for_slurm and workflow.dryrun:
+            try:
+                _after_dry_run(workflow, project)
+            except UserError as error:
+                sys.exit(error.report())
+        return result
+
+    workflow.execute = wrapped
+
+
+def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
+    """What `snakemake --profile slurm` would find with these further arguments."""
+    from snakemake.cli import args_to_api, parse_args
+
+    global _inquiry
+    _inquiry = inquiry = _Inquiry(fetch)
+    profile = "slurm" if Path("slurm").is_dir() else str(bundled("profiles/slurm"))
+    own = any(Path(name).exists() for name in ("Snakefile", "workflow/Snakefile"))
+    snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
+    quietly = ["--dry-run", "--nolock", "--quiet", "all"]
+    parser, given = parse_args([*arguments, *quietly, "--profile", profile, *snakefile])
+    if not (args_to_api(given, parser) and inquiry.graph):
+        raise UserError("Snakemake cannot read this project.\n`snakemake -n` says why.")
+    return inquiry.graph
