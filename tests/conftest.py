@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from filelock import FileLock
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
@@ -8,6 +9,17 @@ from nmtflow.trainer.environment import Environment
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _not_the_developers_own_files(tmp_path_factory):
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        os.environ[name] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def _no_history(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture(scope="session")
@@ -21,8 +33,12 @@ def trainer():
 @pytest.fixture(scope="session")
 def finished_demo(tmp_path_factory, trainer):
     """Read it, or change a copy."""
-    project = Project.demo(tmp_path_factory.mktemp("demo"))
-    project.run("--cores", "1")
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with FileLock(shared / "demo.lock"):
+        project = Project.demo(shared / "demo")
+        if not (project.results / "report.html").exists():
+            project.run("--cores", "1")
     return project
 
 

@@ -44,8 +44,10 @@ class Project:
         path.write_text(yaml.safe_dump(merged(yaml.safe_load(path.read_text()), changes)))
 
     def start(self, *arguments):
+        """Arguments for `snakemake`, unless the first is `nmtflow`."""
+        program, *rest = arguments if arguments[:1] == ("nmtflow",) else ("snakemake", *arguments)
         return subprocess.Popen(
-            [BIN / "snakemake", *arguments],
+            [BIN / program, *rest],
             cwd=self.folder,
             env=os.environ | self.variables,
             stdout=subprocess.PIPE,
@@ -72,6 +74,17 @@ class Project:
     def would_run(self, *arguments):
         """The names of the rules with work to do."""
         return set(re.findall(r"^rule (\w+):", self.run(*arguments, "-n"), re.M)) - {"all", "data"}
+
+    def jobs(self, command, *arguments):
+        """What `nmtflow plan` or `nmtflow status` says of each job, by name."""
+        done = subprocess.run(
+            [BIN / "nmtflow", command, "--json", *arguments],
+            cwd=self.folder,
+            env=os.environ | self.variables,
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+        return {job["name"]: job for job in json.loads(done.stdout)["jobs"]}
 
     def scores(self):
         return json.loads((self.model / "scores.json").read_text())

@@ -3,8 +3,7 @@
 import re
 
 import pytest
-
-SLURM = ("--profile", "slurm")
+from clusters import SLURM
 
 
 def rules(names):
@@ -17,13 +16,14 @@ def test_a_dry_run_shows_requests_and_neither_queues_nor_installs(cluster, proje
     process = project.start(*SLURM, "-n")
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 0, output
-    jobs = dict(re.findall(r"^rule (\w+):\n((?: .*\n)+)", output, re.M))
-    del jobs["all"]
-    assert {"concatenate", "train", "report"} <= set(jobs)
-    assert all(re.search(r"mem_mb=\d+", job) and "runtime=" in job for job in jobs.values())
+    rows = re.findall(r"^([a-z_]+)\S* +(cpu|gpu) +(\d+) +\d+ +\d+ +(\d) +formula", output, re.M)
+    jobs = {rule: rest for rule, *rest in rows}
+    assert {"concatenate", "train", "report"} <= set(jobs), output
     assert "TBD" not in output
-    assert [name for name, job in jobs.items() if "gpu=1" in job] == ["train"]
-    assert "threads: 3" in jobs["train"]
+    partition, threads, gpus = jobs.pop("train")
+    assert (partition, gpus) == ("gpu", "1")
+    assert int(threads) > 1
+    assert {(partition, gpus) for partition, _, gpus in jobs.values()} == {("cpu", "0")}
     assert not cluster.queue()
     assert not (tmp_path / "cache" / "nmtflow").exists()
     assert not project.results.exists()
@@ -35,7 +35,7 @@ def test_running_again_queues_only_what_is_new(cluster, project, trainer):
     project.run(*SLURM)
     everything = cluster.queue()
     assert data.items() < everything.items()
-    assert f"afterok:{data['preprocess']}(" in cluster.queue("%E")["train-baseline"]
+    assert f"afterok:{data['preprocess-500']}(" in cluster.queue("%E")["train-baseline"]
     assert "Queued 0 jobs" in project.run(*SLURM)
     assert cluster.queue() == everything
 
@@ -52,12 +52,12 @@ def test_two_submissions_at_once_queue_nothing_twice(cluster, project, flags):
 def test_a_changed_setting_replaces_the_jobs_that_it_affects(cluster, project, trainer):
     project.run(*SLURM)
     before = cluster.queue()
-    project.configure(bpe={"merges": 300})
+    project.configure(filter={"max_tokens": 30})
     project.run(*SLURM)
     after = cluster.queue()
     assert set(after) == set(before)
     assert rules(name for name in after if after[name] != before[name]) == {
-        *("learn_bpe", "apply_bpe", "preprocess"),
+        *("filter", "learn_bpe", "apply_bpe", "preprocess"),
         *("train", "export", "translate", "score", "report"),
     }
 
@@ -87,7 +87,7 @@ def test_a_changed_request_reaches_the_job_that_is_waiting(cluster, project):
     before = cluster.queue()
     overrides = ("--set-resources", "learn_bpe:mem_mb=901", "learn_bpe:runtime=2h")
     project.run("data", *SLURM, *overrides, "--set-threads", "learn_bpe=5")
-    assert cluster.queue("%m %l %C")["learn_bpe"] == "901M 2:00:00 5"
+    assert cluster.queue("%m %l %C")["learn_bpe-500"] == "901M 2:00:00 5"
     assert cluster.queue()["split"] == before["split"]
 
 
@@ -114,7 +114,7 @@ def test_a_refused_job_takes_back_its_submission_and_costs_nothing(cluster, fini
     before = cluster.queue()
     finished.configure(seed=2, train={"gpus": 1}, cluster={"gpu": {"account": "nobody"}})
     output = finished.fails(*SLURM)
-    assert "refused the job train-baseline" in output
+    assert "refuses the job train-baseline" in output
     assert "Invalid account" in output
     assert cluster.queue() == before
     assert (finished.model / "model.pt").exists()
@@ -127,10 +127,8 @@ def test_a_refused_job_takes_back_its_submission_and_costs_nothing(cluster, fini
     ("settings", "flags", "words"),
     [
         ({"partition": "nowhere"}, (), "invalid partition"),
-        ({"partition": "short"}, (), "short: up to 8 CPUs, 8,000 MB and 0 GPUs a node; 2 minutes"),
         ({}, ("--set-resources", "train-baseline:mem_mb=900"), "Did you mean `train`?"),
         ({}, ("--set-resources", "split:time=90"), "split:time would have no effect"),
-        ({}, ("--set-threads", "learn_bpe=9"), "learn_bpe asks for 9 CPUs"),
         ({}, ("--set-resources", "learn_bpe:mem_mb=0"), "at least 1 for `mem_mb`"),
     ],
 )
@@ -141,21 +139,28 @@ def test_a_request_that_cannot_be_met_is_refused(cluster, project, settings, fla
 
 
 def test_check_false_leaves_it_to_slurm(cluster, project):
-    project.configure(cluster={"partition": "short"})
-    project.run("data", *SLURM, "--config", "check=false")
-    assert set(cluster.queue("%P").values()) == {"short"}
+    project.configure(check=True, cluster={"partition": "short"})
+    project.run("data", *SLURM, "--config", "check=false", "--set-resources", "split:runtime=3")
+    assert cluster.queue("%P %l")["split"] == "short 3:00"
+
+
+def test_a_changed_partition_moves_the_waiting_jobs(cluster, project):
+    project.run("data", *SLURM)
+    before = cluster.queue()
+    project.configure(cluster={"partition": "gpu"})
+    project.run("data", *SLURM)
+    assert cluster.queue("%P") == dict.fromkeys(before, "gpu")
 
 
 def test_a_local_run_is_refused_while_jobs_use_its_files(cluster, project):
     project.run("data", *SLURM)
-    output = project.fails("data", "--cores", "1")
-    assert all(id in output for id in cluster.queue().values())
+    assert "nmtflow cancel" in project.fails("data", "--cores", "1")
     assert not (project.results / "data/stats.json").exists()
 
 
 def test_a_copied_project_leaves_the_originals_jobs_alone(cluster, project, tmp_path):
     project.run("data", *SLURM)
-    original = set(cluster.queue().values())
+    original = set(cluster.everything().values())
     copy = project.copy_to(tmp_path / "copy")
     copy.configure(seed=2)
     copy.run("data", *SLURM)

@@ -3,9 +3,9 @@
 import re
 
 import psutil
+from clusters import SLURM, WATCHER
 from projects import BRIEF_TRAINING
 
-SLURM = ("--profile", "slurm")
 TRAINING = "train-baseline"
 FROM_TRAINING_ON = {
     TRAINING,
@@ -18,6 +18,7 @@ FROM_TRAINING_ON = {
 
 def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
     project.configure(
+        check=True,
         train=BRIEF_TRAINING | {"gpus": 1, "device": "cpu"},
         cluster={
             "account": "nmt",
@@ -47,19 +48,20 @@ def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
     assert jobs.pop(TRAINING)["Partition"] == "gpu"
     assert {job["Partition"] for job in jobs.values()} == {"cpu"}
     assert project.scores()["test"]["lines"] == 200
-    logs = sorted(log.read_text().splitlines()[0] for log in project.results.glob("logs/**/*.log"))
-    assert logs == sorted(f"set up for {name}" for name in ids)
+    logs = {log.stem: log.read_text().splitlines()[0] for log in project.results.glob("logs/*.log")}
+    assert "The run has finished" in logs.pop(WATCHER)
+    assert logs == {name: f"set up for {name}" for name in ids}
     assert "Nothing to be done" in project.run(*SLURM)
     assert project.would_run() == set()
 
 
 def test_after_a_failure_only_that_job_and_its_dependants_are_queued(cluster, project):
-    project.configure(cluster={"setup": ['test "$SLURM_JOB_NAME" != learn_bpe -o -e mended']})
+    project.configure(cluster={"setup": ['test "$SLURM_JOB_NAME" != learn_bpe-500 -o -e mended']})
     project.run("data", *SLURM)
     first = cluster.queue()
     cluster.finish()
     states = {name: job["State"] for name, job in cluster.accounts(first.values()).items()}
-    assert states["learn_bpe"] == "FAILED"
+    assert states["learn_bpe-500"] == "FAILED"
     unfinished = {name for name, state in states.items() if state != "COMPLETED"}
     assert {name.split("-")[0] for name in unfinished} == {"learn_bpe", "apply_bpe", "preprocess"}
 
@@ -95,7 +97,7 @@ def test_a_job_that_ends_while_snakemake_starts_is_not_queued_again(cluster, pro
     site_wrapper(
         "squeue",
         "scontrol update NodeName=c1 State=UNDRAIN\n"
-        'while [ -n "$($real -h)" ]; do sleep 0.3; done; exec $real "$@"',
+        'while [ -n "$($real -h -n concatenate,split)" ]; do sleep 0.3; done; exec $real "$@"',
     )
     assert "Every step has finished" in project.run(target, *SLURM)
     assert (project.folder / target).exists()

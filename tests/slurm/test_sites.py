@@ -1,8 +1,13 @@
 """What real sites do and the test cluster does not, acted by scripts in front of its commands."""
 
+import subprocess
+
 import pytest
+from clusters import FOUR_JOBS, SLURM, only_in
+from projects import BIN
 
 SUBMIT = ("data", "--profile", "slurm")
+TWO_JOBS = ("results/data/stats.json", *SLURM)
 AT_LEARN_BPE = '[[ "$*" == *job-name=learn_bpe* ]]'
 
 
@@ -12,13 +17,12 @@ def test_the_id_is_found_inside_a_banner(cluster, project, site_wrapper):
     assert cluster.queue("%E")["split"].startswith(f"afterok:{cluster.queue()['concatenate']}(")
 
 
-def test_an_sbatch_that_times_out_leaves_no_job(cluster, project, site_wrapper):
-    timeout = 'echo "Socket timed out" >&2; exit 1'
-    site_wrapper(
-        "sbatch", f'if {AT_LEARN_BPE}; then $real "$@" >/dev/null; {timeout}; fi; $real "$@"'
-    )
-    assert "Socket timed out" in project.fails(*SUBMIT)
-    assert not cluster.queue()
+@pytest.mark.parametrize("before", ['$real "$@" >/dev/null', ":"])
+def test_an_sbatch_that_times_out_gives_one_job(cluster, project, site_wrapper, before):
+    timeout = f'{before}; echo "Socket timed out" >&2; exit 1'
+    site_wrapper("sbatch", f'if {AT_LEARN_BPE} && mkdir "$0.once"; then {timeout}; fi; $real "$@"')
+    project.run(*SUBMIT)
+    assert f":{cluster.queue()['learn_bpe-500']}(" in cluster.queue("%E")["apply_bpe-500"]
 
 
 @pytest.mark.parametrize("status", [1, 0])
@@ -47,6 +51,54 @@ def test_what_setup_does_to_paths_does_not_reach_our_steps(cluster, project, mon
     monkeypatch.delenv("PYTHONPATH", raising=False)
     (project.folder / "numpy.py").write_text("raise ImportError('the numpy of another Python')")
     project.configure(cluster={"setup": ['export PYTHONPATH="$PWD"', "cd /"]})
-    project.run("results/data/stats.json", "--profile", "slurm")
+    project.run(*TWO_JOBS)
     cluster.finish()
     assert (project.results / "data/stats.json").exists()
+
+
+def test_jobs_submitted_inside_salloc_get_their_own_requests(cluster, project):
+    own = only_in("split", "srun printenv SLURM_MEM_PER_NODE SLURM_CPUS_PER_TASK >seen")
+    project.configure(cluster={"setup": [own]})
+    cluster.resume()
+    held = ["salloc", "--mem-per-cpu=900", "--ntasks=3", "--time=5", "--partition=gpu"]
+    request = ["--set-resources", "split:mem_mb=777"]
+    subprocess.run([*held, BIN / "snakemake", *TWO_JOBS, *request], cwd=project.folder, check=True)
+    cluster.finish()
+    assert (project.folder / "seen").read_text().split() == ["777", "1"]
+    assert (project.results / "data/stats.json").exists()
+
+
+def test_a_job_waits_for_an_input_that_appears_late(cluster, project):
+    file = "results/data/work/corpus/contents.json"
+    late = only_in("split", f"mv {file} late; (sleep 4; mv late {file}) & true")
+    project.configure(cluster={"setup": [late]})
+    project.run(*TWO_JOBS)
+    cluster.finish()
+    assert (project.results / "data/stats.json").exists()
+
+
+def test_module_is_found_although_the_job_did_not_inherit_it(cluster, project, tmp_path):
+    (tmp_path / "init").mkdir()
+    (tmp_path / "init/bash").write_text('module() { echo "$* $UNSET_VARIABLE" >>loaded; }')
+    project.variables["MODULESHOME"] = str(tmp_path)
+    project.configure(cluster={"setup": ["module load cuda"]})
+    project.run(*TWO_JOBS)
+    cluster.finish()
+    assert (project.folder / "loaded").read_text() == "load cuda \n" * 2
+
+
+def test_a_site_that_refuses_mem(cluster, project, site_wrapper, tmp_path):
+    site_wrapper("sbatch", '[[ "$*" == *--mem=* ]] && echo "no --mem" >&2 && exit 1; $real "$@"')
+    assert "`cluster.memory`" in project.fails(*FOUR_JOBS)
+    assert cluster.idle()
+    (tmp_path / "nmtflow").mkdir()
+    (tmp_path / "nmtflow/config.yaml").write_text("cluster: {memory: per_cpu}")
+    project.variables["XDG_CONFIG_HOME"] = str(tmp_path)
+    project.run(*FOUR_JOBS, "--set-resources", "split:mem_mb=900", "--set-threads", "split=2")
+    assert "MinMemoryCPU=450M" in cluster("scontrol", "show", "job", cluster.queue()["split"])
+
+
+def test_a_limit_on_queued_jobs_is_named_and_nothing_is_half_queued(cluster, project):
+    project.configure(cluster={"account": "nmt", "qos": "few"})
+    assert "the QOS few lets you have 5 in all" in project.fails(*SUBMIT)
+    assert cluster.idle()

@@ -1,5 +1,6 @@
 """Dry runs. Snakemake makes no executor for one and calls no hook, so we wrap its `execute`."""
 
+import logging
 import sys
 from dataclasses import dataclass
 from functools import wraps
@@ -79,8 +80,8 @@ def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
     profile = "slurm" if Path("slurm").is_dir() else str(bundled("profiles/slurm"))
     own = any(Path(name).exists() for name in ("Snakefile", "workflow/Snakefile"))
     snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
-    quietly = ["--dry-run", "--nolock", "--quiet", "all"]
-    parser, given = parse_args([*arguments, *quietly, "--profile", profile, *snakefile])
+    logging.disable(logging.INFO)  # A dry run ignores `--quiet all`.
+    parser, given = parse_args([*arguments, "-n", "--nolock", "--profile", profile, *snakefile])
     if not (args_to_api(given, parser) and inquiry.graph):
         raise UserError("Snakemake cannot read this project.\n`snakemake -n` says why.")
     return inquiry.graph

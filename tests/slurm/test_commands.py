@@ -1,0 +1,68 @@
+"""`nmtflow plan`, `status`, `cancel` and `check`, beside a real queue."""
+
+from clusters import FOUR_JOBS, SLURM, first_time_in
+
+
+def test_plan_names_the_source_of_each_figure(cluster, project):
+    project.configure(
+        train={"gpus": 1, "steps": 1_000_000},
+        cluster={"account": "nmt", "gpu": {"qos": "brief"}},
+    )
+    jobs = project.jobs("plan", "--set-resources", "split:mem_mb=901")
+    assert jobs["split"]["mem_mb"] == 901
+    assert jobs["split"]["sources"]["mem_mb"] == "your own figure"
+    assert jobs["split"]["sources"]["minutes"] == "formula"
+    training = jobs["train-baseline"]
+    assert (training["partition"], training["minutes"]) == ("gpu", 10)
+    assert training["sources"]["minutes"].endswith("cut to fit the QOS brief")
+    assert cluster.idle()
+
+
+def test_status_says_why_jobs_wait_and_what_finished_ones_used(cluster, project):
+    project.run(*FOUR_JOBS)
+    cluster.until(lambda: cluster.queue("%r")["concatenate"] != "None")
+    said = project.run("nmtflow", "status")
+    assert "the nodes that it needs are down or reserved" in said
+    assert "it waits for concatenate" in said
+    (project.folder / "config.yaml").write_text("source: [not even YAML")
+    cluster.resume()
+    assert "Every step has finished" in project.run("nmtflow", "status", "--wait")
+    for job in project.jobs("status").values():
+        assert 10 < job["used"]["peak_mb"] < job["asked"]["mem_mb"]
+
+
+def test_status_gives_slurms_expected_start(cluster, project):
+    project.configure(cluster={"sbatch": ["--begin=2035-01-02T03:04"]})
+    project.run(*FOUR_JOBS)
+    assert "expected to start 2035-01-02 03:04" in project.run("nmtflow", "status")
+
+
+def test_cancel_stops_the_run_with_its_recovery_and_nothing_else(cluster, project):
+    other = cluster("sbatch", "--parsable", "--hold", "--job-name=split", "--wrap=true")
+    project.configure(cluster={"setup": [first_time_in("split", "sleep 300")]})
+    project.run(*FOUR_JOBS)
+    cluster.resume()
+    cluster.until((project.folder / "began").exists)
+    assert "Cancelled 3 jobs" in project.run("nmtflow", "cancel")
+    assert cluster("squeue", "-h", "-o", "%i") == other
+    assert "3 cancelled" in project.fails("nmtflow", "status", "--wait")
+
+
+def test_cancelling_an_experiment_spares_what_another_needs(cluster, project, trainer):
+    project.configure(experiments={"baseline": {}, "fewer": {"bpe": {"merges": 300}}})
+    project.run(*SLURM)
+    before = cluster.queue()
+    assert "Name one of: baseline, fewer" in project.fails("nmtflow", "cancel", "few")
+    project.run("nmtflow", "cancel", "fewer")
+    gone = before.keys() - cluster.queue().keys()
+    assert gone == {n for n in before if n.endswith(("fewer", "300"))} | {"compare", "report"}
+
+
+def test_a_submission_reports_every_mistake_at_once(cluster, project):
+    with (project.folder / "demo/corpus.en").open("a") as corpus:
+        corpus.write("One line more.\n")
+    project.configure(check=True, cluster={"account": "mnt", "setup": ["no-such-command"]})
+    said = project.fails("data", *SLURM, "--set-resources", "split:mem_mb=100000")
+    for cause in ("5,801", "`mnt` is not offered", "no-such-command", "asks for 100,000 MB"):
+        assert cause in said
+    assert cluster.idle()
