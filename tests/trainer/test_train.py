@@ -1,4 +1,4 @@
-"""The trainer's steps, in the trainer's own Python."""
+"""What a training shows, and what `export` makes of it."""
 
 import json
 import os
@@ -7,111 +7,136 @@ import subprocess
 import termios
 
 import pytest
-import yaml
 
-from nmtflow.config.train import Train
 from nmtflow.trainer.environment import ENTRY
 
-# Loads the package as a job does, without running a step.
-PRELUDE = f"import runpy, sys; runpy.run_path({str(ENTRY)!r})\n"
-RUN_THE_STEP = "\nfrom nmtflow import step; sys.exit(step.main(sys.argv[1:]))"
+
+def test_the_log_starts_with_the_devices_and_the_curves_are_written(unbroken):
+    assert unbroken.log.splitlines()[1].startswith("Training on 1 x CPU (1 thread), in fp32")
+    progress = unbroken.read("progress.json")
+    assert [point["step"] for point in progress["dev"]] == [10, 20, 30]
+    assert [point["step"] for point in progress["train"]] == [*range(4, 30, 4), 30]
+    assert progress["train"][-1]["loss"] < progress["train"][0]["loss"] - 0.3
+    assert progress["epoch"] == pytest.approx(30 / progress["steps_per_epoch"], rel=0.25)
+    assert progress["tokens_per_second"] > 0
+    assert 0 < progress["computing_share"] <= 1
+    board = unbroken.python(
+        "from tensorboard.backend.event_processing.event_accumulator import EventAccumulator\n"
+        "events = EventAccumulator('results/training/m/tensorboard').Reload()\n"
+        "print([event.value for event in events.Scalars('loss/dev')])"
+    )
+    expected = [point["loss"] for point in progress["dev"]]
+    assert json.loads(board.said) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.fixture
-def train(trainer, tmp_path):
-    lines = [f"w{n % 7} w{n % 11} w{n % 13}" for n in range(300)]
-    (tmp_path / "text").write_text("\n".join([*lines, "w1 " * 6000]) + "\n")
-    (tmp_path / "vocab").write_text("".join(f"w{n}\t1\n" for n in range(13)))
-    sides = {"path_src": "text", "path_tgt": "text"}
-    data = {"data": {"corpus_1": sides, "valid": sides}, "src_vocab": "vocab", "share_vocab": True}
-    (tmp_path / "data.yaml").write_text(yaml.safe_dump(data))
-    trained = tmp_path / "results/training/m/trained.json"
-
-    def run(options, gpus=0, preset="tiny", steps=30, first=None):
-        options = {"batch_size": 64, "bucket_size": 301} | options
-        settings = Train(preset=preset, steps=steps, options=options).onmt_options()
-        start = ["-c", PRELUDE + first + RUN_THE_STEP] if first else [ENTRY]
-        arguments = {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
-        arguments |= {"gpus": gpus, "device": "auto", "threads": 1, "trained": trained}
-        done = subprocess.run(
-            [trainer.python, *start, "trainer.train:train"]
-            + [f"--{name}={value}" for name, value in arguments.items()],
-            cwd=tmp_path,
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-            capture_output=True,
-            text=True,
-        )
-        assert "Traceback" not in done.stderr
-        assert trained.exists() == (done.returncode == 0)
-        return json.loads(trained.read_text())["checkpoints"] if trained.exists() else done.stderr
-
-    return run
+def test_waiting_for_data_is_measured_and_gets_advice(training):
+    # On a clock of the test's own, a step takes 3 seconds and its data 1.
+    first = """
+now = [0]
+time.perf_counter = lambda: now[0]
+def taking(seconds, real):
+    def slow(*given):
+        now[0] += seconds
+        return real(*given)
+    return slow
+learner.Learner.train = taking(3, learner.Learner.train)
+loader.Loader._step = taking(1, loader.Loader._step)
+"""
+    assert "waits for its data 25% of the time" in training.train(first=first, steps=56)
+    progress = training.read("progress.json")
+    assert progress["computing_share"] == 0.75
+    assert "num_workers" in progress["advice"]
 
 
-def test_a_spawned_loader_works_and_a_huge_line_is_skipped(train):
-    options = {"num_workers": 1, "save_checkpoint_steps": 9, "keep_checkpoint": 3}
-    assert train(options) == [f"checkpoints/model_step_{step}.pt" for step in (18, 27, 30)]
+def test_bf16_trains_as_fp32_does(training, unbroken):
+    training.train(first="from nmtflow.trainer import devices\n" + BF16, steps=10)
+    ours, theirs = (each.read("progress.json")["dev"][0]["loss"] for each in (training, unbroken))
+    assert ours != theirs
+    assert ours == pytest.approx(theirs, rel=0.02)
 
 
-def test_a_large_preset_trains(train):
-    assert train({"layers": 1}, preset="base", steps=1) == ["checkpoints/model_step_1.pt"]
+BF16 = """
+assert [devices.best_precision(gpus) for gpus in ([(6, 0)], [(7, 5), (9, 0)], [(8, 0)])] == [
+    "fp32", "fp16", "bf16"]
+settle = devices.settle
+devices.settle = lambda team, threads, _: settle(team, threads, "bf16")
+"""
+
+
+@pytest.mark.parametrize("preset", ["small", "base", "big"])
+def test_each_preset_s_other_options_train(training, preset):
+    training.train(preset=preset, steps=1, options={"dec_layers": 1})
+
+
+@pytest.mark.parametrize(("scores", "kind"), [([2, 1], "average"), ([1, 2], "best")])
+def test_export_takes_whichever_scores_higher_on_dev(trained, scores, kind):
+    stub = (
+        f"from nmtflow.trainer import choice; s = iter({scores}); choice.bleu = lambda *_: next(s)"
+    )
+    trained.export(first=stub)
+    exported = json.loads((trained.model / "training.json").read_text())["exported"]
+    assert exported["kind"] == kind
+    assert exported["steps"] == {"average": [25, 26, 27, 28, 29, 30], "best": [30]}[kind]
+    largest_error = trained.python(f"""
+saved = [torch.load(f"results/training/m/snapshots/model_step_{{n}}.pt") for n in {exported["steps"]}]
+model = torch.load("results/models/m/model.pt")
+print(max(
+    (torch.stack([each[part][name] for each in saved]).mean(0) - weights).abs().max().item()
+    for part in ("model", "generator") for name, weights in model[part].items()
+))""")
+    assert float(largest_error.said) < 1e-5
+
+
+def test_the_best_snapshot_outlives_many_checkpoints(training):
+    # Dev is not reversed, so the more the model learns, the worse it does there.
+    (training.folder / "dev.tgt").write_text("w0 w0 w0 w0 w0 w0 w0 w0\n" * 80)
+    options = {"valid_steps": 2, "save_checkpoint_steps": 2, "early_stopping": 0}
+    training.train(options=options)
+    best = min(training.read("progress.json")["dev"], key=lambda point: point["loss"])["step"]
+    assert best < 20
+    assert training.read("trained.json")["candidates"]["best"] == [best]
+    assert len(list(training.files.glob("snapshots/*"))) <= 9
+    assert len(list(training.files.glob("checkpoints/*"))) == 2
+
+
+def test_a_damaged_snapshot_is_never_averaged(trained):
+    damaged = trained.files / "snapshots/model_step_27.pt"
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    assert "--forcerun train" in trained.export(status=1)
+    trained.train()
+    assert trained.outcome()["exported"]["steps"] in ([25, 26, 28, 29, 30], [30])
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    "options",
     [
-        ({"gpuid": 0}, "no option `gpuid`"),
-        ({"optim": "adamm"}, "invalid choice: 'adamm'"),
-        ({"encoder_type": "rnn"}, "could be trained, but not exported"),
-        ({"heads": 7}, "must be divisible by the number of heads"),
-        ({"learning_rate": 1e30}, "the loss is no longer a number"),
+        {},
+        {"position_encoding": False, "max_relative_positions": 4, "pos_ffn_activation_fn": "gelu"},
     ],
 )
-def test_a_fault_ends_the_job_with_its_cause(train, options, words):
-    assert words in train(options)
+def test_the_converted_model_is_the_one_that_was_trained(training, options):
+    training.train(options=options)
+    training.export(
+        first="from nmtflow.trainer import choice; choice.bleu = lambda m, *_: m.parent.name == 'best'"
+    )
+    loss = training.python("""
+import ctranslate2
+sides = ([line.split() for line in open(f"dev.{side}")] for side in ("src", "tgt"))
+scored = ctranslate2.Translator("results/models/m/ctranslate2", intra_threads=1).score_batch(*sides)
+print(-torch.tensor([each for line in scored for each in line.log_probs]).mean().item())""")
+    best = min(point["loss"] for point in training.read("progress.json")["dev"])
+    assert float(loss.said) == pytest.approx(best, rel=1e-3)
 
 
 def test_on_a_terminal_there_is_a_bar(trainer):
     script = (
+        f"import runpy; runpy.run_path({str(ENTRY)!r})\n"
         "import time; from nmtflow import console\n"
         "with console.progress('train', 2, 'steps') as advance: time.sleep(2.1); advance(1)"
     )
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    subprocess.run([trainer.python, "-c", PRELUDE + script], stderr=terminal, check=True)
+    subprocess.run([trainer.python, "-c", script], stderr=terminal, check=True)
     os.close(terminal)
     with os.fdopen(screen, "rb", buffering=0) as shown:
         assert b"train:  50%" in shown.read(1000)
-
-
-def test_a_missing_gpu_is_never_replaced_by_the_cpu(train):
-    assert "asked for a GPU" in train({}, gpus=1)
-
-
-def test_batches_that_run_out_of_memory_end_the_job(train):
-    no_memory = (
-        "import onmt.models\n"
-        "def forward(*_, **__): raise RuntimeError('CUDA out of memory')\n"
-        "onmt.models.NMTModel.forward = forward\n"
-        "import torch; from onmt.utils.optimizers import Optimizer\n"
-        "Optimizer.amp = True\n"
-        "Optimizer._scaler = property(lambda _: torch.amp.GradScaler('cpu'), lambda *_: None)"
-    )
-    assert "do not fit in the GPU's memory" in train({}, first=no_memory)
-
-
-def test_the_exported_weights_are_the_mean_of_the_checkpoints(trainer, finished_demo):
-    script = """
-import pathlib, torch
-saved = [torch.load(path) for path in pathlib.Path("training/baseline/checkpoints").iterdir()]
-model = torch.load("models/baseline/model.pt")
-print(len(saved), max(
-    (torch.stack([each[part][name] for each in saved]).mean(0) - weights).abs().max().item()
-    for part in ("model", "generator") for name, weights in model[part].items()
-))"""
-    printed = subprocess.check_output(
-        [trainer.python, "-c", PRELUDE + script], cwd=finished_demo.results
-    )
-    count, largest_error = map(float, printed.split())
-    assert count > 1
-    assert largest_error < 1e-5

@@ -1,4 +1,4 @@
-"""The model sizes that `train.preset` names. docs/config.md says where the values come from."""
+"""The model sizes that `train.preset` names. docs/training.md says where the values come from."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,16 +20,13 @@ _TRANSFORMER = {
     "label_smoothing": 0.1,
     "batch_type": "tokens",
     "normalization": "tokens",
-    "report_every": 100,
+    "early_stopping": 10,
+    "keep_checkpoint": 2,
+    "tensorboard": True,
     # `filter` counts words. Their subwords can outrun the position encoding, which then crashes.
-    "transforms": ["filtertoolong"],
     "src_seq_length": 1000,
     "tgt_seq_length": 1000,
 }
-
-# `export` averages the checkpoints that are kept: these many, over this share of the training.
-_AVERAGED = 10
-_AVERAGED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -45,10 +42,12 @@ class Preset:
     learning_rate: float
     warmup_steps: int
     bucket_size: int
+    valid_steps: int
     steps: int
     gpus: int
 
-    def options(self, steps: int) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
+        """None follows from `steps`, so that a training can go on when that is raised."""
         return _TRANSFORMER | {
             "enc_layers": self.encoder_layers,
             "dec_layers": self.decoder_layers,
@@ -63,15 +62,17 @@ class Preset:
             "learning_rate": self.learning_rate,
             "warmup_steps": self.warmup_steps,
             "bucket_size": self.bucket_size,
-            "valid_steps": max(100, steps // 10),
-            "save_checkpoint_steps": max(1, round(steps * _AVERAGED_SHARE / _AVERAGED)),
-            "keep_checkpoint": _AVERAGED,
+            "valid_steps": self.valid_steps,
+            "report_every": min(100, self.valid_steps // 4),
+            "save_checkpoint_steps": max(1000, self.valid_steps),
         }
 
 
 PRESETS = {
-    "tiny": Preset(2, 1, 128, 256, 4, 0.0, 1024, 1, 0.7, 300, 8192, steps=3000, gpus=0),
-    "small": Preset(6, 6, 512, 1024, 4, 0.3, 4096, 1, 0.7, 4000, 32768, steps=50_000, gpus=1),
-    "base": Preset(6, 6, 512, 2048, 8, 0.1, 4096, 6, 1.0, 4000, 65536, steps=100_000, gpus=1),
-    "big": Preset(6, 6, 1024, 4096, 16, 0.3, 2048, 12, 1.0, 4000, 65536, steps=300_000, gpus=1),
+    "tiny": Preset(2, 1, 128, 256, 4, 0.0, 1024, 1, 0.7, 300, 8192, 100, steps=3000, gpus=0),
+    "small": Preset(6, 6, 512, 1024, 4, 0.3, 4096, 1, 0.7, 4000, 32768, 1000, steps=50_000, gpus=1),
+    "base": Preset(6, 6, 512, 2048, 8, 0.1, 4096, 6, 1.0, 4000, 65536, 2000, steps=100_000, gpus=1),
+    "big": Preset(
+        6, 6, 1024, 4096, 16, 0.3, 2048, 12, 1.0, 4000, 65536, 2000, steps=300_000, gpus=1
+    ),
 }

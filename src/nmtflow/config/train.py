@@ -13,14 +13,41 @@ _OURS = {
     "seed": "train.seed",
     "gpu_ranks": "train.gpus",
     "world_size": "train.gpus",
+    "parallel_mode": "train.gpus",
+    "gpu_backend": "train.device",
+    "master_ip": "train.nodes",
+    "master_port": "train.nodes",
+    "timeout": "train.nodes",
+    "single_pass": "train.steps",
     "data": "corpora",
     "src_vocab": "bpe.merges",
     "tgt_vocab": "bpe.merges",
     "share_vocab": "bpe.merges",
     "save_model": "output",
     "save_format": "output",
+    "log_file": "output",
+    "tensorboard_log_dir": "output",
     "config": "train.options",
     "save_config": "train.options",
+}
+
+# Options that only OpenNMT-py's own loop or loader would act on, with the reason.
+_UNSUPPORTED = {
+    name: reason
+    for reason, names in {
+        "this version cannot start from another model": "train_from reset_optim update_vocab "
+        "override_opts lora_layers lora_embedding quant_layers",
+        "`export` averages the last fifth of the steps": "average_decay average_every",
+        "`export` scores dev by BLEU, and training by its loss": "valid_metrics scoring_debug "
+        "dump_preds",
+        "every bucket has `bucket_size` pairs": "bucket_size_init bucket_size_increment",
+        "the precision is torch's own, chosen by `model_dtype`": "apex_opt_level loss_scale",
+        "it stops OpenNMT-py before training": "n_sample dump_transforms",
+        "the data is plain parallel text": "n_src_feats lambda_align zero_out_prompt_loss",
+        "the model is a Transformer that CTranslate2 can run": "truncated_decoder copy_attn",
+        "curves go to progress.json and TensorBoard": "exp exp_host",
+    }.items()
+    for name in names.split()
 }
 
 
@@ -48,19 +75,12 @@ class Train(Section):
             return value | {key: getattr(preset, key) for key in blank}
         return value
 
-    @field_validator("gpus", "nodes")
-    @classmethod
-    def _one_process(cls, value: int) -> int:
-        if value > 1:
-            raise ValueError("this version trains on at most one GPU of one node; set it to 1")
-        return value
-
     @field_validator("options")
     @classmethod
     def _not_ours(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if "train_from" in options:
-            raise ValueError("this version cannot start from a checkpoint; remove `train_from`")
         for name in options:
+            if name in _UNSUPPORTED:
+                raise ValueError(f"`{name}` is not supported: {_UNSUPPORTED[name]}; remove it")
             if name in _OURS:
                 raise ValueError(
                     f"nmtflow sets `{name}` itself; remove it, and see `{_OURS[name]}`"
@@ -69,6 +89,6 @@ class Train(Section):
 
     def onmt_options(self) -> dict[str, Any]:
         """All that decides the model, as OpenNMT-py names it. Where it is trained does not."""
-        options = PRESETS[self.preset].options(self.steps) | self.options
+        options = PRESETS[self.preset].options() | self.options
         options.setdefault("word_vec_size", options["hidden_size"])
         return options | {"train_steps": self.steps, "seed": self.seed}

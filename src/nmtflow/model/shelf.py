@@ -17,6 +17,9 @@ from nmtflow import console
 from nmtflow.files import publish
 from nmtflow.model import layout
 
+TRAINING = "training.json"
+"""How the model was trained. Translating does not need it."""
+
 
 @dataclass(frozen=True)
 class Shelf:
@@ -57,7 +60,7 @@ class Shelf:
 
     def keep_all(self) -> None:
         """Make good the links, which a user who clears out `training/` has removed."""
-        for pattern in (*layout.FILES, layout.SEARCH, "scores.json", "*.hyp"):
+        for pattern in (*layout.FILES, layout.SEARCH, TRAINING, "scores.json", "*.hyp"):
             for file in self.model.glob(pattern):
                 if not (self.kept / file.relative_to(self.model)).exists():
                     self.keep(str(file.relative_to(self.model)))

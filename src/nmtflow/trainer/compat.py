@@ -1,6 +1,7 @@
 """What OpenNMT-py 3.5.1 needs in order to run without its requirements, on a later torch."""
 
 import argparse
+import logging
 import sys
 import warnings
 from importlib.metadata import version
@@ -32,6 +33,8 @@ def prepare() -> None:
     if hasattr(torch.serialization, "add_safe_globals"):
         torch.serialization.add_safe_globals([argparse.Namespace, set])
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"onmt\.|contextlib")
+    # nmtflow has one training corpus, and so no use for weights.
+    logging.getLogger("onmt").addFilter(lambda said: "weight should be given" not in str(said.msg))
 
 
 def self_test() -> str | None:

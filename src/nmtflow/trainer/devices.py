@@ -1,29 +1,34 @@
 """Settles what training runs on, and never falls back to the CPU unasked."""
 
-import os
+import subprocess
 from typing import Any
 
 import torch
 
-from nmtflow import console
 from nmtflow.errors import UserError
+from nmtflow.trainer import cpus
+from nmtflow.trainer.shares import Shares
+from nmtflow.trainer.team import Team
 
-_FIRST_WITH_TENSOR_CORES = (7, 0)
-
-
-def use_cpu(threads: int) -> dict[str, Any]:
-    """OpenNMT's options for it."""
-    # More threads than cores spin against each other, and train several times slower.
-    torch.set_num_threads(min(threads, len(os.sched_getaffinity(0))))
-    console.log(f"Training on {torch.get_num_threads()} CPU threads, torch {torch.__version__}")
-    return {"num_workers": 0}
+_FIRST_WITH_FP16 = (7, 0)
+_FIRST_WITH_BF16 = (8, 0)
 
 
-def use_gpu(threads: int) -> dict[str, Any]:
-    """OpenNMT's options for it."""
+def claim(shares: Shares, number: int) -> Any:
+    """The device of this node's `number`-th process."""
+    if not shares.on_gpu:
+        return torch.device("cpu")
+    found = torch.cuda.device_count()
+    if 0 < found < shares.gpus:
+        raise UserError(
+            f"training asked for {shares.gpus} GPUs on each node, but {cpus.available()[0]} shows "
+            f"{found}.\nLower `train.gpus`, or ask for more; CUDA_VISIBLE_DEVICES may hide some."
+        )
     try:
+        device = torch.device("cuda", number)
         # Being listed is not enough: a torch without kernels for this GPU fails at the first sum.
-        torch.ones(1, device="cuda").sum().item()
+        torch.ones(1, device=device).sum().item()
+        torch.cuda.set_device(device)
     except (AssertionError, RuntimeError) as error:
         raise UserError(
             f"training asked for a GPU, but torch {torch.__version__} cannot use one here: "
@@ -31,11 +36,42 @@ def use_gpu(threads: int) -> dict[str, Any]:
             "For a V100 or an older GPU or driver, set `cluster.trainer_env: older-gpus`.\n"
             "To train on the CPU, set `train.preset: tiny`, or `train.gpus: 0`."
         ) from None
-    torch.set_num_threads(1)
-    half = torch.cuda.get_device_capability() >= _FIRST_WITH_TENSOR_CORES
-    console.log(f"Training on {torch.cuda.get_device_name()}, torch {torch.__version__}")
-    return {
-        "gpu_ranks": [0],
-        "model_dtype": "fp16" if half else "fp32",
-        "num_workers": min(2, threads - 1),
-    }
+    return device
+
+
+def best_precision(capabilities: list[tuple[int, int]]) -> str:
+    """That all of these GPUs have. torch's own test says yes to a bf16 that it only emulates."""
+    oldest = min(capabilities)
+    return (
+        "bf16" if oldest >= _FIRST_WITH_BF16 else "fp16" if oldest >= _FIRST_WITH_FP16 else "fp32"
+    )
+
+
+def _driver() -> str:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(query, text=True, timeout=10).split()[0]
+    except (OSError, IndexError, subprocess.SubprocessError):
+        return "unknown"
+
+
+def settle(team: Team, threads: int, precision: str | None) -> tuple[str, str]:
+    """Bind this process, given its `threads`. Returns the precision, and the devices in words."""
+    machine = cpus.available()
+    cores = cpus.own_cores(team.gather(machine), team.rank)
+    if cores != machine[1]:
+        cpus.bind(cores)
+    if team.device.type == "cuda":
+        torch.set_num_threads(1)
+        gpu = torch.cuda.get_device_properties(team.device)
+        precision = precision or best_precision(team.gather((gpu.major, gpu.minor)))
+        own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {_driver()}"
+        own += f", CUDA {torch.version.cuda})"
+    else:
+        # More threads than cores spin against each other, and train several times slower.
+        torch.set_num_threads(min(threads, len(cores)))
+        precision = precision or "fp32"
+        own = f"CPU ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
+    everyones = team.gather(own)
+    kinds = (f"{everyones.count(kind)} x {kind}" for kind in dict.fromkeys(everyones))
+    return precision, f"{', '.join(kinds)}, in {precision}"

@@ -1,6 +1,7 @@
-"""The `export` step: from checkpoints to a model folder that translates alone."""
+"""The `export` step: from snapshots to a model folder that translates alone."""
 
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,28 +13,30 @@ from nmtflow import console
 from nmtflow.errors import UserError
 from nmtflow.files import read_json, write_json
 from nmtflow.model import layout
-from nmtflow.model.shelf import Shelf
-from nmtflow.trainer.watch import NOT_FINITE
-
-_PARTS = ("model", "generator")
+from nmtflow.model.shelf import TRAINING, Shelf
+from nmtflow.trainer import checkpoints, choice
 
 
-def average(checkpoints: list[Path]) -> dict[str, Any]:
-    """The last checkpoint, with the mean of all their weights and without its optimizer.
+def _distinct(snapshot: dict[str, Any]) -> list[Any]:
+    """Tied embeddings have several names. OpenNMT's own averaging updates them once for each."""
+    tensors = [*snapshot["model"].values(), *snapshot["generator"].values()]
+    return list({tensor.data_ptr(): tensor for tensor in tensors}.values())
 
-    OpenNMT's own averaging works in place, so it updates tied embeddings once for each name.
-    """
-    sums: dict[tuple[str, str], Any] = {}
-    for path in checkpoints:
-        checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", mmap=True)
-        for part in _PARTS:
-            for name, weights in checkpoint[part].items():
-                sums[part, name] = sums.get((part, name), 0) + weights.float()
-    for (part, name), total in sums.items():
-        if not total.isfinite().all():
-            raise UserError(f"training failed in its last steps: {NOT_FINITE}.")
-        checkpoint[part][name] = total.div_(len(checkpoints))
-    return checkpoint | {"optim": None}
+
+def average(paths: list[Path]) -> dict[str, Any]:
+    """The last snapshot, with the mean of all their weights. Holds two in memory at a time."""
+    for path in paths:
+        if not (path.exists() and checkpoints.is_whole(path)):
+            raise UserError(
+                f"{path} is missing or damaged.\nRun again with --forcerun train, which makes do "
+                "with the other snapshots and takes no step twice."
+            )
+    mean: dict[str, Any] = torch.load(paths[-1], map_location="cpu")
+    for count, path in enumerate(paths[:-1], 2):
+        other = torch.load(path, map_location="cpu", mmap=True)
+        for ours, theirs in zip(_distinct(mean), _distinct(other), strict=True):
+            ours.lerp_(theirs, 1 / count)
+    return mean
 
 
 def export(
@@ -47,18 +50,32 @@ def export(
     manifest: Path,
 ) -> None:
     torch.set_num_threads(threads)
-    checkpoints = [trained.parent / name for name in read_json(trained)["checkpoints"]]
-    console.log(f"Averaging {', '.join(path.name for path in checkpoints)}")
-    shelf = Shelf.of(manifest.parent)
-    with TemporaryDirectory(dir=trained.parent, prefix=".export-") as scratch:
-        draft = Path(scratch)
-        with (draft / layout.WEIGHTS).open("wb") as file:  # Given a name, torch hides a full disk.
-            torch.save(average(checkpoints), file)
-        OpenNMTPyConverter(str(draft / layout.WEIGHTS)).convert(str(draft / layout.CTRANSLATE2))
+    folder, found = trained.parent, read_json(trained)
+    snapshots, candidates = checkpoints.Store(folder).snapshots, found["candidates"]
+    dev = choice.sample(*map(Path, found["dev"]))
+    shelf, scores = Shelf.of(manifest.parent), {}
+    with TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
+        for kind in ("average", "best"):  # The first wins a tie.
+            weights, converted = (
+                Path(scratch, kind, n) for n in (layout.WEIGHTS, layout.CTRANSLATE2)
+            )
+            checkpoints.save(average([snapshots.path(step) for step in candidates[kind]]), weights)
+            OpenNMTPyConverter(str(weights)).convert(str(converted))
+            scores[kind] = choice.bleu(converted, dev, threads)
+            console.log(f"The {kind}, of steps {candidates[kind]}: dev BLEU {scores[kind]}")
+        kind = max(scores, key=scores.__getitem__)
+        console.log(f"Exporting the {kind}")
+        draft = Path(scratch, kind)
         shutil.copyfile(truecaser, draft / layout.TRUECASER)
         shutil.copyfile(codes, draft / layout.CODES)
         shutil.copyfile(restorer, draft / layout.RESTORER)
         write_json(draft / layout.MANIFEST, layout.manifest(source, target))
+        added = {
+            "exported": {"kind": kind, "steps": candidates[kind], "dev_bleu": scores},
+            "versions": {name: version(name) for name in ("torch", "OpenNMT-py")},
+            "devices": found["devices"],
+        }
+        write_json(draft / TRAINING, read_json(folder / "progress.json") | added)
         shelf.retire_model()
-        for name in layout.FILES:
+        for name in (TRAINING, *layout.FILES):
             shelf.put(draft / name, name)

@@ -1,6 +1,7 @@
 """Hands options to OpenNMT-py's own parser, and refuses what it would ignore or trip over late."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,6 +12,28 @@ from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 
 from nmtflow.errors import UserError
+
+_POSITIVE = (
+    "accum_count",
+    "batch_size",
+    "batch_size_multiple",
+    "bucket_size",
+    "report_every",
+    "valid_batch_size",
+    "valid_steps",
+)
+
+# CTranslate2's converter accepts these, and writes a model that lacks them and talks nonsense.
+_LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
+    "max_relative_positions": lambda value: value < 0,  # Rotary and ALiBi.
+    "pos_ffn_activation_fn": lambda value: value == "silu",  # Which OpenNMT gates.
+    "layer_norm": lambda value: value != "standard",
+    "num_experts": bool,
+    "parallel_residual": bool,
+    "relative_positions_buckets": bool,
+    "sliding_window": bool,
+    "num_kv": bool,
+}
 
 
 def _refuse(message: str) -> NoReturn:
@@ -38,11 +61,33 @@ def parse(options: dict[str, Any]) -> Namespace:
         check_opt(parsed, num_source_embeddings=1)
     except ValueError as error:
         _refuse(f"this model could be trained, but not exported. {error}")
-    if parsed.keep_checkpoint == 0:
-        _refuse("`keep_checkpoint: 0` saves no model; give the number of checkpoints to average")
+    for name, is_lost in _LOST_IN_EXPORT.items():
+        if is_lost(value := getattr(parsed, name)):
+            _refuse(f"a model with `{name}: {value}` could be trained, but not exported")
+    for name in _POSITIVE:
+        values = getattr(parsed, name)
+        if min(values if isinstance(values, list) else [values]) < 1:
+            _refuse(f"`{name}` must be 1 or more")
+    if unknown := set(parsed.early_stopping_criteria or ()) - {"ppl", "accuracy"}:
+        _refuse(f"`early_stopping_criteria` may hold ppl and accuracy, but not {min(unknown)}")
+    try:
+        # It would start CUDA just to warn that no GPU is named.
+        parser.validate_train_opts(Namespace(**vars(parsed) | {"gpu_ranks": [0]}))
+        parser.update_model_opts(parsed)
+        parser.validate_model_opts(parsed)
+    except (AssertionError, ValueError) as error:
+        _refuse(str(error))
     return parsed
 
 
-def read(path: Path) -> dict[str, Any]:
+def per_step(parsed: Namespace) -> int:
+    """The effective batch, in `batch_type`: the same for any number of processes."""
+    return int(parsed.batch_size * parsed.accum_count[-1])
+
+
+def read(path: Path, backwards: bool = False) -> dict[str, Any]:
+    """The options that name the data."""
     options: dict[str, Any] = yaml.safe_load(path.read_bytes())
+    for paths in options["data"].values() if backwards else ():
+        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
     return options

@@ -1,35 +1,36 @@
-"""The `train` step."""
+"""The `train` step, which runs once on each node."""
 
 import json
-import shutil
-import traceback
+import os
+import sys
+from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-
-from onmt.bin.train import train as onmt_train
 
 from nmtflow import console
 from nmtflow.errors import UserError
-from nmtflow.files import digest, publish, read_json, sha256, write_json, write_text
-from nmtflow.model.shelf import Shelf
-from nmtflow.trainer import devices, options
-from nmtflow.trainer.watch import watching
-
-FORMAT = 1
-AVERAGED_IF_ALL_ARE_KEPT = 5
-
-
-def _identity(data: dict[str, Any], settings: str) -> str:
-    texts = [path for corpus in data["data"].values() for path in corpus.values()]
-    return digest([json.loads(settings), [sha256(Path(p)) for p in [*texts, data["src_vocab"]]]])
+from nmtflow.files import write_json, write_text
+from nmtflow.trainer import corpus, options
+from nmtflow.trainer.processes import run_all
+from nmtflow.trainer.record import FORMAT, Record
+from nmtflow.trainer.seat import Seat
+from nmtflow.trainer.shares import Shares
+from nmtflow.trainer.worker import End, Start, Worker
 
 
-def _is_whole(record: Path, identity: str) -> bool:
-    if not record.exists():
-        return False
-    found = read_json(record)
-    same = (found["format"], found.get("identity")) == (FORMAT, identity)
-    return same and all((record.parent / name).exists() for name in found["checkpoints"])
+def _run(
+    folder: Path, chosen: dict[str, Any], shares: Shares, threads: int, start: Start | None
+) -> End | None:
+    seat = Seat.given()
+    if shares.nodes > 1 and not seat.address:
+        raise UserError("training on several nodes needs an allocation.\nSet `train.nodes: 1`.")
+    with TemporaryDirectory() as scratch:
+        # One node's processes meet at a file, and so need no port.
+        meeting = f"tcp://{seat.address}" if shares.nodes > 1 else f"file://{scratch}/meeting"
+        worker = Worker(folder, chosen, shares, threads, seat, meeting, start)
+        end: End | None = run_all(worker, shares.per_node)
+    return end
 
 
 def train(
@@ -39,52 +40,46 @@ def train(
     device: str,
     threads: int,
     trained: Path,
+    nodes: int = 1,
     backwards: int = 0,
 ) -> None:
-    """Train beside `trained`, which finally lists the checkpoints for `export` to average.
+    """Train beside `trained`, which finally names the snapshots for `export` to choose from.
 
-    `data` is OpenNMT's config for the corpus, and `settings` its other options, in JSON.
+    `data` is OpenNMT's config for the corpus, and `settings` its other options, in JSON. If time
+    runs out first, this exits with EX_TEMPFAIL, and the same command goes on from there.
     """
-    folder, corpus = trained.parent, options.read(data)
-    for paths in corpus["data"].values() if backwards else ():
-        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
-    record = folder / "finished.json"  # Unlike `trained`, Snakemake never deletes it.
-    identity = _identity(corpus, settings)
-    if _is_whole(record, identity):
-        console.tell(f"{folder} holds a training with this very data and these settings: using it.")
-    else:
-        checkpoints = _train(folder, corpus, settings, gpus > 0 and device != "cpu", threads)
-        write_json(record, {"format": FORMAT, "identity": identity, "checkpoints": checkpoints})
-    with publish(trained) as draft:
-        shutil.copyfile(record, draft)
-
-
-def _train(
-    folder: Path, corpus: dict[str, Any], settings: str, on_gpu: bool, threads: int
-) -> list[str]:
-    use = devices.use_gpu if on_gpu else devices.use_cpu
-    chosen = {
-        **corpus,
-        **use(threads),
-        "save_model": str(folder / "checkpoints" / "model"),
-        "tensorboard_log_dir": str(folder / "tensorboard"),
-        **json.loads(settings),
-    }
+    folder, shares = trained.parent, Shares(gpus, nodes, device)
+    chosen = options.read(data, bool(backwards)) | json.loads(settings)
+    if Seat.given().node > 0:
+        _run(folder, chosen, shares, threads, None)
+        return
     parsed = options.parse(chosen)
-    Shelf.of(folder).retire_training()
-    write_text(folder / "onmt.yaml", options.as_yaml(chosen))
-    try:
-        with console.progress("train", parsed.train_steps, "steps") as advance, watching(advance):
-            onmt_train(parsed)
-    except (UserError, OSError):
-        raise
-    except Exception as error:
-        console.log(traceback.format_exc())
-        raise UserError(
-            f"OpenNMT-py stopped: {error or type(error).__name__}\n"
-            "Look at `train.options` first. This step's log has the details."
-        ) from None
-    saved = sorted(folder.glob("checkpoints/*.pt"), key=lambda path: int(path.stem.split("_")[-1]))
-    # With `keep_checkpoint: -1` the first ones are there too, and would spoil the average.
-    last = saved if parsed.keep_checkpoint > 0 else saved[-AVERAGED_IF_ALL_ARE_KEPT:]
-    return [str(path.relative_to(folder)) for path in last]
+    corpora = corpus.survey(chosen["data"], folder / "corpus.json")
+    record = Record(folder, json.loads(settings), parsed, corpora)
+    if result := record.result():
+        console.tell(f"{folder} holds a training with this very data and these settings: using it.")
+        if nodes > 1:
+            _run(folder, chosen, shares, threads, None)  # The other nodes wait to be told.
+    else:
+        if warning := shares.warning(options.per_step(parsed), parsed.batch_type):
+            console.warn(warning)
+        by_name = {each.name: each for each in corpora}
+        start = Start(by_name["corpus_1"], by_name["valid"], record.make_way())
+        corpus.remember(corpora, folder / "corpus.json")
+        write_text(folder / "onmt.yaml", options.as_yaml(chosen))
+        end = _run(folder, chosen, shares, threads, start)
+        assert end
+        if end.candidates is None:
+            console.tell(
+                f"Training stopped before the job's time limit, at step {end.step:,} of "
+                f"{parsed.train_steps:,}. Its next run goes on from there."
+            )
+            sys.exit(os.EX_TEMPFAIL)
+        if end.stopped_early:
+            console.tell(
+                f"Training stopped at step {end.step:,}: {parsed.early_stopping} validations in a "
+                "row brought no new best. To go on, raise `early_stopping` in `train.options`."
+            )
+        record.finish(result := asdict(end))
+    dev = chosen["data"]["valid"]
+    write_json(trained, {"format": FORMAT, **result, "dev": [dev["path_src"], dev["path_tgt"]]})

@@ -1,0 +1,147 @@
+"""`python -m nmtflow.cluster.allocation COMMAND...` runs the train command in Slurm's allocation.
+
+That may be a queued job's, or one that the user holds. The command's own --nodes, --threads and
+--log say what it needs. All that it learns of Slurm is its `Seat`.
+"""
+
+import argparse
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nmtflow.cluster import slurm
+from nmtflow.errors import UserError
+from nmtflow.trainer.seat import Seat
+
+_PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"
+_SELF = [sys.executable, "-PE" if sys.flags.ignore_environment else "-P", "-m", __spec__.name]
+# srun takes what describes the job's first step, or the user's shell, for options of its own.
+_INHERITED = re.compile(r"SRUN_|SLURM_(?!(CONF|CONF_SERVER|JWT|CLUSTERS|JOB_ID)$)")
+_JOB_SET_UP_SECONDS = 30
+
+
+def _seconds(left: str) -> int | None:
+    """Of squeue's [[DAYS-]HOURS:]MINUTES:SECONDS. It may also say UNLIMITED."""
+    if not re.fullmatch(r"(\d+-)?(\d+:)+\d+", left):
+        return None
+    parts = reversed(re.split("[-:]", left))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
+
+
+def deadline(job: str) -> float | None:
+    now, end = time.time(), os.environ.get("SLURM_JOB_END_TIME", "")  # From Slurm 23.02.
+    if end.isdecimal() and int(end) > now:
+        return int(end)
+    with suppress(UserError):
+        for line in slurm.ask("squeue", "--noheader", f"--jobs={job}", "--format=%A|%L"):
+            if line.startswith(f"{job}|"):
+                left = _seconds(line.partition("|")[2].strip())
+                return None if left is None else now + left
+    minutes = json.loads(os.environ.get("NMTFLOW_GRANTED") or "{}").get("minutes")
+    return now + 60 * minutes - _JOB_SET_UP_SECONDS if minutes else None
+
+
+def _nodes(wanted: int) -> list[str]:
+    listed = os.environ.get("SLURM_JOB_NODELIST")
+    held = slurm.ask("scontrol", "show", "hostnames", listed) if listed else []
+    if len(held) < wanted:
+        raise UserError(
+            f"`train.nodes` is {wanted}, but this run "
+            + (f"holds {len(held)}." if held else "is not in a Slurm allocation.")
+            + f"\nUse `snakemake --profile slurm`, or run inside `salloc --nodes {wanted}`, or "
+            "lower `train.nodes`."
+        )
+    return held[:wanted]
+
+
+def _srun(nodes: list[str], threads: int, *words: str) -> str:
+    """What the tasks printed. Exits as they do if one fails."""
+    held = re.findall(r"(?:^|,)(\d+)", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
+    command = [
+        "srun",
+        f"--nodes={len(nodes)}",
+        f"--ntasks={len(nodes)}",
+        f"--nodelist={','.join(nodes)}",
+        # From 22.05, srun does not take this over from the job.
+        f"--cpus-per-task={min([threads, *map(int, held)])}",
+        *("--export=ALL", "--input=none", "--wait=0", "--kill-on-bad-exit=1"),
+        "--quit-on-interrupt",
+    ]
+    variables = {name: value for name, value in os.environ.items() if not _INHERITED.match(name)}
+    # The user's shell may be a step that holds every CPU. Before 20.11 there is no such option.
+    variables["SLURM_OVERLAP"] = "1"
+    with subprocess.Popen([*command, *_SELF, *words], env=variables, stdout=-1, text=True) as srun:
+        signal.signal(signal.SIGTERM, lambda *_: srun.terminate())
+        signal.signal(signal.SIGINT, lambda *_: srun.terminate())
+        printed = srun.communicate()[0]
+    if srun.returncode:
+        sys.exit(srun.returncode if srun.returncode > 0 else 128 - srun.returncode)
+    return printed
+
+
+def _address(node: str) -> str:
+    """A node's name need not resolve, and only the node knows which of its ports are free."""
+    found = re.search(r"NodeAddr=(\S+)", " ".join(slurm.ask("scontrol", "show", "node", node)))
+    host = found[1] if found else node
+    port = re.findall(r"^port (\d+)$", _srun([node], 1, _PORT), re.MULTILINE)[-1]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _task(nodes: str, log: str, *command: str) -> int:
+    seat = replace(Seat.given(), node=nodes.split(",").index(os.environ["SLURMD_NODENAME"]))
+    if seat.node > 0:
+        os.environ.pop("NMTFLOW_JOB", None)  # One node's usage stands for each.
+    if log:
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    status = subprocess.call(command, env=os.environ | seat.variables(), stdout=2)
+    if status == os.EX_TEMPFAIL:
+        # srun would take it for a failure, kill the other tasks, and report their status.
+        print(_PAUSED)
+        return 0
+    if status < 0:
+        print(
+            f"error: training on node {seat.node} was killed by signal {-status}.", file=sys.stderr
+        )
+    return status if status >= 0 else 128 - status
+
+
+def run(command: list[str]) -> int:
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
+    parser.add_argument("--nodes", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--log", type=Path, required=True)
+    needs, job = parser.parse_known_args(command)[0], os.environ.get("SLURM_JOB_ID")
+    seat = Seat(deadline(job) if job else None)
+    # At many sites, salloc leaves its shell on the login node.
+    if needs.nodes == 1 and (not job or "SLURMD_NODENAME" in os.environ):
+        os.execvpe(command[0], command, os.environ | seat.variables())
+    nodes = _nodes(needs.nodes)
+    os.environ |= replace(seat, address=_address(nodes[0]) if nodes[1:] else None).variables()
+    # A step that writes both to its log and through srun would say everything twice.
+    logging = needs.log.exists() and os.path.samestat(needs.log.stat(), os.fstat(2))
+    log = str(needs.log) if logging else ""
+    printed = _srun(nodes, needs.threads, _TASK, ",".join(nodes), log, *command)
+    return os.EX_TEMPFAIL if _PAUSED in printed else 0
+
+
+def main(words: list[str]) -> int | str:
+    if words[0] == _PORT:
+        with socket.create_server(("", 0)) as server:
+            print("port", server.getsockname()[1])
+        return 0
+    try:
+        return _task(*words[1:]) if words[0] == _TASK else run(words)
+    except UserError as error:
+        return error.report()
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,50 @@
+"""Gives each way in which a training fails its cause. OpenNMT-py exits 0 after most of them."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nmtflow import console
+from nmtflow.errors import UserError
+
+NOT_FINITE = (
+    "the loss is no longer a number.\n"
+    "Lower `learning_rate` or raise `warmup_steps` in `train.options`."
+)
+OUT_OF_MEMORY = (
+    "batches do not fit in the GPU's memory.\n"
+    "Halve `batch_size` and double `accum_count` in `train.options`; training then goes on from "
+    "its last checkpoint."
+)
+GO_ON = "Run again to go on from the last checkpoint."
+KILLED = f"If the job ran out of memory, raise `train:mem_mb` with --set-resources. {GO_ON}"
+
+
+class LostContact(UserError):
+    """The cause is in another process."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return bool(re.search(r"CUDA.*out of memory|CUBLAS_STATUS_ALLOC_FAILED", str(error)))
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError):
+        raise
+    except Exception as error:
+        console.log(traceback.format_exc())
+        said = (str(error).strip() or type(error).__name__).splitlines()[0]
+        if is_out_of_memory(error):
+            raise UserError(f"training failed: {OUT_OF_MEMORY}") from None
+        if said.startswith("DataLoader worker"):
+            raise UserError(f"a process that loads the data died: {said}\n{KILLED}") from None
+        if type(error).__module__.startswith("torch.distributed") or re.search("gloo|NCCL", said):
+            raise LostContact(f"training lost one of its processes: {said}\n{GO_ON}") from None
+        raise UserError(
+            f"OpenNMT-py stopped: {str(error).strip() or said}\n"
+            "Look at `train.options` first. This step's log has the details."
+        ) from None

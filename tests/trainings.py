@@ -1,0 +1,132 @@
+"""A minute model on a toy corpus, trained by the real steps in the trainer's own Python."""
+
+import json
+import random
+from dataclasses import dataclass
+
+import yaml
+
+from nmtflow.config.train import Train
+from nmtflow.trainer.seat import Seat
+
+MINUTE = {
+    **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},
+    **{"batch_size": 256, "bucket_size": 256, "warmup_steps": 10, "learning_rate": 0.3},
+    **{"valid_steps": 10, "report_every": 4, "save_checkpoint_steps": 10},
+}
+PAIRS = 600
+
+# `at(step, action)` acts in every training process, just before that step.
+PRELUDE = """
+import json, multiprocessing, os, signal, sys, time, torch
+from nmtflow import step
+from nmtflow.trainer import clock, learner, loader, processes
+def at(number, action):
+    real = learner.Learner.train
+    def train(self, n, batches):
+        if n == number: action()
+        return real(self, n, batches)
+    learner.Learner.train = train
+def kill(): os.kill(os.getpid(), signal.SIGKILL)
+def time_passes(seconds):
+    real = time.time
+    time.time = lambda: real() + seconds
+"""
+# Spawned processes would import torch again, and lose the test's patches.
+FORK = """
+spawn, fork = multiprocessing.get_context, multiprocessing.get_context("fork")
+multiprocessing.get_context = lambda method=None: fork
+"""
+
+
+def write_corpus(folder):
+    """Reversed sentences. No two training sources are alike."""
+    draw = random.Random(1)
+    for part, size in {"train": PAIRS, "dev": 80}.items():
+        rows = [
+            [f"w{n % 25}", f"w{n // 25}", *(f"w{draw.randrange(25)}" for _ in range(n % 5))]
+            for n in draw.sample(range(size), size)
+        ]
+        (folder / f"{part}.src").write_text("".join(" ".join(row) + "\n" for row in rows))
+        (folder / f"{part}.tgt").write_text("".join(" ".join(row[::-1]) + "\n" for row in rows))
+    (folder / "vocab").write_text("".join(f"w{n}\t1\n" for n in range(25)))
+    data = {
+        name: {"path_src": f"{part}.src", "path_tgt": f"{part}.tgt"}
+        for name, part in {"corpus_1": "train", "valid": "dev"}.items()
+    }
+    config = {"data": data, "src_vocab": "vocab", "share_vocab": True}
+    (folder / "data.yaml").write_text(yaml.safe_dump(config))
+
+
+def train_words(steps=30, options=None, preset="tiny", **arguments):
+    settings = Train(preset=preset, steps=steps, options=MINUTE | (options or {})).onmt_options()
+    arguments = {"gpus": 0, "device": "cpu", "threads": 1, **arguments}
+    arguments |= {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
+    arguments |= {"trained": "results/training/m/trained.json"}
+    return ["trainer.train:train", *(f"--{name}={value}" for name, value in arguments.items())]
+
+
+@dataclass
+class Done:
+    status: int
+    said: str
+    """To the terminal."""
+
+
+class Training:
+    def __init__(self, server, folder):
+        self.server, self.folder = server, folder
+        self.files, self.model = folder / "results/training/m", folder / "results/models/m"
+        if not folder.exists():
+            folder.mkdir()
+            write_corpus(folder)
+
+    def python(self, code, **variables):
+        (self.folder / "said").write_text("")
+        case = {"folder": str(self.folder), "code": PRELUDE + code, "variables": variables}
+        print(json.dumps(case), file=self.server.stdin, flush=True)
+        done = Done(int(self.server.stdout.readline()), (self.folder / "said").read_text())
+        assert "Traceback" not in done.said, done.said + self.log
+        return done
+
+    def attempt(self, first="", deadline=None, spawn=False, **settings):
+        (self.files / "trained.json").unlink(missing_ok=True)  # As Snakemake does.
+        code = f"{'' if spawn else FORK}{first}\nsys.exit(step.main({train_words(**settings)!r}))"
+        done = self.python(code, **Seat(deadline).variables())
+        assert (self.files / "trained.json").exists() == (done.status == 0)
+        return done
+
+    def train(self, **settings):
+        done = self.attempt(**settings)
+        assert done.status == 0, done.said + self.log
+        return done.said
+
+    def fails(self, **settings):
+        done = self.attempt(**settings)
+        assert done.status == 1, done.said
+        return done.said
+
+    def export(self, first="", status=0):
+        words = ["trainer.export:export", "--log=log", "--source=a", "--target=b", "--threads=1"]
+        words += [f"--{name}=vocab" for name in ("truecaser", "codes", "restorer")]
+        words += [f"--trained={self.files}/trained.json", f"--manifest={self.model}/model.json"]
+        done = self.python(f"{first}\nsys.exit(step.main({words!r}))")
+        assert done.status == status, done.said
+        return done.said
+
+    def read(self, name):
+        return json.loads((self.files / name).read_text())
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
+
+    def outcome(self):
+        """All that a user gets, but for what depends on the clock."""
+        self.export()
+        progress = json.loads((self.model / "training.json").read_text())
+        return {
+            "model": (self.model / "ctranslate2/model.bin").read_bytes(),
+            "train": [(point["step"], point["loss"]) for point in progress["train"]],
+            **{key: progress[key] for key in ("step", "epoch", "dev", "exported", "stopped_early")},
+        }
