@@ -3,7 +3,7 @@
 import re
 
 from nmtflow.model import layout
-from nmtflow.workflow.commands import step_command, trainer_command, unrecorded
+from nmtflow.workflow.commands import in_allocation, step_command, trainer_command, unrecorded
 from nmtflow.workflow.wiring import Stage, needs
 
 cfg = project.config

@@ -17,15 +17,16 @@ rule train:
     resources:
         **NEEDS["train"].resources,
     params:
-        step=NEEDS["train"].command(TRAINER_STEP),
+        step=NEEDS["train"].command(in_allocation(TRAINER_STEP)),
         lineage=AT_TRAIN.lineage,
         device=unrecorded(AT_TRAIN(lambda e: e.config.train.device)),
         settings=unrecorded(AT_TRAIN(lambda e: e.training_json)),
         backwards=AT_TRAIN(lambda e: int(e.backwards)),
     shell:
         "{params.step} trainer.train:train --log {log:q} --data {input.data:q}"
-        " --settings {params.settings:q} --gpus {resources.gpu} --device {params.device}"
-        " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
+        " --settings {params.settings:q} --gpus {resources.gpu} --nodes {resources.nodes}"
+        " --device {params.device} --backwards {params.backwards} --threads {threads}"
+        " --trained {output.trained:q}"
 
 
 rule learn_spacing:
@@ -50,9 +51,10 @@ rule learn_spacing:
 
 
 rule export:
-    """Average the last checkpoints, convert them, and add what translating raw text needs."""
+    """Convert the best weights or their average, and add what translating raw text needs."""
     input:
         trained=AT_TRAIN(lambda e: f"{e.training}/trained.json"),
+        dev=AT_TRAIN(lambda e: e.sides(f"{e.bpe}/dev")),
         truecaser=AT_TRAIN(lambda e: f"{e.text}/truecased/model.{e.config.source}"),
         codes=AT_TRAIN(lambda e: f"{e.bpe}/codes"),
         restorer=AT_TRAIN(lambda e: f"{e.text}/work/restore.{e.config.target}.json"),

@@ -78,7 +78,8 @@ def test_export_takes_whichever_scores_higher_on_dev(trained, scores, kind):
     assert exported["kind"] == kind
     assert exported["steps"] == {"average": [25, 26, 27, 28, 29, 30], "best": [30]}[kind]
     largest_error = trained.python(f"""
-saved = [torch.load(f"results/training/m/snapshots/model_step_{{n}}.pt") for n in {exported["steps"]}]
+steps = {exported["steps"]}
+saved = [torch.load(f"results/training/m/snapshots/model_step_{{n}}.pt") for n in steps]
 model = torch.load("results/models/m/model.pt")
 print(max(
     (torch.stack([each[part][name] for each in saved]).mean(0) - weights).abs().max().item()
@@ -116,9 +117,8 @@ def test_a_damaged_snapshot_is_never_averaged(trained):
 )
 def test_the_converted_model_is_the_one_that_was_trained(training, options):
     training.train(options=options)
-    training.export(
-        first="from nmtflow.trainer import choice; choice.bleu = lambda m, *_: m.parent.name == 'best'"
-    )
+    best_wins = "choice.bleu = lambda model, *_: model.parent.name == 'best'"
+    training.export(first=f"from nmtflow.trainer import choice; {best_wins}")
     loss = training.python("""
 import ctranslate2
 sides = ([line.split() for line in open(f"dev.{side}")] for side in ("src", "tgt"))

@@ -119,7 +119,7 @@ def run(command: list[str]) -> int:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--log", type=Path, required=True)
     needs, job = parser.parse_known_args(command)[0], os.environ.get("SLURM_JOB_ID")
-    seat = Seat(deadline(job) if job else None)
+    seat = Seat(deadline(job)) if job else Seat.given()
     # At many sites, salloc leaves its shell on the login node.
     if needs.nodes == 1 and (not job or "SLURMD_NODENAME" in os.environ):
         os.execvpe(command[0], command, os.environ | seat.variables())

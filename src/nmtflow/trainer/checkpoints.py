@@ -70,7 +70,7 @@ class Store:
         return 0
 
     def rewind(self, step: int, damage: bool) -> None:
-        """Remove what a killed job left after its last checkpoint; with `damage`, look for that too."""
+        """Remove what a killed job left after `step`, and with `damage` any damaged snapshot."""
         for taken in self.snapshots.steps():
             path = self.snapshots.path(taken)
             if taken > step or (damage and not is_whole(path)):

@@ -20,3 +20,8 @@ def step_command() -> str:
 
 def trainer_command(environment: Environment) -> str:
     return python_module("nmtflow.trainer.launch", launch.encode(environment))
+
+
+def in_allocation(command: str) -> str:
+    """Under Slurm, `command` then runs on each of its nodes and knows its time limit."""
+    return f"{python_module('nmtflow.cluster.allocation')} {command}"
