@@ -7,8 +7,9 @@ in length and in which lines repeat; they are no translations.
 
 import argparse
 import random
+import zlib
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -22,7 +23,6 @@ from nmtflow.text import strings
 
 LINES_PER_BLOCK = 20_000
 STEMS = 200_000  # Rarer words are compounds of two.
-MEAN_WORDS = 20
 REPEATED = 0.03
 # What follows a word, and how often, inside a line and at its end.
 BETWEEN = {" ": 900, ", ": 62, ". ": 8, ": ": 4, "; ": 2, "-": 6, "/": 1, "'s ": 4, " – ": 2}
@@ -39,6 +39,13 @@ class Language:
     syllables_per_decade: float  # Of rank: rare words are longer.
     bend: int
     heaps: float  # The exponent with which the vocabulary grows.
+
+
+@dataclass(frozen=True)
+class Style:
+    words: float = 20  # In a line, on average.
+    growth: float = 0  # Added to each language's `heaps`.
+    script: str = "latin"  # Of the first language. `han` has no spaces between words.
 
 
 LANGUAGES = (
@@ -83,12 +90,23 @@ def ranks(language: Language, rng: np.random.Generator, count: int) -> np.ndarra
     return np.minimum(2 * np.exp(logs) - 2, float(STEMS) ** 2 / 2).astype(np.int64)
 
 
-def write_side(folder: Path, pairs: int, seed: int, side: int) -> None:
-    language = LANGUAGES[side]
-    words = stems(language, random.Random(f"{seed} {side}"))
+def in_script(word: str, script: str) -> str:
+    if script == "latin" or not word.isalpha():
+        return word
+    if script == "cyrillic":
+        return "".join(chr(0x430 - 32 * c.isupper() + ord(c.lower()) % 32) for c in word)
+    syllables = (word[start : start + 4].lower().encode() for start in range(0, len(word), 4))
+    return "".join(chr(0x4E00 + zlib.crc32(syllable) % 4000) for syllable in syllables)
+
+
+def write_side(folder: Path, pairs: int, seed: int, style: Style, side: int) -> None:
+    language = replace(LANGUAGES[side], heaps=LANGUAGES[side].heaps + style.growth)
+    script = "latin" if side else style.script
+    words = [in_script(word, script) for word in stems(language, random.Random(f"{seed} {side}"))]
     marks = [*BETWEEN, *ENDINGS]
     capitals = [word[0].upper() + word[1:] for word in words]
-    pieces = pa.array([*words, *capitals, *map(str.lower, words), *marks], strings.TYPE)
+    written = [mark.replace(" ", "") for mark in marks] if script == "han" else marks
+    pieces = pa.array([*words, *capitals, *map(str.lower, words), *written], strings.TYPE)
     between, endings = (
         np.repeat([3 * STEMS + marks.index(mark) for mark in table], list(table.values()))
         for table in (BETWEEN, ENDINGS)
@@ -97,7 +115,7 @@ def write_side(folder: Path, pairs: int, seed: int, side: int) -> None:
         for start in range(0, pairs, LINES_PER_BLOCK):
             count = min(LINES_PER_BLOCK, pairs - start)
             shared, rng = (np.random.default_rng([seed, start, key]) for key in (2, side))
-            lengths = shared.gamma(2, MEAN_WORDS / 2, count) * language.relative_length
+            lengths = shared.gamma(2, style.words / 2, count) * language.relative_length
             lengths = np.maximum(1, lengths * rng.normal(1, 0.12, count)).round().astype(np.int64)
             ends = lengths.cumsum()
             rank = ranks(language, rng, ends[-1])
@@ -121,10 +139,10 @@ def write_side(folder: Path, pairs: int, seed: int, side: int) -> None:
             file.write(strings.to_buffers(lines.take(chosen))[1].data)
 
 
-def generate(folder: Path, pairs: int, seed: int) -> None:
+def generate(folder: Path, pairs: int, seed: int, **style: float | str) -> None:
     """Writes `generated.et` and `generated.en`."""
     with ProcessPoolExecutor(2) as pool:
-        list(pool.map(partial(write_side, folder, pairs, seed), range(2)))
+        list(pool.map(partial(write_side, folder, pairs, seed, Style(**style)), range(2)))
 
 
 if __name__ == "__main__":
@@ -132,4 +150,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("pairs", type=int)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--words", type=float, default=Style.words, help="in a line, on average")
+    parser.add_argument("--growth", type=float, default=0, help="0.1 gives far more distinct words")
+    parser.add_argument("--script", choices=["latin", "cyrillic", "han"], default="latin")
     generate(**vars(parser.parse_args()))

@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from nmtflow.errors import UserError
+from nmtflow.sizing.estimate import texts_of
+from nmtflow.sizing.network import network
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.project import Project
 
@@ -38,15 +40,14 @@ def _data_to_write(project: Project) -> float:
 
 
 def _model_to_write(experiment: Experiment) -> float:
-    from nmtflow.sizing.model import _model
-
     options = experiment.config.train.onmt_options()
     kept = 0
     with suppress(TypeError, ValueError, ZeroDivisionError):
         kept = options["train_steps"] // int(options["save_checkpoint_steps"])
         if int(options["keep_checkpoint"]) > 0:
             kept = min(kept, int(options["keep_checkpoint"]) + 1)
-    weights = _model(experiment.config).weights
+    config = experiment.data_config
+    weights = network(config, texts_of(config, experiment.corpora).train).weights
     needs = {experiment.model: _EXPORTED * weights}
     if experiment.trained_as == experiment.name:
         needs[experiment.training] = _CHECKPOINT * weights * max(1, kept)

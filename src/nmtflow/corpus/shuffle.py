@@ -35,6 +35,8 @@ class Buckets:
     paths: list[Path]
     lottery: Lottery
     drop_duplicates: bool
+    run_bytes: int
+    """How much to deal at once."""
 
     def _keys(self, batch: Pairs) -> Hashes:
         return mix(self.lottery.tickets(batch), 0 if self.drop_duplicates else places(batch))
@@ -79,9 +81,12 @@ def buckets(folder: Path, size: int, lottery: Lottery, drop_duplicates: bool) ->
     """For pairs of `size` bytes in all."""
     shutil.rmtree(folder, ignore_errors=True)  # What a killed try left.
     folder.mkdir(parents=True)
+    # A job holds several times one run, which a small corpus need not pay for.
+    run = min(BUCKET_BYTES, size // 8 + (1 << 20))
     # Beyond some hundreds, more buckets would mean writes too small for a network disk.
-    count = max(min(size // BUCKET_BYTES, 256), size // (4 * BUCKET_BYTES)) + 1
+    count = max(min(size // run, 256), size // (4 * run)) + 1
     try:
-        yield Buckets([folder / str(number) for number in range(count)], lottery, drop_duplicates)
+        paths = [folder / str(number) for number in range(count)]
+        yield Buckets(paths, lottery, drop_duplicates, run)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

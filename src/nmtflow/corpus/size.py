@@ -26,14 +26,14 @@ def _numbers(data: bytes) -> Iterator[int]:
             value = shift = 0
 
 
-def _recorded(kind: str, stream: BinaryIO, size: int) -> int:
+def _recorded(kind: str, stream: BinaryIO, size: int, ratio: float) -> int:
     if kind == "zip":
         with zipfile.ZipFile(stream) as archive:
             return sum(info.file_size for info in archive.infolist())
     if kind == "gz":
         stream.seek(size - 4)
         low = int.from_bytes(stream.read(4), "little")  # The size modulo 4 GiB.
-        return low + (max(0, round((size * _USUAL_RATIO[kind] - low) / 2**32)) << 32)
+        return low + (max(0, round((size * ratio - low) / 2**32)) << 32)
     if kind == "xz":
         stream.seek(size - 12)
         _, words, _, mark = struct.unpack("<IIH2s", stream.read(12))
@@ -46,15 +46,17 @@ def _recorded(kind: str, stream: BinaryIO, size: int) -> int:
     return 0
 
 
-def unpacked_bytes(path: Path) -> int:
+def unpacked_bytes(path: Path, ratio: float | None = None) -> int:
+    """`ratio` is how much the start of the file grew when it was unpacked, if that is known."""
     size = path.stat().st_size
     with path.open("rb") as stream:
         if not (kind := packing(stream)):
             return size
+        ratio = ratio or _USUAL_RATIO[kind]
         try:
-            recorded = _recorded(kind, stream, size)
+            recorded = _recorded(kind, stream, size, ratio)
         except (*DAMAGE, struct.error, OSError, NotImplementedError):
             recorded = 0  # Reading the file will say what is wrong with it.
     # A file of several streams records the size of one, which is too small to believe.
     credible = size <= recorded <= size * _CREDIBLE_RATIO
-    return recorded if credible else round(size * _USUAL_RATIO[kind])
+    return recorded if credible else round(size * ratio)

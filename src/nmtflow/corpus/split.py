@@ -46,7 +46,7 @@ def _deal(
         run.clear()
         return buckets.deal(batch, judge(batch))
 
-    for dealt, dropped in in_order(deal, pairs.regrouped(batches, shuffle.BUCKET_BYTES), threads):
+    for dealt, dropped in in_order(deal, pairs.regrouped(batches, buckets.run_bytes), threads):
         buckets.add(dealt)
         stats.enter(dropped)
     if not stats.kept():

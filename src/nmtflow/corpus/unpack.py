@@ -96,10 +96,12 @@ def _archive(path: Path, _changed: int) -> zipfile.ZipFile:
     return zipfile.ZipFile(path)
 
 
+def _archive_of(file: File) -> zipfile.ZipFile:
+    return _archive(file.path.absolute(), file.path.stat().st_mtime_ns)
+
+
 def _open(file: File) -> IO[bytes]:
-    if file.member:
-        return _archive(file.path.absolute(), file.path.stat().st_mtime_ns).open(file.member)
-    return file.path.open("rb")
+    return _archive_of(file).open(file.member) if file.member else file.path.open("rb")
 
 
 def _open_only_member(file: File, archive: zipfile.ZipFile) -> IO[bytes]:
@@ -117,11 +119,13 @@ def _open_zstd(stream: IO[bytes]) -> Any:
     return zstd.open(stream, options={zstd.DecompressionParameter.window_log_max: 31})
 
 
-def chunks(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """All but the last are `size` long."""
+@contextmanager
+def opened(file: File) -> Iterator[tuple[Any, Any]]:
+    """The file as it is stored, and the stream that unpacks it: the same, if it is not packed."""
     openers: dict[str, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zst": _open_zstd}
     with _explained(file), ExitStack() as stack:
         stream: Any = stack.enter_context(_open(file))
+        stored = stream
         layers = 1 if file.member else 0
         while kind := packing(stream):
             if layers == MAX_LAYERS:
@@ -134,5 +138,17 @@ def chunks(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
                 stream = openers[kind](stream)
             stack.enter_context(stream)
             layers += 1
+        yield stored, stream
+
+
+def stored_bytes(file: File) -> int:
+    if file.member:
+        return _archive_of(file).getinfo(file.member).file_size
+    return file.path.stat().st_size
+
+
+def chunks(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    """All but the last are `size` long."""
+    with opened(file) as (_, stream):
         while chunk := stream.read(size):
             yield chunk

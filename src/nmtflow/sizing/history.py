@@ -18,13 +18,30 @@ from urllib.parse import quote
 
 from nmtflow.files import read_json, write_text
 from nmtflow.locations import user_state
+from nmtflow.sizing.meter import NEAR_LIMIT
 from nmtflow.sizing.usage import DAMAGE, Usage, amount, read_all
 
 FORMAT = 1
 _PER_SIZE = 5
 _PER_RULE = 60
-# A step that died this near to a limit was probably killed for it.
-_NEAR_LIMIT = 0.8
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a job records of its estimate."""
+
+    cluster: str
+    kind: str
+    """Only jobs of one kind are compared: by the same formula, on the same sort of processors."""
+    job: str
+    """The same for jobs that hold the same things in memory."""
+    processors: list[int]
+    """Threads, GPUs and nodes. A job that is given others teaches nothing."""
+    mb: float
+    """By the formula alone, like `seconds`."""
+    seconds: float
+    start_seconds: float | None = None
+    """Only for work that may take several jobs, each of which spends this long on starting."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +50,8 @@ class Lesson:
 
     rule: str
     kind: str
-    """Only jobs of one kind are compared."""
+    job: str
     started: float
-    threads: float
     expected_mb: float
     expected_seconds: float
     peak_mb: float
@@ -46,24 +62,27 @@ class Lesson:
 
 
 def _lesson(record: dict[str, Any]) -> Lesson:
-    words = {"rule": str, "kind": str, "killed": bool}
-    return Lesson(**{key: words.get(key, amount)(value) for key, value in record.items()})  # type: ignore[arg-type]
+    readers: dict[str, Any] = {"rule": str, "kind": str, "job": str, "killed": bool}
+    return Lesson(**{key: readers.get(key, amount)(value) for key, value in record.items()})
 
 
 def _taught_by(usage: Usage) -> Lesson | None:
-    peak_mb, seconds = usage.peak_mb, usage.seconds
+    basis, peak_mb, seconds = Basis(**usage.basis), usage.peak_mb, usage.seconds
+    expected_seconds = basis.seconds
     killed = usage.status not in (0, os.EX_TEMPFAIL)
     if killed:
-        peak_mb *= peak_mb >= _NEAR_LIMIT * usage.asked.mem_mb
-        seconds *= seconds >= _NEAR_LIMIT * 60 * usage.asked.minutes
-    if usage.rehearsal or not (peak_mb or seconds):
+        peak_mb *= peak_mb >= NEAR_LIMIT * usage.asked.mem_mb
+        seconds *= seconds >= NEAR_LIMIT * 60 * usage.asked.minutes
+    if basis.start_seconds is not None:
+        if not usage.share:  # It found its result ready, or was killed before it could tell.
+            peak_mb, seconds = peak_mb * killed, 0
+        expected_seconds = basis.start_seconds + usage.share * (basis.seconds - basis.start_seconds)
+    as_planned = [usage.asked.threads, usage.asked.gpus, usage.asked.nodes] == basis.processors
+    if usage.rehearsal or not as_planned or not (peak_mb or seconds):
         return None
-    basis = usage.basis
-    expected = amount(basis["mb"]), amount(basis["seconds"])
-    threads = float(usage.asked.threads)
-    return Lesson(
-        usage.rule, str(basis["kind"]), usage.started, threads, *expected, peak_mb, seconds, killed
-    )
+    known = {"rule": usage.rule, "kind": basis.kind, "job": basis.job, "started": usage.started}
+    expected = {"expected_mb": basis.mb, "expected_seconds": expected_seconds}
+    return _lesson(known | expected | {"peak_mb": peak_mb, "seconds": seconds, "killed": killed})
 
 
 def _folder(cluster: str) -> Path:

@@ -14,9 +14,18 @@ from typing import Any
 from nmtflow.files import write_json
 
 FORMAT = 1
+# A step that died this near to a limit was probably killed for it.
+NEAR_LIMIT = 0.95
 _MB = 2**20  # Slurm's.
 _PAGE = resource.getpagesize()
 _TICKS = os.sysconf("SC_CLK_TCK")
+
+_told: dict[str, float] = {}
+
+
+def did(share: float) -> None:
+    """For a step that goes on where another job stopped: how much of the whole this one did."""
+    _told["share"] = share
 
 
 def _children(pid: int) -> Iterator[int]:
@@ -71,7 +80,7 @@ class _Meter:
 
     def write(self) -> None:
         with suppress(OSError):  # A step's result is worth more than its usage.
-            write_json(self.path, self.record)
+            write_json(self.path, self.record | _told)
 
     def watch(self) -> None:
         """Writes now and then, and when memory has grown, since a kill may come at any time."""
@@ -79,7 +88,8 @@ class _Meter:
         while True:
             self.sample()
             seconds, peak_mb = self.record["seconds"], self.record["peak_mb"]
-            if seconds >= due or peak_mb > 1.1 * written_mb + 10:
+            crossed = written_mb < NEAR_LIMIT * (self.record["asked"]["mem_mb"] or 0) <= peak_mb
+            if crossed or seconds >= due or peak_mb > 1.1 * written_mb + 10:
                 self.write()
                 written_mb, due = peak_mb, seconds + min(60, 5 + seconds / 10)
             if self.stop.wait(min(1, 0.1 + seconds / 300)):

@@ -1,101 +1,91 @@
-"""Requests of the steps from training on."""
+"""The terms of the steps from training on, on CPUs. Bytes and counts are in millions."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
 
 from nmtflow.config.schema import Config
-from nmtflow.sizing.request import Request
+from nmtflow.sizing.formula import Formula, Texts
+from nmtflow.sizing.network import Network, network, subwords
 
-_TORCH_MB = 700
-_CUDA_MB = 3000
-_LOADER_WORKERS = 2
-_CHARACTERS = 1000  # The vocabulary beyond the merges.
-
-# Sustained operations a second, set low: a job that runs out of time loses its training.
-_CPU_THREAD_FLOPS = 1e10
-_GPU_FLOPS = 1e13
-_GPU_STEP_OVERHEAD_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class _Model:
-    weights: float
-    activations_per_token: float
-    batch_tokens: float
-    batches_per_step: float
-    bucket_size: float
-
-    @property
-    def weights_mb(self) -> float:
-        return 4e-6 * self.weights
+_SPACING_SAMPLE_MB = 3  # Of both sides, for the one that `learn_spacing` reads.
+_EXPORT_LINES = 0.001
+_TRANSLATED_AT_ONCE = 0.005
+# A narrower model's matrices are too small to share among more than two threads.
+_WIDE = 256
+# Before this many steps a model rambles on to the decoder's limit, three times its source.
+_UNTRAINED_STEPS, _RAMBLING = 200, 3
+# The allocator's heap grows while batches come in shapes that it has not met.
+_SETTLED_STEPS = 3000
 
 
-def _number(value: Any) -> float:
-    """The largest value of an option. One that is no number is the trainer's to refuse."""
-    try:
-        largest = max(float(item) for item in (value if isinstance(value, list) else [value]))
-    except (TypeError, ValueError, OverflowError):
-        return 1.0
-    return largest if 1 <= largest < 1e12 else 1.0
+def effective_steps(config: Config, texts: Texts, net: Network) -> float:
+    """With validation, in which a token costs a third of what it does in training."""
+    dev_steps = subwords(texts.held_out(config)["dev"][1]) / 3
+    dev_steps /= max(1, net.batch_tokens * net.batches_per_step)
+    return config.train.steps + dev_steps * (1 + config.train.steps // net.valid_steps)
 
 
-def _model(config: Config) -> _Model:
-    option = {name: _number(value) for name, value in config.train.onmt_options().items()}
-    width, inner = option["hidden_size"], option["transformer_ff"]
-    encoder, decoder = (option.get("layers", option[name]) for name in ("enc_layers", "dec_layers"))
-    vocabulary = config.bpe.merges + _CHARACTERS
-    attention, feed_forward = 4 * width**2, 2 * width * inner
-    return _Model(
-        weights=vocabulary * width
-        + encoder * (attention + feed_forward)
-        + decoder * (2 * attention + feed_forward),
-        activations_per_token=8 * vocabulary + (encoder + decoder) * (30 * width + 4 * inner),
-        batch_tokens=option["batch_size"],
-        batches_per_step=option["accum_count"],
-        bucket_size=option["bucket_size"],
-    )
+def bucket_mb(texts: Texts, net: Network) -> float:
+    """The lines, and what Python adds to each."""
+    return net.bucket_pairs * (texts.train.pair_bytes + 120) / 1e6
 
 
-def _request(threads: int, mem_mb: float, minutes: float, gpus: int = 0) -> Request:
-    return Request(threads, 100 * math.ceil(mem_mb / 100), math.ceil(minutes), gpus)
+def _train(config: Config, texts: Texts, net: Network, threads: int) -> Formula:
+    """Of one node."""
+    processes = max(1, config.train.gpus)
+    pieces, tokens = net.pieces(processes * config.train.nodes)
+    weights = net.weights / 1e6
+    each = {
+        "processes": 1,
+        "weights": weights,
+        "logits": tokens * net.vocabulary / 1e6,
+        "activations": tokens * net.layers * (7 * net.width + net.feed_forward) / 1e6,
+        "bucket": bucket_mb(texts, net),
+    }
+    settling = math.log(min(config.train.steps * pieces, _SETTLED_STEPS), _SETTLED_STEPS)
+    each |= {f"{name}_later": settling * each[name] for name in ("logits", "activations")}
+    memory = {name: processes * value for name, value in each.items()}
+    passes = processes * pieces * effective_steps(config, texts, net)
+    time = {
+        # Several have a parent. Each loader worker is a Python with torch too.
+        "processes": processes * (1 + (net.loader_workers or 0)) + (processes > 1),
+        "weights": processes * weights,
+        "products": passes * tokens * weights / 1e6,
+        "logits": passes * each["logits"],
+        "activations": passes * each["activations"],
+    }
+    memory["processes"] = time["processes"]
+    return Formula(processes * threads, memory, time, processes)
 
 
-def _train(config: Config, model: _Model) -> Request:
-    train = config.train
-    flops = 6 * model.weights * model.batch_tokens * model.batches_per_step
-    loader_mb = 0.01 * model.bucket_size
-    if train.gpus and train.device != "cpu":
-        threads = 1 + _LOADER_WORKERS
-        seconds = flops / _GPU_FLOPS + _GPU_STEP_OVERHEAD_SECONDS * model.batches_per_step
-        # Training and validation each start their own workers.
-        mem_mb = _CUDA_MB + 4 * model.weights_mb + _LOADER_WORKERS * (2 * _TORCH_MB + 2 * loader_mb)
-    else:
-        threads = 2 if train.preset == "tiny" else 4
-        seconds = flops / (_CPU_THREAD_FLOPS * math.sqrt(threads))
-        activations_mb = 4e-6 * model.activations_per_token * model.batch_tokens
-        mem_mb = _TORCH_MB + 6 * model.weights_mb + activations_mb + 2 * loader_mb
-    return _request(threads, mem_mb, 10 + train.steps * seconds / 60, train.gpus)
-
-
-def requests(config: Config, text_bytes: int) -> dict[str, Request]:
-    """By rule name, for training corpora of `text_bytes` once unpacked, both sides together."""
-    model = _model(config)
-    # The size of a user's own set is not known before it is read.
-    sets = [config.dev, config.test, *config.extra_tests.values()]
-    lines = sum(size if isinstance(size, int) else 5000 for size in sets)
-    decoding_flops = 2 * model.weights * 60 * config.translate.beam * lines
-    threads = 2 if config.train.preset == "tiny" else 4
-    truecaser_mb = 0.01 * math.sqrt(text_bytes)
+def formulas(config: Config, texts: Texts, threads: int) -> dict[str, Formula]:
+    """By rule name. `threads` are the most for `translate`, and for each process of `train`."""
+    corpus, net, sets = texts.train, network(config, texts.train), texts.held_out(config)
+    threads = threads if net.width >= _WIDE else min(threads, 2)
+    rambling = _RAMBLING if config.train.steps < _UNTRAINED_STEPS else 1
+    weights, beam = net.weights / 1e6, config.translate.beam
+    text = sum(size for _, size in sets.values())
+    largest = max(size for size, _ in sets.values())
+    dev = sets["dev"][1] * min(1, _EXPORT_LINES / (sets["dev"][0] or 1))
+    models = len(config.models())
+    head = min(1, _SPACING_SAMPLE_MB / (corpus.text or 1))
+    sample = {"text": head * corpus.text, "pairs": head * corpus.pairs}
+    decoding = {
+        "weights": weights,
+        "words": corpus.words,
+        "lines": min(largest, _TRANSLATED_AT_ONCE),
+        "search": threads * beam * net.decoder_layers * net.width / 1e3,
+        "logits": threads * beam * net.vocabulary / 1e6,
+    }
+    written = rambling * text * beam
+    decoding_time = {"words": corpus.words, "weights": weights, "text": text}
+    decoding_time |= {"products": written * weights, "logits": written * net.vocabulary / 1e6}
+    exporting_time = {"weights": weights, "products": rambling * weights * dev}
     return {
-        "learn_spacing": _request(1, 500, 10),
-        "train": _train(config, model),
-        "export": _request(1, _TORCH_MB + 8 * model.weights_mb, 15),
-        "translate": _request(
-            threads,
-            600 + truecaser_mb + 2 * model.weights_mb + 50 * threads * config.translate.beam,
-            10 + decoding_flops / (_CPU_THREAD_FLOPS * threads) / 60,
-        ),
-        "score": _request(1, 300 + 0.06 * lines, 10),
-        "report": _request(1, 200, 5),
+        "learn_spacing": Formula(1, sample, sample),
+        "train": _train(config, texts, net, threads),
+        "export": Formula(1, {"weights": weights, "dev": dev}, exporting_time),
+        "translate": Formula(threads, decoding, decoding_time, threads),
+        "score": Formula(1, {"pairs": largest}, {"text": text}),
+        "compare": Formula(1, {"pairs": largest}, {"text": models * text}),
+        "report": Formula(1, {"models": models, "test": sets["test"][1]}, {"models": models}),
     }

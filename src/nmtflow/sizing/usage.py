@@ -24,6 +24,8 @@ class Usage:
     """Seconds since 1970."""
     status: int | None
     """The step's exit status. None while it runs, and after a kill that gave it no time."""
+    share: float
+    """Of the whole training, for a job of one. Otherwise 0."""
     rehearsal: bool
     basis: Any
 
@@ -55,6 +57,7 @@ def read(path: Path) -> Usage | None:
             cpu_seconds=amount(record["cpu_seconds"]),
             started=amount(record["started"]),
             status=None if record["status"] is None else int(record["status"]),
+            share=amount(record.get("share", 0)),
             rehearsal=bool(record["rehearsal"]),
             basis=record["basis"],
         )

@@ -11,6 +11,7 @@ from typing import Any
 from nmtflow import console
 from nmtflow.errors import UserError
 from nmtflow.files import write_json, write_text
+from nmtflow.sizing import meter
 from nmtflow.trainer import corpus, options
 from nmtflow.trainer.processes import run_all
 from nmtflow.trainer.record import FORMAT, Record
@@ -69,6 +70,7 @@ def train(
         write_text(folder / "onmt.yaml", options.as_yaml(chosen))
         end = _run(folder, chosen, shares, threads, start)
         assert end
+        meter.did((end.step - start.step) / parsed.train_steps)
         if end.candidates is None:
             console.tell(
                 f"Training stopped before the job's time limit, at step {end.step:,} of "

@@ -55,7 +55,7 @@ def _two_files(files: Sequence[File], encoding: str | None, threads: int) -> Ite
     return aligned.read(files, sides, "line" if marked == [None, None] else "segment")
 
 
-def _one_file(file: File, options: Corpus, languages: Languages) -> Iterator[Record]:
+def read_records(file: File, options: Corpus, languages: Languages) -> Iterator[Record]:
     inside = None if file.member else members(file.path)
     kind = parse((inside or [file])[0].name, languages).kind or parse(file.name, languages).kind
     head = decode.head(file, options.encoding)
@@ -84,4 +84,4 @@ def read_files(
 ) -> Iterator[Block]:
     if len(files) == 2:
         return _two_files(files, options.encoding, threads)
-    return in_blocks(_one_file(files[0], options, languages))
+    return in_blocks(read_records(files[0], options, languages))

@@ -1,0 +1,83 @@
+"""Measures jobs for `fit.py`, and keeps each run as a line of measurements.jsonl."""
+
+import argparse
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+from fit_cases import CASES, corpus
+from measure import new_project, snakemake
+
+from nmtflow.config.schema import Config
+from nmtflow.corpus.find import find_corpora
+from nmtflow.corpus.names import Languages
+from nmtflow.files import read_lines, write_text
+from nmtflow.sizing.survey import survey
+from nmtflow.sizing.usage import read_all
+
+MEASUREMENTS = Path(__file__).with_name("measurements.jsonl")
+THREADED = "concatenate split tokenize train_truecaser truecase learn_bpe apply_bpe tokenized_text"
+MODEL_RULES = ("train", "export", "translate", "score", "compare", "report")
+
+
+def rounded(profile):
+    return {key: float(f"{value:.4g}") for key, value in asdict(profile).items() if value}
+
+
+def profile_of(config):
+    checked = Config(**config)
+    return survey(find_corpora(checked).train, Languages(checked.source, checked.target))
+
+
+def save(name, config, jobs):
+    run = {"name": name, "config": config | {"corpora": [name]}}
+    run |= {"profile": rounded(profile_of(config)), "jobs": jobs}
+    runs = {each["name"]: each for each in map(json.loads, read_lines(MEASUREMENTS))} | {name: run}
+    write_text(MEASUREMENTS, "".join(json.dumps(each) + "\n" for each in runs.values()))
+
+
+def _targets(config, only_reading):
+    if "train" in config:
+        return ["all"]
+    if only_reading:
+        return ["results/data/work/corpus/pairs.arrow"]
+    more = [f"tokenized/train.{config['source']}", f"work/restore.{config['target']}.json"]
+    return ["data", *(f"results/data/{path}" for path in more)]
+
+
+def measure(name, config, threads, scratch, only_reading=False):
+    """Each job is its rule, its threads, its peak MB and its CPU seconds, by its own meter."""
+    work = new_project(scratch / "run", config)
+    options = ["--set-threads", *(f"{rule}={threads}" for rule in THREADED.split())]
+    snakemake(work, threads, [*_targets(config, only_reading), *options])
+    jobs = [
+        [each.rule, each.asked.threads, round(each.peak_mb), round(each.cpu_seconds, 1)]
+        for each in read_all(work / "results/usage")
+        if each.rule in MODEL_RULES or "train" not in config
+    ]
+    save(name, config, jobs)
+    shutil.rmtree(work)
+    print(name, jobs, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path, help="keeps the generated corpora: 6 GB")
+    parser.add_argument("cases", nargs="*", help="of fit_cases.py; by default, all")
+    words = ("NAME", "FOLDER", "SOURCE", "TARGET", "THREADS")
+    parser.add_argument("--real", nargs=5, metavar=words, help="a corpus of your own instead")
+    parser.add_argument("--steps", type=int, help="with --real: measure `tiny`, not the data")
+    options = parser.parse_args()
+    scratch = options.scratch.absolute()
+    if options.real:
+        name, folder, source, target, threads = options.real
+        config = {"source": source, "target": target, "corpora": [str(Path(folder).absolute())]}
+        if options.steps:
+            config |= {"dev": 200, "test": 200, "train": {"preset": "tiny", "steps": options.steps}}
+        measure(name, config, int(threads), scratch)
+    else:
+        for name in options.cases or CASES:
+            case = CASES[name]
+            config = {"source": "et", "target": "en", "corpora": [str(corpus(case, scratch))]}
+            measure(name, config | case.settings, case.threads, scratch, bool(case.form))

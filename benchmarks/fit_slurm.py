@@ -1,0 +1,89 @@
+"""Submits a corpus twice, first with no history, and shows what each job asked for and used.
+
+It uses whichever Slurm is on PATH, and exits 1 if a job died or a request is out of bounds.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from fit_bounds import Row, show
+from measure import new_project, run
+
+from nmtflow.locations import bundled
+from nmtflow.sizing import usage
+
+_MB = {"K": 1 / 1024, "M": 1, "G": 1024}
+
+
+def slurm(*words):
+    done = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True)
+    return [line.split("|") for line in done.stdout.splitlines()]
+
+
+def megabytes(size):
+    return float(size[:-1]) * _MB[size[-1]] if size[-1:] in _MB else float(size or 0) / 2**20
+
+
+def accounts(work, since):
+    """Each job's state and row. A job's memory is recorded with its steps."""
+    fields = "JobID,WorkDir,JobName,State,ReqMem,TimelimitRaw,MaxRSS,ElapsedRaw"
+    records = slurm("sacct", "-nP", "-S", since, "-o", fields)
+    found = []
+    for job, folder, name, state, asked, minutes, _, seconds in records:
+        if folder == str(work):
+            peak = max(megabytes(r[6]) for r in records if r[0].partition(".")[0] == job)
+            found.append((state, Row(name, megabytes(asked), int(minutes), peak, int(seconds))))
+    return found
+
+
+def submit(work, options):
+    since = time.strftime("%Y-%m-%dT%H:%M:%S")
+    command = [sys.executable, "-m", "snakemake", "--snakefile", bundled("Snakefile")]
+    run([*command, "--profile", bundled("profiles/slurm"), *options], work)
+    while [str(work)] in slurm("squeue", "--me", "-ho", "%Z"):
+        time.sleep(2)
+    while any(state in ("PENDING", "RUNNING") for state, _ in accounts(work, since)):
+        time.sleep(2)
+    # A job that watches over the others may be cancelled before it starts.
+    return [(s, row) for s, row in accounts(work, since) if row.seconds or "CANCELLED" not in s]
+
+
+def judge(title, work, jobs, least_share):
+    """Slurm polls for memory, and so may miss the peak of a short job. Our meter does not."""
+    rows = [row for _, row in jobs]
+    own = {each.name: each.peak_mb for each in usage.read_all(work / "results/usage")}
+    metered = [replace(row, peak_mb=own[row.job]) for row in rows if row.job in own]
+    died = [f"{row.job} ended as {state}." for state, row in jobs if state != "COMPLETED"]
+    by_sacct = show(f"{title}, by sacct", rows, least_share)
+    by_meter = show(f"{title}, by nmtflow's meter", metered, least_share)
+    print(*died, sep="\n")
+    return by_sacct and by_meter and not died
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to Snakemake.")
+    parser.add_argument("scratch", type=Path, help="on a disk that the nodes share")
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("source")
+    parser.add_argument("target")
+    parser.add_argument("--steps", type=int, default=30, help="of the preset `tiny`")
+    parser.add_argument("--held-out", type=int, default=300, help="pairs in dev, and in test")
+    given, others = parser.parse_known_args()
+    scratch = given.scratch.resolve()
+    shutil.rmtree(scratch / "state", ignore_errors=True)
+    os.environ["XDG_STATE_HOME"] = str(scratch / "state")
+    config = {"source": given.source, "target": given.target, "check": False}
+    config |= {"corpora": [str(given.corpus.absolute())]}
+    config |= {"dev": given.held_out, "test": given.held_out}
+    config |= {"train": {"preset": "tiny", "steps": given.steps}}
+    good = True
+    for name, share in {"first": 0.6, "second": 0.75}.items():
+        work = new_project(scratch / name, config)
+        good &= judge(f"The {name} run", work, submit(work, others), share)
+    sys.exit(not good)

@@ -1,0 +1,55 @@
+"""Training on GPUs. These figures are derived, not measured: history corrects them."""
+
+from typing import NamedTuple
+
+from nmtflow.config.schema import Config
+from nmtflow.sizing.formula import Texts
+from nmtflow.sizing.model import bucket_mb, effective_steps
+from nmtflow.sizing.network import network
+
+VERSION = 1
+"""Raise it when a figure changes, so that history stops correcting the old one."""
+
+_LOADER_WORKERS = 2
+_TORCH_MB = 600  # Any process that imports a torch built for CUDA.
+_CUDA_MB = 2000  # The driver's context, and the kernels of cuBLAS.
+_NCCL_MB = 700
+# A checkpoint passes through the host: the weights and Adam's two moments, beside the new model.
+_BYTES_PER_WEIGHT = 16
+
+_START_SECONDS = 60
+# An eighth of a V100's peak in mixed precision. Newer GPUs are faster.
+_OPERATIONS_PER_SECOND = 1.5e13
+# Python takes this long to start one layer's kernels, however small the batch.
+_LAYER_SECONDS = 0.004
+# For exchanging gradients: PCIe inside a node, and a slow network between nodes.
+_BYTES_PER_SECOND, _BYTES_PER_SECOND_BETWEEN_NODES = 8e9, 2e9
+
+
+class Training(NamedTuple):
+    """Of one node."""
+
+    threads: int
+    mb: float
+    start_seconds: float
+    seconds: float
+
+
+def training(config: Config, texts: Texts) -> Training:
+    train, net = config.train, network(config, texts.train)
+    processes, loader_mb = train.gpus * train.nodes, _TORCH_MB + 2 * bucket_mb(texts, net)
+    workers = _LOADER_WORKERS if net.loader_workers is None else net.loader_workers
+    process_mb: float = _TORCH_MB + _CUDA_MB + _NCCL_MB * (processes > 1)
+    process_mb += _BYTES_PER_WEIGHT * net.weights / 1e6 + workers * loader_mb
+    pieces, tokens = net.pieces(processes)
+    # A weight costs 2 operations a token forwards, and 4 backwards.
+    piece = max(6 * net.weights * tokens / _OPERATIONS_PER_SECOND, _LAYER_SECONDS * net.layers)
+    link = _BYTES_PER_SECOND if train.nodes == 1 else _BYTES_PER_SECOND_BETWEEN_NODES
+    exchange = 2 * 4 * net.weights * (1 - 1 / processes) / link
+    seconds = effective_steps(config, texts, net) * pieces * piece + train.steps * exchange
+    return Training(
+        train.gpus * (1 + workers),
+        train.gpus * process_mb + _TORCH_MB * (train.gpus > 1),
+        _START_SECONDS,
+        _START_SECONDS + seconds,
+    )

@@ -1,0 +1,74 @@
+"""What decides the cost of some corpora. It is estimated once for each state of their files."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.names import Languages
+from nmtflow.files import digest, read_json
+from nmtflow.locations import PROJECT_STATE
+from nmtflow.sizing.usage import DAMAGE, amount
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Everything is in millions, and of both sides together."""
+
+    text: float = 0
+    """Bytes of sentences, in UTF-8."""
+    sampled: float = 0
+    """How many of those were looked at."""
+    pairs: float = 0
+    running_words: float = 0
+
+    # Distinct ones. A chunk is what stands between spaces; a word has no punctuation.
+    chunks: float = 0
+    chunk_bytes: float = 0
+    words: float = 0
+    word_bytes: float = 0
+    word_characters: float = 0
+    characters: float = 0
+    growth: float = 0
+    """The number of chunks grows as the length of the text to this power (Heaps' law)."""
+
+    # Bytes that are slow to read, once unpacked.
+    xml: float = 0
+    table: float = 0
+    bz2: float = 0
+    xz: float = 0
+    gz: float = 0
+
+    @property
+    def pair_bytes(self) -> float:
+        return self.text / (self.pairs or 1)
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
+    """A file that is not there yet counts as empty, and one that cannot be read as usual text."""
+    stamps = [[c.columns, c.encoding, *(_stamp(file.path) for file in c.files)] for c in corpora]
+    note = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
+    with suppress(*DAMAGE):
+        return Profile(**{name: amount(value) for name, value in read_json(note).items()})
+    from nmtflow.sizing.survey import survey  # The readers are slow to import.
+
+    found = survey(corpora, languages)
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
+        draft.write_text(json.dumps(asdict(found)))
+        draft.replace(note)
+    return found

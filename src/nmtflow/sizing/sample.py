@@ -1,0 +1,95 @@
+"""A bounded sample of one corpus, through the readers that will read all of it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nmtflow.corpus import decode
+from nmtflow.corpus.block import Fate
+from nmtflow.corpus.formats.detect import read_records
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.read import Reading
+from nmtflow.corpus.size import unpacked_bytes
+from nmtflow.corpus.unpack import File, opened, packing, stored_bytes
+from nmtflow.errors import UserError
+
+_PIECE_BYTES = 1 << 15
+# A packed file cannot be read from its middle. This many times the sample is unpacked.
+_REACH = 4
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    data: bytes
+    whole_bytes: float
+    """Of the file, once unpacked."""
+    packing: str | None
+
+    @property
+    def is_xml(self) -> bool:
+        return self.data[:100].translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()[:1] == b"<"
+
+
+def _pieces(stream: Any, count: int, stride: int, seeks: bool) -> Iterator[bytes]:
+    """Whole lines from several places, since a large file is often many corpora end to end."""
+    for number in range(count):
+        piece = stream.read(_PIECE_BYTES)
+        start = piece.find(b"\n") + 1 if number else 0
+        yield piece[start : piece.rfind(b"\n") + 1]
+        if seeks:
+            stream.seek((number + 1) * stride)
+        else:
+            stream.read(stride - _PIECE_BYTES)
+
+
+def rough_bytes(file: File) -> int:
+    return stored_bytes(file) if file.member else unpacked_bytes(file.path)
+
+
+def excerpt(file: File, share: float) -> Excerpt:
+    size = rough_bytes(file)
+    count = 1 + int(share * size) // _PIECE_BYTES
+    with opened(file) as (_, stream):
+        head = Excerpt(stream.read(_PIECE_BYTES), 0, None)
+    # UTF-16 and XML cannot be cut at any LF, nor can lines that outrun a piece.
+    in_lines = not (head.is_xml or b"\0" in head.data or head.data.count(b"\n") < 4)
+    with opened(file) as (stored, stream):
+        seeks = stream is stored and not file.member
+        if in_lines and share < 1 and count > 1:
+            stride = size // count if seeks else min(size // count, _REACH * _PIECE_BYTES)
+            data = b"".join(_pieces(stream, count, max(stride, _PIECE_BYTES), seeks))
+        else:
+            data = stream.read(count * _PIECE_BYTES)
+        unpacked, taken = stream.tell(), stored.tell()
+        if stream is stored:
+            return Excerpt(data, size, "zip" if file.member else None)
+        if not stream.read(1):
+            whole: float = unpacked
+        elif file.member:
+            whole = size * unpacked / taken
+        else:
+            whole = unpacked_bytes(file.path, unpacked / taken)
+        stored.seek(0)
+        return Excerpt(data, whole, packing(stored))
+
+
+def sentences(
+    reading: Reading, side: int, data: bytes, languages: Languages
+) -> tuple[list[str], list[str]]:
+    """Of the source and the target. `data` is from `reading.files[side]`."""
+    found: tuple[list[str], list[str]] = ([], [])
+    # An excerpt ends anywhere, which a reader may refuse. What it gave until then stands.
+    with TemporaryDirectory() as folder, suppress(UserError):
+        file = File(Path(folder) / reading.files[side].name)
+        file.path.write_bytes(data)
+        if len(reading.files) == 2:
+            found[side].extend(decode.text_lines(file, reading.options.encoding))
+        else:
+            for _, source, target, fate in read_records(file, reading.options, languages):
+                if fate == Fate.KEPT:
+                    found[0].append(source)
+                    found[1].append(target)
+    return found

@@ -1,0 +1,114 @@
+"""Estimates a profile from a sample of the corpora."""
+
+import re
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain
+
+from nmtflow.corpus.decode import encode
+from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.read import Reading, readings
+from nmtflow.errors import UserError
+from nmtflow.sizing.profile import Profile
+from nmtflow.sizing.sample import excerpt, rough_bytes, sentences
+
+SAMPLE_BYTES = 12_000_000
+_MOST_CORPORA = 24
+# A narrow sample finds few new words, and the rest of a corpus is seldom as narrow.
+_LEAST_GROWTH = 0.5
+# Marks stay in their word, as in Moses' tokenizer. `re` has no class for them, so list the breaks.
+_PUNCTUATION = re.compile("[!-,./:-@[-`{-\xbf\u2010-\u2bff\u3000-\u3004\u3008-\u3020\uff01-\uff0f]")
+_UNREADABLE = (UserError, OSError)
+
+
+def _readings(corpora: Sequence[Corpus], languages: Languages) -> Iterator[tuple[Reading, int]]:
+    for corpus in corpora:
+        with suppress(*_UNREADABLE):
+            for reading in readings([corpus], languages):
+                yield reading, sum(map(rough_bytes, reading.files))
+
+
+def _weights(sizes: list[int]) -> dict[int, float]:
+    """For some of the corpora, by index: how many bytes of all the corpora each stands for."""
+    if len(sizes) <= _MOST_CORPORA:
+        return {index: size for index, size in enumerate(sizes) if size}
+    ends, stride = list(accumulate(sizes)), sum(sizes) / _MOST_CORPORA
+    hits = Counter(bisect(ends, (slot + 0.5) * stride) for slot in range(_MOST_CORPORA))
+    return {index: count * stride for index, count in hits.items() if stride}
+
+
+def _grown(counts: Counter[str], scale: float) -> tuple[float, float, float, float]:
+    """The distinct items in `scale` times the text: their number, bytes, characters and growth.
+
+    The share of items seen only once is the power with which new ones appear (Good-Turing).
+    """
+    once = [item for item, count in counts.items() if count == 1]
+    growth = max(len(once) / max(len(counts), 1), _LEAST_GROWTH)
+    new = len(counts) * (scale**growth - 1)
+    known, rare = "".join(counts), "".join(once or counts)
+    repeats = new / max(len(once or counts), 1)
+    size = len(encode(known)) + repeats * len(encode(rare))
+    return len(counts) + new, size, len(known) + repeats * len(rare), growth
+
+
+def _vocabulary(lines: set[str], scale: float) -> dict[str, float]:
+    chunks = Counter(chain.from_iterable(map(str.split, lines)))
+    words: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for word in _PUNCTUATION.split(chunk):
+            words[word] += count
+    found: dict[str, float] = {}
+    found["chunks"], found["chunk_bytes"], _, growth = _grown(chunks, scale)
+    found["words"], found["word_bytes"], found["word_characters"], _ = _grown(words, scale)
+    found["characters"] = len(set("".join(chunks)))
+    return found | {"growth": growth * found["chunks"]}
+
+
+def _usual(size: float) -> dict[str, float]:
+    """For text that gave no sample: sentences of 20 words, in a language with many word forms."""
+    words = 10 * size**0.62
+    found = {"text": size, "pairs": size / 250, "running_words": size / 6.5, "words": words}
+    found |= {"word_bytes": 10 * words, "word_characters": 10 * words, "growth": words}
+    return found | {"chunks": 1.6 * words, "chunk_bytes": 16 * words}
+
+
+def survey(corpora: Sequence[Corpus], languages: Languages) -> Profile:
+    found = list(_readings(corpora, languages))
+    total = sum(size for _, size in found)
+    sums: dict[str, float] = defaultdict(float)
+    seen: tuple[set[str], set[str]] = (set(), set())
+    unread = 0.0
+    for index, weight in _weights([size for _, size in found]).items():
+        reading, size = found[index]
+        share = min(1, SAMPLE_BYTES / total * weight / size)
+        for side, file in enumerate(reading.files):
+            sides: Sequence[list[str]] = ()
+            with suppress(*_UNREADABLE):
+                part = excerpt(file, share)
+                sides = sentences(reading, side, part.data, languages)
+            if not any(sides):
+                unread += weight / len(reading.files)
+                continue
+            whole = part.whole_bytes * weight / size
+            scale = whole / len(part.data)
+            if part.packing:
+                sums[part.packing if part.packing in ("xz", "bz2") else "gz"] += whole
+            if len(reading.files) == 1:
+                sums["xml" if part.is_xml else "table"] += whole
+            for lines, distinct in zip(sides, seen, strict=True):
+                text = encode("\n".join(lines))
+                distinct.update(lines)
+                sums["sampled"] += len(text)
+                sums["text"] += scale * len(text)
+                sums["pairs"] += scale * len(lines) / 2
+                sums["running_words"] += scale * (text.count(b" ") + len(lines))
+    for distinct in seen if sums["sampled"] else ():
+        for name, value in _vocabulary(distinct, max(1, sums["text"] / sums["sampled"])).items():
+            sums[name] += value
+    for name, value in _usual(unread).items():
+        sums[name] += value
+    growth = sums.pop("growth", 0) / max(sums["chunks"], 1)
+    return Profile(**{name: value / 1e6 for name, value in sums.items()}, growth=growth)

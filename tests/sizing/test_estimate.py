@@ -1,0 +1,177 @@
+import json
+import subprocess
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pytest
+
+from nmtflow.config.schema import Config
+from nmtflow.files import read_json, write_json
+from nmtflow.locations import bundled, user_state
+from nmtflow.sizing import history, meter
+from nmtflow.sizing.estimate import from_texts
+from nmtflow.sizing.formula import Texts, fitted
+from nmtflow.sizing.profile import Profile
+from nmtflow.sizing.text import SHARD_BYTES, shard_count
+
+CORPUS = Profile(500, 12, 2, 76, 4, 50, 2.5, 30, 28, 0.0002, 0.6)
+TINY = {"preset": "tiny", "steps": 20_000}
+
+
+def estimate(rule, corpus=CORPUS, cluster="here", **settings):
+    config = Config(source="et", target="en", corpora=["corpus"], **settings)
+    return from_texts(config, Texts(corpus, {}), 1, cluster)[rule]
+
+
+def ran(found, rule, mb=1, seconds=1, started=1, **changes):
+    """Learns from a job that used these multiples of what its formula expected."""
+    record = {"format": meter.FORMAT, "rule": rule, "asked": asdict(found.request)}
+    record |= {"peak_mb": mb * found.basis["mb"], "seconds": seconds * found.basis["seconds"]}
+    record |= {"basis": found.basis, "started": started, "cpu_seconds": 1}
+    write_json(Path("usage/job.json"), record | {"status": 0, "rehearsal": False} | changes)
+    history.learn(Path("usage"))
+
+
+def benchmark(script, *words):
+    command = [sys.executable, bundled("benchmarks") / script, *words]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("size", "shards"), [(0, 1), (SHARD_BYTES, 1), (SHARD_BYTES + 1, 2), (5 * SHARD_BYTES, 5)]
+)
+def test_only_a_large_corpus_is_sharded(size, shards):
+    assert shard_count(size) == shards
+
+
+def test_the_coefficients_are_those_that_the_measurements_give():
+    benchmark("fit.py", "--output", "fitted.json")
+    again = read_json(Path("fitted.json"))
+    assert again.keys() == fitted().keys()
+    for rule, sums in fitted().items():
+        for name, coefficients in sums.items():
+            assert again[rule][name] == pytest.approx(coefficients, rel=0.02), rule
+
+
+def test_no_measured_job_would_have_been_killed():
+    for line in (bundled("benchmarks") / "measurements.jsonl").read_text().splitlines():
+        run = json.loads(line)
+        texts = Texts(Profile(**run["profile"]), {})
+        found = from_texts(Config(**run["config"]), texts, shard_count(1e6 * texts.train.text), "")
+        for rule, threads, mb, cpu_seconds in run["jobs"]:
+            asked = found[rule].request
+            assert asked.mem_mb > mb or asked.threads < threads, (run["name"], rule)
+            assert 60 * asked.minutes > cpu_seconds, (run["name"], rule)
+
+
+def test_the_requests_for_19_million_pairs_are_within_bounds():
+    assert benchmark("fit_large.py").count("| `") == 13
+
+
+def test_packing_vocabulary_and_line_length_all_count():
+    plain, packed = (estimate("concatenate", replace(CORPUS, bz2=size)) for size in (0, 500))
+    assert packed.basis["seconds"] > 2 * plain.basis["seconds"]
+    wide = replace(CORPUS, words=10, word_bytes=120, word_characters=112)
+    assert estimate("learn_bpe", wide).least_mb > 2.5 * estimate("learn_bpe").least_mb
+    long_lines = replace(CORPUS, pairs=0.5)
+    assert estimate("translate", long_lines).basis["seconds"] > (
+        1.5 * estimate("translate").basis["seconds"]
+    )
+
+
+def test_only_a_long_job_gets_more_threads():
+    small = Profile(*(value / 500 for value in asdict(CORPUS).values()))
+    assert [estimate("tokenize", each).request.threads for each in (small, CORPUS)] == [1, 2]
+
+
+def test_merges_that_a_corpus_cannot_give_cost_nothing():
+    for rule in ("learn_bpe", "train"):
+        many, more = (estimate(rule, bpe={"merges": count}) for count in (10**7, 10**9))
+        assert many.request == more.request
+
+
+def test_a_gpu_training_follows_its_steps_model_and_gpus():
+    def asked(**train):
+        return estimate("train", train={"preset": "base", "steps": 100_000} | train).request
+
+    one = asked()
+    assert (one.gpus, one.threads) == (1, 3)
+    assert asked(steps=200_000).minutes == pytest.approx(2 * one.minutes, rel=0.05)
+    assert asked(preset="big").minutes > 2 * one.minutes
+    assert asked(gpus=2).minutes < 0.7 * one.minutes
+    assert asked(gpus=2).mem_mb > 2 * one.mem_mb
+    assert asked(options={"num_workers": 6}).threads == 7
+
+
+@pytest.mark.parametrize("value", ["wide", None, [], -1, 1e300, {"a": 1}])
+def test_a_bad_option_is_left_for_the_trainer_to_refuse(value):
+    options = dict.fromkeys(["hidden_size", "batch_size", "valid_steps", "num_workers"], value)
+    assert estimate("train", train=TINY | {"options": options}).request.mem_mb > 0
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_repeated_job_asks_for_little_more_than_it_used(factor):
+    first = estimate("learn_bpe")
+    ran(first, "learn_bpe", mb=factor, seconds=20)
+    second = estimate("learn_bpe")
+    assert 0.8 < factor * first.basis["mb"] / second.request.mem_mb < 0.92
+    assert 2 < 60 * second.request.minutes / (20 * first.basis["seconds"]) < 4
+    assert (first.source, second.source) == ("formula", "history of 1 job")
+    assert estimate("learn_bpe", cluster="elsewhere").request == first.request
+    assert estimate("apply_bpe").source == "formula"
+
+
+@pytest.mark.parametrize(("factor", "least", "most"), [(0.3, 0.78, 0.9), (2, 1.5, 2)])
+def test_another_corpus_raises_a_request_readily_and_lowers_it_warily(factor, least, most):
+    other = replace(CORPUS, words=2.8, word_characters=31)
+    before = estimate("learn_bpe", other).least_mb
+    ran(estimate("learn_bpe"), "learn_bpe", mb=factor)
+    assert least < estimate("learn_bpe", other).least_mb / before < most
+
+
+def test_a_job_killed_at_its_limit_gets_more_next_time():
+    first = estimate("split")
+    ran(first, "split", status=None, peak_mb=first.request.mem_mb, seconds=0.1)
+    second = estimate("split").request
+    assert second.mem_mb > 1.3 * first.request.mem_mb
+    assert second.minutes == first.request.minutes
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"status": 1},
+        {"rehearsal": True},
+        {"asked": {"threads": 9, "mem_mb": 9000, "minutes": 90}},
+        {"peak_mb": "much"},
+        {"basis": None},
+    ],
+    ids=str,
+)
+def test_what_is_no_fair_measurement_teaches_nothing(changes):
+    first = estimate("learn_bpe")
+    ran(first, "learn_bpe", mb=0.5, **changes)
+    assert estimate("learn_bpe") == first
+
+
+def test_part_of_a_training_tells_how_long_all_of_it_takes():
+    first = estimate("train", train=TINY)
+    ran(first, "train", seconds=0.3, share=0.1, status=75)
+    assert estimate("train", train=TINY).least_minutes == pytest.approx(
+        3 * first.least_minutes, rel=0.05
+    )
+
+
+def test_the_history_survives_a_damaged_file_and_stays_small():
+    first = estimate("split")
+    ran(first, "split", mb=2)
+    (path,) = user_state().rglob("*.json")
+    path.write_text('{"format": 1, "less')
+    assert estimate("split") == first
+    for started in range(30):
+        ran(first, "split", mb=2, started=started)
+    assert len(list(user_state().rglob("*.json"))) == 1
+    assert [lesson.started for lesson in history.recall("here")] == [29, 28, 27, 26, 25]
