@@ -13,7 +13,7 @@ import torch._dynamo  # noqa: E402, F401 (the optimizer would, each time)
 import nmtflow.trainer.export  # noqa: E402
 import nmtflow.trainer.train  # noqa: E402, F401
 
-for line in sys.stdin:
+for line in sys.stdin if __name__ == "__main__" else ():  # A spawned worker runs this file too.
     case = json.loads(line)
     if (child := os.fork()) == 0:
         status = 0

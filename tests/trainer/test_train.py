@@ -12,7 +12,7 @@ from nmtflow.trainer.environment import ENTRY
 
 
 def test_the_log_starts_with_the_devices_and_the_curves_are_written(unbroken):
-    assert unbroken.log.splitlines()[1].startswith("Training on 1 x CPU (1 thread), in fp32")
+    assert unbroken.log.startswith("Training on 1 x CPU (1 thread), in fp32")
     progress = unbroken.read("progress.json")
     assert [point["step"] for point in progress["dev"]] == [10, 20, 30]
     assert [point["step"] for point in progress["train"]] == [*range(4, 30, 4), 30]

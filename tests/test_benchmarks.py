@@ -28,4 +28,9 @@ def test_the_comparison_runs_and_finds_the_same_bytes(tmp_path):
     options = ["--merges", 100, "--held-out", 20, "--scratch", tmp_path]
     table = run("compare.py", tmp_path / "small", "et", "en", *options, "--parts", "libraries")
     assert "26 of 26 files equal the libraries'." in table
-    assert "| `learn_bpe` |" in table
+    assert "| `learn_bpe-100` |" in table
+
+
+def test_the_gpu_checks_run_on_a_cpu(tmp_path, trainer):
+    table = run("gpu_check.py", tmp_path, "--presets", "tiny", "--device", "cpu", "--steps", 3)
+    assert "| tiny | 1 x CPU" in table
