@@ -12,7 +12,7 @@ demo: setup
 	$(BIN)/snakemake --cores $(CORES)
 
 test: .venv/dev.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from filelock import FileLock
@@ -9,12 +10,16 @@ from nmtflow.trainer.environment import Environment
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# A shell starts a background command with Ctrl-C ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _not_the_developers_own_files(tmp_path_factory):
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         os.environ[name] = str(tmp_path_factory.mktemp("home"))
+    # No test may reach this machine's own Slurm. The test cluster's commands name their config.
+    os.environ["SLURM_CONF"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """The `nmtflow` command."""
 
 import argparse
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -22,6 +23,17 @@ def _positive(word: str) -> int:
     if not word.isdecimal() or int(word) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number from 1, not {word!r}")
     return int(word)
+
+
+def _shaped_like(form: str) -> Callable[[str], str]:
+    """Snakemake answers any other shape with a traceback."""
+
+    def checked(word: str) -> str:
+        if not re.fullmatch(re.sub("[A-Z]+", r"[\\w-]+", form.partition("=")[0]) + "=.+", word):
+            raise argparse.ArgumentTypeError(f"needs {form}, not {word!r}")
+        return word
+
+    return checked
 
 
 # Each command imports its own code, so that `translate` starts quickly.
@@ -64,7 +76,7 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
         like: dict[str, Any] = {"nargs": "+", "default": [], "help": "as for snakemake"}
         command.add_argument("--configfile", metavar="FILE", **like)
         for flag, form in _SNAKEMAKE_FLAGS.items():
-            command.add_argument(flag, dest=flag, metavar=form, **like)
+            command.add_argument(flag, dest=flag, metavar=form, type=_shaped_like(form), **like)
         command.set_defaults(run=_on_project, command=name)
 
 

@@ -6,7 +6,7 @@ import pytest
 from clusters import FOUR_JOBS, first_time_in, only_in
 
 HOLD_150_MB = f"{sys.executable} -c 'import time; held = b\"x\" * 150_000_000; time.sleep(3)'"
-ASK_THE_IMPOSSIBLE = f"{sys.executable} -c 'bytearray(2**60)'"
+NEVER_ENOUGH = f"{sys.executable} -c 'raise MemoryError'"
 MAIL = {"mail_user": "me@example.org"}
 
 
@@ -108,7 +108,7 @@ def test_a_job_that_the_user_cancelled_is_not_retried(cluster, project):
     ],
 )
 def test_requests_and_tries_are_limited(cluster, project, first_mb, asked, words):
-    setup = [only_in("concatenate", ASK_THE_IMPOSSIBLE)]
+    setup = [only_in("concatenate", NEVER_ENOUGH)]
     project.configure(cluster={"setup": setup, "partition": "cpu"})
     project.run(*FOUR_JOBS, "--set-resources", f"concatenate:mem_mb={first_mb}")
     cluster.finish()

@@ -15,7 +15,7 @@ def test_a_sweep_is_one_array_and_a_failure_costs_one_run(cluster, project, trai
         cluster={"setup": ['test "$SLURM_ARRAY_TASK_ID" != 3']},
     )
     project.run(*SLURM, "--set-threads", "train=1")
-    array = cluster.queue("%F")["train-grid"]
+    [array] = set(cluster("squeue", "-h", "--name=train-grid", "-o", "%F").split())
     jobs = project.jobs("status")
     assert [jobs[f"train-{run}"]["id"] for run in RUNS] == [f"{array}_{n}" for n in range(4)]
     cluster.finish()

@@ -13,7 +13,7 @@ from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
 from nmtflow.errors import UserError
 from nmtflow.files import read_json, write_json, write_text
-from nmtflow.locations import PROJECT_STATE, expanded, python_module
+from nmtflow.locations import PROJECT_STATE, python_module
 from nmtflow.workflow.memory import content_digest
 from nmtflow.workflow.project import Project
 
@@ -66,7 +66,7 @@ def _trainer_settings(project: Project) -> dict[str, Any]:
     cluster = project.config.cluster
     if cluster.trainer_python:
         return {"trainer_python": str(project.trainer_environment.python)}
-    home = cluster.env_dir and str(expanded(cluster.env_dir).absolute())
+    home = str(project.trainer_environment.folder.parent)
     return {"trainer_env": cluster.trainer_env, "env_dir": home}
 
 
@@ -93,7 +93,8 @@ def _run(
     write_json(folder / "config.yaml", config)
     write_text(folder / "Snakefile", _SNAKEFILE)
     models = len(config["experiments"])
-    flags = ["--cores=1", "--keep-going", "--scheduler=greedy", "--workflow-profile=none", "-q=all"]
+    flags = ["--cores=1", "--keep-going", "--scheduler=greedy", "--workflow-profile=none"]
+    flags += ["--quiet", "rules", "progress", "host"]
     command = python_module("snakemake", "all" if models else "data", *flags)
     script = as_a_job(setup, folder, command)
     return run_script(folder / "rehearsal", script, LIMIT_SECONDS * max(1, models))

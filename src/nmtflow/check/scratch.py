@@ -69,6 +69,7 @@ def as_a_job(setup: list[str], folder: Path, command: str) -> list[str]:
         "OMP_NUM_THREADS": "1",
         "XDG_STATE_HOME": str(folder / "state"),
         "XDG_CONFIG_HOME": str(folder / "config"),
+        "XDG_CACHE_HOME": str(folder / "cache"),  # Snakemake's, which a real job does without.
         "TMPDIR": str(folder),
     }
     return [

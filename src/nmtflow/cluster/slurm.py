@@ -56,7 +56,8 @@ class Queued:
 
 
 def reachable() -> bool:
-    return bool(shutil.which("sbatch"))
+    """A machine may have the commands and no config, without which they do not even say this."""
+    return ask_if_offered("scontrol", "--version") is not None
 
 
 def _variables() -> dict[str, str]:

@@ -1,7 +1,6 @@
 """From Snakemake's graph to the cluster's jobs."""
 
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,9 @@ from nmtflow.cluster.job import Job
 from nmtflow.errors import UserError
 from nmtflow.files import digest
 from nmtflow.sizing.request import Estimate, Request
+from nmtflow.workflow.overrides import FIELDS, refuse_idle_names
 from nmtflow.workflow.project import Project
 from nmtflow.workflow.wiring import Command, job_name
-
-# The field of a request that each of Snakemake's resources sets.
-_FIELDS = {
-    **dict.fromkeys(["mem_mb", "mem", "mem_mib"], "mem_mb"),
-    **{"runtime": "minutes", "gpu": "gpus", "nodes": "nodes"},
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ def _amount(step: Any, resource: str, least: int, default: int = 0) -> int:
 
 def _own_fields(step: Any, request: Request, ours: Request) -> frozenset[str]:
     settings, rule = step.rule.workflow.resource_settings, step.rule.name
-    named = {_FIELDS.get(name) for name in settings.overwrite_resources.get(rule, {}).keys()}  # noqa: SIM118
+    named = {FIELDS.get(name) for name in settings.overwrite_resources.get(rule, {}).keys()}  # noqa: SIM118
     named.add("threads" if rule in settings.overwrite_threads else None)
     return frozenset(
         n for n, amount in vars(request).items() if n in named or amount != vars(ours)[n]
@@ -111,22 +105,8 @@ def _job(step: Any, after: tuple[str, ...]) -> Job:
     )
 
 
-def _refuse_idle_overrides(workflow: Any) -> None:
-    """Snakemake ignores a name that it does not know, and the job would be killed once more."""
-    settings, rules = workflow.resource_settings, [rule.name for rule in workflow.rules]
-    for name in {*settings.overwrite_resources, *settings.overwrite_threads} - {*rules}:
-        near = get_close_matches(name.split("-")[0], rules, n=1, cutoff=0)[0]
-        raise UserError(f"there is no rule `{name}` to set a request for. Did you mean `{near}`?")
-    for name, resources in settings.overwrite_resources.items():
-        for resource in {*resources.keys()} - {*_FIELDS, "tmpdir"}:
-            raise UserError(
-                f"--set-resources {name}:{resource} would have no effect.\n"
-                "Use mem_mb, runtime or gpu; --set-threads for CPUs; and the `cluster` keys."
-            )
-
-
 def graph_of(workflow: Any, project: Project) -> Graph:
-    _refuse_idle_overrides(workflow)
+    refuse_idle_names(workflow)
     dag = workflow.dag
     jobs: dict[Any, Job] = {}
     for level in dag.toposorted():

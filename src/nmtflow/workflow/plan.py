@@ -62,6 +62,8 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
 def plan(graph: Graph) -> dict[str, Any]:
     config, ledger = graph.project.config, Ledger(graph.project.output)
     site = Site(config.cluster, config.check) if slurm.reachable() else None
+    if site:
+        site.partitions  # noqa: B018 (if Slurm is down, that is no problem of each job)
     run, needed = ledger.read(), {job.name for job in graph.needed}
     if site and run.entries:
         settle(ledger, run, ledger.listed(run)[0])
@@ -73,7 +75,8 @@ def _origin(sources: dict[str, str]) -> str:
     """The source of most figures, and then the exceptions."""
     shown = {_NAMES[field]: source for field, source in sources.items() if source != "config"}
     usual = max(shown.values(), key=list(shown.values()).count)
-    return "; ".join([usual, *(f"{name}: {s}" for name, s in shown.items() if s != usual)])
+    others = {name: s.removeprefix(f"{usual}, ") for name, s in shown.items() if s != usual}
+    return "; ".join([usual, *(f"{name}: {source}" for name, source in others.items())])
 
 
 def as_table(planned: dict[str, Any]) -> str:

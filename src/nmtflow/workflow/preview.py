@@ -2,8 +2,10 @@
 
 import logging
 import sys
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import wraps
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,12 +32,21 @@ def fetching() -> bool:
     return bool(_inquiry and _inquiry.fetch)
 
 
+def _parsed(arguments: list[str]) -> Any:
+    from snakemake.cli import parse_args
+
+    try:
+        with redirect_stderr(said := StringIO()):  # It announces the profile.
+            return parse_args(arguments)
+    except SystemExit:
+        sys.exit(said.getvalue())
+
+
 def _is_for_slurm(workflow: Any, executor: str) -> bool:
     if not workflow.output_settings.dryrun or _inquiry:
         return executor == "nmtflow" or bool(_inquiry)
-    from snakemake.cli import parse_args  # By now, -n has replaced the profile's executor.
-
-    return "--profile" in " ".join(sys.argv) and parse_args(sys.argv[1:])[1].executor == "nmtflow"
+    # By now, -n has replaced the profile's executor.
+    return "--profile" in " ".join(sys.argv) and _parsed(sys.argv[1:])[1].executor == "nmtflow"
 
 
 def _after_dry_run(workflow: Any, project: "Project") -> None:
@@ -49,6 +60,11 @@ def _after_dry_run(workflow: Any, project: "Project") -> None:
         print(f"\n{as_table(plan(graph))}", flush=True)
 
 
+def _learn(workflow: Any, project: "Project") -> None:
+    if workflow.is_main_process:  # Jobs may not be able to write to the home folder.
+        history.learn(Path(project.output, "usage"))
+
+
 def attach(workflow: Any, project: "Project") -> None:
     execute = workflow.execute
     first = not hasattr(execute, "__wrapped__")  # A workflow may import this one several times.
@@ -58,9 +74,11 @@ def attach(workflow: Any, project: "Project") -> None:
         for_slurm = _is_for_slurm(workflow, executor_plugin.name)
         if for_slurm and slurm.reachable():
             project.runs_on = slurm.cluster_name()
-        if workflow.is_main_process:  # Jobs may not be able to write to the home folder.
-            history.learn(Path(project.output, "usage"))
-        result = execute(executor_plugin=executor_plugin, **settings)
+        _learn(workflow, project)
+        try:
+            result = execute(executor_plugin=executor_plugin, **settings)
+        finally:
+            _learn(workflow, project)
         if first and for_slurm and workflow.dryrun:
             try:
                 _after_dry_run(workflow, project)
@@ -73,7 +91,7 @@ def attach(workflow: Any, project: "Project") -> None:
 
 def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
     """What `snakemake --profile slurm` would find with these further arguments."""
-    from snakemake.cli import args_to_api, parse_args
+    from snakemake.cli import args_to_api
 
     global _inquiry
     _inquiry = inquiry = _Inquiry(fetch)
@@ -81,7 +99,7 @@ def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
     own = any(Path(name).exists() for name in ("Snakefile", "workflow/Snakefile"))
     snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
     logging.disable(logging.INFO)  # A dry run ignores `--quiet all`.
-    parser, given = parse_args([*arguments, "-n", "--nolock", "--profile", profile, *snakefile])
+    parser, given = _parsed([*arguments, "-n", "--nolock", "--profile", profile, *snakefile])
     if not (args_to_api(given, parser) and inquiry.graph):
         raise UserError("Snakemake cannot read this project.\n`snakemake -n` says why.")
     return inquiry.graph

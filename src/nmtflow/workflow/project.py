@@ -23,6 +23,7 @@ from nmtflow.trainer.environment import Environment
 from nmtflow.workflow import importing, lsf, lsf_job, preview
 from nmtflow.workflow.experiment import Experiment
 from nmtflow.workflow.memory import first_seen, same_choice
+from nmtflow.workflow.overrides import refuse_misread_values
 from nmtflow.workflow.sweeps import levelled
 
 _OPENED = "nmtflow_projects"
@@ -119,8 +120,9 @@ def open_project(workflow: Any) -> Project:
         if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
             raise UserError(
                 "Snakemake would build conda environments that no step uses.\n"
-                "Leave out --sdm conda and --use-conda. docs/cluster.md says how to use conda."
+                "Leave out --sdm conda and --use-conda. docs/training.md says how to use conda."
             )
+        refuse_misread_values(workflow)
         if orders := lsf_job.orders(workflow, module):
             importing.take_over_prefix(workflow)
             written, origin = orders["config"], "the config that this job was submitted with"

@@ -98,7 +98,6 @@ class Needs:
             command.usage = usage
             command.project, command.rule, command.figures = project, self._rule, figures
             command.experiment, command.estimate = self._stage.of(wildcards), estimate
-            command.usage = Path(str(job["file"]))
             return command
 
         return param
