@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,23 @@ def publish(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with publish(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_note(path: Path, text: str) -> None:
+    """For a file that two processes may write at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+def stamp(path: Path) -> object:
+    """Changes whenever the file may have. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def write_json(path: Path, value: object) -> None:

@@ -82,6 +82,14 @@ def test_packing_vocabulary_and_line_length_all_count():
     )
 
 
+def test_a_torch_for_cuda_costs_memory_in_each_process_on_a_cpu_too():
+    train = TINY | {"gpus": 2, "device": "cpu"}
+    config = Config(source="et", target="en", corpora=["corpus"], train=train)
+    plain, cuda = (from_texts(config, Texts(CORPUS, {}), 1, "", each) for each in (False, True))
+    more = {rule: cuda[rule].least_mb - plain[rule].least_mb for rule in plain}
+    assert {rule: mb for rule, mb in more.items() if mb} == {"train": 3 * 380, "export": 380}
+
+
 def test_only_a_long_job_gets_more_threads():
     small = Profile(*(value / 500 for value in asdict(CORPUS).values()))
     assert [estimate("tokenize", each).request.threads for each in (small, CORPUS)] == [1, 2]

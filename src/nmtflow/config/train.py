@@ -87,6 +87,10 @@ class Train(Section):
                 )
         return options
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.gpus > 0 and self.device != "cpu"
+
     def onmt_options(self) -> dict[str, Any]:
         """All that decides the model, as OpenNMT-py names it. Where it is trained does not."""
         options = PRESETS[self.preset].options() | self.options

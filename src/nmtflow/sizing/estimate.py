@@ -19,7 +19,7 @@ _MEMORY_MARGIN, _REPEAT_MARGIN = 1.25, 1.12
 _SHELL_MB = 15  # Slurm counts the batch script too.
 # A node may be far slower than the machine that was measured. A training goes on in another job.
 _TIME_MARGIN, _TRAINING_MARGIN = 2.2, 1.3
-_SPARE_MINUTES = 4
+_SPARE_MINUTES = 3
 
 
 def _rounded_up(value: float, least_step: int) -> int:
@@ -68,7 +68,7 @@ def _training(config: Config, texts: Texts, on_cpus: Formula, cluster: str) -> B
     starting = {name: on_cpus.cpu_seconds[name] for name in ("processes", "weights")}
     start = _basis("train", replace(on_cpus, cpu_seconds=starting), cluster).seconds
     threads, kind = on_cpus.threads, [basis.kind, train.gpus, train.nodes]
-    if train.gpus and train.device != "cpu":
+    if train.on_gpu:
         threads, mb, start, seconds = gpu.training(config, texts)
         basis = replace(basis, mb=round(mb, 1), seconds=round(seconds, 2))
         kind += [gpu.VERSION, config.cluster.gpu.constraint]
@@ -87,12 +87,24 @@ def _threaded(
     }
 
 
-def from_texts(config: Config, texts: Texts, shards: int, cluster: str) -> dict[str, Estimate]:
+def _with_cuda_libraries(basis: Basis, processes: float) -> Basis:
+    """The formulas were fitted with a torch for CPUs alone."""
+    mb = basis.mb + processes * gpu.CUDA_BUILD_MB
+    return replace(basis, kind=digest([basis.kind, "cuda"]), mb=mb)
+
+
+def from_texts(
+    config: Config, texts: Texts, shards: int, cluster: str, cuda_torch: bool = False
+) -> dict[str, Estimate]:
     # Reading and choosing merges are the work of one thread, so a third would mostly wait.
     formulas = _threaded(partial(text.formulas, config, texts, shards), 2, from_seconds=7)
     formulas |= _threaded(partial(model.formulas, config, texts), 4, from_seconds=60)
     bases = {rule: _basis(rule, formula, cluster) for rule, formula in formulas.items()}
     bases["train"] = _training(config, texts, formulas["train"], cluster)
+    if cuda_torch:
+        bases["export"] = _with_cuda_libraries(bases["export"], 1)
+        if not config.train.on_gpu:
+            bases["train"] = _with_cuda_libraries(bases["train"], formulas["train"].mb["processes"])
     lessons = recall(cluster)
     return {
         rule: _estimate(basis, [lesson for lesson in lessons if lesson.rule == rule])
@@ -106,7 +118,9 @@ def texts_of(config: Config, corpora: Corpora) -> Texts:
     return Texts(profile(corpora.train, languages), own)
 
 
-def estimates(config: Config, corpora: Corpora, cluster: str = "local") -> dict[str, Estimate]:
+def estimates(
+    config: Config, corpora: Corpora, cluster: str, cuda_torch: bool
+) -> dict[str, Estimate]:
     """By rule name, with `stage_text` for the three `*_text` rules."""
     shards = text.shard_count(corpora.text_bytes())
-    return from_texts(config, texts_of(config, corpora), shards, cluster)
+    return from_texts(config, texts_of(config, corpora), shards, cluster, cuda_torch)

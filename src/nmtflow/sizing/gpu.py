@@ -1,4 +1,4 @@
-"""Training on GPUs. These figures are derived, not measured: history corrects them."""
+"""Training on GPUs. Most figures are derived, not measured: history corrects them."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ VERSION = 1
 """Raise it when a figure changes, so that history stops correcting the old one."""
 
 _LOADER_WORKERS = 2
-_TORCH_MB = 600  # Any process that imports a torch built for CUDA.
+# Measured with no GPU: a process that imports a torch built for CUDA, and of that, what one built
+# for CPUs alone does not take.
+_TORCH_MB, CUDA_BUILD_MB = 690, 380
 _CUDA_MB = 2000  # The driver's context, and the kernels of cuBLAS.
 _NCCL_MB = 700
 # A checkpoint passes through the host: the weights and Adam's two moments, beside the new model.

@@ -83,7 +83,7 @@ def formulas(config: Config, texts: Texts, threads: int) -> dict[str, Formula]:
     return {
         "learn_spacing": Formula(1, sample, sample),
         "train": _train(config, texts, net, threads),
-        "export": Formula(1, {"weights": weights, "dev": dev}, exporting_time),
+        "export": Formula(1, {"weights": weights, "dev": rambling * dev}, exporting_time),
         "translate": Formula(threads, decoding, decoding_time, threads),
         "score": Formula(1, {"pairs": largest}, {"text": text}),
         "compare": Formula(1, {"pairs": largest}, {"text": models * text}),

@@ -1,15 +1,13 @@
 """What decides the cost of some corpora. It is estimated once for each state of their files."""
 
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
-from nmtflow.files import digest, read_json
+from nmtflow.files import digest, read_json, stamp, write_note
 from nmtflow.locations import PROJECT_STATE
 from nmtflow.sizing.usage import DAMAGE, amount
 
@@ -49,17 +47,9 @@ class Profile:
         return self.text / (self.pairs or 1)
 
 
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return [path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
 def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     """A file that is not there yet counts as empty, and one that cannot be read as usual text."""
-    stamps = [[c.columns, c.encoding, *(_stamp(file.path) for file in c.files)] for c in corpora]
+    stamps = [[c.columns, c.encoding, *(stamp(file.path) for file in c.files)] for c in corpora]
     note = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
     with suppress(*DAMAGE):
         return Profile(**{name: amount(value) for name, value in read_json(note).items()})
@@ -67,8 +57,5 @@ def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
 
     found = survey(corpora, languages)
     with suppress(OSError):
-        note.parent.mkdir(parents=True, exist_ok=True)
-        draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
-        draft.write_text(json.dumps(asdict(found)))
-        draft.replace(note)
+        write_note(note, json.dumps(asdict(found)))
     return found

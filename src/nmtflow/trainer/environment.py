@@ -60,6 +60,12 @@ class Environment:
     def folder(self) -> Path:
         return self.python.parents[1]
 
+    @property
+    def has_cuda(self) -> bool:
+        """Whether its torch is built for CUDA, as pip's is unless it is told otherwise."""
+        found = list(self.folder.glob("lib/*/site-packages/torch/lib"))
+        return not found or (found[0] / "libtorch_cuda.so").exists()
+
     def ensure(self) -> None:
         """Return once `python` can train. Writes nothing if it can already."""
         if self.requirements is None:

@@ -60,9 +60,10 @@ class Project:
         self.data_files = list(dict.fromkeys(f for each in everything for f in each.data_files))
         self.first_seen = first_seen(self.output)
         self.trainer_environment = Environment.chosen_by(config.cluster)
+        self.cuda_torch = self.trainer_environment.has_cuda
         self.runs_on = "local"
         """The cluster whose history sizes the jobs. Snakemake tells only after it has parsed."""
-        self._estimates: dict[tuple[str, int], dict[str, Estimate]] = {}
+        self._estimates: dict[tuple[str, int, bool], dict[str, Estimate]] = {}
 
     def _share_trainings(self) -> None:
         alike = defaultdict(list)
@@ -76,10 +77,10 @@ class Project:
                 experiment.trained_as = owner
 
     def _estimates_of(self, experiment: Experiment) -> dict[str, Estimate]:
-        key = experiment.name, experiment.config.bpe.merges
+        key = experiment.name, experiment.config.bpe.merges, self.cuda_torch
         if key not in self._estimates:
             self._estimates[key] = estimates(
-                experiment.data_config, experiment.corpora, self.runs_on
+                experiment.data_config, experiment.corpora, self.runs_on, self.cuda_torch
             )
         return self._estimates[key]
 
