@@ -16,6 +16,7 @@ rule train:
     threads: NEEDS["train"].threads
     resources:
         **NEEDS["train"].resources,
+        gpu_trainings=AT_TRAIN(lambda e: int(e.config.train.on_gpu)),
     params:
         step=NEEDS["train"].command(in_allocation(TRAINER_STEP)),
         lineage=AT_TRAIN.lineage,

@@ -17,6 +17,7 @@ PROGRAMS = ("slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd", "
 PORTS = 6
 SLURM = ("--profile", "slurm")
 WATCHER = "nmtflow-recovery"
+TWO_JOBS = ("results/data/stats.json", *SLURM)
 FOUR_JOBS = ("results/data/truecased/model.en", *SLURM)
 """concatenate, split, tokenize and train_truecaser."""
 

@@ -30,7 +30,8 @@ def _shaped_like(form: str) -> Callable[[str], str]:
 
     def checked(word: str) -> str:
         if not re.fullmatch(re.sub("[A-Z]+", r"[\\w-]+", form.partition("=")[0]) + "=.+", word):
-            raise argparse.ArgumentTypeError(f"needs {form}, not {word!r}")
+            nested = "; a nested key is written 'train={steps: 300}'" * (form == "KEY=VALUE")
+            raise argparse.ArgumentTypeError(f"needs {form}, not {word!r}{nested}")
         return word
 
     return checked
@@ -109,7 +110,11 @@ def main() -> None:
     # End quietly, as other filters do, under `| head` or Ctrl-C.
     for number in (signal.SIGPIPE, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
-    given = _parser().parse_args()
+    parser = _parser()
+    given, rest = parser.parse_known_args()
+    if rest:
+        hint = "; give a file as: < FILE" if given.run is _translate else ""
+        parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
     try:
         given.run(given)
     except UserError as error:

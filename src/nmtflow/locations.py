@@ -8,6 +8,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parent
 
 PROJECT_STATE = Path(".snakemake/nmtflow")
+SNAKEFILES = ("Snakefile", "workflow/Snakefile")
 SUBMISSIONS = PROJECT_STATE / "submissions"
 
 

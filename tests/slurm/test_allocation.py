@@ -25,6 +25,9 @@ def test_two_nodes_go_on_after_a_time_limit_without_requeueing(cluster, finished
     finished.run(TRAINED, *SLURM, "--set-resources", "train:runtime=1", "--set-threads", "train=1")
     first = cluster.queue()[JOB]
     cluster.resume()
+    cluster.until(lambda: cluster.queue("%T")[JOB] == "RUNNING")
+    more = ("--set-resources", "train:runtime=7", "--set-threads", "train=1")
+    assert "already running" in finished.run(TRAINED, *SLURM, *more)
     log = finished.results / f"logs/{JOB}.log"
     cluster.until(lambda: cluster.idle() or (log.exists() and "Going on" in log.read_text()))
     assert f"Going on from step {progress(finished)['step']:,}" in log.read_text()
@@ -32,7 +35,7 @@ def test_two_nodes_go_on_after_a_time_limit_without_requeueing(cluster, finished
     assert cluster.accounts([first], "NodeList")[JOB]["NodeList"] == "g[1-2]"
     job = finished.jobs("status")[JOB]
     assert [(each["id"], each["cause"]) for each in job["tries"]] == [(first, "paused")]
-    assert job["asked"]["minutes"] == 1
+    assert job["asked"]["minutes"] == 7
     assert job["training"]["step"] > 0
 
 

@@ -18,17 +18,42 @@ def test_plan_names_the_source_of_each_figure(cluster, project):
     assert cluster.idle()
 
 
+def test_check_warns_of_a_gpu_that_the_default_torch_cannot_use(cluster, project, trainer):
+    project.configure(train={"gpus": 1}, cluster={"gpu": {"constraint": "v100"}})
+    project.configure(cluster={"partition": "gpu"})
+    said = project.run("nmtflow", "check")
+    assert "a GPU that training may get (v100)" in said
+    assert "name it in `cluster.gpu.partition`" in said
+
+
+def test_plan_names_each_objection_once(cluster, project):
+    project.configure(check=True, cluster={"partition": "main", "account": "nlp"})
+    said = project.run("nmtflow", "plan")
+    assert said.count("Choose from: cpu, short, gpu") == said.count("Choose from: nmt") == 1
+
+
+def test_cancelling_a_finished_experiment_stops_nothing(cluster, finished):
+    finished.configure(experiments={"baseline": {}, "greedy": {"translate": {"beam": 1}}})
+    finished.run(*SLURM)
+    before = cluster.queue()
+    assert "baseline has no jobs" in finished.run("nmtflow", "cancel", "baseline")
+    assert cluster.queue() == before
+
+
 def test_status_says_why_jobs_wait_and_what_finished_ones_used(cluster, project):
     project.run(*FOUR_JOBS)
     cluster.until(lambda: cluster.queue("%r")["concatenate"] != "None")
     said = project.run("nmtflow", "status")
     assert "the nodes that it needs are down or reserved" in said
     assert "it waits for concatenate" in said
-    (project.folder / "config.yaml").write_text("source: [not even YAML")
+    written = (config := project.folder / "config.yaml").read_text()
+    config.write_text("source: [not even YAML")
     cluster.resume()
     assert "Every step has finished" in project.run("nmtflow", "status", "--wait")
     for job in project.jobs("status").values():
         assert 10 < job["used"]["peak_mb"] < job["asked"]["mem_mb"]
+    config.write_text(written.replace("dev: 200", "dev: 100"))
+    assert "as it is now, 14 jobs must still run" in project.run("nmtflow", "status")
 
 
 def test_status_gives_slurms_expected_start(cluster, project):
@@ -65,4 +90,5 @@ def test_a_submission_reports_every_mistake_at_once(cluster, project):
     said = project.fails("data", *SLURM, "--set-resources", "split:mem_mb=100000")
     for cause in ("5,801", "`mnt` is not offered", "no-such-command", "asks for 100,000 MB"):
         assert cause in said
+    assert "found 4 problems" in said
     assert cluster.idle()

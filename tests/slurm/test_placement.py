@@ -29,7 +29,11 @@ def job(own=(), least_mb=100, least_minutes=1, **figures):
 @pytest.mark.parametrize(
     ("keys", "asked", "words"),
     [
-        ({}, job(gpus=5), "5 GPUs a node, but the partition gpu can give it 2"),
+        (
+            {},
+            job(gpus=5, threads=15, mem_mb=30_000, least_mb=20_000),
+            "5 GPUs a node, but the partition gpu can give it 2",
+        ),
         ({}, job(gpus=1, nodes=3), "3 nodes, but the partition gpu can give it 2"),
         ({}, job({"threads"}, threads=9), "9 CPUs"),
         ({}, job({"mem_mb"}, mem_mb=100_000), "gpu: 2 nodes of up to 8 CPUs, 16,000 MB and 2 GPUs"),

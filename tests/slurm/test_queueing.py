@@ -45,7 +45,7 @@ def test_two_submissions_at_once_queue_nothing_twice(cluster, project, flags):
     """Snakemake's own lock is checked and then taken, so two can pass it."""
     both = [project.start("data", *SLURM, *flags) for _ in range(2)]
     outputs = [process.communicate()[0] for process in both]
-    queued = [int(n) for output in outputs for n in re.findall(r"Queued (\d+) jobs", output)]
+    queued = [int(n) for output in outputs for n in re.findall(r"Queued (\d+) job", output)]
     assert sum(queued) == len(cluster.queue()) > 5, outputs
 
 

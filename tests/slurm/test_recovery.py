@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from clusters import FOUR_JOBS, first_time_in, only_in
+from clusters import FOUR_JOBS, SLURM, TWO_JOBS, WATCHER, first_time_in, only_in
 
 HOLD_150_MB = f"{sys.executable} -c 'import time; held = b\"x\" * 150_000_000; time.sleep(3)'"
 NEVER_ENOUGH = f"{sys.executable} -c 'raise MemoryError'"
@@ -67,7 +67,7 @@ def test_a_job_that_lost_its_place_is_queued_as_it_was(cluster, project, cause):
     cluster.until((project.folder / "began").exists)
     if cause == "node":
         cluster("scontrol", "update", "NodeName=c1", "State=DOWN", "Reason=test")
-        cluster("scontrol", "update", "NodeName=c1", "State=RESUME")
+        cluster("scontrol", "update", "NodeName=c1", "State=IDLE")
     else:
         cluster("sbatch", "-A", "nmt", "--qos=urgent", "-c8", "-o/dev/null", "--wrap=true")
     cluster.finish()
@@ -130,3 +130,39 @@ def test_where_jobs_may_not_submit_the_next_submission_asks_for_more(
     site_wrapper("sbatch", '$real "$@"')
     assert "ran out of memory, and now asks for more" in project.run(*FOUR_JOBS, *request)
     assert int(cluster.queue("%m")["concatenate"].removesuffix("M")) >= 240
+
+
+def test_recovery_outlasts_a_controller_that_is_away(cluster, project, site_wrapper):
+    project.configure(cluster={"setup": [first_time_in("concatenate", NEVER_ENOUGH)]})
+    project.run(*TWO_JOBS)
+    away = 'echo >>"$0.asked"; (($(wc -l <"$0.asked") > 4)) || exit 1; $real "$@"'
+    site_wrapper("squeue", away)
+    cluster.finish()
+    assert "Slurm does not answer" in (project.results / f"logs/{WATCHER}.log").read_text()
+    assert (project.results / "data/stats.json").exists()
+
+
+def test_a_qos_limits_the_next_try_where_nodes_cannot_reach_accounting(
+    cluster, project, site_wrapper
+):
+    setup = [first_time_in("concatenate", "exit 75")]  # As a training that has paused.
+    project.configure(cluster={"setup": setup, "account": "nmt", "qos": "brief"})
+    project.run(*TWO_JOBS)
+    site_wrapper("sacctmgr", "exit 1")
+    cluster.finish()
+    job = project.jobs("status")["concatenate"]
+    assert (job["state"], job["asked"]["minutes"]) == ("done", 10)
+
+
+def test_another_submission_leaves_a_recovery_that_is_due(cluster, project):
+    target = "results/data/work/restore.en.json"
+    drain = "scontrol update NodeName=c1 State=DRAIN Reason=test"
+    setup = [first_time_in("learn_spacing-en", f"{drain}; {NEVER_ENOUGH}")]
+    project.configure(cluster={"setup": setup})
+    project.run(target, *SLURM)
+    cluster.resume()
+    cluster.until(lambda: not cluster.queue())
+    assert project.jobs("status")["learn_spacing-en"]["state"] == "retrying"
+    project.run(*FOUR_JOBS)
+    cluster.finish()
+    assert (project.folder / target).exists()

@@ -3,11 +3,10 @@
 import subprocess
 
 import pytest
-from clusters import FOUR_JOBS, SLURM, only_in
+from clusters import FOUR_JOBS, TWO_JOBS, only_in
 from projects import BIN
 
 SUBMIT = ("data", "--profile", "slurm")
-TWO_JOBS = ("results/data/stats.json", *SLURM)
 AT_LEARN_BPE = '[[ "$*" == *job-name=learn_bpe* ]]'
 
 
@@ -45,6 +44,12 @@ def test_a_killed_submission_starts_nothing_and_the_next_clears_it(cluster, proj
     project.run(*SUBMIT)
     assert not set(left.values()) & set(cluster.queue().values())
     assert not cluster.queue("%r")["concatenate"].startswith("JobHeld")
+
+
+def test_ctrl_c_says_that_nothing_was_queued(cluster, project, site_wrapper):
+    site_wrapper("sbatch", f'if {AT_LEARN_BPE}; then kill -INT $PPID; else $real "$@"; fi')
+    assert "interrupted. Nothing was queued" in project.fails(*SUBMIT)
+    assert cluster.idle()
 
 
 def test_what_setup_does_to_paths_does_not_reach_our_steps(cluster, project, monkeypatch):

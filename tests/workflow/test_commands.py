@@ -33,3 +33,9 @@ def test_status_shows_what_a_local_run_used(finished):
 )
 def test_a_mistyped_flag_gets_no_traceback(project, flags, words):
     assert words in project.fails("nmtflow", "plan", *flags)
+
+
+@pytest.mark.parametrize("command", ["check", "plan", "status", "cancel"])
+def test_the_wrong_folder_is_named_as_such(project, command):
+    top, project.folder = project.folder, project.folder / "demo"
+    assert f"Go to {top}." in project.fails("nmtflow", command)

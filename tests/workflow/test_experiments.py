@@ -139,3 +139,17 @@ def test_other_corpora_and_the_other_direction_are_scored_on_the_same_pairs(fini
     assert scores["backwards"]["chrf"] > 30  # English against these references scores under 15.
     assert (finished.model / "model.pt").read_bytes() == (baseline / "model.pt").read_bytes()
     assert finished.would_run() == set()
+
+
+def test_trainings_take_turns_on_this_machines_gpus(finished):
+    trainer = finished.folder / "trainer"
+    turn = "echo start >>turns; sleep 2; echo end >>turns; exit 1"
+    trainer.write_text(f"#!/bin/sh\n[ $# = 1 ] && exit\n{turn}\n")
+    trainer.chmod(0o755)
+    finished.configure(
+        train={"gpus": 1},
+        experiments={"grid": {"sweep": {"train.seed": [2, 3]}}},
+        cluster={"trainer_python": str(trainer)},
+    )
+    finished.fails("--cores", "16", "--keep-going")
+    assert (finished.folder / "turns").read_text().split() == ["start", "end"] * 2

@@ -113,6 +113,8 @@ def test_a_training_goes_on_after_a_time_limit_but_not_after_its_own_error(plain
     assert [(job["q"], job["gpu"]) for job in jobs()] == [("gpu", "num=1:j_exclusive=yes")] * 3
     assert output.count("goes on in a new job") == 2
     assert "train failed: its own fault." in output
+    seats = map(json.loads, (plain.folder / "seats").read_text().splitlines())
+    assert all(seat["deadline"] > time.time() - 600 for seat in seats)
 
 
 def test_the_keys_become_arguments_that_a_shell_leaves_alone():

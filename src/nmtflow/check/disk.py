@@ -16,6 +16,7 @@ from nmtflow.workflow.project import Project
 _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS = 1.3, 1.7, 1.0
 # Bytes for each weight: with Adam's two moments; in `model.pt` and again for CTranslate2.
 _CHECKPOINT, _EXPORTED = 12, 8
+_SNAPSHOTS = 4 * 16  # Those that `export` chooses from, and its drafts.
 
 
 def _size(folder: str) -> int:
@@ -50,7 +51,7 @@ def _model_to_write(experiment: Experiment) -> float:
     weights = network(config, texts_of(config, experiment.corpora).train).weights
     needs = {experiment.model: _EXPORTED * weights}
     if experiment.trained_as == experiment.name:
-        needs[experiment.training] = _CHECKPOINT * weights * max(1, kept)
+        needs[experiment.training] = weights * (_CHECKPOINT * max(1, kept) + _SNAPSHOTS)
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 
 

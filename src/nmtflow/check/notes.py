@@ -1,13 +1,12 @@
 """What earlier checks found to be in order. Losing a note costs time, never a right result."""
 
 import json
-import os
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from nmtflow.files import digest, read_json
+from nmtflow.files import digest, read_json, write_note
 from nmtflow.locations import PROJECT_STATE
 
 FORMAT = 1
@@ -33,7 +32,4 @@ class Note:
 
     def write(self, **content: object) -> None:
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_suffix(f".{os.getpid()}")  # Two checks may run at once.
-            draft.write_text(json.dumps({"format": FORMAT, **content}))
-            draft.replace(self._path)
+            write_note(self._path, json.dumps({"format": FORMAT, **content}))

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from nmtflow import console
@@ -29,8 +30,8 @@ onerror:
     failed = [[j.rule.name, j.wildcards.get("model"), j.log[0]] for j in workflow.scheduler.failed]
     Path("failed.json").write_text(json.dumps(failed))
 """
-# So that there is something to learn merges from, even if no corpus could be read.
-_FILLER = [["One small sample.", "Another small sample."]] * 2
+# So that there are merges to learn and subwords to search, even if no corpus could be read.
+_FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
 _HELD_OUT_PAIRS = 4
 
 

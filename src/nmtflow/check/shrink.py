@@ -104,7 +104,7 @@ def shrunk(train: Train) -> dict[str, Any]:
     for table, usual in ranges:
         for name in options.keys() & table:
             small[name] = _replaced(options[name], table[name], usual)
-    if train.gpus and train.device != "cpu":  # What only a GPU can do.
+    if train.on_gpu:  # What only a GPU can do.
         if "model_dtype" in options:
             small["model_dtype"] = "fp32"
         if options["optim"] == "fusedadam" or "bit" in str(options["optim"]):

@@ -66,7 +66,7 @@ def findings(project: Project, with_setup: bool) -> tuple[list[UserError], list[
             project.trainer_environment.ensure()
     except UserError as error:
         return [error], []
-    if cluster.trainer_python and any(e.config.train.gpus for e in project.experiments.values()):
+    if with_setup and any(e.config.train.gpus for e in project.experiments.values()):
         setups["cluster.gpu.setup"] = cluster.placement(gpus=1).setup
     sharers = defaultdict(set)
     for key, setup in setups.items():

@@ -6,6 +6,7 @@ That may be a queued job's, or one that the user holds. The command's own --node
 
 import argparse
 import json
+import math
 import os
 import re
 import signal
@@ -24,16 +25,8 @@ from nmtflow.trainer.seat import Seat
 _PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"
 _SELF = [sys.executable, "-PE" if sys.flags.ignore_environment else "-P", "-m", __spec__.name]
 # srun takes what describes the job's first step, or the user's shell, for options of its own.
-_INHERITED = re.compile(r"SRUN_|SLURM_(?!(CONF|CONF_SERVER|JWT|CLUSTERS|JOB_ID)$)")
+_INHERITED = re.compile(rf"SRUN_|SLURM_(?!({slurm.FINDING_SLURM}|JOB_ID)$)")
 _JOB_SET_UP_SECONDS = 30
-
-
-def _seconds(left: str) -> int | None:
-    """Of squeue's [[DAYS-]HOURS:]MINUTES:SECONDS. It may also say UNLIMITED."""
-    if not re.fullmatch(r"(\d+-)?(\d+:)+\d+", left):
-        return None
-    parts = reversed(re.split("[-:]", left))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 def deadline(job: str) -> float | None:
@@ -43,10 +36,14 @@ def deadline(job: str) -> float | None:
     with suppress(UserError):
         for line in slurm.ask("squeue", "--noheader", f"--jobs={job}", "--format=%A|%L"):
             if line.startswith(f"{job}|"):
-                left = _seconds(line.partition("|")[2].strip())
-                return None if left is None else now + left
+                left = slurm.seconds(line.partition("|")[2].strip())
+                return None if left == math.inf else now + left
+    return _deadline_by_request()
+
+
+def _deadline_by_request() -> float | None:
     minutes = json.loads(os.environ.get("NMTFLOW_GRANTED") or "{}").get("minutes")
-    return now + 60 * minutes - _JOB_SET_UP_SECONDS if minutes else None
+    return time.time() + 60 * minutes - _JOB_SET_UP_SECONDS if minutes else None
 
 
 def _nodes(wanted: int) -> list[str]:
@@ -120,6 +117,8 @@ def run(command: list[str]) -> int:
     parser.add_argument("--log", type=Path, required=True)
     needs, job = parser.parse_known_args(command)[0], os.environ.get("SLURM_JOB_ID")
     seat = Seat(deadline(job)) if job else Seat.given()
+    if "LSB_JOBID" in os.environ:
+        seat = Seat(_deadline_by_request())
     # At many sites, salloc leaves its shell on the login node.
     if needs.nodes == 1 and (not job or "SLURMD_NODENAME" in os.environ):
         os.execvpe(command[0], command, os.environ | seat.variables())

@@ -25,7 +25,7 @@ def _only_for(run: Run, name: str) -> set[str]:
         for before in job.after:
             serves[before] |= serves[job.name]
     chosen: set[str] = set()
-    for job in jobs:
+    for job in (job for job in jobs if run.entries[job.name].outcome != Outcome.DONE):
         if (serves[job.name] and serves[job.name] <= named) or chosen.intersection(job.after):
             chosen.add(job.name)
     return chosen
@@ -37,7 +37,8 @@ def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
         run = ledger.read()
         listed, strays = ledger.listed(run)
         settle(ledger, run, listed)
-        chosen = [run.entries[each] for each in (_only_for(run, name) if name else run.entries)]
+        names = _only_for(run, name) if name else run.entries
+        chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]
         for entry in chosen:
             if entry.outcome in RECOVERABLE:

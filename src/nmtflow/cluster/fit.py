@@ -8,6 +8,8 @@ from nmtflow.cluster.partitions import Node, Partition
 from nmtflow.sizing.request import Request
 
 _PER_NODE = ("threads", "mem_mb", "gpus")
+# Too many GPUs bring too many CPUs and too much memory with them.
+_BY_CAUSE = ("gpus", "nodes", "threads", "mem_mb", "minutes")
 
 
 @dataclass(frozen=True)
@@ -62,5 +64,5 @@ def fit(
     for name, limit in limits:
         if limit.most < amounts.get(name, 0):
             amounts[name], cut[name] = limit.most, limit
-    lacking = [name for name, limit in cut.items() if limit.most < job.least(name)]
+    lacking = [name for name in _BY_CAUSE if name in cut and cut[name].most < job.least(name)]
     return Fit(partition, gpu_type, replace(asked, **amounts), cut, lacking)

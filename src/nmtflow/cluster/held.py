@@ -65,8 +65,10 @@ class Held:
             except slurm.Refused as refused:
                 if "MaxSubmit" in str(refused) or "GrpSubmit" in str(refused):
                     raise TooManyJobs(str(refused).splitlines()[0]) from None
-                if not (refused.passing and (pause := next(pauses, 0))):
+                if not refused.passing:
                     raise refusal.by_slurm(name, str(refused), place.arguments) from None
+                if not (pause := next(pauses, 0)):
+                    raise slurm.Away(refused) from None
             time.sleep(pause)
             if found := self._queued_after_all(name):
                 return found

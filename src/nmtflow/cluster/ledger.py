@@ -12,6 +12,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from nmtflow.cluster import slurm
+from nmtflow.cluster.accounts import Accounts
 from nmtflow.cluster.job import Job
 from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
@@ -59,6 +60,9 @@ class Entry(BaseModel):
     tries: list[Try] = []
     """The earlier ones at this same work."""
     retries: int = 0
+    """In a row, with no progress between them."""
+    reached: int = 0
+    """How far earlier tries came, if its work has steps."""
     given_up: str = ""
     """Why recovery did not queue it again."""
 
@@ -69,6 +73,7 @@ class Run(BaseModel):
     user: int
     output: str
     cluster: Cluster = Cluster()
+    accounts: Accounts | None = None
     entries: dict[str, Entry] = {}
     current: list[str] = []
     """The jobs of the last submission, finished or not."""

@@ -61,12 +61,7 @@ class Partition:
 
 
 def minutes(limit: str) -> float:
-    """From Slurm's `[[days-]hours:]minutes:seconds`, or a word such as `UNLIMITED`."""
-    found = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)
-    if not found:
-        return math.inf
-    days, hours, rest = (int(part or 0) for part in found.groups())
-    return (24 * days + hours) * 60 + rest
+    return slurm.seconds(limit) / 60
 
 
 def _partition(said: dict[str, str]) -> Partition:

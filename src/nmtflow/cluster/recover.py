@@ -6,17 +6,22 @@ its exit status are what the user's mail says.
 
 import os
 import sys
+import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from nmtflow import console
 from nmtflow.cluster import retry, slurm, watcher
 from nmtflow.cluster.ledger import WATCHER, Entry, Ledger, Outcome
+from nmtflow.cluster.reconcile import Changes
 from nmtflow.cluster.refusal import UNITS, flag
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
 from nmtflow.errors import UserError
 from nmtflow.sizing import history
+
+_PATIENCE_SECONDS, _PAUSE_SECONDS = 3600, 5
 
 
 def _say(message: str) -> None:
@@ -24,7 +29,7 @@ def _say(message: str) -> None:
 
 
 def _why_not_again(submission: Submission, entry: Entry) -> str:
-    if entry.outcome != Outcome.PAUSED and entry.retries >= retry.MOST_RETRIES:
+    if retry.failures(entry) > retry.MOST_RETRIES:
         return f"It was tried {entry.retries + 1} times."
     field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
     if field == "mem_mb" and submission.site.cluster.memory == "none":
@@ -65,29 +70,47 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     run = ledger.read()
     if not run.watcher or run.watcher.id != own_id:
         return None
-    submission = Submission(ledger, Site(run.cluster, check=False), recovering=True)
+    site = Site(run.cluster, check=False, known=run.accounts)
+    submission = Submission(ledger, site, recovering=True)
     if WATCHER not in submission.listed:
-        raise UserError("Slurm does not list even this job, so nothing that it says can be used.")
+        raise slurm.Away("it does not list even this job")
     wanted = _wanted(submission)
     changes = submission.changes([entry.job for entry in wanted])
     try:
         submission.apply(changes)
+    except slurm.Away:
+        raise
     except UserError as error:
         _say(error.report())
         for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
             entry.given_up = f"It could not be queued again from inside a job: {error}"
         submission.run.watcher = None
         ledger.write(submission.run)
+        with suppress(UserError):  # The other jobs still need watching.
+            submission.apply(Changes({}, [], []))
     else:
         for entry in (submission.run.entries[job.name] for job in changes.new):
             _say(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")
     return submission
 
 
+def _patiently(ledger: Ledger, own_id: str) -> Submission | None:
+    """While the controller is away, it cannot enforce this job's time limit either."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            with ledger.lock():
+                return _recover(ledger, own_id)
+        except slurm.Away as error:
+            if time.monotonic() > deadline:
+                raise
+            _say(str(error).splitlines()[0])
+        time.sleep(_PAUSE_SECONDS)
+
+
 def main(output: str) -> int:
     ledger, own_id = Ledger(output), os.environ["SLURM_JOB_ID"]
-    with ledger.lock():
-        submission = _recover(ledger, own_id)
+    submission = _patiently(ledger, own_id)
     history.learn(Path(output, "usage"))
     if not submission or submission.run.watcher:
         watcher.silence(own_id)

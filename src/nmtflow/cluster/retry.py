@@ -1,17 +1,33 @@
 """What the next try of a job asks for."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Outcome, Try
+from nmtflow.files import read_json
+from nmtflow.sizing.usage import DAMAGE
 
 MOST_RETRIES = 4
-"""In a row. A training that stops in time, and goes on, has not failed."""
+"""In a row. A job that has come further than any before it starts the count again."""
 
 RECOVERABLE = {Outcome.MEMORY, Outcome.TIME, Outcome.LOST, Outcome.PREEMPTED, Outcome.PAUSED}
 SHORT_OF = {Outcome.MEMORY: "mem_mb", Outcome.TIME: "minutes"}
 # Time that is not used costs little. Memory that is not used is held all the same.
 _FACTOR = {"mem_mb": 2, "minutes": 3}
+
+
+def reached(job: Job) -> int:
+    with suppress(*DAMAGE):
+        return int(read_json(job.progress)["step"]) if job.progress else 0
+    return 0
+
+
+def failures(entry: Entry) -> int:
+    """In a row, counting the entry's own."""
+    if entry.outcome == Outcome.PAUSED or reached(entry.job) > entry.reached:
+        return 0
+    return entry.retries + (entry.outcome in RECOVERABLE)
 
 
 def earlier_tries(job: Job, entry: Entry | None) -> list[Try]:

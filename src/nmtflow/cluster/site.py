@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nmtflow.cluster import accounts, partitions, refusal, slurm
+from nmtflow.cluster.accounts import Accounts
 from nmtflow.cluster.fit import Fit, fit
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
@@ -30,9 +31,12 @@ def one_by_one(names: list[str]) -> list[str]:
 
 
 class Site:
-    def __init__(self, cluster: Cluster, check: bool) -> None:
-        """Without `check`, a job that fits nowhere is left for Slurm to refuse, or to keep."""
-        self.cluster, self.check = cluster, check
+    def __init__(self, cluster: Cluster, check: bool, known: Accounts | None = None) -> None:
+        """Without `check`, a job that fits nowhere is left for Slurm to refuse, or to keep.
+
+        `known` stands in where accounting does not answer, as on many a compute node.
+        """
+        self.cluster, self.check, self._known = cluster, check, known
         self._answers: dict[tuple[str, ...], str | slurm.Refused] = {}
 
     @cached_property
@@ -40,8 +44,9 @@ class Site:
         return partitions.offered()
 
     @cached_property
-    def accounts(self) -> accounts.Accounts:
-        return accounts.offered()
+    def accounts(self) -> Accounts:
+        offered = accounts.offered()
+        return offered if offered.qos else self._known or offered
 
     def answer(self, arguments: list[str]) -> str | slurm.Refused:
         """When Slurm would start such a job, or why it never would."""
@@ -123,7 +128,9 @@ class Site:
 
     def _why_not(self, job: Job, keys: Placement, fits: list[Fit]) -> UserError:
         if fits:
-            return refusal.too_large(job, fits[0], self.partitions)
+            alike = (each for each in fits if each.lacking == fits[0].lacking)
+            nearest = max(alike, key=lambda each: each.cut[each.lacking[0]].most)
+            return refusal.too_large(job, nearest, self.partitions)
         wishes = {
             "partition": ",".join(keys.partition),
             "constraint": keys.constraint or "",

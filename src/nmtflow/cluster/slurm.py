@@ -1,5 +1,6 @@
 """Slurm's commands."""
 
+import math
 import os
 import re
 import shutil
@@ -15,9 +16,12 @@ _QUERY_PAUSES = (1, 3, 10)
 _CANCEL_SECONDS = 300
 _ANSWER_SECONDS = 180
 
+FINDING_SLURM = "CONF|CONF_SERVER|JWT|CLUSTERS"
+"""The `SLURM_` variables that say which cluster, and not what to ask of it."""
+
 # An allocation's own variables would leak into new jobs' requests; the others filter what we are
 # told.
-_INHERITED = re.compile(r"(SLURM|SLURMD|SRUN|SQUEUE|SINFO|SCANCEL|SACCT)_(?!CONF$|JWT$|CLUSTERS$)")
+_INHERITED = re.compile(rf"(SLURM|SLURMD|SRUN|SQUEUE|SINFO|SCANCEL|SACCT)_(?!({FINDING_SLURM})$)")
 _OF_THIS_JOB = re.compile(
     r"TMPDIR$|NMTFLOW_GRANTED$|GPU_DEVICE_ORDINAL$|.*_VISIBLE_DEVICES$|PMIX?_"
 )
@@ -29,6 +33,13 @@ _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
     *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
 }
+
+
+class Away(UserError):
+    """The controller does not answer."""
+
+    def __init__(self, said: object) -> None:
+        super().__init__(f"Slurm does not answer: {said}\nTry again in a moment.")
 
 
 class Refused(UserError):
@@ -45,7 +56,6 @@ class Queued:
     id: str
     state: str
     start: str
-    elapsed: str
     reason: str
     name: str
     comment: str
@@ -53,6 +63,14 @@ class Queued:
     @property
     def live(self) -> bool:
         return self.state not in _ENDED
+
+
+def seconds(time: str) -> float:
+    """From Slurm's `[[days-]hours:]minutes:seconds`, or a word such as `UNLIMITED`."""
+    if not re.fullmatch(r"(\d+-)?(\d+:)+\d+", time):
+        return math.inf
+    parts = reversed(re.split("[-:]", time))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 def reachable() -> bool:
@@ -102,7 +120,7 @@ def ask(*command: str) -> list[str]:
             if not shutil.which(command[0]):
                 raise UserError(str(error)) from None
             if not (pause := next(pauses, 0)):
-                raise UserError(f"Slurm does not answer: {error}\nTry again in a moment.") from None
+                raise Away(error) from None
             time.sleep(pause)
 
 
@@ -127,9 +145,9 @@ def cluster_name() -> str:
 
 def queue(user: int) -> list[Queued]:
     """The user's jobs, with those that ended in the last few minutes. An array's are apart."""
-    options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%M|%r|%j|%k")
+    options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%r|%j|%k")
     lines = ask("squeue", f"--user={user}", *options)
-    return [Queued(*line.split("|", 6)) for line in lines if line.count("|") >= 6]
+    return [Queued(*line.split("|", 5)) for line in lines if line.count("|") >= 5]
 
 
 def accounted(ids: Collection[str]) -> dict[str, str]:
@@ -168,8 +186,12 @@ def update(id: str, *settings: str) -> bool:
 
 
 def release(ids: Collection[str]) -> None:
-    if ids:
-        ask("scontrol", "release", ",".join(ids))
+    if ids and ask_if_offered("scontrol", "release", ",".join(ids)) is None:
+        # Slurm may have cancelled one already, since a job that it waits for has just failed.
+        listed = queue(os.getuid())
+        held = [job.id for job in listed if job.id in ids and job.live and "Held" in job.reason]
+        if held:
+            ask("scontrol", "release", ",".join(held))
 
 
 def cancel(ids: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """Brings the queue in line with what a run needs, whole or not at all."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from nmtflow.cluster import refusal, retry, script, slurm, watcher
@@ -50,7 +51,21 @@ class Submission:
         live = {name: each for name, each in self.live.items() if name not in ending}
         changes = reconcile(jobs, live, self._terms)
         changes.superseded.extend(self.live[job.name].entry for job in jobs if job.name in ending)
+        for job in (job for job in jobs if job.resumable and job.name in changes.kept):
+            changes.kept[job.name].entry.job = job  # Its next part gets the new request.
         return changes
+
+    def owed(self, changes: Changes) -> list[str]:
+        """Jobs outside this submission that recovery has yet to queue again, with what follows."""
+        remade = {path for job in changes.new for path in job.writes}
+        owed: list[str] = []
+        for entry in self.run.in_order() if self.run.watcher else []:
+            job = entry.job
+            mendable = entry.outcome in retry.RECOVERABLE and not entry.given_up
+            follows = entry.outcome == Outcome.SKIPPED and {*owed} & {*job.after}
+            if (mendable or follows) and not remade & (job.reads | job.writes):
+                owed.append(job.name)
+        return [name for name in owed if name in self.run.current]
 
     def apply(self, changes: Changes, record: Callable[[Job], None] = lambda job: None) -> None:
         """`record` is told of each new job once its old outputs are gone, before it can start."""
@@ -69,10 +84,9 @@ class Submission:
                 entries |= self._hold(held, group, places[group[0].name], entries)
             new = old if stays else None
             if entries and not stays:
-                new = watcher.queue(held, self.site, run, list(entries.values()))
+                owed = not self._recovering and self.owed(changes)
+                new = watcher.queue(held, self.site, run, [] if owed else list(entries.values()))
             # Slurm has accepted every job. Only now is anything old given up.
-            if old and old is not new and not self._recovering:
-                watcher.dismiss(old.id)
             slurm.cancel([entry.id for entry in changes.superseded])
             for job in changes.new:
                 self._clear(job, keep_log=entries[job.name].log_start > 0)
@@ -86,7 +100,11 @@ class Submission:
         for entry in changes.superseded:
             entry.outcome = Outcome.CANCELLED
         run.entries, run.watcher, run.cluster = run.entries | entries, new, self.site.cluster
+        run.accounts = self.site.accounts
         self.ledger.write(run)
+        if old and old is not new and not self._recovering:
+            with suppress(UserError, KeyboardInterrupt):  # If it wakes, it knows to leave.
+                watcher.dismiss(old.id)
 
     def _hold(
         self, held: Held, jobs: list[Job], place: Place, queued: dict[str, Entry]
@@ -109,8 +127,9 @@ class Submission:
         entry.tries = retry.earlier_tries(job, before)
         if entry.tries and job.log.exists():
             entry.log_start = job.log.stat().st_size
-        if self._recovering and before and before.outcome != Outcome.PAUSED:
-            entry.retries = before.retries + (before.outcome in retry.RECOVERABLE)
+        if self._recovering and before:
+            entry.retries = retry.failures(before)
+            entry.reached = max(before.reached, retry.reached(job))
         return entry
 
     def _clear(self, job: Job, keep_log: bool) -> None:

@@ -3,13 +3,17 @@
 from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Run
+from nmtflow.cluster.ledger import WATCHER, Run
 from nmtflow.cluster.reconcile import Changes
 from nmtflow.sizing.request import Request
 
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
 _HEADERS = ("job", "id", "state", "partition", *SIZES, "after")
 _AFTER_SHOWN = 3
+
+
+def counted(jobs: int) -> str:
+    return f"{jobs} job{'s' * (jobs != 1)}"
 
 
 def sizes(request: Request) -> list[str]:
@@ -41,14 +45,14 @@ def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
         ids = " ".join(replaced.values())
         notes.append(f"Cancelled, since their data or settings changed: {ids}")
     if run.watcher:
-        notes.append(f"Job {run.watcher.id} queues again what is killed for memory or time.")
+        notes.append(f"If one runs out of memory or time, {WATCHER} ({run.watcher.id}) retries it.")
     aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
     return "\n".join(
         [
             tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True),
             "",
             *notes,
-            f"Queued {len(changes.new)} jobs; {len(changes.kept)} were there already. "
+            f"Queued {counted(len(changes.new))}, beside {len(changes.kept)} there already. "
             "You can log out.",
             "`nmtflow status` follows the run, and `nmtflow cancel` stops it.",
         ]

@@ -31,11 +31,12 @@ def terms(site: Site) -> str:
 
 
 def queue(held: Held, site: Site, run: Run, watched: list[Entry]) -> Entry:
+    """With nothing to watch, it starts at once."""
     job = job_of(run)
     place = site.place(job)
     awaited = {name for entry in watched for name in entry.job.after}
     wakes = (f"{'afternotok' if e.job.name in awaited else 'afterany'}:{e.id}" for e in watched)
-    arguments = [f"--dependency={'?'.join(wakes)}"]
+    arguments = [f"--dependency={'?'.join(wakes)}"] if watched else []
     if site.cluster.mail_user:  # Every watcher but the last is silenced.
         arguments += [f"--mail-user={site.cluster.mail_user}", "--mail-type=END,FAIL"]
     job.log.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from nmtflow.cluster import slurm
 from nmtflow.cluster.cancel import cancel
 from nmtflow.cluster.ledger import Ledger
+from nmtflow.cluster.table import counted
 from nmtflow.commands.target import Target
 from nmtflow.errors import UserError
 from nmtflow.status.rows import snakemake_is_running
@@ -18,7 +19,7 @@ def run(target: Target, name: str | None) -> int:
         )
     stopped = cancel(ledger, name) if slurm.reachable() or ledger.exists() else []
     if stopped:
-        print(f"Cancelled {len(stopped)} jobs: {', '.join(entry.job.name for entry in stopped)}")
+        print(f"Cancelled {counted(len(stopped))}: {', '.join(e.job.name for e in stopped)}")
         print("Finished steps and checkpoints are kept. `snakemake --profile slurm` goes on.")
         return 0
     print(f"{name or 'This project'} has no jobs on Slurm.")

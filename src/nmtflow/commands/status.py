@@ -2,13 +2,16 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 from nmtflow import console
 from nmtflow.cluster.ledger import Ledger
+from nmtflow.cluster.table import counted
 from nmtflow.commands.target import Target
+from nmtflow.errors import UserError
 from nmtflow.sizing import history
 from nmtflow.status import rows, show
 from nmtflow.status.row import Row
@@ -44,7 +47,7 @@ def _follow(ledger: Ledger) -> list[Row]:
 
 
 def run(target: Target, wait: bool, as_json: bool) -> int:
-    ledger = target.ledger()
+    ledger, behind = target.ledger(), 0
     on_lsf = lsf.was_used(ledger.output)
     if ledger.read().current and not on_lsf:
         found, queued = rows.of_submission(ledger)
@@ -52,6 +55,9 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
             console.log(show.as_text(found, following=True))
             found = _follow(ledger)
         history.learn(Path(ledger.output, "usage"))
+        if not as_json and show.overall(found) == "done":
+            with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.
+                behind = len(target.graph().needed)
     else:
         if on_lsf:
             console.log("On LSF, this goes by files alone. `bjobs -p` says why a job waits.")
@@ -61,4 +67,12 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     state = show.overall(found)
     report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
     print(json.dumps(report, indent=2) if as_json else show.as_text(found))
+    page = Path(ledger.output, "report.html")
+    if behind:
+        print(
+            f"That was the last submission. For the config as it is now, {counted(behind)} must "
+            "still run: `nmtflow plan` has the list."
+        )
+    elif state == "done" and page.exists() and not as_json:
+        print(f"The results are in {page}")
     return int(wait and state != "done")

@@ -9,7 +9,7 @@ from nmtflow.cluster.ledger import Ledger
 from nmtflow.config.schema import Config
 from nmtflow.config.syntax import read_yaml
 from nmtflow.errors import UserError
-from nmtflow.locations import expanded
+from nmtflow.locations import SNAKEFILES, expanded
 
 if TYPE_CHECKING:
     from nmtflow.workflow.graph import Graph
@@ -24,10 +24,18 @@ class Target:
     def graph(self, fetch: bool = False) -> "Graph":
         from nmtflow.workflow.preview import graph_for  # Slow to import.
 
+        if not any(Path(name).exists() for name in SNAKEFILES):
+            self._refuse_other_folder()
         for file in self.configfiles:
             read_yaml(Path(file))  # Snakemake would answer a missing one with a traceback.
         files = ["--configfile", *self.configfiles] if self.configfiles else []
         return graph_for([*self.for_snakemake, *files], fetch)
+
+    def _refuse_other_folder(self) -> None:
+        if not (self.configfiles or Path("config.yaml").exists()):
+            above = [each for each in Path.cwd().parents if (each / "config.yaml").exists()]
+            where = f"Go to {above[0]}." if above else "Go to one, or make one with `nmtflow init`."
+            raise UserError(f"{Path.cwd()} is not a project: it has no config.yaml.\n{where}")
 
     def _output(self) -> str:
         output = Config.model_fields["output"].default
@@ -41,6 +49,7 @@ class Target:
     def ledger(self) -> Ledger:
         """Needs no more of the config than `output`: jobs go on, whatever happens to that file."""
         try:
+            self._refuse_other_folder()
             return Ledger(self._output())
         except UserError:
             if self.configfiles or len(ledgers := Ledger.all()) != 1:

@@ -65,10 +65,12 @@ def _suggest(location: tuple[int | str, ...]) -> str:
     if ":" in key:
         return "Put a space after the colon."
     if "." in key:
-        return "Each part of that name is a level of the YAML, as in `train: {steps: 100}`."
+        nested = f"{key.replace('.', ': {')}: ...{'}' * key.count('.')}"
+        return f"Each part of that name is a level of the YAML: `{nested}`."
     if near := get_close_matches(key, known, n=1):
         return f"Did you mean `{near[0]}`?"
-    return f"The keys here are: {', '.join(known)}."
+    options = " OpenNMT-py's own go under `options`." * ("options" in known)
+    return f"The keys here are: {', '.join(known)}.{options}"
 
 
 def _where(location: tuple[int | str, ...]) -> str:

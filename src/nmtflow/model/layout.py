@@ -37,10 +37,11 @@ def manifest(source: str, target: str) -> dict[str, object]:
 def source_language(folder: Path) -> str:
     """Raises unless `folder` is a whole model that this version can read."""
     if not (folder / MANIFEST).is_file():
-        raise UserError(
-            f"{folder} is not a model folder: it has no {MANIFEST}.\n"
-            "Name one such as results/models/baseline."
-        )
+        advice = "Name one such as results/models/baseline."
+        kept = folder.parent.parent / "training" / folder.name / "model"
+        if (kept / MANIFEST).is_file():
+            advice = f"It is to be made anew. Until then, the earlier one is in {kept}."
+        raise UserError(f"{folder} is not a model folder: it has no {MANIFEST}.\n{advice}")
     try:
         found = read_json(folder / MANIFEST)
         if found["format"] != FORMAT:

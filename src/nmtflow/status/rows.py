@@ -10,7 +10,7 @@ from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.cluster.slurm import Queued
 from nmtflow.sizing import usage
 from nmtflow.status import words
-from nmtflow.status.row import Row, State, row_of
+from nmtflow.status.row import ACTIVE, Row, State, row_of
 
 if TYPE_CHECKING:
     from nmtflow.workflow.graph import Graph
@@ -59,14 +59,19 @@ def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
     """Also whether the run has anything left in the queue."""
     with ledger.lock():
         run = ledger.read()
-        unsettled = any(entry.outcome is None for entry in run.everything())
+        unsettled = [entry for entry in run.everything() if entry.outcome is None]
         listed = ledger.listed(run)[0] if unsettled else {}
         settle(ledger, run, listed)
-        if unsettled and any(entry.outcome for entry in run.entries.values()):
-            ledger.write(run)  # Slurm soon forgets how a job ended.
-    entries = [run.entries[name] for name in run.current]
-    rows = [_row(entry, listed.get(entry.job.name), run) for entry in entries]
-    return rows, any(job.live for job in listed.values())
+        # Slurm soon forgets how a job ended. A lock may not reach the watcher's node, though.
+        if not run.watcher and any(entry.outcome for entry in unsettled):
+            ledger.write(run)
+    rows = {name: _row(run.entries[name], listed.get(name), run) for name in run.current}
+    for name, row in rows.items():
+        before = [rows[each] for each in run.entries[name].job.after if each in rows]
+        ended = {each.state for each in before} - {"done", *ACTIVE}
+        if row.state == "not run" and run.watcher and not ended:  # It follows a next try.
+            row.state, row.cause, row.why = "waiting", None, "it will be queued again"
+    return list(rows.values()), any(job.live for job in listed.values())
 
 
 def snakemake_is_running() -> bool:

@@ -13,7 +13,7 @@ _REASONS = {
     r"Priority": "other jobs are ahead of it in the queue",
     r"Resources": "it is next, and waits for a node with room for it",
     r"Dependency": "it waits for the jobs before it",
-    r"BeginTime": "Slurm has put it back in the queue, and starts it in a few minutes",
+    r"BeginTime": "its earliest start has not come: it was requeued, or has --begin",
     r"JobHeldUser": "it is held; `scontrol release {id}` lets it go",
     r"JobHeldAdmin|.*requeued held": "it is held; ask your cluster's staff why",
     r".*Reserv.*[Mm]aint": "it would not end before a maintenance, and waits until that is over",

@@ -7,6 +7,7 @@ from typing import Any
 
 from nmtflow import console
 from nmtflow.check import findings
+from nmtflow.check.wording import error_in
 from nmtflow.corpus.find import passed_over
 from nmtflow.errors import UserError
 from nmtflow.locations import SUBMISSIONS
@@ -71,6 +72,10 @@ def start(workflow: Any, project: Project) -> None:
             lsf.forget(project.output)
         if shelves and not workflow.touch:
             _ready_the_trainer(project, queueing or on_lsf)
+            if queueing and project.cuda_torch != project.trainer_environment.has_cuda:
+                project.cuda_torch = not project.cuda_torch  # It has only now been built.
+                for step in steps:
+                    step.reset_params_and_resources()
         for shelf in shelves:
             shelf.keep_all()
     except UserError as error:
@@ -79,6 +84,9 @@ def start(workflow: Any, project: Project) -> None:
     if "concatenate" in rules:
         for warning in passed_over(project.config, project.top.corpora):
             console.warn(warning)
+    baseline = Path(project.output, "models", "baseline")
+    if "report" in rules and "baseline" not in project.experiments and baseline.is_dir():
+        console.warn(f"the report leaves out {baseline}. Add `baseline: {{}}` to `experiments`.")
     if queueing or on_lsf:
         _say_what_only_a_log_would(project, rules, shelves)
 
@@ -87,6 +95,5 @@ def repeat_errors(workflow: Any, project: Project) -> None:
     """Snakemake buries a step's own message under two copies of its command."""
     for step in _own(workflow.scheduler.failed, project):
         for log in filter(Path.exists, map(Path, step.log)):
-            _, found, message = f"\n{log.read_text(errors='replace')}".rpartition("\nerror: ")
-            if found:
+            if message := error_in(log.read_text(errors="replace")):
                 console.tell(f"\n{step.rule.name} failed: {message}")

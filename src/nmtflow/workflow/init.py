@@ -28,7 +28,8 @@ corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, 
 # train: {{preset: base}}   # needs a GPU; `tiny` trains on a CPU in minutes
 # cluster:
 #   account:
-#   partition:
+#   partition:              # if blank, one that fits each job
+#   gpu: {{partition: }}      # for the training
 """
 
 
@@ -66,7 +67,7 @@ def init(folder: Path, demo: bool) -> str:
     edit = [] if demo or own_config else ["# name your languages and corpora in config.yaml"]
     kept = ", with the config.yaml that it had" if own_config else ""
     steps = [
-        f"cd {shlex.quote(str(folder))}",
+        *[f"cd {shlex.quote(str(folder))}"] * (folder != Path()),
         *edit,
         "snakemake --cores all       # here",
         "snakemake --profile slurm   # or on the cluster",

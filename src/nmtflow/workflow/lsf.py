@@ -140,8 +140,10 @@ def _go_on_after_time_limits(executor: Any, trainings: dict[Any, Path]) -> None:
 def prepare(workflow: Any, project: "Project", steps: list[Any]) -> None:
     """`steps` are this project's that will run."""
     cluster, jobs = project.config.cluster, {}
-    if cluster.qos or cluster.gpu.qos:
-        console.warn("`cluster.qos` has no effect on LSF.")
+    idle = {"qos": cluster.qos or cluster.gpu.qos}
+    for key, value in (idle | cluster.model_dump(include={"gpu_type", "mail_user"})).items():
+        if value:
+            console.warn(f"`cluster.{key}` has no effect on LSF; `cluster.sbatch` reaches bsub.")
     for step in steps:
         request = _request(step)
         for name, value in resources(cluster, request.gpus).items():

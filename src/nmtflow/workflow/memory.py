@@ -1,34 +1,24 @@
 """What nmtflow notes beside Snakemake's own records. Losing it costs time, never a right result."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from xxhash import xxh3_128
 
-from nmtflow.files import digest
+from nmtflow.files import digest, stamp, write_note
 from nmtflow.locations import PROJECT_STATE
-
-
-def _write(note: Path, text: str) -> None:
-    note.parent.mkdir(parents=True, exist_ok=True)
-    draft = note.with_suffix(f".{os.getpid()}")  # Two runs may start at once.
-    draft.write_text(text)
-    draft.replace(note)
 
 
 def content_digest(path: Path) -> str | None:
     """Reads an unchanged file only once. None for a download that a dry run has not fetched."""
     if not path.exists():
         return None
-    status = path.stat()
-    stamp = [path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    note = PROJECT_STATE / "contents" / digest(stamp)
+    note = PROJECT_STATE / "contents" / digest(stamp(path))
     if not note.exists():
         with path.open("rb") as file:
             found = hashlib.file_digest(file, xxh3_128).hexdigest()
-        _write(note, found)
+        write_note(note, found)
     return note.read_text()
 
 
@@ -50,5 +40,5 @@ def same_choice(question: object, answers: Sequence[str]) -> str:
     note = PROJECT_STATE / "choices" / digest(question)
     if note.exists() and (before := note.read_text()) in answers:
         return before
-    _write(note, answers[0])
+    write_note(note, answers[0])
     return answers[0]

@@ -15,7 +15,7 @@ _WORD = r"(?!attempt$|threads$)[\d.]* ?[A-Za-z][\w:]*"
 # Snakemake takes a value for Python, so Slurm's 8-0 would be eight minutes.
 _MISREAD = {
     "runtime": (r"\d+[-:][\d:]+|[A-Za-z]+", "minutes, or a time such as 90m, 2h or 8d"),
-    "mem_mb": (_WORD, "a number of MB"),
+    "mem_mb": (_WORD, "a number of MB, or write mem=4G"),
     **dict.fromkeys(["gpu", "nodes", "threads"], (_WORD, "a number")),
 }
 

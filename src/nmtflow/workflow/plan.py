@@ -1,5 +1,6 @@
 """Each job's request, and where each of its figures came from."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ from tabulate import tabulate
 from nmtflow.cluster import retry, slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Ledger, Run
+from nmtflow.cluster.objections import objections
 from nmtflow.cluster.outcome import settle
 from nmtflow.cluster.site import Site
 from nmtflow.errors import UserError
@@ -40,13 +42,11 @@ def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, s
 
 def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, Any]:
     tried = retry.raised(job, retry.earlier_tries(job, run.entries.get(job.name)))
-    request, partition, cut_by, problem = tried.request, None, "", None
-    try:
+    request, partition, cut_by = tried.request, None, ""
+    with suppress(UserError):  # It is among the plan's problems.
         if site and needed:
             place = site.place(tried)
             request, partition, cut_by = place.request, place.partition, place.cut_by
-    except UserError as error:
-        problem = str(error).splitlines()[0]
     return {
         "name": job.name,
         "rule": job.rule,
@@ -55,20 +55,20 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
         **asdict(request),
         "sources": _sources(job, tried, request, cut_by),
         "after": list(job.after),
-        "problem": problem,
     }
 
 
 def plan(graph: Graph) -> dict[str, Any]:
     config, ledger = graph.project.config, Ledger(graph.project.output)
     site = Site(config.cluster, config.check) if slurm.reachable() else None
+    problems = objections(site, graph.needed) if site and site.check else []
     if site:
-        site.partitions  # noqa: B018 (if Slurm is down, that is no problem of each job)
+        site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
     run, needed = ledger.read(), {job.name for job in graph.needed}
     if site and run.entries:
         settle(ledger, run, ledger.listed(run)[0])
     jobs = [_planned(job, job.name in needed, site, run) for job in graph.jobs]
-    return {"format": FORMAT, "jobs": jobs}
+    return {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
 
 
 def _origin(sources: dict[str, str]) -> str:
@@ -89,6 +89,6 @@ def as_table(planned: dict[str, Any]) -> str:
     aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
     lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
     lines.append(f"{sum(job['needed'] for job in jobs)} of {len(jobs)} jobs have to run.")
-    if problems := [job["problem"] for job in jobs if job["problem"]]:
-        lines += [*problems, "A submission would be refused; `nmtflow check` says what to do."]
+    if planned["problems"]:
+        lines += ["A submission would be refused.", *(f"\n{each}" for each in planned["problems"])]
     return "\n".join(lines)

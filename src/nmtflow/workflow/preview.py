@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from nmtflow.cluster import slurm
 from nmtflow.errors import UserError
-from nmtflow.locations import bundled
+from nmtflow.locations import SNAKEFILES, bundled
 from nmtflow.sizing import history
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ def attach(workflow: Any, project: "Project") -> None:
         for_slurm = _is_for_slurm(workflow, executor_plugin.name)
         if for_slurm and slurm.reachable():
             project.runs_on = slurm.cluster_name()
+        if executor_plugin.name == "local":  # Each would take this machine's first GPUs.
+            workflow.register_resource("gpu_trainings", 1)
         _learn(workflow, project)
         try:
             result = execute(executor_plugin=executor_plugin, **settings)
@@ -96,7 +98,7 @@ def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
     global _inquiry
     _inquiry = inquiry = _Inquiry(fetch)
     profile = "slurm" if Path("slurm").is_dir() else str(bundled("profiles/slurm"))
-    own = any(Path(name).exists() for name in ("Snakefile", "workflow/Snakefile"))
+    own = any(Path(name).exists() for name in SNAKEFILES)
     snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
     logging.disable(logging.INFO)  # A dry run ignores `--quiet all`.
     parser, given = _parsed([*arguments, "-n", "--nolock", "--profile", profile, *snakefile])

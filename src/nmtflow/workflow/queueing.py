@@ -8,9 +8,11 @@ from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.objections import objections
+from nmtflow.cluster.reconcile import Changes
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
 from nmtflow.errors import UserError, together
+from nmtflow.workflow import gpus
 from nmtflow.workflow.graph import Graph, graph_of
 from nmtflow.workflow.project import Project, projects
 
@@ -20,16 +22,20 @@ def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     found = objections(site, graph.needed) if site else []
     if found := [*findings(graph.project, graph.trains), *found]:
         raise together(found)
+    if site:
+        gpus.warn_of_old_ones(graph, site)
+        gpus.warn_of_idle_ones(graph, site)
 
 
-def _note_finished(submission: Submission, graph: Graph) -> None:
+def _note_finished(submission: Submission, graph: Graph, changes: Changes) -> None:
     run, needed = submission.run, {job.name for job in graph.needed}
     for job in graph.jobs:
         before = run.entries.get(job.name)
         known = before and before.outcome in (None, Outcome.DONE)
         if job.name not in needed and not known:
             run.entries[job.name] = Entry(job=job, outcome=Outcome.DONE)
-    run.current = list(dict.fromkeys([*(job.name for job in graph.jobs), *submission.live]))
+    others = [*submission.live, *submission.owed(changes)]
+    run.current = list(dict.fromkeys([*(job.name for job in graph.jobs), *others]))
 
 
 def _queue(workflow: Any, project: Project) -> str:
@@ -50,7 +56,7 @@ def _queue(workflow: Any, project: Project) -> str:
             workflow.async_run(workflow.persistence.finished(graph.steps[job.name]))
 
         changes = submission.changes(graph.needed)
-        _note_finished(submission, graph)
+        _note_finished(submission, graph, changes)
         submission.apply(changes, record)
     return table.describe(graph.needed, submission.run, changes)
 
@@ -61,6 +67,8 @@ def queue_all(workflow: Any) -> str:
         return _queue(workflow, projects(workflow)[0])
     except (UserError, OSError) as error:
         raise UserError(f"{error}\nNothing was queued.") from None
+    except KeyboardInterrupt:
+        raise UserError("interrupted. Nothing was queued; run it again to submit.") from None
 
 
 def take_over_from_slurm(workflow: Any, project: Project) -> None:
