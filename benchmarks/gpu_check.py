@@ -34,7 +34,7 @@ def run(folder, program, *words, text=""):
     return done.stdout
 
 
-def check(preset, folder, given):
+def check(preset, folder, given, failures):
     shutil.rmtree(folder, ignore_errors=True)
     init(folder, demo=True)
     results, config = folder / "results", yaml.safe_load((folder / "config.yaml").read_bytes())
@@ -50,8 +50,12 @@ def check(preset, folder, given):
         raise Failed(f"it did not resume; see {log}")
     source = (results / f"data/split/test.{config['source']}").read_text(encoding="utf-8")
     words = ["translate", "results/models/baseline", "--device", given.device]
-    if (lines := run(folder, "nmtflow", *words, text=source).count("\n")) != HELD_OUT:
-        raise Failed(f"{HELD_OUT} lines were translated into {lines}")
+    try:
+        lines = run(folder, "nmtflow", *words, text=source).count("\n")
+        if lines != HELD_OUT:
+            raise Failed(f"{HELD_OUT} lines were translated into {lines}")
+    except Failed as failure:  # It needs a library that training does not.
+        failures.append(f"error: {preset}: {failure}")
 
     trained, progress = (
         read_json(results / f"training/baseline/{name}.json") for name in ("trained", "progress")
@@ -74,7 +78,7 @@ def main():
     for preset in given.presets:
         print(f"Checking {preset}", flush=True)
         try:
-            rows.append(check(preset, given.scratch / f"gpu-check-{preset}", given))
+            rows.append(check(preset, given.scratch / f"gpu-check-{preset}", given, failures))
         except Failed as failure:
             failures.append(f"error: {preset}: {failure}")
     print_table(HEADER, rows)

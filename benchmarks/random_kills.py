@@ -42,7 +42,7 @@ def kill(work, victim, delay):
 
 
 def finish(work):
-    return json.loads(subprocess.run(STATUS, cwd=work, stdout=subprocess.PIPE).stdout)
+    return json.loads(subprocess.run(STATUS, cwd=work, capture_output=True).stdout)
 
 
 def contents(work):

@@ -2,13 +2,15 @@
 
     python benchmarks/train_speed.py PROJECT [--model baseline] [--steps 300]
 
-Both get the same options, the same Python and one CPU thread, and take turns. A run's speed is the
-median of the target tokens a second that it reports, without its first report.
+Both get the same options, the same Python and one CPU thread, and take turns. nmtflow's is started
+as its rule starts it, with its settings for malloc. A run's speed is the median of the target
+tokens a second that it reports, without its first report.
 """
 
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -22,6 +24,7 @@ from measure import machine, print_table
 from nmtflow.config.cluster import Cluster
 from nmtflow.files import read_json
 from nmtflow.trainer.environment import ENTRY, Environment
+from nmtflow.workflow.commands import trainer_command
 
 # Running the entry file applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRAIN = (
@@ -30,12 +33,10 @@ ONMT_TRAIN = (
 DATA_OPTIONS = ("data", "src_vocab", "src_vocab_size", "share_vocab")
 
 
-def run(trainer, project, *words):
+def run(trainer, project, *command):
     """Seconds on the clock, and what it printed."""
     start, variables = time.perf_counter(), trainer.variables() | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [trainer.python, *words], cwd=project, env=variables, capture_output=True, text=True
-    )
+    done = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return time.perf_counter() - start, done.stderr
@@ -46,7 +47,7 @@ def stock(trainer, project, options, scratch):
     own = {"save_model": str(scratch / "model"), "transforms": ["filtertoolong"]}
     own |= {"tensorboard_log_dir": str(scratch)}
     (scratch / "stock.yaml").write_text(yaml.safe_dump(options | own))
-    words = ["-c", ONMT_TRAIN, ENTRY, "-config", scratch / "stock.yaml"]
+    words = [trainer.python, "-c", ONMT_TRAIN, ENTRY, "-config", scratch / "stock.yaml"]
     seconds, log = run(trainer, project, *words)
     return median(map(int, re.findall(r"/ *(\d+) tok/s", log)[1:])), seconds
 
@@ -59,7 +60,8 @@ def ours(trainer, project, options, scratch):
     arguments |= {"gpus": 0, "device": "cpu", "threads": 1, "log": scratch / "log"}
     arguments |= {"trained": folder / "trained.json"}
     words = (f"--{name}={value}" for name, value in arguments.items())
-    seconds, _ = run(trainer, project, ENTRY, "trainer.train:train", *words)
+    step = [*shlex.split(trainer_command(trainer)), "trainer.train:train"]
+    seconds, _ = run(trainer, project, *step, *words)
     progress = read_json(folder / "progress.json")
     speed = median(point["tokens_per_second"] for point in progress["train"][1:])
     return speed, seconds, progress["computing_share"]

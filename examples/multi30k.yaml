@@ -1,0 +1,31 @@
+# yaml-language-server: $schema=../config.schema.json
+# English to German image captions, on one CPU core. docs/results.md has its score and its time.
+#
+#   snakemake --cores 1 --configfile examples/multi30k.yaml
+#
+# It has been run on a copy of these files. That copy was packed anew, so there is no `sha256`.
+# The data is Multi30k (Elliott, Frank, Sima'an and Specia 2016): cite the paper.
+source: en
+target: de
+corpora:
+  - source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/train.en.gz
+    target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/train.de.gz
+dev:
+  source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.en.gz
+  target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.de.gz
+test:
+  source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.en.gz
+  target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.de.gz
+bpe: {merges: 4000}
+train:
+  preset: tiny
+  steps: 5600
+  options:
+    enc_layers: 3
+    hidden_size: 192
+    transformer_ff: 384
+    dropout: [0.1]
+    attention_dropout: [0]
+    learning_rate: 0.9
+    warmup_steps: 500
+    valid_steps: 500
