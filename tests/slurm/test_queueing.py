@@ -181,3 +181,11 @@ def test_a_language_without_rules_is_warned_of_at_submission(cluster, project):
     sides = {"source": "demo/corpus.et", "target": "demo/corpus.en"}
     project.configure(source="tr", corpora=[sides])
     assert "no rules for `tr`" in project.run("data", *SLURM)
+
+
+def test_requests_follow_a_torch_that_the_submission_has_only_just_built(cluster, project, trainer):
+    expected = project.jobs("plan")["export-baseline"]["mem_mb"]
+    with (project.folder / "Snakefile").open("a") as snakefile:
+        snakefile.write("project.cuda_torch = not project.cuda_torch  # As guessed before.\n")
+    project.run(*SLURM)
+    assert cluster.queue("%m")["export-baseline"] == f"{expected}M"
