@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 0.002
 _MOST_READS_AT_ONCE = 256
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-codecs.register_error("nmtflow.mark", lambda error: ("\udcff", error.end))
+codecs.register_error("nmtflow.stream", lambda error: ("\udcff", error.end))
 
 
 def _arrivals(descriptor: int) -> Iterator[bytes]:
@@ -40,7 +40,7 @@ def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
     if first in (b"\xff", b"\xfe"):
         first += next(arrivals, b"")
     marked = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoder = codecs.getincrementaldecoder("utf-16" if marked else "utf-8")("nmtflow.mark")
+    decoder = codecs.getincrementaldecoder("utf-16" if marked else "utf-8")("nmtflow.stream")
     yield from map(decoder.decode, chain([first], arrivals))
     yield decoder.decode(b"", final=True)
 
