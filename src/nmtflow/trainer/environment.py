@@ -58,7 +58,7 @@ class Environment:
 
     @property
     def folder(self) -> Path:
-        return self.python.parents[1]
+        return self.python.parent.parent
 
     @property
     def has_cuda(self) -> bool:

@@ -105,7 +105,7 @@ class Order:
         """An estimate, from one bucket."""
         for number in range(self.buckets):
             if batches := self.bucket(0, number):
-                return len(batches) * self.buckets
+                return round(len(batches) * self.corpus.source.lines / len(batches[0].sources))
         raise UserError(
             f"{self.corpus.source.path} has no pair to use: each is empty or too long.\n"
             "Look at `src_seq_length` and `tgt_seq_length` in `train.options`, and at `filter`."
