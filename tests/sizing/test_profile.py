@@ -87,6 +87,6 @@ def test_a_corpus_is_surveyed_again_only_when_it_has_changed(sides, monkeypatch)
     first = profile()
     with monkeypatch.context() as patched:
         patched.delattr(survey, "survey")
-        assert profile() == first
+        assert repr(profile()) == repr(first)
     write({language: text[: text.index("\n") + 1] for language, text in sides.items()})
     assert 1e6 * profile().pairs == pytest.approx(1)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
@@ -55,7 +55,8 @@ def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
         return Profile(**{name: amount(value) for name, value in read_json(note).items()})
     from nmtflow.sizing.survey import survey  # The readers are slow to import.
 
-    found = survey(corpora, languages)
+    # As floats, like one that is read back: the history knows a job by a digest of these.
+    found = Profile(*map(float, astuple(survey(corpora, languages))))
     with suppress(OSError):
         write_note(note, json.dumps(asdict(found)))
     return found
