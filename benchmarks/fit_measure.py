@@ -6,6 +6,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
+from fit import MEASUREMENTS
 from fit_cases import CASES, corpus
 from measure import new_project, snakemake
 
@@ -16,7 +17,6 @@ from nmtflow.files import read_lines, write_text
 from nmtflow.sizing.survey import survey
 from nmtflow.sizing.usage import read_all
 
-MEASUREMENTS = Path(__file__).with_name("measurements.jsonl")
 THREADED = "concatenate split tokenize train_truecaser truecase learn_bpe apply_bpe tokenized_text"
 MODEL_RULES = ("train", "export", "translate", "score", "compare", "report")
 

@@ -13,9 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fit_bounds import Row, show
-from measure import new_project, run
+from measure import SUBMIT, new_project, run
 
-from nmtflow.locations import bundled
 from nmtflow.sizing import usage
 
 _MB = {"K": 1 / 1024, "M": 1, "G": 1024}
@@ -44,8 +43,7 @@ def accounts(work, since):
 
 def submit(work, options):
     since = time.strftime("%Y-%m-%dT%H:%M:%S")
-    command = [sys.executable, "-m", "snakemake", "--snakefile", bundled("Snakefile")]
-    run([*command, "--profile", bundled("profiles/slurm"), *options], work)
+    run([*SUBMIT, *options], work)
     while [str(work)] in slurm("squeue", "--me", "-ho", "%Z"):
         time.sleep(2)
     while any(state in ("PENDING", "RUNNING") for state, _ in accounts(work, since)):

@@ -15,6 +15,8 @@ import yaml
 from nmtflow.locations import bundled
 
 SAMPLE_SECONDS = 0.025
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
+SUBMIT = [*SNAKEMAKE, "--profile", str(bundled("profiles/slurm"))]
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -89,8 +91,7 @@ def new_project(folder: Path, config: dict[str, object]) -> Path:
 
 
 def snakemake(folder: Path, cores: int, targets: Sequence[str], watch_jobs: bool = False) -> Usage:
-    command = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
-    return run([*command, "--cores", str(cores), *targets], folder, watch_jobs)
+    return run([*SNAKEMAKE, "--cores", str(cores), *targets], folder, watch_jobs)
 
 
 def machine() -> str:

@@ -13,13 +13,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import new_project, run
+from measure import SUBMIT, new_project, run
 
 from nmtflow.files import sha256
-from nmtflow.locations import bundled
 
-SUBMIT = [sys.executable, "-m", "snakemake", "data", "--snakefile", bundled("Snakefile")]
-SUBMIT += ["--profile", bundled("profiles/slurm")]
+SUBMIT_DATA = [*SUBMIT, "data"]
 STATUS = [Path(sys.executable).with_name("nmtflow"), "status", "--wait", "--json"]
 
 
@@ -56,10 +54,10 @@ def trial(work, config, seconds, seed):
     while True:
         [victim] = draw.choices(list(seconds), seconds.values())
         delay = draw.uniform(0, seconds[victim])
-        run(SUBMIT, new_project(work, config))
+        run(SUBMIT_DATA, new_project(work, config))
         if kill(work, victim, delay):
             break
-    run(SUBMIT, work)
+    run(SUBMIT_DATA, work)
     finish(work)
     found = contents(work)
     shutil.rmtree(work)
@@ -78,7 +76,7 @@ def main():
     scratch = given.scratch.resolve()
     config = {"source": given.source, "target": given.target, "check": False}
     config["corpora"] = [str(given.corpus.absolute())]
-    run(SUBMIT, work := new_project(scratch / "undisturbed", config))
+    run(SUBMIT_DATA, work := new_project(scratch / "undisturbed", config))
     seconds = {job["name"]: job["used"]["seconds"] for job in finish(work)["jobs"]}
     expected, same = contents(work), 0
     with ThreadPoolExecutor(given.at_once) as pool:

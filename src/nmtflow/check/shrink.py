@@ -17,14 +17,11 @@ _ABOVE_ZERO = {
     "max_relative_positions": 8,
     "accum_count": 1,
     "bucket_size": 256,
-    "bucket_size_init": 256,
     "learning_rate": 0.001,
     "learning_rate_decay": 0.5,
     "warmup_steps": 100,
     "start_decay_steps": 100,
     "decay_steps": 100,
-    "average_decay": 0.0001,
-    "average_every": 1,
     "early_stopping": 10,
     "valid_steps": 1,
     "report_every": 1,
@@ -51,9 +48,9 @@ _TIED_TO_WIDTH = {
     *("src_word_vec_size", "tgt_word_vec_size", "enc_hid_size", "dec_hid_size", "feat_vec_size"),
     *("both_embeddings", "src_embeddings", "tgt_embeddings"),
     *("pre_word_vecs_enc", "pre_word_vecs_dec"),
-    *("rotary_dim", "num_kv", "alignment_heads", "quant_layers"),
+    *("rotary_dim", "num_kv", "alignment_heads"),
 }
-_WRITTEN = {"log_file", "tensorboard_log_dir", "save_data", "dump_preds"}
+_WRITTEN = {"save_data"}
 _READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 
 
@@ -92,9 +89,7 @@ def shrunk(train: Train) -> dict[str, Any]:
     """A `train` section."""
     options = train.onmt_options()
     batch = 256 if options["batch_type"] == "tokens" else 8
-    counts = _ABOVE_ZERO | {"batch_size": batch, "valid_batch_size": batch}
-    if "lambda_align" not in options:  # It names a layer.
-        counts |= _LAYERS
+    counts = _ABOVE_ZERO | _LAYERS | {"batch_size": batch, "valid_batch_size": batch}
     ranges: list[tuple[dict[str, Any], Callable[[float], bool]]] = [
         (counts, lambda number: number > 0),
         (_FROM_ZERO, lambda number: number >= 0),
