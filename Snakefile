@@ -1,5 +1,5 @@
 from nmtflow.workflow import hooks, importing
-from nmtflow.workflow.project import open_project
+from nmtflow.project.project import open_project
 
 # Reads and checks config.yaml, or the file given with --configfile.
 project = open_project(workflow)

@@ -10,7 +10,7 @@ import numpy as np
 from measure import print_table
 
 from nmtflow.config.schema import Config
-from nmtflow.files import read_lines, write_json
+from nmtflow.runtime.files import read_lines, write_json
 from nmtflow.sizing import model, text
 from nmtflow.sizing.formula import FITTED, Texts, total
 from nmtflow.sizing.profile import Profile

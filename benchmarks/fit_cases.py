@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 
 from generate import generate
 
-from nmtflow.files import read_lines
+from nmtflow.runtime.files import read_lines
 
 LANGUAGES = ("et", "en")
 PACKERS = {

@@ -16,7 +16,7 @@ from fit_measure import profile_of
 from generate import generate
 
 from nmtflow.config.schema import Config
-from nmtflow.sizing import survey
+from nmtflow.sizing import profiler
 from nmtflow.sizing.estimate import from_texts
 from nmtflow.sizing.formula import Texts
 from nmtflow.sizing.sample import excerpt
@@ -34,7 +34,7 @@ def _of_the_long_corpus(file, share):
 
 
 def rows():
-    with TemporaryDirectory() as folder, patch.object(survey, "excerpt", _of_the_long_corpus):
+    with TemporaryDirectory() as folder, patch.object(profiler, "excerpt", _of_the_long_corpus):
         generate(Path(folder), WRITTEN, 1)
         config = {"source": "et", "target": "en", "corpora": [folder]}
         profile = profile_of(config)

@@ -13,8 +13,8 @@ from measure import new_project, snakemake
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import find_corpora
 from nmtflow.corpus.names import Languages
-from nmtflow.files import read_lines, write_text
-from nmtflow.sizing.survey import survey
+from nmtflow.runtime.files import read_lines, write_text
+from nmtflow.sizing.profiler import survey
 from nmtflow.sizing.usage import read_all
 
 THREADED = "concatenate split tokenize train_truecaser truecase learn_bpe apply_bpe tokenized_text"

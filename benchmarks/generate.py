@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmtflow import files
-from nmtflow.text import strings
+from nmtflow.runtime import files
+from nmtflow.tokenizers.moses_bpe import strings
 
 LINES_PER_BLOCK = 20_000
 STEMS = 200_000  # Rarer words are compounds of two.

@@ -12,10 +12,10 @@ from pathlib import Path
 import yaml
 from measure import print_table
 
+from nmtflow.cli.init import init
 from nmtflow.config.presets import PRESETS
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 from nmtflow.sizing import usage
-from nmtflow.workflow.init import init
 
 BIN = Path(sys.executable).parent
 HELD_OUT = 20

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from measure import SUBMIT, new_project, run
 
-from nmtflow.files import sha256
+from nmtflow.runtime.files import sha256
 
 SUBMIT_DATA = [*SUBMIT, "data"]
 STATUS = [Path(sys.executable).with_name("nmtflow"), "status", "--wait", "--json"]

@@ -21,10 +21,10 @@ from subword_nmt.learn_bpe import learn_bpe
 from tabulate import tabulate
 
 from nmtflow.corpus.normalize import normalize
-from nmtflow.files import write_text
-from nmtflow.text.encode import Encoder
-from nmtflow.text.restore import Restorer, learn
-from nmtflow.text.tokenizer import Tokenizer
+from nmtflow.runtime.files import write_text
+from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer, learn
+from nmtflow.tokenizers.moses_bpe.encode import Encoder
+from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
 
 UNPACK = {".gz": gzip.decompress, ".xz": lzma.decompress}
 MERGES = 2000
@@ -40,7 +40,7 @@ def read(path: Path) -> tuple[str, list[str]]:
 
 
 def train_encoder(train: list[str], language: str, folder: Path) -> Encoder:
-    tokenized = list(map(Tokenizer(language).tokenize, train))
+    tokenized = list(map(WordTokenizer(language).tokenize, train))
     truecaser = MosesTruecaser()
     truecaser.train(tokenized, save_to=str(folder / "truecase"))
     cased = [truecaser.truecase(" ".join(t), return_str=True, use_known=True) for t in tokenized]
@@ -54,9 +54,9 @@ def round_trips(train: list[str], held_out: list[str], language: str) -> dict[st
         folder = Path(name)
         write_text(folder / "train", "".join(f"{line}\n" for line in train))
         learn(folder / "train", language, folder / "restore.json")
-        restorer = Restorer(folder / "restore.json")
+        restorer = Detokenizer(folder / "restore.json")
         encoder = train_encoder(train, language, folder)
-    tokenizer = Tokenizer(language)
+    tokenizer = WordTokenizer(language)
     tokenized = list(map(tokenizer.tokenize, held_out))
     # No source line is given: the only one at hand would be the answer itself.
     return {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measure import machine, new_project, print_table, run, snakemake
 
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
 
 
 def measure(folder: Path, pairs: int, cores: int, seed: int) -> float:

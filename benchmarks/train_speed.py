@@ -22,8 +22,8 @@ import yaml
 from measure import machine, print_table
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.files import read_json
-from nmtflow.trainer.environment import ENTRY, Environment
+from nmtflow.envs.environment import ENTRY, Environment
+from nmtflow.runtime.files import read_json
 from nmtflow.workflow.commands import trainer_command
 
 # Running the entry file applies what OpenNMT-py needs in order to start in this environment.

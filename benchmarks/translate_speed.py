@@ -18,12 +18,13 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from nmtflow.config.cluster import Cluster
+from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.evaluate.metrics import metrics
-from nmtflow.files import read_json, read_lines, write_text
 from nmtflow.model import layout
-from nmtflow.text.encode import Encoder
-from nmtflow.text.restore import Restorer
-from nmtflow.trainer.environment import ENTRY, Environment
+from nmtflow.runtime.files import read_json, read_lines, write_text
+from nmtflow.tokenizers import moses_bpe
+from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
+from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
 # Running the entry file applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRANSLATE = (
@@ -57,7 +58,7 @@ def main() -> None:
     manifest, beam = read_json(model / layout.MANIFEST), layout.beam_used(model)
     source, reference = (results / f"data/split/test.{manifest[s]}" for s in ("source", "target"))
     lines = list(read_lines(source))
-    encoder = Encoder(manifest["source"], model / layout.TRUECASER, model / layout.CODES)
+    encoder = Encoder(manifest["source"], model / moses_bpe.TRUECASER, model / moses_bpe.CODES)
     subwords = [" ".join(encoder.encode(line)) for line in lines]
     trainer = Environment.chosen_by(Cluster())
     trainer.ensure()
@@ -77,7 +78,7 @@ def main() -> None:
         translated = iter(list(read_lines(onmt_out)))
 
     slow, fast = map(min, zip(*runs, strict=True))
-    restorer = Restorer(model / layout.RESTORER)
+    restorer = Detokenizer(model / moses_bpe.SPACING_MODEL)
     restored = [
         restorer.restore(next(translated).split() if encoded else [], line)
         for line, encoded in zip(lines, subwords, strict=True)

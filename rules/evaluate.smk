@@ -2,7 +2,7 @@
 
 import json
 
-from nmtflow.workflow import reporting
+from nmtflow.project import reporting
 
 EXPERIMENTS = project.experiments.values()
 COMPARED = reporting.compared(project)

@@ -76,6 +76,6 @@ rule export:
         target=AT_TRAIN(lambda e: e.config.target),
     shell:
         "{params.step} trainer.export:export --log {log:q} --trained {input.trained:q}"
-        " --truecaser {input.truecaser:q} --codes {input.codes:q} --restorer {input.restorer:q}"
+        " --tokenizer moses-bpe --tokenizer-files {input.truecaser:q} {input.codes:q} {input.restorer:q}"
         " --source {params.source:q} --target {params.target:q} --threads {threads}"
         " --manifest {output.manifest:q}"

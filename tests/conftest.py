@@ -6,7 +6,7 @@ from filelock import FileLock
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.trainer.environment import Environment
+from nmtflow.envs.environment import Environment
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"

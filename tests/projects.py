@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from nmtflow.workflow.init import init
+from nmtflow.cli.init import init
 
 BIN = Path(sys.executable).parent
 # What a shell, Slurm's file patterns or a format string could mistake for their own.

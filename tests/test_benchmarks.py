@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from nmtflow import files
 from nmtflow.locations import bundled
+from nmtflow.runtime import files
 
 
 def run(script, *words):

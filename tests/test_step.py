@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nmtflow.files import publish
+from nmtflow.runtime.files import publish
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
@@ -16,7 +16,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
 
 def test_a_full_disk_is_named_and_leaves_no_output(tmp_path):
     (tmp_path / ".out.partial").symlink_to("/dev/full")
-    step = ["files:write_text", "--log", "log", "--path", "out", "--text", "words"]
+    step = ["runtime.files:write_text", "--log", "log", "--path", "out", "--text", "words"]
     done = subprocess.run(
         [sys.executable, "-m", "nmtflow.step", *step], cwd=tmp_path, capture_output=True, text=True
     )

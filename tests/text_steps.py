@@ -1,8 +1,8 @@
 """Runs the text steps in the test's own process, wired as the rules wire them."""
 
-from nmtflow import files
-from nmtflow.text import bpe, casing, filter, spell, tokenize, truecase, vocab
-from nmtflow.text.ids import PARTS
+from nmtflow.runtime import files
+from nmtflow.tokenizers.moses_bpe import bpe, casing, filter, spell, tokenize, truecase, vocab
+from nmtflow.tokenizers.moses_bpe.ids import PARTS
 
 
 class Steps:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import yaml
 
 from nmtflow.config.train import Train
-from nmtflow.trainer.seat import Seat
+from nmtflow.runtime.launch_context import LaunchContext
 
 MINUTE = {
     **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},
@@ -92,7 +92,7 @@ class Training:
     def attempt(self, first="", deadline=None, spawn=False, **settings):
         (self.files / "trained.json").unlink(missing_ok=True)  # As Snakemake does.
         code = f"{'' if spawn else FORK}{first}\nsys.exit(step.main({train_words(**settings)!r}))"
-        done = self.python(code, **Seat(deadline).variables())
+        done = self.python(code, **LaunchContext(deadline).variables())
         assert (self.files / "trained.json").exists() == (done.status == 0)
         return done
 
@@ -108,7 +108,7 @@ class Training:
 
     def export(self, first="", status=0):
         words = ["trainer.export:export", "--log=log", "--source=a", "--target=b", "--threads=1"]
-        words += [f"--{name}=vocab" for name in ("truecaser", "codes", "restorer")]
+        words += ["--tokenizer=moses-bpe", "--tokenizer-files", "vocab", "vocab", "vocab"]
         words += [f"--trained={self.files}/trained.json", f"--manifest={self.model}/model.json"]
         done = self.python(f"{first}\nsys.exit(step.main({words!r}))")
         assert done.status == status, done.said

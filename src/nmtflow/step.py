@@ -1,97 +1,39 @@
-"""Runs one function of the package as a job: `python -m nmtflow.step MODULE:FUNCTION --log ...`.
+"""`python -m nmtflow.step MODULE:FUNCTION --log FILE ...` is the command of every job.
 
-Each parameter of the function is an option. `Path`, `str`, `int` and `float` take one word, a
-list of those takes any number, and every other type takes JSON. A job's command thus holds all of
-its settings, and reads no config.
+A job may wait in the queue through an upgrade, and the recovery job repeats commands from the
+ledger. So the commands that an earlier release wrote keep working, through this module.
 """
 
-import argparse
-import errno
-import inspect
-import os
-import signal
 import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
-from pathlib import Path
-from typing import Any, get_args, get_origin
+from collections.abc import Sequence
 
-from nmtflow import console
-from nmtflow.errors import UserError
-from nmtflow.sizing.meter import measured
+from nmtflow.runtime import runner
 
-_WORDS = (Path, str, int, float)
-
-
-def _reader(kind: Any) -> dict[str, Any]:
-    if kind in _WORDS:
-        return {"type": kind}
-    if get_origin(kind) is list and get_args(kind)[0] in _WORDS:
-        return {"type": get_args(kind)[0], "nargs": "*"}
-    from pydantic import TypeAdapter  # Slow to import, and most steps do without.
-
-    return {"type": TypeAdapter(kind).validate_json}
+# The start of a step's name in the first release, and what it is today.
+_MOVED = {
+    "text.restore:": "tokenizers.moses_bpe.detokenize:",
+    "text.": "tokenizers.moses_bpe.",
+}
+# The first release gave `export` an option for each file of the tokenizer, in this order.
+_EXPORT_OPTIONS = {
+    "--truecaser": ["--tokenizer", "moses-bpe", "--tokenizer-files"],
+    "--codes": [],
+    "--restorer": [],
+}
 
 
-def _arguments(function: Callable[..., object], words: Sequence[str]) -> dict[str, Any]:
-    parser = argparse.ArgumentParser(prog=function.__name__, allow_abbrev=False)
-    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        parser.add_argument(
-            f"--{name.replace('_', '-')}",
-            required=parameter.default is parameter.empty,
-            default=argparse.SUPPRESS,
-            **_reader(parameter.annotation),
-        )
-    return vars(parser.parse_args(words))
-
-
-def _explain(error: OSError) -> UserError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return UserError(
-            f"the disk is full, or your quota is used up ({error}).\n"
-            "Free some space, or set `output` to a larger disk, and run again."
-        )
-    return UserError(f"{error}.\nMend that and run again; finished steps are kept.")
-
-
-def _run(words: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("function")
-    parser.add_argument("--log", type=Path, required=True)
-    own, rest = parser.parse_known_args(words)
-    # An exception, unlike the default action, lets `publish` remove its draft.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # NumPy would start an idle thread for each core of the node, whatever the job was given.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # A thread that comes back from NumPy or an unpacker waits this long for one that runs Python.
-    sys.setswitchinterval(0.0002)
-    try:
-        console.log_to(own.log)
-        module, name = own.function.split(":")
-        function = getattr(import_module(f"nmtflow.{module}"), name)
-        function(**_arguments(function, rest))
-    except UserError as error:
-        console.tell(error.report())
-    except OSError as error:
-        console.tell(_explain(error).report())
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    else:
-        return 0
-    return 1
+def _updated(function: str, *options: str) -> list[str]:
+    """Rewrite a command of the first release. Any other is returned as it is."""
+    for old, new in _MOVED.items():
+        if function.startswith(old):
+            return [new + function.removeprefix(old), *options]
+    if function == "trainer.export:export":
+        options = tuple(word for each in options for word in _EXPORT_OPTIONS.get(each, [each]))
+    return [function, *options]
 
 
 def main(words: Sequence[str]) -> int:
-    with measured() as record:
-        status = 1
-        try:
-            status = _run(words)
-        except SystemExit as stop:
-            status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-            raise
-        finally:
-            record["status"] = status
-    return status
+    return runner.main(_updated(*words))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import yaml
 from projects import AWKWARD_NAME
 
 from nmtflow.locations import bundled
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
 
 DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test": 200}
 

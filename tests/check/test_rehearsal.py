@@ -81,7 +81,7 @@ def test_a_corpus_that_gives_no_sample_is_the_only_fault(opened, trainer):
 _AGAIN = """
 import subprocess, sys, yaml
 from nmtflow.check import disk, findings
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
 project = Project(yaml.safe_load(sys.argv[1]), "config.yaml")
 before, subprocess.Popen = set(sys.modules), None
 disk.findings = lambda *_: []

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft7Validator
 
+from nmtflow.cli.init import init
 from nmtflow.config import json_schema, reference
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.load import load
@@ -15,7 +16,6 @@ from nmtflow.config.section import Section
 from nmtflow.config.syntax import read_yaml
 from nmtflow.errors import UserError
 from nmtflow.locations import bundled
-from nmtflow.workflow.init import init
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}
 EDITOR = Draft7Validator(json.loads(json_schema.text()))

@@ -20,7 +20,7 @@ from nmtflow.corpus.concatenate import concatenate
 from nmtflow.corpus.find import find_corpora
 from nmtflow.corpus.split import split
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, read_lines
+from nmtflow.runtime.files import read_json, read_lines
 
 PAIRS = [
     ("Tere, maailm!", "Hello, world!"),

@@ -16,7 +16,7 @@ from nmtflow.errors import UserError
 from nmtflow.evaluate import metrics
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.score import score
-from nmtflow.files import read_json, write_text
+from nmtflow.runtime.files import read_json, write_text
 
 WORDS = {
     "en": ["the", "a", "cat", "dog,", "saw", "ran", "it's", "3.5", "Home."],

@@ -9,9 +9,9 @@ import pytest
 from projects import BIN
 
 from nmtflow import Translator, UserError
-from nmtflow.files import read_lines
 from nmtflow.model.decoder import _batches
-from nmtflow.model.pieces import MAX_SUBWORDS
+from nmtflow.runtime.files import read_lines
+from nmtflow.tokenizers.moses_bpe.long_lines import MAX_SUBWORDS
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_bad_options_are_refused(moved, options, words):
     [
         ("model.json", None, "not a model folder"),
         ("model.json", b"{", "damaged"),
-        ("model.json", b'{"format": 2}', "later nmtflow"),
+        ("model.json", b'{"format": 3}', "later nmtflow"),
         ("search.json", b'{"beam": "4"}', "damaged"),
         ("codes", None, "lacks codes"),
         ("truecase-model", b"caf\xe9 (1/1)\n", "damaged"),

@@ -11,13 +11,13 @@ import yaml
 from playwright.sync_api import sync_playwright
 from projects import AWKWARD_NAME, Project
 
+from nmtflow.cli.init import init
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.score import score
-from nmtflow.files import read_lines, write_json, write_text
+from nmtflow.project import reporting
+from nmtflow.project.project import Project as Settings
 from nmtflow.report.page import report
-from nmtflow.workflow import reporting
-from nmtflow.workflow.init import init
-from nmtflow.workflow.project import Project as Settings
+from nmtflow.runtime.files import read_lines, write_json, write_text
 
 MARKUP = "<script>document.title='ran'</script><img src=x.png onerror=\"document.title='ran'\">"
 ARABIC = ["القطة", "تجلس", "على", "الكرسي", "في", "البيت", "الكبير", "كل", "صباح", "مع", "الولد"]

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from nmtflow.config.load import load
-from nmtflow.files import read_lines
+from nmtflow.runtime.files import read_lines
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.corpus import CorpusEntry
-from nmtflow.corpus.block import Fate
-from nmtflow.files import write_json
+from nmtflow.corpus.block import DropReason
+from nmtflow.project import reporting
+from nmtflow.project.state import content_digest
 from nmtflow.report import corpora, curves, resources
 from nmtflow.report.language import Language
 from nmtflow.report.run import CorpusFile
 from nmtflow.report.scores import verdict
-from nmtflow.workflow import reporting
-from nmtflow.workflow.memory import content_digest
+from nmtflow.runtime.files import write_json
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_file_that_has_changed_gets_a_warning_and_no_checksum(tmp_path, monkey
 
 
 def test_every_reason_has_words():
-    reasons = {fate.name.lower() for fate in Fate} - {"kept", "held_out"}
+    reasons = {fate.name.lower() for fate in DropReason} - {"kept", "held_out"}
     assert reasons <= set(corpora.REASONS)
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.schema import Config
-from nmtflow.files import read_json, write_json
 from nmtflow.locations import bundled, user_state
-from nmtflow.sizing import history, meter
+from nmtflow.runtime import meter
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.sizing import history
 from nmtflow.sizing.estimate import from_texts
 from nmtflow.sizing.formula import Texts, fitted
 from nmtflow.sizing.profile import Profile

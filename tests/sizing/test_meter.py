@@ -14,11 +14,11 @@ ASKED = {"threads": 2, "mem_mb": 500, "minutes": 5, "gpus": 0, "nodes": 1}
 JOB = {"rule": "split", "file": "usage/split-1.json", "asked": ASKED, "basis": {"mb": 1}}
 # Puts `body` where `nmtflow.step` looks for a function.
 PROGRAM = """
-import os, subprocess, sys, time, nmtflow.files, nmtflow.step
+import os, subprocess, sys, time, nmtflow.runtime.files, nmtflow.step
 def trial():
     exec(sys.argv[1], globals())
-nmtflow.files.trial = trial
-sys.exit(nmtflow.step.main(["files:trial", "--log", "log"]))
+nmtflow.runtime.files.trial = trial
+sys.exit(nmtflow.step.main(["runtime.files:trial", "--log", "log"]))
 """
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import find_corpora
-from nmtflow.sizing import survey
+from nmtflow.sizing import profiler
 from nmtflow.sizing.estimate import texts_of
 
 PAIRS = 20_000
@@ -41,7 +41,7 @@ def write(sides):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_BYTES", 400_000)
+    monkeypatch.setattr(profiler, "SAMPLE_BYTES", 400_000)
 
 
 def test_a_sample_stands_for_the_whole_of_an_uneven_corpus(sides, small_sample):
@@ -86,7 +86,7 @@ def test_a_corpus_is_surveyed_again_only_when_it_has_changed(sides, monkeypatch)
     write(sides)
     first = profile()
     with monkeypatch.context() as patched:
-        patched.delattr(survey, "survey")
+        patched.delattr(profiler, "survey")
         assert repr(profile()) == repr(first)
     write({language: text[: text.index("\n") + 1] for language, text in sides.items()})
     assert 1e6 * profile().pairs == pytest.approx(1)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.objections import objections
 from nmtflow.cluster.site import Site
+from nmtflow.cluster.violations import violations
 from nmtflow.config.cluster import Cluster
 from nmtflow.sizing.request import Estimate, Request
 
@@ -51,7 +51,7 @@ def job(own=(), least_mb=100, least_minutes=1, **figures):
     ],
 )
 def test_what_cannot_be_had_is_refused_with_what_can(cluster, keys, asked, words):
-    [objection] = objections(Site(Cluster(**keys), check=True), [asked, asked])
+    [objection] = violations(Site(Cluster(**keys), check=True), [asked, asked])
     assert words in str(objection)
 
 
@@ -69,5 +69,5 @@ def test_what_cannot_be_had_is_refused_with_what_can(cluster, keys, asked, words
 )
 def test_a_job_goes_where_it_fits_and_only_our_margin_shrinks(cluster, keys, asked, arguments):
     site = Site(Cluster(**keys), check=True)
-    assert not objections(site, [asked])
+    assert not violations(site, [asked])
     assert set(arguments.split()) <= set(site.place(asked).arguments)

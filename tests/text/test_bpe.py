@@ -6,8 +6,8 @@ import text_reference as reference
 import yaml
 from text_steps import Steps
 
-from nmtflow import files
-from nmtflow.text import strings, tokenize
+from nmtflow.runtime import files
+from nmtflow.tokenizers.moses_bpe import strings, tokenize
 
 
 def prepared(folder, train, merges, test=None, **options):

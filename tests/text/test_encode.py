@@ -7,8 +7,8 @@ from sacremoses import MosesTruecaser
 from subword_nmt.apply_bpe import BPE
 
 from nmtflow.errors import UserError
-from nmtflow.text import sentences
-from nmtflow.text.encode import Encoder
+from nmtflow.tokenizers.moses_bpe import sentences
+from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
 NO_MERGES = "#version: 0.2\n"
 

@@ -3,9 +3,9 @@ import random
 import pytest
 from text_steps import Steps
 
-from nmtflow import files
 from nmtflow.errors import UserError
-from nmtflow.text import tokenize
+from nmtflow.runtime import files
+from nmtflow.tokenizers.moses_bpe import tokenize
 
 
 def words(count):

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.text.restore import Restorer, learn, learning
-from nmtflow.text.tokenizer import Tokenizer
+from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer, learn, learning
+from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
 
 DEMO = Path(__file__).parents[2] / "demo"
 NOUNS = ["cat", "dog", "bird", "fish", "horse", "mouse", "goat", "frog"]
@@ -18,13 +18,13 @@ def learnt(tmp_path):
         lines = [pattern.replace("{}", noun) for pattern in patterns for noun in NOUNS]
         (tmp_path / "train").write_bytes("".join(f"{line}\n" for line in lines).encode())
         learn(tmp_path / "train", language, tmp_path / "restore.json")
-        return Restorer(tmp_path / "restore.json")
+        return Detokenizer(tmp_path / "restore.json")
 
     return make
 
 
 def again(restorer, language, line):
-    return restorer.restore(Tokenizer(language).tokenize(line))
+    return restorer.restore(WordTokenizer(language).tokenize(line))
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_every_held_out_line_of_the_demo_comes_back(tmp_path, language):
     lines = (DEMO / f"corpus.{language}").read_text(encoding="utf-8").splitlines()
     (tmp_path / "train").write_text("\n".join(lines[500:2000]), encoding="utf-8")
     learn(tmp_path / "train", language, tmp_path / "restore.json")
-    restorer, tokenizer = Restorer(tmp_path / "restore.json"), Tokenizer(language)
+    restorer, tokenizer = Detokenizer(tmp_path / "restore.json"), WordTokenizer(language)
     for line in lines[:500]:
         tokens = tokenizer.tokenize(line)
         first = 0 if tokens[0].isalpha() else 1

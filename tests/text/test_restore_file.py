@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nmtflow.errors import UserError
-from nmtflow.text.restore import Restorer
+from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
 
 # Released models hold files like this one. It must go on opening, and meaning the same.
 VERSION_1 = {
@@ -23,7 +23,7 @@ VERSION_1 = {
 def opened(folder, content):
     path = folder / "restore.json"
     path.write_text(content if isinstance(content, str) else json.dumps(content))
-    return Restorer(path)
+    return Detokenizer(path)
 
 
 def test_version_1_keeps_its_meaning(tmp_path):
@@ -59,4 +59,4 @@ def test_a_damaged_file_is_named(tmp_path, content):
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"restore\.json is missing"):
-        Restorer(tmp_path / "restore.json")
+        Detokenizer(tmp_path / "restore.json")

@@ -4,8 +4,8 @@ import sys
 import text_reference as reference
 import yaml
 
-from nmtflow import files
 from nmtflow.locations import bundled
+from nmtflow.runtime import files
 
 
 def test_a_sharded_run_equals_the_libraries(tmp_path):

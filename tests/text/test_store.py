@@ -7,7 +7,7 @@ import pytest
 from text_steps import Steps
 
 from nmtflow.errors import UserError
-from nmtflow.text import store
+from nmtflow.tokenizers.moses_bpe import store
 
 
 @pytest.fixture

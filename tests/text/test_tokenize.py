@@ -6,8 +6,8 @@ from text_steps import Steps
 
 from nmtflow.errors import UserError
 from nmtflow.languages import base_language
-from nmtflow.text import tokenize
-from nmtflow.text.tokenizer import LANGUAGES_WITH_RULES, Tokenizer
+from nmtflow.tokenizers.moses_bpe import tokenize
+from nmtflow.tokenizers.moses_bpe.moses import LANGUAGES_WITH_RULES, WordTokenizer
 
 
 def tokenized(folder, lines, language="en", **options):
@@ -37,7 +37,7 @@ def test_every_abbreviation_equals_sacremoses(tmp_path, language):
     words = [prefix.split()[0] for prefix in reference.moses(language).NONBREAKING_PREFIXES]
     lines = [f"{word}. A ({word}. 12 {word}x. A" for word in words]
     assert tokenized(tmp_path, lines, language) == [
-        " ".join(tokens) for tokens in map(Tokenizer(language).tokenize, lines)
+        " ".join(tokens) for tokens in map(WordTokenizer(language).tokenize, lines)
     ]
 
 
@@ -47,7 +47,7 @@ def test_every_character_equals_sacremoses(tmp_path, language):
     characters = sorted(set(rules.IsAlnum + rules.IsAlpha + rules.IsLower + rules.IsN) - {"\n"})
     lines = [f"ab. {c}{c}'{c}{c},5 ab.({c}{c}" for c in characters]
     assert tokenized(tmp_path, lines, language) == [
-        " ".join(tokens) for tokens in map(Tokenizer(language).tokenize, lines)
+        " ".join(tokens) for tokens in map(WordTokenizer(language).tokenize, lines)
     ]
 
 
@@ -88,7 +88,7 @@ def test_other_encodings_are_refused_and_leave_nothing(tmp_path, threads):
 
 @pytest.mark.parametrize("code", ["et", "est", "ET", "et-EE", "estonian"])
 def test_every_name_of_a_language_gets_its_rules(tmp_path, capsys, code):
-    assert Tokenizer(code).language == "et"
+    assert WordTokenizer(code).language == "et"
     lines = reference.random_lines(1, 50, "et")
     assert tokenized(tmp_path, lines, code) == reference.tokenized(lines, "et")
     assert "warning" not in capsys.readouterr().err

@@ -7,7 +7,7 @@ from sacremoses import MosesTruecaser
 from text_steps import Steps
 
 from nmtflow.errors import UserError
-from nmtflow.text import casing, tokenize, truecase
+from nmtflow.tokenizers.moses_bpe import casing, tokenize, truecase
 
 
 def assert_equals_sacremoses(steps, train, test):

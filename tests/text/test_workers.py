@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from nmtflow.errors import UserError
-from nmtflow.text.workers import Workers
+from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 
 def test_threads_work_at_once_and_keep_the_order():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from trainings import Training
 
-from nmtflow.trainer.environment import ENTRY
+from nmtflow.envs.environment import ENTRY
 
 
 @pytest.fixture(scope="session")

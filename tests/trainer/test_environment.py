@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.cluster import Cluster
+from nmtflow.envs import environment
+from nmtflow.envs.environment import Environment
 from nmtflow.errors import UserError
-from nmtflow.trainer import environment
-from nmtflow.trainer.environment import Environment
 
 
 @pytest.fixture

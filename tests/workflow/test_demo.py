@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from projects import BIN
 
-from nmtflow.files import read_lines
+from nmtflow.runtime.files import read_lines
 
 
 def test_the_demo_learns_and_the_sacrebleu_command_agrees(finished_demo):

@@ -10,9 +10,9 @@ from projects import BRIEF_TRAINING
 
 from nmtflow.config.load import load
 from nmtflow.errors import UserError
+from nmtflow.project.project import Project
+from nmtflow.project.sweeps import levelled
 from nmtflow.sizing.request import Estimate, Request
-from nmtflow.workflow.project import Project
-from nmtflow.workflow.sweeps import levelled
 
 TOP = {"source": "et", "target": "en", "corpora": "demo/corpus"}
 AFTER_TRAINING = {"export": 1, "translate": 1, "score": 1}

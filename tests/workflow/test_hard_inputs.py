@@ -3,7 +3,7 @@
 import pytest
 from projects import BRIEF_TRAINING, Project
 
-from nmtflow.files import read_lines
+from nmtflow.runtime.files import read_lines
 
 TRAINING = ["menu\uffe8home", "a <s> b <unk> c <blank> </s>", "no\u00a0break", "x" * 20_000]
 TEST = [

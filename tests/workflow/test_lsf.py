@@ -15,9 +15,9 @@ import lsf_standin
 import pytest
 from projects import Project
 
+from nmtflow.cli.init import init
 from nmtflow.config.cluster import Cluster
 from nmtflow.workflow import lsf
-from nmtflow.workflow.init import init
 
 LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1", "--latency-wait", "5")
 

@@ -7,7 +7,7 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.corpus.find import find_corpora
-from nmtflow.workflow.lineage import lineage
+from nmtflow.project.digests import lineage
 
 SCORING = {"translate", "score", "report"}
 TRAINING = {"train", "export"} | SCORING

@@ -6,7 +6,7 @@ modules start no process and import nothing heavy.
 
 from nmtflow.check import corpora, disk, rehearsal, setup, training_options
 from nmtflow.errors import UserError
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
 
 __all__ = ["findings"]
 

@@ -6,14 +6,14 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from nmtflow import console
-from nmtflow.check.notes import Note
+from nmtflow.check.cache import CheckCache
 from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import Corpora, Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.errors import UserError
-from nmtflow.workflow.memory import content_digest
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
+from nmtflow.project.state import content_digest
 
 SAMPLE_PAIRS = 200
 
@@ -34,14 +34,16 @@ class _Reader:
 
     def _summary(self, corpora: Sequence[Corpus], training: bool) -> dict[str, Any] | None:
         """None for a corpus that is refused."""
-        note = Note("corpus", self._languages, training, _identity(corpora))
+        note = CheckCache("corpus", self._languages, training, _identity(corpora))
         if note.name not in self.summaries:
             summary = self.summaries[note.name] = note.read() or self._read(corpora, training, note)
             for warning in summary["warnings"] if summary else ():
                 console.warn(warning)
         return self.summaries[note.name]
 
-    def _read(self, corpora: Sequence[Corpus], training: bool, note: Note) -> dict[str, Any] | None:
+    def _read(
+        self, corpora: Sequence[Corpus], training: bool, note: CheckCache
+    ) -> dict[str, Any] | None:
         from nmtflow.check import reading
 
         console.tell(f"Reading {', '.join(corpus.name for corpus in corpora)}")
@@ -77,7 +79,7 @@ class _Reader:
         hold_out = [corpus.hold_out for corpus in corpora.train]
         sets = {name: _identity(each) for name, each in corpora.own.items()}
         settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
-        if (note := Note("split", _identity(corpora.train), sets, settings)).read():
+        if (note := CheckCache("split", _identity(corpora.train), sets, settings)).read():
             return
         from nmtflow.check import reading
 

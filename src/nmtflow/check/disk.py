@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from nmtflow.errors import UserError
+from nmtflow.project.experiment import Experiment
+from nmtflow.project.project import Project
 from nmtflow.sizing.estimate import texts_of
 from nmtflow.sizing.network import network
-from nmtflow.workflow.experiment import Experiment
-from nmtflow.workflow.project import Project
 
 # Bytes written for each byte of the corpora.
 _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS = 1.3, 1.7, 1.0

@@ -13,17 +13,17 @@ from nmtflow.check.scratch import scratch_folder
 from nmtflow.config.corpus import Clean
 from nmtflow.config.schema import Config
 from nmtflow.corpus import lines, pairs
-from nmtflow.corpus.block import Fate
+from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.clean import Cleaner
 from nmtflow.corpus.concatenate import concatenate
-from nmtflow.corpus.draw import Lottery
+from nmtflow.corpus.draw import HeldOutSampler
 from nmtflow.corpus.find import Corpora, Corpus, text_bytes
+from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
 from nmtflow.corpus.read import Faults, readings, tidy
 from nmtflow.corpus.split import split
-from nmtflow.corpus.survey import Survey
 
 _MOST_COUNTED = 1_000_000
 _SAMPLE = 200
@@ -34,29 +34,34 @@ class _Tally:
     """Counts the distinct pairs that are not copies, up to a bound, and keeps a random few."""
 
     def __init__(self, languages: Languages) -> None:
-        self._languages, self._lottery = languages, Lottery(0, languages)
-        self._tickets = np.zeros(0, np.uint64)
+        self._languages, self._sampler = languages, HeldOutSampler(0, languages)
+        self._random_keys = np.zeros(0, np.uint64)
         self._sample = pairs.none()
 
     def add(self, batch: pairs.Pairs) -> None:
-        if len(self._tickets) >= _MOST_COUNTED:
+        if len(self._random_keys) >= _MOST_COUNTED:
             return
-        batch = batch.filter(Cleaner(Clean(), self._languages).judge(batch) == Fate.KEPT)
+        batch = batch.filter(Cleaner(Clean(), self._languages).judge(batch) == DropReason.NONE)
         # The stable sort merges sorted runs, and so takes little longer than a copy.
-        tickets = np.sort(
-            np.concatenate([self._tickets, np.sort(self._lottery.tickets(batch))]), kind="stable"
+        random_keys = np.sort(
+            np.concatenate([self._random_keys, np.sort(self._sampler.random_keys(batch))]),
+            kind="stable",
         )
-        self._tickets = np.append(tickets[:1], tickets[1:][tickets[1:] != tickets[:-1]])
+        self._random_keys = np.append(
+            random_keys[:1], random_keys[1:][random_keys[1:] != random_keys[:-1]]
+        )
         both = pa.concat_batches([self._sample, batch])
-        _, lowest = np.unique(self._lottery.tickets(both), return_index=True)
+        _, lowest = np.unique(self._sampler.random_keys(both), return_index=True)
         self._sample = both.take(lowest[:_SAMPLE])
 
     def summary(self) -> dict[str, Any]:
-        fates = Cleaner(Clean(drop_wrong_language=True), self._languages).judge(self._sample)
+        drop_reasons = Cleaner(Clean(drop_wrong_language=True), self._languages).judge(self._sample)
         sides = [lines.to_strings(self._sample[side]) for side in pairs.SIDES]
         return {
-            "distinct": len(self._tickets),
-            "right_language": float((fates == Fate.KEPT).mean()) if len(fates) else 0.0,
+            "distinct": len(self._random_keys),
+            "right_language": float((drop_reasons == DropReason.NONE).mean())
+            if len(drop_reasons)
+            else 0.0,
             "sample": [[t[:_SAMPLE_CHARACTERS] for t in pair] for pair in zip(*sides, strict=True)],
         }
 
@@ -65,12 +70,12 @@ def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
     tally, warnings, count = _Tally(languages), [], 0
     with console.progress(corpus.name, text_bytes([corpus]), "bytes") as advance:
         for reading in readings([corpus], languages):
-            faults, survey = Faults(reading), Survey(reading, languages)
+            faults, survey = Faults(reading), Inspector(reading, languages)
             for block in reading.blocks(languages, training=True):
                 faults.add(tidied := tidy(block, training=True))
                 survey.add(tidied.block)
                 batch = pairs.of_block(0, tidied.block)
-                tally.add(batch.filter(tidied.block.fate == Fate.KEPT))
+                tally.add(batch.filter(tidied.block.drop_reason == DropReason.NONE))
                 count += len(batch)
                 advance(pairs.text_bytes(batch))
             faults.refuse_from(TOO_MANY_FAULTS)

@@ -7,16 +7,16 @@ from string import ascii_lowercase
 from typing import Any
 
 from nmtflow import console
-from nmtflow.check.notes import Note
+from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import Outcome, as_a_job, run_script, scratch_folder
 from nmtflow.check.shrink import files_read, shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, write_json, write_text
 from nmtflow.locations import PROJECT_STATE, python_module
-from nmtflow.workflow.memory import content_digest
-from nmtflow.workflow.project import Project
+from nmtflow.project.project import Project
+from nmtflow.project.state import content_digest
+from nmtflow.runtime.files import read_json, write_json, write_text
 
 LIMIT_SECONDS = 900  # For each model.
 
@@ -40,7 +40,7 @@ class _Model:
     """One rehearsal, for all the experiments that shrink to the same."""
 
     settings: dict[str, Any]
-    note: Note
+    note: CheckCache
     experiments: list[str] = field(default_factory=list)
 
 
@@ -71,14 +71,14 @@ def _trainer_settings(project: Project) -> dict[str, Any]:
     return {"trainer_env": cluster.trainer_env, "env_dir": home}
 
 
-def _models(project: Project, names: list[str], about: Note) -> list[_Model]:
+def _models(project: Project, names: list[str], about: CheckCache) -> list[_Model]:
     models: dict[str, _Model] = {}
     for name in names:
         config = project.experiments[name].config
         train = shrunk(config.train)
         files = [content_digest(path) for path in files_read(config.train).values()]
         options = Train.model_validate(train).onmt_options()
-        note = Note(about.name, project.trainer_environment, config.source, options, files)
+        note = CheckCache(about.name, project.trainer_environment, config.source, options, files)
         settings = {"source": config.source, "target": config.target, "train": train}
         models.setdefault(note.name, _Model(settings, note)).experiments.append(name)
     return list(models.values())
@@ -139,9 +139,9 @@ def findings(
 ) -> list[UserError]:
     """Rehearses the experiments in `names`; with none, only the steps of `data`."""
     config = _data_settings(project)
-    data = Note("rehearsal", config, sample, setup)
+    data = CheckCache("rehearsal", config, sample, setup)
     every = _models(project, names, data)
-    whole = Note(data.name, "to the report")
+    whole = CheckCache(data.name, "to the report")
     pending = [model for model in every if not model.note.read()]
     if not whole.read():
         pending = pending or every[:1]

@@ -5,7 +5,7 @@ import time
 from datetime import date
 
 from nmtflow import console
-from nmtflow.check.notes import Note
+from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import run_script, scratch_folder
 from nmtflow.check.wording import last_lines
 from nmtflow.cluster.script import preamble
@@ -54,7 +54,7 @@ def findings(cluster: Cluster) -> list[UserError]:
     if cluster.gpu.setup != cluster.setup:
         lists["cluster.gpu.setup"] = cluster.gpu.setup
     for key, setup in lists.items():
-        if not setup or (note := Note("setup", setup, date.today())).read():
+        if not setup or (note := CheckCache("setup", setup, date.today())).read():
             continue
         console.tell(f"Running {key}")
         started = time.monotonic()

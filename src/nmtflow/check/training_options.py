@@ -5,14 +5,14 @@ from collections import defaultdict
 from typing import Any
 
 from nmtflow import console
-from nmtflow.check.notes import Note
+from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import as_a_job, run_script, scratch_folder
 from nmtflow.check.wording import error_in, last_lines, whose
+from nmtflow.envs.environment import Environment
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, write_json
-from nmtflow.trainer.environment import Environment
+from nmtflow.project.project import Project
+from nmtflow.runtime.files import read_json, write_json
 from nmtflow.workflow.commands import trainer_command
-from nmtflow.workflow.project import Project
 
 LIMIT_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 
@@ -43,7 +43,9 @@ def _faults(project: Project, setup: list[str]) -> dict[str, str]:
     settings = {
         name: each.config.train.onmt_options() for name, each in project.experiments.items()
     }
-    notes = {name: Note("options", environment, setup, each) for name, each in settings.items()}
+    notes = {
+        name: CheckCache("options", environment, setup, each) for name, each in settings.items()
+    }
     pending = [
         name for name, note in notes.items() if not (note.read() and environment.python.exists())
     ]

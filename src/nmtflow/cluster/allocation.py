@@ -1,7 +1,7 @@
 """`python -m nmtflow.cluster.allocation COMMAND...` runs the train command in Slurm's allocation.
 
 That may be a queued job's, or one that the user holds. The command's own --nodes, --threads and
---log say what it needs. All that it learns of Slurm is its `Seat`.
+--log say what it needs. All that it learns of Slurm is its `LaunchContext`.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from pathlib import Path
 
 from nmtflow.cluster import slurm
 from nmtflow.errors import UserError
-from nmtflow.trainer.seat import Seat
+from nmtflow.runtime.launch_context import LaunchContext
 
 _PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"
 _SELF = [sys.executable, "-PE" if sys.flags.ignore_environment else "-P", "-m", __spec__.name]
@@ -93,7 +93,9 @@ def _address(node: str) -> str:
 
 
 def _task(nodes: str, log: str, *command: str) -> int:
-    seat = replace(Seat.given(), node=nodes.split(",").index(os.environ["SLURMD_NODENAME"]))
+    seat = replace(
+        LaunchContext.given(), node=nodes.split(",").index(os.environ["SLURMD_NODENAME"])
+    )
     if seat.node > 0:
         os.environ.pop("NMTFLOW_JOB", None)  # One node's usage stands for each.
     if log:
@@ -116,9 +118,9 @@ def run(command: list[str]) -> int:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--log", type=Path, required=True)
     needs, job = parser.parse_known_args(command)[0], os.environ.get("SLURM_JOB_ID")
-    seat = Seat(deadline(job)) if job else Seat.given()
+    seat = LaunchContext(deadline(job)) if job else LaunchContext.given()
     if "LSB_JOBID" in os.environ:
-        seat = Seat(_deadline_by_request())
+        seat = LaunchContext(_deadline_by_request())
     # At many sites, salloc leaves its shell on the login node.
     if needs.nodes == 1 and (not job or "SLURMD_NODENAME" in os.environ):
         os.execvpe(command[0], command, os.environ | seat.variables())

@@ -68,7 +68,7 @@ class Held:
                 if not refused.passing:
                     raise refusal.by_slurm(name, str(refused), place.arguments) from None
                 if not (pause := next(pauses, 0)):
-                    raise slurm.Away(refused) from None
+                    raise slurm.SlurmUnavailable(refused) from None
             time.sleep(pause)
             if found := self._queued_after_all(name):
                 return found

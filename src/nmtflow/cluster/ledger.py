@@ -16,8 +16,8 @@ from nmtflow.cluster.accounts import Accounts
 from nmtflow.cluster.job import Job
 from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
-from nmtflow.files import digest, write_text
 from nmtflow.locations import SUBMISSIONS
+from nmtflow.runtime.files import digest, write_text
 from nmtflow.sizing.request import Request
 
 FORMAT = 1

@@ -73,12 +73,12 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     site = Site(run.cluster, check=False, known=run.accounts)
     submission = Submission(ledger, site, recovering=True)
     if WATCHER not in submission.listed:
-        raise slurm.Away("it does not list even this job")
+        raise slurm.SlurmUnavailable("it does not list even this job")
     wanted = _wanted(submission)
     changes = submission.changes([entry.job for entry in wanted])
     try:
         submission.apply(changes)
-    except slurm.Away:
+    except slurm.SlurmUnavailable:
         raise
     except UserError as error:
         _say(error.report())
@@ -101,7 +101,7 @@ def _patiently(ledger: Ledger, own_id: str) -> Submission | None:
         try:
             with ledger.lock():
                 return _recover(ledger, own_id)
-        except slurm.Away as error:
+        except slurm.SlurmUnavailable as error:
             if time.monotonic() > deadline:
                 raise
             _say(str(error).splitlines()[0])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Outcome, Try
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 from nmtflow.sizing.usage import DAMAGE
 
 MOST_RETRIES = 4

@@ -35,7 +35,7 @@ _ENDED = {
 }
 
 
-class Away(UserError):
+class SlurmUnavailable(UserError):
     """The controller does not answer."""
 
     def __init__(self, said: object) -> None:
@@ -120,7 +120,7 @@ def ask(*command: str) -> list[str]:
             if not shutil.which(command[0]):
                 raise UserError(str(error)) from None
             if not (pause := next(pauses, 0)):
-                raise Away(error) from None
+                raise SlurmUnavailable(error) from None
             time.sleep(pause)
 
 

@@ -12,7 +12,7 @@ from nmtflow.cluster.outcome import settle
 from nmtflow.cluster.reconcile import Changes, Live, reconcile
 from nmtflow.cluster.site import Place, Site
 from nmtflow.errors import UserError
-from nmtflow.files import digest
+from nmtflow.runtime.files import digest
 
 
 class Submission:

@@ -8,8 +8,8 @@ from nmtflow.cluster.held import Held
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import WATCHER, Entry, Run
 from nmtflow.cluster.site import Site
-from nmtflow.files import digest
 from nmtflow.locations import python_module
+from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
 
 _REQUEST = Request(threads=1, mem_mb=200, minutes=5)

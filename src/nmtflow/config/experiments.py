@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from nmtflow.files import digest
+from nmtflow.runtime.files import digest
 
 CHANGEABLE = ("source", "target", "corpora", "clean", "filter", "bpe", "train", "translate")
 MOST_RUNS = 500

@@ -12,10 +12,10 @@ from nmtflow.corpus.lines import Lines, from_strings
 from nmtflow.corpus.unpack import CHUNK_BYTES
 
 
-class Fate(IntEnum):
+class DropReason(IntEnum):
     """What becomes of a pair. In lower case, these are the reasons in `stats.json`."""
 
-    KEPT = 0
+    NONE = 0
     MALFORMED = auto()
     MISSING_LANGUAGE = auto()
     TOO_LONG = auto()
@@ -28,9 +28,9 @@ class Fate(IntEnum):
     DUPLICATE = auto()
 
 
-Fates: TypeAlias = NDArray[np.uint8]
-# Its line in the file, its source, its target and its fate.
-Record: TypeAlias = tuple[int, str, str, Fate]
+DropReasons: TypeAlias = NDArray[np.uint8]
+# Its line in the file, its source, its target and its drop_reason.
+Record: TypeAlias = tuple[int, str, str, DropReason]
 
 _RECORD_OVERHEAD = 32
 
@@ -40,7 +40,7 @@ class Block:
     line: NDArray[np.int64]
     source: Lines
     target: Lines
-    fate: Fates
+    drop_reason: DropReasons
 
     @classmethod
     def of_lines(cls, first: int, source: Lines, target: Lines) -> "Block":
@@ -51,16 +51,16 @@ class Block:
         return len(self.line)
 
     def __getitem__(self, rows: slice) -> "Block":
-        return Block(self.line[rows], self.source[rows], self.target[rows], self.fate[rows])
+        return Block(self.line[rows], self.source[rows], self.target[rows], self.drop_reason[rows])
 
 
 def _block(records: list[Record]) -> Block:
-    line, source, target, fate = zip(*records, strict=True)
+    line, source, target, drop_reason = zip(*records, strict=True)
     return Block(
         np.array(line, np.int64),
         from_strings(source),
         from_strings(target),
-        np.array(fate, np.uint8),
+        np.array(drop_reason, np.uint8),
     )
 
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from nmtflow.config.corpus import Clean
 from nmtflow.corpus import lines
-from nmtflow.corpus.block import Fate, Fates
+from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.identify import Identifier
 from nmtflow.corpus.lines import Hashes, Mask
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
+from nmtflow.corpus.words import count_words
 
 # "Thank you, sir." is in many corpora by chance; a longer sentence was copied.
 MAX_SHARED_WORDS = 3
@@ -38,7 +39,7 @@ def _caseless(pairs: Pairs) -> list[Hashes]:
 
 
 def _long_sentences(pairs: Pairs, side: str) -> Hashes:
-    words = np.array([text.count(" ") + 1 for text in lines.to_strings(pairs[side])])
+    words = np.array([count_words(text) for text in lines.to_strings(pairs[side])])
     return column(pairs, f"{side}_caseless")[words > MAX_SHARED_WORDS]
 
 
@@ -69,14 +70,18 @@ class Cleaner:
             if not identifier.is_known
         ]
 
-    def judge(self, pairs: Pairs, leaks: Leaks | None = None) -> Fates:
-        fates = np.zeros(len(pairs), np.uint8)
+    def judge(self, pairs: Pairs, leaks: Leaks | None = None) -> DropReasons:
+        drop_reasons = np.zeros(len(pairs), np.uint8)
         if leaks and self._clean.drop_held_out:
-            fates[leaks.among(pairs)] = Fate.IN_DEV_OR_TEST
+            drop_reasons[leaks.among(pairs)] = DropReason.IN_DEV_OR_TEST
         if self._clean.drop_copies:
-            fates[column(pairs, "source_hash") == column(pairs, "target_hash")] = Fate.COPY
+            drop_reasons[column(pairs, "source_hash") == column(pairs, "target_hash")] = (
+                DropReason.COPY
+            )
         for side, (_, identifier) in self._identifiers.items():
-            rows = np.flatnonzero(fates == Fate.KEPT)
+            rows = np.flatnonzero(drop_reasons == DropReason.NONE)
             texts = lines.to_strings(pairs[side].take(rows))
-            fates[rows[np.fromiter(map(identifier.rules_out, texts), bool)]] = Fate.WRONG_LANGUAGE
-        return fates
+            drop_reasons[rows[np.fromiter(map(identifier.rules_out, texts), bool)]] = (
+                DropReason.WRONG_LANGUAGE
+            )
+        return drop_reasons

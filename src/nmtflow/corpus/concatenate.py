@@ -5,16 +5,18 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from nmtflow import console, files
+from nmtflow import console
 from nmtflow.corpus import pairs
-from nmtflow.corpus.block import Block, Fate
+from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.find import Corpus, text_bytes
-from nmtflow.corpus.ledger import Account, Contents, Stats, entries
+from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.parallel import in_order
 from nmtflow.corpus.read import Faults, Tidied, readings, tidy
-from nmtflow.corpus.survey import Survey
+from nmtflow.corpus.stats import Account, Contents, Stats, entries
+from nmtflow.corpus.words import relevant
+from nmtflow.runtime import files
 
 
 def _prepare(item: tuple[int, Block]) -> tuple[int, Tidied, pairs.Pairs]:
@@ -24,7 +26,13 @@ def _prepare(item: tuple[int, Block]) -> tuple[int, Tidied, pairs.Pairs]:
 
 
 def concatenate(
-    corpora: list[str], source: str, target: str, output: Path, contents: Path, threads: int = 1
+    corpora: list[str],
+    source: str,
+    target: str,
+    output: Path,
+    contents: Path,
+    threads: int = 1,
+    needs_spaces: bool = True,
 ) -> None:
     """`corpora` has each one's JSON apart, since Linux limits one argument to 128 KB."""
     languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
@@ -44,18 +52,20 @@ def concatenate(
         for corpus, results in groupby(in_order(_prepare, blocks(), threads), itemgetter(0)):
             reading = found[corpus]
             account = stats.corpora[reading.name]
-            faults, survey = Faults(reading), Survey(reading, languages)
+            faults, survey = Faults(reading), Inspector(reading, languages)
             for _, tidied, batch in results:
-                fates = tidied.block.fate
-                account.read += len(fates)
-                account.kept += len(fates)
-                stats.enter(entries(batch, fates))
+                drop_reasons = tidied.block.drop_reason
+                account.read += len(drop_reasons)
+                account.kept += len(drop_reasons)
+                stats.enter(entries(batch, drop_reasons))
                 faults.add(tidied)
                 survey.add(tidied.block)
-                writer.write_batch(batch.filter(fates == Fate.KEPT) if fates.any() else batch)
+                writer.write_batch(
+                    batch.filter(drop_reasons == DropReason.NONE) if drop_reasons.any() else batch
+                )
                 advance(pairs.text_bytes(batch))
             faults.refuse_from(TOO_MANY_FAULTS)
             console.log(f"{reading.name}: read {account.read:,} pairs")
-            stats.warn(survey.warnings())
+            stats.warn(relevant(survey.warnings(), needs_spaces))
     hold_out = [reading.options.hold_out for reading in found]
     files.write_json(contents, Contents(stats=stats, hold_out=hold_out).model_dump())

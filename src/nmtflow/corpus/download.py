@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from nmtflow import console, files
+from nmtflow import console
 from nmtflow.corpus import decode, unpack
 from nmtflow.corpus.find import Corpora, Source
 from nmtflow.errors import UserError
+from nmtflow.runtime import files
 
 PAUSES_SECONDS = (1, 3, 10)
 TIMEOUT_SECONDS = 60

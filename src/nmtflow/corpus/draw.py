@@ -10,7 +10,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from nmtflow.corpus import pairs
-from nmtflow.corpus.block import Fate
+from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.clean import Cleaner, Leaks
 from nmtflow.corpus.lines import Hashes
 from nmtflow.corpus.names import Languages
@@ -18,21 +18,21 @@ from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
 from nmtflow.errors import UserError
 
 
-class Lottery:
+class HeldOutSampler:
     """Gives each text of a pair a random number, the same in both directions of translation."""
 
     def __init__(self, seed: int, languages: Languages) -> None:
         self._seed = xxh3_64_intdigest(str(seed).encode())
         self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
 
-    def tickets(self, batch: Pairs) -> Hashes:
+    def random_keys(self, batch: Pairs) -> Hashes:
         return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
 
 
-def _lowest(batches: list[Pairs], count: int, lottery: Lottery) -> Pairs:
-    """In the order of their tickets, and only the first of equal pairs."""
+def _lowest(batches: list[Pairs], count: int, sampler: HeldOutSampler) -> Pairs:
+    """In the order of their random_keys, and only the first of equal pairs."""
     together = pa.concat_batches(batches)
-    _, first = np.unique(lottery.tickets(together), return_index=True)
+    _, first = np.unique(sampler.random_keys(together), return_index=True)
     return together.take(first[:count])
 
 
@@ -40,21 +40,21 @@ def _candidates(
     batches: Iterable[Pairs],
     count: int,
     hold_out: Sequence[bool],
-    lottery: Lottery,
+    sampler: HeldOutSampler,
     cleaner: Cleaner,
 ) -> Pairs:
     allowed, held = np.array(hold_out), [pairs.none()]
     highest = np.iinfo(np.uint64).max
     for batch in batches:
         chance = batch.filter(
-            allowed[column(batch, "corpus")] & (lottery.tickets(batch) <= highest)
+            allowed[column(batch, "corpus")] & (sampler.random_keys(batch) <= highest)
         )
-        held.append(chance.filter(cleaner.judge(chance) == Fate.KEPT))
+        held.append(chance.filter(cleaner.judge(chance) == DropReason.NONE))
         if sum(map(len, held)) > 1.5 * count:
-            held = [_lowest(held, count, lottery)]
+            held = [_lowest(held, count, sampler)]
             if len(held[0]) == count:
-                highest = int(lottery.tickets(held[0])[-1])
-    return _lowest(held, count, lottery)
+                highest = int(sampler.random_keys(held[0])[-1])
+    return _lowest(held, count, sampler)
 
 
 def draw(
@@ -62,7 +62,7 @@ def draw(
     counts: Mapping[str, int],
     own: list[Pairs],
     hold_out: Sequence[bool],
-    lottery: Lottery,
+    sampler: HeldOutSampler,
     cleaner: Cleaner,
 ) -> dict[str, Pairs]:
     """Sets of the sizes in `counts`, which share as little as they can with those before them."""
@@ -70,7 +70,7 @@ def draw(
     if not wanted:
         return {}
     spare = min(wanted + sum(map(len, own)), 20_000) + 2000
-    left = _candidates(batches, wanted + spare, hold_out, lottery, cleaner)
+    left = _candidates(batches, wanted + spare, hold_out, sampler, cleaner)
     if len(left) < wanted or (len(left) == wanted and all(hold_out)):
         asked = " and ".join(f"`{name}` asks for {counts[name]:,}" for name in sorted(counts))
         which = "corpora" if all(hold_out) else "corpora without `hold_out: false`"

@@ -18,8 +18,8 @@ from nmtflow.corpus.names import Languages, is_clutter, parse
 from nmtflow.corpus.size import unpacked_bytes
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
-from nmtflow.files import digest
 from nmtflow.locations import expanded
+from nmtflow.runtime.files import digest
 
 
 class Source(BaseModel):

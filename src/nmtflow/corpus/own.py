@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from nmtflow.corpus import pairs
-from nmtflow.corpus.block import Fate
+from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import Faults, readings, tidy
-from nmtflow.corpus.survey import Survey
 from nmtflow.errors import UserError
 
 
@@ -17,11 +17,11 @@ def read_own(corpora: Sequence[Corpus], languages: Languages) -> tuple[pairs.Pai
     """The pairs, and warnings about them."""
     batches, warnings = [], []
     for reading in readings(corpora, languages):
-        faults, survey, lacking = Faults(reading), Survey(reading, languages), 0
+        faults, survey, lacking = Faults(reading), Inspector(reading, languages), 0
         for raw in reading.blocks(languages, training=False):
             faults.add(tidied := tidy(raw, training=False))
             survey.add(tidied.block)
-            paired = tidied.block.fate != Fate.MISSING_LANGUAGE
+            paired = tidied.block.drop_reason != DropReason.MISSING_LANGUAGE
             lacking += int((~paired).sum())
             batches.append(pairs.of_block(0, tidied.block).filter(paired))
         faults.refuse_from(0)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmtflow.corpus import lines
-from nmtflow.corpus.block import Block, Fate
+from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.formats.detect import read_files
 from nmtflow.corpus.group import in_zip
@@ -71,7 +71,7 @@ def _to_last_text(blocks: Iterable[Block], and_beyond: bool) -> Iterator[Block]:
     any_text = False
     for block in blocks:
         end = max(map(lines.count_to_last_text, (block.source, block.target)))
-        if (faulty := np.flatnonzero(block.fate)).size:
+        if (faulty := np.flatnonzero(block.drop_reason)).size:
             end = max(end, int(faulty[-1]) + 1)
         if end:
             yield from _blank_blocks(blanks)
@@ -108,22 +108,22 @@ class Tidied:
 
 def tidy(block: Block, training: bool) -> Tidied:
     """Normalise the text, and mark the pairs that cannot be used."""
-    fate, sides, undecodable = block.fate.copy(), [], []
+    drop_reason, sides, undecodable = block.drop_reason.copy(), [], []
 
-    def mark(rows: lines.Mask, reason: Fate) -> None:
-        fate[rows & (fate == Fate.KEPT)] = reason
+    def mark(rows: lines.Mask, reason: DropReason) -> None:
+        drop_reason[rows & (drop_reason == DropReason.NONE)] = reason
 
     for side in (block.source, block.target):
         undecodable.append(unfit := lines.invalid(side))
-        mark(unfit, Fate.BAD_ENCODING)
+        mark(unfit, DropReason.BAD_ENCODING)
         if training:
-            mark(too_long := lines.lengths(side) > MAX_TRAINING_LINE_BYTES, Fate.TOO_LONG)
+            mark(too_long := lines.lengths(side) > MAX_TRAINING_LINE_BYTES, DropReason.TOO_LONG)
             unfit = unfit | too_long
         sides.append(lines.normalized(_legible(side, unfit)))
     for side in sides if training else ():
-        mark(_has_long_word(side), Fate.TOO_LONG)
-        mark(lines.lengths(side) == 0, Fate.EMPTY)
-    return Tidied(Block(block.line, sides[0], sides[1], fate), undecodable)
+        mark(_has_long_word(side), DropReason.TOO_LONG)
+        mark(lines.lengths(side) == 0, DropReason.EMPTY)
+    return Tidied(Block(block.line, sides[0], sides[1], drop_reason), undecodable)
 
 
 class Faults:
@@ -132,17 +132,17 @@ class Faults:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._read = 0
-        self._counts: Counter[tuple[File, Fate]] = Counter()
-        self._first: dict[tuple[File, Fate], tuple[int, str]] = {}
+        self._counts: Counter[tuple[File, DropReason]] = Counter()
+        self._first: dict[tuple[File, DropReason], tuple[int, str]] = {}
 
     def add(self, tidied: Tidied) -> None:
         block, files = tidied.block, self._reading.files
         self._read += len(block)
         found = {
-            (files[0], Fate.BAD_ENCODING): tidied.undecodable[0],
-            (files[0], Fate.MALFORMED): block.fate == Fate.MALFORMED,
+            (files[0], DropReason.BAD_ENCODING): tidied.undecodable[0],
+            (files[0], DropReason.MALFORMED): block.drop_reason == DropReason.MALFORMED,
         }
-        target = files[-1], Fate.BAD_ENCODING
+        target = files[-1], DropReason.BAD_ENCODING
         found[target] = tidied.undecodable[1] | found.get(target, False)
         for key, rows in found.items():
             if rows.any():
@@ -152,12 +152,12 @@ class Faults:
                 self._first.setdefault(key, (int(block.line[row]), text[:80]))
 
     def refuse_from(self, share: float) -> None:
-        for (file, fate), count in self._counts.items():
+        for (file, drop_reason), count in self._counts.items():
             if count < share * self._read:
                 continue
-            line, text = self._first[file, fate]
+            line, text = self._first[file, drop_reason]
             where = f"line {line:,} ({count:,} of {self._read:,} lines)"
-            if fate == Fate.BAD_ENCODING:
+            if drop_reason == DropReason.BAD_ENCODING:
                 raise UserError(
                     f"{file} is not valid {self._reading.options.encoding or 'UTF-8'} at {where}.\n"
                     "Save it as UTF-8, or give the `encoding` key: {path: ..., encoding: NAME}.\n"

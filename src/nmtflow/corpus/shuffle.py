@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from nmtflow.corpus import pairs
-from nmtflow.corpus.block import Fate, Fates
-from nmtflow.corpus.draw import Lottery
-from nmtflow.corpus.ledger import Entry, entries
+from nmtflow.corpus.block import DropReason, DropReasons
+from nmtflow.corpus.draw import HeldOutSampler
 from nmtflow.corpus.lines import Hashes
 from nmtflow.corpus.pairs import Pairs, column, mix
+from nmtflow.corpus.stats import Entry, entries
 
 BUCKET_BYTES = 24 << 20
 
@@ -33,28 +33,28 @@ def places(batch: Pairs) -> Hashes:
 @dataclass(frozen=True)
 class Buckets:
     paths: list[Path]
-    lottery: Lottery
+    sampler: HeldOutSampler
     drop_duplicates: bool
     run_bytes: int
     """How much to deal at once."""
 
     def _keys(self, batch: Pairs) -> Hashes:
-        return mix(self.lottery.tickets(batch), 0 if self.drop_duplicates else places(batch))
+        return mix(self.sampler.random_keys(batch), 0 if self.drop_duplicates else places(batch))
 
-    def _sorted(self, batch: Pairs, fates: Fates) -> tuple[Pairs, Hashes, list[Entry]]:
-        rows = np.flatnonzero(fates == Fate.KEPT)
+    def _sorted(self, batch: Pairs, drop_reasons: DropReasons) -> tuple[Pairs, Hashes, list[Entry]]:
+        rows = np.flatnonzero(drop_reasons == DropReason.NONE)
         keys = self._keys(batch)[rows]
         order = np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         if self.drop_duplicates:
             repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-            fates[rows[repeats]] = Fate.DUPLICATE
+            drop_reasons[rows[repeats]] = DropReason.DUPLICATE
             rows, keys = np.delete(rows, repeats), np.delete(keys, repeats)
-        return batch.take(rows), keys, entries(batch, fates)
+        return batch.take(rows), keys, entries(batch, drop_reasons)
 
-    def deal(self, batch: Pairs, fates: Fates) -> tuple[list[Pairs], list[Entry]]:
+    def deal(self, batch: Pairs, drop_reasons: DropReasons) -> tuple[list[Pairs], list[Entry]]:
         """The kept pairs, by bucket. Duplicates go here too, lest a frequent one fill a bucket."""
-        kept, keys, dropped = self._sorted(batch, fates)
+        kept, keys, dropped = self._sorted(batch, drop_reasons)
         count = len(self.paths)
         starts = np.array([(number << 64) // count for number in range(count)], np.uint64)
         bounds = [*np.searchsorted(keys, starts).tolist(), len(keys)]
@@ -77,7 +77,9 @@ class Buckets:
 
 
 @contextmanager
-def buckets(folder: Path, size: int, lottery: Lottery, drop_duplicates: bool) -> Iterator[Buckets]:
+def buckets(
+    folder: Path, size: int, sampler: HeldOutSampler, drop_duplicates: bool
+) -> Iterator[Buckets]:
     """For pairs of `size` bytes in all."""
     shutil.rmtree(folder, ignore_errors=True)  # What a killed try left.
     folder.mkdir(parents=True)
@@ -87,6 +89,6 @@ def buckets(folder: Path, size: int, lottery: Lottery, drop_duplicates: bool) ->
     count = max(min(size // run, 256), size // (4 * run)) + 1
     try:
         paths = [folder / str(number) for number in range(count)]
-        yield Buckets(paths, lottery, drop_duplicates, run)
+        yield Buckets(paths, sampler, drop_duplicates, run)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

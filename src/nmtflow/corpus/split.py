@@ -6,19 +6,21 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nmtflow import console, files
+from nmtflow import console
 from nmtflow.config.corpus import Clean
 from nmtflow.corpus import lines, pairs, shuffle
-from nmtflow.corpus.block import Fate, Fates
+from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.clean import Cleaner, HashSet, Leaks
-from nmtflow.corpus.draw import Lottery, draw
+from nmtflow.corpus.draw import HeldOutSampler, draw
 from nmtflow.corpus.find import Corpora, Corpus, Source
-from nmtflow.corpus.ledger import Contents, Entry, Stats
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
 from nmtflow.corpus.pairs import SIDES, Pairs
 from nmtflow.corpus.parallel import in_order
+from nmtflow.corpus.stats import Contents, Entry, Stats
+from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
+from nmtflow.runtime import files
 
 
 def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
@@ -36,7 +38,7 @@ def _append(outputs: Sequence[Path], batch: Pairs) -> None:
 
 def _deal(
     batches: Iterable[Pairs],
-    judge: Callable[[Pairs], Fates],
+    judge: Callable[[Pairs], DropReasons],
     buckets: shuffle.Buckets,
     stats: Stats,
     threads: int,
@@ -50,11 +52,11 @@ def _deal(
         buckets.add(dealt)
         stats.enter(dropped)
     if not stats.kept():
-        fates = "".join(
+        drop_reasons = "".join(
             f"\n  {name}: {account.summary()}" for name, account in stats.corpora.items()
         )
         raise UserError(
-            f"no pair is left to train on:{fates}\n"
+            f"no pair is left to train on:{drop_reasons}\n"
             "Add corpora, hold out fewer pairs, or turn off a step under `clean`."
         )
 
@@ -96,6 +98,7 @@ def split(
     stats_file: Path,
     threads: int = 1,
     drawn_before: list[Path] = [],  # noqa: B006 (never changed)
+    needs_spaces: bool = True,
 ) -> None:
     """Writes `stats_file`, and the folder `split` beside it. `counts` are the sets to draw.
 
@@ -103,30 +106,34 @@ def split(
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
-    stats, lottery, cleaner = known.stats, Lottery(seed, languages), Cleaner(clean, languages)
+    stats, sampler, cleaner = (
+        known.stats,
+        HeldOutSampler(seed, languages),
+        Cleaner(clean, languages),
+    )
     stats.warn(cleaner.warnings())
 
     own = {}
     for name, found in corpora.own.items():
         own[name], warnings = read_own(found, languages)
-        stats.warn(warnings)
+        stats.warn(relevant(warnings, needs_spaces))
     batches = _read(concatenated, "drawing dev and test", stats.kept())
     drawn = _read_drawn(drawn_before, languages) or draw(
-        batches, counts, list(own.values()), known.hold_out, lottery, cleaner
+        batches, counts, list(own.values()), known.hold_out, sampler, cleaner
     )
     sets = own | drawn
     leaks, held_out = Leaks(list(sets.values())), HashSet(map(shuffle.places, drawn.values()))
-    drawn_texts = HashSet(map(lottery.tickets, drawn.values()))
+    drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 
-    def judge(batch: Pairs) -> Fates:
-        fates = cleaner.judge(batch, leaks)
+    def judge(batch: Pairs) -> DropReasons:
+        drop_reasons = cleaner.judge(batch, leaks)
         if drawn_before:  # Their places are those of other corpora, so their text must tell.
-            fates[drawn_texts.holds(lottery.tickets(batch))] = Fate.HELD_OUT
-            return fates
+            drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
+            return drop_reasons
         if clean.drop_duplicates:
-            fates[drawn_texts.holds(lottery.tickets(batch))] = Fate.DUPLICATE
-        fates[held_out.holds(shuffle.places(batch))] = Fate.HELD_OUT
-        return fates
+            drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.DUPLICATE
+        drop_reasons[held_out.holds(shuffle.places(batch))] = DropReason.HELD_OUT
+        return drop_reasons
 
     with ExitStack() as stack:
         drafts = {}
@@ -137,7 +144,7 @@ def split(
                 draft.write_bytes(b"")  # A killed try may have left one.
             _append(drafts[name], sets.get(name, pairs.none()))
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
-        with shuffle.buckets(folder, size, lottery, clean.drop_duplicates) as buckets:
+        with shuffle.buckets(folder, size, sampler, clean.drop_duplicates) as buckets:
             _deal(_read(concatenated, "cleaning", stats.kept()), judge, buckets, stats, threads)
             _gather(buckets, drafts["train"], stats, threads)
     _close_accounts(stats, sets)

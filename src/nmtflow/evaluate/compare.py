@@ -5,7 +5,7 @@ from typing import Any
 
 from nmtflow import console
 from nmtflow.evaluate.metrics import DIGITS, measure
-from nmtflow.files import write_json
+from nmtflow.runtime.files import write_json
 
 FORMAT = 1
 

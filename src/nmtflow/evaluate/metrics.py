@@ -17,8 +17,8 @@ from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
 from nmtflow.errors import UserError
-from nmtflow.files import read_lines
 from nmtflow.languages import base_language
+from nmtflow.runtime.files import read_lines
 
 SAMPLES = 1000
 SEED = 12345

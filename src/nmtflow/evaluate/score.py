@@ -4,8 +4,8 @@ from pathlib import Path
 
 from nmtflow import console
 from nmtflow.evaluate.metrics import DIGITS, measure
-from nmtflow.files import write_json
-from nmtflow.model.shelf import Shelf
+from nmtflow.model.archive import ModelArchive
+from nmtflow.runtime.files import write_json
 
 
 def _scores(hypothesis: Path, reference: Path, language: str) -> dict[str, object]:
@@ -28,7 +28,7 @@ def score(hypotheses: list[Path], references: list[Path], language: str, scores:
         for hypothesis, reference in zip(hypotheses, references, strict=True)
     }
     write_json(scores, sets)
-    Shelf.of(scores.parent).keep(scores.name)
+    ModelArchive.of(scores.parent).keep(scores.name)
     for name, found in sets.items():
         console.tell(
             f"{scores.parent.name} on {name}: BLEU {found['bleu']:.1f} ± {found['bleu_ci']:.1f}, "

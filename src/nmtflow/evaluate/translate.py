@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from nmtflow import console
-from nmtflow.files import publish, read_lines, write_json
 from nmtflow.model import layout
-from nmtflow.model.shelf import Shelf
+from nmtflow.model.archive import ModelArchive
 from nmtflow.model.translator import Translator
+from nmtflow.runtime.files import publish, read_lines, write_json
 
 
 def translate(
@@ -23,7 +23,7 @@ def translate(
             for line in translator.translate(read_lines(source)):
                 file.write(f"{line}\n")
                 advance(1)
-        Shelf.of(hypothesis.parent).keep(hypothesis.name)
+        ModelArchive.of(hypothesis.parent).keep(hypothesis.name)
         console.log(f"Translated {total:,} lines of {source} into {hypothesis}")
     write_json(manifest.with_name(layout.SEARCH), layout.search(beam))
-    Shelf.of(manifest.parent).keep(layout.SEARCH)
+    ModelArchive.of(manifest.parent).keep(layout.SEARCH)

@@ -9,8 +9,8 @@ from typing import Any
 import ctranslate2
 
 from nmtflow.errors import UserError
-from nmtflow.files import read_json
 from nmtflow.model import layout
+from nmtflow.runtime.files import read_json
 
 Subwords = tuple[str, ...]
 

@@ -1,65 +1,82 @@
-"""The files of a model folder. Users store these folders, so a change here needs a new FORMAT."""
+"""The files of a model folder. Users store these folders, so a change here needs a new format."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from nmtflow import tokenizers
 from nmtflow.errors import UserError
-from nmtflow.files import read_json
-
-FORMAT = 1
+from nmtflow.paths import Output
+from nmtflow.runtime.files import read_json, write_json
 
 WEIGHTS = "model.pt"
 CTRANSLATE2 = "ctranslate2"
 VOCABULARY = f"{CTRANSLATE2}/shared_vocabulary.json"
-TRUECASER = "truecase-model"
-CODES = "codes"
-RESTORER = "restore.json"
 MANIFEST = "model.json"
+TRAINING = "training.json"
+"""How the model was trained. Translating does not need it."""
 SEARCH = "search.json"
 """Written by `translate`, not `export`, so that another beam needs no new model."""
+SCORES = "scores.json"
 
-# The manifest is written last.
-FILES = (
-    WEIGHTS,
-    f"{CTRANSLATE2}/model.bin",
-    f"{CTRANSLATE2}/config.json",
-    VOCABULARY,
-    TRUECASER,
-    CODES,
-    RESTORER,
-    MANIFEST,
-)
+FILES = (WEIGHTS, f"{CTRANSLATE2}/model.bin", f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
+"""What every model folder has, beside the files of its tokenizer. The manifest is written last."""
 
 
-def manifest(source: str, target: str) -> dict[str, object]:
-    return {"format": FORMAT, "source": source, "target": target}
+def hypotheses(held_out: str) -> str:
+    """Return the name of the file that holds the translation of a held-out set."""
+    return f"{held_out}.hyp"
 
 
-def source_language(folder: Path) -> str:
-    """Raises unless `folder` is a whole model that this version can read."""
+def patterns() -> list[str]:
+    """Return glob patterns that match every file that nmtflow may put in a model folder."""
+    own = (each for name in tokenizers.CLASSES for each in tokenizers.tokenizer_class(name).FILES)
+    return [*FILES, *own, SEARCH, TRAINING, SCORES, hypotheses("*")]
+
+
+class Manifest(NamedTuple):
+    """The content of `model.json`.
+
+    Format 2 adds `tokenizer`. A model with the default tokenizer is written in format 1, so that
+    the first release can still load it.
+    """
+
+    source: str
+    target: str
+    tokenizer: str
+
+    def write(self, folder: Path) -> None:
+        version = 1 if self.tokenizer == tokenizers.DEFAULT else 2
+        write_json(folder / MANIFEST, {"format": version, **self._asdict()})
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Raise a `UserError` unless `folder` is a whole model that this release can read."""
     if not (folder / MANIFEST).is_file():
         advice = "Name one such as results/models/baseline."
-        kept = folder.parent.parent / "training" / folder.name / "model"
+        kept = Output.around(folder).training(folder.name).kept_model
         if (kept / MANIFEST).is_file():
             advice = f"It is to be made anew. Until then, the earlier one is in {kept}."
         raise UserError(f"{folder} is not a model folder: it has no {MANIFEST}.\n{advice}")
     try:
-        found = read_json(folder / MANIFEST)
-        if found["format"] != FORMAT:
+        found = {"tokenizer": tokenizers.DEFAULT} | read_json(folder / MANIFEST)
+        if found["format"] not in (1, 2) or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
-        language = str(found["source"])
+        manifest = Manifest(*(str(found[field]) for field in Manifest._fields))
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
-    if missing := [name for name in FILES if name != WEIGHTS and not (folder / name).is_file()]:
+    needed = (*FILES, *tokenizers.tokenizer_class(manifest.tokenizer).FILES)
+    if missing := [name for name in needed if name != WEIGHTS and not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
-    return language
+    return manifest
 
 
 def search(beam: int) -> dict[str, object]:
-    return {"format": FORMAT, "beam": beam}
+    """Return the content of `SEARCH`."""
+    return {"format": 1, "beam": beam}
 
 
 def beam_used(folder: Path) -> int | None:
-    """The beam that made the folder's `.hyp` files, if they have been made."""
+    """Return the beam that made the folder's `.hyp` files, if they have been made."""
     if not (folder / SEARCH).exists():
         return None
     try:

@@ -1,4 +1,4 @@
-"""Raw text to raw text with a model folder, without torch."""
+"""Translates raw text with a model folder. It needs no torch."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,9 +10,7 @@ from nmtflow.corpus.normalize import normalize
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
-from nmtflow.model.pieces import pieces
-from nmtflow.text.encode import Encoder
-from nmtflow.text.restore import Restorer
+from nmtflow.tokenizers import tokenizer_class
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 _LINES_AT_ONCE = 5000
@@ -44,15 +42,14 @@ class Translator:
             if number is not None and number < 1:
                 raise UserError(f"`{name}` needs a whole number from 1, not {number}.")
         folder = Path(folder)
-        language = layout.source_language(folder)
+        manifest = layout.read_manifest(folder)
         beam = beam or layout.beam_used(folder) or _default_beam()
         threads = min(threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
         self._decoder = Decoder(folder, beam, threads, device)
         try:
-            self._encoder = Encoder(language, folder / layout.TRUECASER, folder / layout.CODES)
+            self._tokenizer = tokenizer_class(manifest.tokenizer)(folder, manifest.source)
         except ValueError as error:
             raise UserError(f"{folder} is damaged: {error}.\nCopy the model again.") from None
-        self._restorer = Restorer(folder / layout.RESTORER)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -71,8 +68,7 @@ class Translator:
     def _lines(self, lines: Iterable[str]) -> Iterator[str]:
         remaining = iter(lines)
         while chunk := [normalize(line) for line in islice(remaining, _LINES_AT_ONCE)]:
-            cut = [list(map(tuple, pieces(self._encoder.encode(line)))) for line in chunk]
-            translated = self._decoder.decode(piece for parts in cut for piece in parts)
-            for line, parts in zip(chunk, cut, strict=True):
-                subwords = [subword for piece in parts for subword in translated[piece]]
-                yield self._restorer.restore(subwords, line)
+            cut = [list(map(tuple, self._tokenizer.encode(line))) for line in chunk]
+            translated = self._decoder.decode(each for segments in cut for each in segments)
+            for line, segments in zip(chunk, cut, strict=True):
+                yield self._tokenizer.decode([translated[each] for each in segments], line)

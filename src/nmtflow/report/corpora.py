@@ -7,8 +7,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from nmtflow.files import read_json
 from nmtflow.report.run import CorpusFile, Model
+from nmtflow.runtime.files import read_json
 
 REASONS = {
     "malformed": "with a broken row",

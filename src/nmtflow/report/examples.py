@@ -8,8 +8,8 @@ from statistics import fmean
 
 from sacrebleu import CHRF
 
-from nmtflow.files import read_lines
 from nmtflow.report.run import Model
+from nmtflow.runtime.files import read_lines
 
 _SHOWN = 4
 _MOST_TRANSLATIONS_SCORED = 4000

@@ -12,11 +12,11 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nmtflow import console
-from nmtflow.files import read_json, read_lines, write_text
 from nmtflow.report import corpora, curves, resources, scores
 from nmtflow.report.examples import examples
 from nmtflow.report.language import Language, isolated
 from nmtflow.report.run import CorpusFile, Model, directions
+from nmtflow.runtime.files import read_json, read_lines, write_text
 
 _LIBRARIES = ("nmtflow", "snakemake", "sacremoses", "subword-nmt", "ctranslate2", "sacrebleu")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 
 _TRAINING = "training.json"
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nmtflow.sizing.history import Lesson
+from nmtflow.sizing.history import UsageRecord
 
 # A killed job needed more than it got, but nobody knows how much.
 _AFTER_A_KILL = 1.3
@@ -51,7 +51,7 @@ def _combined(ratios: list[_Ratio], against_less: float, least: float) -> Correc
     return Correction(max(factor, least), len(near))
 
 
-def of_memory(job: str, expected: float, lessons: Sequence[Lesson]) -> Correction:
+def of_memory(job: str, expected: float, lessons: Sequence[UsageRecord]) -> Correction:
     ratios = [
         _Ratio(each.peak_mb / was, math.log2(expected / was), each.job == job, each.killed)
         for each in lessons
@@ -60,7 +60,7 @@ def of_memory(job: str, expected: float, lessons: Sequence[Lesson]) -> Correctio
     return _combined(ratios, _FORMULA_AGAINST_LESS_MEMORY, _LEAST_MEMORY)
 
 
-def of_time(job: str, expected: float, lessons: Sequence[Lesson]) -> Correction:
+def of_time(job: str, expected: float, lessons: Sequence[UsageRecord]) -> Correction:
     ratios = []
     for each in lessons:
         if each.seconds and (was := each.expected_seconds):

@@ -8,10 +8,10 @@ from functools import partial
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import Corpora
 from nmtflow.corpus.names import Languages
-from nmtflow.files import digest
+from nmtflow.runtime.files import digest
 from nmtflow.sizing import correction, gpu, model, text
 from nmtflow.sizing.formula import Formula, Texts, fitted, total
-from nmtflow.sizing.history import Basis, Lesson, recall
+from nmtflow.sizing.history import Basis, UsageRecord, recall
 from nmtflow.sizing.profile import profile
 from nmtflow.sizing.request import Estimate, Request
 
@@ -28,7 +28,7 @@ def _rounded_up(value: float, least_step: int) -> int:
     return int(step * math.ceil(value / step))
 
 
-def _estimate(basis: Basis, lessons: list[Lesson]) -> Estimate:
+def _estimate(basis: Basis, lessons: list[UsageRecord]) -> Estimate:
     alike = [lesson for lesson in lessons if lesson.kind == basis.kind]
     memory = correction.of_memory(basis.job, basis.mb, alike)
     time = correction.of_time(basis.job, basis.seconds, alike)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from nmtflow.config.schema import Config
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 from nmtflow.sizing.profile import Profile
 
 FITTED = Path(__file__).with_name("fitted.json")

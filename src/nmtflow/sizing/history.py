@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from nmtflow.files import read_json, write_text
 from nmtflow.locations import user_state
-from nmtflow.sizing.meter import NEAR_LIMIT
+from nmtflow.runtime.files import read_json, write_text
+from nmtflow.runtime.meter import NEAR_LIMIT
 from nmtflow.sizing.usage import DAMAGE, Usage, amount, read_all
 
 FORMAT = 1
@@ -45,7 +45,7 @@ class Basis:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class UsageRecord:
     """One job's use, beside what the formula expected of it."""
 
     rule: str
@@ -61,12 +61,12 @@ class Lesson:
     """If so, it needed more than this."""
 
 
-def _lesson(record: dict[str, Any]) -> Lesson:
+def _lesson(record: dict[str, Any]) -> UsageRecord:
     readers: dict[str, Any] = {"rule": str, "kind": str, "job": str, "killed": bool}
-    return Lesson(**{key: readers.get(key, amount)(value) for key, value in record.items()})
+    return UsageRecord(**{key: readers.get(key, amount)(value) for key, value in record.items()})
 
 
-def _taught_by(usage: Usage) -> Lesson | None:
+def _taught_by(usage: Usage) -> UsageRecord | None:
     basis, peak_mb, seconds = Basis(**usage.basis), usage.peak_mb, usage.seconds
     expected_seconds = basis.seconds
     killed = usage.status not in (0, os.EX_TEMPFAIL)
@@ -89,9 +89,9 @@ def _folder(cluster: str) -> Path:
     return user_state() / "history" / quote(cluster, safe="").replace(".", "%2E")
 
 
-def _load(cluster: str) -> tuple[set[Lesson], list[Path]]:
+def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
     """Also the files that may go once their lessons are saved: all but another release's."""
-    lessons: set[Lesson] = set()
+    lessons: set[UsageRecord] = set()
     spent = []
     for path in _folder(cluster).glob("*.json"):
         try:
@@ -107,7 +107,7 @@ def _load(cluster: str) -> tuple[set[Lesson], list[Path]]:
     return lessons, spent
 
 
-def _newest(lessons: Iterable[Lesson]) -> list[Lesson]:
+def _newest(lessons: Iterable[UsageRecord]) -> list[UsageRecord]:
     """A few of each size, so that many small jobs do not push out a large one."""
     counts: Counter[object] = Counter()
     kept = {}
@@ -120,14 +120,14 @@ def _newest(lessons: Iterable[Lesson]) -> list[Lesson]:
     return list(kept.values())
 
 
-def recall(cluster: str) -> list[Lesson]:
+def recall(cluster: str) -> list[UsageRecord]:
     """The newest first. Never raises."""
     with suppress(*DAMAGE, RuntimeError):
         return _newest(_load(cluster)[0])
     return []
 
 
-def _add(cluster: str, new: set[Lesson]) -> None:
+def _add(cluster: str, new: set[UsageRecord]) -> None:
     known, spent = _load(cluster)
     kept = _newest(known | new)
     if set(kept) != known or len(spent) > 1:
@@ -139,7 +139,7 @@ def _add(cluster: str, new: set[Lesson]) -> None:
 
 def learn(usage_folder: Path) -> None:
     """Adds a project's jobs to the history. Repeating it changes nothing, and it never raises."""
-    by_cluster: dict[str, set[Lesson]] = {}
+    by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):
             if lesson := _taught_by(usage):

@@ -7,8 +7,8 @@ from dataclasses import asdict, astuple, dataclass
 
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
-from nmtflow.files import digest, read_json, stamp, write_note
 from nmtflow.locations import PROJECT_STATE
+from nmtflow.runtime.files import digest, read_json, stamp, write_note
 from nmtflow.sizing.usage import DAMAGE, amount
 
 FORMAT = 1
@@ -53,7 +53,7 @@ def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     note = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
     with suppress(*DAMAGE):
         return Profile(**{name: amount(value) for name, value in read_json(note).items()})
-    from nmtflow.sizing.survey import survey  # The readers are slow to import.
+    from nmtflow.sizing.profiler import survey  # The readers are slow to import.
 
     # As floats, like one that is read back: the history knows a job by a digest of these.
     found = Profile(*map(float, astuple(survey(corpora, languages))))

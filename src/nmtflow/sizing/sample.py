@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nmtflow.corpus import decode
-from nmtflow.corpus.block import Fate
+from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.formats.detect import read_records
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import Reading
@@ -88,8 +88,8 @@ def sentences(
         if len(reading.files) == 2:
             found[side].extend(decode.text_lines(file, reading.options.encoding))
         else:
-            for _, source, target, fate in read_records(file, reading.options, languages):
-                if fate == Fate.KEPT:
+            for _, source, target, drop_reason in read_records(file, reading.options, languages):
+                if drop_reason == DropReason.NONE:
                     found[0].append(source)
                     found[1].append(target)
     return found

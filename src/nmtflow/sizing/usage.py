@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from nmtflow.files import read_json
-from nmtflow.sizing.meter import FORMAT
+from nmtflow.runtime.files import read_json
+from nmtflow.runtime.meter import FORMAT
 from nmtflow.sizing.request import Request
 
 DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.outcome import log_end
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 from nmtflow.sizing import usage
 from nmtflow.sizing.request import Request
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from nmtflow import console
-from nmtflow.files import publish
+from nmtflow.runtime.files import publish
 from nmtflow.trainer.history import History, averaging_starts, on_grid
 
 

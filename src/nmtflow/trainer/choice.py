@@ -1,12 +1,13 @@
 """Scores a converted model on dev, to choose between the best snapshot and the average."""
 
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 import ctranslate2
 from sacrebleu import BLEU
 
-from nmtflow.files import read_lines
+from nmtflow.runtime.files import read_lines
 
 # With greedy search, these keep `export` a short job for any model and any dev set.
 MOST_LINES = 1000
@@ -23,11 +24,7 @@ def sample(source: Path, target: Path) -> list[Pair]:
     return [(one.split(" ")[:_MOST_SUBWORDS], other.split(" ")) for one, other in lines]
 
 
-def _words(subwords: list[str]) -> str:
-    return " ".join(subwords).replace("@@ ", "").removesuffix("@@")
-
-
-def bleu(model: Path, pairs: list[Pair], threads: int) -> float:
+def bleu(model: Path, pairs: list[Pair], join: Callable[[list[str]], str], threads: int) -> float:
     """Of tokenized text, so it is not the score that the workflow reports."""
     translator = ctranslate2.Translator(
         str(model), compute_type="int8", inter_threads=threads, intra_threads=1
@@ -41,8 +38,8 @@ def bleu(model: Path, pairs: list[Pair], threads: int) -> float:
         max_decoding_length=2 * max(map(len, sources)) + 10,
         disable_unk=True,
     )
-    translations = [_words(result.hypotheses[0]) for result in results]
+    translations = [join(result.hypotheses[0]) for result in results]
     # "zh" parts Chinese characters, which have no spaces between them, and suits the rest too.
     metric = BLEU(tokenize="zh", force=True)
-    score: float = metric.corpus_score(translations, [[_words(t) for _, t in pairs]]).score
+    score: float = metric.corpus_score(translations, [[join(t) for _, t in pairs]]).score
     return round(score, 2)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, write_json
+from nmtflow.runtime.files import read_json, write_json
 
 FORMAT = 1
 BLOCK_LINES = 256

@@ -11,9 +11,10 @@ from ctranslate2.converters import OpenNMTPyConverter
 
 from nmtflow import console
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, write_json
 from nmtflow.model import layout
-from nmtflow.model.shelf import TRAINING, Shelf
+from nmtflow.model.archive import ModelArchive
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.tokenizers import tokenizer_class
 from nmtflow.trainer import checkpoints, choice
 
 
@@ -41,19 +42,19 @@ def average(paths: list[Path]) -> dict[str, Any]:
 
 def export(
     trained: Path,
-    truecaser: Path,
-    codes: Path,
-    restorer: Path,
+    tokenizer: str,
+    tokenizer_files: list[Path],
     source: str,
     target: str,
     threads: int,
     manifest: Path,
 ) -> None:
     torch.set_num_threads(threads)
+    subwords = tokenizer_class(tokenizer)
     folder, found = trained.parent, read_json(trained)
     snapshots, candidates = checkpoints.Store(folder).snapshots, found["candidates"]
     dev = choice.sample(*map(Path, found["dev"]))
-    shelf, scores = Shelf.of(manifest.parent), {}
+    shelf, scores = ModelArchive.of(manifest.parent), {}
     with TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         for kind in ("average", "best"):  # The first wins a tie.
             weights, converted = (
@@ -61,21 +62,20 @@ def export(
             )
             checkpoints.save(average([snapshots.path(step) for step in candidates[kind]]), weights)
             OpenNMTPyConverter(str(weights)).convert(str(converted))
-            scores[kind] = choice.bleu(converted, dev, threads)
+            scores[kind] = choice.bleu(converted, dev, subwords.join, threads)
             console.log(f"The {kind}, of steps {candidates[kind]}: dev BLEU {scores[kind]}")
         kind = max(scores, key=scores.__getitem__)
         console.log(f"Exporting the {kind}")
         draft = Path(scratch, kind)
-        shutil.copyfile(truecaser, draft / layout.TRUECASER)
-        shutil.copyfile(codes, draft / layout.CODES)
-        shutil.copyfile(restorer, draft / layout.RESTORER)
-        write_json(draft / layout.MANIFEST, layout.manifest(source, target))
+        for file, name in zip(tokenizer_files, subwords.FILES, strict=True):
+            shutil.copyfile(file, draft / name)
+        layout.Manifest(source, target, tokenizer).write(draft)
         added = {
             "exported": {"kind": kind, "steps": candidates[kind], "dev_bleu": scores},
             "versions": {name: version(name) for name in ("torch", "OpenNMT-py")},
             "devices": found["devices"],
         }
-        write_json(draft / TRAINING, read_json(folder / "progress.json") | added)
+        write_json(draft / layout.TRAINING, read_json(folder / "progress.json") | added)
         shelf.retire_model()
-        for name in (TRAINING, *layout.FILES):
+        for name in (layout.TRAINING, *subwords.FILES, *layout.FILES):
             shelf.put(draft / name, name)

@@ -5,8 +5,8 @@ import sys
 
 from pydantic import TypeAdapter
 
+from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.errors import UserError
-from nmtflow.trainer.environment import ENTRY, Environment
 
 _AS_JSON = TypeAdapter(Environment)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nmtflow.errors import UserError
-from nmtflow.files import read_json, write_json
+from nmtflow.runtime.files import read_json, write_json
 from nmtflow.trainer import options
 
 # The parser requires these, but opens no file.

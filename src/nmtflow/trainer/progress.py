@@ -9,7 +9,7 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from nmtflow import console
-from nmtflow.files import write_json
+from nmtflow.runtime.files import write_json
 from nmtflow.trainer.history import History, Point
 
 FORMAT = 1

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow import console
-from nmtflow.files import digest, read_json, sha256, write_json
-from nmtflow.model.shelf import Shelf
+from nmtflow.model.archive import ModelArchive
+from nmtflow.runtime.files import digest, read_json, sha256, write_json
 from nmtflow.trainer.checkpoints import Store, is_whole
 from nmtflow.trainer.corpus import Corpus
 
@@ -63,7 +63,7 @@ class Record:
 
     def make_way(self) -> int:
         """Move what is stale to `replaced/`. Returns the step to go on from."""
-        store, shelf = Store(self._folder), Shelf.of(self._folder)
+        store, shelf = Store(self._folder), ModelArchive.of(self._folder)
         step = store.newest_whole() if self._found else 0
         if step > self._steps:
             console.tell(f"The training in {self._folder} is past step {self._steps:,} already.")

@@ -10,12 +10,12 @@ from typing import Any
 
 from nmtflow import console
 from nmtflow.errors import UserError
-from nmtflow.files import write_json, write_text
-from nmtflow.sizing import meter
+from nmtflow.runtime import meter
+from nmtflow.runtime.files import write_json, write_text
+from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.trainer import corpus, options
 from nmtflow.trainer.processes import run_all
 from nmtflow.trainer.record import FORMAT, Record
-from nmtflow.trainer.seat import Seat
 from nmtflow.trainer.shares import Shares
 from nmtflow.trainer.worker import End, Start, Worker
 
@@ -23,7 +23,7 @@ from nmtflow.trainer.worker import End, Start, Worker
 def _run(
     folder: Path, chosen: dict[str, Any], shares: Shares, threads: int, start: Start | None
 ) -> End | None:
-    seat = Seat.given()
+    seat = LaunchContext.given()
     if shares.nodes > 1 and not seat.address:
         raise UserError("training on several nodes needs an allocation.\nSet `train.nodes: 1`.")
     with TemporaryDirectory() as scratch:
@@ -51,7 +51,7 @@ def train(
     """
     folder, shares = trained.parent, Shares(gpus, nodes, device)
     chosen = options.read(data, bool(backwards)) | json.loads(settings)
-    if Seat.given().node > 0:
+    if LaunchContext.given().node > 0:
         _run(folder, chosen, shares, threads, None)
         return
     parsed = options.parse(chosen)

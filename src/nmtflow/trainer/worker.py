@@ -12,6 +12,7 @@ from onmt.transforms import get_transforms_cls
 from onmt.utils.parse import ArgumentParser
 
 from nmtflow import console
+from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.trainer import devices, options
 from nmtflow.trainer.checkpoints import Store
 from nmtflow.trainer.clock import Clock
@@ -23,7 +24,6 @@ from nmtflow.trainer.loader import Loader
 from nmtflow.trainer.loop import Loop, history_in
 from nmtflow.trainer.order import Order, Place
 from nmtflow.trainer.progress import Progress
-from nmtflow.trainer.seat import Seat
 from nmtflow.trainer.shares import Shares
 from nmtflow.trainer.team import Team
 
@@ -53,7 +53,7 @@ class Worker:
     chosen: dict[str, Any]
     shares: Shares
     threads: int
-    seat: Seat
+    seat: LaunchContext
     meeting: str
     start: Start | None
     """None on the other nodes, and on the first too if there is nothing to do."""

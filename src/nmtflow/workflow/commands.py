@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from nmtflow.envs.environment import Environment
 from nmtflow.locations import python_module
 from nmtflow.trainer import launch
-from nmtflow.trainer.environment import Environment
 
 Param = Callable[..., object]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.errors import UserError
-from nmtflow.files import digest
+from nmtflow.project.project import Project
+from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.workflow.overrides import FIELDS, refuse_idle_names
-from nmtflow.workflow.project import Project
 from nmtflow.workflow.wiring import Command, job_name
 
 

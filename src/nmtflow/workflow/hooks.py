@@ -11,9 +11,10 @@ from nmtflow.check.wording import error_in
 from nmtflow.corpus.find import passed_over
 from nmtflow.errors import UserError
 from nmtflow.locations import SUBMISSIONS
-from nmtflow.model.shelf import Shelf
+from nmtflow.model.archive import ModelArchive
+from nmtflow.paths import Output
+from nmtflow.project.project import Project
 from nmtflow.workflow import lsf
-from nmtflow.workflow.project import Project
 
 
 def _ready_the_trainer(project: Project, queueing: bool) -> None:
@@ -24,16 +25,18 @@ def _ready_the_trainer(project: Project, queueing: bool) -> None:
         project.trainer_environment.ensure()
 
 
-def _say_what_only_a_log_would(project: Project, rules: set[str], shelves: set[Shelf]) -> None:
+def _say_what_only_a_log_would(
+    project: Project, rules: set[str], shelves: set[ModelArchive]
+) -> None:
     if "tokenize" in rules:
-        from nmtflow.text.tokenizer import warn_of_missing_rules  # Slow to import.
+        from nmtflow.tokenizers.moses_bpe.moses import warn_of_missing_rules  # Slow to import.
 
         warn_of_missing_rules([project.config.source, project.config.target])
     for shelf in shelves:
         if shelf.kept.is_dir():
             console.tell(
                 f"{shelf.model} is out of date. While its jobs wait it is kept in {shelf.kept}, "
-                f"and then it moves to {shelf.output / 'replaced'}."
+                f"and then it moves to {shelf.output.replaced}."
             )
 
 
@@ -56,7 +59,7 @@ def start(workflow: Any, project: Project) -> None:
     if queueing or workflow.local_exec:
         workflow.scheduler.job_rate_limiter = None  # Its timer holds up every exit by a second.
     shelves = {
-        Shelf(Path(project.output), step.wildcards.model)
+        ModelArchive(Output(project.output), step.wildcards.model)
         for step in steps
         if step.params.step.rule in ("train", "export")
     }

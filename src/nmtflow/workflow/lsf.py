@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from nmtflow import console
 from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
-from nmtflow.files import read_json
+from nmtflow.runtime.files import read_json
 from nmtflow.sizing.request import Request
 from nmtflow.workflow import lsf_job
 
 if TYPE_CHECKING:
-    from nmtflow.workflow.project import Project
+    from nmtflow.project.project import Project
 
 EXECUTOR = "lsf"
 _UNQUOTED = "The LSF plugin hands that to a shell unquoted"

@@ -15,8 +15,8 @@ from nmtflow.locations import SNAKEFILES, bundled
 from nmtflow.sizing import history
 
 if TYPE_CHECKING:
+    from nmtflow.project.project import Project
     from nmtflow.workflow.graph import Graph
-    from nmtflow.workflow.project import Project
 
 
 @dataclass
@@ -50,8 +50,8 @@ def _is_for_slurm(workflow: Any, executor: str) -> bool:
 
 
 def _after_dry_run(workflow: Any, project: "Project") -> None:
+    from nmtflow.status.plan import as_table, plan
     from nmtflow.workflow.graph import graph_of
-    from nmtflow.workflow.plan import as_table, plan
 
     graph = graph_of(workflow, project)
     if _inquiry:

@@ -3,23 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from nmtflow.check import findings
+from nmtflow.check import findings, gpus
 from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
-from nmtflow.cluster.objections import objections
 from nmtflow.cluster.reconcile import Changes
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
+from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError, together
-from nmtflow.workflow import gpus
+from nmtflow.project.project import Project, projects
 from nmtflow.workflow.graph import Graph, graph_of
-from nmtflow.workflow.project import Project, projects
 
 
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """All that `nmtflow check` finds, at once."""
-    found = objections(site, graph.needed) if site else []
+    found = violations(site, graph.needed) if site else []
     if found := [*findings(graph.project, graph.trains), *found]:
         raise together(found)
     if site:

@@ -7,10 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from nmtflow.project.experiment import Experiment
+from nmtflow.project.project import Project
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.workflow import lsf_job
-from nmtflow.workflow.experiment import Experiment
-from nmtflow.workflow.project import Project
 
 
 class Command(str):

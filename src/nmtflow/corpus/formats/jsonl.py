@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from nmtflow.corpus.block import Fate, Record
+from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import columns as naming
 from nmtflow.corpus.formats.columns import Columns
 from nmtflow.corpus.limits import MAX_DEPTH, too_deep
@@ -101,7 +101,7 @@ def read(
         if (record := _parse(file, number, line)) is None:
             if first is None and line.strip() in ("{", "[{"):
                 raise _not_lines(file, number)
-            yield number, line, "", Fate.MALFORMED
+            yield number, line, "", DropReason.MALFORMED
             continue
         if (
             number == 1
@@ -116,11 +116,11 @@ def read(
             chosen, width = _choose(leaves, columns, languages), len(record)
         source, target = [_at(record, keys) for keys in chosen] or (None, None)
         if chosen and isinstance(record, list) and len(record) != width:
-            yield number, line, "", Fate.MALFORMED
+            yield number, line, "", DropReason.MALFORMED
         elif isinstance(source, str) and isinstance(target, str):
-            yield number, source, target, Fate.KEPT
+            yield number, source, target, DropReason.NONE
         else:
             lacking = source is None or target is None
-            yield number, line, "", Fate.MISSING_LANGUAGE if lacking else Fate.MALFORMED
+            yield number, line, "", DropReason.MISSING_LANGUAGE if lacking else DropReason.MALFORMED
     if first is not None and not chosen:
         raise naming.ask(file, [_dotted(keys) for keys in first], columns, languages)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from nmtflow.corpus.block import Fate, Record
+from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import columns as naming
 from nmtflow.corpus.formats.columns import Columns
 from nmtflow.corpus.formats.dialect import Row, is_number, sniff, usual_width
@@ -38,11 +38,11 @@ class _Layout:
             if len(fields) == self.width and not (
                 self.blank and any(fields[i].strip() for i in self.blank)
             ):
-                yield line, fields[self.source], fields[self.target], Fate.KEPT
+                yield line, fields[self.source], fields[self.target], DropReason.NONE
             elif row.is_blank():
-                yield line, "", "", Fate.KEPT
+                yield line, "", "", DropReason.NONE
             else:
-                yield line, " | ".join(fields), "", Fate.MALFORMED
+                yield line, " | ".join(fields), "", DropReason.MALFORMED
 
 
 def _named_header(rows: Sequence[Row], columns: Columns | None, languages: Languages) -> Row | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
-from nmtflow.corpus.block import Fate, Record
+from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
@@ -28,7 +28,7 @@ def read(file: File, chunks: Iterable[bytes], languages: Languages) -> Iterator[
         paired = paired or all(sides)
         if not paired:
             seen.update(map(markup.language_of, variants), [""])
-        fate = Fate.KEPT if all(sides) else Fate.MISSING_LANGUAGE
-        yield int(unit.attrib["line"]), source, target, fate
+        drop_reason = DropReason.NONE if all(sides) else DropReason.MISSING_LANGUAGE
+        yield int(unit.attrib["line"]), source, target, drop_reason
     if seen and not paired:
         markup.refuse_other_languages(file, seen, languages)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from nmtflow.corpus.block import Fate, Record
+from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
 from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
 from nmtflow.corpus.names import Languages
@@ -44,8 +44,8 @@ def read_xml(file: File, chunks: Iterable[bytes], languages: Languages) -> Itera
             source, target = ("".join(s[key].itertext()) if key in s else "" for s in sides)
             whole = key in sides[0] and key in sides[1]
             paired = paired or whole
-            fate = Fate.KEPT if whole else Fate.MISSING_LANGUAGE
-            yield int(sides[0].get(key, segment).attrib["line"]), source, target, fate
+            drop_reason = DropReason.NONE if whole else DropReason.MISSING_LANGUAGE
+            yield int(sides[0].get(key, segment).attrib["line"]), source, target, drop_reason
     if seen and not paired:
         markup.refuse_other_languages(file, seen, languages)
 

@@ -1,0 +1,17 @@
+"""`nmtflow check`."""
+
+from nmtflow import console
+from nmtflow.cli.target import Target
+from nmtflow.cluster import slurm
+from nmtflow.cluster.site import Site
+from nmtflow.workflow.queueing import refuse_mistakes
+
+
+def run(target: Target) -> int:
+    graph = target.graph(fetch=True)
+    site = Site(graph.project.config.cluster, check=True) if slurm.reachable() else None
+    if not site:
+        console.tell("This machine cannot reach Slurm, so no request is checked against it.")
+    refuse_mistakes(graph, site)
+    print(f"No problem found. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")
+    return 0

@@ -1,0 +1,12 @@
+"""`nmtflow plan`."""
+
+import json
+
+from nmtflow.cli.target import Target
+from nmtflow.status.plan import as_table, plan
+
+
+def run(target: Target, as_json: bool) -> int:
+    planned = plan(target.graph())
+    print(json.dumps(planned, indent=2) if as_json else as_table(planned))
+    return 0

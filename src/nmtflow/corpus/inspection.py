@@ -1,0 +1,133 @@
+"""Warnings about a corpus that can be read, but is probably not what its user takes it for."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nmtflow.corpus import drift, lines, words
+from nmtflow.corpus.block import Block, DropReason
+from nmtflow.corpus.identify import Identifier
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.read import Reading
+
+_SAMPLE = 1000
+_SAMPLE_CHARACTERS = 500
+_FEWEST_LINES = 2
+
+# Runs of scripts that put no spaces between words, and the mean length that words do not reach.
+_UNSPACED = {
+    re.compile(f"[{words.HAN_AND_KANA}][^ ]*"): 5,
+    re.compile(f"[{words.THAI_AND_ALIKE}][^ ]*"): 11,
+}
+
+
+def _often(pattern: str, sample: Sequence[str], share: float) -> bool:
+    count = sum(map(bool, map(re.compile(pattern).search, sample)))
+    return count >= max(_FEWEST_LINES, share * len(sample))
+
+
+def _is_tokenized(sample: Sequence[str]) -> bool:
+    spaced = sum(" , " in line or line.endswith(" .") for line in sample)
+    attached = sum(bool(re.search(r"\w(, |\.$)", line)) for line in sample)
+    return spaced >= max(_FEWEST_LINES, 0.1 * len(sample), attached)
+
+
+def _is_unspaced(sample: Sequence[str]) -> bool:
+    text = " ".join(sample)
+    for pattern, word_length in _UNSPACED.items():
+        runs = pattern.findall(text)
+        if sum(map(len, runs)) > max(0.3 * len(text), word_length * len(runs)):
+            return True
+    return False
+
+
+def _about_text(sample: Sequence[str]) -> Iterator[str]:
+    if _often(r"\w@@ |(^| )▁\w| ##\w|\w￭", sample, 0.05):
+        yield (
+            "is already split into subwords, whose marks would be learnt as text. "
+            "Use the raw text, or join the subwords."
+        )
+    if _is_tokenized(sample):
+        yield (
+            "looks already tokenized, with spaces before commas and full stops, which a model "
+            "would learn to write. Use the raw text, or detokenize it."
+        )
+    if _often(r"& ?(amp|apos|quot|lt|gt|nbsp|#\d+|#x[0-9a-fA-F]+) ?;", sample, 0.01):
+        yield (
+            "is escaped: many lines hold entities such as &amp; or &apos;, which would be learnt "
+            "as text. Use the raw text, or unescape it."
+        )
+    if _often(r'^"[^"]*""(?:[^"]|"")*+"$', sample, 0.01):
+        yield (
+            "is escaped as in CSV, with doubled quotes, which would be learnt as text. "
+            "Unquote it. A tab-separated table is unquoted for you if its name ends in .csv."
+        )
+    if _is_unspaced(sample):
+        yield words.NO_SPACES
+
+
+def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> bool:
+    votes = []
+    for side, language in enumerate(languages):
+        if (identifier := Identifier(language)).is_known:
+            here, there = (sum(map(identifier.confirms, samples[s])) for s in (side, 1 - side))
+            votes.append((here, there))
+    here, there = (sum(counts) for counts in zip((0, 0), *votes, strict=True))
+    enough = max(_FEWEST_LINES, 3 * here, 0.1 * len(votes) * len(samples[0]))
+    return there >= enough and all(h <= t for h, t in votes)
+
+
+class Inspector:
+    """Keeps an even sample of one corpus, and a byte for the length of each line."""
+
+    def __init__(self, reading: Reading, languages: Languages) -> None:
+        self._reading, self._languages = reading, languages
+        self._sizes: list[list[drift.Sizes]] = [[], []]
+        self._sample: dict[int, list[str]] = {}
+        self._seen, self._stride = 0, 1
+
+    def add(self, block: Block) -> None:
+        first, self._seen = self._seen, self._seen + len(block)
+        while self._seen > _SAMPLE * self._stride:
+            self._stride *= 2
+            self._sample = {n: pair for n, pair in self._sample.items() if n % self._stride == 0}
+        rows = np.arange(-first % self._stride, len(block), self._stride)
+        rows = rows[block.drop_reason[rows] == DropReason.NONE]
+        for side, sizes in zip((block.source, block.target), self._sizes, strict=True):
+            sizes.append(drift.sizes(side))
+            for row, text in zip(rows.tolist(), lines.to_strings(side.take(rows)), strict=True):
+                self._sample.setdefault(first + row, []).append(text[:_SAMPLE_CHARACTERS])
+
+    def _drift(self) -> Iterator[str]:
+        sizes = list(map(np.concatenate, self._sizes))
+        if found := drift.find_drift(*sizes):
+            unit = "line" if len(self._reading.files) == 2 else "pair"
+            count = f"{abs(found.shift):,} {unit}{'s' * (abs(found.shift) > 1)}"
+            yield (
+                f"the alignment drifts from about {unit} {found.line:,}: there, the "
+                f"`{self._languages.target}` translation stands {count} "
+                f"{'below' if found.shift > 0 else 'above'} its source. "
+                "Look for a line that is missing or split on one side."
+            )
+        elif drift.are_unrelated(*sizes):
+            yield (
+                "the sides do not look aligned: long lines do not have long translations. "
+                "Check that they belong together, and that neither was sorted by itself."
+            )
+
+    def warnings(self) -> list[str]:
+        source, target = self._languages
+        samples = [[pair[side] for pair in self._sample.values()] for side in (0, 1)]
+        found = list(self._drift())
+        if _look_swapped(samples, self._languages):
+            found.append(
+                f"the sides look swapped: the `{source}` side reads as `{target}`, or the reverse. "
+                "Exchange the two files, or the two `columns`."
+            )
+        files = self._reading.files
+        for language, file, sample in zip(
+            self._languages, (files[0], files[-1]), samples, strict=True
+        ):
+            found += [f"the `{language}` text in {file} {fault}" for fault in _about_text(sample)]
+        return [f"{self._reading.name}: {warning}" for warning in found]

@@ -1,0 +1,32 @@
+"""Counts words, also in the scripts that put no spaces between them."""
+
+import re
+from collections.abc import Iterable
+
+HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+THAI_AND_ALIKE = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
+"""Thai, Lao, Tibetan, Burmese and Khmer."""
+
+NO_SPACES = (
+    "is written without spaces between words, so the tokenizer `moses-bpe` cannot split it, and "
+    "the length filter would drop most pairs. Set `tokenizer: sentencepiece`."
+)
+
+_UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
+# No dictionary is needed for a count: a word averages about two characters in Chinese and
+# Japanese, and about four in Thai.
+_WORD = re.compile(
+    f"[{HAN_AND_KANA}]{{1,2}}|[{THAI_AND_ALIKE}]{{1,4}}|[^ {HAN_AND_KANA}{THAI_AND_ALIKE}]+"
+)
+
+
+def count_words(line: str) -> int:
+    """Count what stands between the spaces of a normalised line, or estimate where it has none."""
+    if line.isascii() or not _UNSPACED.search(line):
+        return line.count(" ") + bool(line)
+    return len(_WORD.findall(line))
+
+
+def relevant(warnings: Iterable[str], needs_spaces: bool) -> list[str]:
+    """Leave out the warning about text without spaces, unless a tokenizer in use needs spaces."""
+    return [warning for warning in warnings if needs_spaces or not warning.endswith(NO_SPACES)]

@@ -1,0 +1,1 @@
+"""Building and entering the Python environments in which the trainer runs."""

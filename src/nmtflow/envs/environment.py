@@ -1,0 +1,147 @@
+"""Builds the trainer's environment once, for all of a user's projects."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from nmtflow import console
+from nmtflow.config.cluster import Cluster
+from nmtflow.errors import UserError
+from nmtflow.locations import bundled, expanded, user_cache
+from nmtflow.runtime.files import digest, write_text
+
+ENTRY = Path(__file__).parents[1] / "trainer" / "entry.py"
+_READY = "nmtflow-ready"
+_LOG_LINES_SHOWN = 8
+
+
+def _pins(path: Path) -> list[str]:
+    pins = []
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("-r "):
+            pins += _pins(path.with_name(line.removeprefix("-r ")))
+        elif line and not line.startswith("#"):
+            pins.append(line)
+    return pins
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    requirements: Path | None = None
+    """None for the user's own `trainer_python`, which is never built."""
+    downloads: Path | None = None
+
+    @classmethod
+    def chosen_by(cls, cluster: Cluster) -> Self:
+        if cluster.trainer_python:
+            named = expanded(cluster.trainer_python)
+            # As a Path, `./python` has lost its `./`, and would be looked for on PATH.
+            return cls(Path(shutil.which(cluster.trainer_python) or named).absolute())
+        home = expanded(cluster.env_dir).absolute() if cluster.env_dir else user_cache()
+        requirements = bundled("envs") / f"trainer-{cluster.trainer_env}.txt"
+        # New pins get a new folder, so that an upgrade leaves running jobs their environment.
+        contents = [_pins(requirements), _pins(requirements.with_name("opennmt.txt"))]
+        version = digest([contents, sys.version_info[:2], platform.machine()])[:8]
+        folder = home / f"trainer-{cluster.trainer_env}-{version}"
+        downloads = home / "downloads" if cluster.env_dir else None
+        return cls(folder / "bin" / "python", requirements, downloads)
+
+    @property
+    def folder(self) -> Path:
+        return self.python.parent.parent
+
+    @property
+    def has_cuda(self) -> bool:
+        """Whether its torch is built for CUDA, as pip's is unless it is told otherwise."""
+        found = list(self.folder.glob("lib/*/site-packages/torch/lib"))
+        return not found or (found[0] / "libtorch_cuda.so").exists()
+
+    def ensure(self) -> None:
+        """Return once `python` can train. Writes nothing if it can already."""
+        if self.requirements is None:
+            self._check_users_own()
+        elif not self._ready():
+            try:
+                self._build_once(self.requirements)
+            except OSError as error:
+                raise UserError(
+                    f"cannot build the trainer's environment: {error}.\n"
+                    "Set `cluster.env_dir` to a folder that you can write to, with 12 GB free."
+                ) from None
+
+    def _ready(self) -> bool:
+        return (self.folder / _READY).exists() and self.python.exists()
+
+    def _check_users_own(self) -> None:
+        try:
+            probe = subprocess.run([self.python, ENTRY], capture_output=True, text=True)
+        except OSError as error:
+            cause = error.strerror
+        else:
+            if probe.returncode == 0:
+                return
+            cause = (probe.stderr.strip().splitlines() or ["it failed"])[-1]
+        raise UserError(
+            f"cluster.trainer_python: {self.python} cannot train: {cause}.\n"
+            "Name a Python that has the trainer, or remove the key and nmtflow builds one."
+        )
+
+    def _build_once(self, requirements: Path) -> None:
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{self.folder}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            console.tell(f"Waiting for another run to finish building {self.folder}")
+            lock.acquire()
+        try:
+            if not self._ready():
+                self._build(requirements)
+        finally:
+            lock.release()
+
+    def _build(self, requirements: Path) -> None:
+        log = Path(f"{self.folder}.log")
+        console.tell(
+            f"Building the trainer's environment in {self.folder}\n"
+            f"This happens once, and downloads up to 3 GB. Its log is {log}"
+        )
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+        install = [str(self.python), "-m", "pip", "install", "--no-input", "--requirement"]
+        commands = [
+            [sys.executable, "-m", "venv", str(self.folder)],
+            [*install, str(requirements)],
+            [*install, str(requirements.with_name("opennmt.txt")), "--no-deps"],
+            [str(self.python), str(ENTRY)],
+        ]
+        # pip unpacks gigabytes into TMPDIR, and a login node's /tmp is small.
+        with log.open("w") as output, TemporaryDirectory(dir=self.folder.parent) as scratch:
+            variables = self.variables() | {"TMPDIR": scratch}
+            if self.downloads:
+                variables["PIP_CACHE_DIR"] = str(self.downloads)
+            for command in commands:
+                if subprocess.call(command, stdout=output, stderr=output, env=variables):
+                    end = log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+                    raise UserError(
+                        f"building the trainer's environment failed at: {shlex.join(command)}\n"
+                        + "".join(f"  {line}\n" for line in end)
+                        + "It needs the network and 12 GB free (`cluster.env_dir` moves it). "
+                        "Run again to start it afresh."
+                    )
+        write_text(self.folder / _READY, "")
+
+    def variables(self) -> dict[str, str]:
+        """A site's modules put their own NumPy and torch on PYTHONPATH, ahead of our pins."""
+        ours = self.requirements is not None
+        return {k: v for k, v in os.environ.items() if not (ours and k == "PYTHONPATH")}

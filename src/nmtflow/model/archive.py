@@ -1,0 +1,91 @@
+"""Keeps models and checkpoints through a re-run.
+
+Snakemake deletes a rule's outputs before it runs again. So checkpoints are not declared as
+outputs, and each file of `models/NAME/` has a hard link in `training/NAME/model/`. The step that
+makes them stale moves both to `replaced/`.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from nmtflow import console
+from nmtflow.model import layout
+from nmtflow.paths import Output, TrainingFolder
+from nmtflow.runtime.files import publish
+
+
+@dataclass(frozen=True)
+class ModelArchive:
+    """Links the files of one model, and moves them to `replaced/` when they become stale."""
+
+    output: Output
+    name: str
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        """Return the archive of the model that has this model folder or training folder."""
+        return cls(Output.around(folder), folder.name)
+
+    @property
+    def model(self) -> Path:
+        return Path(self.output.model(self.name))
+
+    @property
+    def training(self) -> TrainingFolder:
+        return self.output.training(self.name)
+
+    @property
+    def kept(self) -> Path:
+        return self.training.kept_model
+
+    def put(self, file: Path, name: str) -> None:
+        """Move `file` into the model folder as `name`."""
+        with publish(self.model / name) as draft:
+            shutil.move(file, draft)
+        self.keep(name)
+
+    def keep(self, name: str) -> None:
+        """Give a file of the model folder its second link."""
+        with publish(self.kept / name) as draft:
+            draft.unlink(missing_ok=True)
+            try:
+                os.link(self.model / name, draft)
+            except OSError:  # Some cluster file systems have no hard links between folders.
+                shutil.copyfile(self.model / name, draft)
+
+    def keep_all(self) -> None:
+        """Make the missing links again, in case the user has cleared out `training/`."""
+        for pattern in layout.patterns():
+            for file in self.model.glob(pattern):
+                if not (self.kept / file.relative_to(self.model)).exists():
+                    self.keep(str(file.relative_to(self.model)))
+
+    def retire_model(self) -> None:
+        """Move the model to `replaced/`, and leave its checkpoints."""
+        if self.kept.is_dir():
+            self._unpublish()
+            self._move(self.kept, "model", "model")
+
+    def retire_training(self) -> None:
+        """Move the model and its checkpoints to `replaced/`."""
+        self._unpublish()
+        if self.kept.is_dir() or any(self.training.checkpoints.glob("*")):
+            self._move(self.training.root, "", "model and checkpoints")
+
+    def _unpublish(self) -> None:
+        for file in self.kept.rglob("*"):
+            if file.is_file():
+                (self.model / file.relative_to(self.kept)).unlink(missing_ok=True)
+
+    def _move(self, folder: Path, inside: str, what: str) -> None:
+        stem = f"{self.name}-{datetime.now():%Y%m%d-%H%M%S}"
+        homes = (self.output.replaced / (f"{stem}-{n}" if n else stem) for n in count())
+        home = next(home for home in homes if not home.exists())
+        (home / inside).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder, home / inside)
+        console.tell(f"Moved the earlier {what} of {self.name} to {home}")

@@ -1,0 +1,1 @@
+"""A checked config and what follows from it: experiments, their digests and their requests."""

@@ -1,0 +1,115 @@
+"""Measures the step that this process runs. Standard library only, for the trainer's Python."""
+
+import json
+import os
+import resource
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from nmtflow.runtime.files import write_json
+
+FORMAT = 1
+# A step that died this near to a limit was probably killed for it.
+NEAR_LIMIT = 0.95
+_MB = 2**20  # Slurm's.
+_PAGE = resource.getpagesize()
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+_told: dict[str, float] = {}
+
+
+def did(share: float) -> None:
+    """For a step that goes on where another job stopped: how much of the whole this one did."""
+    _told["share"] = share
+
+
+def _children(pid: int) -> Iterator[int]:
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):  # The thread has just ended.
+            yield from map(int, path.read_text().split())
+
+
+def _family(pid: int) -> tuple[float, float]:
+    """Resident MB and CPU seconds, summed over a process and all below it, as Slurm does."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
+        below = [_family(child) for child in _children(pid)]
+        own = (int(fields[21]) * _PAGE / _MB, sum(map(int, fields[11:15])) / _TICKS)
+    except (OSError, IndexError):
+        return 0, 0
+    return own[0] + sum(mb for mb, _ in below), own[1] + sum(cpu for _, cpu in below)
+
+
+def _own_peak_mb() -> float:
+    """The kernel's record, which misses no peak between two samples."""
+    with suppress(OSError, IndexError):
+        # On Linux, `ru_maxrss` starts at the size of the process that started this one.
+        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) / 1024
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / _MB
+
+
+class _Meter:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.path = Path(job["file"]).absolute()
+        self.start = time.monotonic()
+        self.stop = threading.Event()
+        self.record = {
+            "format": FORMAT,
+            "rule": job["rule"],
+            "asked": job["asked"] | json.loads(os.environ.get("NMTFLOW_GRANTED") or "{}"),
+            "basis": job.get("basis"),
+            "rehearsal": os.environ.get("NMTFLOW_REHEARSAL") == "1",
+            "started": time.time(),
+            "peak_mb": 0,
+            "cpu_seconds": 0,
+            "status": None,
+        }
+
+    def sample(self) -> None:
+        megabytes, cpu = _family(os.getpid())
+        record = self.record
+        record["peak_mb"] = round(max(record["peak_mb"], megabytes, _own_peak_mb()), 1)
+        record["cpu_seconds"] = round(max(record["cpu_seconds"], cpu, sum(os.times()[:4])), 2)
+        record["seconds"] = round(time.monotonic() - self.start, 2)
+
+    def write(self) -> None:
+        with suppress(OSError):  # A step's result is worth more than its usage.
+            write_json(self.path, self.record | _told)
+
+    def watch(self) -> None:
+        """Writes now and then, and when memory has grown, since a kill may come at any time."""
+        written_mb = due = 0.0
+        while True:
+            self.sample()
+            seconds, peak_mb = self.record["seconds"], self.record["peak_mb"]
+            crossed = written_mb < NEAR_LIMIT * (self.record["asked"]["mem_mb"] or 0) <= peak_mb
+            if crossed or seconds >= due or peak_mb > 1.1 * written_mb + 10:
+                self.write()
+                written_mb, due = peak_mb, seconds + min(60, 5 + seconds / 10)
+            if self.stop.wait(min(1, 0.1 + seconds / 300)):
+                return
+
+
+@contextmanager
+def measured() -> Iterator[dict[str, Any]]:
+    """Yields the record, for the caller to set its `status`. Does nothing outside a rule."""
+    # Taken away, so that a step which this one starts does not write the same file.
+    if not (job := os.environ.pop("NMTFLOW_JOB", None)):
+        yield {}
+        return
+    meter = _Meter(json.loads(job))
+    watcher = threading.Thread(target=meter.watch, daemon=True)
+    watcher.start()
+    try:
+        yield meter.record
+    finally:
+        meter.stop.set()
+        watcher.join()
+        meter.sample()
+        meter.write()

@@ -1,0 +1,94 @@
+"""Each job's request, and where each of its figures came from."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from tabulate import tabulate
+
+from nmtflow.cluster import retry, slurm, table
+from nmtflow.cluster.job import Job
+from nmtflow.cluster.ledger import Ledger, Run
+from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.site import Site
+from nmtflow.cluster.violations import violations
+from nmtflow.errors import UserError
+from nmtflow.sizing.request import Request
+from nmtflow.workflow.graph import Graph
+
+FORMAT = 1
+_NAMES = {
+    "threads": "CPUs",
+    "mem_mb": "memory",
+    "minutes": "time",
+    "gpus": "GPUs",
+    "nodes": "nodes",
+}
+_YOURS = "your own figure"
+
+
+def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, str]:
+    sources = {}
+    for field, amount in asdict(granted).items():
+        source = "config" if field in ("gpus", "nodes") else job.estimate.source
+        if getattr(tried.request, field) != getattr(job.request, field):
+            source = "raised after the last try"
+        elif field in job.own:
+            source = _YOURS
+        cut = amount < getattr(tried.request, field)
+        sources[field] = f"{source}, cut to fit {cut_by}" if cut else source
+    return sources
+
+
+def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, Any]:
+    tried = retry.raised(job, retry.earlier_tries(job, run.entries.get(job.name)))
+    request, partition, cut_by = tried.request, None, ""
+    with suppress(UserError):  # It is among the plan's problems.
+        if site and needed:
+            place = site.place(tried)
+            request, partition, cut_by = place.request, place.partition, place.cut_by
+    return {
+        "name": job.name,
+        "rule": job.rule,
+        "needed": needed,
+        "partition": partition,
+        **asdict(request),
+        "sources": _sources(job, tried, request, cut_by),
+        "after": list(job.after),
+    }
+
+
+def plan(graph: Graph) -> dict[str, Any]:
+    config, ledger = graph.project.config, Ledger(graph.project.output)
+    site = Site(config.cluster, config.check) if slurm.reachable() else None
+    problems = violations(site, graph.needed) if site and site.check else []
+    if site:
+        site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
+    run, needed = ledger.read(), {job.name for job in graph.needed}
+    if site and run.entries:
+        settle(ledger, run, ledger.listed(run)[0])
+    jobs = [_planned(job, job.name in needed, site, run) for job in graph.jobs]
+    return {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
+
+
+def _origin(sources: dict[str, str]) -> str:
+    """The source of most figures, and then the exceptions."""
+    shown = {_NAMES[field]: source for field, source in sources.items() if source != "config"}
+    usual = max(shown.values(), key=list(shown.values()).count)
+    others = {name: s.removeprefix(f"{usual}, ") for name, s in shown.items() if s != usual}
+    return "; ".join([usual, *(f"{name}: {source}" for name, source in others.items())])
+
+
+def as_table(planned: dict[str, Any]) -> str:
+    jobs, rows = planned["jobs"], []
+    for job in jobs:
+        request = Request(**{field: job[field] for field in _NAMES})
+        where = (job["partition"] or "") if job["needed"] else "(done)"
+        rows.append((job["name"], where, *table.sizes(request), _origin(job["sources"])))
+    headers = ("job", "partition", *table.SIZES, "from")
+    aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
+    lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
+    lines.append(f"{sum(job['needed'] for job in jobs)} of {len(jobs)} jobs have to run.")
+    if planned["problems"]:
+        lines += ["A submission would be refused.", *(f"\n{each}" for each in planned["problems"])]
+    return "\n".join(lines)

@@ -1,1 +1,0 @@
-"""Tokenizing, truecasing, filtering and subwords, and the way back."""

@@ -1,0 +1,119 @@
+"""The `learn_bpe` and `apply_bpe` steps."""
+
+import gc
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nmtflow import console
+from nmtflow.tokenizers.moses_bpe import spell, store, strings
+from nmtflow.tokenizers.moses_bpe.codes import Codes, write_codes
+from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText
+from nmtflow.tokenizers.moses_bpe.learner import learn
+from nmtflow.tokenizers.moses_bpe.store import Array
+from nmtflow.tokenizers.moses_bpe.strings import Strings
+from nmtflow.tokenizers.moses_bpe.symbols import Symbols
+from nmtflow.tokenizers.moses_bpe.workers import Workers
+
+
+def learn_bpe(
+    texts: list[Path], keep: Path, merges: int, codes: Path, segments: list[Path], threads: int = 1
+) -> None:
+    """`segments` gets, for each language, the words of train in subwords, their ids and counts."""
+    sides = [IdText(path, keep) for path in texts]
+    total = sum(side.line_count("train") for side in sides)
+    with Workers(threads) as workers, console.progress("count words", total, "lines") as advance:
+        counted = workers.each_side(partial(_count, workers, advance), sides)
+    symbols = Symbols([text for _, _, pieces in counted for text in pieces], merges)
+    chosen = _choose(symbols, np.concatenate([counts for _, counts, _ in counted]), merges)
+    segmented = map(strings.from_text, symbols.segmented())
+    for path, (ids, counts, pieces) in zip(segments, counted, strict=True):
+        with store.create(path) as writer:
+            strings.write_words(writer, strings.concatenate(list(islice(segmented, len(pieces)))))
+            writer.append("ids", ids)
+            writer.append("counts", counts)
+    write_codes(codes, chosen)
+    console.log(f"{len(chosen):,} merges from {sum(len(ids) for ids, _, _ in counted):,} words")
+    if len(chosen) < merges:
+        console.tell(
+            f"Learnt {len(chosen):,} of the {merges:,} BPE merges asked for: "
+            "no other pair of subwords occurs twice."
+        )
+
+
+def _choose(symbols: Symbols, counts: Array, merges: int) -> list[tuple[str, str]]:
+    chosen = []
+    gc.disable()  # The learner makes no cycles, and looking for them takes a fifth of its time.
+    try:
+        with console.progress("learn BPE", merges, "merges") as advance:
+            for pair in islice(learn(symbols, symbols.per_cell(counts)), merges):
+                chosen.append(pair)
+                advance(1)
+    finally:
+        gc.enable()
+    return chosen
+
+
+def _count(
+    workers: Workers, advance: Callable[[int], None], text: IdText
+) -> tuple[Array, Array, list[str]]:
+    """The ids of the words in train, their counts, and the words themselves, one to a line."""
+    counts = np.zeros(text.word_count(), np.int64)
+    for block, lines in enumerate(workers.map(partial(text.lines, "train"), text.blocks("train"))):
+        np.add.at(counts, lines.ids, 1)
+        advance(text.lines_in("train", block))
+    ids = np.flatnonzero(counts)
+    words = strings.read_words(text)
+    pieces = [strings.to_text(words.take(ids[rows])) for rows in strings.slices(len(ids))]
+    return ids, counts.take(ids), pieces
+
+
+def apply_bpe(
+    texts: list[Path],
+    keep: Path,
+    codes: Path,
+    segments: list[Path],
+    train: list[Path],
+    dev: list[Path],
+    test: list[Path],
+    threads: int = 1,
+) -> None:
+    """Each list has an item for each language. The last three are the outputs."""
+    sides = [IdText(path, keep) for path in texts]
+    total = sum(side.line_count(*PARTS) for side in sides)
+    with Workers(threads) as workers, console.progress("apply BPE", total, "lines") as advance:
+        apply = partial(_apply_side, workers, advance, Codes(codes))
+        workers.each_side(apply, sides, segments, train, dev, test)
+
+
+def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
+    """By id. Words that stand only in dropped lines are left out."""
+    learnt, ids = strings.read_words(segments), segments.block("ids")
+    is_new = np.zeros(text.word_count(), bool)
+    for part in ("dev", "test"):
+        for block in text.blocks(part):
+            is_new[text.lines(part, block).ids] = True
+    is_new[ids] = False
+    new = codes.segment(pc.filter(strings.read_words(text), is_new).to_pylist())
+    places = np.full(text.word_count(), len(ids) + len(new))
+    places[ids] = np.arange(len(ids))
+    places[is_new] = len(ids) + np.arange(len(new))
+    return strings.concatenate([learnt, pa.array([*new, ""], strings.TYPE)]).take(places)
+
+
+def _apply_side(
+    workers: Workers,
+    advance: Callable[[int], None],
+    codes: Codes,
+    text: IdText,
+    segments: Path,
+    *outputs: Path,
+) -> None:
+    spelling = spell.Spelling(_subwords(text, store.Reader(segments), codes))
+    for part, output in zip(PARTS, outputs, strict=True):
+        spell.write(workers, advance, [(text, spelling)], part, output)

@@ -1,0 +1,64 @@
+"""Raw lines to subwords, one at a time, exactly as the pipeline prepared the training text."""
+
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+
+from nmtflow.runtime import files
+from nmtflow.tokenizers.moses_bpe.codes import Codes
+from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
+from nmtflow.tokenizers.moses_bpe.sentences import OPENERS, SENTENCE_ENDS
+
+_REMEMBERED_WORDS = 100_000
+
+
+class _Casing:
+    """A truecase model as its own bytes and an index.
+
+    sacremoses needs 35 times the file's size, and refuses a model of over 2M entries.
+    """
+
+    def __init__(self, model: Path) -> None:
+        self._text = model.read_bytes()
+        self._ends = np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord("\n"))
+        words = (line.partition(" ")[0].lower() for line in files.read_lines(model))
+        keys = np.fromiter((crc32(word.encode()) for word in words), np.int64, len(self._ends))
+        self._lines = keys.argsort()
+        self._keys = keys[self._lines]
+
+    def _forms(self, lower: str) -> list[str]:
+        key = crc32(lower.encode())
+        low, high = self._keys.searchsorted([key, key + 1])
+        for line in self._lines[low:high]:
+            start = self._ends[line - 1] + 1 if line else 0
+            forms = self._text[start : self._ends[line]].decode().split(" ")[::2]
+            if forms[0].lower() == lower:
+                return forms
+        return []
+
+    def truecase(self, token: str, starts_sentence: bool) -> str:
+        forms = self._forms(token.lower())
+        return forms[0] if forms and (starts_sentence or token not in forms) else token
+
+
+class Encoder:
+    def __init__(self, language: str, truecase_model: Path, codes: Path) -> None:
+        self._tokenizer = WordTokenizer(language)
+        self._casing = _Casing(truecase_model)
+        self._codes = Codes(codes)
+        self._known: dict[tuple[str, bool], str] = {}
+
+    def encode(self, line: str) -> list[str]:
+        """The subwords of a normalised line. All but the last of a word end in `@@`."""
+        tokens, starts = [], True
+        for token in self._tokenizer.tokenize(line):
+            tokens.append((token, starts))
+            starts = token in SENTENCE_ENDS or (starts and token in OPENERS)
+        known = self._known
+        if len(known) > _REMEMBERED_WORDS:
+            known = self._known = {}
+        new = [token for token in dict.fromkeys(tokens) if token not in known]
+        words = [self._casing.truecase(*token) for token in new]
+        known.update(zip(new, self._codes.segment(words), strict=True))
+        return " ".join(map(known.__getitem__, tokens)).split()
