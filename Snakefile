@@ -1,5 +1,6 @@
-from nmtflow.workflow import hooks, importing
-from nmtflow.project.project import open_project
+from nmtflow.workflow import hooks, internals
+from nmtflow.workflow.opening import open_project
+from nmtflow.workflow.wiring import target_files
 
 # Reads and checks config.yaml, or the file given with --configfile.
 project = open_project(workflow)
@@ -7,8 +8,9 @@ project = open_project(workflow)
 
 include: "rules/common.smk"
 include: "rules/corpus.smk"
-include: "rules/text.smk"
-include: "rules/subword.smk"
+include: "rules/moses.smk"
+include: "rules/bpe.smk"
+include: "rules/sentencepiece.smk"
 include: "rules/model.smk"
 include: "rules/evaluate.smk"
 
@@ -21,19 +23,15 @@ onerror:
     hooks.repeat_errors(workflow, project)
 
 
-importing.keep_hooks(workflow, project)
+internals.keep_hooks(workflow, project)
 
 
 rule all:
     default_target: True
     input:
-        project.data_files,
-        expand(rules.export.output, model=project.experiments),
-        expand(rules.translate.output, model=project.experiments),
-        expand(rules.score.output, model=project.experiments),
-        rules.report.output,
+        target_files(project, rules, "data", "all"),
 
 
 rule data:
     input:
-        project.data_files,
+        target_files(project, rules, "data"),

@@ -11,11 +11,13 @@ from measure import print_table
 
 from nmtflow.config.schema import Config
 from nmtflow.runtime.files import read_lines, write_json
-from nmtflow.sizing import model, text
-from nmtflow.sizing.formula import FITTED, Texts, total
+from nmtflow.sizing.formula import FITTED, total
 from nmtflow.sizing.profile import Profile
+from nmtflow.steps import STEPS
+from nmtflow.steps.requests import workload
 
 MEASUREMENTS = Path(__file__).with_name("measurements.jsonl")
+HELD_OUT = MEASUREMENTS.with_name("measurements_held_out.jsonl")
 # Too little memory kills a job, so an error on that side counts this many times.
 SHORTFALL_WEIGHT = 6
 # An excess counts less beyond this. Text without spaces has many words that `filter` then drops.
@@ -24,17 +26,23 @@ USUAL_EXCESS = 0.1
 WORTH_A_TERM = 0.1
 
 
+def runs(path):
+    """Yield the name, the workload and the jobs of each measured run."""
+    for run in map(json.loads, read_lines(path)):
+        shards = sum(rule == "tokenize" for rule, *_ in run["jobs"]) or 1
+        work = workload(Config(**run["config"]), Profile(**run["profile"]), {}, shards)
+        yield run["name"], work, run["jobs"]
+
+
 def observations():
     """By rule and by `mb` or `cpu_seconds`: the run's name, the terms and the measurement."""
     found = defaultdict(lambda: defaultdict(list))
-    for run in map(json.loads, read_lines(MEASUREMENTS)):
-        config, texts = Config(**run["config"]), Texts(Profile(**run["profile"]), {})
-        shards = sum(rule == "tokenize" for rule, *_ in run["jobs"]) or 1
-        for rule, threads, mb, cpu_seconds in run["jobs"]:
-            formulas = text.formulas(config, texts, shards, threads)
-            formula = (formulas | model.formulas(config, texts, threads))[rule]
-            found[rule]["mb"].append((run["name"], formula.mb, mb))
-            found[rule]["cpu_seconds"].append((run["name"], formula.cpu_seconds, cpu_seconds))
+    costs = {step.sized_as: step.cost for step in STEPS.values()}
+    for name, work, jobs in runs(MEASUREMENTS):
+        for rule, threads, mb, cpu_seconds, *_ in jobs:
+            formula = costs[rule](work, threads)
+            found[rule]["mb"].append((name, formula.mb, mb))
+            found[rule]["cpu_seconds"].append((name, formula.cpu_seconds, cpu_seconds))
     return found
 
 

@@ -44,6 +44,16 @@ def _model(pairs, merges, held_out, preset, steps, beam=4, gpus=0, words=20, **o
 
 
 _FEW = {"dev": 200, "test": 200}
+
+
+def _sentencepiece(pairs, algorithm, threads=1, size="auto", **style):
+    settings = {
+        "tokenizer": "sentencepiece",
+        "sentencepiece": {"type": algorithm, "vocab_size": size},
+    }
+    return Case(pairs, threads, style, _FEW | settings)
+
+
 CASES = {
     "3k": Case(3000, settings=_FEW | {"bpe": {"merges": 1000}}),
     "20k": Case(20_000, settings={"bpe": {"merges": 4000}}),
@@ -63,6 +73,15 @@ CASES = {
     "4000k-narrow": Case(4_000_000, 2, {"growth": -0.2}),
     **{f"250k-{form}": Case(250_000, 2, form=form) for form in (*PACKERS, "tsv", "jsonl", "tmx")},
     **{f"short-{form}": Case(400_000, 1, {"words": 4}, form=form) for form in ("tsv", "tmx")},
+    "unigram-3k": _sentencepiece(3000, "unigram"),
+    "unigram-20k": _sentencepiece(20_000, "unigram", size=32_000),
+    "unigram-60k-short": _sentencepiece(300_000, "unigram", words=4),
+    "unigram-20k-han": _sentencepiece(20_000, "unigram", script="han"),
+    "unigram-60k-han": _sentencepiece(60_000, "unigram", script="han"),
+    "unigram-300k": _sentencepiece(300_000, "unigram", 2, 32_000),
+    "bpe-3k": _sentencepiece(3000, "bpe"),
+    "bpe-20k-han": _sentencepiece(20_000, "bpe", script="han"),
+    "bpe-100k": _sentencepiece(100_000, "bpe", 2),
     "tiny-400-steps": _model(3000, 1000, 200, "tiny", 400),
     "tiny-large-vocabulary": _model(60_000, 32_000, 100, "tiny", 25),
     "tiny-large-batch": _model(20_000, 8000, 100, "tiny", 6, beam=12, batch_size=4096),

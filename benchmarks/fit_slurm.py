@@ -72,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("target")
     parser.add_argument("--steps", type=int, default=30, help="of the preset `tiny`")
     parser.add_argument("--held-out", type=int, default=300, help="pairs in dev, and in test")
+    parser.add_argument("--tokenizers", nargs="+", help="sweep over these")
     given, others = parser.parse_known_args()
     scratch = given.scratch.resolve()
     shutil.rmtree(scratch / "state", ignore_errors=True)
@@ -80,6 +81,8 @@ if __name__ == "__main__":
     config |= {"corpora": [str(given.corpus.absolute())]}
     config |= {"dev": given.held_out, "test": given.held_out}
     config |= {"train": {"preset": "tiny", "steps": given.steps}}
+    if given.tokenizers:
+        config["experiments"] = {"with": {"sweep": {"tokenizer": given.tokenizers}}}
     good = True
     for name, share in {"first": 0.6, "second": 0.75}.items():
         work = new_project(scratch / name, config)

@@ -1,4 +1,4 @@
-import json
+# From the user's files to the split text.
 
 from nmtflow.corpus.find import local_files
 
@@ -6,66 +6,64 @@ from nmtflow.corpus.find import local_files
 rule concatenate:
     """Read and normalise every training corpus."""
     input:
-        # Their dates do not count, since the lineage has their content.
-        corpora=ancient(AT_CONCATENATE(lambda e: local_files(e.corpora.train))),
+        # Their dates do not count, since the digest has their content.
+        corpora=ancient(steps.concatenate.follows(lambda e: local_files(e.corpora.train))),
         first_seen=project.first_seen,
     output:
-        pairs=f"{WORK}/corpus/pairs.arrow",
-        contents=f"{WORK}/corpus/contents.json",
+        pairs=DATA.pairs,
+        contents=DATA.contents,
     log:
-        f"{LOGS}/concatenate{{variant}}.log",
+        steps.concatenate.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["concatenate"].threads
+        steps.concatenate.conda
+    threads: steps.concatenate.threads
     resources:
-        **NEEDS["concatenate"].resources,
+        **steps.concatenate.resources,
     params:
-        step=NEEDS["concatenate"].command(STEP),
-        lineage=AT_CONCATENATE.lineage,
-        corpora=unrecorded(
-            AT_CONCATENATE(
-                lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
-            )
+        **steps.concatenate.params,
+        corpora=steps.concatenate.setting(
+            lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
         ),
         source=SRC,
         target=TGT,
+        needs_spaces=steps.concatenate.setting(lambda _: project.needs_spaces),
     shell:
-        "{params.step} corpus.concatenate:concatenate --log {log:q} --threads {threads}"
-        " --corpora {params.corpora:q} --source {params.source:q} --target {params.target:q}"
+        "{params.step} --threads {threads} --corpora {params.corpora:q}"
+        " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --output {output.pairs:q} --contents {output.contents:q}"
 
 
 rule split:
     """Hold out dev and test, then clean and shuffle the training pairs."""
     input:
-        pairs=AT_SPLIT(lambda e: f"{e.concatenated}/pairs.arrow"),
-        contents=AT_SPLIT(lambda e: f"{e.concatenated}/contents.json"),
+        pairs=steps.split.follows(lambda e: e.data(CONCATENATE).pairs),
+        contents=steps.split.follows(lambda e: e.data(CONCATENATE).contents),
         own=ancient(lambda _: local_files(project.top.corpora.own_corpora())),
-        drawn_before=AT_SPLIT(lambda e: e.drawn_before),
+        drawn_before=steps.split.follows(lambda e: e.drawn_before),
     output:
-        text=[f"{DATA}/split/{name}.{lang}" for name in ("train", *HELD_OUT) for lang in (SRC, TGT)],
-        stats=f"{DATA}/stats.json",
+        text=[f"{DATA.split}/{name}{side}" for name in ("train", *HELD_OUT) for side in SIDES],
+        stats=DATA.stats,
     log:
-        f"{LOGS}/split{{variant}}.log",
+        steps.split.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["split"].threads
+        steps.split.conda
+    threads: steps.split.threads
     resources:
-        **NEEDS["split"].resources,
+        **steps.split.resources,
     params:
-        step=NEEDS["split"].command(STEP),
-        lineage=AT_SPLIT.lineage,
-        corpora=unrecorded(
-            project.top.corpora.model_dump_json(include={"own"}, exclude_defaults=True)
+        **steps.split.params,
+        corpora=steps.split.setting(
+            lambda e: e.corpora.model_dump_json(include={"own"}, exclude_defaults=True)
         ),
-        counts=lambda _: json.dumps(project.top.drawn),
-        clean=unrecorded(AT_SPLIT(lambda e: e.config.clean.model_dump_json())),
-        seed=cfg.seed,
+        counts=steps.split.setting(lambda e: json.dumps(e.config.drawn)),
+        clean=steps.split.setting(lambda e: e.config.clean.model_dump_json()),
+        seed=project.config.seed,
         source=SRC,
         target=TGT,
+        needs_spaces=steps.split.setting(lambda _: project.needs_spaces),
     shell:
-        "{params.step} corpus.split:split --log {log:q} --threads {threads}"
-        " --concatenated {input.pairs:q} --contents {input.contents:q} --corpora {params.corpora:q}"
-        " --source {params.source:q} --target {params.target:q} --counts {params.counts:q}"
+        "{params.step} --threads {threads} --concatenated {input.pairs:q}"
+        " --contents {input.contents:q} --corpora {params.corpora:q} --counts {params.counts:q}"
+        " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"
         " --drawn-before {input.drawn_before:q}"

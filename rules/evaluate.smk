@@ -1,11 +1,10 @@
 # From a model folder to scores and the report.
 
-import json
-
 from nmtflow.project import reporting
 
 EXPERIMENTS = project.experiments.values()
 COMPARED = reporting.compared(project)
+HELD_OUT_IN = lambda language: [f"{SCORED_ON}/{name}.{language}" for name in HELD_OUT]
 
 
 rule translate:
@@ -13,111 +12,103 @@ rule translate:
     input:
         model=rules.export.output,
         manifest=rules.export.output.manifest,
-        sources=AT_TRANSLATE(
-            lambda e: [f"{SCORED_ON}/{name}.{e.config.source}" for name in HELD_OUT]
-        ),
+        sources=steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),
     output:
-        hypotheses=[f"{MODEL}/{name}.hyp" for name in HELD_OUT],
+        hypotheses=[f"{MODEL}/{layout.hypotheses(name)}" for name in HELD_OUT],
         search=f"{MODEL}/{layout.SEARCH}",
     log:
-        f"{LOGS}/translate-{{model}}.log",
+        steps.translate.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["translate"].threads
+        steps.translate.conda
+    threads: steps.translate.threads
     resources:
-        **NEEDS["translate"].resources,
+        **steps.translate.resources,
     params:
-        step=NEEDS["translate"].command(STEP),
-        lineage=AT_TRANSLATE.lineage,
-        beam=AT_TRANSLATE(lambda e: e.config.translate.beam),
+        **steps.translate.params,
+        beam=steps.translate.setting(lambda e: e.config.translate.beam),
     shell:
-        "{params.step} evaluate.translate:translate --log {log:q} --manifest {input.manifest:q}"
-        " --sources {input.sources:q} --beam {params.beam} --threads {threads}"
-        " --hypotheses {output.hypotheses:q}"
+        "{params.step} --manifest {input.manifest:q} --sources {input.sources:q}"
+        " --beam {params.beam} --threads {threads} --hypotheses {output.hypotheses:q}"
 
 
 rule score:
     """Score the translations against their raw references."""
     input:
         hypotheses=rules.translate.output.hypotheses,
-        references=AT_TRANSLATE(
-            lambda e: [f"{SCORED_ON}/{name}.{e.config.target}" for name in HELD_OUT]
-        ),
+        references=steps.score.follows(lambda e: HELD_OUT_IN(e.config.target)),
     output:
-        scores=f"{MODEL}/scores.json",
+        scores=f"{MODEL}/{layout.SCORES}",
     log:
-        f"{LOGS}/score-{{model}}.log",
+        steps.score.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["score"].threads
+        steps.score.conda
+    threads: steps.score.threads
     resources:
-        **NEEDS["score"].resources,
+        **steps.score.resources,
     params:
-        step=NEEDS["score"].command(STEP),
-        lineage=AT_TRANSLATE.lineage,
-        language=AT_TRANSLATE(lambda e: e.config.target),
+        **steps.score.params,
+        language=steps.score.setting(lambda e: e.config.target),
     shell:
-        "{params.step} evaluate.score:score --log {log:q} --hypotheses {input.hypotheses:q}"
-        " --references {input.references:q} --language {params.language:q}"
-        " --scores {output.scores:q}"
+        "{params.step} --hypotheses {input.hypotheses:q} --references {input.references:q}"
+        " --language {params.language:q} --scores {output.scores:q}"
 
 
 rule compare:
     """Test each experiment against the first of its direction, by a paired bootstrap."""
     input:
         hypotheses=expand(rules.translate.output.hypotheses, model=COMPARED),
-        references=[f"{SCORED_ON}/{name}{side}" for name in HELD_OUT for side in SIDES],
+        references=HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
     output:
-        comparison=f"{project.output}/comparison.json",
+        comparison=project.output.comparison,
     log:
-        f"{LOGS}/compare.log",
+        steps.compare.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["compare"].threads
+        steps.compare.conda
+    threads: steps.compare.threads
     resources:
-        **NEEDS["compare"].resources,
+        **steps.compare.resources,
     params:
-        step=NEEDS["compare"].command(STEP),
-        lineage=[project.experiments[name].lineage["translate"] for name in COMPARED],
+        **steps.compare.params,
+        digests=[project.experiments[name].digests[TRANSLATE] for name in COMPARED],
         targets=lambda _: json.dumps(COMPARED),
         sets=HELD_OUT,
-        models=unrecorded(f"{project.output}/models"),
-        split=unrecorded(SCORED_ON),
+        models=steps.compare.setting(lambda _: project.output.models),
+        split=steps.compare.setting(lambda _: SCORED_ON),
     shell:
-        "{params.step} evaluate.compare:compare --log {log:q} --models {params.models:q}"
-        " --targets {params.targets:q} --split {params.split:q} --sets {params.sets:q}"
-        " --comparison {output.comparison:q}"
+        "{params.step} --models {params.models:q} --targets {params.targets:q}"
+        " --split {params.split:q} --sets {params.sets:q} --comparison {output.comparison:q}"
 
 
 rule report:
     """Write one page that says how the run went."""
     input:
         scores=expand(rules.score.output, model=project.experiments),
-        hypotheses=[f"{e.model}/test.hyp" for e in EXPERIMENTS],
+        hypotheses=expand(f"{MODEL}/{layout.hypotheses('test')}", model=project.experiments),
         comparison=rules.compare.output if COMPARED else [],
-        stats=[f"{e.text}/stats.json" for e in EXPERIMENTS],
-        filtered=[f"{e.filtered}/filtered/stats.json" for e in EXPERIMENTS],
-        test=[f"{SCORED_ON}/test{side}" for side in SIDES],
+        stats=[e.data(SPLIT).stats for e in EXPERIMENTS],
+        filtered=[e.filter_stats for e in EXPERIMENTS],
+        test=multiext(f"{SCORED_ON}/test", *SIDES),
     output:
-        page=f"{project.output}/report.html",
+        page=project.output.report,
     log:
-        f"{LOGS}/report.log",
+        steps.report.log,
     conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["report"].threads
+        steps.report.conda
+    threads: steps.report.threads
     resources:
-        **NEEDS["report"].resources,
+        **steps.report.resources,
     params:
-        step=NEEDS["report"].command(STEP),
-        lineage=[e.lineage["translate"] for e in EXPERIMENTS],
+        **steps.report.params,
+        digests=[e.digests[TRANSLATE] for e in EXPERIMENTS],
         settings=lambda _: reporting.settings(project),
         models=lambda _: reporting.models(project),
-        files=unrecorded(lambda _: reporting.corpus_files(project)),
-        data_jobs=unrecorded(lambda _: reporting.data_jobs(project)),
-        split=unrecorded(SCORED_ON),
-        usage=unrecorded(f"{project.output}/usage"),
+        files=steps.report.setting(lambda _: reporting.corpus_files(project)),
+        jobs=steps.report.setting(lambda _: reporting.jobs(project)),
+        needs_spaces=steps.report.setting(lambda _: project.needs_spaces),
+        split=steps.report.setting(lambda _: SCORED_ON),
+        usage=steps.report.setting(lambda _: str(project.output.usage)),
     shell:
-        "{params.step} report.page:report --log {log:q} --settings {params.settings:q}"
-        " --models {params.models:q} --files {params.files:q} --split {params.split:q}"
-        " --comparison {input.comparison:q} --usage {params.usage:q}"
-        " --data-jobs {params.data_jobs:q} --page {output.page:q}"
+        "{params.step} --settings {params.settings:q} --models {params.models:q}"
+        " --files {params.files:q} --split {params.split:q} --comparison {input.comparison:q}"
+        " --usage {params.usage:q} --jobs {params.jobs:q} --needs-spaces {params.needs_spaces}"
+        " --page {output.page:q}"

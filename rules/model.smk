@@ -2,80 +2,57 @@
 
 
 rule train:
-    """Train with OpenNMT-py. Checkpoints are not outputs, since Snakemake deletes those."""
+    """Train the model. Checkpoints are not outputs, since Snakemake deletes those."""
     input:
-        data=AT_TRAIN(lambda e: f"{e.bpe}/onmt.yaml"),
-        vocab=AT_TRAIN(lambda e: f"{e.bpe}/vocab"),
-        text=AT_TRAIN(lambda e: e.sides(f"{e.bpe}/train") + e.sides(f"{e.bpe}/dev")),
+        data=steps.train.follows(lambda e: e.subwords.config),
+        vocab=steps.train.follows(lambda e: e.subwords.vocab),
+        text=steps.train.follows(lambda e: e.sides(e.subwords.train) + e.sides(e.subwords.dev)),
     output:
-        trained=f"{TRAINING}/trained.json",
+        trained=project.output.training("{model}").trained,
     log:
-        f"{LOGS}/train-{{model}}.log",
+        steps.train.log,
     conda:
-        "../envs/trainer.conda.yaml"
-    threads: NEEDS["train"].threads
+        steps.train.conda
+    threads: steps.train.threads
     resources:
-        **NEEDS["train"].resources,
-        gpu_trainings=AT_TRAIN(lambda e: int(e.config.train.on_gpu)),
+        **steps.train.resources,
+        gpu_trainings=steps.train.follows(lambda e: int(e.config.train.on_gpu)),
     params:
-        step=NEEDS["train"].command(in_allocation(TRAINER_STEP)),
-        lineage=AT_TRAIN.lineage,
-        device=unrecorded(AT_TRAIN(lambda e: e.config.train.device)),
-        settings=unrecorded(AT_TRAIN(lambda e: e.training_json)),
-        backwards=AT_TRAIN(lambda e: int(e.backwards)),
+        **steps.train.params,
+        device=steps.train.setting(lambda e: e.config.train.device),
+        settings=steps.train.setting(
+            lambda e: json.dumps(e.config.train.onmt_options(), sort_keys=True)
+        ),
+        backwards=steps.train.setting(lambda e: int(e.backwards)),
     shell:
-        "{params.step} trainer.train:train --log {log:q} --data {input.data:q}"
-        " --settings {params.settings:q} --gpus {resources.gpu} --nodes {resources.nodes}"
-        " --device {params.device} --backwards {params.backwards} --threads {threads}"
-        " --trained {output.trained:q}"
-
-
-rule learn_spacing:
-    """Learn how the target language spaces and capitalises its words, for the way back."""
-    input:
-        text=f"{DATA}/split/train.{{lang}}",
-    output:
-        restorer=f"{WORK}/restore.{{lang}}.json",
-    log:
-        f"{LOGS}/learn_spacing{{variant}}-{{lang}}.log",
-    conda:
-        "../envs/workflow.conda.yaml"
-    threads: NEEDS["learn_spacing"].threads
-    resources:
-        **NEEDS["learn_spacing"].resources,
-    params:
-        step=NEEDS["learn_spacing"].command(STEP),
-        lineage=AT_SPLIT.lineage,
-    shell:
-        "{params.step} text.restore:learn --log {log:q} --text {input.text:q}"
-        " --language {wildcards.lang:q} --out {output.restorer:q}"
+        "{params.step} --data {input.data:q} --settings {params.settings:q}"
+        " --gpus {resources.gpu} --nodes {resources.nodes} --device {params.device}"
+        " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
 
 rule export:
-    """Convert the best weights or their average, and add what translating raw text needs."""
+    """Convert the best weights or their average, and add the files of the tokenizer."""
     input:
-        trained=AT_TRAIN(lambda e: f"{e.training}/trained.json"),
-        dev=AT_TRAIN(lambda e: e.sides(f"{e.bpe}/dev")),
-        truecaser=AT_TRAIN(lambda e: f"{e.text}/truecased/model.{e.config.source}"),
-        codes=AT_TRAIN(lambda e: f"{e.bpe}/codes"),
-        restorer=AT_TRAIN(lambda e: f"{e.text}/work/restore.{e.config.target}.json"),
+        trained=steps.export.follows(lambda e: e.training.trained),
+        dev=steps.export.follows(lambda e: e.sides(e.subwords.dev)),
+        tokenizer=steps.export.follows(lambda e: e.tokenizer_files),
     output:
+        # The tokenizer's files are not named here, since a rule's outputs cannot vary by job.
         [f"{MODEL}/{name}" for name in layout.FILES if name != layout.MANIFEST],
         manifest=f"{MODEL}/{layout.MANIFEST}",
     log:
-        f"{LOGS}/export-{{model}}.log",
+        steps.export.log,
     conda:
-        "../envs/trainer.conda.yaml"
-    threads: NEEDS["export"].threads
+        steps.export.conda
+    threads: steps.export.threads
     resources:
-        **NEEDS["export"].resources,
+        **steps.export.resources,
     params:
-        step=NEEDS["export"].command(TRAINER_STEP),
-        lineage=AT_TRAIN.lineage,
-        source=AT_TRAIN(lambda e: e.config.source),
-        target=AT_TRAIN(lambda e: e.config.target),
+        **steps.export.params,
+        tokenizer=steps.export.setting(lambda e: e.tokenizer.name),
+        source=steps.export.setting(lambda e: e.config.source),
+        target=steps.export.setting(lambda e: e.config.target),
     shell:
-        "{params.step} trainer.export:export --log {log:q} --trained {input.trained:q}"
-        " --tokenizer moses-bpe --tokenizer-files {input.truecaser:q} {input.codes:q} {input.restorer:q}"
-        " --source {params.source:q} --target {params.target:q} --threads {threads}"
-        " --manifest {output.manifest:q}"
+        "{params.step} --trained {input.trained:q} --threads {threads}"
+        " --tokenizer {params.tokenizer} --tokenizer-files {input.tokenizer:q}"
+        " --source {params.source:q} --target {params.target:q} --manifest {output.manifest:q}"

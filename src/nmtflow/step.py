@@ -29,6 +29,8 @@ def _updated(function: str, *options: str) -> list[str]:
             return [new + function.removeprefix(old), *options]
     if function == "trainer.export:export":
         options = tuple(word for each in options for word in _EXPORT_OPTIONS.get(each, [each]))
+    if "--data-jobs" in options:  # Without their names, the report lists every job.
+        options = options[: options.index("--data-jobs")] + options[options.index("--page") :]
     return [function, *options]
 
 

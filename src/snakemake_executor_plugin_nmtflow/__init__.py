@@ -2,7 +2,7 @@
 
 Snakemake's own Slurm executor needs a process that outlives the run, and its --immediate-submit
 sets no dependencies. This one queues the whole graph at the first call, and then tells the
-scheduler that nothing is left. That leans on internals, which is why Snakemake is pinned.
+scheduler that nothing is left.
 """
 
 from typing import Any
@@ -20,7 +20,6 @@ common_settings = CommonSettings(
 
 class Executor(AbstractExecutor):  # type: ignore[misc]
     workflow: Any
-    dag: Any
 
     def __init__(self, workflow: Any, logger: Any) -> None:
         super().__init__(workflow, logger)
@@ -29,19 +28,14 @@ class Executor(AbstractExecutor):  # type: ignore[misc]
 
     def run_jobs(self, jobs: list[Any]) -> None:
         # Snakemake imports every executor at each start, so the rest waits until it is needed.
+        from nmtflow.workflow import internals
         from nmtflow.workflow.queueing import queue_all
 
         try:
             print(queue_all(self.workflow), flush=True)
         except UserError as error:
             raise ApiError(str(error)) from None  # The one exception shown without a traceback.
-        # Otherwise the folders that the jobs will write to are removed as empty. In the profile,
-        # this setting would make -n hang.
-        self.workflow.remote_execution_settings.immediate_submit = True
-        # Reporting each job as finished would touch the outputs of those that are running.
-        self.dag._needrun.clear()
-        self.dag.ready_jobs.clear()
-        self.workflow.scheduler._open_jobs.release()
+        internals.stop_scheduling(self.workflow)
 
     def run_job(self, job: Any) -> None:
         self.run_jobs([job])

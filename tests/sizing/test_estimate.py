@@ -11,18 +11,20 @@ from nmtflow.locations import bundled, user_state
 from nmtflow.runtime import meter
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.sizing import history
-from nmtflow.sizing.estimate import from_texts
-from nmtflow.sizing.formula import Texts, fitted
+from nmtflow.sizing.formula import fitted
 from nmtflow.sizing.profile import Profile
-from nmtflow.sizing.text import SHARD_BYTES, shard_count
+from nmtflow.steps import STEPS
+from nmtflow.steps.requests import SHARD_BYTES, request, shard_count, workload
 
 CORPUS = Profile(500, 12, 2, 76, 4, 50, 2.5, 30, 28, 0.0002, 0.6)
 TINY = {"preset": "tiny", "steps": 20_000}
 
 
-def estimate(rule, corpus=CORPUS, cluster="here", **settings):
+def estimate(rule, corpus=CORPUS, cluster="here", cuda=False, **settings):
     config = Config(source="et", target="en", corpora=["corpus"], **settings)
-    return from_texts(config, Texts(corpus, {}), 1, cluster)[rule]
+    return request(
+        STEPS[rule], workload(config, corpus, {}, 1), cluster, history.recall(cluster), cuda
+    )
 
 
 def ran(found, rule, mb=1, seconds=1, started=1, **changes):
@@ -57,19 +59,15 @@ def test_the_coefficients_are_those_that_the_measurements_give():
             assert again[rule][name] == pytest.approx(coefficients, rel=0.02), rule
 
 
-def test_no_measured_job_would_have_been_killed():
-    for line in (bundled("benchmarks") / "measurements.jsonl").read_text().splitlines():
-        run = json.loads(line)
-        texts = Texts(Profile(**run["profile"]), {})
-        found = from_texts(Config(**run["config"]), texts, shard_count(1e6 * texts.train.text), "")
-        for rule, threads, mb, cpu_seconds in run["jobs"]:
-            asked = found[rule].request
-            assert asked.mem_mb > mb or asked.threads < threads, (run["name"], rule)
-            assert 60 * asked.minutes > cpu_seconds, (run["name"], rule)
+def test_requests_are_within_bounds_on_runs_that_the_fit_has_not_seen():
+    def runs(name):
+        return list(map(json.loads, (bundled("benchmarks") / name).read_text().splitlines()))
 
-
-def test_the_requests_for_19_million_pairs_are_within_bounds():
-    assert benchmark("fit_large.py").count("| `") == 13
+    held_out, seen = runs("measurements_held_out.jsonl"), runs("measurements.jsonl")
+    assert not [run for run in held_out if run["profile"] in (each["profile"] for each in seen)]
+    measured = {rule for run in held_out for rule, *_ in run["jobs"]}
+    assert measured >= fitted().keys() - {"stage_text", "compare"}
+    assert benchmark("fit_held_out.py").count("| `") == sum(len(run["jobs"]) for run in held_out)
 
 
 def test_packing_vocabulary_and_line_length_all_count():
@@ -85,8 +83,7 @@ def test_packing_vocabulary_and_line_length_all_count():
 
 def test_a_torch_for_cuda_costs_memory_in_each_process_on_a_cpu_too():
     train = TINY | {"gpus": 2, "device": "cpu"}
-    config = Config(source="et", target="en", corpora=["corpus"], train=train)
-    plain, cuda = (from_texts(config, Texts(CORPUS, {}), 1, "", each) for each in (False, True))
+    plain, cuda = ({r: estimate(r, cuda=c, train=train) for r in STEPS} for c in (False, True))
     more = {rule: cuda[rule].least_mb - plain[rule].least_mb for rule in plain}
     assert {rule: mb for rule, mb in more.items() if mb} == {"train": 3 * 380, "export": 380}
 

@@ -9,15 +9,16 @@ import pytest
 
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import find_corpora
+from nmtflow.corpus.names import Languages
 from nmtflow.sizing import profiler
-from nmtflow.sizing.estimate import texts_of
+from nmtflow.sizing.profile import profile as profile_of
 
 PAIRS = 20_000
 
 
 def profile(corpus="c"):
     config = Config(source="et", target="en", corpora=[corpus])
-    return texts_of(config, find_corpora(config)).train
+    return profile_of(find_corpora(config).train, Languages("et", "en"))
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""What earlier checks found to be in order. Losing a note costs time, never a right result."""
+"""Remembers the checks that passed, so that they are not repeated. Losing it only costs time."""
 
 import json
 from contextlib import suppress
@@ -18,7 +18,7 @@ def _release() -> str:
 
 
 class CheckCache:
-    """Named by all that its content depends on."""
+    """The result of one check. Its name is a digest of all that the check depends on."""
 
     def __init__(self, *about: object) -> None:
         self.name = digest([FORMAT, _release(), about])

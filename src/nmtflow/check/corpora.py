@@ -1,4 +1,4 @@
-"""Has every corpus read to its end, unless it has been read as it is now."""
+"""Reads every corpus to its end, unless an earlier check has read the same content."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import Corpora, Corpus
 from nmtflow.corpus.names import Languages
+from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
 from nmtflow.project.project import Project
-from nmtflow.project.state import content_digest
+from nmtflow.project.state import content_of
+from nmtflow.steps.declaration import SPLIT
 
 SAMPLE_PAIRS = 200
 
@@ -21,28 +23,32 @@ SAMPLE_PAIRS = 200
 def _identity(corpora: Sequence[Corpus]) -> object:
     # With their names, which can decide the format and which the warnings give.
     return [
-        [corpus.model_dump(exclude={"hold_out"}), [content_digest(f.path) for f in corpus.files]]
+        [corpus.model_dump(exclude={"hold_out"}), [content_of(f) for f in corpus.files]]
         for corpus in corpora
     ]
 
 
 class _Reader:
-    def __init__(self, languages: Languages) -> None:
-        self._languages = languages
+    def __init__(self, languages: Languages, needs_spaces: bool) -> None:
+        self._languages, self._needs_spaces = languages, needs_spaces
         self.summaries: dict[str, dict[str, Any] | None] = {}
         self.faults: list[UserError] = []
 
     def _summary(self, corpora: Sequence[Corpus], training: bool) -> dict[str, Any] | None:
-        """None for a corpus that is refused."""
-        note = CheckCache("corpus", self._languages, training, _identity(corpora))
-        if note.name not in self.summaries:
-            summary = self.summaries[note.name] = note.read() or self._read(corpora, training, note)
-            for warning in summary["warnings"] if summary else ():
+        """Return what reading found, or None for a corpus that is refused or is not made yet."""
+        if any(file.made for corpus in corpora for file in corpus.files):
+            return None
+        cache = CheckCache("corpus", self._languages, training, _identity(corpora))
+        if cache.name not in self.summaries:
+            summary = self.summaries[cache.name] = cache.read() or self._read(
+                corpora, training, cache
+            )
+            for warning in relevant(summary["warnings"] if summary else (), self._needs_spaces):
                 console.warn(warning)
-        return self.summaries[note.name]
+        return self.summaries[cache.name]
 
     def _read(
-        self, corpora: Sequence[Corpus], training: bool, note: CheckCache
+        self, corpora: Sequence[Corpus], training: bool, cache: CheckCache
     ) -> dict[str, Any] | None:
         from nmtflow.check import reading
 
@@ -57,12 +63,15 @@ class _Reader:
         except OSError as error:
             self.faults.append(UserError(f"cannot read {corpora[0].name}: {error}.\nMend that."))
         else:
-            note.write(**summary)
+            cache.write(**summary)
             return summary
         return None
 
     def check(self, config: Config, corpora: Corpora, counts: dict[str, int], start: str) -> None:
-        """`counts` are the sets to draw from these corpora, and `start` begins a message."""
+        """Check that the corpora can be split.
+
+        `counts` are the sets to draw from these corpora, and `start` begins a message.
+        """
         train = [self._summary([corpus], True) for corpus in corpora.train]
         own = [self._summary(each, False) for each in corpora.own.values()]
         if not all([*train, *own]):
@@ -79,7 +88,7 @@ class _Reader:
         hold_out = [corpus.hold_out for corpus in corpora.train]
         sets = {name: _identity(each) for name, each in corpora.own.items()}
         settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
-        if (note := CheckCache("split", _identity(corpora.train), sets, settings)).read():
+        if (cache := CheckCache("split", _identity(corpora.train), sets, settings)).read():
             return
         from nmtflow.check import reading
 
@@ -88,19 +97,19 @@ class _Reader:
         except UserError as error:
             self.faults.append(UserError(f"{start}{error}"))
         else:
-            note.write()
+            cache.write()
 
 
 def findings(project: Project) -> tuple[list[UserError], list[list[str]]]:
-    """The faults, and a sample of the pairs that could be read."""
+    """Return the faults, and a sample of the pairs that could be read."""
     top = project.top
-    reader = _Reader(Languages(top.config.source, top.config.target))
+    reader = _Reader(Languages(top.config.source, top.config.target), project.needs_spaces)
     sharers = defaultdict(list)
-    for experiment in [top, *project.experiments.values()]:
-        sharers[experiment.variants["split"]].append(experiment)
+    for experiment in project.everything:
+        sharers[experiment.variants[SPLIT]].append(experiment)
     for first, *others in sharers.values():
         names = [] if first is top else [each.name for each in (first, *others)]
-        counts = top.drawn if first is top else {}
+        counts = top.config.drawn if first is top else {}
         reader.check(first.config, first.corpora, counts, whose(names, project))
     samples = [summary.get("sample", []) for summary in reader.summaries.values() if summary]
     in_turn = filter(None, chain.from_iterable(zip_longest(*samples)))

@@ -1,4 +1,4 @@
-"""Whether the output can be written, and has room for what the run will still write."""
+"""Checks that the output can be written, and has room for what the run will still write."""
 
 import os
 import shutil
@@ -9,8 +9,8 @@ from tempfile import TemporaryFile
 from nmtflow.errors import UserError
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project
-from nmtflow.sizing.estimate import texts_of
 from nmtflow.sizing.network import network
+from nmtflow.steps.declaration import CONCATENATE, SPLIT
 
 # Bytes written for each byte of the corpora.
 _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS = 1.3, 1.7, 1.0
@@ -29,14 +29,14 @@ def _size(folder: str) -> int:
 
 
 def _data_to_write(project: Project) -> float:
-    """A step that runs again writes over its old files."""
+    """Return the bytes of data still to come. A step that runs again overwrites its old files."""
     writes: dict[str, dict[str, float]] = {}
-    for each in [project.top, *project.experiments.values()]:
-        text = each.corpora.text_bytes()
-        stages = {each.concatenated: _CONCATENATED, each.text: _SPLIT_AND_IDS, each.bpe: _SUBWORDS}
-        for place, share in stages.items():
-            folder = Path(place).relative_to(project.output).parts[0]
-            writes.setdefault(f"{project.output}/{folder}", {})[place] = share * text
+    for each in project.prepared:
+        stages = {CONCATENATE: _CONCATENATED, SPLIT: _SPLIT_AND_IDS}
+        places = {(each.data(stage).root, stage.name): share for stage, share in stages.items()}
+        places[each.data(each.tokenizer.stage).root, each.subwords.root] = _SUBWORDS
+        for (folder, part), share in places.items():
+            writes.setdefault(folder, {})[part] = share * each.corpora.text_bytes()
     return sum(max(0, sum(sizes.values()) - _size(folder)) for folder, sizes in writes.items())
 
 
@@ -47,11 +47,10 @@ def _model_to_write(experiment: Experiment) -> float:
         kept = options["train_steps"] // int(options["save_checkpoint_steps"])
         if int(options["keep_checkpoint"]) > 0:
             kept = min(kept, int(options["keep_checkpoint"]) + 1)
-    config = experiment.data_config
-    weights = network(config, texts_of(config, experiment.corpora).train).weights
+    weights = network(experiment.workload).weights
     needs = {experiment.model: _EXPORTED * weights}
     if experiment.trained_as == experiment.name:
-        needs[experiment.training] = weights * (_CHECKPOINT * max(1, kept) + _SNAPSHOTS)
+        needs[str(experiment.training.root)] = weights * (_CHECKPOINT * max(1, kept) + _SNAPSHOTS)
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 
 
@@ -60,7 +59,7 @@ def _shown(size: float) -> str:
 
 
 def findings(project: Project, training: bool) -> list[UserError]:
-    output = Path(project.output).absolute()
+    output = Path(project.output.root).absolute()
     try:
         nearest = next(path for path in (output, *output.parents) if os.path.lexists(path))
         with TemporaryFile(dir=nearest, buffering=0) as file:

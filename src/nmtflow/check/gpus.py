@@ -1,16 +1,16 @@
-"""Uses of GPU nodes that Slurm accepts, and that the user will regret."""
+"""Warns of uses of GPU nodes that Slurm accepts, and that the user will regret."""
 
 import re
 
 from nmtflow import console
 from nmtflow.cluster.site import Site, one_by_one
-from nmtflow.workflow.graph import Graph
+from nmtflow.project.graph import Graph
 
 _OLD = re.compile(r"v100|p100|p40|gtx.?10[678]0|titan.?[vx]|volta|pascal", re.IGNORECASE)
 
 
 def warn_of_old_ones(graph: Graph, site: Site) -> None:
-    """Known by the names that sites give them."""
+    """Warn if a training may get a GPU that the default torch cannot use, judging by its name."""
     cluster, experiments = site.cluster, graph.project.experiments
     if cluster.trainer_python or cluster.trainer_env != "current":
         return

@@ -89,7 +89,7 @@ def read_held_out(corpora: Sequence[Corpus], languages: Languages) -> dict[str, 
 
 
 def try_split(config: Config, corpora: Corpora, counts: dict[str, int], on: Languages) -> None:
-    """The first two steps themselves, for corpora that may hold too few pairs."""
+    """Run the first two steps themselves, for corpora that may hold too few pairs."""
     with scratch_folder() as folder, redirect_stderr(io.StringIO()):
         made = folder / "pairs.arrow", folder / "contents.json"
         concatenate([corpus.model_dump_json() for corpus in corpora.train], *on, *made)

@@ -13,26 +13,21 @@ from nmtflow.check.shrink import files_read, shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
 from nmtflow.errors import UserError
-from nmtflow.locations import PROJECT_STATE, python_module
+from nmtflow.locations import PROJECT_STATE, bundled, python_module
+from nmtflow.model import layout
+from nmtflow.paths import Output
+from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project
 from nmtflow.project.state import content_digest
-from nmtflow.runtime.files import read_json, write_json, write_text
+from nmtflow.runtime.files import write_json, write_text
+from nmtflow.sizing import usage
 
 LIMIT_SECONDS = 900  # For each model.
 
-_SNAKEFILE = """\
-import json
-from nmtflow import snakefile
-
-workflow.include(snakefile(), overwrite_default_target=True)
-
-onerror:
-    failed = [[j.rule.name, j.wildcards.get("model"), j.log[0]] for j in workflow.scheduler.failed]
-    Path("failed.json").write_text(json.dumps(failed))
-"""
 # So that there are merges to learn and subwords to search, even if no corpus could be read.
 _FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
 _HELD_OUT_PAIRS = 4
+_OUTPUT = "results"
 
 
 @dataclass
@@ -40,12 +35,19 @@ class _Model:
     """One rehearsal, for all the experiments that shrink to the same."""
 
     settings: dict[str, Any]
-    note: CheckCache
+    cache: CheckCache
     experiments: list[str] = field(default_factory=list)
 
 
+def _tokenizer_settings(experiment: Experiment) -> dict[str, Any]:
+    tokenizer, stage = experiment.tokenizer, experiment.tokenizer.stage
+    section = getattr(experiment.config, stage.section).model_dump()
+    small = section | {stage.size_key: tokenizer.rehearsal_size}
+    return {"tokenizer": tokenizer.name, stage.section: small}
+
+
 def _data_settings(project: Project) -> dict[str, Any]:
-    """The sample holds only usable pairs, and so few that no step may drop any."""
+    """Return the config for the sample, whose pairs are so few that no step may drop any."""
     config = project.config
     sets = ["dev", "test", *config.extra_tests]
     own = [{"path": f"held-out-{n}.jsonl", "columns": [1, 2]} for n in range(len(sets))]
@@ -57,9 +59,10 @@ def _data_settings(project: Project) -> dict[str, Any]:
         "test": own[1],
         "extra_tests": dict(zip(sets[2:], own[2:], strict=True)),
         "check": False,
+        "output": _OUTPUT,
         "clean": dict.fromkeys(config.clean.model_dump(), False),
         "filter": {"max_tokens": 1000, "max_ratio": 1000},
-        "bpe": {"merges": 100},
+        **_tokenizer_settings(next(iter(project.experiments.values()))),
     }
 
 
@@ -78,9 +81,12 @@ def _models(project: Project, names: list[str], about: CheckCache) -> list[_Mode
         train = shrunk(config.train)
         files = [content_digest(path) for path in files_read(config.train).values()]
         options = Train.model_validate(train).onmt_options()
-        note = CheckCache(about.name, project.trainer_environment, config.source, options, files)
-        settings = {"source": config.source, "target": config.target, "train": train}
-        models.setdefault(note.name, _Model(settings, note)).experiments.append(name)
+        settings = {"source": config.source, "target": config.target}
+        settings |= _tokenizer_settings(project.experiments[name])
+        cache = CheckCache(about.name, project.trainer_environment, settings, options, files)
+        models.setdefault(
+            cache.name, _Model(settings | {"train": train}, cache)
+        ).experiments.append(name)
     return list(models.values())
 
 
@@ -92,9 +98,9 @@ def _run(
     for own in (config["dev"], config["test"], *config["extra_tests"].values()):
         write_text(folder / own["path"], "".join(records[:_HELD_OUT_PAIRS]))
     write_json(folder / "config.yaml", config)
-    write_text(folder / "Snakefile", _SNAKEFILE)
     models = len(config["experiments"])
     flags = ["--cores=1", "--keep-going", "--scheduler=greedy", "--workflow-profile=none"]
+    flags += ["--snakefile", str(bundled("Snakefile"))]
     flags += ["--quiet", "rules", "progress", "host"]
     command = python_module("snakemake", "all" if models else "data", *flags)
     script = as_a_job(setup, folder, command)
@@ -102,7 +108,7 @@ def _run(
 
 
 def _why(log: Path) -> str:
-    """The log is kept, since the folder will not be."""
+    """Return the cause of a failure, and keep its log, since the scratch folder will be removed."""
     output = log.read_text(errors="replace") if log.exists() else ""
     write_text(kept := PROJECT_STATE / "rehearsal" / log.name, output)
     if message := error_in(output):
@@ -114,13 +120,13 @@ def _why(log: Path) -> str:
 
 
 def _faults(
-    folder: Path, outcome: Outcome, models: dict[str, _Model], project: Project
+    output: Output, outcome: Outcome, models: dict[str, _Model], project: Project
 ) -> list[UserError]:
-    failed = read_json(path) if (path := folder / "failed.json").exists() else []
     faults = []
-    for rule, model, log in failed:
+    for job in (job for job in usage.read_all(output.usage) if not job.finished):
+        model, why = job.name.partition("-")[2], _why(Path(output.log(job.name)))
         start = whose(models[model].experiments if model in models else [], project)
-        faults.append(UserError(f"{start}in a rehearsal, `{rule}` failed: {_why(folder / log)}"))
+        faults.append(UserError(f"{start}in a rehearsal, `{job.rule}` failed: {why}"))
     if outcome.status is None:
         faults.append(
             UserError(
@@ -137,12 +143,12 @@ def _faults(
 def findings(
     project: Project, sample: list[list[str]], names: list[str], setup: list[str]
 ) -> list[UserError]:
-    """Rehearses the experiments in `names`; with none, only the steps of `data`."""
+    """Rehearse the experiments in `names`; with none, only the steps of `data`."""
     config = _data_settings(project)
     data = CheckCache("rehearsal", config, sample, setup)
     every = _models(project, names, data)
     whole = CheckCache(data.name, "to the report")
-    pending = [model for model in every if not model.note.read()]
+    pending = [model for model in every if not model.cache.read()]
     if not whole.read():
         pending = pending or every[:1]
     if not pending and data.read():
@@ -153,12 +159,12 @@ def findings(
     config["experiments"] = {name: model.settings for name, model in models.items()}
     config["cluster"] = _trainer_settings(project)
     with scratch_folder() as folder:
-        outcome = _run(folder, config, sample, setup)
+        outcome, output = _run(folder, config, sample, setup), Output(f"{folder}/{_OUTPUT}")
         for name, model in models.items():
-            if (folder / "results" / "models" / name / "scores.json").exists():
-                model.note.write()
+            if Path(output.model(name), layout.SCORES).exists():
+                model.cache.write()
         if outcome.status != 0:
-            return _faults(folder, outcome, models, project)
-    for note in (data, whole) if models else (data,):
-        note.write()
+            return _faults(output, outcome, models, project)
+    for cache in (data, whole) if models else (data,):
+        cache.write()
     return []

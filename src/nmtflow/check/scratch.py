@@ -1,4 +1,4 @@
-"""Folders and processes of which nothing is left afterwards."""
+"""Temporary folders and processes for the checks, which leave nothing behind."""
 
 import os
 import shlex
@@ -59,7 +59,7 @@ def run_script(script: Path, lines: Sequence[str], seconds: float) -> Outcome:
 
 
 def as_a_job(setup: list[str], folder: Path, command: str) -> list[str]:
-    """A script that runs `command` after the `setup` lines, on one CPU thread.
+    """Return a script that runs `command` after the `setup` lines, on one CPU thread.
 
     It runs in `folder`, where all that it records of itself goes too.
     """

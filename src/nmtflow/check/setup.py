@@ -54,12 +54,12 @@ def findings(cluster: Cluster) -> list[UserError]:
     if cluster.gpu.setup != cluster.setup:
         lists["cluster.gpu.setup"] = cluster.gpu.setup
     for key, setup in lists.items():
-        if not setup or (note := CheckCache("setup", setup, date.today())).read():
+        if not setup or (cache := CheckCache("setup", setup, date.today())).read():
             continue
         console.tell(f"Running {key}")
         started = time.monotonic()
         if fault := _fault(key, setup):
             found.append(fault)
         elif time.monotonic() - started > QUICK_SECONDS:
-            note.write()
+            cache.write()
     return found

@@ -1,4 +1,4 @@
-"""A model's training settings, with every number that cannot hide a fault made small and the same.
+"""Shrinks a training for the rehearsal, by making every number small that cannot hide a fault.
 
 A value outside its usual range is left as it is, so that the rehearsal meets it.
 """
@@ -55,7 +55,7 @@ _READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 
 
 def _number(value: Any) -> float:
-    """--config gives numbers as text. What is no number compares as false."""
+    """Read a number, which --config gives as text. Anything else fails every comparison."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -69,7 +69,7 @@ def _replaced(value: Any, small: float, usual: Callable[[float], bool]) -> Any:
 
 
 def _narrowed(options: dict[str, Any]) -> dict[str, int]:
-    """Keeps whether the heads divide the width, and whether either number is odd."""
+    """Make the model narrow, but keep whether the heads divide the width and which is odd."""
     width, heads = _number(options["hidden_size"]), _number(options["heads"])
     tied = options.keys() & _TIED_TO_WIDTH or _number(options["word_vec_size"]) != width
     if tied or not (width > 0 and heads > 0) or width % heads:
@@ -80,13 +80,13 @@ def _narrowed(options: dict[str, Any]) -> dict[str, int]:
 
 
 def files_read(train: Train) -> dict[str, Path]:
-    """By the option that names them."""
+    """Return the files that the options name, by option."""
     named = {k: v for k, v in train.options.items() if k.endswith(_READ) and isinstance(v, str)}
     return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
 
 def shrunk(train: Train) -> dict[str, Any]:
-    """A `train` section."""
+    """Return the `train` section for the rehearsal."""
     options = train.onmt_options()
     batch = 256 if options["batch_type"] == "tokens" else 8
     counts = _ABOVE_ZERO | _LAYERS | {"batch_size": batch, "valid_batch_size": batch}

@@ -1,4 +1,4 @@
-"""Has the trainer's own parser read each experiment's options, in the trainer's environment."""
+"""Checks each experiment's options with the trainer's own parser, in the trainer's environment."""
 
 import shlex
 from collections import defaultdict
@@ -12,7 +12,7 @@ from nmtflow.envs.environment import Environment
 from nmtflow.errors import UserError
 from nmtflow.project.project import Project
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.workflow.commands import trainer_command
+from nmtflow.steps.commands import trainer_command
 
 LIMIT_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 
@@ -38,16 +38,16 @@ def _probe(environment: Environment, setup: list[str], settings: list[Any]) -> l
 
 
 def _faults(project: Project, setup: list[str]) -> dict[str, str]:
-    """By experiment."""
+    """Return the fault of each experiment that has one."""
     environment = project.trainer_environment
     settings = {
         name: each.config.train.onmt_options() for name, each in project.experiments.items()
     }
-    notes = {
+    caches = {
         name: CheckCache("options", environment, setup, each) for name, each in settings.items()
     }
     pending = [
-        name for name, note in notes.items() if not (note.read() and environment.python.exists())
+        name for name, cache in caches.items() if not (cache.read() and environment.python.exists())
     ]
     if not pending:
         return {}
@@ -55,12 +55,12 @@ def _faults(project: Project, setup: list[str]) -> dict[str, str]:
     faults = _probe(environment, setup, [settings[name] for name in pending])
     for name, fault in zip(pending, faults, strict=True):
         if fault is None:
-            notes[name].write()
+            caches[name].write()
     return {name: fault for name, fault in zip(pending, faults, strict=True) if fault}
 
 
 def findings(project: Project, with_setup: bool) -> tuple[list[UserError], list[str]]:
-    """The faults, and the experiments that are free of them."""
+    """Return the faults, and the experiments that are free of them."""
     cluster = project.config.cluster
     setups = {"cluster.setup": cluster.setup if with_setup else []}
     try:

@@ -9,7 +9,7 @@ _NAMES_SHOWN = 3
 
 
 def whose(names: Collection[str], project: Project) -> str:
-    """The start of a message about some experiments. Nothing, if it is about all."""
+    """Return the start of a message about some experiments, or nothing if it is about all."""
     if len(names) in (0, len(project.experiments)):
         return ""
     first = [name for name in project.experiments if name in names][:_NAMES_SHOWN]
@@ -18,12 +18,12 @@ def whose(names: Collection[str], project: Project) -> str:
 
 
 def last_lines(output: str) -> str:
-    """Indented, to stand inside a message."""
+    """Return the end of some output, indented to stand inside a message."""
     lines = [line for line in output.splitlines() if line.strip()]
     return "".join(f"  {line[:300]}\n" for line in lines[-_LINES_SHOWN:])
 
 
 def error_in(output: str) -> str | None:
-    """The message of the `UserError` with which a process ended."""
+    """Return the message of the `UserError` with which a process ended."""
     _, found, message = f"\n{output}".rpartition("\nerror: ")
     return message.strip() if found else None

@@ -1,4 +1,4 @@
-"""The `nmtflow` command."""
+"""The `nmtflow` command. Each subcommand is a thin module that calls the package."""
 
 import argparse
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.errors import UserError
+from nmtflow.paths import Output
 
 _SNAKEMAKE_FLAGS = {
     "--config": "KEY=VALUE",
@@ -26,7 +27,7 @@ def _positive(word: str) -> int:
 
 
 def _shaped_like(form: str) -> Callable[[str], str]:
-    """Snakemake answers any other shape with a traceback."""
+    """Check an argument's form here, since Snakemake answers a wrong one with a traceback."""
 
     def checked(word: str) -> str:
         if not re.fullmatch(re.sub("[A-Z]+", r"[\\w-]+", form.partition("=")[0]) + "=.+", word):
@@ -44,10 +45,19 @@ def _init(given: argparse.Namespace) -> None:
     print(init(given.folder, given.demo))
 
 
+def _project_output() -> Output | None:
+    from nmtflow.cli.target import Target
+
+    return Output(Target([], []).output()) if Path("config.yaml").is_file() else None
+
+
 def _translate(given: argparse.Namespace) -> None:
+    from nmtflow.model.naming import find_model
     from nmtflow.model.stream import translate_stream
 
-    translate_stream(given.model, given.beam, given.threads, given.device)
+    translate_stream(
+        str(find_model(given.model, _project_output)), given.beam, given.threads, given.device
+    )
 
 
 def _on_project(given: argparse.Namespace) -> None:
@@ -98,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     _project_commands(commands.add_parser)
 
     command = commands.add_parser("translate", help="translate standard input, line for line")
-    command.add_argument("model", metavar="MODEL_DIR")
+    command.add_argument("model", metavar="MODEL", help="a model folder, or an experiment's name")
     command.add_argument("--beam", type=_positive, help="default: what the model was scored with")
     command.add_argument("--threads", type=_positive, help="default: the CPUs at hand, up to 4")
     command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")

@@ -1,4 +1,4 @@
-"""`nmtflow cancel`."""
+"""`nmtflow cancel` stops the project's jobs on Slurm."""
 
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm

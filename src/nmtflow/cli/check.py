@@ -1,10 +1,10 @@
-"""`nmtflow check`."""
+"""`nmtflow check` runs the checks of a submission, and queues nothing."""
 
 from nmtflow import console
+from nmtflow.check.submission import refuse_mistakes
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.site import Site
-from nmtflow.workflow.queueing import refuse_mistakes
 
 
 def run(target: Target) -> int:
@@ -12,6 +12,8 @@ def run(target: Target) -> int:
     site = Site(graph.project.config.cluster, check=True) if slurm.reachable() else None
     if not site:
         console.tell("This machine cannot reach Slurm, so no request is checked against it.")
+    for warning in graph.project.unused_settings():
+        console.warn(warning)
     refuse_mistakes(graph, site)
     print(f"No problem found. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")
     return 0

@@ -24,6 +24,7 @@ corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, 
 # Everything else is optional. These are the keys most often changed, with their defaults.
 # dev: 2000
 # test: 2000
+# tokenizer: moses-bpe      # or sentencepiece, which Chinese, Japanese and Thai need
 # bpe: {{merges: 20000}}
 # train: {{preset: base}}   # needs a GPU; `tiny` trains on a CPU in minutes
 # cluster:
@@ -48,7 +49,7 @@ def _files(demo: bool) -> dict[str, bytes]:
 
 
 def init(folder: Path, demo: bool) -> str:
-    """Add the project's files to `folder`, overwriting only the schema. Says what to do next."""
+    """Add the project's files to `folder`, overwriting only the schema. Return what to do next."""
     files = {folder / name: content for name, content in _files(demo).items()}
     config = folder / "config.yaml"
     try:

@@ -1,4 +1,4 @@
-"""`nmtflow plan`."""
+"""`nmtflow plan` prints each job's request."""
 
 import json
 

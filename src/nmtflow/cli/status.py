@@ -1,4 +1,4 @@
-"""`nmtflow status`."""
+"""`nmtflow status` prints the state of each job, or follows a run to its end."""
 
 import json
 import time
@@ -12,6 +12,7 @@ from nmtflow.cli.target import Target
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.cluster.table import counted
 from nmtflow.errors import UserError
+from nmtflow.paths import Output
 from nmtflow.sizing import history
 from nmtflow.status import rows, show
 from nmtflow.status.row import Row
@@ -23,7 +24,7 @@ _TRAINING_EVERY = 60
 
 
 def _follow(ledger: Ledger) -> list[Row]:
-    """Says what changes, until nothing is left in the queue."""
+    """Print each change of state, until nothing is left in the queue."""
     said: dict[str, str] = {}
     changed = trained = time.monotonic()
     while True:
@@ -54,7 +55,7 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
         if wait and queued:
             console.log(show.as_text(found, following=True))
             found = _follow(ledger)
-        history.learn(Path(ledger.output, "usage"))
+        history.learn(Output(ledger.output).usage)
         if not as_json and show.overall(found) == "done":
             with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.
                 behind = len(target.graph().needed)
@@ -67,7 +68,7 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     state = show.overall(found)
     report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
     print(json.dumps(report, indent=2) if as_json else show.as_text(found))
-    page = Path(ledger.output, "report.html")
+    page = Path(Output(ledger.output).report)
     if behind:
         print(
             f"That was the last submission. For the config as it is now, {counted(behind)} must "

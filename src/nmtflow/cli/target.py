@@ -12,7 +12,7 @@ from nmtflow.errors import UserError
 from nmtflow.locations import SNAKEFILES, expanded
 
 if TYPE_CHECKING:
-    from nmtflow.workflow.graph import Graph
+    from nmtflow.project.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Target:
             where = f"Go to {above[0]}." if above else "Go to one, or make one with `nmtflow init`."
             raise UserError(f"{Path.cwd()} is not a project: it has no config.yaml.\n{where}")
 
-    def _output(self) -> str:
+    def output(self) -> str:
         output = Config.model_fields["output"].default
         for file in self.configfiles or ["config.yaml"]:
             written = read_yaml(Path(file))
@@ -47,10 +47,10 @@ class Target:
         return os.path.normpath(expanded(str(output)))
 
     def ledger(self) -> Ledger:
-        """Needs no more of the config than `output`: jobs go on, whatever happens to that file."""
+        """Find the ledger by `output` alone, because jobs go on even if the config is broken."""
         try:
             self._refuse_other_folder()
-            return Ledger(self._output())
+            return Ledger(self.output())
         except UserError:
             if self.configfiles or len(ledgers := Ledger.all()) != 1:
                 raise

@@ -14,7 +14,7 @@ def is_url(written: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+]*://", written))
 
 
-def _place(written: str) -> str:
+def _location(written: str) -> str:
     if "\0" in written:
         raise ValueError("cannot hold a NUL")
     if is_url(written):
@@ -52,27 +52,27 @@ def _checksum(value: str) -> str:
     return value.lower()
 
 
-Place = Annotated[Text, AfterValidator(_place)]
+Location = Annotated[Text, AfterValidator(_location)]
 Checksums = Annotated[list[Annotated[str, AfterValidator(_checksum)]], BeforeValidator(as_list)]
 
 
 class CorpusEntry(Section):
     """One item of `corpora`, or a dev or test set of the user's own."""
 
-    path: Place | None = None
+    path: Location | None = None
     """A folder, glob, file, prefix or URL."""
-    source: Place | None = None
+    source: Location | None = None
     """In place of `path`: the file or URL of the source side."""
-    target: Place | None = None
-    """And that of the target side."""
+    target: Location | None = None
+    """With `source`: the file or URL of the target side."""
     columns: Annotated[tuple[int | str, int | str], BeforeValidator(_columns)] | None = None
-    """Of a table, source then target: numbers from 1, or header names."""
+    """The source's and the target's column in a table: numbers from 1, or header names."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Such as `cp1257`, if it is not UTF-8."""
+    """The encoding of a file that is not UTF-8, such as `cp1257`."""
     sha256: Checksums = []
     """Pins a download: one checksum for each URL."""
     hold_out: bool = True
-    """false: dev and test are never drawn from it."""
+    """Whether dev and test pairs may be drawn from this corpus."""
 
     @model_validator(mode="before")
     @classmethod
@@ -88,17 +88,20 @@ class CorpusEntry(Section):
             raise ValueError("needs either `path`, or both `source` and `target`")
         if self.columns and not self.path:
             raise ValueError("`columns` is for one file that holds both sides, given as `path`")
-        if self.sha256 and len(self.sha256) != sum(map(is_url, self._places())):
+        if self.sha256 and len(self.sha256) != sum(map(is_url, self._locations())):
             raise ValueError("`sha256` pins downloads, and needs one checksum for each URL")
         return self
 
-    def _places(self) -> list[str]:
-        return [place for place in (self.path, self.source, self.target) if place]
+    def _locations(self) -> list[str]:
+        return [location for location in (self.path, self.source, self.target) if location]
 
     def checksums(self) -> list[tuple[str, str | None]]:
-        """Each path or URL, with its checksum if it has one."""
+        """Return each path or URL, with its checksum if it has one."""
         left = iter(self.sha256)
-        return [(place, next(left, None) if is_url(place) else None) for place in self._places()]
+        return [
+            (location, next(left, None) if is_url(location) else None)
+            for location in self._locations()
+        ]
 
 
 class Clean(Section):

@@ -7,13 +7,23 @@ from typing import Any
 
 from nmtflow.runtime.files import digest
 
-CHANGEABLE = ("source", "target", "corpora", "clean", "filter", "bpe", "train", "translate")
+SWEEPABLE = (
+    "corpora",
+    "clean",
+    "filter",
+    "tokenizer",
+    "bpe",
+    "sentencepiece",
+    "train",
+    "translate",
+)
+CHANGEABLE = ("source", "target", *SWEEPABLE)
 MOST_RUNS = 500
 _LONGEST_LABEL = 40
 
 
 def merged(base: Any, changes: Any) -> Any:
-    """Mappings merge key by key. Anything else, a list too, is a value. A blank changes nothing."""
+    """Merge mappings key by key. Anything else, even a list, is replaced, unless left blank."""
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return base if changes is None else changes
     return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
@@ -31,7 +41,7 @@ def _label(key: str, value: Any) -> str:
 
 
 def runs(name: str, written: Mapping[str, Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The name of each run of one entry of `experiments`, and all that it changes."""
+    """Yield the name of each run of one entry of `experiments`, with all that it changes."""
     fixed = dict(written or {})
     sweep = fixed.pop("sweep", None) or {}
     for values in product(*sweep.values()):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Any, NamedTuple, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -20,12 +20,16 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
-from nmtflow.config.experiments import CHANGEABLE, MOST_RUNS, merged, runs
+from nmtflow.config.experiments import CHANGEABLE, MOST_RUNS, SWEEPABLE, merged, runs
+from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import Count, Positive, Section, Text, as_list
+from nmtflow.config.sentencepiece import SentencePiece
 from nmtflow.config.train import Train
+from nmtflow.languages import base_language
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_WRITTEN_WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
 
 
 def _language(value: Any) -> Any:
@@ -54,6 +58,7 @@ def _held_out_kind(value: Any) -> str:
 
 
 Language = Annotated[str, BeforeValidator(_language)]
+TokenizerName = Literal["moses-bpe", "sentencepiece", "auto"]
 HeldOut = Annotated[
     Annotated[Positive, Tag("<count>")] | Annotated[CorpusEntry, Tag("<corpus>")],
     Discriminator(_held_out_kind),
@@ -86,7 +91,7 @@ class Translate(Section):
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:
-    """Only some of a section's keys, which are checked once they are merged with the top level."""
+    """Accept any part of a section. It is checked once it has been merged with the top level."""
     return BeforeValidator(lambda value: value, json_schema_input_type=section)
 
 
@@ -98,7 +103,9 @@ class Changes(Section):
     corpora: Annotated[list[CorpusEntry], BeforeValidator(as_list)] | None = None
     clean: Annotated[dict[str, Any], _part_of(Clean)] = {}
     filter: Annotated[dict[str, Any], _part_of(Filter)] = {}
+    tokenizer: TokenizerName | None = None
     bpe: Annotated[dict[str, Any], _part_of(Bpe)] = {}
+    sentencepiece: Annotated[dict[str, Any], _part_of(SentencePiece)] = {}
     train: Annotated[dict[str, Any], _part_of(Train)] = {}
     translate: Annotated[dict[str, Any], _part_of(Translate)] = {}
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
@@ -117,10 +124,10 @@ class Changes(Section):
     @classmethod
     def _sweeps_settings(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
         for key in sweep:
-            if key.partition(".")[0] not in CHANGEABLE[2:]:
+            if key.partition(".")[0] not in SWEEPABLE:
                 raise ValueError(
                     f"cannot sweep `{key}`. Name a key such as `bpe.merges` or `train.seed`, "
-                    f"under one of: {', '.join(CHANGEABLE[2:])}"
+                    f"under one of: {', '.join(SWEEPABLE)}"
                 )
         if (count := math.prod(map(len, sweep.values()))) > MOST_RUNS:
             raise ValueError(f"this makes {count:,} runs, and the limit is {MOST_RUNS}")
@@ -147,33 +154,47 @@ class Config(Section):
     """`NAME: corpus`, for each further set to score on."""
     seed: Count = 1
     """Seeds the split and the shuffle."""
-    output: Text = "results"
+    output: Annotated[Text, CHANGES_NO_RESULT] = "results"
     """The folder for all results."""
-    check: bool = True
-    """false submits without the checks."""
+    check: Annotated[bool, CHANGES_NO_RESULT] = True
+    """Whether a submission runs the checks first."""
     clean: Clean = Clean()
     """Which training pairs are dropped."""
     filter: Filter = Filter()
     """Limits on the lengths of train and dev pairs."""
+    tokenizer: TokenizerName = "moses-bpe"
+    """`moses-bpe` or `sentencepiece`. `auto` takes the latter if a language has no spaces."""
     bpe: Bpe = Bpe()
-    """The subwords."""
+    """The subwords of the tokenizer `moses-bpe`."""
+    sentencepiece: SentencePiece = SentencePiece()
+    """The subwords of the tokenizer `sentencepiece`."""
     train: Train = Train()
     """The model and its training."""
     translate: Translate = Translate()
     """How dev and test are translated."""
     experiments: dict[Annotated[str, AfterValidator(_name)], Changes] = {}
     """`NAME: changes`, for each model to compare. With none, one model named `baseline`."""
-    cluster: Cluster = Cluster()
-    """Where and how jobs run. None of these keys changes a result."""
+    cluster: Annotated[Cluster, CHANGES_NO_RESULT] = Cluster()
+    """Where and how jobs run. Changing these keys never runs a finished step again."""
 
     _runs: dict[str, Run] = PrivateAttr(default={})
 
     def runs(self) -> dict[str, Run]:
-        """By the name of its model, each with a whole config of its own."""
+        """Return each run by the name of its model, with a whole config of its own."""
         return self._runs or {"baseline": Run(self, None)}
 
-    def models(self) -> dict[str, "Config"]:
-        return {name: run.config for name, run in self.runs().items()}
+    @property
+    def drawn(self) -> dict[str, int]:
+        """The size of each set that is drawn from the corpora, and is not the user's own."""
+        sets = {"dev": self.dev, "test": self.test}
+        return {name: size for name, size in sets.items() if isinstance(size, int)}
+
+    @property
+    def chosen_tokenizer(self) -> str:
+        if self.tokenizer != "auto":
+            return self.tokenizer
+        languages = {base_language(self.source), base_language(self.target)}
+        return "sentencepiece" if languages & _WRITTEN_WITHOUT_SPACES else "moses-bpe"
 
     @field_validator("output")
     @classmethod

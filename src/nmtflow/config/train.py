@@ -1,10 +1,11 @@
 """The `train` keys."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from nmtflow.config.presets import PRESETS
+from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import Count, Positive, Section
 
 # OpenNMT-py options that the workflow must set itself, with the key to use instead.
@@ -56,14 +57,14 @@ class Train(Section):
     """The model's size: `tiny` (trains on a CPU in minutes), `small`, `base` or `big`."""
     steps: Positive = PRESETS["base"].steps
     """Updates to train for."""
-    gpus: Count = PRESETS["base"].gpus
+    gpus: Annotated[Count, CHANGES_NO_RESULT] = PRESETS["base"].gpus
     """GPUs on each node; 0 trains on the CPU."""
-    nodes: Positive = 1
+    nodes: Annotated[Positive, CHANGES_NO_RESULT] = 1
     """Nodes to train on."""
-    device: Literal["auto", "cpu"] = "auto"
+    device: Annotated[Literal["auto", "cpu"], CHANGES_NO_RESULT] = "auto"
     """`cpu` asks for the GPUs but runs a CPU process for each, to try a set-up."""
     seed: Positive = Field(default=1, lt=2**32)
-    """The training's own; the split keeps the one above."""
+    """Seeds the weights and the order of the batches. It does not change the split."""
     options: dict[str, JsonValue] = {}
     """OpenNMT-py's training options."""
 
@@ -92,7 +93,7 @@ class Train(Section):
         return self.gpus > 0 and self.device != "cpu"
 
     def onmt_options(self) -> dict[str, Any]:
-        """All that decides the model, as OpenNMT-py names it. Where it is trained does not."""
+        """Return all the options that decide the model, under OpenNMT-py's names."""
         options = PRESETS[self.preset].options() | self.options
         options.setdefault("word_vec_size", options["hidden_size"])
         return options | {"train_steps": self.steps, "seed": self.seed}

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
@@ -19,18 +20,33 @@ from nmtflow.corpus.size import unpacked_bytes
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
+from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
 
 
+class MadeByJob(BaseModel):
+    """What is known in advance of a file that a job of the same run will make."""
+
+    digest: str
+    """The digest of that job, which stands for the file's content."""
+    size_like: Path
+    """A file that exists, and that is about as large and as varied."""
+
+
 class Source(BaseModel):
-    """A file, and where it is fetched from if it is a download."""
+    """One file of a corpus. It is on the disk already, or is fetched from a URL, or is made."""
 
     path: Path
     url: str | None = None
     sha256: str | None = None
+    made: MadeByJob | None = None
+
+    @property
+    def sized_by(self) -> Path:
+        return self.made.size_like if self.made else self.path
 
 
-class Corpus(BaseModel):
+class Corpus(BaseModel, extra="forbid"):
     """One file with both sides, or a file for each. A zip is looked into when it is read."""
 
     name: str
@@ -38,6 +54,10 @@ class Corpus(BaseModel):
     columns: tuple[int | str, int | str] | None = None
     encoding: str | None = None
     hold_out: bool = True
+
+    def for_sizing(self) -> Self:
+        """Return this corpus with an existing file in place of each one that a job will make."""
+        return self.model_copy(update={"files": [Source(path=f.sized_by) for f in self.files]})
 
 
 class Corpora(BaseModel):
@@ -50,17 +70,17 @@ class Corpora(BaseModel):
         return [corpus for corpora in self.own.values() for corpus in corpora]
 
     def text_bytes(self) -> int:
-        """About how large the training text is once unpacked, both sides together."""
+        """Return about how large the training text is once unpacked, both sides together."""
         return text_bytes(self.train)
 
 
 def text_bytes(corpora: Sequence[Corpus]) -> int:
-    paths = [file.path for corpus in corpora for file in corpus.files]
+    paths = [file.sized_by for corpus in corpora for file in corpus.files]
     return sum(unpacked_bytes(path) for path in paths if path.exists())
 
 
 def local_files(corpora: Sequence[Corpus]) -> list[str]:
-    """Without downloads, which a dry run does not have yet and whose URL stands for them."""
+    """List the files, without the downloads, which a dry run does not have yet."""
     return [str(file.path) for corpus in corpora for file in corpus.files if not file.url]
 
 
@@ -82,7 +102,7 @@ def _missing(path: Path) -> UserError:
 
 
 def _with_other_sides(files: Sequence[File], languages: Languages) -> set[File]:
-    """`news.et` names `news.en` too."""
+    """Add the other side of each corpus, so that `news.et` names `news.en` too."""
 
     def corpus_of(file: File) -> tuple[Path, str] | None:
         name = parse(file.name, languages)
@@ -98,7 +118,7 @@ def _with_other_sides(files: Sequence[File], languages: Languages) -> set[File]:
 
 
 def _matching(path: Path, languages: Languages, output: Path) -> list[File]:
-    """The files of a folder, a prefix or a glob."""
+    """List the files of a folder, a prefix or a glob."""
     if path.is_dir():
         return _listing(path)
     beside = [
@@ -130,7 +150,7 @@ def _download_path(url: str, output: str) -> Path:
     parts = urlsplit(url)
     name = unquote(parts.path).rstrip("/").rpartition("/")[2]
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-100:].lstrip(".") or "download"
-    return expanded(output) / "downloads" / digest(url) / name
+    return Output(str(expanded(output))).downloads / digest(url) / name
 
 
 def _check(source: Source) -> None:
@@ -164,7 +184,7 @@ def _sources(entry: CorpusEntry, config: Config) -> Iterator[tuple[str, list[Sou
 
 
 def _find(entry: CorpusEntry, config: Config) -> list[Corpus]:
-    options = entry.model_dump(include={"columns", "encoding", "hold_out"})
+    options = entry.model_dump(exclude={"path", "source", "target", "sha256"})
     try:
         corpora = [Corpus(name=n, files=files, **options) for n, files in _sources(entry, config)]
         for corpus in corpora:
@@ -205,7 +225,7 @@ def find_corpora(config: Config) -> Corpora:
 
 
 def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
-    """A warning for each folder in `corpora` of which something is not read."""
+    """Yield a warning for each folder in `corpora` of which something is not read."""
     used = {Path(path).resolve() for path in local_files([*corpora.train, *corpora.own_corpora()])}
     used |= {folder for path in used for folder in path.parents}
     for folder in (expanded(entry.path) for entry in config.corpora if entry.path):

@@ -1,4 +1,4 @@
-"""Subwords to subwords with CTranslate2."""
+"""Translates subwords into subwords with CTranslate2."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
 _PADDING = "averyunlikelytoken"  # OpenNMT rounds its vocabulary up with these.
 
 
-def _place(device: str) -> tuple[str, int]:
+def _device(device: str) -> tuple[str, int]:
     if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", device):
         raise UserError(f"there is no device {device!r}.\nChoose cpu, cuda or cuda:NUMBER.")
     kind, _, number = device.partition(":")
@@ -33,7 +33,7 @@ def _place(device: str) -> tuple[str, int]:
 
 
 def _batches(sources: Iterable[Subwords], budget: int) -> Iterator[list[Subwords]]:
-    """Only equal lengths go together.
+    """Batch the sources so that only equal lengths go together.
 
     Padding changes how sums are rounded, and int8 magnifies that into other words: a line's
     translation would depend on its neighbours.
@@ -50,7 +50,7 @@ def _batches(sources: Iterable[Subwords], budget: int) -> Iterator[list[Subwords
 
 class Decoder:
     def __init__(self, folder: Path, beam: int, threads: int, device: str) -> None:
-        self._kind, index = _place(device)
+        self._kind, index = _device(device)
         self._folder, self._beam = folder, beam
         try:
             vocabulary = read_json(folder / layout.VOCABULARY)

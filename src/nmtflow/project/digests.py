@@ -1,17 +1,28 @@
-"""Which text and settings each stage's results depend on.
+"""Digests of the text and the settings that each stage's results depend on.
 
 Snakemake compares only a rule's own params, and takes a result as current when the files between
 it and a changed step are missing, as they are after a failure or a cancellation. So every rule
-carries, as a param, a digest of its own settings and of all those before it.
+carries, as a param, a digest of its stage's settings and of all those before it.
 
-Defaults are left out, so that a release that adds a key makes nobody's results stale.
+Users' results are known by these digests. A change to how they are made runs everything again.
 """
 
+from collections.abc import Sequence
+
+from nmtflow import tokenizers
+from nmtflow.config.results import deciding
 from nmtflow.config.schema import Config
-from nmtflow.config.section import Section
 from nmtflow.corpus.find import Corpora, Corpus
-from nmtflow.project.state import content_digest
+from nmtflow.project.state import content_of
 from nmtflow.runtime.files import digest
+from nmtflow.steps import STEPS
+from nmtflow.steps.declaration import CONCATENATE, SPLIT, TRAIN, Stage
+
+# Top-level keys that a stage below takes in. Any other joins the first stage, and so all of them.
+_PLACED = {
+    *("source", "target", "dev", "test", "extra_tests", "seed", "tokenizer", "experiments"),
+    *(step.stage.section for step in STEPS.values() if step.stage),
+}
 
 
 def _identity(corpora: list[Corpus]) -> object:
@@ -19,35 +30,39 @@ def _identity(corpora: list[Corpus]) -> object:
     return [
         [
             corpus.model_dump(exclude={"files"}, exclude_defaults=True),
-            [content_digest(file.path) for file in corpus.files],
+            [content_of(file) for file in corpus.files],
         ]
         for corpus in corpora
     ]
 
 
-def _chosen(section: Section) -> object:
-    return section.model_dump(exclude_defaults=True)
+def _settings(stage: Stage, config: Config, corpora: Corpora) -> object:
+    if stage is CONCATENATE:
+        others = deciding(config, type(config).model_fields.keys() - _PLACED)
+        return [config.source, config.target, _identity(corpora.train), *filter(None, [others])]
+    section = getattr(config, stage.section)
+    own = deciding(section) | section.model_dump(include=stage.always_in_digest)
+    if stage is SPLIT:
+        sets = {name: _identity(each) for name, each in corpora.own.items()}
+        return [sets, list(config.drawn.values()), config.seed, own]
+    if stage.size_key and config.chosen_tokenizer != tokenizers.DEFAULT:
+        return [config.chosen_tokenizer, own]
+    return own
 
 
-def lineage(
-    config: Config, corpora: Corpora, held_out_by: str | None = None, backwards: bool = False
-) -> dict[str, str]:
-    """By stage. `held_out_by` is the lineage of another split, whose dev and test this one uses."""
-    own = {name: _identity(each) for name, each in corpora.own.items()}
-    drawn = [size for size in (config.dev, config.test) if isinstance(size, int)]
-    stages: dict[str, object] = {
-        "concatenate": [config.source, config.target, _identity(corpora.train)],
-        "split": [own, drawn, config.seed, _chosen(config.clean)],
-        "filter": _chosen(config.filter),
-        "bpe": _chosen(config.bpe),
-        "train": config.train.model_dump(include={"preset", "steps", "seed", "options"}),
-        "translate": _chosen(config.translate),
-    }
-    if held_out_by:
-        stages["split"] = [stages["split"], held_out_by]
-    if backwards:
-        stages["train"] = [stages["train"], "backwards"]
-    digests, before = {}, ""
-    for stage, settings in stages.items():
-        digests[stage] = before = digest([before, settings])
-    return digests
+def digests(
+    stages: Sequence[Stage],
+    config: Config,
+    corpora: Corpora,
+    held_out_by: str | None = None,
+    backwards: bool = False,
+) -> dict[Stage, str]:
+    """`held_out_by` is the digest of another split, whose dev and test this one holds out."""
+    notes = {SPLIT: held_out_by, TRAIN: "backwards" if backwards else None}
+    found, before = {}, ""
+    for stage in stages:
+        settings = _settings(stage, config, corpora)
+        if note := notes.get(stage):
+            settings = [settings, note]
+        found[stage] = before = digest([before, settings])
+    return found

@@ -1,42 +1,54 @@
 """One model's settings, and where the data that it trains on lies.
 
 Data is prepared in the top level's direction, since no step before `train` tells the sides apart.
-A stage whose settings are the top level's writes to `data/`. Any other writes to `data-XXXXXXXX/`,
-named for the settings that differ up to there, so that experiments that agree share it.
+A stage whose settings are the top level's writes to `data/`. Any other writes to `data-XXXXXXXX/`.
+That ending is its *variant*: a digest of the settings that differ up to there, so that experiments
+that agree share the folder.
 """
 
-import json
 from functools import cached_property
-from pathlib import Path
+from itertools import product
 from typing import Self
 
 from nmtflow.config.corpus import CorpusEntry
-from nmtflow.config.schema import Bpe, Config
+from nmtflow.config.results import marked_keys
+from nmtflow.config.schema import Config
 from nmtflow.corpus.find import Corpora, find_corpora
-from nmtflow.project.digests import lineage
+from nmtflow.corpus.names import Languages
+from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
+from nmtflow.project.digests import digests
 from nmtflow.runtime.files import digest
-from nmtflow.sizing.text import shard_count
+from nmtflow.sizing.formula import Workload
+from nmtflow.sizing.profile import Profile, profile
+from nmtflow.steps import TOKENIZERS
+from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRAIN, TRANSLATE, Stage, Step
+from nmtflow.steps.requests import shard_count, workload
 
-_PARTS = ("train", "dev", "test")
-# The key by which each stage of the data may differ from the stage before.
-_STAGE_KEYS = {"concatenate": "corpora", "split": "clean", "filter": "filter"}
 
-
-def _turned(entry: CorpusEntry) -> CorpusEntry:
+def _reversed(entry: CorpusEntry) -> CorpusEntry:
     if entry.path:
         return entry.model_copy(update={"columns": entry.columns and entry.columns[::-1]})
-    turned = {"source": entry.target, "target": entry.source, "sha256": entry.sha256[::-1]}
-    return entry.model_copy(update=turned)
+    sides = {"source": entry.target, "target": entry.source, "sha256": entry.sha256[::-1]}
+    return entry.model_copy(update=sides)
+
+
+def _with_size(config: Config, stage: Stage, size: int) -> Config:
+    """Return the config with the tokenizer of this stage, at this size."""
+    [name] = (name for name, each in TOKENIZERS.items() if each.stage is stage)
+    section = getattr(config, stage.section).model_copy(update={stage.size_key: size})
+    return config.model_copy(update={"tokenizer": name, stage.section: section})
 
 
 class Experiment:
     def __init__(
-        self, name: str, config: Config, output: str, top: Self | None, sweep: str | None = None
+        self, name: str, config: Config, output: Output, top: Self | None, sweep: str | None = None
     ) -> None:
         """`top` is None for the top level itself, which has data but no model."""
         self.name, self.config, self.sweep = name, config, sweep
         self._output, self._top = output, top or self
         self.backwards = config.source != self._top.config.source
+        self.tokenizer = TOKENIZERS[config.chosen_tokenizer]
+        self.model = output.model(name)
         self.trained_as = name
         """Whose training it uses: another's, if the two differ only in `translate`."""
 
@@ -46,102 +58,105 @@ class Experiment:
         if not self.backwards:
             return self.config
         top = self._top.config
-        corpora = [each if each in top.corpora else _turned(each) for each in self.config.corpora]
-        turned = {"source": top.source, "target": top.target, "corpora": corpora}
-        return self.config.model_copy(update=turned)
+        corpora = [each if each in top.corpora else _reversed(each) for each in self.config.corpora]
+        changes = {"source": top.source, "target": top.target, "corpora": corpora}
+        return self.config.model_copy(update=changes)
+
+    @cached_property
+    def variants(self) -> dict[Stage, str]:
+        """The ending of the folder's name, for each stage of the data of every tokenizer."""
+        found: dict[Stage, str] = {}
+        for tokenizer in TOKENIZERS.values():
+            differing = {}
+            for stage in tokenizer.stage.chain():
+                if (own := self._naming(stage)) != self._top._naming(stage):
+                    differing[stage.section] = own
+                found[stage] = f"-{digest(differing)[:8]}" if differing else ""
+        return found
+
+    def _naming(self, stage: Stage) -> object:
+        """Return the settings that name a stage's folder. A tokenizer's size has its own place."""
+        marked = marked_keys(Config)
+        if stage.size_key:
+            marked[stage.section][stage.size_key] = True
+        own = self.data_config.model_dump(
+            include={stage.section}, exclude=marked, exclude_defaults=True
+        )
+        return own if any(own.values()) else {}
 
     @cached_property
     def corpora(self) -> Corpora:
-        """To be read with the languages of `data_config`."""
-        if self is not self._top and not self.variants["concatenate"]:
-            return self._top.corpora
-        return find_corpora(self.data_config)
+        """Its files, to be read with the languages of `data_config`."""
+        return self._top.corpora if self._shares_corpora else find_corpora(self.data_config)
+
+    @property
+    def _shares_corpora(self) -> bool:
+        return self is not self._top and not self.variants[CONCATENATE]
 
     @cached_property
-    def variants(self) -> dict[str, str]:
-        """By stage, what follows `data` in the name of its folder."""
-        own, top = (each.data_config.model_dump(mode="json") for each in (self, self._top))
-        found, differing = {}, {}
-        for stage, key in _STAGE_KEYS.items():
-            if own[key] != top[key]:
-                differing[key] = self.data_config.model_dump(include={key}, exclude_defaults=True)
-            found[stage] = f"-{digest(differing)[:8]}" if differing else ""
-        return found
+    def _sizes(self) -> tuple[Profile, dict[str, Profile], int]:
+        if self._shares_corpora:
+            return self._top._sizes
+        languages = Languages(self.data_config.source, self.data_config.target)
+        own = {name: profile(each, languages) for name, each in self.corpora.own.items()}
+        return profile(self.corpora.train, languages), own, shard_count(self.corpora.text_bytes())
+
+    @cached_property
+    def workload(self) -> Workload:
+        return workload(self.data_config, *self._sizes)
 
     @cached_property
     def drawn_before(self) -> list[str]:
         """The top level's drawn dev and test, which a split of other corpora holds out too."""
-        top = self._top
-        drawn = self.drawn if self.variants["split"] else {}
-        return [path for name in drawn for path in top.sides(f"{top.text}/split/{name}")]
+        drawn = self.config.drawn if self.variants[SPLIT] else {}
+        return [
+            path for name in drawn for path in self.sides(f"{self._output.data().split}/{name}")
+        ]
 
     @cached_property
-    def lineage(self) -> dict[str, str]:
-        held_out_by = self._top.lineage["split"] if self.drawn_before else None
-        return lineage(self.data_config, self.corpora, held_out_by, self.backwards)
+    def digests(self) -> dict[Stage, str]:
+        stages = [*self.tokenizer.stage.chain(), TRAIN, TRANSLATE]
+        # With the size that `auto` chose, so that writing that number out changes nothing.
+        config = _with_size(self.data_config, self.tokenizer.stage, self.workload.size)
+        held_out_by = self._top.digests[SPLIT] if self.drawn_before else None
+        return digests(stages, config, self.corpora, held_out_by, self.backwards)
 
-    @property
-    def drawn(self) -> dict[str, int]:
-        sets = {"dev": self.config.dev, "test": self.config.test}
-        return {name: size for name, size in sets.items() if isinstance(size, int)}
+    def with_size(self, stage: Stage, size: int) -> Self:
+        """Return the experiment for subwords that only a target on the command line asks for."""
+        return type(self)(self.name, _with_size(self.config, stage, size), self._output, self._top)
 
-    @property
-    def training_json(self) -> str:
-        return json.dumps(self.config.train.onmt_options(), sort_keys=True)
-
-    def with_merges(self, merges: int) -> Self:
-        config = self.config.model_copy(update={"bpe": Bpe(merges=merges)})
-        return type(self)(self.name, config, self._output, self._top)
+    def jobs(self, step: Step) -> list[dict[str, str]]:
+        """Return the wildcards of each job that a step has for this experiment."""
+        values = {}
+        if step.stage and step.stage.per_model:
+            values["model"] = [self.trained_as if step.trains else self.name]
+        elif step.stage:
+            values["variant"] = [self.variants[step.stage]]
+            values |= {"size": [str(self.workload.size)]} if step.stage.size_key else {}
+        values |= {name: each(self.workload) for name, each in step.wildcards.items()}
+        return [dict(zip(values, job, strict=True)) for job in product(*values.values())]
 
     def sides(self, prefix: str) -> list[str]:
-        """Two files of the data, in the top level's direction."""
+        """Return the two files of some data, in the top level's direction."""
         return [f"{prefix}.{self.data_config.source}", f"{prefix}.{self.data_config.target}"]
 
-    def _folder(self, stage: str) -> str:
-        return f"{self._output}/data{self.variants[stage]}"
+    def data(self, stage: Stage) -> DataFolder:
+        return self._output.data(self.variants[stage])
 
     @property
-    def concatenated(self) -> str:
-        return f"{self._folder('concatenate')}/work/corpus"
+    def subwords(self) -> SubwordFolder:
+        stage = self.tokenizer.stage
+        return self.data(stage).subwords(stage.name, self.workload.size)
 
     @property
-    def text(self) -> str:
-        """Holds `stats.json`, `split/` and `truecased/`."""
-        return self._folder("split")
+    def tokenizer_files(self) -> list[str]:
+        languages = Languages(self.config.source, self.config.target)
+        return self.tokenizer.model_files(self.data(SPLIT), self.subwords, languages)
 
     @property
-    def filtered(self) -> str:
-        """Holds `filtered/stats.json`."""
-        return self._folder("filter")
+    def filter_stats(self) -> str:
+        return self.tokenizer.filter_stats(self.data(FILTER), self.subwords)
 
     @property
-    def bpe(self) -> str:
-        return f"{self.filtered}/bpe-{self.config.bpe.merges}"
-
-    @property
-    def training(self) -> str:
-        return f"{self._output}/training/{self.trained_as}"
-
-    @property
-    def model(self) -> str:
-        return f"{self._output}/models/{self.name}"
-
-    @property
-    def has_checkpoints(self) -> bool:
-        return Path(self._output, "training", self.name, "checkpoints").is_dir()
-
-    @cached_property
-    def shards(self) -> list[str]:
-        count = shard_count(self.corpora.text_bytes())
-        return [f"{self.text}/work/tokenized/{n}-of-{count}" for n in range(1, count + 1)]
-
-    @property
-    def data_files(self) -> list[str]:
-        """What the target `data` makes for it."""
-        texts = (f"{f}/{part}" for f in (f"{self.text}/split", self.bpe) for part in _PARTS)
-        return [
-            f"{self.text}/stats.json",
-            *(f"{self.bpe}/{name}" for name in ("codes", "vocab", "onmt.yaml")),
-            *(path for prefix in texts for path in self.sides(prefix)),
-            *self.sides(f"{self.text}/truecased/model"),
-        ]
+    def training(self) -> TrainingFolder:
+        return self._output.training(self.trained_as)

@@ -6,24 +6,20 @@ from typing import Any
 
 import yaml
 
+from nmtflow import tokenizers
 from nmtflow.config.corpus import CorpusEntry, is_url
+from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.corpus.download import shown_url
-from nmtflow.project.project import Project
+from nmtflow.project.project import Project, job_name
 from nmtflow.project.state import content_digest
 from nmtflow.report.run import CorpusFile, Model
-
-# Keys that change no result, and so must not change the report either.
-_WHERE_AND_HOW: dict[str, Any] = {
-    "output": True,
-    "check": True,
-    "cluster": True,
-    "train": {"gpus", "nodes", "device"},
-}
+from nmtflow.steps import TOKENIZERS
+from nmtflow.steps.declaration import SPLIT
 
 
 def _entry(entry: CorpusEntry | int) -> object:
-    """As users write it, but without the secrets of a URL: the report is for others to see."""
+    """Return a corpus as users write it. Others will see the report, so a URL loses its secrets."""
     if isinstance(entry, int):
         return entry
     keys = entry.model_dump(mode="json", exclude_defaults=True)
@@ -32,9 +28,15 @@ def _entry(entry: CorpusEntry | int) -> object:
     return keys["path"] if list(keys) == ["path"] else keys
 
 
-def _settings(config: Config) -> dict[str, Any]:
-    """With every default spelt out, since a later release may have others."""
-    return config.model_dump(mode="json", exclude={**_WHERE_AND_HOW, "experiments": True}) | {
+def _settings(config: Config, project: Project) -> dict[str, Any]:
+    """Spell out every default, since a later release may have others, but no key without effect."""
+    unused = {
+        each.stage.section for name, each in TOKENIZERS.items() if name not in project.tokenizers
+    }
+    if all(each.config.tokenizer == tokenizers.DEFAULT for each in project.everything):
+        unused.add("tokenizer")
+    left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments"], True)
+    return config.model_dump(mode="json", exclude=left_out) | {
         "corpora": list(map(_entry, config.corpora)),
         "dev": _entry(config.dev),
         "test": _entry(config.test),
@@ -52,44 +54,42 @@ def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def compared(project: Project) -> dict[str, str]:
-    """The target language of each experiment that is not alone in its direction."""
+    """Return the target language of each experiment that is not alone in its direction."""
     targets = {name: each.config.target for name, each in project.experiments.items()}
     counts = Counter(targets.values())
     return {name: target for name, target in targets.items() if counts[target] > 1}
 
 
 def settings(project: Project) -> str:
-    """The top level as YAML."""
-    return yaml.safe_dump(_settings(project.config), sort_keys=False, allow_unicode=True)
+    """Return the top level as YAML."""
+    return yaml.safe_dump(_settings(project.config, project), sort_keys=False, allow_unicode=True)
 
 
 def models(project: Project) -> list[str]:
-    """Each one's JSON apart, since Linux limits one argument to 128 KB."""
-    top = _settings(project.config)
+    """Return one JSON text for each model, since Linux limits one argument to 128 KB."""
+    top = _settings(project.config, project)
     return [
         Model(
             name=name,
             source=each.config.source,
             target=each.config.target,
-            changes=_changes(top, _settings(each.config)),
+            changes=_changes(top, _settings(each.config, project)),
             trained_as=each.trained_as,
             folder=Path(each.model),
-            stats=Path(each.text, "stats.json"),
-            filtered=Path(each.filtered, "filtered/stats.json"),
+            stats=Path(each.data(SPLIT).stats),
+            filtered=Path(each.filter_stats),
         ).model_dump_json()
         for name, each in project.experiments.items()
     ]
 
 
 def corpus_files(project: Project) -> list[str]:
-    everything = [project.top, *project.experiments.values()]
-    corpora = (c for e in everything for c in [*e.corpora.train, *e.corpora.own_corpora()])
-    paths = dict.fromkeys(file.path for corpus in corpora for file in corpus.files)
+    corpora = (c for e in project.everything for c in [*e.corpora.train, *e.corpora.own_corpora()])
+    paths = dict.fromkeys(file.path for corpus in corpora for file in corpus.files if not file.made)
     return [CorpusFile(path=path, content=content_digest(path)).model_dump_json() for path in paths]
 
 
-def data_jobs(project: Project) -> list[str]:
-    """This config's data, as `dataVARIANT` and `bpeVARIANT-MERGES`; jobs' names end likewise."""
-    everything = [project.top, *project.experiments.values()]
-    merges = {f"bpe{each.variants['filter']}-{each.config.bpe.merges}" for each in everything}
-    return sorted({f"data{variant}" for variant in project.variants} | merges)
+def jobs(project: Project) -> list[str]:
+    """Name the jobs that the report lists. The usage folder also has those of earlier configs."""
+    names = {job_name(step.name, wildcards) for step, wildcards in project.jobs()}
+    return sorted(names - ({"report"} if compared(project) else {"report", "compare"}))

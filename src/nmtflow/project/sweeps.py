@@ -1,5 +1,6 @@
 """Makes the requests of a sweep agree where that costs little, so that they form an array."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from nmtflow.sizing.request import Estimate, Request
@@ -22,10 +23,10 @@ def _larger(first: Request, second: Request) -> Request:
     return replace(first, mem_mb=mem_mb, minutes=minutes)
 
 
-def levelled(own: Estimate, sweep: list[Estimate]) -> Estimate:
-    """`sweep` has the estimates of all its runs, `own` among them."""
+def common_requests(requests: Iterable[Request]) -> dict[Request, Request]:
+    """Return, for each request of a sweep's runs, the one that it shares with its group."""
     groups: list[tuple[Request, list[Request]]] = []
-    for request in sorted((each.request for each in sweep), key=lambda each: each.mem_mb):
+    for request in sorted(dict.fromkeys(requests), key=lambda each: each.mem_mb):
         for place, (shared, members) in enumerate(groups):
             wider = _larger(shared, request)
             if all(_covers(wider, member) for member in [*members, request]):
@@ -33,7 +34,10 @@ def levelled(own: Estimate, sweep: list[Estimate]) -> Estimate:
                 break
         else:
             groups.append((request, [request]))
-    shared = next(shared for shared, members in groups if own.request in members)
+    return {member: shared for shared, members in groups for member in members}
+
+
+def raised(own: Estimate, shared: Request) -> Estimate:
     if shared == own.request:
         return own
     return replace(own, request=shared, source=f"{own.source}, raised to its sweep's")

@@ -12,13 +12,22 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nmtflow import console
+from nmtflow.corpus.words import relevant
 from nmtflow.report import corpora, curves, resources, scores
 from nmtflow.report.examples import examples
 from nmtflow.report.language import Language, isolated
 from nmtflow.report.run import CorpusFile, Model, directions
 from nmtflow.runtime.files import read_json, read_lines, write_text
 
-_LIBRARIES = ("nmtflow", "snakemake", "sacremoses", "subword-nmt", "ctranslate2", "sacrebleu")
+_LIBRARIES = (
+    "nmtflow",
+    "snakemake",
+    "sacremoses",
+    "subword-nmt",
+    "sentencepiece",
+    "ctranslate2",
+    "sacrebleu",
+)
 
 
 def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -31,7 +40,7 @@ def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def _config(settings: str, models: list[Model]) -> str:
-    """A config.yaml that makes these models, with a sweep's runs spelt out."""
+    """Return a config.yaml that makes these models, with a sweep's runs spelt out."""
     changes = {model.name: model.changes for model in models}
     if changes == {"baseline": {}}:
         return settings
@@ -84,10 +93,14 @@ def report(
     split: Path,
     comparison: list[Path],
     usage: Path,
-    data_jobs: list[str],
     page: Path,
+    jobs: list[str] = [],  # noqa: B006 (never changed)
+    needs_spaces: bool = True,
 ) -> None:
-    """`models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none."""
+    """Write the page.
+
+    `models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none.
+    """
     found = list(map(Model.model_validate_json, models))
     top = yaml.safe_load(settings)
     compared = read_json(comparison[0])["experiments"] if comparison else {}
@@ -95,7 +108,8 @@ def report(
     checksums, warnings = corpora.checksums(list(map(CorpusFile.model_validate_json, files)))
     warnings += [warning for each in preparations for warning in each.stats["warnings"]]
     warnings += [f"{m.trained_as}: {advice}" for m in found if (advice := m.training.get("advice"))]
-    jobs = resources.jobs(usage, [model.name for model in found], data_jobs, bool(compared))
+    warnings += [warning for model in found for warning in model.tokenizer_warnings]
+    used = resources.jobs(usage, set(jobs))
     codes = top["source"], top["target"]
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
     template = _templates().get_template("page.html")
@@ -105,10 +119,10 @@ def report(
         directions=[_direction(group, compared, split) for group in directions(found)],
         metrics=scores.METRICS,
         level=scores.LEVEL,
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=relevant(dict.fromkeys(warnings), needs_spaces),
         preparations=preparations,
-        jobs=jobs,
-        memory_share=resources.memory_share(jobs),
+        jobs=used,
+        memory_share=resources.memory_share(used),
         top=top,
         config=_config(settings, found),
         versions=_versions(found),

@@ -6,9 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
+from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
-
-_TRAINING = "training.json"
 
 
 class Model(BaseModel):
@@ -16,7 +15,7 @@ class Model(BaseModel):
     source: str
     target: str
     changes: dict[str, JsonValue]
-    """What its config has otherwise than the top level, nested as in config.yaml."""
+    """How its config differs from the top level, nested as in config.yaml."""
     trained_as: str
     folder: Path
     stats: Path
@@ -24,16 +23,20 @@ class Model(BaseModel):
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
-        return dict(read_json(self.folder / "scores.json"))
+        return dict(read_json(self.folder / layout.SCORES))
 
     @cached_property
     def training(self) -> dict[str, Any]:
-        path = self.folder / _TRAINING
+        path = self.folder / layout.TRAINING
         return dict(read_json(path)) if path.exists() else {}
 
     @cached_property
     def filtering(self) -> dict[str, Any]:
         return dict(read_json(self.filtered)["train"])
+
+    @property
+    def tokenizer_warnings(self) -> list[str]:
+        return list(read_json(self.filtered).get("warnings", []))
 
 
 class CorpusFile(BaseModel):
@@ -43,6 +46,6 @@ class CorpusFile(BaseModel):
 
 
 def directions(models: list[Model]) -> list[list[Model]]:
-    """The models that can be compared with each other. The first of each is their baseline."""
+    """Group the models that can be compared. The first of each group is its baseline."""
     targets = dict.fromkeys(model.target for model in models)
     return [[model for model in models if model.target == target] for target in targets]

@@ -1,8 +1,12 @@
-"""A job's memory and time are each a sum of terms. `benchmarks/fit.py` finds their coefficients."""
+"""A job's memory and its time are each a sum of terms, which follow from the size of its work.
+
+`benchmarks/fit.py` finds a coefficient for each term. A step that has not been fitted gives its
+terms in MB and in seconds.
+"""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import astuple, dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from nmtflow.config.schema import Config
@@ -13,34 +17,53 @@ FITTED = Path(__file__).with_name("fitted.json")
 
 Terms = dict[str, float]
 Coefficients = dict[str, Terms]
-"""For `mb` and for `cpu_seconds`."""
+"""The coefficients of one step, under `mb` and `cpu_seconds`."""
 
 
 @dataclass(frozen=True)
-class Texts:
+class Workload:
+    """All that decides the cost of an experiment's jobs. It is known before any of them runs."""
+
+    config: Config
     train: Profile
     own: dict[str, Profile]
     """The user's own dev and test sets."""
+    shards: int
+    size: int
+    """The tokenizer's size: its merges or its pieces."""
+    vocabulary: float
+    """About how many subwords the model will have."""
 
-    def held_out(self, config: Config) -> dict[str, tuple[float, float]]:
-        """By name, the pairs and the bytes of dev, test and the extra tests, in millions."""
+    @cached_property
+    def corpus(self) -> Profile:
+        """The training corpora and the user's own sets together."""
+        parts = [self.train, *self.own.values()]
+        sums = Profile(*map(sum, zip(*map(astuple, (Profile(), *parts)), strict=True)))
+        return replace(sums, growth=max(part.growth for part in parts))
+
+    @cached_property
+    def held_out(self) -> dict[str, tuple[float, float]]:
+        """The pairs and the bytes of dev, test and each extra test, in millions."""
         sizes = {name: (each.pairs, each.text) for name, each in self.own.items()}
-        for name, size in {"dev": config.dev, "test": config.test}.items():
-            if isinstance(size, int):
-                pairs = min(size, 1e6 * self.train.pairs) / 1e6
-                sizes[name] = pairs, pairs * self.train.pair_bytes
+        for name, size in self.config.drawn.items():
+            pairs = min(size, 1e6 * self.train.pairs) / 1e6
+            sizes[name] = pairs, pairs * self.train.pair_bytes
         return sizes
+
+    @property
+    def held_out_text(self) -> float:
+        return sum(text for _, text in self.held_out.values())
 
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms of one job. Each sum also has a constant, `base`."""
+    """The terms of one job. Each fitted sum also has a constant, `base`."""
 
     threads: int
     mb: Terms
     cpu_seconds: Terms
     processes: int = 1
-    """How many share the threads, where each has its own part of the work."""
+    """How many processes share the threads, where each has its own part of the work."""
 
     @property
     def speed(self) -> float:
@@ -48,12 +71,19 @@ class Formula:
         return math.sqrt(self.threads * self.processes)
 
 
-def total(terms: Terms, coefficients: Terms) -> float:
+def text_blocks(text: float, threads: int) -> Terms:
+    """Return the memory terms of streaming `text` MB, with further threads working ahead."""
+    return {"blocks": min(text, 16), "blocks_ahead": min(text, 64) * (threads - 1)}
+
+
+def total(terms: Terms, coefficients: Terms | None) -> float:
+    if coefficients is None:
+        return sum(terms.values())
     return sum(value * coefficients.get(name, 0) for name, value in (terms | {"base": 1}).items())
 
 
 @cache
 def fitted() -> dict[str, Coefficients]:
-    """By rule."""
+    """Return the coefficients of every step that has been fitted."""
     found: dict[str, Coefficients] = read_json(FITTED)
     return found

@@ -1,11 +1,9 @@
-"""Training on GPUs. Most figures are derived, not measured: history corrects them."""
+"""The cost of training on GPUs. Most figures are derived, not measured; history corrects them."""
 
 from typing import NamedTuple
 
-from nmtflow.config.schema import Config
-from nmtflow.sizing.formula import Texts
-from nmtflow.sizing.model import bucket_mb, effective_steps
-from nmtflow.sizing.network import network
+from nmtflow.sizing.formula import Workload
+from nmtflow.sizing.network import bucket_mb, effective_updates, network
 
 VERSION = 1
 """Raise it when a figure changes, so that history stops correcting the old one."""
@@ -29,7 +27,7 @@ _BYTES_PER_SECOND, _BYTES_PER_SECOND_BETWEEN_NODES = 8e9, 2e9
 
 
 class Training(NamedTuple):
-    """Of one node."""
+    """What a training needs on each of its nodes."""
 
     threads: int
     mb: float
@@ -37,18 +35,18 @@ class Training(NamedTuple):
     seconds: float
 
 
-def training(config: Config, texts: Texts) -> Training:
-    train, net = config.train, network(config, texts.train)
-    processes, loader_mb = train.gpus * train.nodes, _TORCH_MB + 2 * bucket_mb(texts, net)
+def training(work: Workload) -> Training:
+    train, net = work.config.train, network(work)
+    processes, loader_mb = train.gpus * train.nodes, _TORCH_MB + 2 * bucket_mb(work, net)
     workers = _LOADER_WORKERS if net.loader_workers is None else net.loader_workers
     process_mb: float = _TORCH_MB + _CUDA_MB + _NCCL_MB * (processes > 1)
     process_mb += _BYTES_PER_WEIGHT * net.weights / 1e6 + workers * loader_mb
-    pieces, tokens = net.pieces(processes)
+    batches, tokens = net.per_process(processes)
     # A weight costs 2 operations a token forwards, and 4 backwards.
-    piece = max(6 * net.weights * tokens / _OPERATIONS_PER_SECOND, _LAYER_SECONDS * net.layers)
+    batch = max(6 * net.weights * tokens / _OPERATIONS_PER_SECOND, _LAYER_SECONDS * net.layers)
     link = _BYTES_PER_SECOND if train.nodes == 1 else _BYTES_PER_SECOND_BETWEEN_NODES
     exchange = 2 * 4 * net.weights * (1 - 1 / processes) / link
-    seconds = effective_steps(config, texts, net) * pieces * piece + train.steps * exchange
+    seconds = effective_updates(work, net) * batches * batch + train.steps * exchange
     return Training(
         train.gpus * (1 + workers),
         train.gpus * process_mb + _TORCH_MB * (train.gpus > 1),

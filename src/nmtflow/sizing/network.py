@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nmtflow.config.schema import Config
-from nmtflow.sizing.profile import Profile
+from nmtflow.sizing.formula import Workload
 
 _SUBWORDS_PER_BYTE = 0.22
 
 
 def _number(value: Any) -> float:
-    """The largest value of an option. One that is no number is the trainer's to refuse."""
+    """Return the largest value of an option. One that is no number is the trainer's to refuse."""
     try:
         largest = max(float(item) for item in (value if isinstance(value, list) else [value]))
     except (TypeError, ValueError, OverflowError):
@@ -26,7 +25,7 @@ class Network:
     encoder_layers: float
     decoder_layers: float
     batch_tokens: float
-    batches_per_step: float
+    batches_per_update: float
     bucket_pairs: float
     valid_steps: float
     loader_workers: int | None
@@ -41,33 +40,44 @@ class Network:
         attention = 4 * self.width**2 * (self.layers + self.decoder_layers)
         return self.width * (self.vocabulary + 2 * self.feed_forward * self.layers) + attention
 
-    def pieces(self, processes: int) -> tuple[float, float]:
-        """How many batches each process has in a step, and the tokens of one."""
-        batches = self.batches_per_step / processes
+    def per_process(self, processes: int) -> tuple[float, float]:
+        """Return how many batches each process has in an update, and the tokens of one."""
+        batches = self.batches_per_update / processes
         return max(1, batches), self.batch_tokens * min(1, batches)
 
 
 def subwords(text_mb: float) -> float:
-    """On one side of pairs of this size."""
+    """Return about how many subwords one side has, of pairs of this size."""
     return _SUBWORDS_PER_BYTE * 1e6 * text_mb / 2
 
 
-def network(config: Config, corpus: Profile) -> Network:
-    written = config.train.onmt_options()
+def network(work: Workload) -> Network:
+    corpus, written = work.train, work.config.train.onmt_options()
     option = {name: _number(value) for name, value in written.items()}
-    # A small corpus runs out of merges. A character may end a word or not.
-    vocabulary = min(config.bpe.merges, 1e6 * corpus.words) + 2e6 * corpus.characters
     workers = written.get("num_workers")
     line = subwords(corpus.pair_bytes / 1e6)
     return Network(
-        vocabulary,
+        work.vocabulary,
         option["hidden_size"],
         option["transformer_ff"],
         encoder_layers=option.get("layers", option["enc_layers"]),
         decoder_layers=option.get("layers", option["dec_layers"]),
         batch_tokens=option["batch_size"] * (2 * line if written["batch_type"] == "sents" else 1),
-        batches_per_step=option["accum_count"],
+        batches_per_update=option["accum_count"],
         bucket_pairs=min(option["bucket_size"], 1e6 * corpus.pairs),
         valid_steps=option["valid_steps"],
         loader_workers=workers if isinstance(workers, int) and 0 <= workers < 1000 else None,
     )
+
+
+def effective_updates(work: Workload, net: Network) -> float:
+    """Count the validations too, in which a token costs a third of what it does in training."""
+    updates = work.config.train.steps
+    validation = subwords(work.held_out["dev"][1]) / 3
+    validation /= max(1, net.batch_tokens * net.batches_per_update)
+    return updates + validation * (1 + updates // net.valid_steps)
+
+
+def bucket_mb(work: Workload, net: Network) -> float:
+    """Return the memory of one bucket: its lines, and what Python adds to each."""
+    return net.bucket_pairs * (work.train.pair_bytes + 120) / 1e6

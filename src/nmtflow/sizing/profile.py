@@ -16,7 +16,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Profile:
-    """Everything is in millions, and of both sides together."""
+    """The size of some corpora. Every count is in millions, and is of both sides together."""
 
     text: float = 0
     """Bytes of sentences, in UTF-8."""
@@ -48,15 +48,16 @@ class Profile:
 
 
 def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
-    """A file that is not there yet counts as empty, and one that cannot be read as usual text."""
+    """Estimate the profile. A missing download counts as empty, and a broken file as usual text."""
+    corpora = [corpus.for_sizing() for corpus in corpora]
     stamps = [[c.columns, c.encoding, *(stamp(file.path) for file in c.files)] for c in corpora]
-    note = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
+    cached = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
     with suppress(*DAMAGE):
-        return Profile(**{name: amount(value) for name, value in read_json(note).items()})
+        return Profile(**{name: amount(value) for name, value in read_json(cached).items()})
     from nmtflow.sizing.profiler import survey  # The readers are slow to import.
 
     # As floats, like one that is read back: the history knows a job by a digest of these.
     found = Profile(*map(float, astuple(survey(corpora, languages))))
     with suppress(OSError):
-        write_note(note, json.dumps(asdict(found)))
+        write_note(cached, json.dumps(asdict(found)))
     return found

@@ -13,8 +13,8 @@ from nmtflow.cluster.outcome import settle
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError
+from nmtflow.project.graph import Graph
 from nmtflow.sizing.request import Request
-from nmtflow.workflow.graph import Graph
 
 FORMAT = 1
 _NAMES = {
@@ -59,7 +59,7 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
 
 
 def plan(graph: Graph) -> dict[str, Any]:
-    config, ledger = graph.project.config, Ledger(graph.project.output)
+    config, ledger = graph.project.config, Ledger(graph.project.output.root)
     site = Site(config.cluster, config.check) if slurm.reachable() else None
     problems = violations(site, graph.needed) if site and site.check else []
     if site:
@@ -72,7 +72,7 @@ def plan(graph: Graph) -> dict[str, Any]:
 
 
 def _origin(sources: dict[str, str]) -> str:
-    """The source of most figures, and then the exceptions."""
+    """Name the source of most figures, and then the exceptions."""
     shown = {_NAMES[field]: source for field, source in sources.items() if source != "config"}
     usual = max(shown.values(), key=list(shown.values()).count)
     others = {name: s.removeprefix(f"{usual}, ") for name, s in shown.items() if s != usual}

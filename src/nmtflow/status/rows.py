@@ -1,4 +1,4 @@
-"""The state of each job: of a submission by Slurm's word, and of any other run by its files."""
+"""Finds the state of each job: from Slurm for a submission, and from the files for other runs."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,7 @@ from nmtflow.status import words
 from nmtflow.status.row import ACTIVE, Row, State, row_of
 
 if TYPE_CHECKING:
-    from nmtflow.workflow.graph import Graph
+    from nmtflow.project.graph import Graph
 
 _AFTER_NAMED = 3
 
@@ -56,7 +56,7 @@ def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
 
 
 def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
-    """Also whether the run has anything left in the queue."""
+    """Return the rows of the last submission, and whether it has any job left in the queue."""
     with ledger.lock():
         run = ledger.read()
         unsettled = [entry for entry in run.everything() if entry.outcome is None]

@@ -15,6 +15,7 @@ MAX_SUBWORDS = 200
 # By the name that the config and a model folder give it.
 CLASSES = {
     DEFAULT: "moses_bpe:MosesBpe",
+    "sentencepiece": "sentencepiece:SentencePiece",
 }
 
 

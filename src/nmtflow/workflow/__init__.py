@@ -1,1 +1,1 @@
-"""What the Snakefile and its rules need to know. Nothing else here knows of Snakemake."""
+"""The only code that touches Snakemake. Its private names are all used in `internals`."""

@@ -1,51 +1,37 @@
-"""From Snakemake's graph to the cluster's jobs."""
+"""Turns Snakemake's graph into the cluster's jobs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.errors import UserError
-from nmtflow.project.project import Project
+from nmtflow.project.graph import Graph
+from nmtflow.project.project import Project, job_name
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
-from nmtflow.workflow.overrides import FIELDS, refuse_idle_names
-from nmtflow.workflow.wiring import Command, job_name
+from nmtflow.steps.commands import launcher
+from nmtflow.workflow.overrides import FIELDS, refuse_unknown_names
+from nmtflow.workflow.wiring import Command, command_of
 
 
-@dataclass(frozen=True)
-class Graph:
-    project: Project
-    jobs: list[Job]
-    """Finished or not, each after those that it depends on."""
-    needed: list[Job]
-    steps: dict[str, Any]
-    """Snakemake's own object for each job, by name."""
-
-    @property
-    def trains(self) -> bool:
-        commands = (_command(self.steps[job.name]) for job in self.needed)
-        return any(command and command.rule in ("train", "export") for command in commands)
+def name_of(planned: Any) -> str:
+    """Return the name in the queue of `planned`, which here and below is Snakemake's own job."""
+    return job_name(planned.rule.name, planned.wildcards).replace("/", "_")
 
 
-def _command(step: Any) -> Command | None:
-    """None for a rule of the user's own."""
-    command = step.params.get("step")
-    return command if isinstance(command, Command) else None
-
-
-def _amount(step: Any, resource: str, least: int, default: int = 0) -> int:
-    value = step.resources.get(resource, default)
+def _amount(planned: Any, resource: str, least: int, default: int = 0) -> int:
+    value, rule = planned.resources.get(resource, default), planned.rule.name
     if not isinstance(value, int) or value < least:
         raise UserError(
-            f"the rule {step.rule.name} needs a whole number of at least {least} for `{resource}`, "
-            f"not {value}.\nGive one with: --set-resources {step.rule.name}:{resource}=NUMBER"
+            f"the rule {rule} needs a whole number of at least {least} for `{resource}`, "
+            f"not {value}.\nGive one with: --set-resources {rule}:{resource}=NUMBER"
         )
     return value
 
 
-def _own_fields(step: Any, request: Request, ours: Request) -> frozenset[str]:
-    settings, rule = step.rule.workflow.resource_settings, step.rule.name
+def _users_own_fields(planned: Any, request: Request, ours: Request) -> frozenset[str]:
+    settings, rule = planned.rule.workflow.resource_settings, planned.rule.name
     named = {FIELDS.get(name) for name in settings.overwrite_resources.get(rule, {}).keys()}  # noqa: SIM118
     named.add("threads" if rule in settings.overwrite_threads else None)
     return frozenset(
@@ -53,66 +39,69 @@ def _own_fields(step: Any, request: Request, ours: Request) -> frozenset[str]:
     )
 
 
-def _about(command: Command, step: Any) -> dict[str, Any]:
-    """What only our own rules can tell."""
-    experiment, usage = command.experiment, command.usage
-    if not step.wildcards.get("model"):
-        return {"usage": usage}
-    if command.rule != "train":
-        return {"usage": usage, "owners": {experiment.name}, "sweep": experiment.sweep}
-    everyone = command.project.experiments.values()
-    return {
-        "usage": usage,
-        "owners": {each.name for each in everyone if each.trained_as == experiment.name},
-        "resumable": True,
-        "array": experiment.sweep and f"{step.rule.name}-{experiment.sweep}",
-        "progress": Path(step.output[0]).with_name("progress.json"),
-    }
+def launch_words(command: Command) -> list[str]:
+    """Return the parts of a command that decide how it runs, though they change no result."""
+    device = f"--device {command.experiment.config.train.device}" * command.step.trains
+    return [launcher(command.step, command.project.trainer_environment), device]
 
 
-def _job(step: Any, after: tuple[str, ...]) -> Job:
-    if not (step.shellcmd and step.log):
-        raise UserError(f"the rule {step.rule.name} needs `shell:` and `log:` to be queued.")
+def _declared(command: Command, planned: Any) -> dict[str, Any]:
+    """Return the fields of a job that follow from its step's declaration."""
+    experiment, step = command.experiment, command.step
+    fields: dict[str, Any] = {"usage": command.project.output.usage_of(command.name)}
+    if step.trains:
+        everyone = command.project.experiments.values()
+        fields["owners"] = {each.name for each in everyone if each.trained_as == experiment.name}
+        fields["array"] = experiment.sweep and f"{planned.rule.name}-{experiment.sweep}"
+        fields |= {"resumable": True, "progress": experiment.training.progress}
+    elif step.stage and step.stage.per_model:
+        fields |= {"owners": {experiment.name}, "sweep": experiment.sweep}
+    return fields
+
+
+def _job(planned: Any, after: tuple[str, ...]) -> Job:
+    if not (planned.shellcmd and planned.log):
+        raise UserError(f"the rule {planned.rule.name} needs `shell:` and `log:` to be queued.")
     request = Request(
-        threads=step.threads,
-        mem_mb=_amount(step, "mem_mb", least=1),
-        minutes=_amount(step, "runtime", least=1),
-        gpus=_amount(step, "gpu", least=0),
-        nodes=_amount(step, "nodes", least=1, default=1),
+        threads=planned.threads,
+        mem_mb=_amount(planned, "mem_mb", least=1),
+        minutes=_amount(planned, "runtime", least=1),
+        gpus=_amount(planned, "gpu", least=0),
+        nodes=_amount(planned, "nodes", least=1, default=1),
     )
-    command = _command(step)
-    estimate = (
-        command.estimate
-        if command
-        else Estimate(request, request.mem_mb, request.minutes, "its rule")
-    )
-    files = [[str(path) for path in paths] for paths in (step.input, step.output)]
-    words = step.shellcmd.replace(command.figures if command else "", "")
+    if command := command_of(planned):
+        estimate, text, manner = command.estimate, None, digest(launch_words(command))
+    else:
+        estimate = Estimate(request, request.mem_mb, request.minutes, "its rule")
+        text = planned.rule.shellcmd
+        manner = digest(planned.shellcmd.replace(f"--threads {planned.threads}", ""))
+    files = [[str(path) for path in paths] for paths in (planned.input, planned.output)]
     return Job(
-        rule=step.rule.name,
-        name=job_name(step.rule.name, step.wildcards).replace("/", "_"),
-        command=step.shellcmd,
-        log=Path(step.log[0]),
+        rule=planned.rule.name,
+        name=name_of(planned),
+        command=planned.shellcmd,
+        log=Path(planned.log[0]),
         request=request,
         estimate=replace(estimate, basis=None),
-        own=_own_fields(step, request, estimate.request),
+        own=_users_own_fields(planned, request, estimate.request),
         reads=frozenset(files[0]),
         writes=frozenset(files[1]),
         after=after,
-        work=digest([step.rule.shellcmd, list(step.non_derived_params), files]),
-        manner=digest(words.replace(f"--threads {step.threads}", "")),
-        **(_about(command, step) if command else {}),
+        work=digest([text, list(planned.non_derived_params), files]),
+        manner=manner,
+        **(_declared(command, planned) if command else {}),
     )
 
 
 def graph_of(workflow: Any, project: Project) -> Graph:
-    refuse_idle_names(workflow)
+    refuse_unknown_names(workflow)
     dag = workflow.dag
     jobs: dict[Any, Job] = {}
     for level in dag.toposorted():
-        for step in sorted(level, key=lambda step: (step.rule.name, list(step.wildcards))):
-            if not step.is_norun:
-                after = tuple(jobs[each].name for each in dag.dependencies[step] if each in jobs)
-                jobs[step] = _job(step, after)
-    needed = [job for step, job in jobs.items() if dag.needrun(step)]
-    return Graph(project, list(jobs.values()), needed, {j.name: s for s, j in jobs.items()})
+        for planned in sorted(level, key=lambda each: (each.rule.name, list(each.wildcards))):
+            if not planned.is_norun:
+                after = tuple(jobs[each].name for each in dag.dependencies[planned] if each in jobs)
+                jobs[planned] = _job(planned, after)
+    needed = [planned for planned in jobs if dag.needrun(planned)]
+    in_trainer = any(command.step.in_trainer for command in filter(None, map(command_of, needed)))
+    return Graph(project, list(jobs.values()), [jobs[each] for each in needed], in_trainer)

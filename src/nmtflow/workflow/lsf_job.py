@@ -23,25 +23,25 @@ def orders_file(output: str) -> Path:
 
 
 def _files() -> dict[str, str]:
-    """By module, since one workflow may import several projects."""
+    """Return the file of each module, since one workflow may import several projects."""
     return dict(json.loads(os.environ.get(_VARIABLE, "{}")))
 
 
 def give_orders(module: str | None, output: str, config: object, jobs: dict[str, Any]) -> None:
-    """`jobs` has each one's `setup` and `request`. bsub passes the variable on."""
+    """Save the config and each job's `setup` and `request`. bsub passes the file's name on."""
     orders = {"format": FORMAT, "config": config, "jobs": jobs}
     write_json(path := orders_file(output), json.loads(json.dumps(orders, default=str)))
     os.environ[_VARIABLE] = json.dumps(_files() | {module or "": str(path.absolute())})
 
 
 def orders(workflow: Any, module: str | None) -> dict[str, Any]:
-    """Empty, unless this Snakemake is inside such a job."""
+    """Return what was saved, or nothing unless this Snakemake runs inside an LSF job."""
     path = _files().get(module or "") if workflow.remote_exec else None
     return dict(read_json(Path(path))) if path else {}
 
 
 def prelude(job: dict[str, Any] | None) -> str:
-    """The lines that go before a step's command."""
+    """Return the lines that go before a step's command."""
     if job is None:
         return ""
     variables = {"NMTFLOW_GRANTED": json.dumps(job["request"])}

@@ -1,4 +1,4 @@
-"""Mistakes in --set-resources and --set-threads, which Snakemake ignores or trips over."""
+"""Refuses mistakes in --set-resources and --set-threads, which Snakemake ignores or trips over."""
 
 import re
 from difflib import get_close_matches
@@ -33,8 +33,8 @@ def refuse_misread_values(workflow: Any) -> None:
             )
 
 
-def refuse_idle_names(workflow: Any) -> None:
-    """With a name that Snakemake ignores, the job would be killed once more."""
+def refuse_unknown_names(workflow: Any) -> None:
+    """Refuse rules and resources that Snakemake would ignore, so that the job failed again."""
     settings, rules = workflow.resource_settings, [rule.name for rule in workflow.rules]
     for name in {*settings.overwrite_resources, *settings.overwrite_threads} - {*rules}:
         near = get_close_matches(name.split("-")[0], rules, n=1, cutoff=0)[0]

@@ -1,28 +1,25 @@
-"""Dry runs. Snakemake makes no executor for one and calls no hook, so we wrap its `execute`."""
+"""Dry runs: those of `snakemake -n`, and those by which `nmtflow` commands learn the graph."""
 
 import logging
 import sys
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from functools import wraps
 from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nmtflow.cluster import slurm
 from nmtflow.errors import UserError
 from nmtflow.locations import SNAKEFILES, bundled
-from nmtflow.sizing import history
-
-if TYPE_CHECKING:
-    from nmtflow.project.project import Project
-    from nmtflow.workflow.graph import Graph
+from nmtflow.project.graph import Graph
+from nmtflow.project.project import Project
 
 
 @dataclass
 class _Inquiry:
+    """A dry run that this process has started itself."""
+
     fetch: bool
-    graph: "Graph | None" = None
+    graph: Graph | None = None
 
 
 _inquiry: _Inquiry | None = None
@@ -42,15 +39,16 @@ def _parsed(arguments: list[str]) -> Any:
         sys.exit(said.getvalue())
 
 
-def _is_for_slurm(workflow: Any, executor: str) -> bool:
+def is_for_slurm(workflow: Any, executor: str) -> bool:
     if not workflow.output_settings.dryrun or _inquiry:
         return executor == "nmtflow" or bool(_inquiry)
     # By now, -n has replaced the profile's executor.
     return "--profile" in " ".join(sys.argv) and _parsed(sys.argv[1:])[1].executor == "nmtflow"
 
 
-def _after_dry_run(workflow: Any, project: "Project") -> None:
-    from nmtflow.status.plan import as_table, plan
+def after_dry_run(workflow: Any, project: Project) -> None:
+    """Print the plan, or hand the graph to the `nmtflow` command that asked for it."""
+    from nmtflow.status.plan import as_table, plan  # These are slow to import.
     from nmtflow.workflow.graph import graph_of
 
     graph = graph_of(workflow, project)
@@ -60,39 +58,8 @@ def _after_dry_run(workflow: Any, project: "Project") -> None:
         print(f"\n{as_table(plan(graph))}", flush=True)
 
 
-def _learn(workflow: Any, project: "Project") -> None:
-    if workflow.is_main_process:  # Jobs may not be able to write to the home folder.
-        history.learn(Path(project.output, "usage"))
-
-
-def attach(workflow: Any, project: "Project") -> None:
-    execute = workflow.execute
-    first = not hasattr(execute, "__wrapped__")  # A workflow may import this one several times.
-
-    @wraps(execute)
-    def wrapped(executor_plugin: Any, **settings: Any) -> Any:
-        for_slurm = _is_for_slurm(workflow, executor_plugin.name)
-        if for_slurm and slurm.reachable():
-            project.runs_on = slurm.cluster_name()
-        if executor_plugin.name == "local":  # Each would take this machine's first GPUs.
-            workflow.register_resource("gpu_trainings", 1)
-        _learn(workflow, project)
-        try:
-            result = execute(executor_plugin=executor_plugin, **settings)
-        finally:
-            _learn(workflow, project)
-        if first and for_slurm and workflow.dryrun:
-            try:
-                _after_dry_run(workflow, project)
-            except UserError as error:
-                sys.exit(error.report())
-        return result
-
-    workflow.execute = wrapped
-
-
-def graph_for(arguments: list[str], fetch: bool = False) -> "Graph":
-    """What `snakemake --profile slurm` would find with these further arguments."""
+def graph_for(arguments: list[str], fetch: bool = False) -> Graph:
+    """Return what `snakemake --profile slurm` would find with these further arguments."""
     from snakemake.cli import args_to_api
 
     global _inquiry

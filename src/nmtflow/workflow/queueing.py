@@ -1,29 +1,35 @@
-"""A submission, from Snakemake's side."""
+"""Hands Snakemake's graph to Slurm, and keeps a local run from disturbing queued jobs."""
 
 from pathlib import Path
 from typing import Any
 
-from nmtflow.check import findings, gpus
+from nmtflow.check.submission import refuse_mistakes
 from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.reconcile import Changes
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
-from nmtflow.cluster.violations import violations
-from nmtflow.errors import UserError, together
-from nmtflow.project.project import Project, projects
-from nmtflow.workflow.graph import Graph, graph_of
+from nmtflow.errors import UserError
+from nmtflow.project.graph import Graph
+from nmtflow.project.project import Project
+from nmtflow.workflow import internals
+from nmtflow.workflow.graph import graph_of, launch_words, name_of
+from nmtflow.workflow.opening import projects
+from nmtflow.workflow.wiring import command_of
 
 
-def refuse_mistakes(graph: Graph, site: Site | None) -> None:
-    """All that `nmtflow check` finds, at once."""
-    found = violations(site, graph.needed) if site else []
-    if found := [*findings(graph.project, graph.trains), *found]:
-        raise together(found)
-    if site:
-        gpus.warn_of_old_ones(graph, site)
-        gpus.warn_of_idle_ones(graph, site)
+def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Job:
+    """Give a job the digests of its entry in the ledger, if an earlier release queued this work.
+
+    Those digests differ from today's, and the job would lose its place in the queue.
+    """
+    command = command_of(planned)
+    if not (entry and command and internals.was_recorded_as_it_is(workflow, planned)):
+        return job
+    same_launch = all(words in entry.job.command for words in launch_words(command))
+    manner = entry.job.manner if same_launch else job.manner
+    return job.model_copy(update={"work": entry.job.work, "manner": manner})
 
 
 def _note_finished(submission: Submission, graph: Graph, changes: Changes) -> None:
@@ -39,29 +45,29 @@ def _note_finished(submission: Submission, graph: Graph, changes: Changes) -> No
 
 def _queue(workflow: Any, project: Project) -> str:
     site = Site(project.config.cluster, project.config.check)
-    ledger = Ledger(project.output)
+    ledger = Ledger(project.output.root)
     site.partitions  # noqa: B018 (without Slurm, this fails before any long check)
     if site.check:
         refuse_mistakes(graph_of(workflow, project), site)
     with ledger.lock():
         submission = Submission(ledger, site)
-        # Jobs may have ended since Snakemake looked.
-        workflow.dag._reason.clear()
-        workflow.async_run(workflow.dag.update_needrun())
+        internals.look_again(workflow)  # Jobs may have ended since Snakemake looked.
         graph = graph_of(workflow, project)
-
-        def record(job: Job) -> None:
-            """No Snakemake runs inside a job, so its settings are noted for it now."""
-            workflow.async_run(workflow.persistence.finished(graph.steps[job.name]))
-
-        changes = submission.changes(graph.needed)
+        planned = {name_of(each): each for each in workflow.dag.jobs}
+        entries = submission.run.entries
+        needed = [
+            _as_queued(j, entries.get(j.name), workflow, planned[j.name]) for j in graph.needed
+        ]
+        changes = submission.changes(needed)
         _note_finished(submission, graph, changes)
-        submission.apply(changes, record)
+        submission.apply(
+            changes, lambda job: internals.record_as_finished(workflow, planned[job.name])
+        )
     return table.describe(graph.needed, submission.run, changes)
 
 
 def queue_all(workflow: Any) -> str:
-    """Queue every step that is needed, and return a table of them."""
+    """Queue every job that is needed, and return a table of them."""
     try:
         return _queue(workflow, projects(workflow)[0])
     except (UserError, OSError) as error:
@@ -72,10 +78,10 @@ def queue_all(workflow: Any) -> str:
 
 def take_over_from_slurm(workflow: Any, project: Project) -> None:
     """Stop a run by another executor from writing files that queued jobs read or write."""
-    ledger = Ledger(project.output)
+    ledger = Ledger(project.output.root)
     if not (ledger.exists() and slurm.reachable()):
         return
-    writes = {Path(path) for step in workflow.dag.needrun_jobs() for path in step.output}
+    writes = {Path(path) for job in workflow.dag.needrun_jobs() for path in job.output}
     with ledger.lock():
         run = ledger.read()
         live = {name for name, job in ledger.listed(run)[0].items() if job.live}

@@ -1,107 +1,111 @@
-"""What a rule needs from the config, as functions of a job's wildcards."""
+"""Turns the declaration of each step into the directives of its rule."""
 
 import json
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
+from nmtflow.project.project import Project, job_name
 from nmtflow.sizing.request import Estimate, Request
+from nmtflow.steps import STEPS
+from nmtflow.steps.commands import launcher
+from nmtflow.steps.declaration import Step
 from nmtflow.workflow import lsf_job
 
 
 class Command(str):
-    """The `step` param. It also tells the executor what a rule cannot say in Snakemake's terms."""
+    """The param `step`: the start of a job's command, and what Snakemake has no place for."""
 
     project: Project
-    rule: str
-    """Our name for the rule, which a workflow that imports this one may have changed."""
+    step: Step
+    name: str
+    """Our name for the job. A workflow that imports this one may have renamed its rule."""
     experiment: Experiment
     estimate: Estimate
-    usage: Path
-    figures: str
-    """The part of the text that holds the request."""
 
 
-def job_name(rule: str, wildcards: Any) -> str:
-    """Also the name of its log."""
-    return rule + "".join(v if key == "variant" else f"-{v}" for key, v in wildcards.items())
+def command_of(job: Any) -> Command | None:
+    """Return the command of a Snakemake job, or None if the job is not of one of our rules."""
+    command = job.params.get("step")
+    return command if isinstance(command, Command) else None
 
 
-class Stage:
-    """The rules that depend on the same settings. A job of theirs may serve many experiments."""
+class Wiring:
+    """The directives of one rule. The rules know it as `steps.NAME`."""
 
-    def __init__(self, project: Project, name: str) -> None:
-        self.project, self._name = project, name
+    def __init__(self, project: Project, step: Step) -> None:
+        self._project, self._step = project, step
+        names = self._project.top.jobs(step)[0]
+        self.log = project.output.log(job_name(step.name, {name: f"{{{name}}}" for name in names}))
+        self.conda = f"../envs/{'trainer' if step.in_trainer else 'workflow'}.conda.yaml"
+        self.threads = lambda wildcards: self._estimate(wildcards).request.threads
+        self.resources = {name: self._resource(name) for name in Request(1, 1, 1).resources}
+        self.params: dict[str, object] = {"step": self._command}
+        if stage := step.stage:
+            self.params["digest"] = self.follows(lambda experiment: experiment.digests[stage])
 
-    def of(self, wildcards: Any) -> Experiment:
-        """One of the experiments that the job serves."""
-        if model := wildcards.get("model"):
-            return self.project.experiments[model]
-        variant, merges = wildcards.get("variant"), wildcards.get("merges")
-        if variant is None:
-            return self.project.top
-        stage = "filter" if self._name == "bpe" else self._name
-        everything = [self.project.top, *self.project.experiments.values()]
-        alike = [each for each in everything if each.variants[stage] == variant]
-        exact = [each for each in alike if merges in (None, str(each.config.bpe.merges))]
-        return exact[0] if exact else alike[0].with_merges(int(merges))
+    def experiment(self, wildcards: Any) -> Experiment:
+        """Return one of the experiments that a job serves."""
+        if not (stage := self._step.stage):
+            return self._project.top
+        if stage.per_model:
+            return self._project.experiments[wildcards.model]
+        size = wildcards["size"] if stage.size_key else None
+        return self._project.served(stage, wildcards.variant, size)
 
-    def __call__(self, pick: Callable[[Experiment], object]) -> Callable[[Any], object]:
-        """An input or a param that follows the job's experiment."""
-        return lambda wildcards: pick(self.of(wildcards))
+    def follows(self, pick: Callable[[Experiment], object]) -> Callable[[Any], object]:
+        """Return an input or a resource that `pick` takes from the job's experiment."""
+        return lambda wildcards: pick(self.experiment(wildcards))
 
-    @property
-    def lineage(self) -> Callable[[Any], object]:
-        return self(lambda experiment: experiment.lineage[self._name])
+    def setting(self, pick: Callable[[Experiment], object]) -> Callable[[Any, int], object]:
+        """Return a param that `pick` takes from the job's experiment.
 
-
-class Needs:
-    """One rule's request, and the command that records what it used."""
-
-    def __init__(self, stage: Stage, rule: str, sized_as: str) -> None:
-        self._stage, self._rule, self._sized_as = stage, rule, sized_as
+        The digest decides whether the job runs again, so Snakemake must not record this param.
+        It records none that depends on `threads`.
+        """
+        return lambda wildcards, threads: pick(self.experiment(wildcards))
 
     def _estimate(self, wildcards: Any) -> Estimate:
-        return self._stage.project.estimate(self._stage.of(wildcards), self._sized_as)
+        return self._project.estimate(self.experiment(wildcards), self._step)
 
-    @property
-    def threads(self) -> Callable[[Any], int]:
-        return lambda wildcards: self._estimate(wildcards).request.threads
+    def _resource(self, name: str) -> Callable[[Any], int]:
+        return lambda wildcards: self._estimate(wildcards).request.resources[name]
 
-    @property
-    def resources(self) -> dict[str, Callable[[Any], object]]:
-        def resource(name: str) -> Callable[[Any], object]:
-            return lambda wildcards: self._estimate(wildcards).request.resources[name]
-
-        return {name: resource(name) for name in Request(1, 1, 1).resources}
-
-    def command(self, words: str) -> Callable[..., Command]:
-        """`words` run a step. As it depends on `threads`, Snakemake does not record this param."""
-
-        def param(wildcards: Any, threads: int, resources: Any) -> Command:
-            project, estimate = self._stage.project, self._estimate(wildcards)
-            amounts = (resources.get(name) for name in estimate.request.resources)
-            name = job_name(self._rule, wildcards)
-            usage = Path(project.output, "usage", f"{name}.json")
-            job = {
-                "rule": self._sized_as,
-                "file": str(usage),
-                "asked": asdict(Request(threads, *amounts)),
-                "basis": estimate.basis,
-            }
-            figures = f"NMTFLOW_JOB={shlex.quote(json.dumps(job, default=str))}"
-            command = Command(f"{lsf_job.prelude(project.lsf_jobs.get(name))}{figures} {words}")
-            command.usage = usage
-            command.project, command.rule, command.figures = project, self._rule, figures
-            command.experiment, command.estimate = self._stage.of(wildcards), estimate
-            return command
-
-        return param
+    def _command(self, wildcards: Any, threads: int, resources: Any) -> Command:
+        project, step, estimate = self._project, self._step, self._estimate(wildcards)
+        name = job_name(step.name, wildcards)
+        amounts = (resources.get(resource) for resource in estimate.request.resources)
+        for_meter = {
+            "rule": step.sized_as,
+            "file": project.output.usage_of(name),
+            "asked": asdict(Request(threads, *amounts)),
+            "basis": estimate.basis,
+        }
+        command = Command(
+            f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
+            f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
+            f"{launcher(step, project.trainer_environment)} {step.function} "
+            f"--log {shlex.quote(project.output.log(name))}"
+        )
+        command.project, command.step, command.name = project, step, name
+        command.experiment, command.estimate = self.experiment(wildcards), estimate
+        return command
 
 
-def needs(stage: Stage, *rules: str, sized_as: str | None = None) -> dict[str, Needs]:
-    return {rule: Needs(stage, rule, sized_as or rule) for rule in rules}
+def wire(project: Project) -> SimpleNamespace:
+    """Return the `Wiring` of every step, as an attribute with the step's name."""
+    return SimpleNamespace(**{name: Wiring(project, step) for name, step in STEPS.items()})
+
+
+def target_files(project: Project, rules: Any, *targets: str) -> list[str]:
+    """Return the results of all the jobs whose steps are declared with one of these targets."""
+    found: dict[str, None] = {}
+    for step, wildcards in project.jobs():
+        work = f"{project.output.data(wildcards.get('variant', '')).work}/"
+        for pattern in getattr(rules, step.name).output if step.target in targets else ():
+            if not (path := str(pattern).format_map(wildcards)).startswith(work):
+                found[path] = None
+    return list(found)

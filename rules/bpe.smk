@@ -1,0 +1,77 @@
+# The tokenizer `moses-bpe`, from words to subwords.
+
+from nmtflow.tokenizers.moses_bpe import CODES
+
+BPE = DATA.subwords("bpe", "{size}")
+
+
+rule learn_bpe:
+    """Learn joint BPE merges from the filtered train of both languages."""
+    input:
+        ids=steps.learn_bpe.follows(TRUECASED),
+        keep=rules.filter.output.keep,
+    output:
+        codes=f"{BPE.root}/{CODES}",
+        segments=multiext(f"{DATA.work}/bpe-{{size}}/segments", *SIDES),
+    log:
+        steps.learn_bpe.log,
+    conda:
+        steps.learn_bpe.conda
+    threads: steps.learn_bpe.threads
+    resources:
+        **steps.learn_bpe.resources,
+    params:
+        **steps.learn_bpe.params,
+        merges=steps.learn_bpe.setting(lambda e: e.config.bpe.merges),
+    shell:
+        "{params.step} --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
+        " --merges {params.merges} --codes {output.codes:q} --segments {output.segments:q}"
+
+
+rule apply_bpe:
+    """Write the filtered train and dev, and all of test, in subwords."""
+    input:
+        ids=steps.apply_bpe.follows(TRUECASED),
+        keep=rules.filter.output.keep,
+        codes=rules.learn_bpe.output.codes,
+        segments=rules.learn_bpe.output.segments,
+    output:
+        train=multiext(BPE.train, *SIDES),
+        dev=multiext(BPE.dev, *SIDES),
+        test=multiext(BPE.test, *SIDES),
+    log:
+        steps.apply_bpe.log,
+    conda:
+        steps.apply_bpe.conda
+    threads: steps.apply_bpe.threads
+    resources:
+        **steps.apply_bpe.resources,
+    params:
+        **steps.apply_bpe.params,
+    shell:
+        "{params.step} --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
+        " --codes {input.codes:q} --segments {input.segments:q}"
+        " --train {output.train:q} --dev {output.dev:q} --test {output.test:q}"
+
+
+rule preprocess:
+    """Write OpenNMT's vocabulary, and the part of its config that names the data."""
+    input:
+        segments=rules.learn_bpe.output.segments,
+        train=rules.apply_bpe.output.train,
+        dev=rules.apply_bpe.output.dev,
+    output:
+        vocab=BPE.vocab,
+        config=BPE.config,
+    log:
+        steps.preprocess.log,
+    conda:
+        steps.preprocess.conda
+    threads: steps.preprocess.threads
+    resources:
+        **steps.preprocess.resources,
+    params:
+        **steps.preprocess.params,
+    shell:
+        "{params.step} --segments {input.segments:q} --train {input.train:q} --dev {input.dev:q}"
+        " --vocab {output.vocab:q} --config {output.config:q}"

@@ -1,0 +1,62 @@
+# The tokenizer `sentencepiece`, from the split text to subwords.
+
+from nmtflow.tokenizers import sentencepiece
+
+PIECES = DATA.subwords("sentencepiece", "{size}")
+SPLIT_TEXT = lambda e, *parts: [
+    path for p in parts for path in e.sides(f"{e.data(SPLIT).split}/{p}")
+]
+
+
+rule learn_sentencepiece:
+    """Learn one vocabulary from the filtered train of both languages."""
+    input:
+        train=steps.learn_sentencepiece.follows(lambda e: SPLIT_TEXT(e, "train")),
+    output:
+        model=f"{PIECES.root}/{sentencepiece.MODEL}",
+    log:
+        steps.learn_sentencepiece.log,
+    conda:
+        steps.learn_sentencepiece.conda
+    threads: steps.learn_sentencepiece.threads
+    resources:
+        **steps.learn_sentencepiece.resources,
+    params:
+        **steps.learn_sentencepiece.params,
+        vocab_size=steps.learn_sentencepiece.setting(lambda e: e.workload.size),
+        algorithm=steps.learn_sentencepiece.setting(lambda e: e.config.sentencepiece.type),
+        limits=steps.learn_sentencepiece.setting(lambda e: e.config.filter),
+    shell:
+        "{params.step} --train {input.train:q} --model {output.model:q}"
+        " --vocab-size {params.vocab_size} --algorithm {params.algorithm}"
+        " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
+        " --max-ratio {params.limits.max_ratio}"
+
+
+rule apply_sentencepiece:
+    """Write the filtered train and dev, and all of test, in pieces, and OpenNMT's vocabulary."""
+    input:
+        model=rules.learn_sentencepiece.output.model,
+        texts=steps.apply_sentencepiece.follows(lambda e: SPLIT_TEXT(e, "train", "dev", "test")),
+    output:
+        texts=[part + side for part in (PIECES.train, PIECES.dev, PIECES.test) for side in SIDES],
+        vocab=PIECES.vocab,
+        config=PIECES.config,
+        stats=f"{PIECES.root}/{sentencepiece.FILTER_STATS}",
+    log:
+        steps.apply_sentencepiece.log,
+    conda:
+        steps.apply_sentencepiece.conda
+    threads: steps.apply_sentencepiece.threads
+    resources:
+        **steps.apply_sentencepiece.resources,
+    params:
+        **steps.apply_sentencepiece.params,
+        vocab_size=steps.apply_sentencepiece.setting(lambda e: e.workload.size),
+        limits=steps.apply_sentencepiece.setting(lambda e: e.config.filter),
+    shell:
+        "{params.step} --threads {threads} --model {input.model:q} --texts {input.texts:q}"
+        " --vocab-size {params.vocab_size} --outputs {output.texts:q} --vocab {output.vocab:q}"
+        " --config {output.config:q} --stats {output.stats:q}"
+        " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
+        " --max-ratio {params.limits.max_ratio}"

@@ -1,0 +1,17 @@
+"""All the checks before a submission, including those against the cluster."""
+
+from nmtflow.check import findings, gpus
+from nmtflow.cluster.site import Site
+from nmtflow.cluster.violations import violations
+from nmtflow.errors import together
+from nmtflow.project.graph import Graph
+
+
+def refuse_mistakes(graph: Graph, site: Site | None) -> None:
+    """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
+    found = violations(site, graph.needed) if site else []
+    if found := [*findings(graph.project, graph.needs_trainer), *found]:
+        raise together(found)
+    if site:
+        gpus.warn_of_old_ones(graph, site)
+        gpus.warn_of_idle_ones(graph, site)

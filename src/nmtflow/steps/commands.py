@@ -1,0 +1,17 @@
+"""The start of a job's command, which chooses its Python and has no bearing on its result."""
+
+from nmtflow.envs.environment import Environment
+from nmtflow.locations import python_module
+from nmtflow.steps.declaration import Step
+from nmtflow.trainer import launch
+
+
+def trainer_command(environment: Environment) -> str:
+    return python_module("nmtflow.trainer.launch", launch.encode(environment))
+
+
+def launcher(step: Step, trainer: Environment) -> str:
+    """Return the words that go before the step's function and its options."""
+    command = trainer_command(trainer) if step.in_trainer else python_module("nmtflow.step")
+    # Under Slurm, this runs the command on each node and tells it the time limit.
+    return f"{python_module('nmtflow.cluster.allocation')} {command}" if step.trains else command

@@ -1,0 +1,39 @@
+"""The steps from the user's files to the split text. Bytes and counts are in millions."""
+
+from nmtflow.sizing.formula import Formula, Workload, text_blocks
+from nmtflow.steps.declaration import CONCATENATE, SPLIT, Step
+
+
+def _concatenate(work: Workload, threads: int) -> Formula:
+    corpus = work.train
+    records = corpus.pairs * min(1, (corpus.xml + corpus.table) / (corpus.text or 1))
+    memory = text_blocks(corpus.text, threads) | {
+        "pairs": corpus.pairs,
+        "xz_window": min(corpus.xz, 64),
+        "records": min(corpus.xml + corpus.table, 8),
+    }
+    time = {name: getattr(corpus, name) for name in ("text", "pairs", "table", "bz2", "xz", "gz")}
+    return Formula(threads, memory, time | {"xml": corpus.xml, "records": records})
+
+
+def _split(work: Workload, threads: int) -> Formula:
+    train, held_out = work.train, work.held_out_text
+    # This follows how `corpus.shuffle` chooses its buckets, for pairs with their hashes.
+    size = train.text + 52 * train.pairs
+    bucket = min(size / 8 + 1, max(25, min(size / 256, 100)))
+    identified = float(work.config.clean.drop_wrong_language)
+    memory = {
+        "bucket": bucket,
+        "buckets_ahead": bucket * (threads - 1),
+        "buckets": min(size / bucket, 256),
+        "held_out": held_out,
+        "identifier": identified,
+    }
+    time = {"text": train.text, "pairs": train.pairs, "identified": identified * train.text}
+    return Formula(threads, memory, time | {"held_out": held_out})
+
+
+STEPS = (
+    Step("concatenate", "corpus.concatenate:concatenate", CONCATENATE, _concatenate),
+    Step("split", "corpus.split:split", SPLIT, _split, target="data"),
+)

@@ -1,0 +1,98 @@
+"""What is declared about a step of the workflow, and about the stage whose settings it follows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nmtflow.config.schema import Config
+from nmtflow.corpus.names import Languages
+from nmtflow.paths import DataFolder, SubwordFolder
+from nmtflow.sizing.formula import Formula, Workload
+from nmtflow.sizing.profile import Profile
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of the workflow that depends on one section of the config, and on earlier stages.
+
+    Experiments that agree on all of those settings share the stage's jobs.
+    """
+
+    name: str
+    section: str
+    after: "Stage | None" = None
+    size_key: str | None = None
+    """For a tokenizer: the key whose value is in the name of its folder, as in `bpe-8000`."""
+    per_model: bool = False
+    """Whether its jobs and folders are named for an experiment."""
+    always_in_digest: frozenset[str] = frozenset()
+    """Keys that the first release put in the digest even when they had their default."""
+
+    def chain(self) -> Iterator["Stage"]:
+        """Yield the stages from the first to this one."""
+        yield from self.after.chain() if self.after else ()
+        yield self
+
+
+CONCATENATE = Stage("concatenate", "corpora")
+SPLIT = Stage("split", "clean", after=CONCATENATE)
+FILTER = Stage("filter", "filter", after=SPLIT)
+# The stage of an experiment's tokenizer comes between FILTER and these two.
+_TRAINING_KEYS = frozenset({"preset", "steps", "seed", "options"})
+TRAIN = Stage("train", "train", per_model=True, always_in_digest=_TRAINING_KEYS)
+TRANSLATE = Stage("translate", "translate", per_model=True)
+
+
+def small_job(work: Workload, threads: int) -> Formula:
+    """Return the cost of a step that streams the corpus in one thread and keeps little of it."""
+    return Formula(1, {"base": 150}, {"base": 5, "text": work.corpus.text / 2})
+
+
+@dataclass(frozen=True)
+class Step:
+    """The one declaration of a step. Its rule adds only the files and the arguments."""
+
+    name: str
+    """The name of its rule."""
+    function: str
+    """What a job calls, as `MODULE:FUNCTION` inside the package `nmtflow`."""
+    stage: Stage | None
+    """The settings that it depends on. None for a step that runs once, after every experiment."""
+    cost: Callable[[Workload, int], Formula] = small_job
+    """The memory and time of one job that may use the given number of threads."""
+    target: Literal["data", "all"] | None = None
+    """The target that asks for its outputs. With None, it runs when another step needs it."""
+    wildcards: Mapping[str, Callable[[Workload], list[str]]] = field(default_factory=dict)
+    """Its wildcards beyond those of its stage, each with a function that gives all its values."""
+    in_trainer: bool = False
+    """Whether it runs in the trainer's environment. Such a step replaces the model."""
+    trains: bool = False
+    """Whether it may use GPUs and several nodes, and goes on in a new job after a time limit."""
+    fitted_as: str | None = None
+    """The name of its coefficients and its history, where similar steps share them."""
+    warn: Callable[[Config], None] | None = None
+    """Gives, before the job is queued, the warnings that it would otherwise give only in a log."""
+
+    @property
+    def sized_as(self) -> str:
+        return self.fitted_as or self.name
+
+
+@dataclass(frozen=True)
+class TokenizerSteps:
+    """How one tokenizer takes the split text to a `SubwordFolder`."""
+
+    name: str
+    stage: Stage
+    steps: tuple[Step, ...]
+    size: Callable[[Config, Profile], int]
+    """The number in the name of its folder, given the config and the training corpora."""
+    vocabulary: Callable[[int, Profile], float]
+    """About how many subwords that size gives, for sizing the model."""
+    model_files: Callable[[DataFolder, SubwordFolder, Languages], list[str]]
+    """Where its steps leave each of its `Tokenizer.FILES`, for one direction of translation."""
+    filter_stats: Callable[[DataFolder, SubwordFolder], str]
+    """Where its steps leave the counts of the length filter."""
+    rehearsal_size: int
+    needs_spaces: bool = False
+    """Whether it can only split text that has spaces between its words."""

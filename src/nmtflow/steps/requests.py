@@ -1,0 +1,45 @@
+"""Makes the request of a step's job from its declaration and the size of the work."""
+
+from math import ceil
+
+from nmtflow.config.schema import Config
+from nmtflow.sizing import estimate
+from nmtflow.sizing.formula import Workload
+from nmtflow.sizing.history import UsageRecord
+from nmtflow.sizing.profile import Profile
+from nmtflow.sizing.request import Estimate
+from nmtflow.steps import TOKENIZERS
+from nmtflow.steps.declaration import Step
+
+SHARD_BYTES = 1_000_000_000
+# The most threads, and the CPU seconds from which a job gets them. Threads cost memory and a longer
+# wait in the queue. In a step on data, reading is one thread's work, so a third would mostly wait.
+_THREADS_FOR_DATA, _THREADS_FOR_MODELS = (2, 7), (4, 60)
+
+
+def shard_count(text_bytes: float) -> int:
+    """Return how many jobs share a step that works on shards. No result depends on it."""
+    return max(1, ceil(text_bytes / SHARD_BYTES))
+
+
+def workload(config: Config, train: Profile, own: dict[str, Profile], shards: int) -> Workload:
+    tokenizer = TOKENIZERS[config.chosen_tokenizer]
+    size = tokenizer.size(config, train)
+    return Workload(config, train, own, shards, size, tokenizer.vocabulary(size, train))
+
+
+def request(
+    step: Step, work: Workload, cluster: str, history: list[UsageRecord], cuda_torch: bool = False
+) -> Estimate:
+    """`history` has the user's earlier jobs on `cluster`, the newest first."""
+    per_model = step.stage and step.stage.per_model
+    most, from_seconds = _THREADS_FOR_MODELS if per_model else _THREADS_FOR_DATA
+    formula = step.cost(work, 1)
+    if estimate.cpu_seconds(step.sized_as, formula) > from_seconds:
+        formula = step.cost(work, most)
+    basis = estimate.basis_of(step.sized_as, formula, cluster)
+    if step.trains:
+        basis = estimate.for_training(basis, formula, work)
+    if step.in_trainer and cuda_torch and not (step.trains and work.config.train.on_gpu):
+        basis = estimate.with_cuda_libraries(basis, formula.mb.get("processes", 1))
+    return estimate.corrected(basis, [each for each in history if each.rule == step.sized_as])

@@ -1,0 +1,34 @@
+"""Writes the two files from which the trainer learns of a tokenizer's subwords and text."""
+
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from nmtflow import console
+from nmtflow.runtime.files import write_text
+
+# OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.
+_ROOM_FOR_SPECIALS = 100
+
+
+def write_for_trainer(
+    counts: Counter[str], train: list[Path], dev: list[Path], vocab: Path, config: Path
+) -> None:
+    """Write the vocabulary, and the part of OpenNMT's config that names the data."""
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    write_text(vocab, "".join(f"{subword}\t{count}\n" for subword, count in ranked))
+    data = {
+        name: {"path_src": str(source), "path_tgt": str(target)}
+        for name, (source, target) in {"corpus_1": train, "valid": dev}.items()
+    }
+    size = len(ranked) + _ROOM_FOR_SPECIALS
+    settings = {
+        "data": data,
+        "src_vocab": str(vocab),
+        "share_vocab": True,
+        "src_vocab_size": size,
+        "tgt_vocab_size": size,
+    }
+    write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+    console.log(f"{len(ranked):,} distinct subwords, {counts.total():,} in all")

@@ -1,0 +1,147 @@
+"""All that reads or changes Snakemake's private names, so that an upgrade has one place to mend.
+
+Each function names the behaviour that it corrects. Snakemake is pinned, and `tests/slurm`,
+`tests/workflow` and `tests/release` are the check for a new version.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from snakemake.path_modifier import PathModifier
+
+Handler = Callable[[Any], object]
+
+
+def wrap_execute(workflow: Any, wrapper: Callable[[str, Callable[[], Any]], Any]) -> None:
+    """Call `wrapper` with the executor's name and a function that goes on with the run.
+
+    Snakemake has no hook before it starts an executor, and calls none in a dry run.
+    """
+    execute = workflow.execute
+
+    def wrapped(executor_plugin: Any, **settings: Any) -> Any:
+        return wrapper(executor_plugin.name, lambda: execute(executor_plugin, **settings))
+
+    workflow.execute = wrapped
+
+
+def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
+    """Make our jobs stale only by a param or an input that Snakemake's record of them lacks.
+
+    Snakemake also runs a job again when its command's text changes, or when it loses a param or an
+    input. An upgrade of nmtflow would then repeat finished work.
+    """
+    prepare_dag = workflow._prepare_dag
+
+    def prepare(*arguments: Any, **more: Any) -> None:
+        prepare_dag(*arguments, **more)
+        records = workflow.persistence
+        code, inputs, params = records._code_changed, records._input_changed, records.params_changed
+
+        def input_changed(job: Any, file: Any) -> bool:
+            changed = inputs(job, file)
+            lost_only = changed and {*records._input(job)} <= {*records.input(file)}
+            return bool(changed and not (lost_only and is_ours(job)))
+
+        def params_changed(job: Any, file: Any = None) -> Any:
+            change = params(job, file)
+            return replace(change, only_old=set()) if is_ours(job) else change
+
+        records._code_changed = lambda job, file: not is_ours(job) and code(job, file)
+        records._input_changed, records.params_changed = input_changed, params_changed
+
+    workflow._prepare_dag = prepare
+
+
+def was_recorded_as_it_is(workflow: Any, job: Any) -> bool:
+    """Whether the job was last run or queued with the digest and the inputs that it has now."""
+    records = workflow.persistence
+    changed = records.params_changed(job) or any(records.input_changed(job))
+    return bool(records.has_metadata(job) and not changed)
+
+
+def record_as_finished(workflow: Any, job: Any) -> None:
+    """Record a queued job's params and inputs now, because no Snakemake will run inside it."""
+    workflow.async_run(workflow.persistence.finished(job))
+
+
+def look_again(workflow: Any) -> None:
+    """Work out anew which jobs are needed. Snakemake does that only once, when it starts."""
+    workflow.dag._reason.clear()
+    workflow.async_run(workflow.dag.update_needrun())
+
+
+def stop_scheduling(workflow: Any) -> None:
+    """Tell the scheduler that nothing is left, once the whole graph is in Slurm's queue."""
+    # Otherwise the folders that the jobs will write to are removed as empty. In the profile,
+    # this setting would make -n hang.
+    workflow.remote_execution_settings.immediate_submit = True
+    # Reporting each job as finished would touch the outputs of those that are running.
+    workflow.dag._needrun.clear()
+    workflow.dag.ready_jobs.clear()
+    workflow.scheduler._open_jobs.release()
+
+
+def drop_rate_limiter(workflow: Any) -> None:
+    """Its timer would hold up every exit by a second."""
+    workflow.scheduler.job_rate_limiter = None
+
+
+def retry_when(executor: Any, goes_on: Callable[[Any], bool]) -> None:
+    """Submit a failed job again, without counting the try, if `goes_on` says so of its report.
+
+    Snakemake's own `retries` would also repeat a job that fails by its own fault.
+    """
+    report_error = executor.report_job_error
+
+    def report(info: Any, *arguments: Any, **more: Any) -> None:
+        if goes_on(info):
+            info.job.attempt -= 1
+            executor.workflow.scheduler.error_callback(info.job)
+        else:
+            report_error(info, *arguments, **more)
+
+    executor.report_job_error = report
+
+
+def module_name(workflow: Any) -> str | None:
+    """While the Snakefile is being read, return the name under which it is imported, if it is."""
+    return None if workflow.modifier.is_main_snakefile() else str(workflow.modifier.namespace)
+
+
+def take_over_prefix(workflow: Any) -> Callable[[str], str]:
+    """Return what a module's `prefix:` makes of a path, and leave the rules' own paths alone.
+
+    Snakemake would put it before the corpora too, but before no param, nor any path in our code.
+    """
+    prefixed = workflow.modifier.path_modifier.replace_prefix
+    workflow.modifier.path_modifier = PathModifier(None, None, workflow)
+    return lambda path: str(prefixed(path))
+
+
+def _put_first(workflow: Any, event: str, ours: Handler) -> None:
+    register = getattr(workflow, event)
+
+    def chain() -> None:
+        theirs = getattr(workflow, f"_{event}")
+        setattr(workflow, f"_{event}", lambda log: (ours(log), theirs(log)))
+
+    def register_and_chain(handler: Handler) -> None:
+        register(handler)
+        if workflow.modifier.is_main_snakefile():  # That has just replaced ours.
+            chain()
+
+    chain()
+    setattr(workflow, event, register_and_chain)
+
+
+def keep_hooks(workflow: Any, project: object) -> None:
+    """Run a module's hooks before those of its importer. Snakemake would ignore them."""
+    kept = vars(workflow).setdefault("nmtflow_hooked", [])
+    if not module_name(workflow) or project in kept:
+        return
+    kept.append(project)
+    for event in ("onstart", "onsuccess", "onerror"):
+        if declared := workflow.globals.get(event):
+            _put_first(workflow, event, declared.func)

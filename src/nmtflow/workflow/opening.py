@@ -1,0 +1,103 @@
+"""Opens the project while Snakemake reads the Snakefile, and prepares the run for it."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snakemake.settings.types import DeploymentMethod
+
+from nmtflow.cluster import slurm
+from nmtflow.config.schema import Config
+from nmtflow.config.syntax import check_syntax
+from nmtflow.errors import UserError
+from nmtflow.locations import expanded
+from nmtflow.project.project import Project
+from nmtflow.sizing import history
+from nmtflow.workflow import internals, lsf, lsf_job, preview
+from nmtflow.workflow.overrides import refuse_misread_values
+from nmtflow.workflow.wiring import command_of
+
+_OPENED = "nmtflow_projects"
+
+
+def projects(workflow: Any) -> list[Project]:
+    """Return the open projects. A workflow that imports this one as several modules has several."""
+    return list(vars(workflow).get(_OPENED, {}).values())
+
+
+def _written(workflow: Any, module: str | None) -> tuple[Mapping[str, Any], str]:
+    """Return the settings, and words for where they were written."""
+    if module:
+        output = workflow.config.get("output") or Config.model_fields["output"].default
+        prefixed = internals.take_over_prefix(workflow)
+        moved = {"output": prefixed(str(expanded(output)))} if isinstance(output, str) else {}
+        return {**workflow.config, **moved}, f"the `config:` of the module {module}"
+    files = [os.path.relpath(path) for path in workflow.overwrite_configfiles or ["config.yaml"]]
+    for file in files:
+        check_syntax(Path(file))
+    # Only if no --configfile is given, since Snakemake would merge this one under that.
+    if not workflow.overwrite_configfiles:
+        workflow.configfile("config.yaml")
+    return workflow.config, " with ".join(files)
+
+
+def _update_history(workflow: Any) -> None:
+    # Not inside a job, which may be unable to write to the home folder.
+    for project in projects(workflow) if workflow.is_main_process else ():
+        history.learn(project.output.usage)
+
+
+def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
+    """Do what depends on the executor, which Snakemake tells only after it has read the rules."""
+    for_slurm = preview.is_for_slurm(workflow, executor)
+    try:
+        if executor == lsf.EXECUTOR:
+            lsf.refuse_this_machine()
+        if executor == "local":  # Each training would take this machine's first GPUs.
+            workflow.register_resource("gpu_trainings", 1)
+        _update_history(workflow)
+        for project in projects(workflow) if for_slurm and slurm.reachable() else ():
+            project.size_for(slurm.cluster_name())
+        try:
+            result = run()
+        finally:
+            _update_history(workflow)
+        if for_slurm and workflow.dryrun:
+            preview.after_dry_run(workflow, projects(workflow)[0])
+    except UserError as error:
+        sys.exit(error.report())
+    return result
+
+
+def open_project(workflow: Any) -> Project:
+    """Read and check the config. A mistake exits, since an exception would print a traceback."""
+    fetch = preview.fetching() or (workflow.is_main_process and not workflow.output_settings.dryrun)
+    module = internals.module_name(workflow)
+    try:
+        if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+            raise UserError(
+                "Snakemake would build conda environments that no step uses.\n"
+                "Leave out --sdm conda and --use-conda. docs/training.md says how to use conda."
+            )
+        refuse_misread_values(workflow)
+        if orders := lsf_job.orders(workflow, module):
+            internals.take_over_prefix(workflow)
+            written, origin = orders["config"], "the config that this job was submitted with"
+        else:
+            written, origin = _written(workflow, module)
+        # Snakemake reads a module anew for each `use rule`.
+        opened: dict[str, Project] = vars(workflow).setdefault(_OPENED, {})
+        if (key := repr([module, written])) not in opened:
+            project = opened[key] = Project(written, origin, fetch)
+            project.module, project.lsf_jobs = module, orders.get("jobs", {})
+            if len(opened) == 1:
+                internals.wrap_execute(workflow, partial(_execute, workflow))
+                internals.judge_by_digests(workflow, lambda job: bool(command_of(job)))
+        return opened[key]
+    except UserError as error:
+        sys.exit(error.report())
+    except OSError as error:
+        sys.exit(UserError(f"{error}.\nNothing was run or queued.").report())

@@ -1,0 +1,123 @@
+"""Makes the archive that the tests in this folder open. It is run once for each release.
+
+    RELEASE/.venv/bin/python tests/release/freeze.py tests/release/COMMIT.tar.xz
+
+Run it with the Python of a checkout of that release, and with a test cluster on PATH. It uses only
+the release's commands. The archive holds:
+
+    trained/        a project with a finished training, and one that stopped at a time limit
+    unbroken.json   the progress of that second training, had it run to its end
+    queued/         a project whose jobs were all queued on Slurm, with its ledger
+    state/          the history that those runs left
+
+This machine's paths are replaced by placeholders, which `conftest.py` fills in again.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+BIN = Path(sys.executable).parent
+PAIRS = 700
+OPTIONS = {
+    **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 32, "heads": 2, "batch_size": 512},
+    **{"warmup_steps": 60, "learning_rate": 1, "valid_steps": 100, "tensorboard": False},
+}
+CONFIG = {
+    **{"source": "et", "target": "en", "corpora": ["demo/corpus"], "dev": 20, "test": 20},
+    **{"check": False, "bpe": {"merges": 120}},
+    "train": {"preset": "tiny", "steps": 500, "options": OPTIONS},
+}
+
+
+def new_project(folder, **changes):
+    subprocess.run([BIN / "nmtflow", "init", "--demo", folder], check=True)
+    for side in folder.glob("demo/corpus.*"):
+        side.write_bytes(b"".join(side.read_bytes().splitlines(keepends=True)[:PAIRS]))
+    configure(folder, **changes)
+    return folder
+
+
+def configure(folder, **changes):
+    (folder / "config.yaml").write_text(yaml.safe_dump(CONFIG | changes))
+
+
+def snakemake(folder, *arguments, **variables):
+    command = [BIN / "snakemake", *arguments]
+    return subprocess.run(command, cwd=folder, env=os.environ | variables).returncode
+
+
+def pause_a_training(project):
+    """Gives the training ever later deadlines, until it has taken some steps before one."""
+    configure(project, experiments={"baseline": {}, "paused": {"train": {"seed": 2}}})
+    for seconds in range(22, 90):
+        deadline = json.dumps({"deadline": time.time() + seconds})
+        assert snakemake(project, "--cores=1", NMTFLOW_SEAT=deadline) != 0
+        if any(project.glob("results/training/paused/checkpoints/*.pt")):
+            return
+
+
+def replace_paths(root):
+    [trainer] = Path.home().glob(".cache/nmtflow/trainer-current-*/bin/python")
+    paths = {
+        "@ROOT@": root,
+        "@PYTHON@": sys.executable,
+        "@TRAINER@": trainer,
+        "@NMTFLOW@": BIN.parents[1],
+    }
+    for file in (path for path in root.rglob("*") if path.is_file()):
+        before, status = file.read_bytes(), file.stat()
+        after = before
+        for placeholder, path in paths.items():
+            after = after.replace(bytes(Path(path)), placeholder.encode())
+        if after != before:
+            file.write_bytes(after)
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def without_owner(info):
+    info.uname = info.gname = ""
+    return info
+
+
+def freeze(root, archive):
+    os.environ["XDG_STATE_HOME"] = str(root / "state")
+    trained = new_project(root / "trained")
+    assert snakemake(trained, "--cores=1") == 0
+    pause_a_training(trained)
+    with TemporaryDirectory() as scratch:
+        unbroken = new_project(Path(scratch, "p"), train=CONFIG["train"] | {"seed": 2})
+        assert snakemake(unbroken, "--cores=1", XDG_STATE_HOME=scratch) == 0
+        shutil.copy(unbroken / "results/training/baseline/progress.json", root / "unbroken.json")
+    configure(trained)
+
+    queued = new_project(
+        root / "queued",
+        train=CONFIG["train"] | {"steps": 5},
+        experiments={"baseline": {}, "greedy": {"translate": {"beam": 1}}},
+        cluster={"sbatch": ["--begin=now+1hour"]},
+    )
+    assert snakemake(queued, "--profile=slurm") == 0
+    ids = subprocess.check_output(["squeue", "--noheader", "--format=%A"], text=True).split()
+    subprocess.run(["scancel", *ids], check=True)
+
+    for project in (trained, queued):
+        for name in (".snakemake/log", "results/logs"):
+            shutil.rmtree(project / name)
+    replace_paths(root)
+    with tarfile.open(archive, "w:xz", preset=9) as file:
+        for path in sorted(root.iterdir()):
+            file.add(path, path.name, filter=without_owner)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        freeze(Path(folder), Path(sys.argv[1]))

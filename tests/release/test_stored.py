@@ -1,0 +1,48 @@
+"""What users stored with the first release opens whole."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from projects import BIN
+
+
+def test_a_model_folder_reproduces_its_translations(trained, tmp_path):
+    model = shutil.copytree(trained.model, tmp_path / "moved")
+    source = (trained.results / "data/split/test.et").read_bytes()
+    translated = subprocess.check_output([BIN / "nmtflow", "translate", model], input=source)
+    assert translated == (model / "test.hyp").read_bytes()
+
+
+def test_a_finished_project_has_nothing_to_run_and_its_history_still_counts(trained):
+    shutil.rmtree(trained.results / "usage")  # Else the history would be made again from these.
+    jobs = trained.jobs("plan")
+    assert len(jobs) == 15
+    assert [name for name, job in jobs.items() if job["needed"]] == []
+    sources = {name: job["sources"]["mem_mb"] for name, job in jobs.items()}
+    assert [name for name, source in sources.items() if not source.startswith("history")] == []
+
+
+def test_the_paused_training_goes_on_and_the_finished_one_does_not_run_again(trained, released):
+    paused = trained.results / "training/paused"
+    before = json.loads((paused / "progress.json").read_text())
+    assert 0 < before["step"] < before["steps"]
+    model = (trained.model / "model.pt").stat()
+    trained.configure(experiments={"baseline": {}, "paused": {"train": {"seed": 2}}})
+
+    said = trained.run("--cores", "1")
+    assert f"Going on from step {before['step']}" in said
+    assert said.count("localrule train:") == 1
+    assert (trained.model / "model.pt").stat().st_mtime_ns == model.st_mtime_ns
+    after, unbroken = (
+        json.loads(path.read_text())
+        for path in (paused / "progress.json", released / "unbroken.json")
+    )
+    assert after["dev"][: len(before["dev"])] == before["dev"]
+    # Another kind of CPU rounds its sums differently.
+    losses = [point["loss"] for point in unbroken["dev"]]
+    assert [point["loss"] for point in after["dev"]] == pytest.approx(losses, rel=0.02)
+
+    said = trained.run("results/training/baseline/trained.json", "--cores=1", "--force")
+    assert "this very data and these settings" in said
