@@ -141,6 +141,27 @@ def test_encoding_spares_a_side_that_is_utf8():
     assert read([{"path": "c", "encoding": "cp1257"}]) == [("õun", "café")]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("key", [None, "cp1257", "utf-16-le"])
+def test_a_byte_order_mark_overrides_the_encoding_key(encoding, key):
+    write("c.tsv", "\ufeff猫\t猫咪\n".encode(encoding))
+    assert read([{"path": "c.tsv", "encoding": key}]) == [("猫", "猫咪")]
+
+
+def test_an_encoding_that_browsers_do_not_know():
+    write("c.tsv", "õun\tapple\n".encode("cp775"))
+    assert read([{"path": "c.tsv", "encoding": "cp775"}]) == [("õun", "apple")]
+
+
+@pytest.mark.parametrize("kind", ["pair", "csv", "jsonl", "tmx"])
+def test_half_a_character_in_utf16_drops_only_its_pair(kind):
+    corpus = sentences(200)
+    for name, text in in_every_format([("half\ud83d", "x"), *corpus])[kind].items():
+        write(f"raw/{name}", text.encode("utf-16", "surrogatepass"))
+    assert read("raw") == corpus
+    assert account()["dropped"] == {"bad_encoding": 1}
+
+
 def test_a_few_undecodable_lines_are_dropped_and_listed():
     corpus = sentences(200)
     write("c.et", side(corpus, 0) + "kohvik\n")

@@ -42,6 +42,9 @@ def server(monkeypatch):
             self.end_headers()
             self.wfile.write(body)
 
+        def log_message(self, *_):
+            """Stay silent, so that a test sees only what nmtflow prints."""
+
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(download, "PAUSES_SECONDS", (0, 0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
@@ -99,6 +102,13 @@ def test_a_broken_download_is_not_kept(server, answer, cause, hits):
     assert server.url in message and cause in message and "hush" not in message
     assert server.hits == hits
     assert not list(Path().rglob("*c.tsv*"))
+
+
+def test_retries_are_announced_without_the_password_or_the_token(server, capfd):
+    server.answers = [(503, {}, b""), WHOLE]
+    fetch(server.url.replace("//", "//me:hush@") + "?token=hush")
+    said = "".join(capfd.readouterr())
+    assert "503 service unavailable; trying again in 0 s" in said and "hush" not in said
 
 
 def test_sha256(server):

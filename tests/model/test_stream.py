@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -57,6 +59,20 @@ def test_a_line_comes_while_the_pipe_stays_open():
     os.close(inlet)
     assert not list(batches)
     os.close(outlet)
+
+
+@pytest.mark.parametrize("line", ["", "a", "õ"])
+def test_a_first_line_shorter_than_a_byte_order_mark_comes_at_once(line):
+    def arrivals():
+        yield f"{line}\n".encode()
+        pytest.fail("waited for more input")
+
+    assert next(stream._text(arrivals())) == f"{line}\n"
+
+
+def test_reading_the_input_needs_no_heavy_library():
+    script = "import sys, nmtflow.model.stream; print({'pyarrow', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
 
 
 @pytest.mark.parametrize("bad", [b"caf\xe9\nmore\n", b"cut \xc3"])

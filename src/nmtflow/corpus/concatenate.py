@@ -12,7 +12,7 @@ from nmtflow.corpus.find import Corpus, text_bytes
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.parallel import in_order
+from nmtflow.corpus.parallel import Workers
 from nmtflow.corpus.read import Faults, Tidied, readings, tidy
 from nmtflow.corpus.stats import Account, Contents, Stats, entries
 from nmtflow.corpus.words import relevant
@@ -48,8 +48,9 @@ def concatenate(
         files.publish(output) as draft,
         pairs.writer(draft) as writer,
         console.progress("reading", text_bytes(train), "bytes") as advance,
+        Workers(threads) as workers,
     ):
-        for corpus, results in groupby(in_order(_prepare, blocks(), threads), itemgetter(0)):
+        for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
             reading = found[corpus]
             account = stats.corpora[reading.name]
             faults, survey = Faults(reading), Inspector(reading, languages)

@@ -2,22 +2,18 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
+from nmtflow.corpus.encoding import decode
 from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
 from nmtflow.corpus.unpack import CHUNK_BYTES, File, chunks
 from nmtflow.errors import UserError
 
 HEAD_BYTES = 1 << 16
 
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's mark, with which it starts.
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+# webencodings does not know UTF-32, and takes the first of these marks for that of UTF-16.
+_UTF32_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"}
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 _NOT_CORPORA = {
     rb"(?is)\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)?"
@@ -30,9 +26,6 @@ _NOT_CORPORA = {
         "in a binary format that nmtflow does not read.\nExport it as text, TSV, CSV or TMX"
     ),
 }
-
-# Undecodable bytes stay invalid in UTF-8, so that all encodings have their faults found alike.
-codecs.register_error("nmtflow.keep", lambda error: ("\udcff", error.end))
 
 
 def encode(text: str) -> bytes:
@@ -57,10 +50,7 @@ def _are_high_bytes(data: bytes) -> bool:
     return data.count(0) + max(map(data.count, range(1, 0x20))) > 0.6 * len(data)
 
 
-def _encoding(head: bytes, given: str | None) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
+def _unmarked_encoding(head: bytes, given: str | None) -> str:
     if given and given.startswith(("utf-16-", "utf-32-")):
         return given
     for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
@@ -69,7 +59,9 @@ def _encoding(head: bytes, given: str | None) -> str:
     if _plainly_utf8(head):  # `encoding` may be meant for the other side alone.
         return "utf-8"
     if given:
-        return {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(given, given)
+        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(
+            given, given
+        )
     if declared := _DECLARED.match(head):
         try:
             if b"<?xml".decode(encoding := declared[1].decode()) == "<?xml":
@@ -79,22 +71,17 @@ def _encoding(head: bytes, given: str | None) -> str:
     return "utf-8"
 
 
-def _transcoded(parts: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)("nmtflow.keep")
-    for part in parts:
-        yield encode(decoder.decode(part))
-    yield encode(decoder.decode(b"", final=True))
-
-
 def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
     """Cut anywhere, and with line ends as they were."""
     parts = chunks(file, size)
     first = next(parts, b"")
-    encoding = _encoding(first[:HEAD_BYTES], encoding)
+    if first[:4] in _UTF32_MARKS:
+        encoding, first = _UTF32_MARKS[first[:4]], first[4:]
+    encoding = _unmarked_encoding(first[:HEAD_BYTES], encoding)
     parts = chain([first], parts)
-    if encoding not in ("utf-8", "utf-8-sig"):
-        parts = _transcoded(parts, encoding)
-    first = next(parts).removeprefix(codecs.BOM_UTF8)
+    if encoding != "utf-8" or first[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        parts = map(encode, decode(parts, encoding))
+    first = next(parts, b"").removeprefix(codecs.BOM_UTF8)
     for pattern, what in _NOT_CORPORA.items():
         if re.match(pattern, first[:HEAD_BYTES]):
             raise UserError(f"{file} is not a corpus but {what}.")

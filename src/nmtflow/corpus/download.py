@@ -1,7 +1,6 @@
 """Fetches the corpora that are given as URLs, once."""
 
 import hashlib
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,10 +14,10 @@ from nmtflow.runtime import files
 
 PAUSES_SECONDS = (1, 3, 10)
 TIMEOUT_SECONDS = 60
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_TEMPORARY_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
-class _Interrupted(Exception):
+class _TemporaryFailure(Exception):
     """A failure that may not happen again."""
 
 
@@ -28,19 +27,17 @@ def shown_url(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
-def _transfer(url: str, draft: Path) -> str:
-    """Returns the checksum of what came."""
+def _transfer(url: str, draft: Path) -> None:
     import requests  # Slow to import, and most runs fetch nothing.
     import urllib3
 
-    checksum = hashlib.sha256()
     headers = {"Accept-Encoding": "identity"}
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
             if response.status_code != 200:
                 answer = f"the server answered {response.status_code} {response.reason}"
-                if response.status_code in _PASSING_STATUSES:
-                    raise _Interrupted(answer)
+                if response.status_code in _TEMPORARY_STATUSES:
+                    raise _TemporaryFailure(answer)
                 raise UserError(answer)
             length = response.headers.get("Content-Length", "")
             total = int(length) if length.isdecimal() else None
@@ -48,19 +45,17 @@ def _transfer(url: str, draft: Path) -> str:
                 # Some servers call a .gz file an encoding. Decoded, its checksum would differ.
                 for chunk in response.raw.stream(1 << 16, decode_content=False):
                     file.write(chunk)
-                    checksum.update(chunk)
                     advance(len(chunk))
     except (requests.Timeout, urllib3.exceptions.TimeoutError):
-        raise _Interrupted(f"no answer for {TIMEOUT_SECONDS} seconds") from None
+        raise _TemporaryFailure(f"no answer for {TIMEOUT_SECONDS} seconds") from None
     except requests.exceptions.SSLError:
         raise UserError("the server's certificate cannot be verified") from None
     except requests.ConnectionError:
-        raise _Interrupted("cannot connect to the server") from None
+        raise _TemporaryFailure("cannot connect to the server") from None
     except urllib3.exceptions.HTTPError:
-        raise _Interrupted("the connection broke before the end of the file") from None
+        raise _TemporaryFailure("the connection broke before the end of the file") from None
     except requests.RequestException as error:
         raise UserError(f"the address leads nowhere ({type(error).__name__})") from None
-    return checksum.hexdigest()
 
 
 def _check_whole(draft: Path) -> None:
@@ -75,50 +70,58 @@ def _check_whole(draft: Path) -> None:
             pass
 
 
-def _try(source: Source, url: str) -> None:
+def _download(source: Source, url: str) -> None:
     with files.publish(source.path) as draft:
-        checksum = _transfer(url, draft)
+        _transfer(url, draft)
+        with draft.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
         if source.sha256 and checksum != source.sha256:
             raise UserError(f"its sha256 is {checksum}, not the config's {source.sha256}")
         try:
             _check_whole(draft)
         except UserError as error:
             cause = str(error).partition(".\n")[0].replace(str(draft), "it")
-            raise (_Interrupted if "truncated" in cause else UserError)(cause) from None
-        files.write_text(_record(source), checksum)
+            raise (_TemporaryFailure if "truncated" in cause else UserError)(cause) from None
+        files.write_text(_checksum_file(source), checksum)
 
 
-def _record(source: Source) -> Path:
+def _checksum_file(source: Source) -> Path:
     return source.path.with_name(".sha256")
 
 
-def _is_there(source: Source) -> bool:
-    record = _record(source)
-    return source.path.exists() and record.exists() and source.sha256 in (None, record.read_text())
+def _is_fetched(source: Source) -> bool:
+    saved = _checksum_file(source)
+    return source.path.exists() and saved.exists() and source.sha256 in (None, saved.read_text())
 
 
 def _fetch(source: Source, url: str) -> None:
+    import tenacity  # Slow to import, and most runs fetch nothing.
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        error = state.outcome and state.outcome.exception()
+        console.tell(f"{error}; trying again in {state.upcoming_sleep:g} s".capitalize())
+
     console.tell(f"Fetching {shown_url(url)}")
-    for pause in PAUSES_SECONDS:
-        try:
-            return _try(source, url)
-        except _Interrupted as error:
-            console.tell(f"{error}; trying again in {pause} s".capitalize())
-            time.sleep(pause)
-    return _try(source, url)
+    tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_TemporaryFailure),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES_SECONDS)),
+        stop=tenacity.stop_after_attempt(len(PAUSES_SECONDS) + 1),
+        before_sleep=announce,
+        reraise=True,
+    )(_download, source, url)
 
 
 def fetch_missing(corpora: Corpora) -> None:
     for corpus in [*corpora.train, *corpora.own_corpora()]:
         for source in corpus.files:
-            if not source.url or _is_there(source):
+            if not source.url or _is_fetched(source):
                 continue
             try:
                 source.path.parent.mkdir(parents=True, exist_ok=True)
                 with FileLock(source.path.with_name(".lock")):
-                    if not _is_there(source):  # Another run may have been fetching it.
+                    if not _is_fetched(source):  # Another run may have been fetching it.
                         _fetch(source, source.url)
-            except (UserError, _Interrupted, OSError) as error:
+            except (UserError, _TemporaryFailure, OSError) as error:
                 raise UserError(
                     f"cannot fetch {shown_url(source.url)}: {error}.\n"
                     "Check the address and run again, or download the file yourself and name it "

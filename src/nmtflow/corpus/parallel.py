@@ -1,43 +1,100 @@
-"""Threads for work on blocks, most of which Arrow, NumPy and the unpackers do without the GIL."""
+"""Spreads the work on both languages over a job's threads, without changing its order."""
 
+import multiprocessing
+import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from itertools import count, takewhile
+from typing import Any, Self, TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
+from nmtflow.errors import UserError
 
-_AHEAD = 3
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map`, a few items ahead. Making the next item counts as the work of one of the threads."""
-    if threads == 1:
+def _in_order(
+    pool: Executor | None, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Work like `map`, with up to `ahead` more items under way in the pool.
+
+    `Executor.map` would take in all the items at once, and so hold a whole corpus in memory.
+    """
+    if pool is None:
         yield from map(function, items)
         return
-    boxed = ((item,) for item in items)
-    running: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        while box := pool.submit(lambda: next(boxed, None)).result():
-            running.append(pool.submit(function, box[0]))
-            while running and (running[0].done() or len(running) > threads):
-                yield running.popleft().result()
-        while running:
+    running: deque[Future[Result]] = deque()
+    for item in items:
+        running.append(pool.submit(function, item))
+        if len(running) > ahead:
             yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    while running:
+        yield running.popleft().result()
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
-    """The same items, made a few ahead in a thread of their own."""
-    boxed = ((item,) for item in items)
-    pool = ThreadPoolExecutor(1)
-    try:
-        coming = deque(pool.submit(next, boxed, None) for _ in range(_AHEAD))
-        while box := coming.popleft().result():
-            coming.append(pool.submit(next, boxed, None))
-            yield box[0]
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _follow_parent() -> None:
+    """The workers of a `ProcessPoolExecutor` would wait for ever once their parent is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class Workers:
+    """With one thread, everything runs in the caller's."""
+
+    def __init__(self, threads: int, processes: bool = False) -> None:
+        self._count = threads
+        self._stack = ExitStack()
+        self._sides = self._threads = self._processes = None
+        if threads == 1:
+            return
+        # Closed last: a side that is still busy fails at its next task, and removes its drafts.
+        self._sides = self._stack.enter_context(ThreadPoolExecutor(2))
+        self._threads = ThreadPoolExecutor(threads)
+        self._stack.callback(self._threads.shutdown, cancel_futures=True)
+        if processes:
+            fork = multiprocessing.get_context("fork")
+            self._processes = ProcessPoolExecutor(threads, fork, _follow_parent)
+            self._stack.callback(self._processes.shutdown, cancel_futures=True)
+            self._processes.submit(int).result()  # Forks now, while no thread holds a lock.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._stack.close()
+        if isinstance(error, BrokenProcessPool):
+            raise UserError(
+                "a worker process was killed, most likely for lack of memory.\n"
+                "Give the job more memory and run again."
+            )
+
+    def each_side(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+        """Like `map`, for a function that hands most of its work to the two methods below."""
+        return list((self._sides.map if self._sides else map)(function, *arguments))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For work in NumPy and Arrow, which release Python's lock."""
+        return _in_order(self._threads, function, items, self._count)
+
+    def map_python(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """For work in Python itself, which needs `processes` to run in parallel."""
+        return _in_order(self._processes, function, items, self._count)
+
+
+def read_ahead(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the same blocks, none of which may be empty, while a thread reads the next few."""
+    with ThreadPoolExecutor(1) as pool:
+        yield from takewhile(bool, _in_order(pool, lambda _: next(blocks, b""), count(), 3))

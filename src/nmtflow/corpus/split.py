@@ -16,7 +16,7 @@ from nmtflow.corpus.find import Corpora, Corpus, Source
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
 from nmtflow.corpus.pairs import SIDES, Pairs
-from nmtflow.corpus.parallel import in_order
+from nmtflow.corpus.parallel import Workers
 from nmtflow.corpus.stats import Contents, Entry, Stats
 from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
@@ -41,14 +41,14 @@ def _deal(
     judge: Callable[[Pairs], DropReasons],
     buckets: shuffle.Buckets,
     stats: Stats,
-    threads: int,
+    workers: Workers,
 ) -> None:
     def deal(run: list[Pairs]) -> tuple[list[Pairs], list[Entry]]:
         batch = pa.concat_batches(run)
         run.clear()
         return buckets.deal(batch, judge(batch))
 
-    for dealt, dropped in in_order(deal, pairs.regrouped(batches, buckets.run_bytes), threads):
+    for dealt, dropped in workers.map(deal, pairs.regrouped(batches, buckets.run_bytes)):
         buckets.add(dealt)
         stats.enter(dropped)
     if not stats.kept():
@@ -61,9 +61,11 @@ def _deal(
         )
 
 
-def _gather(buckets: shuffle.Buckets, outputs: Sequence[Path], stats: Stats, threads: int) -> None:
+def _gather(
+    buckets: shuffle.Buckets, outputs: Sequence[Path], stats: Stats, workers: Workers
+) -> None:
     with console.progress("shuffling", len(buckets.paths), "buckets") as advance:
-        for batch, dropped in in_order(buckets.empty, buckets.paths, threads):
+        for batch, dropped in workers.map(buckets.empty, buckets.paths):
             _append(outputs, batch)
             stats.enter(dropped)
             advance(1)
@@ -144,8 +146,9 @@ def split(
                 draft.write_bytes(b"")  # A killed try may have left one.
             _append(drafts[name], sets.get(name, pairs.none()))
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
-        with shuffle.buckets(folder, size, sampler, clean.drop_duplicates) as buckets:
-            _deal(_read(concatenated, "cleaning", stats.kept()), judge, buckets, stats, threads)
-            _gather(buckets, drafts["train"], stats, threads)
+        buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
+        workers = stack.enter_context(Workers(threads))
+        _deal(_read(concatenated, "cleaning", stats.kept()), judge, buckets, stats, workers)
+        _gather(buckets, drafts["train"], stats, workers)
     _close_accounts(stats, sets)
     files.write_json(stats_file, stats.model_dump())

@@ -3,20 +3,17 @@
 import codecs
 import gc
 import os
-import re
 import select
 from collections.abc import Iterator
 from itertools import chain
 
+from nmtflow.corpus.encoding import UNDECODABLE, decode
 from nmtflow.errors import UserError
 
 _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.
 _PAUSE_SECONDS = 0.002
 _MOST_READS_AT_ONCE = 256
-_UNDECODED = re.compile("[\udc80-\udcff]")
-
-codecs.register_error("nmtflow.stream", lambda error: ("\udcff", error.end))
 
 
 def _arrivals(descriptor: int) -> Iterator[bytes]:
@@ -37,12 +34,9 @@ def _arrivals(descriptor: int) -> Iterator[bytes]:
 
 def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
     first = next(arrivals)
-    if first in (b"\xff", b"\xfe"):
-        first += next(arrivals, b"")
-    marked = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoder = codecs.getincrementaldecoder("utf-16" if marked else "utf-8")("nmtflow.stream")
-    yield from map(decoder.decode, chain([first], arrivals))
-    yield decoder.decode(b"", final=True)
+    # webencodings waits for three bytes to look for a byte-order mark, which would hold back a
+    # first line such as "a". No mark starts with ASCII, so such input is marked as UTF-8 here.
+    return decode(chain([codecs.BOM_UTF8 + first if first.isascii() else first], arrivals))
 
 
 def _whole_lines(texts: Iterator[str]) -> Iterator[list[str]]:
@@ -64,7 +58,7 @@ def batches(descriptor: int) -> Iterator[list[str]]:
     done = 0
     for lines in _whole_lines(_text(_arrivals(descriptor))):
         for place, line in enumerate(lines):
-            if _UNDECODED.search(line):
+            if UNDECODABLE in line:
                 yield lines[:place]
                 raise UserError(
                     f"line {done + place + 1:,} of the input is not UTF-8.\n"

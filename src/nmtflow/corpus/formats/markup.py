@@ -1,19 +1,20 @@
 """Streams the units of an XML file. Nothing outside the file is ever loaded."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from nmtflow.corpus.encoding import UNDECODABLE, decode
 from nmtflow.corpus.limits import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 
-# Carries an undecodable byte through the parser. Unicode keeps it for such private use.
-_UNDECODABLE = "\ufdd0"
+# The parser refuses surrogates, so this stands in for `UNDECODABLE` there. Unicode reserves it for
+# such private use.
+_STAND_IN = "\ufdd0"
 _MAX_ENTITY_CHARACTERS = 100
 # XML forbids controls even as references, but translation tools write them.
 _CONTROL = re.compile(
@@ -22,8 +23,6 @@ _CONTROL = re.compile(
     re.IGNORECASE,
 )
 
-codecs.register_error("nmtflow.mark", lambda error: (_UNDECODABLE, error.end))
-
 
 def _space_or_nothing(match: re.Match[str]) -> str:
     code = int(match[1], 16) if match[1] else int(match[2]) if match[2] else ord(match[0])
@@ -31,17 +30,16 @@ def _space_or_nothing(match: re.Match[str]) -> str:
 
 
 def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder("utf-8")("nmtflow.mark")
     rest, started = "", False
-    for chunk in chunks:
-        text = rest + decoder.decode(chunk)
+    for chunk in decode(chunks):
+        text = rest + chunk.replace(UNDECODABLE, _STAND_IN)
         if not started:
             text = text.lstrip()
             started = bool(text)
         cut = text.rfind("&", -12)  # A reference may go on in the next chunk.
         text, rest = (text, "") if cut < 0 else (text[:cut], text[cut:])
         yield _CONTROL.sub(_space_or_nothing, text)
-    yield _CONTROL.sub(_space_or_nothing, rest + decoder.decode(b"", final=True))
+    yield _CONTROL.sub(_space_or_nothing, rest)
 
 
 class _Collector:
@@ -79,7 +77,7 @@ class _Collector:
 
     def _text(self, text: str) -> None:
         if self._builder:
-            self._builder.data(text.replace(_UNDECODABLE, "\udcff"))
+            self._builder.data(text.replace(_STAND_IN, UNDECODABLE))
 
     def _declared(self, name: str, _: bool, value: str | None, *rest: str | None) -> None:
         if value is None or len(value) > _MAX_ENTITY_CHARACTERS or re.search("[&<]", value):

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmtflow import console
+from nmtflow.corpus.parallel import Workers
 from nmtflow.tokenizers.moses_bpe import spell, store, strings
 from nmtflow.tokenizers.moses_bpe.codes import Codes, write_codes
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText
@@ -18,7 +19,6 @@ from nmtflow.tokenizers.moses_bpe.learner import learn
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
 from nmtflow.tokenizers.moses_bpe.symbols import Symbols
-from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 
 def learn_bpe(

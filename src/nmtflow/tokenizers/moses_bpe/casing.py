@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmtflow import console
+from nmtflow.corpus.parallel import Workers
 from nmtflow.errors import UserError
 from nmtflow.runtime import files
 from nmtflow.tokenizers.moses_bpe import sentences, strings
 from nmtflow.tokenizers.moses_bpe.ids import IdText
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
-from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 
 def train_truecaser(

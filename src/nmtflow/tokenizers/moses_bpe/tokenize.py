@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from nmtflow import console
+from nmtflow.corpus.parallel import Workers
 from nmtflow.errors import UserError
 from nmtflow.tokenizers.moses_bpe import chunks, shapes, store, strings
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, Lines
 from nmtflow.tokenizers.moses_bpe.moses import warn_of_missing_rules
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
-from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 BLOCK_BYTES = 8_000_000
 _CHUNKS_PER_TASK = 20_000

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from nmtflow import console
+from nmtflow.corpus.parallel import Workers
 from nmtflow.tokenizers.moses_bpe import sentences, store, strings
 from nmtflow.tokenizers.moses_bpe.casing import kinds_of, read_model
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText, Lines
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
-from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 
 def truecase(

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from nmtflow.corpus.parallel import Workers
 from nmtflow.errors import UserError
-from nmtflow.tokenizers.moses_bpe.workers import Workers
 
 
 def test_threads_work_at_once_and_keep_the_order():
@@ -34,7 +34,7 @@ def test_a_killed_worker_is_an_error_with_advice():
 
 def test_workers_end_with_a_killed_parent():
     script = (
-        "import os; from nmtflow.text.workers import Workers\n"
+        "import os; from nmtflow.corpus.parallel import Workers\n"
         "with Workers(3, processes=True): print('started', flush=True); os.kill(os.getpid(), 9)"
     )
     # The pipe closes only when the workers, which share it, have ended too.
