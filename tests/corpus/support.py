@@ -54,7 +54,7 @@ def read_stats():
     return read_json(Path("out/work/contents"))["stats"]
 
 
-def account():
+def corpus_stats():
     (only,) = read_stats()["corpora"].values()
     return only
 

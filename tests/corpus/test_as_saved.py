@@ -11,7 +11,7 @@ from corpus.support import (
     FORMATS,
     PACKERS,
     PAIRS,
-    account,
+    corpus_stats,
     in_every_format,
     prepare,
     read,
@@ -132,7 +132,7 @@ def test_blank_lines_may_end_one_side_only():
     write("c.et", "a\n\n\n\n")
     write("c.en", "b\nc\n")
     assert read("c") == [("a", "b")]
-    assert account()["dropped"] == {"empty": 1}
+    assert corpus_stats()["dropped"] == {"empty": 1}
 
 
 def test_encoding_spares_a_side_that_is_utf8():
@@ -159,7 +159,7 @@ def test_half_a_character_in_utf16_drops_only_its_pair(kind):
     for name, text in in_every_format([("half\ud83d", "x"), *corpus])[kind].items():
         write(f"raw/{name}", text.encode("utf-16", "surrogatepass"))
     assert read("raw") == corpus
-    assert account()["dropped"] == {"bad_encoding": 1}
+    assert corpus_stats()["dropped"] == {"bad_encoding": 1}
 
 
 def test_a_few_undecodable_lines_are_dropped_and_listed():
@@ -168,7 +168,7 @@ def test_a_few_undecodable_lines_are_dropped_and_listed():
     write("c.en", side(corpus, 1).encode() + b"caf\xe9\n")
     assert read("c") == corpus
     example = {"line": 201, "source": "kohvik", "target": "caf\\xe9"}
-    assert account()["examples"] == {"bad_encoding": [example]}
+    assert corpus_stats()["examples"] == {"bad_encoding": [example]}
     message = refusal(write_pairs("other", corpus), prepare, test="c")
     assert "c.en is not valid UTF-8 at line 201" in message
 

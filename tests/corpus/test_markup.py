@@ -1,7 +1,7 @@
 import pytest
 from corpus.support import (
     PAIRS,
-    account,
+    corpus_stats,
     prepare,
     read,
     refusal,
@@ -37,7 +37,7 @@ def test_tmx_languages():
     ]
     write("c.tmx", tmx_of("".join(units)))
     assert read("c.tmx") == [("üks", "one"), ("kaks", "two")]
-    assert account()["examples"] == {
+    assert corpus_stats()["examples"] == {
         "missing_language": [{"line": 4, "source": "", "target": "alone"}]
     }
     sets, stats = prepare(write_pairs("other", sentences(9)), test="c.tmx")
@@ -102,7 +102,7 @@ def test_wmt_xml():
         </collection></dataset>""",
     )
     assert read("c.xml", source="en", target="et") == [("one", "üks"), ("two", "kaks")]
-    assert account()["dropped"] == {"missing_language": 1}
+    assert corpus_stats()["dropped"] == {"missing_language": 1}
 
 
 def sgml(name, *documents):

@@ -3,10 +3,10 @@ import csv
 import pytest
 from corpus.support import (
     PAIRS,
-    account,
     as_csv,
     as_jsonl,
     as_tsv,
+    corpus_stats,
     prepare,
     read,
     refusal,
@@ -126,7 +126,7 @@ def test_a_row_of_another_width(row, place):
     corpus = sentences(200)
     write("c.tsv", as_tsv([*corpus[:place], [row], *corpus[place:]]))
     assert read("c.tsv") == corpus
-    assert [example["line"] for example in account()["examples"]["malformed"]] == [place + 1]
+    assert [example["line"] for example in corpus_stats()["examples"]["malformed"]] == [place + 1]
     assert f"line {place + 1} " in refusal(write_pairs("other", corpus), prepare, test="c.tsv")
     write("c.tsv", as_tsv([*corpus[:place], [row], *corpus[place:20]]))
     assert f"line {place + 1} (1 of 21" in refusal("c.tsv")
@@ -167,7 +167,7 @@ def test_jsonl_faults_are_counted():
     faults += '{"et": "\\ud800", "en": "y"}\n{"et": 1.50, "en": "a\\nb"}\n'
     write("c.jsonl", faults + as_jsonl({"et": s, "en": t} for s, t in corpus))
     assert read("c.jsonl") == [("1.50", "a b"), *corpus]
-    assert account()["dropped"] == {"bad_encoding": 1, "malformed": 1, "missing_language": 2}
+    assert corpus_stats()["dropped"] == {"bad_encoding": 1, "malformed": 1, "missing_language": 2}
 
 
 @pytest.mark.parametrize(

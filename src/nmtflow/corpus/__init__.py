@@ -1,1 +1,1 @@
-"""From the files that users have to cleaned, shuffled train, dev and test text."""
+"""This package turns the user's files into cleaned, shuffled train, dev and test text."""

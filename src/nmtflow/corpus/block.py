@@ -1,4 +1,4 @@
-"""What readers hand on: pairs as the file has them, many at a time."""
+"""This module defines the blocks in which the readers return pairs, many at a time."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from nmtflow.corpus.unpack import CHUNK_BYTES
 
 
 class DropReason(IntEnum):
-    """What becomes of a pair. In lower case, these are the reasons in `stats.json`."""
+    """A value says why a pair is left out of training. `stats.json` has the names in lower case."""
 
     NONE = 0
     MALFORMED = auto()
@@ -29,7 +29,7 @@ class DropReason(IntEnum):
 
 
 DropReasons: TypeAlias = NDArray[np.uint8]
-# Its line in the file, its source, its target and its drop_reason.
+# One pair: its line in the file, its source, its target and why it is dropped, if it is.
 Record: TypeAlias = tuple[int, str, str, DropReason]
 
 _RECORD_OVERHEAD = 32
@@ -37,6 +37,8 @@ _RECORD_OVERHEAD = 32
 
 @dataclass(frozen=True)
 class Block:
+    """A block holds consecutive pairs of one corpus, with the line and the drop reason of each."""
+
     line: NDArray[np.int64]
     source: Lines
     target: Lines
@@ -44,6 +46,7 @@ class Block:
 
     @classmethod
     def of_lines(cls, first: int, source: Lines, target: Lines) -> "Block":
+        """Return a block whose lines are numbered from `first`, with no pair dropped."""
         count = len(source)
         return cls(np.arange(first, first + count), source, target, np.zeros(count, np.uint8))
 
@@ -65,6 +68,7 @@ def _block(records: list[Record]) -> Block:
 
 
 def in_blocks(records: Iterable[Record]) -> Iterator[Block]:
+    """Gather single records into blocks of about `CHUNK_BYTES`."""
     waiting, size = [], 0
     for record in records:
         waiting.append(record)

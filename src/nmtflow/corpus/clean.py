@@ -1,4 +1,7 @@
-"""Which pairs are not fit to train on, judged one at a time."""
+"""This module finds the pairs that are unfit for training.
+
+Each pair is checked by itself. Duplicates are found later, by `shuffle`.
+"""
 
 from collections.abc import Iterable
 
@@ -7,7 +10,7 @@ import numpy as np
 from nmtflow.config.corpus import Clean
 from nmtflow.corpus import lines
 from nmtflow.corpus.block import DropReason, DropReasons
-from nmtflow.corpus.identify import Identifier
+from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.lines import Hashes, Mask
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
@@ -18,6 +21,8 @@ MAX_SHARED_WORDS = 3
 
 
 class HashSet:
+    """This set of hashes can be asked about a whole array at once."""
+
     def __init__(self, parts: Iterable[Hashes]) -> None:
         self._sorted = np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
         # Most hashes are ruled out by their low bits, which is far quicker than a search.
@@ -28,6 +33,7 @@ class HashSet:
         return hashes & np.uint64(len(self._low_bits) - 1)
 
     def holds(self, hashes: Hashes) -> Mask:
+        """Return a mask of the `hashes` that are in the set."""
         found: Mask = self._low_bits[self._low(hashes)]
         places = np.searchsorted(self._sorted, hashes[found])
         found[found] = self._sorted.take(places, mode="clip") == hashes[found]
@@ -43,26 +49,33 @@ def _long_sentences(pairs: Pairs, side: str) -> Hashes:
     return column(pairs, f"{side}_caseless")[words > MAX_SHARED_WORDS]
 
 
-class Leaks:
-    """Finds pairs that repeat a pair or a sentence of some sets, in any case and on either side."""
+class LeakDetector:
+    """This finds the pairs that repeat a pair or a sentence of the held-out sets.
+
+    Letter case does not matter, nor on which side the text stands.
+    """
 
     def __init__(self, sets: list[Pairs]) -> None:
         self._pairs = HashSet(mix(*_caseless(pairs)[::way]) for pairs in sets for way in (1, -1))
         self._sentences = HashSet(_long_sentences(pairs, side) for pairs in sets for side in SIDES)
 
     def among(self, pairs: Pairs) -> Mask:
+        """Return a mask of the `pairs` that would leak held-out text into training."""
         source, target = _caseless(pairs)
         shared = self._sentences.holds(source) | self._sentences.holds(target)
         return shared | self._pairs.holds(mix(source, target))
 
 
 class Cleaner:
+    """This applies the checks that the config's `clean` section turns on."""
+
     def __init__(self, clean: Clean, languages: Languages) -> None:
         self._clean = clean
         asked = zip(SIDES, languages, strict=True) if clean.drop_wrong_language else ()
-        self._identifiers = {side: (code, Identifier(code)) for side, code in asked}
+        self._identifiers = {side: (code, LanguageIdentifier(code)) for side, code in asked}
 
     def warnings(self) -> list[str]:
+        """Return a warning for each side whose language cannot be checked."""
         return [
             f"`drop_wrong_language` leaves the `{code}` side of all corpora unchecked: "
             "the language identifier does not know that language."
@@ -70,18 +83,16 @@ class Cleaner:
             if not identifier.is_known
         ]
 
-    def judge(self, pairs: Pairs, leaks: Leaks | None = None) -> DropReasons:
-        drop_reasons = np.zeros(len(pairs), np.uint8)
+    def judge(self, pairs: Pairs, leaks: LeakDetector | None = None) -> DropReasons:
+        """Return each pair's drop reason, which is `NONE` for a pair that passes."""
+        reasons = np.zeros(len(pairs), np.uint8)
         if leaks and self._clean.drop_held_out:
-            drop_reasons[leaks.among(pairs)] = DropReason.IN_DEV_OR_TEST
+            reasons[leaks.among(pairs)] = DropReason.IN_DEV_OR_TEST
         if self._clean.drop_copies:
-            drop_reasons[column(pairs, "source_hash") == column(pairs, "target_hash")] = (
-                DropReason.COPY
-            )
+            reasons[column(pairs, "source_hash") == column(pairs, "target_hash")] = DropReason.COPY
         for side, (_, identifier) in self._identifiers.items():
-            rows = np.flatnonzero(drop_reasons == DropReason.NONE)
+            rows = np.flatnonzero(reasons == DropReason.NONE)
             texts = lines.to_strings(pairs[side].take(rows))
-            drop_reasons[rows[np.fromiter(map(identifier.rules_out, texts), bool)]] = (
-                DropReason.WRONG_LANGUAGE
-            )
-        return drop_reasons
+            is_wrong = np.fromiter(map(identifier.rules_out, texts), bool)
+            reasons[rows[is_wrong]] = DropReason.WRONG_LANGUAGE
+        return reasons

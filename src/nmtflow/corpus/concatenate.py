@@ -1,4 +1,4 @@
-"""The first step: every training corpus, read and normalised, in one file."""
+"""The `concatenate` step reads and normalises every training corpus into one file."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -14,7 +14,7 @@ from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.parallel import Workers
 from nmtflow.corpus.read import Faults, Tidied, readings, tidy
-from nmtflow.corpus.stats import Account, Contents, Stats, entries
+from nmtflow.corpus.stats import Contents, CorpusStats, Stats, count_drops
 from nmtflow.corpus.words import relevant
 from nmtflow.runtime import files
 
@@ -34,10 +34,13 @@ def concatenate(
     threads: int = 1,
     needs_spaces: bool = True,
 ) -> None:
-    """`corpora` has each one's JSON apart, since Linux limits one argument to 128 KB."""
+    """Write the usable pairs of all corpora to `output`, and their statistics to `contents`.
+
+    `corpora` has a separate JSON string for each corpus, since Linux limits one argument to 128 KB.
+    """
     languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
     found = list(readings(train, languages))
-    stats = Stats(corpora={reading.name: Account() for reading in found})
+    stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
 
     def blocks() -> Iterator[tuple[int, Block]]:
         for corpus, reading in enumerate(found):
@@ -52,21 +55,21 @@ def concatenate(
     ):
         for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
             reading = found[corpus]
-            account = stats.corpora[reading.name]
-            faults, survey = Faults(reading), Inspector(reading, languages)
+            corpus_stats = stats.corpora[reading.name]
+            faults, inspector = Faults(reading), Inspector(reading, languages)
             for _, tidied, batch in results:
                 drop_reasons = tidied.block.drop_reason
-                account.read += len(drop_reasons)
-                account.kept += len(drop_reasons)
-                stats.enter(entries(batch, drop_reasons))
+                corpus_stats.read += len(drop_reasons)
+                corpus_stats.kept += len(drop_reasons)
+                stats.add_drops(count_drops(batch, drop_reasons))
                 faults.add(tidied)
-                survey.add(tidied.block)
+                inspector.add(tidied.block)
                 writer.write_batch(
                     batch.filter(drop_reasons == DropReason.NONE) if drop_reasons.any() else batch
                 )
                 advance(pairs.text_bytes(batch))
             faults.refuse_from(TOO_MANY_FAULTS)
-            console.log(f"{reading.name}: read {account.read:,} pairs")
-            stats.warn(relevant(survey.warnings(), needs_spaces))
+            console.log(f"{reading.name}: read {corpus_stats.read:,} pairs")
+            stats.warn(relevant(inspector.warnings(), needs_spaces))
     hold_out = [reading.options.hold_out for reading in found]
     files.write_json(contents, Contents(stats=stats, hold_out=hold_out).model_dump())

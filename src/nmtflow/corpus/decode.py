@@ -1,4 +1,4 @@
-"""A file as UTF-8 with LF, however it was saved."""
+"""This module reads a corpus file as UTF-8 with LF line ends, however it was saved."""
 
 import codecs
 import re
@@ -29,7 +29,11 @@ _NOT_CORPORA = {
 
 
 def encode(text: str) -> bytes:
-    """A surrogate, which stands for an undecodable byte or half a character, stays invalid."""
+    """Return `text` as UTF-8, in which each surrogate becomes invalid bytes.
+
+    A surrogate stands for an undecodable byte or half a character. Since it stays invalid, one
+    later check finds the faults of every encoding.
+    """
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
@@ -37,24 +41,35 @@ def encode(text: str) -> bytes:
 
 
 def _plainly_utf8(head: bytes) -> bool:
+    """Return whether `head` is valid UTF-8 and has a character beyond ASCII."""
     try:
         return not codecs.getincrementaldecoder("utf-8")().decode(head).isascii()
     except UnicodeDecodeError:
         return False
 
 
-def _are_high_bytes(data: bytes) -> bool:
-    """In UTF-16, every other byte is 0 for ASCII, or one small number for another alphabet."""
+def _are_utf16_high_bytes(data: bytes) -> bool:
+    """Return whether `data`, which is every other byte of a file, looks like UTF-16's high bytes.
+
+    These are 0 for ASCII, and one small number for another alphabet.
+    """
     if len(data) < 3 or 0 not in data:
         return False
     return data.count(0) + max(map(data.count, range(1, 0x20))) > 0.6 * len(data)
 
 
 def _unmarked_encoding(head: bytes, given: str | None) -> str:
+    """Return the encoding of a file that starts with `head`, if it has no byte-order mark.
+
+    This is not left to a detector, because both that were measured misread files silently.
+    charset_normalizer 3.5 took valid UTF-8 for the `given` encoding in 2 of 110 samples, and takes
+    a short file with stray NULs for UTF-16. chardet 7.8 takes a short Arabic text in UTF-16 for
+    UTF-8, and adds 34 MB and 0.25 s to a job.
+    """
     if given and given.startswith(("utf-16-", "utf-32-")):
         return given
     for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if b"\0\0\0" not in head and _are_high_bytes(high_bytes):
+        if b"\0\0\0" not in head and _are_utf16_high_bytes(high_bytes):
             return encoding
     if _plainly_utf8(head):  # `encoding` may be meant for the other side alone.
         return "utf-8"
@@ -72,7 +87,11 @@ def _unmarked_encoding(head: bytes, given: str | None) -> str:
 
 
 def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """Cut anywhere, and with line ends as they were."""
+    """Yield the file as UTF-8, in chunks that may end anywhere, with its line ends unchanged.
+
+    A file that is UTF-8 already is not decoded, which saves time and keeps its invalid bytes for
+    the examples in `stats.json`. A file that is plainly not a corpus is refused.
+    """
     parts = chunks(file, size)
     first = next(parts, b"")
     if first[:4] in _UTF32_MARKS:
@@ -90,12 +109,12 @@ def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> It
 
 
 def head(file: File, encoding: str | None) -> str:
-    """The start of the text, from which its format is told."""
+    """Return the start of the file's text, from which its format is recognised."""
     return next(utf8_chunks(file, encoding, HEAD_BYTES)).decode(errors="replace")
 
 
 def text_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
-    """Whole lines, each ending in LF. CR ends a line only in a file that has no LF."""
+    """Yield blocks of whole lines, each ending in LF. CR ends a line only in a file with no LF."""
     parts = utf8_chunks(file, encoding)
     first = next(parts)
     parts = chain([first], parts)
@@ -118,6 +137,6 @@ def text_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
 
 
 def text_lines(file: File, encoding: str | None) -> Iterator[str]:
-    """Without their LF, and with a surrogate for each undecodable byte."""
+    """Yield the file's lines without their LF, and with a surrogate for each undecodable byte."""
     for block in text_blocks(file, encoding):
         yield from block.decode(errors="surrogateescape").split("\n")[:-1]

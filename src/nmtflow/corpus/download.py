@@ -1,4 +1,4 @@
-"""Fetches the corpora that are given as URLs, once."""
+"""This module downloads the corpora that the config gives as URLs, each of them once."""
 
 import hashlib
 from pathlib import Path
@@ -18,16 +18,21 @@ _TEMPORARY_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
 class _TemporaryFailure(Exception):
-    """A failure that may not happen again."""
+    """This failure may not happen again, so the download is worth another attempt."""
 
 
 def shown_url(url: str) -> str:
-    """Without a password, or the token of a signed link."""
+    """Return `url` without its password or the token of a signed link, so that it may be shown."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 def _transfer(url: str, draft: Path) -> None:
+    """Write the server's bytes to `draft` unchanged. No error that it raises holds the URL.
+
+    pooch is not used for this. It unpacks a .gz file that the server calls an encoding, which
+    changes the checksum, it repeats a request that got a 404, and it cannot resume a transfer.
+    """
     import requests  # Slow to import, and most runs fetch nothing.
     import urllib3
 
@@ -59,7 +64,10 @@ def _transfer(url: str, draft: Path) -> None:
 
 
 def _check_whole(draft: Path) -> None:
-    """A server that gives no length can stop early unnoticed, and some send errors as pages."""
+    """Read a download to its end, and refuse it if it is empty, damaged or not a corpus.
+
+    A server that gives no length can stop early unnoticed, and some send errors as pages.
+    """
     inside = unpack.members(draft)
     if not (inside or decode.head(unpack.File(draft), None)):
         raise UserError("it is empty")
@@ -71,6 +79,7 @@ def _check_whole(draft: Path) -> None:
 
 
 def _download(source: Source, url: str) -> None:
+    """Make one attempt, and put the file in its place only if it passes every check."""
     with files.publish(source.path) as draft:
         _transfer(url, draft)
         with draft.open("rb") as file:
@@ -95,6 +104,7 @@ def _is_fetched(source: Source) -> bool:
 
 
 def _fetch(source: Source, url: str) -> None:
+    """Download one file, and try again after each of `PAUSES_SECONDS` if the failure may pass."""
     import tenacity  # Slow to import, and most runs fetch nothing.
 
     def announce(state: tenacity.RetryCallState) -> None:
@@ -112,6 +122,7 @@ def _fetch(source: Source, url: str) -> None:
 
 
 def fetch_missing(corpora: Corpora) -> None:
+    """Download each file of `corpora` that has a URL and has not been fetched yet."""
     for corpus in [*corpora.train, *corpora.own_corpora()]:
         for source in corpus.files:
             if not source.url or _is_fetched(source):

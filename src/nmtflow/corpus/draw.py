@@ -1,6 +1,6 @@
-"""Draws dev and test pairs by a seeded hash of their text.
+"""This module draws the dev and test pairs by a seeded hash of their text.
 
-Whether a pair is drawn thus depends on neither its place nor the order of the corpora.
+Whether a pair is drawn thus depends on neither its position nor the order of the corpora.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from nmtflow.corpus import pairs
 from nmtflow.corpus.block import DropReason
-from nmtflow.corpus.clean import Cleaner, Leaks
+from nmtflow.corpus.clean import Cleaner, LeakDetector
 from nmtflow.corpus.lines import Hashes
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import SIDES, Pairs, column, mix
@@ -19,18 +19,19 @@ from nmtflow.errors import UserError
 
 
 class HeldOutSampler:
-    """Gives each text of a pair a random number, the same in both directions of translation."""
+    """This gives each pair a random key, by its text and the same in both directions."""
 
     def __init__(self, seed: int, languages: Languages) -> None:
         self._seed = xxh3_64_intdigest(str(seed).encode())
         self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
 
     def random_keys(self, batch: Pairs) -> Hashes:
+        """Return each pair's key. The pairs with the lowest keys are held out."""
         return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
 
 
 def _lowest(batches: list[Pairs], count: int, sampler: HeldOutSampler) -> Pairs:
-    """In the order of their random_keys, and only the first of equal pairs."""
+    """Return the `count` pairs with the lowest keys, in order. Of equal pairs, the first counts."""
     together = pa.concat_batches(batches)
     _, first = np.unique(sampler.random_keys(together), return_index=True)
     return together.take(first[:count])
@@ -43,13 +44,13 @@ def _candidates(
     sampler: HeldOutSampler,
     cleaner: Cleaner,
 ) -> Pairs:
+    """Return the `count` pairs with the lowest keys among the clean ones that may be held out."""
     allowed, held = np.array(hold_out), [pairs.none()]
     highest = np.iinfo(np.uint64).max
     for batch in batches:
-        chance = batch.filter(
-            allowed[column(batch, "corpus")] & (sampler.random_keys(batch) <= highest)
-        )
-        held.append(chance.filter(cleaner.judge(chance) == DropReason.NONE))
+        is_low = sampler.random_keys(batch) <= highest
+        eligible = batch.filter(allowed[column(batch, "corpus")] & is_low)
+        held.append(eligible.filter(cleaner.judge(eligible) == DropReason.NONE))
         if sum(map(len, held)) > 1.5 * count:
             held = [_lowest(held, count, sampler)]
             if len(held[0]) == count:
@@ -65,7 +66,10 @@ def draw(
     sampler: HeldOutSampler,
     cleaner: Cleaner,
 ) -> dict[str, Pairs]:
-    """Sets of the sizes in `counts`, which share as little as they can with those before them."""
+    """Return held-out sets of the sizes in `counts`, by name.
+
+    Each set shares as little text as it can with the user's `own` sets and those drawn before it.
+    """
     wanted = sum(counts.values())
     if not wanted:
         return {}
@@ -81,7 +85,7 @@ def draw(
     drawn: dict[str, Pairs] = {}
     # Test comes first, so that the size of dev has no bearing on it.
     for name in sorted(counts, reverse=True):
-        order = np.argsort(Leaks([*own, *drawn.values()]).among(left), kind="stable")
+        order = np.argsort(LeakDetector([*own, *drawn.values()]).among(left), kind="stable")
         drawn[name] = left.take(order[: counts[name]])
         left = left.take(np.sort(order[counts[name] :]))
     return drawn

@@ -1,4 +1,4 @@
-"""Sorts the files of a folder or a zip into corpora."""
+"""This module sorts the files of a folder or a zip into corpora."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,11 +9,12 @@ from nmtflow.corpus.names import BOTH_SIDES, Languages, Name, parse
 from nmtflow.corpus.unpack import File, members
 from nmtflow.errors import UserError
 
-# A name, and one file or one for each side.
+# A corpus's name and its files: one with both sides, or one for each side.
 Group = tuple[str, list[File]]
 
 
 def _pair(named: Sequence[tuple[File, Name]], languages: Languages) -> list[File]:
+    """Return the source's and the target's file among files that share a stem."""
     pair = []
     for side, language in enumerate(languages):
         ranked = sorted((name.looseness, str(f), f) for f, name in named if name.side == side)
@@ -40,11 +41,12 @@ def _is_table(file: File, encoding: str | None) -> bool:
 
 
 def _is_whole(file: File, encoding: str | None) -> bool:
+    """Return whether a file that is named after one language holds both sides all the same."""
     return (not file.member and len(members(file.path) or []) > 1) or _is_table(file, encoding)
 
 
 def group(files: Iterable[File], languages: Languages, encoding: str | None) -> list[Group]:
-    """The corpora among `files`, by name. Other files are passed over."""
+    """Return the corpora among `files`, sorted by name. Other files are ignored."""
     sides: defaultdict[tuple[str, str], list[tuple[File, Name]]] = defaultdict(list)
     others = []
     for file in sorted(files, key=str):
@@ -76,6 +78,7 @@ def group(files: Iterable[File], languages: Languages, encoding: str | None) -> 
 
 
 def nothing_in(place: str, files: Sequence[File], languages: Languages) -> UserError:
+    """Return the error for a folder, a glob or a zip that holds no corpus."""
     some = ", ".join(file.name for file in files[:5]) + (", ..." if len(files) > 5 else "")
     return UserError(
         f"{place} holds no corpus{f', only {some}' if files else ''}.\n"
@@ -85,7 +88,7 @@ def nothing_in(place: str, files: Sequence[File], languages: Languages) -> UserE
 
 
 def in_zip(file: File, languages: Languages, encoding: str | None) -> list[Group] | None:
-    """The corpora in `file`, or None unless it is a zip of several files."""
+    """Return the corpora in `file`, or None unless it is a zip of several files."""
     inside = members(file.path)
     if inside is None or len(inside) == 1:
         return None

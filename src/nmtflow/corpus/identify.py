@@ -1,4 +1,4 @@
-"""Which language a sentence is in, by CLD2, whose model is part of its package."""
+"""This module identifies a sentence's language with CLD2, whose package includes its model."""
 
 from functools import cache
 
@@ -12,14 +12,14 @@ _ALIKE = ({"bs", "hr", "sr", "sh"}, {"no", "nb", "nn"}, {"id", "ms"}, {"tl", "fi
 
 @cache
 def _codes() -> dict[str, str]:
-    """CLD2's code for each language that it detects, by ours."""
+    """Return a map from our code to CLD2's, for each language that CLD2 detects."""
     detected = set(pycld2.DETECTED_LANGUAGES)
     codes = sorted((code for name, code in pycld2.LANGUAGES if name in detected), reverse=True)
     return {base_language(code): code for code in codes}
 
 
-class Identifier:
-    """Recognises one language."""
+class LanguageIdentifier:
+    """This checks whether sentences are in one given language."""
 
     def __init__(self, language: str) -> None:
         own = base_language(language)
@@ -32,6 +32,7 @@ class Identifier:
         return self._hint is not None
 
     def _verdict(self, text: str, hint: str | None) -> bool | None:
+        """Return whether `text` is in the language, or None if CLD2 is not sure."""
         try:
             reliable, _, found = pycld2.detect(text, isPlainText=True, hintLanguage=hint)
         except pycld2.error:  # It takes some valid characters for invalid UTF-8.
@@ -40,8 +41,12 @@ class Identifier:
         return bool(codes & self._accepted) if reliable and codes else None
 
     def confirms(self, text: str) -> bool:
+        """Return whether `text` is surely in the language."""
         return self._verdict(text, None) is True
 
     def rules_out(self, text: str) -> bool:
-        """The text has the benefit of every doubt, since short sentences say little."""
+        """Return whether `text` is surely in another language.
+
+        In any doubt the answer is False, since short sentences give little evidence.
+        """
         return self.is_known and self._verdict(text, self._hint) is False

@@ -1,4 +1,4 @@
-"""Warnings about a corpus that can be read, but is probably not what its user takes it for."""
+"""This module warns about a corpus that can be read, but is probably not what its user expects."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from nmtflow.corpus import drift, lines, words
 from nmtflow.corpus.block import Block, DropReason
-from nmtflow.corpus.identify import Identifier
+from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import Reading
 
@@ -43,6 +43,7 @@ def _is_unspaced(sample: Sequence[str]) -> bool:
 
 
 def _about_text(sample: Sequence[str]) -> Iterator[str]:
+    """Yield a warning for each sign that the sampled lines are not raw text with spaces."""
     if _often(r"\w@@ |(^| )▁\w| ##\w|\w￭", sample, 0.05):
         yield (
             "is already split into subwords, whose marks would be learnt as text. "
@@ -70,7 +71,7 @@ def _about_text(sample: Sequence[str]) -> Iterator[str]:
 def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> bool:
     votes = []
     for side, language in enumerate(languages):
-        if (identifier := Identifier(language)).is_known:
+        if (identifier := LanguageIdentifier(language)).is_known:
             here, there = (sum(map(identifier.confirms, samples[s])) for s in (side, 1 - side))
             votes.append((here, there))
     here, there = (sum(counts) for counts in zip((0, 0), *votes, strict=True))
@@ -79,7 +80,10 @@ def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> boo
 
 
 class Inspector:
-    """Keeps an even sample of one corpus, and a byte for the length of each line."""
+    """This watches a corpus while it is read, and then says what looks wrong with it.
+
+    It keeps an evenly spaced sample of the pairs, and one byte for the length of each line.
+    """
 
     def __init__(self, reading: Reading, languages: Languages) -> None:
         self._reading, self._languages = reading, languages
@@ -117,6 +121,7 @@ class Inspector:
             )
 
     def warnings(self) -> list[str]:
+        """Return the warnings about all the blocks that were added, each with the corpus's name."""
         source, target = self._languages
         samples = [[pair[side] for pair in self._sample.values()] for side in (0, 1)]
         found = list(self._drift())

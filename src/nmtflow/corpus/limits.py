@@ -1,4 +1,4 @@
-"""How much a corpus may hold of what no real corpus has much of. docs/data.md lists these."""
+"""This module holds the limits on input that no real corpus comes near. docs/data.md lists them."""
 
 from nmtflow.errors import UserError
 
@@ -10,11 +10,12 @@ MAX_WORD_CHARACTERS = 1000
 MAX_LINE_BYTES = 32 << 20
 MAX_DEPTH = 100
 MAX_LAYERS = 3
-# Faults on this share of a training file's lines are no accident: it is being misread.
+# Faults on this share of a training file's lines mean that the file is being misread.
 TOO_MANY_FAULTS = 0.01
 
 
 def too_long(file: object, what: str) -> UserError:
+    """Return the error for a line or an element that is over `MAX_LINE_BYTES`."""
     return UserError(
         f"{file} has {what} that is over the limit of {MAX_LINE_BYTES >> 20} MB.\n"
         "A corpus holds single sentences: check that this is the right file."
@@ -22,6 +23,7 @@ def too_long(file: object, what: str) -> UserError:
 
 
 def too_deep(file: object, line: int) -> UserError:
+    """Return the error for XML or JSON that is nested beyond `MAX_DEPTH`."""
     return UserError(
         f"{file} is nested more than {MAX_DEPTH} levels deep at line {line:,}.\n"
         "No corpus needs that: check that this is the right file."

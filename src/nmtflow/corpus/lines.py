@@ -1,4 +1,4 @@
-"""Many lines at once, as an Arrow array.
+"""This module works on many lines at once, which it holds as an Arrow array.
 
 Each value keeps its LF, so that an array's buffer is the text of a file, with nothing to join.
 """
@@ -27,7 +27,7 @@ _BLANK = b" \t\r\n\0\x1a"  # DOS ends a file with Ctrl-Z.
 
 
 def from_bytes(data: bytes) -> Lines:
-    """The lines of `data`, which is empty or ends in LF."""
+    """Return the lines of `data`, which must be empty or end in LF."""
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     offsets = np.zeros(len(ends) + 1, np.int32)
     offsets[1:] = ends + 1
@@ -36,7 +36,7 @@ def from_bytes(data: bytes) -> Lines:
 
 
 def from_strings(texts: Iterable[str]) -> Lines:
-    """One line for each text."""
+    """Return one line for each text. A line break inside a text becomes a space."""
     return from_bytes(encode("".join([text.replace("\n", " ") + "\n" for text in texts])))
 
 
@@ -45,11 +45,12 @@ def offsets(lines: Lines) -> NDArray[np.int32]:
 
 
 def lengths(lines: Lines) -> NDArray[np.int32]:
-    """In bytes, without the LF."""
+    """Return each line's length in bytes, without the LF."""
     return np.diff(offsets(lines)) - np.int32(1)
 
 
 def to_bytes(lines: Lines) -> memoryview:
+    """Return the lines as a file would hold them, without copying."""
     if not len(lines):
         return memoryview(b"")
     bounds = offsets(lines)
@@ -57,11 +58,12 @@ def to_bytes(lines: Lines) -> memoryview:
 
 
 def to_strings(lines: Lines, errors: str = "strict") -> list[str]:
+    """Return the lines as strings, without their LF."""
     return str(to_bytes(lines), "utf-8", errors).split("\n")[:-1]
 
 
 def invalid(lines: Lines) -> Mask:
-    """Which lines are not UTF-8."""
+    """Return a mask of the lines that are not valid UTF-8."""
     try:
         lines.cast(pa.string())
     except pa.ArrowInvalid:
@@ -71,7 +73,7 @@ def invalid(lines: Lines) -> Mask:
 
 
 def count_to_last_text(lines: Lines) -> int:
-    """How many lines there are without the blank ones at the end."""
+    """Return the number of lines, not counting the blank ones at the end."""
     if len(lines) and lines[-1].as_py().strip(_BLANK):
         return len(lines)
     text = bytes(to_bytes(lines)).rstrip(_BLANK)
@@ -79,7 +81,7 @@ def count_to_last_text(lines: Lines) -> int:
 
 
 def _at(lines: Lines, places: NDArray[np.intp]) -> Mask:
-    """Which lines hold the bytes at `places`."""
+    """Return a mask of the lines that hold the bytes at the offsets `places`."""
     bounds = offsets(lines)
     found = np.zeros(len(lines), bool)
     found[np.searchsorted(bounds[1:] - bounds[0], places, side="right")] = True
@@ -87,11 +89,15 @@ def _at(lines: Lines, places: NDArray[np.intp]) -> Mask:
 
 
 def holding_byte(lines: Lines, byte: int) -> Mask:
+    """Return a mask of the lines that hold `byte`."""
     return _at(lines, np.flatnonzero(np.frombuffer(to_bytes(lines), np.uint8) == byte))
 
 
 def _holding(lines: Lines, is_odd: Callable[[str], bool]) -> Mask:
-    """Which valid lines hold an odd character beyond ASCII. All beyond U+FFFF count as odd."""
+    """Return a mask of the lines that hold a character beyond ASCII for which `is_odd` is true.
+
+    The lines must be valid UTF-8. Every character beyond U+FFFF counts as odd.
+    """
     data = np.frombuffer(to_bytes(lines), np.uint8)
     places = np.flatnonzero(data >= 0xC0)
     # The LF at the end makes it safe to look two bytes on.
@@ -104,11 +110,12 @@ def _holding(lines: Lines, is_odd: Callable[[str], bool]) -> Mask:
     return _at(lines, places[odd[codes]] if odd.any() else places[:0])
 
 
-def _mended(lines: Lines, rows: Mask, originals: Lines, mend: Callable[[str], str]) -> Lines:
+def _rewritten(lines: Lines, rows: Mask, originals: Lines, rewrite: Callable[[str], str]) -> Lines:
+    """Return `lines`, with each of the masked `rows` replaced by `rewrite` of its original."""
     if not rows.any():
         return lines
-    mended = from_strings(map(mend, to_strings(originals.filter(rows))))
-    return pc.replace_with_mask(lines, pa.array(rows), mended)
+    rewritten = from_strings(map(rewrite, to_strings(originals.filter(rows))))
+    return pc.replace_with_mask(lines, pa.array(rows), rewritten)
 
 
 @cache
@@ -119,23 +126,27 @@ def _may_change(character: str) -> bool:
 
 
 def normalized(lines: Lines) -> Lines:
-    """`normalize` for each of these valid lines, though few have to go through it."""
+    """Return these valid lines normalised. Only the few that may change go through `normalize`."""
     data = np.frombuffer(to_bytes(lines), np.uint8)
     blank = data <= ord(" ")
     odd = ((data < ord(" ")) & (data != ord("\n"))) | (data == 0x7F)
     odd[:1] |= blank[:1]
     odd[1:] |= blank[1:] & blank[:-1]
     suspect = _at(lines, np.flatnonzero(odd)) | _holding(lines, _may_change)
-    return _mended(lines, suspect & (lengths(lines) > 0), lines, normalize)
+    return _rewritten(lines, suspect & (lengths(lines) > 0), lines, normalize)
 
 
 def hashes(lines: Lines) -> Hashes:
+    """Return a 64-bit hash of each line."""
     each = BytesIO(to_bytes(lines))
     return np.fromiter(map(xxh3_64_intdigest, each), np.uint64, len(lines))
 
 
 def _fold(text: str) -> str:
-    """Turkish pairs its dotted and dotless i otherwise, so all four become one."""
+    """Return `text` without letter case.
+
+    Turkish pairs its dotted and dotless i unlike other languages, so all four become one letter.
+    """
     return text.casefold().replace("ı", "i").replace("i\u0307", "i")
 
 
@@ -150,5 +161,5 @@ def _folds_otherwise(character: str) -> bool:
 
 
 def caseless_hashes(lines: Lines) -> Hashes:
-    """Equal for lines that differ only in letter case."""
-    return hashes(_mended(_lower(lines), _holding(lines, _folds_otherwise), lines, _fold))
+    """Return a hash of each line, which is equal for lines that differ only in letter case."""
+    return hashes(_rewritten(_lower(lines), _holding(lines, _folds_otherwise), lines, _fold))

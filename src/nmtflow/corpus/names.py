@@ -1,4 +1,4 @@
-"""What the names of files, columns and languages say."""
+"""This module reads the language and the format from the name of a file or a column."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?")
 
 
 def is_clutter(path: str) -> bool:
-    """Whether this is one of the files that lie beside corpora, and are none."""
+    """Return whether this is a file to ignore beside corpora, such as a README or a hidden file."""
     return bool(_CLUTTER.search(path))
 
 
@@ -29,12 +29,18 @@ def _plain(tag: str) -> str:
 
 
 class Languages(NamedTuple):
+    """These are the codes of the source and the target language, as the config has them."""
+
     source: str
     target: str
 
     @lru_cache(maxsize=1000)  # noqa: B019
     def match(self, tag: str) -> tuple[int, int] | None:
-        """The side that `tag` names, and how loosely: `en-US` will do for `en`, if need be."""
+        """Return the side that `tag` names and how loosely, or None if it names neither.
+
+        The side is 0 for the source and 1 for the target. The looseness is 0 for the same code, and
+        1 for a variant: `en-US` will do for `en` if there is nothing better.
+        """
         tag, own = _plain(tag), [_plain(language) for language in self]
         if tag in own:
             return own.index(tag), 0
@@ -48,7 +54,10 @@ class Languages(NamedTuple):
 
 @dataclass(frozen=True)
 class Name:
-    """`News.ET.txt.gz` has the stem `News`, the tag `ET` and the kind `txt`."""
+    """These are the parts of a file's name.
+
+    `News.ET.txt.gz` has the stem `News`, the tag `ET` and the kind `txt`.
+    """
 
     stem: str
     kind: str
@@ -59,6 +68,7 @@ class Name:
 
 
 def parse(name: str, languages: Languages) -> Name:
+    """Split a file's name into its parts, and find the side that it names, if any."""
     parts = name.split(".")
     zipped = parts[-1].lower() == "zip"
     while len(parts) > 1 and parts[-1].lower() in PACKINGS:

@@ -1,4 +1,4 @@
-"""The one form that all text has from the split on, in training and in translation."""
+"""This module defines the normal form of all text, both in training and in translation."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ _FEATURE_MARK = "\uffe8"
 
 
 def normalize(line: str) -> str:
-    """`line` in NFC, with nothing invisible in it and single spaces between its words."""
+    """Return `line` in NFC, with no invisible characters and single spaces between its words."""
     line = " ".join(line.split())
     if not line.isprintable():
         line = " ".join(_INVISIBLE.sub("", line).split())

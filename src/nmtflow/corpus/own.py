@@ -1,4 +1,4 @@
-"""Dev and test sets of the user's own, of which no line is dropped or moved."""
+"""This module reads the user's own dev and test sets, of which no line is dropped or moved."""
 
 from collections.abc import Sequence
 
@@ -14,18 +14,18 @@ from nmtflow.errors import UserError
 
 
 def read_own(corpora: Sequence[Corpus], languages: Languages) -> tuple[pairs.Pairs, list[str]]:
-    """The pairs, and warnings about them."""
+    """Return the pairs of one set of the user's, and the warnings about them."""
     batches, warnings = [], []
     for reading in readings(corpora, languages):
-        faults, survey, lacking = Faults(reading), Inspector(reading, languages), 0
+        faults, inspector, lacking = Faults(reading), Inspector(reading, languages), 0
         for raw in reading.blocks(languages, training=False):
             faults.add(tidied := tidy(raw, training=False))
-            survey.add(tidied.block)
+            inspector.add(tidied.block)
             paired = tidied.block.drop_reason != DropReason.MISSING_LANGUAGE
             lacking += int((~paired).sum())
             batches.append(pairs.of_block(0, tidied.block).filter(paired))
         faults.refuse_from(0)
-        warnings += survey.warnings()
+        warnings += inspector.warnings()
         if lacking:
             warnings.append(
                 f"{reading.name}: left out {lacking:,} of its units, which lack a language."

@@ -1,4 +1,7 @@
-"""The file that `concatenate` hands to `split`: all usable pairs, with their hashes."""
+"""This module defines the file that `concatenate` hands to `split`.
+
+It holds all usable pairs with their hashes, as a stream of Arrow record batches.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,6 +32,7 @@ SCHEMA = pa.schema(
 
 
 def of_block(corpus: int, block: Block) -> Pairs:
+    """Return a block's pairs with their hashes. `corpus` is the index of the block's corpus."""
     sides = [block.source, block.target]
     hashes = [*map(lines.hashes, sides), *map(lines.caseless_hashes, sides)]
     corpora = np.full(len(block), corpus, np.int32)
@@ -45,11 +49,12 @@ def text_bytes(pairs: Pairs) -> int:
 
 
 def none() -> Pairs:
+    """Return a batch with no pairs."""
     return pa.RecordBatch.from_pylist([], schema=SCHEMA)
 
 
 def mix(*values: Hashes | int) -> Hashes:
-    """One hash of several, in their order. The constants are SplitMix64's."""
+    """Combine several hashes into one that depends on their order, with SplitMix64's constants."""
     mixed = np.zeros(1, np.uint64)
     for value in values:
         mixed = (mixed ^ np.asarray(value, np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
@@ -61,19 +66,21 @@ def mix(*values: Hashes | int) -> Hashes:
 
 @contextmanager
 def writer(path: Path) -> Iterator[Any]:
+    """Open a file of pairs for writing, batch by batch."""
     # Python's file, whose errors say by their number that the disk is full.
     with path.open("wb") as file, pa.ipc.new_stream(file, SCHEMA) as stream:
         yield stream
 
 
 def read(path: Path) -> Iterator[Pairs]:
+    """Yield the batches of a file of pairs."""
     # Not mapped, since Slurm counts mapped pages as memory.
     with pa.OSFile(bytes(path)) as file:
         yield from pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
 def regrouped(batches: Iterable[Pairs], size: int) -> Iterator[list[Pairs]]:
-    """In lists of about `size` bytes."""
+    """Yield the batches in lists of about `size` bytes."""
     waiting, held = [], 0
     for batch in batches:
         waiting.append(batch)

@@ -1,4 +1,4 @@
-"""Spreads the work on both languages over a job's threads, without changing its order."""
+"""This module spreads a job's work over its threads, and returns the results in order."""
 
 import multiprocessing
 import os
@@ -38,7 +38,10 @@ def _in_order(
 
 
 def _follow_parent() -> None:
-    """The workers of a `ProcessPoolExecutor` would wait for ever once their parent is killed."""
+    """Make this worker process end when its parent does.
+
+    The workers of a `ProcessPoolExecutor` would wait for ever once their parent is killed.
+    """
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():
@@ -50,7 +53,10 @@ def _follow_parent() -> None:
 
 
 class Workers:
-    """With one thread, everything runs in the caller's."""
+    """This is a job's pool of threads, and of processes if they are asked for.
+
+    With one thread there is no pool, and everything runs in the caller's thread.
+    """
 
     def __init__(self, threads: int, processes: bool = False) -> None:
         self._count = threads
@@ -80,17 +86,20 @@ class Workers:
             )
 
     def each_side(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
-        """Like `map`, for a function that hands most of its work to the two methods below."""
+        """Call `function` for both languages at once, with arguments as `map` takes them.
+
+        It should hand most of its work to the two methods below, which keep to the job's threads.
+        """
         return list((self._sides.map if self._sides else map)(function, *arguments))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """For work in NumPy and Arrow, which release Python's lock."""
+        """Map in threads. This suits NumPy, Arrow and the unpackers, which release the GIL."""
         return _in_order(self._threads, function, items, self._count)
 
     def map_python(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Result]:
-        """For work in Python itself, which needs `processes` to run in parallel."""
+        """Map in processes. This suits work in Python itself, and needs `processes=True`."""
         return _in_order(self._processes, function, items, self._count)
 
 

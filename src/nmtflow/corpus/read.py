@@ -1,4 +1,4 @@
-"""Reads a corpus of any format into normalised pairs."""
+"""This module reads a corpus of any format into normalised pairs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,13 +21,14 @@ from nmtflow.errors import UserError
 
 @dataclass(frozen=True)
 class Reading:
-    """One corpus, which may be one of several in a zip."""
+    """This is one corpus to be read, which may be one of several in a zip."""
 
     name: str
     files: Sequence[File]
     options: Corpus
 
     def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
+        """Yield the pairs as the files have them, and refuse a corpus that has none."""
         # Blank lines that end both training files are counted as dropped, to agree with `wc -l`.
         counted = training and len(self.files) == 2
         empty = True
@@ -43,7 +44,7 @@ class Reading:
 
 
 def readings(corpora: Iterable[Corpus], languages: Languages) -> Iterator[Reading]:
-    """With names that differ."""
+    """Yield a `Reading` for each corpus, and for each one inside a zip, under a unique name."""
     seen: set[str] = set()
     for corpus in corpora:
         files = [File(source.path) for source in corpus.files]
@@ -65,7 +66,10 @@ def _blank_blocks(blanks: list[tuple[int, int]]) -> Iterator[Block]:
 
 
 def _to_last_text(blocks: Iterable[Block], and_beyond: bool) -> Iterator[Block]:
-    """Nothing at all, if there is no text."""
+    """Yield the blocks up to the last pair that has text, or nothing if no pair has any.
+
+    With `and_beyond`, the blank pairs after that one are yielded too.
+    """
     # Blank pairs wait as ranges of line numbers, since there may be any number of them.
     blanks: list[tuple[int, int]] = []
     any_text = False
@@ -92,7 +96,7 @@ def _has_long_word(side: lines.Lines) -> lines.Mask:
 
 
 def _legible(side: lines.Lines, unfit: lines.Mask) -> lines.Lines:
-    """With only the start of each unfit line, as an example of it."""
+    """Return the lines with each unfit one cut down to a valid start, to serve as an example."""
     if not unfit.any():
         return side
     starts = pc.binary_slice(side.filter(unfit), 0, 1000).to_pylist()
@@ -102,6 +106,8 @@ def _legible(side: lines.Lines, unfit: lines.Mask) -> lines.Lines:
 
 @dataclass(frozen=True)
 class Tidied:
+    """This is a normalised block, with masks of the lines that could not be decoded."""
+
     block: Block
     undecodable: list[lines.Mask]  # By side.
 
@@ -127,7 +133,7 @@ def tidy(block: Block, training: bool) -> Tidied:
 
 
 class Faults:
-    """Counts what is wrong in one corpus, and refuses the corpus if that is too much."""
+    """This counts a corpus's malformed and undecodable lines, to refuse it if they are many."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
@@ -152,6 +158,7 @@ class Faults:
                 self._first.setdefault(key, (int(block.line[row]), text[:80]))
 
     def refuse_from(self, share: float) -> None:
+        """Raise an error if one kind of fault is on `share` of a file's lines or more."""
         for (file, drop_reason), count in self._counts.items():
             if count < share * self._read:
                 continue

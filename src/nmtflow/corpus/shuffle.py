@@ -1,4 +1,4 @@
-"""Shuffles any number of pairs in fixed memory, by sorting them on a random key.
+"""This module shuffles any number of pairs in fixed memory, by sorting them on a random key.
 
 Each bucket on the disk takes one range of keys, so the order does not depend on their number.
 Where duplicates are dropped, the key is a hash of the text, which brings them together.
@@ -19,57 +19,64 @@ from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.draw import HeldOutSampler
 from nmtflow.corpus.lines import Hashes
 from nmtflow.corpus.pairs import Pairs, column, mix
-from nmtflow.corpus.stats import Entry, entries
+from nmtflow.corpus.stats import DropCount, count_drops
 
 BUCKET_BYTES = 24 << 20
 
 
-def places(batch: Pairs) -> Hashes:
-    """A number for each pair that no other pair has."""
+def pair_ids(batch: Pairs) -> Hashes:
+    """Return a unique number for each pair, made of its corpus and its line."""
     corpus, line = (column(batch, name).astype(np.uint64) for name in ("corpus", "line"))
     return corpus << np.uint64(40) | line
 
 
 @dataclass(frozen=True)
 class Buckets:
+    """These are the temporary files of a shuffle, each of which holds one range of keys."""
+
     paths: list[Path]
     sampler: HeldOutSampler
     drop_duplicates: bool
-    run_bytes: int
-    """How much to deal at once."""
+    batch_bytes: int
+    """How many bytes of pairs are partitioned at once."""
 
     def _keys(self, batch: Pairs) -> Hashes:
-        return mix(self.sampler.random_keys(batch), 0 if self.drop_duplicates else places(batch))
+        return mix(self.sampler.random_keys(batch), 0 if self.drop_duplicates else pair_ids(batch))
 
-    def _sorted(self, batch: Pairs, drop_reasons: DropReasons) -> tuple[Pairs, Hashes, list[Entry]]:
-        rows = np.flatnonzero(drop_reasons == DropReason.NONE)
+    def _sorted(self, batch: Pairs, reasons: DropReasons) -> tuple[Pairs, Hashes, list[DropCount]]:
+        """Return the kept pairs sorted by key, their keys, and the counts of the dropped ones."""
+        rows = np.flatnonzero(reasons == DropReason.NONE)
         keys = self._keys(batch)[rows]
         order = np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         if self.drop_duplicates:
             repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-            drop_reasons[rows[repeats]] = DropReason.DUPLICATE
+            reasons[rows[repeats]] = DropReason.DUPLICATE
             rows, keys = np.delete(rows, repeats), np.delete(keys, repeats)
-        return batch.take(rows), keys, entries(batch, drop_reasons)
+        return batch.take(rows), keys, count_drops(batch, reasons)
 
-    def deal(self, batch: Pairs, drop_reasons: DropReasons) -> tuple[list[Pairs], list[Entry]]:
-        """The kept pairs, by bucket. Duplicates go here too, lest a frequent one fill a bucket."""
-        kept, keys, dropped = self._sorted(batch, drop_reasons)
+    def partition(self, batch: Pairs, reasons: DropReasons) -> tuple[list[Pairs], list[DropCount]]:
+        """Return the kept pairs of `batch` by bucket, and the counts of the dropped ones.
+
+        Duplicates are dropped here already, so that a frequent one cannot fill a bucket.
+        """
+        kept, keys, dropped = self._sorted(batch, reasons)
         count = len(self.paths)
         starts = np.array([(number << 64) // count for number in range(count)], np.uint64)
         bounds = [*np.searchsorted(keys, starts).tolist(), len(keys)]
         return [kept[start:end] for start, end in pairwise(bounds)], dropped
 
-    def add(self, dealt: list[Pairs]) -> None:
+    def add(self, parts: list[Pairs]) -> None:
+        """Append each of the parts that `partition` made to its bucket."""
         # Opened anew each time, since there may be more buckets than a process may have open.
-        for path, part in zip(self.paths, dealt, strict=True):
+        for path, part in zip(self.paths, parts, strict=True):
             with path.open("ab") as file:
                 if not file.tell():
                     file.write(pairs.SCHEMA.serialize())
                 file.write(part.serialize())
 
-    def empty(self, path: Path) -> tuple[Pairs, list[Entry]]:
-        """One bucket's pairs in their final order."""
+    def drain(self, path: Path) -> tuple[Pairs, list[DropCount]]:
+        """Delete one bucket, and return its pairs in final order and the counts of duplicates."""
         batch = pa.concat_batches(list(pairs.read(path)))
         path.unlink()
         kept, _, dropped = self._sorted(batch, np.zeros(len(batch), np.uint8))
@@ -80,15 +87,15 @@ class Buckets:
 def buckets(
     folder: Path, size: int, sampler: HeldOutSampler, drop_duplicates: bool
 ) -> Iterator[Buckets]:
-    """For pairs of `size` bytes in all."""
-    shutil.rmtree(folder, ignore_errors=True)  # What a killed try left.
+    """Provide buckets in `folder` for pairs of `size` bytes in all, and delete them afterwards."""
+    shutil.rmtree(folder, ignore_errors=True)  # A killed attempt may have left it.
     folder.mkdir(parents=True)
-    # A job holds several times one run, which a small corpus need not pay for.
-    run = min(BUCKET_BYTES, size // 8 + (1 << 20))
+    # A job's memory is several times the size of a batch, so a small corpus gets small batches.
+    batch_bytes = min(BUCKET_BYTES, size // 8 + (1 << 20))
     # Beyond some hundreds, more buckets would mean writes too small for a network disk.
-    count = max(min(size // run, 256), size // (4 * run)) + 1
+    count = max(min(size // batch_bytes, 256), size // (4 * batch_bytes)) + 1
     try:
         paths = [folder / str(number) for number in range(count)]
-        yield Buckets(paths, sampler, drop_duplicates, run)
+        yield Buckets(paths, sampler, drop_duplicates, batch_bytes)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""How large a file is once unpacked, without unpacking it."""
+"""This module estimates how large a file is once unpacked, without unpacking it."""
 
 import struct
 import zipfile
@@ -12,12 +12,12 @@ from nmtflow.corpus.unpack import DAMAGE, packing
 
 # For text whose packing does not record its size.
 _USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5}
-# What a truncated file seems to record is noise.
+# A truncated file seems to record a random size, so a ratio above this one is not believed.
 _CREDIBLE_RATIO = 200
 
 
 def _numbers(data: bytes) -> Iterator[int]:
-    """The variable-length integers of an xz index."""
+    """Yield the variable-length integers of an xz index."""
     value = shift = 0
     for byte in data:
         value, shift = value | (byte & 0x7F) << shift, shift + 7
@@ -27,6 +27,7 @@ def _numbers(data: bytes) -> Iterator[int]:
 
 
 def _recorded(kind: str, stream: BinaryIO, size: int, ratio: float) -> int:
+    """Return the unpacked size that a packed file records, or 0 if it records none."""
     if kind == "zip":
         with zipfile.ZipFile(stream) as archive:
             return sum(info.file_size for info in archive.infolist())
@@ -47,7 +48,10 @@ def _recorded(kind: str, stream: BinaryIO, size: int, ratio: float) -> int:
 
 
 def unpacked_bytes(path: Path, ratio: float | None = None) -> int:
-    """`ratio` is how much the start of the file grew when it was unpacked, if that is known."""
+    """Return about how many bytes the file holds once it is unpacked.
+
+    `ratio` is how much the start of the file grew when it was unpacked, if that is known.
+    """
     size = path.stat().st_size
     with path.open("rb") as stream:
         if not (kind := packing(stream)):

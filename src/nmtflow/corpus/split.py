@@ -1,4 +1,4 @@
-"""The second step: holds out dev and test, then cleans and shuffles the rest."""
+"""The `split` step holds out dev and test, and then cleans and shuffles the other pairs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -10,14 +10,14 @@ from nmtflow import console
 from nmtflow.config.corpus import Clean
 from nmtflow.corpus import lines, pairs, shuffle
 from nmtflow.corpus.block import DropReason, DropReasons
-from nmtflow.corpus.clean import Cleaner, HashSet, Leaks
+from nmtflow.corpus.clean import Cleaner, HashSet, LeakDetector
 from nmtflow.corpus.draw import HeldOutSampler, draw
 from nmtflow.corpus.find import Corpora, Corpus, Source
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
 from nmtflow.corpus.pairs import SIDES, Pairs
 from nmtflow.corpus.parallel import Workers
-from nmtflow.corpus.stats import Contents, Entry, Stats
+from nmtflow.corpus.stats import Contents, DropCount, Stats
 from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
 from nmtflow.runtime import files
@@ -36,47 +36,49 @@ def _append(outputs: Sequence[Path], batch: Pairs) -> None:
             file.write(lines.to_bytes(batch[side]))
 
 
-def _deal(
+def _fill_buckets(
     batches: Iterable[Pairs],
-    judge: Callable[[Pairs], DropReasons],
+    find_drops: Callable[[Pairs], DropReasons],
     buckets: shuffle.Buckets,
     stats: Stats,
     workers: Workers,
 ) -> None:
-    def deal(run: list[Pairs]) -> tuple[list[Pairs], list[Entry]]:
-        batch = pa.concat_batches(run)
-        run.clear()
-        return buckets.deal(batch, judge(batch))
+    """Clean the pairs and write the kept ones to the buckets. Fail if none is kept."""
 
-    for dealt, dropped in workers.map(deal, pairs.regrouped(batches, buckets.run_bytes)):
-        buckets.add(dealt)
-        stats.enter(dropped)
+    def partition(waiting: list[Pairs]) -> tuple[list[Pairs], list[DropCount]]:
+        batch = pa.concat_batches(waiting)
+        waiting.clear()
+        return buckets.partition(batch, find_drops(batch))
+
+    for parts, dropped in workers.map(partition, pairs.regrouped(batches, buckets.batch_bytes)):
+        buckets.add(parts)
+        stats.add_drops(dropped)
     if not stats.kept():
-        drop_reasons = "".join(
-            f"\n  {name}: {account.summary()}" for name, account in stats.corpora.items()
-        )
+        summary = "".join(f"\n  {name}: {each.summary()}" for name, each in stats.corpora.items())
         raise UserError(
-            f"no pair is left to train on:{drop_reasons}\n"
+            f"no pair is left to train on:{summary}\n"
             "Add corpora, hold out fewer pairs, or turn off a step under `clean`."
         )
 
 
-def _gather(
+def _drain_buckets(
     buckets: shuffle.Buckets, outputs: Sequence[Path], stats: Stats, workers: Workers
 ) -> None:
+    """Append each bucket's pairs to the training files, in their shuffled order."""
     with console.progress("shuffling", len(buckets.paths), "buckets") as advance:
-        for batch, dropped in workers.map(buckets.empty, buckets.paths):
+        for batch, dropped in workers.map(buckets.drain, buckets.paths):
             _append(outputs, batch)
-            stats.enter(dropped)
+            stats.add_drops(dropped)
             advance(1)
 
 
-def _close_accounts(stats: Stats, sets: dict[str, Pairs]) -> None:
+def _finish_stats(stats: Stats, sets: dict[str, Pairs]) -> None:
+    """Record the size of each set, log the totals, and warn about a corpus that lost most pairs."""
     stats.sets = {"train": stats.kept(), **{name: len(sets[name]) for name in sorted(sets)}}
-    for name, account in stats.corpora.items():
-        console.log(f"{name}: {account.summary()}")
-        if 2 * sum(account.dropped.values()) > account.read:
-            stats.warn([f"{name}: most of it was dropped ({account.summary()}). See stats.json."])
+    for name, corpus in stats.corpora.items():
+        console.log(f"{name}: {corpus.summary()}")
+        if 2 * sum(corpus.dropped.values()) > corpus.read:
+            stats.warn([f"{name}: most of it was dropped ({corpus.summary()}). See stats.json."])
     console.log(", ".join(f"{name}: {count:,} pairs" for name, count in stats.sets.items()))
 
 
@@ -102,17 +104,15 @@ def split(
     drawn_before: list[Path] = [],  # noqa: B006 (never changed)
     needs_spaces: bool = True,
 ) -> None:
-    """Writes `stats_file`, and the folder `split` beside it. `counts` are the sets to draw.
+    """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
-    `drawn_before` has both sides of each set that another split drew, to hold out in their place.
+    `counts` has the size of each set to draw. `drawn_before` has both sides of each set that
+    another split drew; those sets are then held out, and none is drawn.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
-    stats, sampler, cleaner = (
-        known.stats,
-        HeldOutSampler(seed, languages),
-        Cleaner(clean, languages),
-    )
+    stats = known.stats
+    sampler, cleaner = HeldOutSampler(seed, languages), Cleaner(clean, languages)
     stats.warn(cleaner.warnings())
 
     own = {}
@@ -124,17 +124,18 @@ def split(
         batches, counts, list(own.values()), known.hold_out, sampler, cleaner
     )
     sets = own | drawn
-    leaks, held_out = Leaks(list(sets.values())), HashSet(map(shuffle.places, drawn.values()))
+    leaks = LeakDetector(list(sets.values()))
+    held_out = HashSet(map(shuffle.pair_ids, drawn.values()))
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 
-    def judge(batch: Pairs) -> DropReasons:
+    def find_drops(batch: Pairs) -> DropReasons:
         drop_reasons = cleaner.judge(batch, leaks)
-        if drawn_before:  # Their places are those of other corpora, so their text must tell.
+        if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
             return drop_reasons
         if clean.drop_duplicates:
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.DUPLICATE
-        drop_reasons[held_out.holds(shuffle.places(batch))] = DropReason.HELD_OUT
+        drop_reasons[held_out.holds(shuffle.pair_ids(batch))] = DropReason.HELD_OUT
         return drop_reasons
 
     with ExitStack() as stack:
@@ -143,12 +144,13 @@ def split(
             paths = [stats_file.parent / "split" / f"{name}.{code}" for code in languages]
             drafts[name] = [stack.enter_context(files.publish(path)) for path in paths]
             for draft in drafts[name]:
-                draft.write_bytes(b"")  # A killed try may have left one.
+                draft.write_bytes(b"")  # A killed attempt may have left one.
             _append(drafts[name], sets.get(name, pairs.none()))
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
         buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
         workers = stack.enter_context(Workers(threads))
-        _deal(_read(concatenated, "cleaning", stats.kept()), judge, buckets, stats, workers)
-        _gather(buckets, drafts["train"], stats, workers)
-    _close_accounts(stats, sets)
+        batches = _read(concatenated, "cleaning", stats.kept())
+        _fill_buckets(batches, find_drops, buckets, stats, workers)
+        _drain_buckets(buckets, drafts["train"], stats, workers)
+    _finish_stats(stats, sets)
     files.write_json(stats_file, stats.model_dump())

@@ -1,4 +1,4 @@
-"""What became of every pair, by corpus."""
+"""This module counts, for each corpus, the pairs that were read, dropped, held out and kept."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -15,12 +15,16 @@ EXAMPLE_CHARACTERS = 200
 
 
 class Example(BaseModel):
+    """This is a dropped pair, as `stats.json` shows it."""
+
     line: int
     source: str
     target: str
 
 
-class Account(BaseModel):
+class CorpusStats(BaseModel):
+    """These are the counts of one corpus. `read` is the sum of all the others."""
+
     read: int = 0
     dropped: dict[str, int] = {}
     held_out: int = 0
@@ -32,8 +36,8 @@ class Account(BaseModel):
         return ", ".join(f"{what} {count:,}" for what, count in counts.items())
 
 
-class Entry(NamedTuple):
-    """So many pairs of one corpus met one drop_reason."""
+class DropCount(NamedTuple):
+    """This counts the pairs of one corpus that were left out for one reason."""
 
     corpus: int
     drop_reason: DropReason
@@ -49,57 +53,56 @@ def _example(pairs: Pairs, row: int) -> Example:
     return Example(line=pairs["line"][row].as_py(), source=source, target=target)
 
 
-def entries(pairs: Pairs, drop_reasons: DropReasons) -> list[Entry]:
-    """For the pairs that are not kept."""
+def count_drops(pairs: Pairs, drop_reasons: DropReasons) -> list[DropCount]:
+    """Count the pairs that are not kept, by corpus and reason, with the first few as examples."""
     rows = np.flatnonzero(drop_reasons)
     kinds = column(pairs, "corpus")[rows] * len(DropReason) + drop_reasons[rows]
     found = []
     for kind in np.unique(kinds).tolist():
         alike = rows[kinds == kind]
         first = alike[np.argsort(column(pairs, "line")[alike], kind="stable")[:EXAMPLES]]
-        corpus, drop_reason = divmod(kind, len(DropReason))
-        found.append(
-            Entry(
-                corpus, DropReason(drop_reason), len(alike), [_example(pairs, row) for row in first]
-            )
-        )
+        corpus, reason = divmod(kind, len(DropReason))
+        examples = [_example(pairs, row) for row in first]
+        found.append(DropCount(corpus, DropReason(reason), len(alike), examples))
     return found
 
 
 class Stats(BaseModel):
-    """The content of `stats.json`. Until a pair is dropped or held out, it counts as kept."""
+    """This is the content of `stats.json`. A pair counts as kept until dropped or held out."""
 
     format: Literal[1] = 1
-    corpora: dict[str, Account] = {}
+    corpora: dict[str, CorpusStats] = {}
     sets: dict[str, int] = {}
     warnings: list[str] = []
 
     def kept(self) -> int:
-        return sum(account.kept for account in self.corpora.values())
+        return sum(totals.kept for totals in self.corpora.values())
 
     def warn(self, warnings: Iterable[str]) -> None:
+        """Record and print each warning that has not been given before."""
         for warning in warnings:
             if warning not in self.warnings:
                 self.warnings.append(warning)
                 console.warn(warning)
 
-    def enter(self, found: Iterable[Entry]) -> None:
-        accounts = list(self.corpora.values())
+    def add_drops(self, found: Iterable[DropCount]) -> None:
+        """Move these pairs from the count of kept ones to that of dropped or held-out ones."""
+        by_corpus = list(self.corpora.values())
         for corpus, drop_reason, count, examples in found:
-            account, reason = accounts[corpus], drop_reason.name.lower()
-            account.kept -= count
+            totals, reason = by_corpus[corpus], drop_reason.name.lower()
+            totals.kept -= count
             if drop_reason == DropReason.HELD_OUT:
-                account.held_out += count
+                totals.held_out += count
                 continue
             # Sorted, so that the file does not show in what order the blocks came.
-            dropped = {**account.dropped, reason: account.dropped.get(reason, 0) + count}
-            account.dropped = dict(sorted(dropped.items()))
-            known = sorted([*account.examples.get(reason, []), *examples], key=lambda e: e.line)
-            account.examples = dict(sorted({**account.examples, reason: known[:EXAMPLES]}.items()))
+            dropped = {**totals.dropped, reason: totals.dropped.get(reason, 0) + count}
+            totals.dropped = dict(sorted(dropped.items()))
+            known = sorted([*totals.examples.get(reason, []), *examples], key=lambda e: e.line)
+            totals.examples = dict(sorted({**totals.examples, reason: known[:EXAMPLES]}.items()))
 
 
 class Contents(BaseModel):
-    """What `concatenate` tells `split` beside the pairs themselves."""
+    """This is what `concatenate` tells `split`, apart from the pairs themselves."""
 
     stats: Stats
     hold_out: list[bool]

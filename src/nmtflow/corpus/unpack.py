@@ -1,4 +1,4 @@
-"""The bytes of a file, whatever it is packed in. Nothing is ever unpacked to the disk."""
+"""This module reads the bytes of a file, however it is packed, without unpacking it to the disk."""
 
 import bz2
 import gzip
@@ -30,7 +30,7 @@ DAMAGE = (EOFError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, 
 
 @dataclass(frozen=True)
 class File:
-    """A file on the disk, or one in a zip."""
+    """This names a file on the disk, or a member of a zip."""
 
     path: Path
     member: str | None = None
@@ -44,13 +44,17 @@ class File:
 
 
 def packing(stream: Any) -> str | None:
-    """By content, since browsers unpack files and leave their names as they were."""
+    """Return the format that `stream` is packed in, such as `gz`, or None.
+
+    The content decides, since browsers unpack files and leave their names as they were.
+    """
     found = _PACKING.match(stream.peek(10))
     return found.lastgroup if found else None
 
 
 @contextmanager
 def _explained(file: File) -> Iterator[None]:
+    """Turn the errors of reading and unpacking `file` into messages that say what to do."""
     try:
         yield
     except (*DAMAGE, OSError) as error:
@@ -76,7 +80,7 @@ def _contents(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 
 
 def members(path: Path) -> list[File] | None:
-    """The files in a zip, or None if `path` is no zip."""
+    """Return the files in a zip, or None if `path` is not a zip."""
     with _explained(File(path)), path.open("rb") as stream:
         if packing(stream) != "zip":
             return None
@@ -85,6 +89,7 @@ def members(path: Path) -> list[File] | None:
 
 
 def check_zip(path: Path) -> None:
+    """Raise an error if a member of the zip is damaged."""
     with _explained(File(path)), zipfile.ZipFile(path) as archive:
         if member := archive.testzip():
             raise zipfile.BadZipFile(f"wrong checksum of {member}")
@@ -92,7 +97,10 @@ def check_zip(path: Path) -> None:
 
 @lru_cache(maxsize=1)
 def _archive(path: Path, _changed: int) -> zipfile.ZipFile:
-    """Kept open: a zip may hold thousands of corpora, and opening it reads the list of them all."""
+    """Open a zip, and keep it open for the next call.
+
+    A zip may hold thousands of corpora, and opening it reads the list of them all.
+    """
     return zipfile.ZipFile(path)
 
 
@@ -121,7 +129,10 @@ def _open_zstd(stream: IO[bytes]) -> Any:
 
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, Any]]:
-    """The file as it is stored, and the stream that unpacks it: the same, if it is not packed."""
+    """Open a file, and provide both the stored stream and the unpacked one.
+
+    They are the same stream if the file is not packed.
+    """
     openers: dict[str, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zst": _open_zstd}
     with _explained(file), ExitStack() as stack:
         stream: Any = stack.enter_context(_open(file))
@@ -142,13 +153,14 @@ def opened(file: File) -> Iterator[tuple[Any, Any]]:
 
 
 def stored_bytes(file: File) -> int:
+    """Return the file's size on the disk, or for a member of a zip its size once extracted."""
     if file.member:
         return _archive_of(file).getinfo(file.member).file_size
     return file.path.stat().st_size
 
 
 def chunks(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """All but the last are `size` long."""
+    """Yield the file's unpacked bytes in chunks, of which all but the last are `size` long."""
     with opened(file) as (_, stream):
         while chunk := stream.read(size):
             yield chunk

@@ -1,4 +1,4 @@
-"""`nmtflow translate`: standard input to standard output, line for line."""
+"""`nmtflow translate` translates standard input to standard output, line for line."""
 
 import codecs
 import gc
@@ -17,7 +17,7 @@ _MOST_READS_AT_ONCE = 256
 
 
 def _arrivals(descriptor: int) -> Iterator[bytes]:
-    """What has come so far: much of a file, or the one line of a program that waits."""
+    """Yield the bytes that have come so far: much of a file, or a line from a waiting program."""
     gathered, reads = bytearray(), 0
     while True:
         ready = select.select([descriptor], [], [], _PAUSE_SECONDS if gathered else None)[0]
@@ -33,6 +33,7 @@ def _arrivals(descriptor: int) -> Iterator[bytes]:
 
 
 def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
+    """Return the input as text: UTF-8, or UTF-16 if it has a byte-order mark."""
     first = next(arrivals)
     # webencodings waits for three bytes to look for a byte-order mark, which would hold back a
     # first line such as "a". No mark starts with ASCII, so such input is marked as UTF-8 here.
@@ -40,7 +41,7 @@ def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
 
 
 def _whole_lines(texts: Iterator[str]) -> Iterator[list[str]]:
-    """As in a corpus, CR ends lines only where there is no LF at all."""
+    """Yield the lines that each text completes. As in a corpus, CR ends lines only without LF."""
     unfinished: list[str] = []
     separator = "\r"
     for text in texts:
@@ -54,7 +55,10 @@ def _whole_lines(texts: Iterator[str]) -> Iterator[list[str]]:
 
 
 def batches(descriptor: int) -> Iterator[list[str]]:
-    """The lines of the input, as soon as they have come. Those before a bad one come too."""
+    """Yield the lines of the input in lists, as soon as they have come.
+
+    A line that cannot be decoded is an error, but the lines before it are yielded first.
+    """
     done = 0
     for lines in _whole_lines(_text(_arrivals(descriptor))):
         for place, line in enumerate(lines):
@@ -69,6 +73,7 @@ def batches(descriptor: int) -> Iterator[list[str]]:
 
 
 def translate_stream(folder: str, beam: int | None, threads: int | None, device: str) -> None:
+    """Translate standard input with the model in `folder`, and answer each line as it comes."""
     # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.disable()  # Starting makes many objects and no garbage.

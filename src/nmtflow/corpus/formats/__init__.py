@@ -1,1 +1,1 @@
-"""One reader for each format. Each yields blocks of pairs as the file has them."""
+"""This package has one reader for each format. Each yields the pairs as the file has them."""

@@ -1,4 +1,4 @@
-"""Two files, in which line N of one translates line N of the other."""
+"""This module reads two files in which line N of one translates line N of the other."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -19,7 +19,11 @@ def _up_to_last_text(parts: Iterable[lines.Lines], before: int) -> int:
 
 
 def read(files: Sequence[File], sides: Sequence[Iterator[bytes]], unit: str) -> Iterator[Block]:
-    """`sides` yield whole lines. One may run on beyond the other only with blank lines."""
+    """Pair up the lines of two sides, and refuse them if their counts differ.
+
+    `sides` yield blocks of whole lines. One may be longer than the other only by blank lines.
+    `unit` is the word for a line in the error message.
+    """
     parts = [map(lines.from_bytes, side) for side in sides]
     nothing = lines.from_bytes(b"")
     waiting, done = [nothing, nothing], 0

@@ -1,4 +1,4 @@
-"""Tells from the names of columns, or the keys of records, which two hold the text."""
+"""This module tells by their names which two columns, or keys of records, hold the text."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _LONGEST_NAME = 60
 
 @cache
 def _language_names() -> dict[str, str]:
-    """English names, such as `estonian`, with their codes."""
+    """Return a map from the English names of languages, such as `estonian`, to their codes."""
     names: dict[str, str] = {}
     for item in parse_registry():
         if item["Type"] == "language":
@@ -46,7 +46,7 @@ def _words(name: str) -> list[str]:
 
 @lru_cache(maxsize=1000)
 def _meaning(name: str, languages: Languages) -> tuple[int, int] | None:
-    """The side that a column's name stands for, and how loosely."""
+    """Return the side that a column's name stands for and how loosely, or None."""
     words = _words(name)
     if len(words) == 1 and words[0] in _ROLES:
         return _ROLES[words[0]], _ROLE
@@ -59,18 +59,22 @@ def _meaning(name: str, languages: Languages) -> tuple[int, int] | None:
 
 
 def _language_named(name: str) -> str | None:
-    """`English`, `English (US)` and `Source text: English` give `en`."""
+    """Return the code of the language that a column's name spells out, or None.
+
+    `English`, `English (US)` and `Source text: English` all give `en`.
+    """
     words = [w for w in _words(re.sub(r"(?<=\w) \([\w -]{2,5}\)", "", name)) if w not in _ROLES]
     return _language_names().get(" ".join(words)) if 0 < len(words) <= 2 else None
 
 
 def _same(name: str, wanted: str) -> bool:
-    """`en` will do for the nested key `translation.en`."""
+    """Return whether `name` is the `wanted` one. `en` matches the nested key `translation.en`."""
     name, wanted = (normalize(text).casefold() for text in (name[:1000], wanted))
     return name == wanted or name.endswith(f".{wanted}")
 
 
 def as_given(names: Sequence[str], columns: Columns) -> tuple[int, int] | None:
+    """Return the indices of the config's `columns`, or None unless each is there just once."""
     places = [
         [i for i, name in enumerate(names) if _same(name, column)]
         if isinstance(column, str)
@@ -83,7 +87,7 @@ def as_given(names: Sequence[str], columns: Columns) -> tuple[int, int] | None:
 
 
 def _best(names: Sequence[str], languages: Languages, loosest: int) -> list[list[int]]:
-    """For each side, the columns whose names fit it best."""
+    """Return, for each side, the columns whose names fit it best."""
     meanings = [_meaning(name[:_LONGEST_NAME], languages) for name in names]
     best = []
     for side in range(2):
@@ -93,11 +97,12 @@ def _best(names: Sequence[str], languages: Languages, loosest: int) -> list[list
 
 
 def is_header(names: Sequence[str], languages: Languages) -> bool:
+    """Return whether these fields name a column for each side."""
     return all(_best(names, languages, _LOOSE_ROLE))
 
 
 def by_name(names: Sequence[str], languages: Languages) -> tuple[int, int] | None:
-    """The source's and the target's column, unless there is doubt."""
+    """Return the indices of the source's and the target's column, or None if there is doubt."""
     few = sum(1 for name in names if name.strip()) == 2
     # A language and a role are never paired: beside `en`, `source` may well be a web address.
     for loosest in (_RELATED, _LOOSE_ROLE if few else _ROLE):
@@ -110,7 +115,7 @@ def by_name(names: Sequence[str], languages: Languages) -> tuple[int, int] | Non
 
 
 def names_a_language(names: Sequence[str], languages: Languages) -> bool:
-    """Whether these may be a header that names just one of the two languages."""
+    """Return whether these fields may be a header that names just one of the two languages."""
     named = any(languages.match(_language_named(name[:_LONGEST_NAME]) or "") for name in names)
     codes = [
         n for name in names if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", n := name.strip().lower())
@@ -122,6 +127,7 @@ def names_a_language(names: Sequence[str], languages: Languages) -> bool:
 def ask(
     place: object, names: Sequence[str], columns: Columns | None, languages: Languages
 ) -> UserError:
+    """Return the error that shows the columns and asks the user for the `columns` key."""
     shown = "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
     problem = (
         f"{place} does not have the columns {list(columns)}, once each"

@@ -1,4 +1,4 @@
-"""Chooses the reader for a corpus, by its content where its name may mislead."""
+"""This module chooses the reader for a corpus, by its content where its name may mislead."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,11 +21,13 @@ _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*".*"\s*\]\s*\n')
 
 
 def _root(head: str) -> str:
+    """Return the name of the first element in `head`, or "" if `head` is not markup."""
     found = _ROOT.match(head)
     return found[1].lower() if found else ""
 
 
 def _sgml(file: File, encoding: str | None) -> dict[wmt.Key, str] | None:
+    """Return the segments of a file in WMT's SGML, or None if it is plain text."""
     head = decode.head(file, encoding)
     if (root := _root(head)) in ("tmx", "dataset") and "<seg" in head:
         raise UserError(
@@ -56,6 +58,7 @@ def _two_files(files: Sequence[File], encoding: str | None, threads: int) -> Ite
 
 
 def read_records(file: File, options: Corpus, languages: Languages) -> Iterator[Record]:
+    """Return the pairs of a file that holds both sides, one record at a time."""
     inside = None if file.member else members(file.path)
     kind = parse((inside or [file])[0].name, languages).kind or parse(file.name, languages).kind
     head = decode.head(file, options.encoding)
@@ -82,6 +85,7 @@ def read_records(file: File, options: Corpus, languages: Languages) -> Iterator[
 def read_files(
     files: Sequence[File], options: Corpus, languages: Languages, threads: int
 ) -> Iterator[Block]:
+    """Return the pairs of a corpus of one or two files, in blocks."""
     if len(files) == 2:
         return _two_files(files, options.encoding, threads)
     return in_blocks(read_records(files[0], options, languages))

@@ -1,4 +1,4 @@
-"""Cuts the lines of a table into fields."""
+"""This module finds a table's separator and quoting, and cuts its lines into fields."""
 
 import csv
 import re
@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[-+]?\d*+[.,]?\d*+(?<=\d)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
-    """A line whose quotes are broken has no fields."""
+    """This is one row of a table. A line whose quotes are broken has no fields."""
 
     line: int
     fields: list[str]
@@ -28,7 +28,7 @@ def is_number(field: str) -> bool:
 
 
 def usual_width(rows: Iterable[Row]) -> tuple[int, float]:
-    """The most common number of fields above one, and the share of rows that have it."""
+    """Return the most common number of fields above one, and the share of rows that have it."""
     widths = Counter(len(row.fields) for row in rows if not row.is_blank())
     common = [(width, count / widths.total()) for width, count in widths.most_common() if width > 1]
     return common[0] if common else (1, 0)
@@ -40,6 +40,12 @@ def _unquoted(field: str) -> str:
 
 @dataclass(frozen=True)
 class Dialect:
+    """This says how a table is cut into fields.
+
+    With `csv`, quoting follows CSV's rules. Otherwise a quote is text, unless `all_quoted` says
+    that every text has quotes around it.
+    """
+
     separator: str
     csv: bool = False
     all_quoted: bool = False
@@ -77,7 +83,13 @@ def _unquoted_dialect(separator: str, sample: Sequence[str]) -> Dialect:
 def sniff(
     sample: Sequence[str], kind: str, has_header: Callable[[list[Row]], bool]
 ) -> Dialect | None:
-    """The dialect that cuts the first lines most evenly, or None if they are no table."""
+    """Return the dialect that cuts the first lines most evenly, or None if they are not a table.
+
+    This is not left to clevercsv, which takes the commas of sentences for separators. Version 0.8.5
+    silently split 9 of 200 five-row tables of real sentences at their commas, where this function
+    misread none. It also takes one side of a corpus for a table, does not know `|||`, and needs 0.6
+    s to import and 0.25 s for 500 rows.
+    """
     text = "\n".join(sample)
     if kind in ("tsv", "tab") and "\t" in text:
         return _unquoted_dialect("\t", sample)

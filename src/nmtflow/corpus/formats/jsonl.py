@@ -1,4 +1,4 @@
-"""One JSON record on each line."""
+"""This module reads JSONL, which has one JSON record on each line."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ def _is_too_deep(record: Any) -> bool:
 
 
 def _parse(file: File, number: int, line: str) -> Any:
-    """An object or an array, or None for anything else."""
+    """Return the object or the array on a line, or None if the line holds anything else."""
     try:
         record = _decode(line.strip("\ufeff\r \t").removesuffix(","))
     except RecursionError:
@@ -46,6 +46,7 @@ def _parse(file: File, number: int, line: str) -> Any:
 
 
 def _leaves(value: Any, above: _Keys = ()) -> Iterator[_Keys]:
+    """Yield the path of keys to each value that is neither an object nor an array."""
     for key, inner in _items(value):
         if isinstance(inner, dict | list):
             yield from _leaves(inner, (*above, key))
@@ -58,6 +59,7 @@ def _dotted(keys: _Keys) -> str:
 
 
 def _choose(leaves: list[_Keys], columns: Columns | None, languages: Languages) -> list[_Keys]:
+    """Return the paths of the source and the target, or an empty list if there is doubt."""
     names = [_dotted(keys) for keys in leaves]
     if columns:
         chosen = naming.as_given(names, columns)
@@ -91,6 +93,7 @@ def _not_lines(file: File, number: int) -> UserError:
 def read(
     file: File, lines: Iterable[str], columns: Columns | None, languages: Languages
 ) -> Iterator[Record]:
+    """Yield a record for each line. The first line that has both sides decides their keys."""
     chosen: list[_Keys] = []
     first: list[_Keys] | None = None
     tried = width = None

@@ -1,4 +1,4 @@
-"""Streams the units of an XML file. Nothing outside the file is ever loaded."""
+"""This module streams the units of an XML file. Nothing outside the file is ever loaded."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -30,6 +30,7 @@ def _space_or_nothing(match: re.Match[str]) -> str:
 
 
 def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
+    """Yield the text of UTF-8 chunks without the controls and leading spaces that XML forbids."""
     rest, started = "", False
     for chunk in decode(chunks):
         text = rest + chunk.replace(UNDECODABLE, _STAND_IN)
@@ -43,6 +44,8 @@ def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 class _Collector:
+    """This parses XML, and gathers in `found` a tree for each element that is called `unit`."""
+
     def __init__(self, file: File, unit: str) -> None:
         self.found: list[Element] = []
         self._file, self._unit = file, unit
@@ -96,7 +99,7 @@ class _Collector:
 
 
 def units(file: File, chunks: Iterable[bytes], unit: str) -> Iterator[Element]:
-    """Each element called `unit`. Tags are in lower case, and the attribute `line` is added."""
+    """Yield each element that is called `unit`, with lower-case tags and the attribute `line`."""
     collector, since_last = _Collector(file, unit), 0
     try:
         for text in _parsable(chunks):
@@ -121,13 +124,14 @@ def language_of(element: Element) -> str:
 
 
 def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Element]]:
-    """The elements in each side's language, the best match first."""
+    """Return, for each side, the elements in its language, with the best match first."""
     matches = [(languages.match(language_of(element)), element) for element in elements]
     ranked = sorted(((m, element) for m, element in matches if m), key=lambda item: item[0])
     return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
 
 
 def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
+    """Refuse a file that has no pair in our languages, and name those that it has."""
     if file.member:  # It cannot be left out of its zip. Its units are counted as dropped.
         return
     found = ", ".join(sorted(seen - {""})[:20]) or "none"

@@ -1,4 +1,4 @@
-"""TSV and CSV."""
+"""This module reads TSV and CSV, and finds the header and the two columns of text."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,11 +23,13 @@ _EXCELS_HINT = re.compile("sep=.?")
 
 @dataclass(frozen=True)
 class _Layout:
+    """This says at which line a table's pairs start, and in which columns they are."""
+
     first_line: int
     width: int
     source: int
     target: int
-    # Taken for padding. Text in one of them shows that its row has shifted.
+    # The columns that are only padding. Text in one of them shows that its row has shifted.
     blank: Sequence[int] = ()
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
@@ -46,7 +48,10 @@ class _Layout:
 
 
 def _named_header(rows: Sequence[Row], columns: Columns | None, languages: Languages) -> Row | None:
-    """The last of the header rows, since a row of group names may stand above the real one."""
+    """Return the row that names the columns, or None.
+
+    Of several such rows it is the last, since a row of group names may stand above the real one.
+    """
     by_name = columns if columns and any(isinstance(c, str) for c in columns) else None
     found, full_rows = None, 0
     for row in rows[: MAX_TITLE_ROWS + 1]:
@@ -63,7 +68,10 @@ def _named_header(rows: Sequence[Row], columns: Columns | None, languages: Langu
 
 
 def _without_titles(rows: list[Row], width: int) -> list[Row]:
-    """Above a table with no header, a title is told from a broken row by the blank row below it."""
+    """Return the rows of a table that has no header, without the titles above it.
+
+    A title is told from a broken row by the blank row below it.
+    """
     start, titled = 0, False
     for number, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if row.is_blank():
@@ -88,6 +96,7 @@ def _of_width(rows: Sequence[Row], width: int) -> list[Row]:
 def _under_header(
     file: File, header: Row, rows: list[Row], columns: Columns | None, languages: Languages
 ) -> _Layout:
+    """Return the layout of a table that has a header."""
     # Only padding may set the header's width apart from the rows'.
     width, _ = usual_width(rows)
     named = max(i for i, name in enumerate(header.fields, 1) if name.strip())
@@ -104,9 +113,10 @@ def _under_header(
     raise naming.ask(file, header.fields, columns, languages)
 
 
-def _by_place(
+def _by_position(
     file: File, rows: list[Row], columns: Columns | None, languages: Languages
 ) -> _Layout:
+    """Return the layout of a table that has no header with names that we know."""
     width, _ = usual_width(rows)
     rows = _without_titles(rows, width)
     if not (full := _of_width(rows, width)):
@@ -132,8 +142,9 @@ def _by_place(
 def read(
     file: File, lines: Iterator[str], kind: str, columns: Columns | None, languages: Languages
 ) -> Iterator[Record]:
+    """Yield a record for each row. The first lines decide the dialect and the columns."""
     start = list(islice(lines, _SAMPLE_LINES))
-    # Lines that are no sentences would only slow the search for the layout.
+    # Lines that are too long to be sentences would only slow the search for the layout.
     sample = [line if len(line) < _SAMPLE_CHARACTERS else "" for line in start]
     sample = sample if sum(map(bool, sample)) > 1 else start[:MAX_TITLE_ROWS]
     if not any(line.strip() for line in chain(start, lines)):
@@ -150,5 +161,5 @@ def read(
         below = [row for row in rows if row.line > header.line]
         layout = _under_header(file, header, below, columns, languages)
     else:
-        layout = _by_place(file, rows, columns, languages)
+        layout = _by_position(file, rows, columns, languages)
     yield from layout.records(dialect.rows(chain(start, lines)))

@@ -1,4 +1,4 @@
-"""Translation memories."""
+"""This module reads translation memories in the TMX format."""
 
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
@@ -8,7 +8,7 @@ from nmtflow.corpus.formats import markup
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 
-# They hold the formatting codes of the original document.
+# These elements hold the formatting codes of the original document.
 _CODES = ("bpt", "ept", "ph", "it", "ut")
 
 
@@ -19,6 +19,7 @@ def _text(element: Element | None) -> str:
 
 
 def read(file: File, chunks: Iterable[bytes], languages: Languages) -> Iterator[Record]:
+    """Yield a record for each translation unit, and refuse a file in other languages."""
     seen: set[str] = set()
     paired = False
     for unit in markup.units(file, chunks, "tu"):

@@ -1,4 +1,4 @@
-"""WMT's test sets: one XML file since 2021, and an SGML file for each side before."""
+"""This module reads WMT's test sets: one XML file since 2021, and two SGML files before that."""
 
 import html
 import re
@@ -13,7 +13,7 @@ from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 
-# Its document's id, its own, and how many segments before it had both.
+# A segment's key: its document's id, its own id, and a count that tells repeated ids apart.
 Key = tuple[str, str, int]
 
 _TAG = re.compile(r"<(/?)(seg|doc)(?=[\s/>])([^<>]*)>", re.IGNORECASE)
@@ -32,7 +32,10 @@ def _segments(version: Element) -> dict[tuple[str, int], Element]:
 
 
 def read_xml(file: File, chunks: Iterable[bytes], languages: Languages) -> Iterator[Record]:
-    """Of several references, the first that has text. Systems' outputs are passed over."""
+    """Yield a record for each segment of WMT's XML.
+
+    Of several references, the first that has text is used. The outputs of systems are ignored.
+    """
     seen: set[str] = set()
     paired = False
     for document in markup.units(file, chunks, "doc"):
@@ -55,7 +58,10 @@ def _attributes(text: str) -> dict[str, str]:
 
 
 def read_sgml(file: File, text: str) -> dict[Key, str]:
-    """The segments in order. Of a document that several translators did, the first one's."""
+    """Return the segments of one side in order.
+
+    Of a document that several translators did, only the first one's version is returned.
+    """
     segments: dict[Key, str] = {}
     seen: Counter[tuple[str, str]] = Counter()
     first_system: dict[str, str] = {}
@@ -98,7 +104,10 @@ def read_sgml(file: File, text: str) -> dict[Key, str]:
 def in_source_order(
     files: Sequence[File], source: dict[Key, str], target: dict[Key, str]
 ) -> dict[Key, str]:
-    """The target's segments, whose documents WMT sometimes lists in another order."""
+    """Return the target's segments in the source's order.
+
+    WMT sometimes lists the documents of the two sides in different orders.
+    """
     if source.keys() == target.keys():
         return {key: target[key] for key in source}
     # Unequal counts are reported as for any two files. Each side may name its documents its way.

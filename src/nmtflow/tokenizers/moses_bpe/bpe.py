@@ -1,4 +1,4 @@
-"""The `learn_bpe` and `apply_bpe` steps."""
+"""The `learn_bpe` and `apply_bpe` steps learn the BPE merges and split the text into subwords."""
 
 import gc
 from collections.abc import Callable
@@ -24,7 +24,10 @@ from nmtflow.tokenizers.moses_bpe.symbols import Symbols
 def learn_bpe(
     texts: list[Path], keep: Path, merges: int, codes: Path, segments: list[Path], threads: int = 1
 ) -> None:
-    """`segments` gets, for each language, the words of train in subwords, their ids and counts."""
+    """Learn up to `merges` merges from both languages together, and write them to `codes`.
+
+    Each language's file in `segments` gets the words of train in subwords, their ids and counts.
+    """
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count("train") for side in sides)
     with Workers(threads) as workers, console.progress("count words", total, "lines") as advance:
@@ -62,7 +65,7 @@ def _choose(symbols: Symbols, counts: Array, merges: int) -> list[tuple[str, str
 def _count(
     workers: Workers, advance: Callable[[int], None], text: IdText
 ) -> tuple[Array, Array, list[str]]:
-    """The ids of the words in train, their counts, and the words themselves, one to a line."""
+    """Return the ids of the words in train, their counts, and their text, one word to a line."""
     counts = np.zeros(text.word_count(), np.int64)
     for block, lines in enumerate(workers.map(partial(text.lines, "train"), text.blocks("train"))):
         np.add.at(counts, lines.ids, 1)
@@ -83,7 +86,7 @@ def apply_bpe(
     test: list[Path],
     threads: int = 1,
 ) -> None:
-    """Each list has an item for each language. The last three are the outputs."""
+    """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language."""
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count(*PARTS) for side in sides)
     with Workers(threads) as workers, console.progress("apply BPE", total, "lines") as advance:
@@ -92,7 +95,7 @@ def apply_bpe(
 
 
 def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
-    """By id. Words that stand only in dropped lines are left out."""
+    """Return each word in subwords, by id. A word that stands only in dropped lines is empty."""
     learnt, ids = strings.read_words(segments), segments.block("ids")
     is_new = np.zeros(text.word_count(), bool)
     for part in ("dev", "test"):

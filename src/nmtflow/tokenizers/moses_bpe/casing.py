@@ -1,4 +1,4 @@
-"""The `train_truecaser` step, and the truecase model in Moses' format."""
+"""This module holds the `train_truecaser` step, and reads and writes Moses' truecase model."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +24,10 @@ from nmtflow.tokenizers.moses_bpe.strings import Strings
 def train_truecaser(
     source: list[Path], target: list[Path], models: list[Path], threads: int = 1
 ) -> None:
-    """`source` and `target` are each language's shards, in order."""
+    """Count how each word is cased inside sentences, and write a model for each language.
+
+    `source` and `target` are each language's shards, in order.
+    """
     sides = [list(map(IdText, shards)) for shards in (source, target)]
     total = sum(shard.line_count("train") for side in sides for shard in side)
     with Workers(threads) as workers, console.progress("count case", total, "lines") as advance:
@@ -32,6 +35,7 @@ def train_truecaser(
 
 
 def kinds_of(words: Strings) -> Array:
+    """Return for each word whether it is a `WORD`, a sentence's `END` or an `OPENER`."""
     kinds = np.full(len(words), sentences.WORD, np.uint8)
     marks = {sentences.END: sentences.SENTENCE_ENDS, sentences.OPENER: sentences.OPENERS}
     for kind, tokens in marks.items():
@@ -40,7 +44,7 @@ def kinds_of(words: Strings) -> Array:
 
 
 def cased_letters() -> str:
-    """A pattern for the letters that make sacremoses count a token.
+    """Return a pattern for the letters that make sacremoses count a token.
 
     Its tables are loaded alone: importing the package takes as long as counting a million lines.
     """
@@ -57,7 +61,7 @@ def cased_letters() -> str:
 def _count(
     workers: Workers, advance: Callable[[int], None], shard: IdText
 ) -> tuple[Strings, Array]:
-    """The words inside sentences, in the order in which they are first seen there, and counts."""
+    """Return the words inside sentences, in order of first appearance, and their counts."""
     words = strings.read_words(shard)
     kinds = kinds_of(words)
 
@@ -92,7 +96,7 @@ def _train_side(
 
 
 def _write_model(model: Path, forms: Strings, counts: Array) -> None:
-    """A line for each word, its forms by falling count: `the (90/100) The (9) THE (1)`."""
+    """Write a line for each word, with its commonest form first: `the (90/100) The (9) THE (1)`."""
     _, [entry] = strings.number([strings.lower(forms)])
     totals = np.bincount(entry, counts).astype(np.int64)
     order = np.lexsort((-counts, entry))  # Stable, so a tie goes to the form seen first.
@@ -112,7 +116,7 @@ def _write_model(model: Path, forms: Strings, counts: Array) -> None:
 
 
 def read_model(model: Path) -> tuple[Strings, Array]:
-    """Every form, and how many of them each word has. A word's best form is its first."""
+    """Return every form in a model, and how many each word has. A word's best form is its first."""
     forms, sizes = [], [np.zeros(0, np.int32)]
     with model.open("rb") as file:
         while text := file.read(4_000_000) + file.readline():

@@ -1,4 +1,4 @@
-"""Cuts text into chunks that can be tokenized alone, so that each distinct one is done once.
+"""This module cuts text into chunks that can be tokenized alone, each distinct one only once.
 
 A chunk is what stands between spaces. Moses' rules reach across a space in only a few ways, and a
 chunk's last byte, in place of the space, says which of them apply:
@@ -31,7 +31,7 @@ tokenizer = cache(WordTokenizer)
 
 @cache
 def _context_of_next(language: str) -> Array:
-    """By code point."""
+    """Return, by code point, the context that a character gives to a dot in the chunk before it."""
     table = np.full(0x110000, _BEFORE_OTHER, np.uint8)
     table[list(map(ord, tokenizer(language).lower_case))] = _BEFORE_LOWER
     table[ord("0") : ord("9") + 1] = _BEFORE_DIGIT
@@ -49,7 +49,10 @@ def _code_points_at(data: Array, starts: Array) -> Array:
 
 
 def cut(language: str, data: Array) -> tuple[Strings, Array]:
-    """The chunks of whole lines of UTF-8, and where each line's end. Overwrites `data`."""
+    """Return the chunks of whole lines of UTF-8, and the index at which each line's chunks end.
+
+    `data` is overwritten.
+    """
     breaks = data == _SPACE
     apostrophes = np.flatnonzero(data[:-2] == _APOSTROPHE)
     breaks[apostrophes[data.take(apostrophes + 2) == _APOSTROPHE] + 1] = False
@@ -74,7 +77,7 @@ def cut(language: str, data: Array) -> tuple[Strings, Array]:
 
 
 def tokenized(language: str, chunks: Sequence[str]) -> list[str]:
-    """Each chunk's tokens, between spaces."""
+    """Return each chunk's tokens, joined by spaces."""
     by_context = defaultdict(list)
     for index, chunk in enumerate(chunks):
         by_context[ord(chunk[-1])].append(index)
@@ -87,6 +90,7 @@ def tokenized(language: str, chunks: Sequence[str]) -> list[str]:
 
 
 def _in_context(moses: WordTokenizer, texts: list[str], context: int) -> list[str]:
+    """Tokenize each text as if it stood in a line at a place that has this context."""
     if context in _NEXT_WORD:
         # A call costs more than a chunk, so many go into one line, with a plain word between them.
         everything = "".join(texts)

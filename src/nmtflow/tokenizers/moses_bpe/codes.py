@@ -1,4 +1,4 @@
-"""subword-nmt's file of merges, and segmenting single words with it."""
+"""This module reads and writes subword-nmt's file of merges, and segments single words with it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,10 @@ def write_codes(path: Path, merges: Sequence[tuple[str, str]]) -> None:
 
 
 class Codes:
-    """Reads the file itself, because subword-nmt's `BPE` exits on one that has no merges."""
+    """This holds the merges of a file of BPE codes.
+
+    It reads the file itself, because subword-nmt's `BPE` exits on one that has no merges.
+    """
 
     def __init__(self, path: Path) -> None:
         lines = list(files.read_lines(path))
@@ -30,7 +33,7 @@ class Codes:
         self._ranks = {pair: rank for rank, pair in enumerate(self._merges)}
 
     def segment(self, words: Sequence[str]) -> list[str]:
-        """Each word as its subwords: `hommi@@ kul`."""
+        """Return each word as its subwords, such as `hommi@@ kul`."""
         long = [word for word in words if len(word) > _LONG_WORD]
         replayed = iter(replay(long, self._merges) if long else ())
         return [next(replayed) if len(word) > _LONG_WORD else self._short(word) for word in words]

@@ -1,4 +1,4 @@
-"""Raw lines to subwords, one at a time, exactly as the pipeline prepared the training text."""
+"""This module turns single lines into subwords, exactly as the pipeline did the training text."""
 
 from pathlib import Path
 from zlib import crc32
@@ -13,8 +13,8 @@ from nmtflow.tokenizers.moses_bpe.sentences import OPENERS, SENTENCE_ENDS
 _REMEMBERED_WORDS = 100_000
 
 
-class _Casing:
-    """A truecase model as its own bytes and an index.
+class _TruecaseModel:
+    """This holds a truecase model as the file's own bytes and an index into them.
 
     sacremoses needs 35 times the file's size, and refuses a model of over 2M entries.
     """
@@ -43,14 +43,16 @@ class _Casing:
 
 
 class Encoder:
+    """This tokenizes, truecases and segments the source lines that a model is to translate."""
+
     def __init__(self, language: str, truecase_model: Path, codes: Path) -> None:
         self._tokenizer = WordTokenizer(language)
-        self._casing = _Casing(truecase_model)
+        self._truecaser = _TruecaseModel(truecase_model)
         self._codes = Codes(codes)
         self._known: dict[tuple[str, bool], str] = {}
 
     def encode(self, line: str) -> list[str]:
-        """The subwords of a normalised line. All but the last of a word end in `@@`."""
+        """Return the subwords of a normalised line. All but the last of a word end in `@@`."""
         tokens, starts = [], True
         for token in self._tokenizer.tokenize(line):
             tokens.append((token, starts))
@@ -59,6 +61,6 @@ class Encoder:
         if len(known) > _REMEMBERED_WORDS:
             known = self._known = {}
         new = [token for token in dict.fromkeys(tokens) if token not in known]
-        words = [self._casing.truecase(*token) for token in new]
+        words = [self._truecaser.truecase(*token) for token in new]
         known.update(zip(new, self._codes.segment(words), strict=True))
         return " ".join(map(known.__getitem__, tokens)).split()

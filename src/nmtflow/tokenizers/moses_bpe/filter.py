@@ -1,4 +1,4 @@
-"""The `filter` step: which pairs Moses' clean-corpus-n.perl would keep."""
+"""The `filter` step marks the pairs that Moses' clean-corpus-n.perl would keep."""
 
 from collections import Counter
 from itertools import pairwise
@@ -19,7 +19,7 @@ _LONGEST_WORD = 1000
 def filter_pairs(
     texts: list[Path], keep: Path, stats: Path, min_tokens: int, max_tokens: int, max_ratio: float
 ) -> None:
-    """Writes to `keep` a truth value for each pair of train and dev."""
+    """Write to `keep` whether each pair of train and dev is kept, and to `stats` the counts."""
     source, target = sides = list(map(IdText, texts))
     _check_aligned(source, target)
     why = {
@@ -75,6 +75,7 @@ def _check_aligned(source: IdText, target: IdText) -> None:
 
 
 def _lines_with(text: IdText, part: str, words: list[int]) -> Array:
+    """Return the indices of the lines that hold one of the ids in `words`."""
     found = [np.zeros(0, np.int64)]
     for block in text.blocks(part) if words else ():
         lines = text.lines(part, block)

@@ -1,4 +1,4 @@
-"""Chooses BPE merges as subword-nmt does: the most frequent pair, and in a tie the largest."""
+"""This module chooses BPE merges as subword-nmt does: by frequency, and in a tie the largest."""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from nmtflow.tokenizers.moses_bpe.store import Array
-from nmtflow.tokenizers.moses_bpe.symbols import Pairs, Symbols
+from nmtflow.tokenizers.moses_bpe.symbols import SymbolPairs, Symbols
 
 _MIN_COUNT = 2
 _FLIP = bytes(max(254 - byte, 0) for byte in range(256))  # UTF-8 has no byte 255.
 
 
 def _falling(name: str) -> bytes:
-    """A key that sorts names from the largest down, a longer one before its own beginning."""
+    """Return a key that sorts names from the largest down, and a name before its own prefixes."""
     return name.encode().translate(_FLIP) + b"\xff"
 
 
 def learn(symbols: Symbols, weights: Array) -> Iterator[tuple[str, str]]:
-    """Make merge after merge. `weights` has, for each cell, the count of its word.
+    """Make one merge after another, and yield each. `weights` has the count of each cell's word.
 
     A pair's count only falls, so the heap holds upper bounds, and a pair is counted again when it
     reaches the top. The rarer pairs of a symbol wait behind one entry, and most never leave it.
@@ -27,7 +27,7 @@ def learn(symbols: Symbols, weights: Array) -> Iterator[tuple[str, str]]:
     keys = list(map(_falling, symbols.names))
     heap: list[tuple[Any, ...]] = []
 
-    def admit(pairs: Pairs, counts: Array, under: int = 0) -> None:
+    def admit(pairs: SymbolPairs, counts: Array, under: int = 0) -> None:
         """Push the most frequent of the pairs that still wait, and one entry for the rest."""
         waiting = counts * (counts < under) if under else counts
         least = max(waiting.item(waiting.argmax()) * 3 // 4, _MIN_COUNT)
@@ -37,7 +37,7 @@ def learn(symbols: Symbols, weights: Array) -> Iterator[tuple[str, str]]:
         if least > _MIN_COUNT:
             heappush(heap, (1 - least, b"", pairs.symbol, pairs, counts, least))
 
-    def add(pairs: Pairs) -> None:
+    def add(pairs: SymbolPairs) -> None:
         if len(pairs.others):
             counts = np.add.reduceat(weights.take(pairs.joints), pairs.bounds[:-1], dtype=np.int64)
             admit(pairs, counts)

@@ -1,4 +1,4 @@
-"""Cutting a line that is too long for a model, which would skip much of it."""
+"""This module cuts up a line that is too long for a model, which would skip much of it."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,7 +11,10 @@ _CLOSERS = _SENTENCE_ENDS | _CLAUSE_ENDS | {")", "&#93;", "”", "」", "』", "
 
 
 def _ends_with(subwords: list[str], end: int, marks: set[str]) -> bool:
-    """The dot of an abbreviation is a part of its word: `Mr@@ .`"""
+    """Return whether the subword before `end` is one of `marks`, and a word of its own.
+
+    The dot of an abbreviation does not count, since it is a part of its word: `Mr@@ .`
+    """
     return subwords[end - 1] in marks and not (end > 1 and subwords[end - 2].endswith("@@"))
 
 
@@ -37,7 +40,10 @@ def _clauses(sentence: list[str]) -> Iterator[list[str]]:
 
 
 def pieces(subwords: list[str]) -> list[list[str]]:
-    """A line of over MAX_SUBWORDS as its sentences; those still too long, at a comma or a word."""
+    """Return a line in pieces of at most `MAX_SUBWORDS`.
+
+    A longer line is cut into its sentences, and those that are still too long at a comma or a word.
+    """
     if len(subwords) <= MAX_SUBWORDS:
         return [subwords] if subwords else []
     return [piece for sentence in _sentences(subwords) for piece in _clauses(sentence)]

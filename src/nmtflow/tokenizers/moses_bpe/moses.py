@@ -1,4 +1,4 @@
-"""Moses' tokenizer, as sacremoses has it."""
+"""This module wraps Moses' tokenizer, as sacremoses implements it."""
 
 from sacremoses import MosesTokenizer, NonbreakingPrefixes
 
@@ -16,6 +16,7 @@ def _rules_for(language: str) -> str:
 
 
 def warn_of_missing_rules(languages: list[str]) -> None:
+    """Warn about each language for which the tokenizer has no rules of its own."""
     for language in languages:
         if _rules_for(language) not in LANGUAGES_WITH_RULES:
             console.warn(
@@ -26,7 +27,10 @@ def warn_of_missing_rules(languages: list[str]) -> None:
 
 
 class _Moses(MosesTokenizer):  # type: ignore[misc]
-    """sacremoses rebuilds sets of thousands of letters for each token that ends in a dot."""
+    """This is sacremoses' tokenizer with its sets of letters built only once.
+
+    sacremoses rebuilds these sets of thousands of letters for each token that ends in a dot.
+    """
 
     def __init__(self, language: str) -> None:
         super().__init__(language)
@@ -42,6 +46,8 @@ class _Moses(MosesTokenizer):  # type: ignore[misc]
 
 
 class WordTokenizer:
+    """This splits the lines of one language into words and punctuation, by Moses' rules."""
+
     def __init__(self, language: str) -> None:
         self.language = _rules_for(language)
         self._moses = _Moses(self.language)
@@ -49,12 +55,12 @@ class WordTokenizer:
         self.abbreviations = self._moses.NONBREAKING_PREFIXES
 
     def letters(self) -> set[str]:
-        """The characters that every rule takes for a letter."""
+        """Return the characters that every rule takes for a letter."""
         return (
             set(self._moses.IsAlpha).intersection(self._moses.IsAlnum).difference(self._moses.IsN)
         )
 
     def tokenize(self, line: str) -> list[str]:
-        """The line's tokens, with Moses' escapes for `&|<>'"[]`."""
+        """Return the line's tokens, with Moses' escapes for `&|<>'"[]`."""
         tokens: list[str] = self._moses.tokenize(line)
         return tokens

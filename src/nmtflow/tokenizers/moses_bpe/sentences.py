@@ -1,8 +1,8 @@
-"""Where Moses' truecaser takes a sentence to start."""
+"""This module finds the words that Moses' truecaser takes for the start of a sentence."""
 
 import numpy as np
 
-from nmtflow.tokenizers.moses_bpe.ids import Lines
+from nmtflow.tokenizers.moses_bpe.ids import IdLines
 from nmtflow.tokenizers.moses_bpe.store import Array
 
 SENTENCE_ENDS = frozenset(".:?!")
@@ -12,8 +12,8 @@ OPENERS = frozenset(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"])
 WORD, END, OPENER = range(3)
 
 
-def starts(lines: Lines, kinds: Array) -> tuple[Array, Array]:
-    """The places of the words that start a sentence, and how many signs say so for each.
+def starts(lines: IdLines, kinds: Array) -> tuple[Array, Array]:
+    """Return the positions of the words that start a sentence, and how many signs say so for each.
 
     `kinds` has WORD, END or OPENER for each id. A sign is an END or the start of a line.
     """

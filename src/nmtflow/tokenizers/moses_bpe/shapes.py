@@ -1,4 +1,4 @@
-"""Tokenizes chunks by their shape: `(Tallinn),` and `(Tartu),` are one case for sacremoses.
+"""This module tokenizes chunks by shape, so `(Tallinn),` and `(Tartu),` need one Moses call.
 
 Of a run of two or more letters, the rules see only whether it starts with `s`, with another small
 letter or with neither, and whether it is part of an abbreviation. Of digits they see only the
@@ -20,7 +20,10 @@ _STAND_IN = re.compile("[sqQ]zq|00000")
 
 
 def _character_class(characters: set[str]) -> str:
-    """As ranges, since `re` compares with characters beyond U+FFFF one item at a time."""
+    """Return a regular expression that matches one of `characters`.
+
+    It is written as ranges, since `re` compares with characters beyond U+FFFF one item at a time.
+    """
     points = set(map(ord, characters))
     firsts = sorted(point for point in points if point - 1 not in points)
     lasts = sorted(point for point in points if point + 1 not in points)
@@ -28,6 +31,8 @@ def _character_class(characters: set[str]) -> str:
 
 
 class _Shapes:
+    """This tokenizes the chunks of one language, and remembers the result for each shape."""
+
     def __init__(self, language: str) -> None:
         moses = chunks.tokenizer(language)
         letters = moses.letters()
@@ -65,6 +70,9 @@ _shapes = cache(_Shapes)
 
 
 def tokenize(language: str, text: str) -> tuple[Strings, Array]:
-    """The tokens of all the chunks in `text`, which has one to a line, and how many each has."""
+    """Return the tokens of all the chunks in `text`, and how many of them each chunk has.
+
+    `text` has one chunk on each line.
+    """
     tokens, counts = _shapes(language).tokenize(text)
     return pa.array(tokens.split(), strings.TYPE), np.array(counts, np.int32)

@@ -1,4 +1,4 @@
-"""From ids back to text."""
+"""This module writes lines of word ids back out as text."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -18,12 +18,15 @@ from nmtflow.tokenizers.moses_bpe.strings import Strings
 
 
 class Spelling:
+    """This is a table that turns word ids into text."""
+
     def __init__(self, words: Strings) -> None:
-        """`words` has the text for each id."""
+        """Build the table from `words`, which has the text for each id."""
         self._blank = len(words)
         self._spaced = strings.joined(pa.concat_arrays([words, pa.array([""], strings.TYPE)]), " ")
 
     def block(self, text: IdText, part: str, block: int) -> Array:
+        """Return one block of lines as the bytes of a text file."""
         ids, lengths = text.lines(part, block)
         if not lengths.all():
             ids = np.insert(ids, lengths.cumsum()[lengths == 0], self._blank)
@@ -40,6 +43,7 @@ def write(
     part: str,
     output: Path,
 ) -> None:
+    """Write one part of the shards, such as `train`, to `output` as text."""
     with files.publish(output) as draft, draft.open("wb") as file:
         for text, spelling in shards:
             blocks = workers.map(partial(spelling.block, text, part), text.blocks(part))
@@ -51,7 +55,10 @@ def write(
 def as_text(
     shards: list[Path], part: str, output: Path, keep: list[Path], threads: int = 1
 ) -> None:
-    """A stage's text, for a user who asks for it. `keep` has the filter's verdicts, or nothing."""
+    """Write a stage's text, for a user who asks to see it.
+
+    `keep` holds the filter's file if the dropped lines are to be left out, and is empty otherwise.
+    """
     texts = [IdText(path, *keep) for path in shards]
     total = sum(text.line_count(part) for text in texts)
     with Workers(threads) as workers, console.progress(output.name, total, "lines") as advance:

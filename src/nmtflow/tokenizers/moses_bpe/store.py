@@ -1,4 +1,4 @@
-"""The files that pass between the text steps: named arrays, each written in blocks.
+"""This module defines the files that pass between the text steps: named arrays, in blocks.
 
 After a line with the version, each block is a line of JSON and then the array's bytes. Blocks are
 read, not mapped, because Slurm counts mapped pages as a job's memory.
@@ -26,7 +26,10 @@ Array = NDArray[Any]
 
 
 def read_array(path: Path, offset: int, kind: str, count: int) -> Array:
-    """`np.fromfile` would say nothing of a read that ends early."""
+    """Read `count` values from `offset` on, and fail if the file ends early.
+
+    `np.fromfile` would say nothing of a read that ends early.
+    """
     array = np.empty(count, kind)
     with path.open("rb") as file:
         file.seek(offset)
@@ -36,6 +39,8 @@ def read_array(path: Path, offset: int, kind: str, count: int) -> Array:
 
 
 class Writer:
+    """This appends blocks to the named arrays of a file."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
@@ -46,6 +51,7 @@ class Writer:
 
 @contextmanager
 def create(path: Path) -> Iterator[Writer]:
+    """Provide a writer for a new file, which appears at `path` only when it is complete."""
     with files.publish(path) as draft, draft.open("wb") as file:
         file.write(_VERSION)
         yield Writer(file)
@@ -53,7 +59,7 @@ def create(path: Path) -> Iterator[Writer]:
 
 
 class Reader:
-    """Any number of threads may read at once."""
+    """This reads the named arrays of a file. Any number of threads may use it at once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -77,14 +83,14 @@ class Reader:
                 file.seek(length * np.dtype(kind).itemsize, os.SEEK_CUR)
 
     def bounds(self, name: str) -> list[int]:
-        """Where each block starts in the whole array, and where the last one ends."""
+        """Return where each block starts in the whole array, and where the last one ends."""
         return self._bounds[name]
 
     def block(self, name: str, index: int = 0) -> Array:
         return self._read(name, index, *self._bounds[name][index : index + 2])
 
     def span(self, name: str, start: int, stop: int) -> Array:
-        """A slice of the whole array that is not empty, whatever its blocks."""
+        """Return a slice of the whole array, across its blocks. The slice must not be empty."""
         bounds = self._bounds[name]
         blocks = range(bisect_right(bounds, start) - 1, bisect_right(bounds, stop - 1))
         return np.concatenate(

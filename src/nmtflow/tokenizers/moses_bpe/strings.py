@@ -1,4 +1,4 @@
-"""Millions of words as Arrow arrays, at a tenth of the memory that Python's strings take."""
+"""This module holds millions of words in Arrow arrays, at a tenth of the memory of Python's."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def from_buffers(offsets: Array, data: Array | bytes) -> Strings:
 
 
 def to_buffers(words: Strings) -> tuple[Array, Array]:
-    """Offsets that start at 0, and the bytes that they point into."""
+    """Return the words' offsets, starting at 0, and the bytes that they point into."""
     if not len(words):
         return np.zeros(1, np.int64), np.zeros(0, np.uint8)
     _, offsets, data = words.buffers()
@@ -42,6 +42,7 @@ def read_words(reader: store.Reader, name: str = "word") -> Strings:
 
 
 def slices(count: int, size: int = 0) -> Iterator[slice]:
+    """Yield slices that cover `count` items, `size` at a time."""
     size = size or SLICE
     return (slice(start, start + size) for start in range(0, count, size))
 
@@ -51,28 +52,28 @@ def concatenate(arrays: Sequence[Strings]) -> Strings:
 
 
 def joined(*pieces: Strings | str) -> Strings:
-    """Element by element, with a `str` standing for all."""
+    """Join the arrays element by element. A plain `str` is used for every element."""
     arguments = [pa.scalar(p, TYPE) if isinstance(p, str) else p for p in (*pieces, "")]
     return pc.binary_join_element_wise(*arguments)
 
 
 def to_text(words: Strings) -> str:
-    """Each word followed by a newline."""
+    """Return the words as one string, with a newline after each."""
     return str(to_buffers(joined(words, "\n"))[1].data, "utf-8")
 
 
 def from_text(text: str) -> Strings:
-    """The reverse of `to_text`."""
+    """Return the words of a string that has a newline after each."""
     return pc.split_pattern(pa.array([text], TYPE), "\n").values[:-1]
 
 
 def lower(words: Strings) -> Strings:
-    """By Python's rules, which differ from Arrow's for `İ` and a final `Σ`."""
+    """Lower-case the words by Python's rules, since Arrow's differ for `İ` and a final `Σ`."""
     return concatenate([from_text(to_text(words[s]).lower()) for s in slices(len(words))])
 
 
 def number(arrays: Sequence[Strings]) -> tuple[Strings, list[Array]]:
-    """The distinct words in the order in which they appear, and each array as ids into them."""
+    """Return the distinct words in order of appearance, and each array as ids into them."""
     chunks = pa.chunked_array(arrays, TYPE).dictionary_encode().chunks
     # Arrow leaves out the arrays that are empty.
     ids = (chunk.indices.to_numpy() for chunk in chunks if len(chunk))
@@ -81,6 +82,6 @@ def number(arrays: Sequence[Strings]) -> tuple[Strings, list[Array]]:
 
 
 def find(words: Strings, among: Strings) -> Array:
-    """Each word's place, or -1."""
+    """Return each word's index in `among`, or -1 if it is not there."""
     places: Array = pc.index_in(words, among).fill_null(-1).to_numpy()
     return places

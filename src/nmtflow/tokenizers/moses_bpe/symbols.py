@@ -1,9 +1,9 @@
-"""Many words as one array of BPE symbols, in which a pair is merged everywhere at once.
+"""This module holds many words as one array of BPE symbols, to merge a pair everywhere at once.
 
 There is one cell for each character, and one between words. A symbol's number stands in its first
-and its last cell, so a pair is known by its *joints*: the cells in which its right half starts.
-A merge touches only its own joints. Those that it spoils for other pairs are weeded out when
-these are next looked at.
+and its last cell, so a pair is known by its *joints*: the cells in which its right half starts. A
+merge touches only its own joints. Joints of other pairs that it makes invalid are removed when
+those pairs are next looked at.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,8 +21,8 @@ _GAP = 0
 _NEWLINE = ord("\n")
 
 
-class Pairs(NamedTuple):
-    """The pairs that one symbol formed when it appeared. No pair gains a joint after that."""
+class SymbolPairs(NamedTuple):
+    """These are the pairs that one symbol formed when it appeared. None gains a joint later."""
 
     symbol: int
     # For each pair, the other symbol: positive if it is the right half, negative if the left.
@@ -32,6 +32,7 @@ class Pairs(NamedTuple):
     joints: NDArray[np.unsignedinteger]
 
     def pair(self, index: int) -> tuple[int, int, NDArray[np.unsignedinteger]]:
+        """Return one pair's left symbol, its right symbol and its joints."""
         other = self.others.item(index)
         joints = self.joints[self.bounds.item(index) : self.bounds.item(index + 1)]
         return (self.symbol, other, joints) if other > 0 else (-other, self.symbol, joints)
@@ -42,7 +43,7 @@ def _code_points(text: str) -> NDArray[np.uint32]:
 
 
 def _characters(text: str) -> NDArray[np.uint32]:
-    """Twice each code point, plus one at the end of a word."""
+    """Return twice each code point, plus one for the last character of a word."""
     points = _code_points(text)
     characters = points * np.uint32(2)
     characters[:-1] += points[1:] == _NEWLINE
@@ -50,8 +51,10 @@ def _characters(text: str) -> NDArray[np.uint32]:
 
 
 class Symbols:
+    """This holds all words as symbols, which start as characters and grow with each merge."""
+
     def __init__(self, texts: Sequence[str], merges: int) -> None:
-        """Each text is some words, each followed by a newline. `merges` is the most to come."""
+        """Take texts that have a newline after each word. At most `merges` merges may follow."""
         self._texts = texts
         present = np.zeros(2 * 0x110000, bool)
         for text in texts:
@@ -73,13 +76,13 @@ class Symbols:
         self._merged = np.zeros(len(self._cells), bool)
 
     def per_cell(self, counts: NDArray[np.integer]) -> NDArray[np.unsignedinteger]:
-        """A number for each word, repeated for each of its cells."""
+        """Return `counts`, which has a number for each word, repeated for each of its cells."""
         gaps = np.flatnonzero(self._cells == _GAP)
         kind = np.min_scalar_type(counts.max())
         return counts.astype(kind).repeat(np.diff(gaps))
 
-    def first_pairs(self) -> Iterator[Pairs]:
-        """The pairs of characters, by their left half. To be read before any merge."""
+    def first_pairs(self) -> Iterator[SymbolPairs]:
+        """Yield the pairs of characters, grouped by their left half. Read all before any merge."""
         found: dict[int, list[NDArray[np.unsignedinteger]]] = {}
         start = 1
         for text in self._texts:
@@ -97,17 +100,17 @@ class Symbols:
             yield self._group(symbol, joints, self._cells.take(joints))
 
     def intact(self, left: int, right: int, joints: NDArray[np.integer]) -> Cells:
-        """Those of a pair's joints at which it still stands."""
+        """Return those of a pair's joints at which the pair still stands."""
         cells = joints.astype(np.intp)
         stands = (self._before[cells] == left) & (self._cells[cells] == right)
         return cells.compress(stands)
 
     def compact(self, cells: Cells) -> NDArray[np.unsignedinteger]:
-        """For keeping. NumPy indexes faster with the wider kind."""
+        """Return `cells` in a narrow type for storage. NumPy indexes faster with the wide one."""
         return cells.astype(self._index)
 
-    def merge(self, left: int, right: int, joints: Cells) -> Pairs:
-        """Make one symbol of a pair, at its intact joints."""
+    def merge(self, left: int, right: int, joints: Cells) -> SymbolPairs:
+        """Make one symbol of a pair at its intact joints, and return the pairs that this forms."""
         cells, symbol = self._cells, len(self.names)
         self.names.append(self.names[left] + self.names[right])
         self._widths.append(self._widths[left] + self._widths[right])
@@ -122,14 +125,14 @@ class Symbols:
         others = np.concatenate((-before, cells[ends]))
         return self._group(symbol, np.concatenate((starts, ends)), others)
 
-    def _group(self, symbol: int, joints: Cells, others: NDArray[np.signedinteger]) -> Pairs:
+    def _group(self, symbol: int, joints: Cells, others: NDArray[np.signedinteger]) -> SymbolPairs:
         inside = others.nonzero()[0]
         order = inside[others[inside].argsort(kind="stable")]
         others, bounds = _runs(others[order])
-        return Pairs(symbol, others, bounds, self.compact(joints[order]))
+        return SymbolPairs(symbol, others, bounds, self.compact(joints[order]))
 
     def segmented(self) -> Iterator[str]:
-        """The texts, with the separator between the symbols of each word."""
+        """Yield the texts, with the separator between the symbols of each word."""
         start = 1
         for text in self._texts:
             points = _code_points(text)
@@ -142,7 +145,7 @@ class Symbols:
 
 
 def _runs(values: NDArray[np.signedinteger]) -> tuple[NDArray[np.signedinteger], Cells]:
-    """The distinct values of a sorted array, and the bounds of each one's run."""
+    """Return the distinct values of a sorted array, and the bounds of each one's run."""
     edge = np.empty(len(values) + 1, bool)
     edge[0] = edge[-1] = True
     np.not_equal(values[1:], values[:-1], out=edge[1:-1])
@@ -151,7 +154,7 @@ def _runs(values: NDArray[np.signedinteger]) -> tuple[NDArray[np.signedinteger],
 
 
 def _every_other_in_a_row(joints: Cells, width: int) -> Cells:
-    """`x x x` holds its pair twice, and becomes `xx x`."""
+    """Return the joints that do not overlap: `x x x` holds its pair twice, but becomes `xx x`."""
     index = np.arange(len(joints))
     overlaps = np.diff(joints, prepend=-width) == width
     first = np.maximum.accumulate(np.where(overlaps, 0, index))

@@ -1,4 +1,4 @@
-"""The `tokenize` step: a share of each split file, from text to ids."""
+"""The `tokenize` step turns one shard of each split file from text into word ids."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from nmtflow import console
 from nmtflow.corpus.parallel import Workers
 from nmtflow.errors import UserError
 from nmtflow.tokenizers.moses_bpe import chunks, shapes, store, strings
-from nmtflow.tokenizers.moses_bpe.ids import PARTS, Lines
+from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdLines
 from nmtflow.tokenizers.moses_bpe.moses import warn_of_missing_rules
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
@@ -40,7 +40,10 @@ def tokenize(
     shards: int = 1,
     threads: int = 1,
 ) -> None:
-    """Each list has an item for each language. Shards count from 1."""
+    """Tokenize shard number `shard` of `shards`, counted from 1, and write it to `outputs`.
+
+    Each list has an item for each language.
+    """
     if shard == 1:
         warn_of_missing_rules(languages)
     blocks = [
@@ -56,7 +59,10 @@ def tokenize(
 
 
 def _blocks(part: str, path: Path, shard: int, shards: int) -> list[_Block]:
-    """Shards are cut by bytes, each file for itself: no step needs them to match line by line."""
+    """Return the blocks of whole lines that make up one shard of a file.
+
+    Each file is cut by bytes for itself, since no step needs the shards to match line by line.
+    """
     size = path.stat().st_size
     low, high = size * (shard - 1) // shards, size * shard // shards
     with path.open("rb") as file:
@@ -65,7 +71,7 @@ def _blocks(part: str, path: Path, shard: int, shards: int) -> list[_Block]:
 
 
 def _line_start(file: BinaryIO, offset: int) -> int:
-    """The first at or after `offset`."""
+    """Return the offset of the first line that starts at or after `offset`."""
     if offset == 0:
         return 0
     file.seek(offset - 1)
@@ -74,7 +80,7 @@ def _line_start(file: BinaryIO, offset: int) -> int:
 
 
 def _read(language: str, block: _Block) -> tuple[Strings, Array, Array]:
-    """The block's distinct chunks, all its chunks as ids into those, and where its lines end."""
+    """Return the block's distinct chunks, all its chunks as ids into those, and its line ends."""
     data = store.read_array(block.path, block.start, "u1", block.stop - block.start)
     if data[-1] != ord("\n"):
         data = np.append(data, np.uint8(ord("\n")))
@@ -108,11 +114,11 @@ def _tokenize_side(
         words, tokens = _tokenize_chunks(workers, language, distinct)
         strings.write_words(writer, words)
 
-        def expand(item: tuple[Array, bytes, Array]) -> Lines:
+        def expand(item: tuple[Array, bytes, Array]) -> IdLines:
             own, ids, line_ends = item
             found = tokens.take(own).take(np.frombuffer(ids, np.int32))
             ends = found.offsets.to_numpy().take(line_ends)
-            return Lines(found.values.to_numpy(), np.diff(ends, prepend=0))
+            return IdLines(found.values.to_numpy(), np.diff(ends, prepend=0))
 
         waiting.seek(0)
         items = (
@@ -128,7 +134,7 @@ def _tokenize_side(
 def _tokenize_chunks(
     workers: Workers, language: str, distinct: Strings
 ) -> tuple[Strings, pa.LargeListArray]:
-    """The distinct tokens, and a list of their ids for each chunk."""
+    """Return the distinct tokens, and a list of their ids for each chunk."""
     tasks = (strings.to_text(distinct[s]) for s in strings.slices(len(distinct), _CHUNKS_PER_TASK))
     results = list(workers.map_python(partial(shapes.tokenize, language), tasks))
     words, ids = strings.number([tokens for tokens, _ in results])

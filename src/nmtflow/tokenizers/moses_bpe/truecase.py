@@ -1,4 +1,4 @@
-"""The `truecase` step: what sacremoses does with `use_known=True`, over ids."""
+"""The `truecase` step does to word ids what sacremoses does to text with `use_known=True`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from nmtflow import console
 from nmtflow.corpus.parallel import Workers
 from nmtflow.tokenizers.moses_bpe import sentences, store, strings
 from nmtflow.tokenizers.moses_bpe.casing import kinds_of, read_model
-from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText, Lines
+from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdLines, IdText
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
 
@@ -22,7 +22,7 @@ def truecase(
     outputs: list[Path],
     threads: int = 1,
 ) -> None:
-    """Also joins each language's shards into one file."""
+    """Truecase each language with its model, and join its shards into one file in `outputs`."""
     sides = [list(map(IdText, shards)) for shards in (source, target)]
     total = sum(shard.line_count(*PARTS) for side in sides for shard in side)
     with Workers(threads) as workers, console.progress("truecase", total, "lines") as advance:
@@ -30,7 +30,10 @@ def truecase(
 
 
 def _cases(model: Path, shards: list[IdText]) -> tuple[Strings, list[Array], Array, Array]:
-    """All words, each shard's as ids into them, and what each becomes: first, and later on."""
+    """Return all words, each shard's words as ids into them, and two tables of ids.
+
+    The first table says what a word becomes at the start of a sentence, and the second elsewhere.
+    """
     forms, sizes = read_model(model)
     words, [known, *own] = strings.number([forms, *map(strings.read_words, shards)])
     best = known.take(sizes.cumsum() - sizes)
@@ -70,9 +73,9 @@ def _truecase_side(
 
 def _recase(
     kinds: Array, first: Array, later: Array, shard: IdText, part: str, block: int
-) -> Lines:
+) -> IdLines:
     lines = shard.lines(part, block)
     places, _ = sentences.starts(lines, kinds)
     ids = later.take(lines.ids)
     ids[places] = first.take(lines.ids.take(places))
-    return Lines(ids, lines.lengths)
+    return IdLines(ids, lines.lengths)

@@ -1,4 +1,4 @@
-"""Whether a word that the truecaser left in lower case takes a capital."""
+"""This module decides whether a word that the truecaser left in lower case takes a capital."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _DOTTED_I = frozenset({"tr", "az", "crh", "gag"})
 
 
 class Start(NamedTuple):
-    """A word at a line's start or after marks."""
+    """This is the context of a word that stands at the start of a line or after punctuation."""
 
     # The kinds of those marks, the last three at most.
     marks: str
@@ -61,12 +61,15 @@ def _guess(marks: list[str], first: bool) -> str:
 
 
 def case_was_lost(start: Start) -> bool:
-    """Whether Moses' truecaser saw a sentence start here. Elsewhere a model knows the case."""
+    """Return whether Moses' truecaser saw a sentence start here, and so changed the case.
+
+    Elsewhere the translation model has learnt the case itself.
+    """
     return _TRUECASED.search(start.marks) is not None
 
 
 def starts(tokens: list[str], kinds: list[str]) -> Iterator[tuple[int, Start, str]]:
-    """The index, context and guess of each word that may start a sentence."""
+    """Yield the index, the context and the guess for each word that may start a sentence."""
     previous = -1
     for at, token in enumerate(tokens):
         if not is_word(token):
@@ -88,6 +91,7 @@ def starts(tokens: list[str], kinds: list[str]) -> Iterator[tuple[int, Start, st
 
 
 def recase(word: str, answer: str, language: str) -> str:
+    """Return `word` in the case that `answer` names, by the rules of its language."""
     # `iPhone` stays as it is, unlike `anti-NATO`.
     if answer == KEEP or not word.partition("-")[0].islower():
         return word

@@ -1,4 +1,4 @@
-"""Turning a model's output into text."""
+"""This module applies a spacing model to turn a translation model's output into text."""
 
 import re
 from pathlib import Path
@@ -14,41 +14,47 @@ _ESCAPED_AGAIN = re.compile(r"(?<=&amp;)(?:amp;)+")
 
 
 class Detokenizer:
-    """Writes a model's output as its training text was written. `path` is what `learn` made."""
+    """This writes a model's output as its training text was written.
+
+    `path` is the spacing model that `learn` wrote.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._habits = read_spacing_model(path)
+        self._model = read_spacing_model(path)
 
     def restore(self, subwords: list[str], source: str = "") -> str:
-        """One line of text from BPE pieces of truecased, escaped Moses tokens.
+        """Return one line of text, made from the subwords of truecased, escaped Moses tokens.
 
         `source` is the raw line that was translated. It helps to tell whether the line starts
         with a capital, and which way an unpaired quotation mark faces.
         """
-        habits = self._habits
+        model = self._model
         tokens = plain_tokens(join_subwords(subwords))
         kinds = quotes.kinds_with_roles(
             tokens,
-            habits["language"],
-            lambda _, at, guess: correct(guess, at, habits["quotes"]),
+            model["language"],
+            lambda _, at, guess: correct(guess, at, model["quotes"]),
             source,
         )
         for at, start, guess in capitals.starts(tokens, kinds):
-            answer = correct(guess, start, habits["capitals"])
+            answer = correct(guess, start, model["capitals"])
             if start.left == EDGE and answer != capitals.ALL_CAPITALS:
                 answer = self._as_source(source, start) or answer
-            tokens[at] = capitals.recase(tokens[at], answer, habits["language"])
+            tokens[at] = capitals.recase(tokens[at], answer, model["language"])
         before = [" "] * len(tokens)
         for at, gap, guess in spaces.gaps(tokens, kinds):
-            if correct(guess, gap, habits["spaces"]) == spaces.JOIN:
+            if correct(guess, gap, model["spaces"]) == spaces.JOIN:
                 before[at] = ""
         text = "".join(space + token for space, token in zip(before, tokens, strict=True))
         return _ESCAPED_AGAIN.sub("", text.lstrip())
 
     def _as_source(self, source: str, start: capitals.Start) -> str | None:
-        """The case that the source starts in, unless the corpus hardly ever starts a line so."""
+        """Return the case that the source starts in, or None if it should not be followed.
+
+        It is not followed if the corpus hardly ever starts a line in that case.
+        """
         first = next(filter(str.isalnum, source), "")
-        share = self._habits["lower_case_lines"]
+        share = self._model["lower_case_lines"]
         # A whole sentence without a capital was typed in haste, or is from a lower-cased corpus.
         careless = source.islower() and start.last in (".", "?", "!")
         if first.islower() and share >= _IN_USE and not careless:

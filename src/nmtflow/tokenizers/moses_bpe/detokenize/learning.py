@@ -1,4 +1,4 @@
-"""Learning how a corpus is spaced and capitalised."""
+"""This module learns how a corpus is spaced and capitalised."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,13 +15,15 @@ from nmtflow.tokenizers.moses_bpe.detokenize.tokens import is_word, plain_tokens
 from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
 
 SAMPLE_BYTES = 1_500_000
-# Longer lines are no sentences, and one of them could fill the sample.
+# Longer lines are not sentences, and one of them could fill the sample.
 MAX_LINE_BYTES = 4000
 # Where the truecaser keeps case, a capital must be this many times as common to overrule the model.
 _TRUST_IN_MODEL = 5
 
 
-class Line(NamedTuple):
+class SpacedLine(NamedTuple):
+    """This is a line's tokens, with the spacing that its writer used."""
+
     tokens: list[str]
     # Whether a space or an end of the line comes before each token, and after the last.
     spaced: list[bool]
@@ -38,16 +40,19 @@ def _head(text: Path) -> Iterator[str]:
                 yield line.decode().removesuffix("\n")
 
 
-def _sample(text: Path, language: str) -> Iterator[Line]:
+def _sample(text: Path, language: str) -> Iterator[SpacedLine]:
+    """Yield the first lines of `text`, except those whose characters the tokenizer changes."""
     tokenizer = WordTokenizer(language)
     for line in _head(text):
         tokens, chunks = plain_tokens(" ".join(tokenizer.tokenize(line))), line.split()
         if tokens and "".join(tokens) == "".join(chunks):
             breaks = set(accumulate(map(len, chunks), initial=0))
-            yield Line(tokens, [at in breaks for at in accumulate(map(len, tokens), initial=0)])
+            yield SpacedLine(
+                tokens, [at in breaks for at in accumulate(map(len, tokens), initial=0)]
+            )
 
 
-def _without_tokenized(lines: list[Line]) -> list[Line]:
+def _without_tokenized(lines: list[SpacedLine]) -> list[SpacedLine]:
     """Leave out lines that came already tokenized, unless they are how this corpus is written."""
     telling = [line for line in lines if not {".", ","}.isdisjoint(line.tokens[1:])]
     tokenized = {id(line) for line in telling if _is_tokenized(line)}
@@ -56,12 +61,15 @@ def _without_tokenized(lines: list[Line]) -> list[Line]:
     return [line for line in lines if id(line) not in tokenized]
 
 
-def _is_tokenized(line: Line) -> bool:
+def _is_tokenized(line: SpacedLine) -> bool:
     return all(space for token, space in zip(*line, strict=False) if token in (".", ","))
 
 
-def _common_words(lines: list[Line]) -> set[str]:
-    """Words that are mostly in lower case inside a sentence: a name's capital teaches nothing."""
+def _common_words(lines: list[SpacedLine]) -> set[str]:
+    """Return the words that are mostly in lower case inside a sentence.
+
+    Only these show where a capital is called for, since a name has one everywhere.
+    """
     balance: Counter[str] = Counter()
     for tokens, _ in lines:
         for before, token in pairwise(tokens):
@@ -71,6 +79,8 @@ def _common_words(lines: list[Line]) -> set[str]:
 
 
 class _Evidence:
+    """This counts, for each context, what was guessed and what the corpus really has."""
+
     def __init__(self, language: str, common_words: set[str]) -> None:
         self.language = language
         self.common_words = common_words
@@ -104,12 +114,12 @@ class _Evidence:
 
 
 def learn(text: Path, language: str, out: Path) -> None:
-    """Learn from the head of `text`, which is raw and shuffled, what `Detokenizer` needs."""
+    """Learn a spacing model from the start of `text`, which is raw and shuffled, and write it."""
     lines = _without_tokenized(list(_sample(text, language)))
     evidence = _Evidence(base_language(language), _common_words(lines))
     for line in lines:
         evidence.add(*line)
-    habits = SpacingModel(
+    model = SpacingModel(
         version=VERSION,
         language=evidence.language,
         lower_case_lines=round(evidence.lower_case_lines / max(evidence.cased_lines, 1), 4),
@@ -117,4 +127,4 @@ def learn(text: Path, language: str, out: Path) -> None:
         capitals=learn_layers(evidence.capitals, capitals.TEMPLATES),
         spaces=learn_layers(evidence.spaces, spaces.TEMPLATES, spaces.WORDING),
     )
-    write_json(out, habits)
+    write_json(out, model)

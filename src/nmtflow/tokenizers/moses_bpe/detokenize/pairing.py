@@ -1,8 +1,8 @@
-"""Pairing straight quotation marks, which look the same whether they open or close.
+"""This module pairs straight quotation marks, which look the same whether they open or close.
 
-Taking turns fails on the many lines that start or end inside a quotation, or that nest one. So each
-reading of the line is given a cost, from what stands beside its marks and from what it leaves
-unpaired, and the cheapest wins.
+Letting them open and close in turn fails on the many lines that start or end inside a quotation, or
+that nest one. So each reading of the line is given a cost, from what stands beside its marks and
+from what it leaves unpaired, and the cheapest is chosen.
 """
 
 import re
@@ -29,7 +29,7 @@ _WRITTEN = re.compile(
 
 
 def _costs(before: str, mark: str, after: str, language: str) -> dict[str, int]:
-    """What each role costs, going by the mark's neighbours alone."""
+    """Return the cost of each role for a mark, judged by its neighbours alone."""
     costs = {OPEN: 0, CLOSE: 0}
     if after in TRAILING:
         costs[OPEN] += _ABSURD
@@ -53,12 +53,12 @@ def _costs(before: str, mark: str, after: str, language: str) -> dict[str, int]:
 
 
 def written_roles(text: str) -> list[str]:
-    """The role of each double quotation mark of raw text, as far as its spacing tells."""
+    """Return the role of each double quotation mark in raw text, as far as its spacing shows it."""
     return [match.lastgroup or "" for match in _WRITTEN.finditer(text)]
 
 
 def pair(tokens: list[str], mark: str, language: str, hints: Sequence[str] = ()) -> dict[int, str]:
-    """The likeliest role of each `mark` in `tokens`, by index.
+    """Return the likeliest role of each `mark` in `tokens`, by index.
 
     `hints` are the roles in the source, and count if there is one for each mark.
     """

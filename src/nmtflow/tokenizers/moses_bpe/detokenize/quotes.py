@@ -1,4 +1,4 @@
-"""Whether a quotation mark opens, closes, or is an apostrophe inside a word."""
+"""This module decides whether a quotation mark opens, closes, or is an apostrophe in a word."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,6 +23,8 @@ _ENGLISH_ENDINGS = frozenset({"s", "t", "d", "m", "re", "ve", "ll"})
 
 
 class Quote(NamedTuple):
+    """This is the context of a quotation mark: the mark itself and the token on each side."""
+
     mark: str
     # `open` if it has a quotation to close, else `none`.
     state: str
@@ -65,7 +67,10 @@ def _guess_curly(quote: Quote, language: str) -> str:
 
 
 def observed(tokens: list[str], spaced: list[bool], at: int) -> str | None:
-    """The role that the writer's spacing shows, if any. `spaced[i]` is the gap before token i."""
+    """Return the role that the writer's spacing shows for the mark at `at`, or None.
+
+    `spaced[i]` says whether a space comes before token i.
+    """
     before, after = spaced[at], spaced[at + 1]
     if before != after:
         return OPEN if before else CLOSE
@@ -82,7 +87,7 @@ def observed(tokens: list[str], spaced: list[bool], at: int) -> str | None:
 def kinds_with_roles(
     tokens: list[str], language: str, decide: Callable[[int, Quote, str], str], source: str = ""
 ) -> list[str]:
-    """Each token's kind, which for a quotation mark has its role: `"open`.
+    """Return each token's kind, which for a quotation mark includes its role, as in `"open`.
 
     `decide` gets a mark's index, context and guessed role, and returns its role. `source` is the
     raw line that the tokens translate, if there is one.

@@ -1,4 +1,4 @@
-"""Whether a space stands between two tokens."""
+"""This module decides whether a space stands between two tokens."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _PLAIN = frozenset({"a", "0"})
 
 
 class Gap(NamedTuple):
-    """The two tokens on each side of a gap, by kind, shape and lower-case text."""
+    """This is the context of a gap: two tokens on each side, by kind, shape and lower-case text."""
 
     far_left: str
     left: str
@@ -116,7 +116,7 @@ def _guess(gap: Gap) -> str:
 
 
 def gaps(tokens: list[str], kinds: list[str]) -> Iterator[tuple[int, Gap, str]]:
-    """The index of the token after each gap that might be closed, its context, and the guess."""
+    """Yield, for each gap that might have no space, the next token's index, context and guess."""
     words = [EDGE, *map(str.lower, tokens), EDGE]
     kinds = [
         kind + _IN_NUMBER if _in_number(*words[at : at + 3]) else kind

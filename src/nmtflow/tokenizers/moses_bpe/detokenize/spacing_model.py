@@ -1,4 +1,4 @@
-"""The file that says how a corpus is spaced and capitalised. It travels with a model."""
+"""This module reads the spacing model, a file that is kept in each translation model's folder."""
 
 from pathlib import Path
 from typing import Any, TypedDict
@@ -14,6 +14,8 @@ VERSION = 1
 
 
 class SpacingModel(TypedDict):
+    """This holds what was learnt about how a corpus is spaced and capitalised."""
+
     version: int
     language: str
     # Of the lines that start with a letter that has case, the share in lower case.
@@ -38,6 +40,7 @@ def _layers(path: Path, stored: Any, context: type[Quote | Start | Gap]) -> list
 
 
 def read_spacing_model(path: Path) -> SpacingModel:
+    """Read a spacing model, and refuse one that is missing, damaged or from a later release."""
     try:
         stored = read_json(path)
         if stored["version"] != VERSION:

@@ -1,4 +1,4 @@
-"""Plain tokens from Moses tokens or subwords, and the kinds that they fall into."""
+"""This module makes plain tokens of Moses tokens or subwords, and sorts them into kinds."""
 
 import html
 import re
@@ -33,7 +33,10 @@ _LINK = re.compile(r"://.|^www\.\w|.@.")
 
 
 def join_subwords(subwords: Iterable[str]) -> str:
-    """Moses tokens, parted by spaces. The model's own symbols are no text, and are left out."""
+    """Return the Moses tokens that the subwords spell, separated by spaces.
+
+    The model's special symbols, such as `<unk>`, are not text and are left out.
+    """
     return "".join(
         " " if piece in _SPECIAL else piece[:-2] if piece.endswith("@@") else f"{piece} "
         for piece in subwords
@@ -41,7 +44,7 @@ def join_subwords(subwords: Iterable[str]) -> str:
 
 
 def plain_tokens(moses: str) -> list[str]:
-    """Unescaped tokens, with each address, tag, or entity of the corpus's own made one."""
+    """Return the tokens unescaped, with each address, tag or entity in the text joined into one."""
     text = " ".join(_ESCAPE.sub(lambda match: html.unescape(match[0]), moses).split())
     return _WHOLE.sub(lambda match: match[0].replace(" ", ""), text).split()
 
@@ -57,7 +60,11 @@ def _character_kind(character: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def kind(token: str) -> str:
-    """How a token starts and ends: `a` a word, `0` a number, `'a`, `0.`; a mark is its own kind."""
+    """Return the token's kind, which says how it starts and ends.
+
+    A word is `a` and a number `0`, and mixed tokens are such as `'a` or `0.`. A punctuation mark is
+    its own kind.
+    """
     if _LINK.search(token):
         return LINK
     if token[0] == "<" and token[-1] == ">":
@@ -72,12 +79,12 @@ def kind(token: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def is_word(token: str) -> bool:
-    """Whether it is a word, a number or an address, and no mark."""
+    """Return whether the token is a word, a number or an address, rather than a mark."""
     return token[0] not in "&<" and any(c.isalpha() or c.isdecimal() for c in token)
 
 
 def shape(token: str, token_kind: str) -> str:
-    """A finer kind, which shows a capital, a lone letter, and a number's length."""
+    """Return a finer kind, which also shows a capital, a lone letter and a number's length."""
     if token_kind == "0":
         return "0" * min(len(token), 4)
     if token_kind == "a":

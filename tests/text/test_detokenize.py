@@ -12,7 +12,7 @@ NOUNS = ["cat", "dog", "bird", "fish", "horse", "mouse", "goat", "frog"]
 
 @pytest.fixture
 def learnt(tmp_path):
-    """Makes a restorer from lines, in which `{}` stands for each of several words in turn."""
+    """Makes a detokenizer from lines, in which `{}` stands for each of several words in turn."""
 
     def make(language, *patterns):
         lines = [pattern.replace("{}", noun) for pattern in patterns for noun in NOUNS]
@@ -23,8 +23,8 @@ def learnt(tmp_path):
     return make
 
 
-def again(restorer, language, line):
-    return restorer.restore(WordTokenizer(language).tokenize(line))
+def again(detokenizer, language, line):
+    return detokenizer.restore(WordTokenizer(language).tokenize(line))
 
 
 @pytest.mark.parametrize(
@@ -91,22 +91,22 @@ def test_a_models_output_becomes_text(learnt, language, output, text):
 
 
 def test_french_spacing_is_learnt_and_spares_clock_times(learnt):
-    restorer = learnt("fr", "Il dit : « Un {} » et le {} ?", "Un {} ! Voici le {} : oui.")
+    detokenizer = learnt("fr", "Il dit : « Un {} » et le {} ?", "Un {} ! Voici le {} : oui.")
     line = "Elle crie : « Quoi ?! » À 10:30 (ou après) ?"
-    assert again(restorer, "fr", line) == line
+    assert again(detokenizer, "fr", line) == line
 
 
 def test_marks_may_face_the_other_way(learnt):
-    restorer = learnt("de", "Ein {} »{}« hier.")
-    assert again(restorer, "de", "Das »Haus« steht.") == "Das »Haus« steht."
-    restorer = learnt("sv", "En ”{}” här.")
-    assert again(restorer, "sv", "Ett ”hus” står.") == "Ett ”hus” står."
+    detokenizer = learnt("de", "Ein {} »{}« hier.")
+    assert again(detokenizer, "de", "Das »Haus« steht.") == "Das »Haus« steht."
+    detokenizer = learnt("sv", "En ”{}” här.")
+    assert again(detokenizer, "sv", "Ett ”hus” står.") == "Ett ”hus” står."
 
 
 def test_one_frequent_oddity_is_learnt_as_that_alone(learnt):
-    restorer = learnt("fi", *["Se on n:o yksi {}."] * 20, "Se on {}: kissa.")
+    detokenizer = learnt("fi", *["Se on n:o yksi {}."] * 20, "Se on {}: kissa.")
     line = "Talo n:o kaksi: iso."
-    assert again(restorer, "fi", line) == line
+    assert again(detokenizer, "fi", line) == line
 
 
 def test_tokenized_lines_are_followed_only_if_they_are_the_rule(learnt):
@@ -127,14 +127,16 @@ def test_names_after_a_colon_teach_no_capital(learnt):
 
 
 def test_an_acronym_that_is_also_a_word_is_learnt(learnt):
-    restorer = learnt("en", "US {} sales rose.", "The {} saw us.", "A {} bit us.", "Some {} ran.")
-    assert restorer.restore(["us", "troops", "saw", "us"], "USA väed") == "US troops saw us"
-    assert restorer.restore(["we", "saw", "them"]) == "We saw them"
+    detokenizer = learnt(
+        "en", "US {} sales rose.", "The {} saw us.", "A {} bit us.", "Some {} ran."
+    )
+    assert detokenizer.restore(["us", "troops", "saw", "us"], "USA väed") == "US troops saw us"
+    assert detokenizer.restore(["we", "saw", "them"]) == "We saw them"
 
 
 def test_a_lower_cased_corpus_gets_no_capitals(learnt):
-    restorer = learnt("en", "a {} ran. 1 more ran.", "the {} ran! the end.")
-    assert restorer.restore(["we", "ran", "!", "so", "be", "it"], "Jah") == "we ran! so be it"
+    detokenizer = learnt("en", "a {} ran. 1 more ran.", "the {} ran! the end.")
+    assert detokenizer.restore(["we", "ran", "!", "so", "be", "it"], "Jah") == "we ran! so be it"
 
 
 @pytest.mark.parametrize(
@@ -148,8 +150,8 @@ def test_a_lower_cased_corpus_gets_no_capitals(learnt):
     ],
 )
 def test_a_fragment_starts_as_its_source_does(learnt, source, output, text):
-    restorer = learnt("en", "The {} is here.", "A {}", "One {}", "old {}")
-    assert restorer.restore(output.split(), source) == text
+    detokenizer = learnt("en", "The {} is here.", "A {}", "One {}", "old {}")
+    assert detokenizer.restore(output.split(), source) == text
 
 
 def test_a_corpus_of_sentences_gives_capitals_whatever_the_source(learnt):
@@ -157,11 +159,11 @@ def test_a_corpus_of_sentences_gives_capitals_whatever_the_source(learnt):
 
 
 def test_the_source_shows_which_way_a_lone_quote_faces(learnt):
-    restorer, output = learnt("en"), ["we", "say", "&quot;", "go", "on"]
-    assert restorer.restore(output, "Ütleme „mine edasi") == 'We say "go on'
-    assert restorer.restore(output, "Ütleme“ mine edasi") == 'We say" go on'
+    detokenizer, output = learnt("en"), ["we", "say", "&quot;", "go", "on"]
+    assert detokenizer.restore(output, "Ütleme „mine edasi") == 'We say "go on'
+    assert detokenizer.restore(output, "Ütleme“ mine edasi") == 'We say" go on'
     output = 'so , " he said . " now'.replace('"', "&quot;").split()
-    assert restorer.restore(output, "Nii,“ ütles ta. „Nüüd") == 'So," he said. "Now'
+    assert detokenizer.restore(output, "Nii,“ ütles ta. „Nüüd") == 'So," he said. "Now'
 
 
 @pytest.mark.parametrize("language", ["et", "en"])
@@ -169,12 +171,12 @@ def test_every_held_out_line_of_the_demo_comes_back(tmp_path, language):
     lines = (DEMO / f"corpus.{language}").read_text(encoding="utf-8").splitlines()
     (tmp_path / "train").write_text("\n".join(lines[500:2000]), encoding="utf-8")
     learn(tmp_path / "train", language, tmp_path / "restore.json")
-    restorer, tokenizer = Detokenizer(tmp_path / "restore.json"), WordTokenizer(language)
+    detokenizer, tokenizer = Detokenizer(tmp_path / "restore.json"), WordTokenizer(language)
     for line in lines[:500]:
         tokens = tokenizer.tokenize(line)
         first = 0 if tokens[0].isalpha() else 1
         tokens[first] = tokens[first].lower()
-        assert restorer.restore(tokens) == line
+        assert detokenizer.restore(tokens) == line
 
 
 def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
@@ -182,10 +184,10 @@ def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
     pieces = [*plain, *"’‘“”„«.,:?!()/@=_-\n\u2028\u0301字7a", "http", "www.a.b", "edge", "..."]
     rng = random.Random(1)
     for language in ("en", "tr"):
-        restorer = learnt(language, 'Un "{}" : oui ?')
+        detokenizer = learnt(language, 'Un "{}" : oui ?')
         for _ in range(2000):
             output = rng.choices(pieces, k=rng.randrange(12))
-            text = restorer.restore(output, "".join(rng.choices(pieces, k=4)))
+            text = detokenizer.restore(output, "".join(rng.choices(pieces, k=4)))
             assert text == " ".join(text.split())
             expected = "".join(plain.get(piece, piece) for piece in output)
             assert text.replace(" ", "").lower() == "".join(expected.split())
@@ -194,5 +196,5 @@ def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
 def test_only_the_head_is_read_and_a_huge_line_does_not_use_it_up(learnt, monkeypatch):
     head = sum(len(f"Un {noun} ?\n") for noun in NOUNS)
     monkeypatch.setattr(learning, "SAMPLE_BYTES", len(NOUNS) * learning.MAX_LINE_BYTES + head)
-    restorer = learnt("fr", "mot? " * 10_000, "Un {} ?", *["Le {}?"] * 100)
-    assert restorer.restore(["quoi", "?"]) == "Quoi ?"
+    detokenizer = learnt("fr", "mot? " * 10_000, "Un {} ?", *["Le {}?"] * 100)
+    assert detokenizer.restore(["quoi", "?"]) == "Quoi ?"
