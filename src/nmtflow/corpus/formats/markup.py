@@ -1,19 +1,20 @@
-"""Streams the units of an XML file. Nothing outside the file is ever loaded."""
+"""This module streams the units of an XML file. Nothing outside the file is ever loaded."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from nmtflow.corpus.encoding import UNDECODABLE, decode
 from nmtflow.corpus.limits import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 
-# Carries an undecodable byte through the parser. Unicode keeps it for such private use.
-_UNDECODABLE = "\ufdd0"
+# The parser refuses surrogates, so this stands in for `UNDECODABLE` there. Unicode reserves it for
+# such private use.
+_STAND_IN = "\ufdd0"
 _MAX_ENTITY_CHARACTERS = 100
 # XML forbids controls even as references, but translation tools write them.
 _CONTROL = re.compile(
@@ -22,8 +23,6 @@ _CONTROL = re.compile(
     re.IGNORECASE,
 )
 
-codecs.register_error("nmtflow.mark", lambda error: (_UNDECODABLE, error.end))
-
 
 def _space_or_nothing(match: re.Match[str]) -> str:
     code = int(match[1], 16) if match[1] else int(match[2]) if match[2] else ord(match[0])
@@ -31,20 +30,22 @@ def _space_or_nothing(match: re.Match[str]) -> str:
 
 
 def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder("utf-8")("nmtflow.mark")
+    """Yield the text of UTF-8 chunks without the controls and leading spaces that XML forbids."""
     rest, started = "", False
-    for chunk in chunks:
-        text = rest + decoder.decode(chunk)
+    for chunk in decode(chunks):
+        text = rest + chunk.replace(UNDECODABLE, _STAND_IN)
         if not started:
             text = text.lstrip()
             started = bool(text)
         cut = text.rfind("&", -12)  # A reference may go on in the next chunk.
         text, rest = (text, "") if cut < 0 else (text[:cut], text[cut:])
         yield _CONTROL.sub(_space_or_nothing, text)
-    yield _CONTROL.sub(_space_or_nothing, rest + decoder.decode(b"", final=True))
+    yield _CONTROL.sub(_space_or_nothing, rest)
 
 
 class _Collector:
+    """This parses XML, and gathers in `found` a tree for each element that is called `unit`."""
+
     def __init__(self, file: File, unit: str) -> None:
         self.found: list[Element] = []
         self._file, self._unit = file, unit
@@ -79,7 +80,7 @@ class _Collector:
 
     def _text(self, text: str) -> None:
         if self._builder:
-            self._builder.data(text.replace(_UNDECODABLE, "\udcff"))
+            self._builder.data(text.replace(_STAND_IN, UNDECODABLE))
 
     def _declared(self, name: str, _: bool, value: str | None, *rest: str | None) -> None:
         if value is None or len(value) > _MAX_ENTITY_CHARACTERS or re.search("[&<]", value):
@@ -98,7 +99,7 @@ class _Collector:
 
 
 def units(file: File, chunks: Iterable[bytes], unit: str) -> Iterator[Element]:
-    """Each element called `unit`. Tags are in lower case, and the attribute `line` is added."""
+    """Yield each element that is called `unit`, with lower-case tags and the attribute `line`."""
     collector, since_last = _Collector(file, unit), 0
     try:
         for text in _parsable(chunks):
@@ -123,13 +124,14 @@ def language_of(element: Element) -> str:
 
 
 def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Element]]:
-    """The elements in each side's language, the best match first."""
+    """Return, for each side, the elements in its language, with the best match first."""
     matches = [(languages.match(language_of(element)), element) for element in elements]
     ranked = sorted(((m, element) for m, element in matches if m), key=lambda item: item[0])
     return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
 
 
 def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
+    """Refuse a file that has no pair in our languages, and name those that it has."""
     if file.member:  # It cannot be left out of its zip. Its units are counted as dropped.
         return
     found = ", ".join(sorted(seen - {""})[:20]) or "none"
