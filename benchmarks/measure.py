@@ -1,23 +1,25 @@
 """Runs a command or the workflow, and measures it and each of its jobs. Needs Linux's /proc."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 import yaml
 
 from nmtflow.locations import bundled
+from nmtflow.runtime import meter
 
 SAMPLE_SECONDS = 0.025
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
 SUBMIT = [*SNAKEMAKE, "--profile", str(bundled("profiles/slurm"))]
-_TICKS = os.sysconf("SC_CLK_TCK")
 
 
 @dataclass
@@ -28,41 +30,33 @@ class Usage:
     jobs: dict[str, "Usage"] = field(default_factory=dict)
 
 
-def _children(pid: int) -> Iterator[int]:
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        yield from map(int, path.read_text().split())
-
-
-def _family(pid: int) -> list[int]:
-    return [pid, *(member for child in _children(pid) for member in _family(child))]
-
-
 def _sample(pid: int, started: dict[str, float], jobs: dict[str, Usage]) -> None:
-    """A job's memory is the sum over its processes, as Slurm counts it."""
-    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    """Update the usage of each job below a process. A job's memory is the sum over its processes.
+
+    The meter finds the children, since psutil's search of all processes would take a quarter of a
+    core at this rate of sampling, from the run that is being timed.
+    """
+    words = psutil.Process(pid).cmdline()
     if "nmtflow.step" not in words:
-        for child in _children(pid):
+        for child in meter.children(pid):
             _sample(child, started, jobs)
         return
     name = Path(words[words.index("--log") + 1]).stem
-    ticks = resident = highest = 0
-    for member in _family(pid):
-        ticks += sum(
-            map(int, Path(f"/proc/{member}/stat").read_text().split(") ")[-1].split()[11:15])
-        )
-        for line in Path(f"/proc/{member}/status").read_text().splitlines():
-            if line.startswith("VmRSS"):
-                resident += int(line.split()[1])
-            elif line.startswith("VmHWM"):  # The kernel's own record, which misses no peak.
-                highest = max(highest, int(line.split()[1]))
+    resident, cpu = meter.tree_usage(pid)
     job = jobs.setdefault(name, Usage())
-    job.cpu = max(job.cpu, ticks / _TICKS)
+    job.cpu = max(job.cpu, cpu)
     job.clock = time.monotonic() - started.setdefault(name, time.monotonic())
-    job.megabytes = max(job.megabytes, resident / 1024, highest / 1024)
+    job.megabytes = max(job.megabytes, resident, _highest_peak_mb(pid))
+
+
+def _highest_peak_mb(pid: int) -> float:
+    """Return the highest peak that the kernel has recorded for a process or any below it."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return max([int(found[1]) / 1024 if found else 0, *map(_highest_peak_mb, meter.children(pid))])
 
 
 def run(command: Sequence[str | Path], folder: Path, watch_jobs: bool = False) -> Usage:
-    """The CPU time is the kernel's figure for the command and all that it started."""
+    """Run a command and return its usage. The CPU time includes all that it started."""
     jobs: dict[str, Usage] = {}
     started: dict[str, float] = {}
     log = folder / "benchmark.log"
@@ -73,7 +67,7 @@ def run(command: Sequence[str | Path], folder: Path, watch_jobs: bool = False) -
             command, cwd=folder, stdout=output, stderr=output, env=environment
         )
     while not (ended := os.wait4(process.pid, os.WNOHANG if watch_jobs else 0))[0]:
-        with suppress(FileNotFoundError, ProcessLookupError):  # A process has just ended.
+        with suppress(FileNotFoundError, ProcessLookupError, psutil.Error):  # One has just ended.
             _sample(process.pid, started, jobs)
         time.sleep(SAMPLE_SECONDS)
     _, process.returncode, used = ended

@@ -1,4 +1,4 @@
-"""nmtflow's training against stock `onmt_train`, on the model and the data of a finished project.
+"""Compares nmtflow's training speed with stock `onmt_train`'s, on a finished project's model.
 
     python benchmarks/train_speed.py PROJECT [--model baseline] [--steps 300]
 
@@ -26,15 +26,16 @@ from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
 from nmtflow.workflow.commands import trainer_command
 
-# Running the entry file applies what OpenNMT-py needs in order to start in this environment.
+# Importing the backend applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRAIN = (
-    "import runpy, sys; runpy.run_path(sys.argv.pop(1)); from onmt.bin.train import main; main()"
+    "import runpy, sys; runpy.run_path(sys.argv.pop(1)); import nmtflow.backends.opennmt; "
+    "from onmt.bin.train import main; main()"
 )
 DATA_OPTIONS = ("data", "src_vocab", "src_vocab_size", "share_vocab")
 
 
 def run(trainer, project, *command):
-    """Seconds on the clock, and what it printed."""
+    """Run a command, and return its seconds on the clock and what it printed."""
     start, variables = time.perf_counter(), trainer.variables() | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
     if done.returncode:

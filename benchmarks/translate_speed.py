@@ -1,4 +1,4 @@
-"""`nmtflow translate` against `onmt_translate`, on the test set of a finished project.
+"""Compares `nmtflow translate` with `onmt_translate`, on the test set of a finished project.
 
     python benchmarks/translate_speed.py PROJECT [--model baseline] [--threads 1]
 
@@ -26,15 +26,15 @@ from nmtflow.tokenizers import moses_bpe
 from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
 from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
-# Running the entry file applies what OpenNMT-py needs in order to start in this environment.
+# Importing the backend applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRANSLATE = (
-    "import runpy, sys; runpy.run_path(sys.argv.pop(1)); "
+    "import runpy, sys; runpy.run_path(sys.argv.pop(1)); import nmtflow.backends.opennmt; "
     "from onmt.bin.translate import main; main()"
 )
 
 
 def timed(command: list[object], source: Path, **how: object) -> tuple[float, float, str]:
-    """Seconds on the clock and on the CPU, and the standard output."""
+    """Run a command, and return its seconds on the clock and on the CPU, and its output."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     with source.open("rb") as text:
         done = subprocess.run(list(map(str, command)), stdin=text, capture_output=True, **how)

@@ -16,17 +16,17 @@ MINUTE = {
 }
 PAIRS = 600
 
-# `at(step, action)` acts in every training process, just before that step.
+# `at(number, action)` acts in every training process, just before that update.
 PRELUDE = """
 import json, multiprocessing, os, signal, sys, time, torch
 from nmtflow import step
-from nmtflow.trainer import clock, learner, loader, processes
+from nmtflow.trainer import export, loader, timer, updater
 def at(number, action):
-    real = learner.Learner.train
+    real = updater.Updater.update
     def train(self, n, batches):
         if n == number: action()
         return real(self, n, batches)
-    learner.Learner.train = train
+    updater.Updater.update = train
 def kill(): os.kill(os.getpid(), signal.SIGKILL)
 def time_passes(seconds):
     real = time.time

@@ -1,10 +1,10 @@
-"""What a step says: everything to its log, and what matters to the terminal as well."""
+"""Writes a step's messages: all of them to its log, and the important ones to the terminal too."""
 
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TextIO
 
@@ -27,6 +27,7 @@ def log_to(path: Path) -> None:
 
 
 def log(message: str) -> None:
+    """Write a message to the step's log only."""
     print(message, file=sys.stderr, flush=True)
 
 
@@ -43,7 +44,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def progress(what: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-    """Yield `advance(n)`: a bar on a terminal, and a line now and then in the log."""
+    """Yield `advance(n)`, which moves a bar on a terminal, and logs a line now and then."""
     screen = _terminal or sys.stderr
     bar = None
     if screen.isatty():
@@ -69,8 +70,5 @@ def progress(what: str, total: int | None, unit: str) -> Iterator[Callable[[int]
             logged = time.monotonic()
             log(f"{what}: {done:,} of {total:,} {unit}" if total else f"{what}: {done:,} {unit}")
 
-    try:
+    with nullcontext() if bar is None else bar:
         yield advance
-    finally:
-        if bar is not None:
-            bar.close()

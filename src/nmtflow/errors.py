@@ -1,4 +1,4 @@
-"""The one exception that users are meant to read."""
+"""Defines the one exception whose message is shown to users, without a traceback."""
 
 
 class UserError(Exception):
@@ -9,6 +9,7 @@ class UserError(Exception):
 
 
 def together(errors: list[UserError]) -> UserError:
+    """Return one error that lists all of these, so that they can be mended in one go."""
     if len(errors) == 1:
         return errors[0]
     numbered = (f"\n\n{n}. " + str(e).replace("\n", "\n   ") for n, e in enumerate(errors, 1))

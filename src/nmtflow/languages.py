@@ -1,4 +1,4 @@
-"""Language codes as users write them."""
+"""Normalises the language codes that users write."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ import langcodes
 
 @cache
 def base_language(code: str) -> str:
-    """The shortest standard code of the language alone: `est`, `ET` and `et-EE` give `et`.
+    """Return the language's shortest standard code: `est`, `ET` and `et-EE` give `et`.
 
     A name that is no language tag comes back in lower case.
     """

@@ -1,4 +1,8 @@
-"""Where nmtflow's own files are, and where it keeps each user's."""
+"""Finds the files that come with nmtflow, and the folders where it keeps each user's files.
+
+Every step imports this module, also in the trainer's Python, which lacks platformdirs. So that
+library is imported only where it is called.
+"""
 
 import os
 import shlex
@@ -13,31 +17,39 @@ SUBMISSIONS = PROJECT_STATE / "submissions"
 
 
 def bundled(name: str) -> Path:
-    """A top-level file or folder of the repository, which a wheel carries inside the package."""
+    """Return a top-level file or folder of the repository, which a wheel has inside the package."""
     in_wheel = _PACKAGE / "bundled"
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1]) / name
 
 
 def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nmtflow"
+    """Return `$XDG_CACHE_HOME/nmtflow`, by default `~/.cache/nmtflow`."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("nmtflow")
 
 
 def user_config() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config").absolute() / "nmtflow"
+    """Return `$XDG_CONFIG_HOME/nmtflow`, by default `~/.config/nmtflow`."""
+    from platformdirs import user_config_path
+
+    return user_config_path("nmtflow")
 
 
 def user_state() -> Path:
-    written = os.environ.get("XDG_STATE_HOME")
-    return Path(written or Path.home() / ".local/state").absolute() / "nmtflow"
+    """Return `$XDG_STATE_HOME/nmtflow`, by default `~/.local/state/nmtflow`."""
+    from platformdirs import user_state_path
+
+    return user_state_path("nmtflow")
 
 
 def expanded(written: str) -> Path:
-    """A path from the config. Unlike Path's method, this leaves `~notes.tsv` alone."""
+    """Return a config's path with `~` expanded. Unlike Path's method, leave `~notes.tsv` alone."""
     return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
 def python_module(*words: str) -> str:
-    """The shell command that runs one of our modules in this Python."""
+    """Return the shell command that runs one of our modules in this Python."""
     # -P, so that a project's own `tokenize.py` or `numpy.py` is not imported in place of ours.
     # -E, so that neither is the NumPy of a module that `cluster.setup` loads.
     needed = os.environ.keys() & {"PYTHONPATH", "PYTHONHOME"} and not sys.flags.ignore_environment

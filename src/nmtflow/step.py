@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from nmtflow.runtime import runner
 
-# The start of a step's name in the first release, and what it is today.
+# This maps the start of a step's name in the first release to what it is today.
 _MOVED = {
     "text.restore:": "tokenizers.moses_bpe.detokenize:",
     "text.": "tokenizers.moses_bpe.",
@@ -33,6 +33,7 @@ def _updated(function: str, *options: str) -> list[str]:
 
 
 def main(words: Sequence[str]) -> int:
+    """Run the step that these words name, and return its exit status."""
     return runner.main(_updated(*words))
 
 

@@ -10,6 +10,7 @@ runpy.run_path(sys.argv[1])
 
 import torch._dynamo  # noqa: E402, F401 (the optimizer would, each time)
 
+import nmtflow.backends.opennmt.backend  # noqa: E402
 import nmtflow.trainer.export  # noqa: E402
 import nmtflow.trainer.train  # noqa: E402, F401
 

@@ -9,17 +9,17 @@ import pytest
 from trainings import PAIRS
 
 from nmtflow.trainer import cpus
-from nmtflow.trainer.shares import Shares, share
+from nmtflow.trainer.topology import Topology, shard
 
 NO_DROPOUT = {"dropout": [0], "accum_count": 3, "batch_size": 96}
 RECORD = """
-real = learner.Learner.train
+real = updater.Updater.update
 def train(self, number, batches):
-    rows = [row[:, 0].tolist() for piece in batches.pieces for row in piece["src"]]
+    rows = [row[:, 0].tolist() for piece in batches.micro_batches for row in piece["src"]]
     seen = [rows, batches.epochs_after, sorted(os.sched_getaffinity(0)), torch.get_num_threads()]
-    print(json.dumps(seen), file=open(f"rank-{self._team.rank}", "a"), flush=True)
+    print(json.dumps(seen), file=open(f"rank-{self._group.rank}", "a"), flush=True)
     return real(self, number, batches)
-learner.Learner.train = train
+updater.Updater.update = train
 """
 
 
@@ -83,14 +83,15 @@ def test_killed_processes_fail_the_job(training, first):
 
 
 def test_one_process_s_fault_is_the_one_reported(training):
-    nan = "setattr(learner.Learner, '_pass', lambda *_: [float('nan'), 1, 1])"
+    nan = "setattr(updater.Updater, '_run', lambda *_: [float('nan'), 1, 1])"
     assert "the loss is no longer a number" in training.fails(gpus=2, first=in_rank(1, nan))
 
 
-def test_no_process_outlives_a_killed_job(training):
+@pytest.mark.parametrize(("signal", "status"), [(9, -9), (15, 143)])
+def test_no_process_outlives_a_killed_job(training, signal, status):
     first = "at(5, lambda: print(os.getpid(), file=open('ids', 'a'), flush=True))\n"
-    first += in_rank(0, "time.sleep(1) is os.kill(os.getppid(), 9)").replace("at(5", "at(6")
-    assert training.attempt(gpus=2, steps=10**6, first=first).status == -9
+    first += in_rank(0, f"time.sleep(1) is os.kill(os.getppid(), {signal})").replace("at(5", "at(6")
+    assert training.attempt(gpus=2, steps=10**6, first=first).status == status
     for process in (training.folder / "ids").read_text().split():
         patience = time.monotonic() + 60
         while Path(f"/proc/{process}/exe").exists():
@@ -102,7 +103,7 @@ def test_no_process_outlives_a_killed_job(training):
 @pytest.mark.parametrize("batches", [1, 2, 6, 12])
 def test_shares_are_equal_and_cover_a_step(batches, processes):
     step = [list(range(100 * n, 100 * n + 100)) for n in range(batches)]
-    shares = [share(step, rank, processes) for rank in range(processes)]
+    shares = [shard(step, rank, processes) for rank in range(processes)]
     rows = [[row for piece in pieces for row in piece] for pieces in shares]
     assert [row for own in rows for row in own] == list(range(100 * batches))
     assert max(map(len, rows)) - min(map(len, rows)) <= 1
@@ -110,13 +111,13 @@ def test_shares_are_equal_and_cover_a_step(batches, processes):
 
 
 def test_loader_workers_follow_the_cpus():
-    assert [Shares(2, 1, "auto").loader_workers(n) for n in (1, 2, 4, 6, 64)] == [0, 0, 1, 2, 4]
-    assert Shares(2, 1, "cpu").loader_workers(8) == 0
+    assert [Topology(2, 1, "auto").loader_workers(n) for n in (1, 2, 4, 6, 64)] == [0, 0, 1, 2, 4]
+    assert Topology(2, 1, "cpu").loader_workers(8) == 0
 
 
 def test_only_a_small_share_gets_a_warning():
-    assert Shares(4, 3, "auto").warning(24576, "tokens") is None
-    assert "at most 12" in Shares(8, 2, "auto").warning(24576, "tokens")
+    assert Topology(4, 3, "auto").warning(24576, "tokens") is None
+    assert "at most 12" in Topology(8, 2, "auto").warning(24576, "tokens")
 
 
 def test_only_processes_with_the_same_cores_divide_them():

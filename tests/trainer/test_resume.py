@@ -6,7 +6,7 @@ import time
 import pytest
 
 LATER = time.time() + 10**6
-NEVER_TRAINS = "learner.Learner.train = None"
+NEVER_TRAINS = "updater.Updater.update = None"
 # No step changes the weights, so no validation is better than the first.
 STUCK = {"learning_rate": 0, "valid_steps": 4, "early_stopping": 3}
 
@@ -30,8 +30,8 @@ def test_it_stops_before_each_deadline_and_goes_on(training, unbroken):
 
 def test_a_slow_validation_stops_for_the_deadline_too(training, unbroken):
     slow = (
-        "real = learner.Learner.validate\n"
-        "learner.Learner.validate = lambda *given: time_passes(10**6) or real(*given)"
+        "real = updater.Updater.validate\n"
+        "updater.Updater.validate = lambda *given: time_passes(10**6) or real(*given)"
     )
     for _ in range(2):
         assert training.attempt(first=slow, deadline=LATER).status == os.EX_TEMPFAIL
@@ -55,7 +55,7 @@ def test_it_goes_on_after_kills(training, unbroken):
 
 
 def test_the_clock_saves_too(training, unbroken):
-    first = "at(7, lambda: time_passes(clock.SAVE_EVERY_SECONDS)); at(9, kill)"
+    first = "at(7, lambda: time_passes(timer.SAVE_EVERY_SECONDS)); at(9, kill)"
     training.attempt(first=first)
     assert "Going on from step 7" in training.train()
     assert training.outcome() == unbroken.expected

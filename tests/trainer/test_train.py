@@ -39,8 +39,8 @@ def taking(seconds, real):
         now[0] += seconds
         return real(*given)
     return slow
-learner.Learner.train = taking(3, learner.Learner.train)
-loader.Loader._step = taking(1, loader.Loader._step)
+updater.Updater.update = taking(3, updater.Updater.update)
+loader.UpdateLoader._load = taking(1, loader.UpdateLoader._load)
 """
     assert "waits for its data 25% of the time" in training.train(first=first, steps=56)
     progress = training.read("progress.json")
@@ -58,8 +58,8 @@ def test_bf16_trains_as_fp32_does(training, unbroken):
 BF16 = """
 assert [devices.best_precision(gpus) for gpus in ([(6, 0)], [(7, 5), (9, 0)], [(8, 0)])] == [
     "fp32", "fp16", "bf16"]
-settle = devices.settle
-devices.settle = lambda team, threads, _: settle(team, threads, "bf16")
+configure = devices.configure
+devices.configure = lambda group, threads, _: configure(group, threads, "bf16")
 """
 
 
@@ -70,9 +70,7 @@ def test_each_preset_s_other_options_train(training, preset):
 
 @pytest.mark.parametrize(("scores", "kind"), [([2, 1], "average"), ([1, 2], "best")])
 def test_export_takes_whichever_scores_higher_on_dev(trained, scores, kind):
-    stub = (
-        f"from nmtflow.trainer import choice; s = iter({scores}); choice.bleu = lambda *_: next(s)"
-    )
+    stub = f"s = iter({scores}); export.bleu = lambda *_: next(s)"
     trained.export(first=stub)
     exported = json.loads((trained.model / "training.json").read_text())["exported"]
     assert exported["kind"] == kind
@@ -117,8 +115,7 @@ def test_a_damaged_snapshot_is_never_averaged(trained):
 )
 def test_the_converted_model_is_the_one_that_was_trained(training, options):
     training.train(options=options)
-    best_wins = "choice.bleu = lambda model, *_: model.parent.name == 'best'"
-    training.export(first=f"from nmtflow.trainer import choice; {best_wins}")
+    training.export(first="s = iter([1, 2]); export.bleu = lambda *_: next(s)")  # The best wins.
     loss = training.python("""
 import ctranslate2
 sides = ([line.split() for line in open(f"dev.{side}")] for side in ("src", "tgt"))

@@ -1,1 +1,1 @@
-"""Building and entering the Python environments in which the trainer runs."""
+"""Builds the Python environments in which the trainer runs."""

@@ -25,6 +25,7 @@ _LOG_LINES_SHOWN = 8
 
 
 def _pins(path: Path) -> list[str]:
+    """Return the requirements in a file and in those that it includes, without comments."""
     pins = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.startswith("-r "):
@@ -36,13 +37,17 @@ def _pins(path: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class Environment:
+    """A Python that can train. The commands of queued jobs hold these fields, as JSON."""
+
     python: Path
     requirements: Path | None = None
-    """None for the user's own `trainer_python`, which is never built."""
+    """The file of pins to install, or None for a `trainer_python`, which is never built."""
     downloads: Path | None = None
+    """The folder for pip's cache, or None for pip's own choice."""
 
     @classmethod
     def chosen_by(cls, cluster: Cluster) -> Self:
+        """Return the environment that the config's `cluster` section asks for, built or not."""
         if cluster.trainer_python:
             named = expanded(cluster.trainer_python)
             # As a Path, `./python` has lost its `./`, and would be looked for on PATH.
@@ -67,7 +72,7 @@ class Environment:
         return not found or (found[0] / "libtorch_cuda.so").exists()
 
     def ensure(self) -> None:
-        """Return once `python` can train. Writes nothing if it can already."""
+        """Make sure that `python` can train, and build it if need be. Else nothing is written."""
         if self.requirements is None:
             self._check_users_own()
         elif not self._ready():
@@ -97,18 +102,17 @@ class Environment:
         )
 
     def _build_once(self, requirements: Path) -> None:
+        """Build under a lock, since several runs may need the environment at once."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{self.folder}.lock")
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             console.tell(f"Waiting for another run to finish building {self.folder}")
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             if not self._ready():
                 self._build(requirements)
-        finally:
-            lock.release()
 
     def _build(self, requirements: Path) -> None:
         log = Path(f"{self.folder}.log")
@@ -142,6 +146,10 @@ class Environment:
         write_text(self.folder / _READY, "")
 
     def variables(self) -> dict[str, str]:
-        """A site's modules put their own NumPy and torch on PYTHONPATH, ahead of our pins."""
+        """Return the environment variables to run `python` with.
+
+        One that nmtflow built gets no PYTHONPATH, because a site's modules put their own NumPy and
+        torch there, ahead of our pins.
+        """
         ours = self.requirements is not None
         return {k: v for k, v in os.environ.items() if not (ours and k == "PYTHONPATH")}

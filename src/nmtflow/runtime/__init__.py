@@ -1,4 +1,4 @@
-"""What runs inside every job: the step runner, the meter and atomic writes.
+"""The code that runs inside every job: the step runner, the usage meter and atomic writes.
 
 The trainer's Python imports this package too, and has few of the workflow's libraries.
 """

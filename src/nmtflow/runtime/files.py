@@ -1,4 +1,4 @@
-"""Writing files so that nobody ever sees half of one."""
+"""Reads and hashes files, and writes them atomically, so that nobody ever sees half of one."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_note(path: Path, text: str) -> None:
-    """For a file that two processes may write at once."""
+    """Write a file atomically even if two processes write it at once: each has its own draft."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}")
     draft.write_text(text, encoding="utf-8")
@@ -38,7 +38,7 @@ def write_note(path: Path, text: str) -> None:
 
 
 def stamp(path: Path) -> object:
-    """Changes whenever the file may have. None if there is no such file."""
+    """Return a value that changes whenever the file may have, or None if there is no such file."""
     try:
         status = path.stat()
     except OSError:
@@ -55,7 +55,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of one of our own text files, in which only LF ends a line."""
+    """Yield the lines of one of our own text files, in which only LF ends a line."""
     with path.open(encoding="utf-8", newline="\n") as file:
         for line in file:
             yield line.removesuffix("\n")
@@ -67,5 +67,5 @@ def sha256(path: Path) -> str:
 
 
 def digest(value: object) -> str:
-    """A short name for a JSON-like value, equal for equal values."""
+    """Return a short hash of a JSON-like value, which is equal for equal values."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

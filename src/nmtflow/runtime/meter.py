@@ -1,4 +1,10 @@
-"""Measures the step that this process runs. Standard library only, for the trainer's Python."""
+"""Measures the memory and the time of the step that this process runs.
+
+This reads /proc itself, because psutil costs too much here. To find a process's children, psutil
+7.2 reads every process of the machine: a sample took 6 ms among 120 processes and 31 ms among 620,
+against 0.3 ms, and a job takes up to ten samples a second. Importing it took a job's start from 17
+to 20 MB and from 87 to 117 ms. It also lacks the kernel's record of a process's peak.
+"""
 
 import json
 import os
@@ -16,7 +22,7 @@ from nmtflow.runtime.files import write_json
 FORMAT = 1
 # A step that died this near to a limit was probably killed for it.
 NEAR_LIMIT = 0.95
-_MB = 2**20  # Slurm's.
+_MB = 2**20  # This is Slurm's megabyte.
 _PAGE = resource.getpagesize()
 _TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -24,21 +30,22 @@ _told: dict[str, float] = {}
 
 
 def did(share: float) -> None:
-    """For a step that goes on where another job stopped: how much of the whole this one did."""
+    """Record the share of the whole work that this job did, for a step that several jobs share."""
     _told["share"] = share
 
 
-def _children(pid: int) -> Iterator[int]:
+def children(pid: int) -> Iterator[int]:
+    """Yield the ids of a process's direct children."""
     for path in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(OSError):  # The thread has just ended.
             yield from map(int, path.read_text().split())
 
 
-def _family(pid: int) -> tuple[float, float]:
-    """Resident MB and CPU seconds, summed over a process and all below it, as Slurm does."""
+def tree_usage(pid: int) -> tuple[float, float]:
+    """Return resident MB and CPU seconds, summed as Slurm does over a process and all below it."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-        below = [_family(child) for child in _children(pid)]
+        below = [tree_usage(child) for child in children(pid)]
         own = (int(fields[21]) * _PAGE / _MB, sum(map(int, fields[11:15])) / _TICKS)
     except (OSError, IndexError):
         return 0, 0
@@ -46,7 +53,7 @@ def _family(pid: int) -> tuple[float, float]:
 
 
 def _own_peak_mb() -> float:
-    """The kernel's record, which misses no peak between two samples."""
+    """Return the kernel's record of this process's peak, which misses none between samples."""
     with suppress(OSError, IndexError):
         # On Linux, `ru_maxrss` starts at the size of the process that started this one.
         return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) / 1024
@@ -55,6 +62,8 @@ def _own_peak_mb() -> float:
 
 
 class _Meter:
+    """Samples one job's usage, and writes it to the job's file in `usage/`."""
+
     def __init__(self, job: dict[str, Any]) -> None:
         self.path = Path(job["file"]).absolute()
         self.start = time.monotonic()
@@ -72,7 +81,7 @@ class _Meter:
         }
 
     def sample(self) -> None:
-        megabytes, cpu = _family(os.getpid())
+        megabytes, cpu = tree_usage(os.getpid())
         record = self.record
         record["peak_mb"] = round(max(record["peak_mb"], megabytes, _own_peak_mb()), 1)
         record["cpu_seconds"] = round(max(record["cpu_seconds"], cpu, sum(os.times()[:4])), 2)
@@ -83,7 +92,7 @@ class _Meter:
             write_json(self.path, self.record | _told)
 
     def watch(self) -> None:
-        """Writes now and then, and when memory has grown, since a kill may come at any time."""
+        """Sample until stopped. Write now and then, and as memory grows, since a kill may come."""
         written_mb = due = 0.0
         while True:
             self.sample()
@@ -98,8 +107,11 @@ class _Meter:
 
 @contextmanager
 def measured() -> Iterator[dict[str, Any]]:
-    """Yields the record, for the caller to set its `status`. Does nothing outside a rule."""
-    # Taken away, so that a step which this one starts does not write the same file.
+    """Measure the block, and yield the record for the caller to set its `status`.
+
+    Outside a rule's job, nothing is measured.
+    """
+    # The variable is removed, so that a step which this one starts does not write the same file.
     if not (job := os.environ.pop("NMTFLOW_JOB", None)):
         yield {}
         return

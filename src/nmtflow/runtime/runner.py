@@ -24,6 +24,7 @@ _WORDS = (Path, str, int, float)
 
 
 def _reader(kind: Any) -> dict[str, Any]:
+    """Return the argparse keywords that read an option of this type."""
     if kind in _WORDS:
         return {"type": kind}
     if kind is bool:
@@ -36,6 +37,7 @@ def _reader(kind: Any) -> dict[str, Any]:
 
 
 def _arguments(function: Callable[..., object], words: Sequence[str]) -> dict[str, Any]:
+    """Return the function's keyword arguments, parsed from the words of a command."""
     parser = argparse.ArgumentParser(prog=function.__name__, allow_abbrev=False)
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         parser.add_argument(
@@ -84,6 +86,7 @@ def _run(words: Sequence[str]) -> int:
 
 
 def main(words: Sequence[str]) -> int:
+    """Run a step, record what it used, and return its exit status."""
     with measured() as record:
         status = 1
         try:

@@ -1,25 +1,29 @@
-"""A training's files of weights, all of which OpenNMT-py can read.
+"""Writes, checks and prunes the checkpoints and snapshots of a training.
 
-A checkpoint has all that going on needs, and may be written at any moment. A snapshot has only the
-weights, for `export` to choose from, and is taken at steps that do not depend on the clock.
+A checkpoint has all that is needed to resume, and may be written at any moment. A snapshot has only
+the weights, for `export` to choose from, and is taken at updates that do not depend on the clock.
+Both are in the backend's own format, so its toolkit can read them.
 """
 
 import errno
 import os
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from nmtflow import console
+from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.files import publish
-from nmtflow.trainer.history import History, averaging_starts, on_grid
+from nmtflow.trainer.state import TrainerState, first_averaged, is_snapshot_update
+
+FORMAT = 1
 
 
 def save(content: dict[str, Any], path: Path) -> None:
-    # Given a name, torch hides a full disk.
+    """Write a checkpoint or a snapshot atomically."""
+    # If torch is given a name in place of a file, it hides a full disk.
     with publish(path) as draft, draft.open("wb") as file:
         try:
             torch.save(content, file)
@@ -29,70 +33,67 @@ def save(content: dict[str, Any], path: Path) -> None:
         os.fsync(file.fileno())  # Else a node that crashes can leave the name without the content.
 
 
-def is_whole(path: Path) -> bool:
-    """torch writes checksums, but does not read them."""
+def is_intact(path: Path) -> bool:
+    """Return whether the file exists and matches its checksums, which torch never verifies."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
     except OSError as error:
-        if error.errno != errno.EINVAL:  # A disk that is away for a moment damages nothing.
+        # Any other error may be a disk that is away for a moment, which damages nothing.
+        if error.errno not in (errno.EINVAL, errno.ENOENT):
             raise
         return False
     except Exception:  # A damaged header can raise nearly anything.
         return False
 
 
-@dataclass(frozen=True)
-class Series:
-    folder: Path
-
-    def path(self, step: int) -> Path:
-        return self.folder / f"model_step_{step}.pt"
-
-    def steps(self) -> list[int]:
-        names = (path.stem.removeprefix("model_step_") for path in self.folder.glob("*.pt"))
-        return sorted(int(name) for name in names if name.isdecimal())
+def path_in(folder: Path, update: int) -> Path:
+    """Return the file of an update in a folder of checkpoints or of snapshots."""
+    return folder / f"model_step_{update}.pt"
 
 
-class Store:
-    def __init__(self, folder: Path) -> None:
-        self.checkpoints = Series(folder / "checkpoints")
-        self.snapshots = Series(folder / "snapshots")
+def _updates_in(folder: Path) -> list[int]:
+    names = (path.stem.removeprefix("model_step_") for path in folder.glob("*.pt"))
+    return sorted(int(name) for name in names if name.isdecimal())
 
-    def newest_whole(self) -> int:
-        """The step to go on from, or 0."""
-        for step in reversed(self.checkpoints.steps()):
-            path = self.checkpoints.path(step)
-            if is_whole(path):
-                return step
-            console.warn(f"{path} is damaged, so training goes on from an earlier step.")
-            path.rename(path.with_suffix(".damaged"))
-        return 0
 
-    def rewind(self, step: int, damage: bool) -> None:
-        """Remove what a killed job left after `step`, and with `damage` any damaged snapshot."""
-        for taken in self.snapshots.steps():
-            path = self.snapshots.path(taken)
-            if taken > step or (damage and not is_whole(path)):
-                path.unlink()
-        for series in (self.checkpoints, self.snapshots):
-            for draft in series.folder.glob(".*.partial"):
-                draft.unlink()
+def latest_intact(folder: TrainingFolder) -> int:
+    """Return the update of the newest undamaged checkpoint, or 0 if there is none."""
+    for update in reversed(_updates_in(folder.checkpoints)):
+        path = path_in(folder.checkpoints, update)
+        if is_intact(path):
+            return update
+        console.warn(f"{path} is damaged, so training goes on from an earlier step.")
+        path.rename(path.with_suffix(".damaged"))
+    return 0
 
-    def prune(self, history: History, keep: int) -> None:
-        """Keep two checkpoints at least, and the snapshots that going on from either would need."""
-        steps = self.checkpoints.steps()
-        for step in steps[: -max(2, keep)] if keep >= 0 else []:
-            self.checkpoints.path(step).unlink()
-        fallback = steps[-2:][0]
-        best = [step for step in history.records() if step < fallback][-1:]
-        for step in self.snapshots.steps():
-            if step < averaging_starts(fallback) and step not in [*best, *history.records()[-1:]]:
-                self.snapshots.path(step).unlink()
 
-    def candidates(self, history: History) -> dict[str, list[int]]:
-        """The snapshots of each model that `export` may choose."""
-        taken, last = self.snapshots.steps(), history.step
-        spaced = [step for step in taken if averaging_starts(last) <= step < last and on_grid(step)]
-        best = [step for step in history.records() if step in taken]
-        return {"best": best[-1:] or [last], "average": [*spaced, last]}
+def roll_back(folder: TrainingFolder, update: int, verify: bool) -> None:
+    """Remove what a killed job left after `update`, and with `verify` any damaged snapshot."""
+    for taken in _updates_in(folder.snapshots):
+        path = path_in(folder.snapshots, taken)
+        if taken > update or (verify and not is_intact(path)):
+            path.unlink()
+    for kind in (folder.checkpoints, folder.snapshots):
+        for draft in kind.glob(".*.partial"):
+            draft.unlink()
+
+
+def prune(folder: TrainingFolder, state: TrainerState, keep: int) -> None:
+    """Delete old files, but keep two checkpoints and the snapshots that either would need."""
+    updates, best = _updates_in(folder.checkpoints), state.best_updates()
+    for update in updates[: -max(2, keep)] if keep >= 0 else []:
+        path_in(folder.checkpoints, update).unlink()
+    fallback = updates[-2:][0]
+    needed = [update for update in best if update < fallback][-1:] + best[-1:]
+    for update in _updates_in(folder.snapshots):
+        if update < first_averaged(fallback) and update not in needed:
+            path_in(folder.snapshots, update).unlink()
+
+
+def export_candidates(folder: TrainingFolder, state: TrainerState) -> dict[str, list[int]]:
+    """Return the snapshots of each model that `export` may choose: the best, and the average."""
+    taken, last = _updates_in(folder.snapshots), state.step
+    spaced = [n for n in taken if first_averaged(last) <= n < last and is_snapshot_update(n)]
+    best = [update for update in state.best_updates() if update in taken]
+    return {"best": best[-1:] or [last], "average": [*spaced, last]}

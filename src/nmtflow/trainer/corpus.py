@@ -1,4 +1,4 @@
-"""A pair of text files, known by content and readable at any place."""
+"""Indexes a corpus's text files, so that any block of lines can be read without those before it."""
 
 import hashlib
 from dataclasses import asdict, dataclass
@@ -16,16 +16,20 @@ _READ_BYTES = 2**24
 
 
 @dataclass(frozen=True)
-class Text:
+class IndexedText:
+    """A text file's checksum and block offsets. `corpus.json` stores these fields by name."""
+
     path: str
     stamp: list[int]
+    """The size and the times that the file had when it was indexed."""
     sha256: str
     lines: int
     offsets: list[int]
-    """Where each block starts, and where the last one ends."""
+    """The byte at which each block starts, and the one at which the last block ends."""
 
     @classmethod
-    def survey(cls, path: str, known: list[Self]) -> Self:
+    def of(cls, path: str, known: list[Self]) -> Self:
+        """Return the index of a file, which is one of `known` if the file has not changed."""
         status = Path(path).stat()
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         for text in known:
@@ -42,6 +46,7 @@ class Text:
         return cls(path, stamp, content.hexdigest(), lines + (not ended), offsets)
 
     def read(self, blocks: list[int]) -> list[bytes]:
+        """Return the lines of these blocks."""
         lines: list[bytes] = []
         with Path(self.path).open("rb") as file:
             for block in blocks:
@@ -52,36 +57,38 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Corpus:
-    name: str
-    source: Text
-    target: Text
+class ParallelCorpus:
+    """Two indexed files with the same number of lines."""
+
+    source: IndexedText
+    target: IndexedText
 
     @property
     def blocks(self) -> int:
         return len(self.source.offsets) - 1
 
 
-def survey(data: dict[str, dict[str, str]], memory: Path) -> list[Corpus]:
-    """The corpora of OpenNMT's `data`. Files that `memory` knows unchanged are not read again."""
+def index_corpora(data: dict[str, dict[str, str]], cache: Path) -> dict[str, ParallelCorpus]:
+    """Return the corpora of the option `data`, by name. Files in `cache` are not read again."""
     try:
-        found = read_json(memory)
-        known = [Text(**text) for text in found["texts"]] if found["format"] == FORMAT else []
+        found = read_json(cache)
+        known = [IndexedText(**each) for each in found["texts"] if found["format"] == FORMAT]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         known = []
-    corpora = []
+    corpora = {}
     for name, paths in data.items():
-        source, target = (Text.survey(paths[side], known) for side in ("path_src", "path_tgt"))
-        # OpenNMT stops at the end of the shorter one, and says nothing.
+        source, target = (IndexedText.of(paths[side], known) for side in ("path_src", "path_tgt"))
+        # Training would otherwise stop at the end of the shorter one, and say nothing.
         if source.lines != target.lines:
             raise UserError(
                 f"{source.path} has {source.lines:,} lines but {target.path} has "
                 f"{target.lines:,}.\nOne was changed after it was made. Delete both and run again."
             )
-        corpora.append(Corpus(name, source, target))
+        corpora[name] = ParallelCorpus(source, target)
     return corpora
 
 
-def remember(corpora: list[Corpus], memory: Path) -> None:
-    texts = [asdict(text) for corpus in corpora for text in (corpus.source, corpus.target)]
-    write_json(memory, {"format": FORMAT, "texts": texts})
+def save_index(corpora: dict[str, ParallelCorpus], cache: Path) -> None:
+    """Write the cache that `index_corpora` reads."""
+    texts = [asdict(text) for each in corpora.values() for text in (each.source, each.target)]
+    write_json(cache, {"format": FORMAT, "texts": texts})

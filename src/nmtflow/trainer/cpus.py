@@ -1,4 +1,4 @@
-"""Gives each process of a machine its own CPUs."""
+"""Divides a machine's CPU cores among its training processes."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 Core = list[int]
-"""The CPUs that are threads of one core."""
+"""The numbers of the CPUs that are hardware threads of one core."""
 
 
 def _core_of(cpu: int) -> str:
@@ -17,27 +17,28 @@ def _core_of(cpu: int) -> str:
 
 
 def available() -> tuple[str, list[Core]]:
-    """This machine's name, and the cores that this process may use."""
+    """Return this machine's name, and the cores that this process may use."""
     cores: dict[str, Core] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
         cores.setdefault(_core_of(cpu), []).append(cpu)
     return socket.gethostname(), list(cores.values())
 
 
-def own_cores(everyones: list[tuple[str, list[Core]]], rank: int) -> list[Core]:
-    """An equal part of what this process shares with others, even others of another "node".
+def own_cores(by_rank: list[tuple[str, list[Core]]], rank: int) -> list[Core]:
+    """Return this rank's equal part of the cores that it shares with other processes.
 
-    It is all that is divided, and not just as many as were asked for: where a cluster does not
-    confine its jobs, they would otherwise all choose the same first few.
+    `by_rank` holds each process's `available()`; two "nodes" may be one machine. All the cores are
+    divided, and not just as many as were asked for: where a cluster does not confine its jobs, they
+    would otherwise all choose the same first few.
     """
-    cores = everyones[rank][1]
-    sharing = [other for other, theirs in enumerate(everyones) if theirs == everyones[rank]]
+    cores = by_rank[rank][1]
+    sharing = [other for other, theirs in enumerate(by_rank) if theirs == by_rank[rank]]
     start, end = ((sharing.index(rank) + n) * len(cores) // len(sharing) for n in (0, 1))
     return cores[start : max(end, start + 1)]
 
 
 def bind(cores: list[Core]) -> None:
-    """Every thread of this process, and so whatever it starts later."""
+    """Bind every thread of this process to these cores, and so whatever it starts later."""
     for thread in Path("/proc/self/task").iterdir():
         with suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread.name), [cpu for core in cores for cpu in core])

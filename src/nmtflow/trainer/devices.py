@@ -1,4 +1,4 @@
-"""Settles what training runs on, and never falls back to the CPU unasked."""
+"""Chooses each process's device and precision. It never falls back to the CPU unasked."""
 
 import subprocess
 from typing import Any
@@ -7,25 +7,26 @@ import torch
 
 from nmtflow.errors import UserError
 from nmtflow.trainer import cpus
-from nmtflow.trainer.shares import Shares
-from nmtflow.trainer.team import Team
+from nmtflow.trainer.process_group import ProcessGroup
+from nmtflow.trainer.topology import Topology
 
 _FIRST_WITH_FP16 = (7, 0)
 _FIRST_WITH_BF16 = (8, 0)
 
 
-def claim(shares: Shares, number: int) -> Any:
-    """The device of this node's `number`-th process."""
-    if not shares.on_gpu:
+def select_device(topology: Topology, local_rank: int) -> Any:
+    """Return the device of one of this node's processes, after making sure that it works."""
+    if not topology.on_gpu:
         return torch.device("cpu")
     found = torch.cuda.device_count()
-    if 0 < found < shares.gpus:
+    if 0 < found < topology.gpus:
         raise UserError(
-            f"training asked for {shares.gpus} GPUs on each node, but {cpus.available()[0]} shows "
-            f"{found}.\nLower `train.gpus`, or ask for more; CUDA_VISIBLE_DEVICES may hide some."
+            f"training asked for {topology.gpus} GPUs on each node, but {cpus.available()[0]} "
+            f"shows {found}.\nLower `train.gpus`, or ask for more; "
+            "CUDA_VISIBLE_DEVICES may hide some."
         )
     try:
-        device = torch.device("cuda", number)
+        device = torch.device("cuda", local_rank)
         # Being listed is not enough: a torch without kernels for this GPU fails at the first sum.
         torch.ones(1, device=device).sum().item()
         torch.cuda.set_device(device)
@@ -40,14 +41,17 @@ def claim(shares: Shares, number: int) -> Any:
 
 
 def best_precision(capabilities: list[tuple[int, int]]) -> str:
-    """That all of these GPUs have. torch's own test says yes to a bf16 that it only emulates."""
+    """Return the best precision that GPUs with all of these compute capabilities have.
+
+    torch's own test cannot be used, since it accepts a bf16 that is only emulated.
+    """
     oldest = min(capabilities)
     return (
         "bf16" if oldest >= _FIRST_WITH_BF16 else "fp16" if oldest >= _FIRST_WITH_FP16 else "fp32"
     )
 
 
-def _driver() -> str:
+def _driver_version() -> str:
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:
         return subprocess.check_output(query, text=True, timeout=10).split()[0]
@@ -55,23 +59,23 @@ def _driver() -> str:
         return "unknown"
 
 
-def settle(team: Team, threads: int, precision: str | None) -> tuple[str, str]:
-    """Bind this process, given its `threads`. Returns the precision, and the devices in words."""
+def configure(group: ProcessGroup, threads: int, precision: str | None) -> tuple[str, str]:
+    """Set this process's cores and threads. Return the precision, and all the devices in words."""
     machine = cpus.available()
-    cores = cpus.own_cores(team.gather(machine), team.rank)
+    cores = cpus.own_cores(group.all_gather_object(machine), group.rank)
     if cores != machine[1]:
         cpus.bind(cores)
-    if team.device.type == "cuda":
+    if group.device.type == "cuda":
         torch.set_num_threads(1)
-        gpu = torch.cuda.get_device_properties(team.device)
-        precision = precision or best_precision(team.gather((gpu.major, gpu.minor)))
-        own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {_driver()}"
+        gpu = torch.cuda.get_device_properties(group.device)
+        precision = precision or best_precision(group.all_gather_object((gpu.major, gpu.minor)))
+        own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {_driver_version()}"
         own += f", CUDA {torch.version.cuda})"
     else:
         # More threads than cores spin against each other, and train several times slower.
         torch.set_num_threads(min(threads, len(cores)))
         precision = precision or "fp32"
         own = f"CPU ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
-    everyones = team.gather(own)
-    kinds = (f"{everyones.count(kind)} x {kind}" for kind in dict.fromkeys(everyones))
+    by_rank = group.all_gather_object(own)
+    kinds = (f"{by_rank.count(kind)} x {kind}" for kind in dict.fromkeys(by_rank))
     return precision, f"{', '.join(kinds)}, in {precision}"

@@ -1,8 +1,10 @@
-"""`nmtflow.step` for a Python in which nmtflow is not installed. With no arguments, a self-test.
+"""Runs `nmtflow.step` in the trainer's Python, in which nmtflow is not installed.
+
+With no arguments, it only tests that this Python can import all that training needs.
 
 It loads this one package by its path. Putting the folder above on sys.path would also bring in
-the workflow's other libraries, ahead of the trainer's. OpenNMT's loader workers are spawned, and
-run the top of this file too.
+the workflow's other libraries, ahead of the trainer's. Training processes and loader workers are
+spawned, so they run the top of this file too.
 """
 
 import importlib.util
@@ -20,9 +22,10 @@ sys.modules["nmtflow"] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules["nmtflow"])
 
 from nmtflow import step  # noqa: E402
-from nmtflow.trainer import compat  # noqa: E402
-
-compat.prepare()
+from nmtflow.trainer import backend  # noqa: E402
 
 if __name__ == "__main__":
-    sys.exit(step.main(sys.argv[1:]) if sys.argv[1:] else compat.self_test())
+    if sys.argv[1:]:
+        sys.exit(step.main(sys.argv[1:]))
+    backend.load_backend(backend.DEFAULT)
+    import tqdm  # noqa: F401 (only a terminal would show that it is missing)

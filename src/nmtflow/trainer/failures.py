@@ -1,4 +1,7 @@
-"""Gives each way in which a training fails its cause. OpenNMT-py exits 0 after most of them."""
+"""Turns each way in which a training can fail into an error that names the cause.
+
+A toolkit's own loop cannot be relied on for this: OpenNMT-py's exits 0 after most failures.
+"""
 
 import re
 import traceback
@@ -21,8 +24,8 @@ GO_ON = "Run again to go on from the last checkpoint."
 KILLED = f"If the job ran out of memory, raise `train:mem_mb` with --set-resources. {GO_ON}"
 
 
-class LostContact(UserError):
-    """The cause is in another process."""
+class PeerLost(UserError):
+    """A process lost contact with another one, in which the real cause lies."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -30,7 +33,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(toolkit: str) -> Iterator[None]:
+    """Log any unexpected exception, and raise a `UserError` with its likely cause instead."""
     try:
         yield
     except (UserError, OSError):
@@ -43,8 +47,8 @@ def explained() -> Iterator[None]:
         if said.startswith("DataLoader worker"):
             raise UserError(f"a process that loads the data died: {said}\n{KILLED}") from None
         if type(error).__module__.startswith("torch.distributed") or re.search("gloo|NCCL", said):
-            raise LostContact(f"training lost one of its processes: {said}\n{GO_ON}") from None
+            raise PeerLost(f"training lost one of its processes: {said}\n{GO_ON}") from None
         raise UserError(
-            f"OpenNMT-py stopped: {str(error).strip() or said}\n"
+            f"{toolkit} stopped: {str(error).strip() or said}\n"
             "Look at `train.options` first. This step's log has the details."
         ) from None

@@ -10,15 +10,17 @@ from nmtflow.errors import UserError
 
 _AS_JSON = TypeAdapter(Environment)
 
-# glibc otherwise hands each large tensor back to the kernel, and faults it in again at every step.
+# glibc otherwise hands each large tensor back to the kernel, and faults it in again at each update.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 def encode(environment: Environment) -> str:
+    """Return the word ENVIRONMENT. Queued jobs hold it, so its JSON must stay readable."""
     return _AS_JSON.dump_json(environment).decode()
 
 
 def main(encoded: str, *step: str) -> None:
+    """Build the environment if it is missing, and replace this process with the step."""
     environment = _AS_JSON.validate_json(encoded)
     try:
         environment.ensure()

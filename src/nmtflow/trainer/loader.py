@@ -1,101 +1,81 @@
-"""Turns one process's share of each step into arrays, through OpenNMT's transforms."""
+"""Turns one process's shard of each update into arrays, with the backend's collator."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
-from onmt.constants import CorpusTask
-from onmt.inputters.text_utils import numericalize, process, tensorify
-from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from nmtflow.trainer.order import Batch, Order, Place
-from nmtflow.trainer.shares import share
-
-# Not tensors, which a worker would pass through /dev/shm and one file descriptor each.
-Arrays = dict[str, Any]
+from nmtflow.trainer.backend import Arrays, Collator
+from nmtflow.trainer.process_group import ProcessGroup
+from nmtflow.trainer.sampler import Batch, BatchSampler, DataPosition
+from nmtflow.trainer.topology import shard
 
 
 @dataclass(frozen=True)
-class Step:
-    pieces: list[Arrays]
+class UpdateBatch:
+    """One process's data for one update, in micro-batches whose gradients are added up.
+
+    torch's `DataLoader` passes a dataclass on as it is. It would turn a tuple's arrays to tensors.
+    """
+
+    micro_batches: list[Arrays]
     divisor: int
-    """The tokens or sentences of the whole step, over all processes."""
-    after: Place
+    """The tokens or sentences of the whole update, over all processes."""
+    position_after: DataPosition
     epochs_after: float
 
 
 def seed_for(*numbers: int) -> int:
+    """Return a seed that depends on all of these numbers."""
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def _as_it_is(step: Step) -> Step:
-    return step
+class UpdateLoader(IterableDataset):  # type: ignore[misc]
+    """Collates the batches that a sampler chooses, for one process of a group."""
 
+    def __init__(self, sampler: BatchSampler, collate: Collator, group: ProcessGroup) -> None:
+        self.sampler, self.collate, self.group = sampler, collate, group
+        self.settings, self.start = sampler.settings, (0, DataPosition())
 
-class Loader(IterableDataset):  # type: ignore[misc]
-    def __init__(self, order: Order, vocabs: dict[str, Any], rank: int, processes: int) -> None:
-        self.order, self.vocabs, self.rank, self.processes = order, vocabs, rank, processes
-        self.options = options = order.options
-        made = make_transforms(options, get_transforms_cls(options.transforms), vocabs)
-        self.transforms = TransformPipe.build_from([made[name] for name in options.transforms])
-        self.start = (0, Place())
-
-    def _arrays(self, pairs: list[tuple[bytes, bytes]], task: str) -> Arrays | None:
-        name, examples = self.order.corpus.name, []
-        for number, pair in enumerate(pairs):
-            source, target = (line.decode().split(" ") for line in pair)
-            example = {"src": source, "tgt": target, "cid": name, "cid_line_number": number}
-            example |= {"src_original": source.copy(), "tgt_original": target.copy()}
-            examples.append((example, self.transforms, name))
-        if not (kept := process(task, examples)):
-            return None
-        numbered = [(numericalize(self.vocabs, example), 0) for example in kept]
-        tensors = tensorify(self.vocabs, numbered, "cpu")
-        return {key: tensors[key].numpy() for key in ("src", "srclen", "tgt")}
-
-    def _step(self, number: int, batches: list[Batch], task: str) -> Step:
-        # Transforms such as switchout draw from all three.
-        seed = seed_for(self.options.seed, number, self.rank, 1)
+    def _load(self, number: int, batches: list[Batch]) -> UpdateBatch:
+        rank, world_size = self.group.rank, self.group.world_size
+        # A collator's transforms, such as switchout, draw from all three generators.
+        seed = seed_for(self.settings.seed, number, rank, 1)
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
         pairs = [[(each.sources[n], each.targets[n]) for n in each.rows] for each in batches]
-        pieces = [self._arrays(mine, task) for mine in share(pairs, self.rank, self.processes)]
-        by_tokens = self.options.normalization == "tokens"
+        own = list(filter(None, map(self.collate, shard(pairs, rank, world_size))))
+        by_tokens = self.settings.normalization == "tokens"
         divisor = sum(each.target_tokens if by_tokens else len(each.rows) for each in batches)
-        last = batches[-1]
-        return Step([piece for piece in pieces if piece], divisor, last.after, last.epochs_after)
+        return UpdateBatch(own, divisor, batches[-1].position_after, batches[-1].epochs_after)
 
-    def __iter__(self) -> Iterator[Step]:
-        # torch asks its workers in turn, so each takes every n-th step.
+    def __iter__(self) -> Iterator[UpdateBatch]:
+        # torch asks its workers in turn, so each takes every n-th update.
         worker = get_worker_info()
         first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
-        for number, batches in islice(self.order.steps(*self.start), first, None, stride):
-            yield self._step(number, batches, CorpusTask.TRAIN)
+        for number, batches in islice(self.sampler.updates(*self.start), first, None, stride):
+            yield self._load(number, batches)
 
-    def training(self, done: int, place: Place, workers: int) -> Iterator[Step]:
-        """The same steps for any number of workers."""
-        self.start = (done, place)
+    def training(self, done: int, position: DataPosition, workers: int) -> Iterator[UpdateBatch]:
+        """Return the data of the updates after `done`, which is alike for any number of workers."""
+        self.start = (done, position)
         if workers == 0:
             return iter(self)
-        loader = DataLoader(
+        loader: Iterable[UpdateBatch] = DataLoader(
             self,
             batch_size=None,
-            collate_fn=_as_it_is,
             num_workers=workers,
-            prefetch_factor=max(2, self.options.prefetch_factor // max(self.options.accum_count)),
+            prefetch_factor=max(2, self.settings.prefetch_factor // max(self.settings.accum_count)),
             multiprocessing_context="spawn",
         )
-        steps: Iterator[Step] = iter(loader)
-        return steps
+        return iter(loader)
 
-    def validation(self) -> list[Step]:
-        """In steps like training's, so that no process gets a larger piece than it does there."""
-        batches, size = list(self.order.epoch(Place())), min(self.options.accum_count)
-        starts = range(0, len(batches), size)
-        return [self._step(0, batches[n : n + size], CorpusTask.VALID) for n in starts]
+    def validation(self) -> list[UpdateBatch]:
+        """Return one epoch, grouped like updates so that no micro-batch is larger than theirs."""
+        batches, size = list(self.sampler.epoch(DataPosition())), min(self.settings.accum_count)
+        return [self._load(0, batches[n : n + size]) for n in range(0, len(batches), size)]

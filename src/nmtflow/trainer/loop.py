@@ -1,147 +1,136 @@
-"""One process's way through a training, to its end or to the deadline.
+"""The training loop of one process, which runs until the training ends or the deadline nears.
 
-Every process keeps the same history and takes the same turns; the first alone writes.
+Every process keeps the same state and takes the same branches. Only the main process writes files.
 """
 
 import math
 import time
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from nmtflow import console
 from nmtflow.errors import UserError
+from nmtflow.paths import TrainingFolder
 from nmtflow.trainer import checkpoints
-from nmtflow.trainer.checkpoints import Store
-from nmtflow.trainer.clock import Clock
 from nmtflow.trainer.failures import NOT_FINITE
-from nmtflow.trainer.history import History, Point, Sums
-from nmtflow.trainer.learner import Learner
-from nmtflow.trainer.loader import Step
-from nmtflow.trainer.progress import Progress
-from nmtflow.trainer.team import Team
-
-FORMAT = 1
-
-
-def history_in(checkpoint: dict[str, Any], steps: int) -> History:
-    saved = checkpoint["history"]
-    history = History(**saved | {key: Sums(**saved[key]) for key in ("unreported", "validating")})
-    if history.step < steps:
-        history.closing = None
-    return history
+from nmtflow.trainer.loader import UpdateBatch
+from nmtflow.trainer.process_group import ProcessGroup
+from nmtflow.trainer.progress import ProgressReporter
+from nmtflow.trainer.settings import TrainingSettings
+from nmtflow.trainer.state import Point, RunningTotals, TrainerState
+from nmtflow.trainer.timer import JobTimer
+from nmtflow.trainer.updater import Updater
 
 
 @dataclass
-class Loop:
-    options: Namespace
-    team: Team
-    learner: Learner
-    history: History
-    store: Store
-    clock: Clock
-    dev: list[Step]
-    progress: Progress | None
-    """The first process's."""
+class TrainingLoop:
+    """Alternates updates, validations and checkpoints, in lockstep with the other processes."""
+
+    settings: TrainingSettings
+    group: ProcessGroup
+    updater: Updater
+    state: TrainerState
+    folder: TrainingFolder
+    timer: JobTimer
+    dev: list[UpdateBatch]
+    progress: ProgressReporter | None
+    """Only the main process has one."""
     _must_stop: bool = False
     _must_save: bool = False
 
-    def _agree(self, figures: list[float]) -> list[list[float]]:
-        """Share figures, and with them what the clocks say."""
-        mine = [self.clock.must_stop(), self.team.leads and self.clock.must_save()]
-        stop, save, *shared = self.team.exchange([*mine, *figures])
+    def _synchronize(self, figures: list[float]) -> list[list[float]]:
+        """Return every process's value of each figure, and agree on whether to stop or save."""
+        own = [self.timer.must_stop(), self.group.is_main and self.timer.must_save()]
+        stop, save, *gathered = self.group.all_gather_floats([*own, *figures])
         self._must_stop, self._must_save = any(stop), any(save)
-        return shared
+        return gathered
 
-    def _snapshot(self) -> None:
-        if self.team.leads:
-            checkpoints.save(self.learner.snapshot(), self.store.snapshots.path(self.history.step))
+    def _save_snapshot(self) -> None:
+        if self.group.is_main:
+            path = checkpoints.path_in(self.folder.snapshots, self.state.step)
+            checkpoints.save(self.updater.snapshot(self.state.step), path)
 
-    def _checkpoint(self) -> None:
-        if self.team.leads:
-            content = self.learner.checkpoint() | {
-                "format": FORMAT,
-                "history": asdict(self.history),
-            }
-            with self.clock.saving():
-                checkpoints.save(content, self.store.checkpoints.path(self.history.step))
-            self.store.prune(self.history, self.options.keep_checkpoint)
+    def _save_checkpoint(self) -> None:
+        if self.group.is_main:
+            start, path = time.time(), checkpoints.path_in(self.folder.checkpoints, self.state.step)
+            own = {"format": checkpoints.FORMAT, "history": asdict(self.state)}
+            checkpoints.save(self.updater.checkpoint(self.state.step) | own, path)
+            self.timer.record_save(time.time() - start)
+            checkpoints.prune(self.folder, self.state, self.settings.keep_checkpoint)
 
     def _train_point(self) -> Point:
-        sums = self.history.unreported
-        return sums.point(self.history.step) | {
-            "learning_rate": self.learner.optimizer.learning_rate(),
-            "tokens_per_second": sums.tokens / (sums.seconds or 1),
+        totals = self.state.unreported
+        return totals.point(self.state.step) | {
+            "learning_rate": self.updater.model.optimizer.learning_rate(),
+            "tokens_per_second": totals.tokens / (totals.seconds or 1),
         }
 
-    def _train(self, steps: Iterator[Step]) -> None:
-        history, start = self.history, time.perf_counter()
-        step = next(steps)
+    def _update(self, batches: Iterator[UpdateBatch]) -> None:
+        state, start = self.state, time.perf_counter()
+        batch = next(batches)
         waited = time.perf_counter() - start
-        own = self.learner.train(history.step + 1, step)
+        own = self.updater.update(state.step + 1, batch)
         seconds = time.perf_counter() - start
-        self.clock.stepped(seconds - waited)
-        *figures, waits = self._agree([*own, waited])
+        self.timer.record_update(seconds - waited)
+        *figures, waits = self._synchronize([*own, waited])
         loss, tokens, correct = map(sum, figures)
-        history.step += 1
-        history.place, history.epochs = tuple(step.after), step.epochs_after
-        history.unreported.add(loss, tokens, correct, seconds)
+        state.step += 1
+        state.place, state.epochs = tuple(batch.position_after), batch.epochs_after
+        state.unreported.add(loss, tokens, correct, seconds)
         if self.progress:
-            self.progress.stepped(tokens, seconds, min(max(waits), seconds))
-        if history.step % self.options.report_every == 0:
-            history.train.append(self._train_point())
-            history.unreported = Sums()
+            self.progress.record_update(tokens, seconds, min(max(waits), seconds))
+        if state.step % self.settings.report_every == 0:
+            state.train.append(self._train_point())
+            state.unreported = RunningTotals()
             if self.progress:
-                self.progress.show("train", history.train[-1])
-        if history.may_be_averaged(self.options):
-            self._snapshot()
+                self.progress.report("train", state.train[-1])
+        if state.may_be_averaged(self.settings):
+            self._save_snapshot()
 
-    def _validate_some(self) -> None:
-        """One step's worth, so that a long validation can stop for the deadline too."""
-        history = self.history
-        own = self.learner.validate(self.dev[min(history.validating.steps, len(self.dev) - 1)])
-        loss, tokens, correct = map(sum, self._agree(own))
+    def _validate_one_batch(self) -> None:
+        """Validate one update's worth of dev, so that a long validation can stop in time too."""
+        state = self.state
+        own = self.updater.validate(self.dev[min(state.validating.steps, len(self.dev) - 1)])
+        loss, tokens, correct = map(sum, self._synchronize(own))
         if not math.isfinite(loss):
-            raise UserError(f"validation failed at step {history.step}: {NOT_FINITE}")
-        history.validating.add(loss, tokens, correct)
-        if history.validating.steps >= len(self.dev):
-            point = history.validated(self.options)
-            if history.records()[-1] == history.step:
-                self._snapshot()
+            raise UserError(f"validation failed at step {state.step}: {NOT_FINITE}")
+        state.validating.add(loss, tokens, correct)
+        if state.validating.steps >= len(self.dev):
+            point = state.finish_validation(self.settings)
+            if state.best_updates()[-1] == state.step:
+                self._save_snapshot()
             if self.progress:
-                self.progress.show("dev", point)
+                self.progress.report("dev", point)
         elif self.progress:
-            self.progress.keep_fresh()
+            self.progress.write_if_due()
 
-    def run(self, steps: Iterator[Step], advance: Callable[[int], None]) -> bool:
-        """Whether the training is over."""
-        history, options, worked = self.history, self.options, False
-        self._agree([])
-        while (due := history.validation_is_due(options)) or not history.is_over(options):
+    def run(self, batches: Iterator[UpdateBatch]) -> bool:
+        """Train, and return whether the training is finished."""
+        state, settings, worked = self.state, self.settings, False
+        self._synchronize([])
+        while (due := state.validation_is_due(settings)) or not state.is_finished(settings):
             if self._must_stop and not worked:
                 raise UserError(
-                    f"training reached the job's time limit at step {history.step:,}, before it "
+                    f"training reached the job's time limit at step {state.step:,}, before it "
                     "could take another.\nGive it longer jobs: a partition with a higher limit, "
                     "or --set-resources train:runtime=MINUTES."
                 )
             if self._must_stop:
                 break
-            every = options.save_checkpoint_steps
-            if worked and (self._must_save or (every and not due and history.step % every == 0)):
-                self._checkpoint()
+            every = settings.save_checkpoint_steps
+            if worked and (self._must_save or (every and not due and state.step % every == 0)):
+                self._save_checkpoint()
             if due:
-                self._validate_some()
+                self._validate_one_batch()
             else:
-                history.validating = Sums()  # A raised `steps` may have left one unfinished.
-                self._train(steps)
-                advance(1)
+                state.validating = RunningTotals()  # A raised `steps` may have left one unfinished.
+                self._update(batches)
             worked = True
-        over = history.is_over(options) and not due
-        if over:
-            self._snapshot()
-        self._checkpoint()
+        finished = state.is_finished(settings) and not due
+        if finished:
+            self._save_snapshot()
+        self._save_checkpoint()
         if self.progress:
-            self.progress.write(self._train_point() if history.unreported.steps else None)
-            console.log(f"Saved step {history.step:,}")
-        return over
+            self.progress.write(self._train_point() if state.unreported.steps else None)
+            console.log(f"Saved step {state.step:,}")
+        return finished

@@ -1,25 +1,26 @@
-"""Puts several sets of training options to OpenNMT-py's parser, with one import of torch."""
+"""The `probe` step, which checks several sets of training options with one import of torch."""
 
 from pathlib import Path
 
 from nmtflow.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.trainer import options
+from nmtflow.trainer.backend import DEFAULT, Backend, load_backend
 
-# The parser requires these, but opens no file.
+# A backend requires the options that name the data, but opens no file to check them.
 _DATA = {"data": {}, "src_vocab": "vocab", "share_vocab": True}
 
 
-def _fault(settings: dict[str, object]) -> str | None:
+def _fault(backend: Backend, options: dict[str, object]) -> str | None:
     try:
-        options.parse(_DATA | settings)
+        backend.settings(_DATA | options)
     except UserError as error:
         return str(error)
-    except Exception as error:  # The parser raises all sorts for a value of the wrong shape.
+    except Exception as error:  # A parser raises all sorts for a value of the wrong shape.
         return f"train.options: {error or type(error).__name__}.\nMend the config and run again."
     return None
 
 
-def probe(settings: Path, faults: Path) -> None:
-    """For each item of one JSON list, the other gets its fault or null."""
-    write_json(faults, [_fault(each) for each in read_json(settings)])
+def probe(settings: Path, faults: Path, backend: str = DEFAULT) -> None:
+    """Write a JSON list with the fault, or null, of each set of options in the list `settings`."""
+    toolkit = load_backend(backend)
+    write_json(faults, [_fault(toolkit, each) for each in read_json(settings)])

@@ -1,83 +1,60 @@
-"""Runs a node's training processes, and ends them all as soon as one fails."""
+"""Runs a node's training processes with torch.multiprocessing, which ends all if one fails."""
 
 import multiprocessing
 import os
 import signal
 import socket
-import threading
+import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, TypeVar
+
+from torch.multiprocessing import ProcessExitedException, spawn
 
 from nmtflow.errors import UserError
-from nmtflow.trainer.failures import KILLED, LostContact
+from nmtflow.trainer.failures import KILLED, PeerLost
+
+Result = TypeVar("Result")
 
 _SECONDS_FOR_THE_CAUSE = 2
+_ERROR_REPORTED = os.EX_SOFTWARE
 
 
-def _follow_parent() -> None:
-    """A process that outlived its job would write into the next job's checkpoints."""
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
-
-
-def _child(work: Callable[[int], Any], number: int, answer: Connection) -> None:
-    threading.Thread(target=_follow_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends it.
+def _child(local_rank: int, work: Callable[[int], Any], outcomes: Any) -> None:
+    """Do one process's work, and put its error, or the first process's result, in `outcomes`."""
+    # A process that outlived its job would write into the next job's checkpoints. torch has SIGINT
+    # sent when the parent dies, but the parent may have died while this process was starting.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if not ((parent := multiprocessing.parent_process()) and parent.is_alive()):
+        return
     try:
-        answer.send(work(number))
+        result = work(local_rank)
     except (UserError, OSError) as error:
-        answer.send(error)
+        if isinstance(error, PeerLost):  # Let the process that has the cause be reported first.
+            time.sleep(_SECONDS_FOR_THE_CAUSE)
+        outcomes.put(error)
+        os._exit(_ERROR_REPORTED)  # An orderly exit could wait for the other processes.
+    if local_rank == 0:
+        outcomes.put(result)
 
 
-def _outcome(process: Any, answer: Connection) -> Any:
-    if answer.poll():
-        try:
-            return answer.recv()
-        except EOFError:
-            pass
-    process.join()
-    status = process.exitcode
-    end = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    return UserError(f"{process.name} on {socket.gethostname()} {end}.\n{KILLED}")
-
-
-def run_all(work: Callable[[int], Any], count: int) -> Any:
-    """Returns what `work(0)` does."""
+def run_all(work: Callable[[int], Result], count: int) -> Result:
+    """Call `work(local_rank)` in `count` processes, and return the result of `work(0)`."""
     if count == 1:
         return work(0)
-    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
-    running, outcomes = {}, {}
+    outcomes = multiprocessing.get_context("spawn").SimpleQueue()
+    children = spawn(_child, (work, outcomes), count, join=False)  # CUDA does not survive a fork.
     try:
-        for number in range(count):
-            answer, their_end = context.Pipe(duplex=False)
-            name = f"training process {number}"
-            process = context.Process(target=_child, args=(work, number, their_end), name=name)
-            process.start()
-            their_end.close()
-            running[number] = (process, answer)
-        lost: list[Exception] = []
-        while waiting := {n: pair for n, pair in running.items() if n not in outcomes}:
-            answers = [answer for _, answer in waiting.values()]
-            # A dead process's loaders may hold its pipe open, so ask after it now and then too.
-            wait(answers, _SECONDS_FOR_THE_CAUSE)
-            ended = [n for n, (p, answer) in waiting.items() if answer.poll() or not p.is_alive()]
-            if lost and not ended:
-                break
-            for number in ended:
-                outcomes[number] = outcome = _outcome(*waiting[number])
-                if isinstance(outcome, LostContact):
-                    lost.append(outcome)
-                elif isinstance(outcome, Exception):
-                    raise outcome
-        if lost:
-            raise lost[0]
-        for process, _ in running.values():
-            process.join(_SECONDS_FOR_THE_CAUSE)
-        return outcomes[0]
+        while not children.join():
+            pass
+    except ProcessExitedException as error:
+        if (status := error.exit_code) != _ERROR_REPORTED:
+            end = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            name = f"training process {error.error_index} on {socket.gethostname()}"
+            raise UserError(f"{name} {end}.\n{KILLED}") from None
     finally:
-        for process, _ in running.values():
+        for process in children.processes:  # They are still running if this job was interrupted.
             process.kill()
-            process.join()
+    outcome: Result | Exception = outcomes.get()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

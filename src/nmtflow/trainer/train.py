@@ -5,33 +5,19 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+
+import yaml
 
 from nmtflow import console
-from nmtflow.errors import UserError
+from nmtflow.paths import TrainingFolder
 from nmtflow.runtime import meter
 from nmtflow.runtime.files import write_json, write_text
 from nmtflow.runtime.launch_context import LaunchContext
-from nmtflow.trainer import corpus, options
-from nmtflow.trainer.processes import run_all
-from nmtflow.trainer.record import FORMAT, Record
-from nmtflow.trainer.shares import Shares
-from nmtflow.trainer.worker import End, Start, Worker
-
-
-def _run(
-    folder: Path, chosen: dict[str, Any], shares: Shares, threads: int, start: Start | None
-) -> End | None:
-    seat = LaunchContext.given()
-    if shares.nodes > 1 and not seat.address:
-        raise UserError("training on several nodes needs an allocation.\nSet `train.nodes: 1`.")
-    with TemporaryDirectory() as scratch:
-        # One node's processes meet at a file, and so need no port.
-        meeting = f"tcp://{seat.address}" if shares.nodes > 1 else f"file://{scratch}/meeting"
-        worker = Worker(folder, chosen, shares, threads, seat, meeting, start)
-        end: End | None = run_all(worker, shares.per_node)
-    return end
+from nmtflow.trainer import corpus
+from nmtflow.trainer.backend import DEFAULT, load_backend
+from nmtflow.trainer.node import Node, StartPoint
+from nmtflow.trainer.record import FORMAT, TrainingRecord, identity
+from nmtflow.trainer.topology import Topology
 
 
 def train(
@@ -43,34 +29,42 @@ def train(
     trained: Path,
     nodes: int = 1,
     backwards: int = 0,
+    backend: str = DEFAULT,
 ) -> None:
-    """Train beside `trained`, which finally names the snapshots for `export` to choose from.
+    """Train a model in the folder of `trained`, and name there the snapshots for `export`.
 
-    `data` is OpenNMT's config for the corpus, and `settings` its other options, in JSON. If time
-    runs out first, this exits with EX_TEMPFAIL, and the same command goes on from there.
+    `data` is the YAML file that names the corpus and the vocabulary, and `settings` holds the other
+    options, in JSON. If time runs out first, this exits with EX_TEMPFAIL, and the same command
+    goes on from there.
     """
-    folder, shares = trained.parent, Shares(gpus, nodes, device)
-    chosen = options.read(data, bool(backwards)) | json.loads(settings)
-    if LaunchContext.given().node > 0:
-        _run(folder, chosen, shares, threads, None)
+    folder, topology = TrainingFolder(trained.parent), Topology(gpus, nodes, device)
+    options, toolkit = yaml.safe_load(data.read_bytes()), load_backend(backend)
+    for paths in options["data"].values() if backwards else ():
+        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
+    options |= (given := json.loads(settings))
+    parsed = toolkit.settings(options)
+    node = Node(folder, toolkit, options, parsed, topology, threads, LaunchContext.given())
+    if node.context.node > 0:
+        node.run(None)
         return
-    parsed = options.parse(chosen)
-    corpora = corpus.survey(chosen["data"], folder / "corpus.json")
-    record = Record(folder, json.loads(settings), parsed, corpora)
+    corpora = corpus.index_corpora(options["data"], folder.corpus_index)
+    record = TrainingRecord(folder, parsed, identity(given, parsed, corpora, options["src_vocab"]))
     if result := record.result():
-        console.tell(f"{folder} holds a training with this very data and these settings: using it.")
+        console.tell(
+            f"{folder.root} holds a training with this very data and these settings: using it."
+        )
         if nodes > 1:
-            _run(folder, chosen, shares, threads, None)  # The other nodes wait to be told.
+            node.run(None)  # The other nodes wait to be told.
     else:
-        if warning := shares.warning(options.per_step(parsed), parsed.batch_type):
+        if warning := topology.warning(parsed.effective_batch, parsed.batch_type):
             console.warn(warning)
-        by_name = {each.name: each for each in corpora}
-        start = Start(by_name["corpus_1"], by_name["valid"], record.make_way())
-        corpus.remember(corpora, folder / "corpus.json")
-        write_text(folder / "onmt.yaml", options.as_yaml(chosen))
-        end = _run(folder, chosen, shares, threads, start)
+        start = StartPoint(corpora["corpus_1"], corpora["valid"], record.prepare_to_resume())
+        corpus.save_index(corpora, folder.corpus_index)
+        # Stock `onmt_train` accepts this file too, so that users can compare the two.
+        write_text(folder.options, yaml.safe_dump(options, allow_unicode=True))
+        end = node.run(start)
         assert end
-        meter.did((end.step - start.step) / parsed.train_steps)
+        meter.did((end.step - start.update) / parsed.train_steps)
         if end.candidates is None:
             console.tell(
                 f"Training stopped before the job's time limit, at step {end.step:,} of "
@@ -83,5 +77,5 @@ def train(
                 "row brought no new best. To go on, raise `early_stopping` in `train.options`."
             )
         record.finish(result := asdict(end))
-    dev = chosen["data"]["valid"]
-    write_json(trained, {"format": FORMAT, **result, "dev": [dev["path_src"], dev["path_tgt"]]})
+    dev = corpora["valid"]
+    write_json(trained, {"format": FORMAT, **result, "dev": [dev.source.path, dev.target.path]})

@@ -1,4 +1,7 @@
-"""How a step is divided among the processes. Needs no torch, so that requests can follow it."""
+"""Says how many processes train, and how an update is divided among them.
+
+This module needs no torch, so that the workflow can use it to size its requests.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +13,11 @@ _WORTH_A_GPU = {"tokens": 2048, "sents": 64}
 
 
 @dataclass(frozen=True)
-class Shares:
+class Topology:
+    """The nodes and devices that a training runs on."""
+
     gpus: int
-    """Per node, whether or not they are used."""
+    """The GPUs of each node, whether or not they are used."""
     nodes: int
     device: str
 
@@ -22,32 +27,36 @@ class Shares:
 
     @property
     def per_node(self) -> int:
-        """Training processes."""
+        """The number of training processes on each node."""
         return max(1, self.gpus)
 
     @property
-    def processes(self) -> int:
+    def world_size(self) -> int:
+        """The number of training processes on all nodes together."""
         return self.per_node * self.nodes
 
     def loader_workers(self, threads: int) -> int:
-        """For each process, given the CPUs of a node. Training on CPUs can spare none."""
+        """Return each process's workers, given a node's CPUs. Training on CPUs can spare none."""
         spare = max(0, threads // self.per_node - 1)
         return min(spare, _MOST_LOADER_WORKERS) if self.on_gpu else 0
 
-    def warning(self, per_step: int, batch_type: str) -> str | None:
-        """`per_step` is `batch_size` times `accum_count`."""
+    def warning(self, size: int, batch_type: str) -> str | None:
+        """Return a warning if an effective batch of this `size` is too small for so many GPUs."""
         enough = _WORTH_A_GPU[batch_type]
-        if self.gpus == 0 or self.processes == 1 or per_step / self.processes >= enough:
+        if self.gpus == 0 or self.world_size == 1 or size / self.world_size >= enough:
             return None
         return (
-            f"each of {self.processes} GPUs gets only {per_step // self.processes:,} {batch_type} "
+            f"each of {self.world_size} GPUs gets only {size // self.world_size:,} {batch_type} "
             f"a step, and will mostly wait for the others.\nUse at most "
-            f"{max(1, per_step // enough)}, or raise `accum_count` in `train.options`."
+            f"{max(1, size // enough)}, or raise `accum_count` in `train.options`."
         )
 
 
-def share(batches: Sequence[Any], rank: int, processes: int) -> list[Any]:
-    """An equal part of a step's batches, in as few pieces as can be. The parts cover them all."""
+def shard(batches: Sequence[Any], rank: int, processes: int) -> list[Any]:
+    """Return a rank's equal part of an update's batches, in as few micro-batches as can be.
+
+    The parts of all the ranks cover every row once.
+    """
     pieces = []
     for number, rows in enumerate(batches):
         start, end = (

@@ -1,9 +1,8 @@
-"""Hands options to OpenNMT-py's own parser, and refuses what it would ignore or trip over late."""
+"""Parses options with OpenNMT-py's parser, and refuses those that it would ignore or fail on."""
 
 from argparse import Namespace
 from collections.abc import Callable
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
@@ -25,8 +24,8 @@ _POSITIVE = (
 
 # CTranslate2's converter accepts these, and writes a model that lacks them and talks nonsense.
 _LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
-    "max_relative_positions": lambda value: value < 0,  # Rotary and ALiBi.
-    "pos_ffn_activation_fn": lambda value: value == "silu",  # Which OpenNMT gates.
+    "max_relative_positions": lambda value: value < 0,  # These mean rotary and ALiBi.
+    "pos_ffn_activation_fn": lambda value: value == "silu",  # OpenNMT adds a gate to this.
     "layer_norm": lambda value: value != "standard",
     "num_experts": bool,
     "parallel_residual": bool,
@@ -40,12 +39,8 @@ def _refuse(message: str) -> NoReturn:
     raise UserError(f"train.options: {message.rstrip('.')}.\nMend the config and run again.")
 
 
-def as_yaml(options: dict[str, Any]) -> str:
-    """A config that stock `onmt_train` accepts too."""
-    return yaml.safe_dump(options, allow_unicode=True)
-
-
 def parse(options: dict[str, Any]) -> Namespace:
+    """Return the options with OpenNMT-py's defaults. Raise a `UserError` at the first fault."""
     parser = ArgumentParser()
     train_opts(parser)
     parser.error = _refuse
@@ -56,7 +51,8 @@ def parse(options: dict[str, Any]) -> Namespace:
             near = get_close_matches(name, known, n=1)
             hint = f"; try `{near[0]}`" if near else "; see its manual, under Options: Train"
             _refuse(f"OpenNMT-py has no option `{name}`" + hint)
-    parsed: Namespace = parser.parse_args([], config_file_contents=as_yaml(options))
+    config = yaml.safe_dump(options, allow_unicode=True)
+    parsed: Namespace = parser.parse_args([], config_file_contents=config)
     try:
         check_opt(parsed, num_source_embeddings=1)
     except ValueError as error:
@@ -78,16 +74,3 @@ def parse(options: dict[str, Any]) -> Namespace:
     except (AssertionError, ValueError) as error:
         _refuse(str(error))
     return parsed
-
-
-def per_step(parsed: Namespace) -> int:
-    """The effective batch, in `batch_type`: the same for any number of processes."""
-    return int(parsed.batch_size * parsed.accum_count[-1])
-
-
-def read(path: Path, backwards: bool = False) -> dict[str, Any]:
-    """The options that name the data."""
-    options: dict[str, Any] = yaml.safe_load(path.read_bytes())
-    for paths in options["data"].values() if backwards else ():
-        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
-    return options

@@ -1,0 +1,87 @@
+"""Adapts OpenNMT-py's model, loss, optimizer and transforms to the trainer's `Model`."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import torch
+from onmt.constants import CorpusTask
+from onmt.inputters.inputter import vocabs_to_dict
+from onmt.inputters.text_utils import numericalize, process, tensorify
+from onmt.model_builder import build_model
+from onmt.train_single import prepare_transforms_vocabs
+from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
+from onmt.utils.loss import LossCompute
+from onmt.utils.optimizers import Optimizer
+from onmt.utils.parse import ArgumentParser
+
+from nmtflow.trainer.backend import Arrays, Collator, Model
+from nmtflow.trainer.settings import schedule_index
+
+
+def _collate(
+    vocabs: dict[str, Any], transforms: Any, training: bool, pairs: list[tuple[bytes, bytes]]
+) -> Arrays | None:
+    """Put pairs of lines through OpenNMT's transforms, and return their padded token ids."""
+    name, examples = "corpus_1" if training else "valid", []
+    for number, pair in enumerate(pairs):
+        source, target = (line.decode().split(" ") for line in pair)
+        example = {"src": source, "tgt": target, "cid": name, "cid_line_number": number}
+        example |= {"src_original": source.copy(), "tgt_original": target.copy()}
+        examples.append((example, transforms, name))
+    if not (kept := process(CorpusTask.TRAIN if training else CorpusTask.VALID, examples)):
+        return None
+    tensors = tensorify(vocabs, [(numericalize(vocabs, example), 0) for example in kept], "cpu")
+    return {key: tensors[key].numpy() for key in ("src", "srclen", "tgt")}
+
+
+class OpenNmtModel(Model):
+    """An OpenNMT-py model, whose snapshots and checkpoints stock OpenNMT-py can read."""
+
+    def __init__(self, options: Namespace, device: Any, scaler: Any) -> None:
+        ArgumentParser.validate_prepare_opts(options)
+        vocabs = prepare_transforms_vocabs(options, get_transforms_cls(options._all_transform))
+        self._options, self._vocabs, self._device = options, vocabs, device
+        # `options` name no GPU, so all of this is built on the CPU, and alike in every process.
+        self.module = build_model(options, options, vocabs, None, -1)
+        self._loss = LossCompute.from_opts(options, self.module, vocabs["tgt"])
+        # Without this, dev's perplexity would be that of the smoothed loss.
+        unsmoothed = Namespace(**vars(options) | {"label_smoothing": 0.0})
+        self._dev_loss = LossCompute.from_opts(unsmoothed, self.module, vocabs["tgt"])
+        self.module.to(device)
+        self.optimizer = Optimizer.from_opt(self.module, options)
+        if scaler.is_enabled():
+            self.optimizer._fp16, self.optimizer._scaler = "amp", scaler
+
+    def collator(self, training: bool) -> Collator:
+        names = self._options.transforms
+        made = make_transforms(self._options, get_transforms_cls(names), self._vocabs)
+        transforms = TransformPipe.build_from([made[name] for name in names])
+        return partial(_collate, self._vocabs, transforms, training)
+
+    def loss(self, batch: Arrays, update: int | None) -> tuple[Any, list[float]]:
+        options = self._options
+        if update and len(options.dropout_steps) > 1:
+            stage = schedule_index(options.dropout_steps, update)
+            self.module.update_dropout(options.dropout[stage], options.attention_dropout[stage])
+        # The encoder's mask is as wide as the longest source, so any further padding must go.
+        batch = batch | {"src": batch["src"][:, : batch["srclen"].max()]}
+        tensors = {key: torch.from_numpy(rows).to(self._device) for key, rows in batch.items()}
+        output, attention = self.module(tensors["src"], tensors["tgt"], tensors["srclen"])
+        loss, found = (self._loss if update else self._dev_loss)(tensors, output, attention)
+        return loss, [found.loss, found.n_words, found.n_correct]
+
+    def snapshot(self) -> dict[str, Any]:
+        weights = self.module.state_dict()
+        return {
+            "model": {name: w for name, w in weights.items() if not name.startswith("generator.")},
+            "generator": dict(self.module.generator.state_dict()),
+            "vocab": vocabs_to_dict(self._vocabs),
+            "opt": self._options,
+            "optim": None,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        generator = {f"generator.{name}": w for name, w in snapshot["generator"].items()}
+        # OpenNMT's own method replaces tensors, which the optimizer and the trainer hold on to.
+        torch.nn.Module.load_state_dict(self.module, snapshot["model"] | generator)

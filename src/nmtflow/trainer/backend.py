@@ -1,0 +1,75 @@
+"""What the trainer needs from a toolkit, and the table of the toolkits that supply it."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol
+
+from nmtflow.trainer.settings import TrainingSettings
+
+DEFAULT = "opennmt"
+# Named and not imported, because each backend's libraries are installed only where it is used.
+CLASSES = {DEFAULT: "opennmt.backend:OpenNmt"}
+
+Arrays = dict[str, Any]
+"""A batch as NumPy arrays, each with one row for each pair.
+
+They are not tensors, which a loader worker would pass through /dev/shm and a file descriptor each.
+"""
+Collator = Callable[[list[tuple[bytes, bytes]]], Arrays | None]
+"""A picklable function that turns pairs of lines into a batch, or into None if it drops all."""
+
+
+class Model(Protocol):
+    """A toolkit's network, with its loss and its optimizer, in one training process."""
+
+    module: Any
+    """The `torch.nn.Module`, on the process's device."""
+    optimizer: Any
+    """An object with `step()`, `learning_rate()`, `state_dict()` and `load_state_dict(state)`.
+
+    `step` unscales, clips and applies the gradients, and advances the schedule. It must not replace
+    the `grad` tensors, which are views of the trainer's own buffer.
+    """
+
+    def collator(self, training: bool) -> Collator:
+        """Return the collator for the training set, or else for dev."""
+
+    def loss(self, batch: Arrays, update: int | None) -> tuple[Any, list[float]]:
+        """Return the summed loss as a tensor, and the figures [loss, tokens, correct tokens].
+
+        `update` is the number of the update, or None in a validation. `batch` may be every second
+        row of one that the collator made, and so have more padding than it needs.
+        """
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return what `Backend.convert` needs, with the weights in dicts of tensors by name."""
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Copy the weights of a snapshot into the module's existing tensors."""
+
+
+class Backend(Protocol):
+    """A toolkit that builds models and converts them to CTranslate2."""
+
+    package: str
+    """Its name on PyPI, for messages and for the versions that a model records."""
+
+    def settings(self, options: dict[str, Any]) -> TrainingSettings:
+        """Return the loop's settings. Raise a `UserError` if any of the options is unusable."""
+
+    def build(self, options: dict[str, Any], device: Any, scaler: Any) -> Model:
+        """Return a new model whose optimizer uses `scaler`. torch has been seeded already."""
+
+    def convert(self, snapshot: Path, folder: Path) -> None:
+        """Write the snapshot in this file to `folder`, as a CTranslate2 model."""
+
+    def translate(self, folder: Path, sources: list[list[str]], threads: int) -> list[list[str]]:
+        """Return a converted model's greedy translation of each list of subwords."""
+
+
+def load_backend(name: str) -> Backend:
+    """Import the backend that has this name, and with it its toolkit."""
+    module, _, attribute = CLASSES[name].partition(":")
+    backend: Backend = getattr(import_module(f"nmtflow.backends.{module}"), attribute)()
+    return backend

@@ -1,0 +1,132 @@
+"""Starts the training processes of one node, and sets each of them up."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from nmtflow import console
+from nmtflow.errors import UserError
+from nmtflow.paths import TrainingFolder
+from nmtflow.runtime.launch_context import LaunchContext
+from nmtflow.trainer import checkpoints, devices, failures, processes
+from nmtflow.trainer.backend import Backend
+from nmtflow.trainer.corpus import ParallelCorpus
+from nmtflow.trainer.loader import UpdateLoader
+from nmtflow.trainer.loop import TrainingLoop
+from nmtflow.trainer.process_group import ProcessGroup
+from nmtflow.trainer.progress import ProgressReporter
+from nmtflow.trainer.sampler import BatchSampler, DataPosition
+from nmtflow.trainer.settings import TrainingSettings
+from nmtflow.trainer.state import TrainerState
+from nmtflow.trainer.timer import JobTimer
+from nmtflow.trainer.topology import Topology
+from nmtflow.trainer.updater import Updater
+
+
+@dataclass(frozen=True)
+class StartPoint:
+    """The corpora, and the update to resume from. The first node sends this to the others."""
+
+    train: ParallelCorpus
+    dev: ParallelCorpus
+    update: int
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """How a job's training ended. `record.json` and `trained.json` store these fields by name."""
+
+    step: int
+    stopped_early: bool
+    candidates: dict[str, list[int]] | None
+    """The snapshots that `export` chooses from, or None if time ran out."""
+    devices: str
+    gpu_peak_mb: int | None
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node's part in a training. Each of its processes gets a copy of this object."""
+
+    folder: TrainingFolder
+    backend: Backend
+    options: dict[str, Any]
+    settings: TrainingSettings
+    topology: Topology
+    threads: int
+    context: LaunchContext
+
+    def run(self, start: StartPoint | None) -> TrainingResult | None:
+        """Train, and return the result of this node's first process.
+
+        `start` is None on the other nodes, and on the first too if there is nothing to do.
+        """
+        address, alone = self.context.address, self.topology.nodes == 1
+        if not (alone or address):
+            raise UserError("training on several nodes needs an allocation.\nSet `train.nodes: 1`.")
+        with TemporaryDirectory() as scratch:
+            # One node's processes find each other through a file, and so need no port.
+            rendezvous = f"file://{scratch}/rendezvous" if alone else f"tcp://{address}"
+            work = partial(self._run_process, rendezvous, start)
+            return processes.run_all(work, self.topology.per_node)
+
+    def _run_process(self, url: str, start: StartPoint | None, local: int) -> TrainingResult | None:
+        with failures.explained(self.backend.package):
+            rank = self.context.node * self.topology.per_node + local
+            device = devices.select_device(self.topology, local)
+            group = ProcessGroup(rank, self.topology.world_size, device)
+            group.init(url)
+            start = group.all_gather_object(start if group.is_main else None)[0]
+            result = self._train(group, start) if start else None
+            group.destroy()
+            return result
+
+    def _resume(self, updater: Updater, update: int) -> TrainerState:
+        checkpoint = torch.load(checkpoints.path_in(self.folder.checkpoints, update), "cpu")
+        updater.restore(checkpoint)
+        return TrainerState.from_dict(checkpoint["history"], self.settings)
+
+    def _train(self, group: ProcessGroup, start: StartPoint) -> TrainingResult:
+        folder, settings, topology = self.folder, self.settings, self.topology
+        threads = max(1, self.threads // topology.per_node)
+        precision, described = devices.configure(group, threads, settings.model_dtype)
+        if group.is_main:
+            console.log(f"Training on {described}, with torch {torch.__version__}")
+        scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
+        torch.manual_seed(settings.seed)  # Every process starts from the same weights.
+        model = self.backend.build(self.options, group.device, scaler)
+        updater = Updater(model, scaler, group, precision, settings.seed)
+        state = self._resume(updater, start.update) if start.update else TrainerState()
+
+        # A larger batch than training's would run out of memory at the first validation.
+        dev_size = min(settings.batch_size, settings.valid_batch_size)
+        sampler = BatchSampler(start.dev, settings, dev_size)
+        sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
+        dev = UpdateLoader(sampler, model.collator(training=False), group).validation()
+        sampler = BatchSampler(start.train, settings, settings.batch_size)
+        per_epoch = max(1, round(sampler.batches_per_epoch() / settings.accum_count[-1]))
+        workers = settings.num_workers
+        workers = topology.loader_workers(self.threads) if workers is None else workers
+        loader = UpdateLoader(sampler, model.collator(training=True), group)
+        batches = loader.training(state.step, DataPosition(*state.place), workers)
+
+        progress = None
+        if group.is_main:
+            size = settings.effective_batch
+            console.log(
+                f"{updater.weight_count:,} weights, {start.train.source.lines:,} pairs. "
+                f"{size:,} {settings.batch_type} a step ({size // group.world_size:,} for each "
+                f"process), about {per_epoch:,} steps an epoch. {workers} loader workers."
+            )
+            progress = ProgressReporter(folder, settings, state, per_epoch, topology.on_gpu)
+        timer = JobTimer(self.context.deadline, 4 * updater.weight_count)
+        loop = TrainingLoop(settings, group, updater, state, folder, timer, dev, progress)
+        with progress or nullcontext():
+            finished = loop.run(batches)
+        peak = torch.cuda.max_memory_allocated() // 2**20 if topology.on_gpu else None
+        chosen = checkpoints.export_candidates(folder, state) if finished else None
+        return TrainingResult(state.step, state.stopped_early(settings), chosen, described, peak)
