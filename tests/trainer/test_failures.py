@@ -23,6 +23,7 @@ NMTModel.forward = cramped
         ({"pos_ffn_activation_fn": "silu"}, "but not exported"),
         ({"heads": 7}, "must be divisible by the number of heads"),
         ({"valid_steps": 0}, "`valid_steps` must be 1 or more"),
+        ({"accum_count": [0]}, "`accum_count` must be 1 or more"),
         ({"accum_count": [1, 2]}, "must match number of accum_steps"),
         ({"src_seq_length": 1}, "has no pair to use"),
         ({"learning_rate": 1e30}, "the loss is no longer a number"),

@@ -72,7 +72,7 @@ class Environment:
         return not found or (found[0] / "libtorch_cuda.so").exists()
 
     def ensure(self) -> None:
-        """Make sure that `python` can train, and build it if need be. Else nothing is written."""
+        """Make sure that `python` can train. This writes nothing unless it has to build."""
         if self.requirements is None:
             self._check_users_own()
         elif not self._ready():

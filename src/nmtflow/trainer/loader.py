@@ -19,7 +19,7 @@ from nmtflow.trainer.topology import shard
 class UpdateBatch:
     """One process's data for one update, in micro-batches whose gradients are added up.
 
-    torch's `DataLoader` passes a dataclass on as it is. It would turn a tuple's arrays to tensors.
+    torch's `DataLoader` passes a dataclass on as it is. It would make a tuple's arrays tensors.
     """
 
     micro_batches: list[Arrays]

@@ -1,6 +1,16 @@
 """The settings that the training loop reads, whichever backend it trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Annotated, NoReturn
+
+from nmtflow.errors import UserError
+
+Positive = Annotated[int, "1 or more"]
+
+
+def refuse(message: str) -> NoReturn:
+    """Raise the error for a fault in `train.options`."""
+    raise UserError(f"train.options: {message.rstrip('.')}.\nMend the config and run again.")
 
 
 @dataclass(frozen=True)
@@ -9,21 +19,21 @@ class TrainingSettings:
 
     seed: int
     train_steps: int
-    valid_steps: int
+    valid_steps: Positive
     early_stopping: int
     early_stopping_criteria: list[str] | None
-    report_every: int
+    report_every: Positive
     save_checkpoint_steps: int
     keep_checkpoint: int
     tensorboard: bool
     batch_type: str
-    batch_size: int
-    batch_size_multiple: int
-    valid_batch_size: int
-    accum_count: list[int]
+    batch_size: Positive
+    batch_size_multiple: Positive
+    valid_batch_size: Positive
+    accum_count: list[Positive]
     accum_steps: list[int]
     normalization: str
-    bucket_size: int
+    bucket_size: Positive
     src_seq_length: int
     tgt_seq_length: int
     prefetch_factor: int
@@ -31,6 +41,15 @@ class TrainingSettings:
     """The loader workers of each process, or None to choose by the spare CPUs."""
     model_dtype: str | None
     """The precision, or None for the best one that the devices have."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            values = value if isinstance(value, list) else [value]
+            if field.type in (Positive, list[Positive]) and min(values) < 1:
+                refuse(f"`{field.name}` must be 1 or more")
+        if unknown := set(self.early_stopping_criteria or ()) - {"ppl", "accuracy"}:
+            refuse(f"`early_stopping_criteria` may hold ppl and accuracy, but not {min(unknown)}")
 
     @property
     def effective_batch(self) -> int:

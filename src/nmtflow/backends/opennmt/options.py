@@ -3,24 +3,14 @@
 from argparse import Namespace
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
 from ctranslate2.converters.opennmt_py import check_opt
 from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 
-from nmtflow.errors import UserError
-
-_POSITIVE = (
-    "accum_count",
-    "batch_size",
-    "batch_size_multiple",
-    "bucket_size",
-    "report_every",
-    "valid_batch_size",
-    "valid_steps",
-)
+from nmtflow.trainer.settings import refuse
 
 # CTranslate2's converter accepts these, and writes a model that lacks them and talks nonsense.
 _LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
@@ -35,42 +25,32 @@ _LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def _refuse(message: str) -> NoReturn:
-    raise UserError(f"train.options: {message.rstrip('.')}.\nMend the config and run again.")
-
-
 def parse(options: dict[str, Any]) -> Namespace:
     """Return the options with OpenNMT-py's defaults. Raise a `UserError` at the first fault."""
     parser = ArgumentParser()
     train_opts(parser)
-    parser.error = _refuse
+    parser.error = refuse
     known = [action.dest for action in parser._actions]
     # onmt_train ignores an option that it does not know.
     for name in options:
         if name not in known:
             near = get_close_matches(name, known, n=1)
             hint = f"; try `{near[0]}`" if near else "; see its manual, under Options: Train"
-            _refuse(f"OpenNMT-py has no option `{name}`" + hint)
+            refuse(f"OpenNMT-py has no option `{name}`" + hint)
     config = yaml.safe_dump(options, allow_unicode=True)
     parsed: Namespace = parser.parse_args([], config_file_contents=config)
     try:
         check_opt(parsed, num_source_embeddings=1)
     except ValueError as error:
-        _refuse(f"this model could be trained, but not exported. {error}")
+        refuse(f"this model could be trained, but not exported. {error}")
     for name, is_lost in _LOST_IN_EXPORT.items():
         if is_lost(value := getattr(parsed, name)):
-            _refuse(f"a model with `{name}: {value}` could be trained, but not exported")
-    for name in _POSITIVE:
-        values = getattr(parsed, name)
-        if min(values if isinstance(values, list) else [values]) < 1:
-            _refuse(f"`{name}` must be 1 or more")
-    if unknown := set(parsed.early_stopping_criteria or ()) - {"ppl", "accuracy"}:
-        _refuse(f"`early_stopping_criteria` may hold ppl and accuracy, but not {min(unknown)}")
+            refuse(f"a model with `{name}: {value}` could be trained, but not exported")
     try:
         # It would start CUDA just to warn that no GPU is named.
         parser.validate_train_opts(Namespace(**vars(parsed) | {"gpu_ranks": [0]}))
         parser.update_model_opts(parsed)
         parser.validate_model_opts(parsed)
     except (AssertionError, ValueError) as error:
-        _refuse(str(error))
+        refuse(str(error))
     return parsed
