@@ -13,7 +13,7 @@ from sacrebleu import CHRF
 from sacrebleu.significance import _bootstrap_resample
 
 from nmtflow.errors import UserError
-from nmtflow.evaluate import metrics
+from nmtflow.evaluate import measure
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.score import score
 from nmtflow.runtime.files import read_json, write_text
@@ -91,7 +91,7 @@ def test_p_values_equal_the_commands_in_each_direction(run):
 
 def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
     counts = np.random.default_rng(1).integers(10**6, 10**7, (101, 18))
-    ours = metrics._resampled(CHRF(), counts)
+    ours = measure._resampled(CHRF(), counts)
     theirs = _bootstrap_resample(counts.tolist(), CHRF())[1]
     assert list(ours) == [sample.score for sample in theirs]
 
@@ -99,25 +99,25 @@ def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
 def test_memory_does_not_grow_by_lines_times_samples():
     counts = np.ones((2000, 18), np.int64)
     tracemalloc.start()
-    metrics._resampled(CHRF(), counts)
+    measure._resampled(CHRF(), counts)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < counts.size * metrics.SAMPLES * 4 / 50
+    assert peak < counts.size * measure.SAMPLES * 4 / 50
 
 
 def test_a_model_that_says_nothing_scores_zero(run):
     write_text(run / "empty.hyp", "\n" * SETS["dev"])
-    found = metrics.measure(run / "empty.hyp", run / "dev.en", "en")
+    found = measure.measure(run / "empty.hyp", run / "dev.en", "en")
     assert [(each.score, each.half_interval) for each in found.values()] == [(0, 0), (0, 0)]
 
 
 def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
     write_text(run / "few.hyp", "the cat saw a dog\n\n\n")
     write_text(run / "few.en", "the cat saw a dog\nit ran\nhome\n")
-    for found in metrics.measure(run / "few.hyp", run / "few.en", "en").values():
+    for found in measure.measure(run / "few.hyp", run / "few.en", "en").values():
         assert found.half_interval == pytest.approx(50)
 
 
 def test_unequal_files_are_refused(run):
     with pytest.raises(UserError, match=r"has 31 lines but .* has 451"):
-        metrics.measure(run / "models/first/dev.hyp", run / "test.en", "en")
+        measure.measure(run / "models/first/dev.hyp", run / "test.en", "en")

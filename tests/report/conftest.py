@@ -95,6 +95,13 @@ def _make_report(config):
     return page
 
 
+def _evaluate(config):
+    """Invent and score the config's models, and return the path of their report."""
+    for experiment in Settings(config, "config.yaml").experiments.values():
+        _invent_model(experiment)
+    return _make_report(config)
+
+
 @pytest.fixture(scope="session")
 def marked_up(tmp_path_factory):
     """The project, with `.pages` by the number of their models."""
@@ -104,10 +111,9 @@ def marked_up(tmp_path_factory):
     (project.folder / "config.yaml").write_text(yaml.safe_dump(CONFIG, sort_keys=False))
     project.run("results/data/filtered/stats.json", "--cores", "1")
     with chdir(project.folder):
-        for experiment in Settings(CONFIG, "config.yaml").experiments.values():
-            _invent_model(experiment)
-        project.pages = {12: _make_report(CONFIG), 1: _make_report(CONFIG | {"experiments": {}})}
+        project.pages = {12: _evaluate(CONFIG), 1: _make_report(CONFIG | {"experiments": {}})}
     project.config, project.markup, project.corpus = CONFIG, MARKUP, CORPUS
+    project.evaluate = _evaluate
     return project
 
 

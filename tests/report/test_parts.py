@@ -80,7 +80,7 @@ def test_a_file_that_has_changed_gets_a_warning_and_no_checksum(tmp_path, monkey
 
 
 def test_every_reason_has_words():
-    reasons = {fate.name.lower() for fate in DropReason} - {"kept", "held_out"}
+    reasons = {reason.name.lower() for reason in DropReason} - {"none", "held_out"}
     assert reasons <= set(corpora.REASONS)
 
 

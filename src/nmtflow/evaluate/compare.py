@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow import console
-from nmtflow.evaluate.metrics import DIGITS, measure
+from nmtflow.evaluate.measure import DIGITS, measure
+from nmtflow.model.layout import hypotheses
 from nmtflow.runtime.files import write_json
 
 FORMAT = 1
@@ -19,9 +20,9 @@ def compare(
         first, *others = (name for name in targets if targets[name] == language)
         for held_out in sets:
             reference = split / f"{held_out}.{language}"
-            baseline = measure(models / first / f"{held_out}.hyp", reference, language)
+            baseline = measure(models / first / hypotheses(held_out), reference, language)
             for name in others:
-                own = measure(models / name / f"{held_out}.hyp", reference, language)
+                own = measure(models / name / hypotheses(held_out), reference, language)
                 tests = {}
                 for metric, theirs in baseline.items():
                     tests[f"{metric}_difference"] = round(own[metric].score - theirs.score, DIGITS)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nmtflow import console
-from nmtflow.evaluate.metrics import DIGITS, measure
+from nmtflow.evaluate.measure import DIGITS, measure
+from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
 from nmtflow.runtime.files import write_json
 
@@ -16,7 +17,7 @@ def _scores(hypothesis: Path, reference: Path, language: str) -> dict[str, objec
             name: round(found.score, DIGITS),
             f"{name}_mean": round(found.mean, DIGITS),
             f"{name}_ci": round(found.half_interval, DIGITS),
-            f"{name}_signature": found.signature,
+            f"{name}_signature": found.signature.format(),
         }
     return scores
 
@@ -29,8 +30,6 @@ def score(hypotheses: list[Path], references: list[Path], language: str, scores:
     }
     write_json(scores, sets)
     ModelArchive.of(scores.parent).keep(scores.name)
-    for name, found in sets.items():
-        console.tell(
-            f"{scores.parent.name} on {name}: BLEU {found['bleu']:.1f} ± {found['bleu_ci']:.1f}, "
-            f"chrF {found['chrf']:.1f} ± {found['chrf_ci']:.1f}"
-        )
+    for held_out, found in sets.items():
+        shown = (f"{m.title} {found[n]:.1f} ± {found[f'{n}_ci']:.1f}" for n, m in METRICS.items())
+        console.tell(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from sacrebleu import CHRF
 
+from nmtflow.model.layout import hypotheses
 from nmtflow.report.run import Model
 from nmtflow.runtime.files import read_lines
 
@@ -53,7 +54,7 @@ def _candidates(models: list[Model], split: Path) -> list[Example]:
     most = max(_FEWEST_LINES_SCORED, _MOST_TRANSLATIONS_SCORED // len(models))
     stride = math.ceil(first.scores["test"]["lines"] / most)
     paths = [split / f"test.{first.source}", split / f"test.{first.target}"]
-    paths += [model.folder / "test.hyp" for model in models]
+    paths += [model.folder / hypotheses("test") for model in models]
     found: dict[str, Example] = {}
     rows = zip(*(_sample(path, stride) for path in paths), strict=True)
     for number, (source, reference, *texts) in enumerate(rows):

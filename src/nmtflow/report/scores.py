@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from nmtflow.evaluate.metrics import METRICS as METRICS
 from nmtflow.report.run import Model
 
 LEVEL = 0.05
-METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,18 @@ def verdict(test: dict[str, float]) -> Verdict:
     if not any(differences.values()):
         return Verdict("unclear", "The same scores")
     # sacreBLEU gives two equal outputs its smallest p, so p alone would call them different.
-    real = {
-        METRICS[metric]: "better" if difference > 0 else "worse"
+    significant = {
+        METRICS[metric].title: "better" if difference > 0 else "worse"
         for metric, difference in differences.items()
         if difference and test[f"{metric}_p"] < LEVEL
     }
-    if not real:
+    if not significant:
         return Verdict("unclear", "Could be chance")
-    if len(set(real.values())) > 1:
-        return Verdict("unclear", "BLEU and chrF disagree")
-    metric, kind = next(iter(real.items()))
-    return Verdict(kind, kind.title() + ("" if len(real) > 1 else f" by {metric} only"))
+    (kind, *other_kinds), titles = set(significant.values()), " and ".join(significant)
+    if other_kinds:
+        return Verdict("unclear", f"{titles} disagree")
+    only = f" by {titles} only" if len(significant) < len(METRICS) else ""
+    return Verdict(kind, kind.title() + only)
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ class Row:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.scores["bleu"] - self.scores["bleu_ci"], self.scores["bleu"] + self.scores[
-            "bleu_ci"
-        ]
+        main = next(iter(METRICS))
+        score, half = self.scores[main], self.scores[f"{main}_ci"]
+        return score - half, score + half
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ class Table:
     def best(self, metric: str) -> Row:
         return max(self.rows, key=lambda row: float(row.scores[metric]))
 
-    def place(self, bleu: float) -> float:
+    def position(self, score: float) -> float:
         """In percent, on a scale that holds every row's interval."""
         ends = [end for row in self.rows for end in row.interval]
         low, high = min(ends), max(ends)
-        return round(100 * (bleu - low) / (high - low), 1) if high > low else 50
+        return round(100 * (score - low) / (high - low), 1) if high > low else 50
 
 
 def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
