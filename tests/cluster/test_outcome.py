@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.cluster.outcome import judge
+from nmtflow.cluster.outcome import classify
 
 OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch. Some tasks were OOM Killed."
 LATE = (
@@ -28,4 +28,4 @@ LATE = (
     ],
 )
 def test_how_a_job_ended(state, ending, log, outcome):
-    assert judge(state, ending, log) == outcome
+    assert classify(state, ending, log) == outcome

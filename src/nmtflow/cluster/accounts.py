@@ -13,7 +13,7 @@ _TRES = {"cpu": "threads", "mem": "mem_mb", "gres/gpu": "gpus", "node": "nodes"}
 
 
 @dataclass(frozen=True)
-class Grant:
+class LimitSet:
     """A QOS or an association."""
 
     title: str
@@ -28,7 +28,7 @@ class Association:
     partition: str
     qos: list[str]
     default_qos: str
-    grant: Grant
+    grant: LimitSet
 
 
 def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
@@ -44,7 +44,7 @@ def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
 class Accounts:
     default: str = ""
     associations: list[Association] = field(default_factory=list)
-    qos: dict[str, Grant] = field(default_factory=dict)
+    qos: dict[str, LimitSet] = field(default_factory=dict)
 
     def names(self) -> list[str]:
         return sorted({each.account for each in self.associations})
@@ -55,7 +55,9 @@ class Accounts:
     def _of(self, account: str | None) -> list[Association]:
         return [each for each in self.associations if each.account == (account or self.default)]
 
-    def grants(self, account: str | None, qos: str | None, partition: Partition) -> list[Grant]:
+    def limit_sets(
+        self, account: str | None, qos: str | None, partition: Partition
+    ) -> list[LimitSet]:
         """Those that apply, in Slurm's order: the first that sets a limit decides it."""
         mine = [each for each in self._of(account) if each.partition in (partition.name, "")]
         association = max(mine, key=lambda each: each.partition, default=None)
@@ -67,39 +69,24 @@ class Accounts:
         return [grant for grant in [*both, association and association.grant] if grant]
 
 
-def parse(users: list[str], associations: list[str], qos: list[str]) -> Accounts:
-    def rows(lines: list[str], width: int) -> list[list[str]]:
-        return [line.split("|") for line in lines if line.count("|") == width - 1]
-
-    return Accounts(
-        default=next((account for _, account in rows(users, 2)), ""),
-        associations=[
-            Association(
-                account,
-                partition,
-                [name for name in allowed.split(",") if name],
-                default,
-                Grant(f"the account {account}", _limits(*limits)),
-            )
-            for account, partition, allowed, default, *limits in rows(associations, 7)
-        ],
-        qos={
-            name: Grant(f"the QOS {name}", _limits(*limits), flags)
-            for name, flags, *limits in rows(qos, 6)
-        },
-    )
+def _show(columns: str, *what: str) -> list[list[str]]:
+    """Return the rows of one of sacctmgr's tables. There are none if it does not answer."""
+    command = ("sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={columns}")
+    lines = slurm.ask_if_offered(*command) or []
+    return [line.split("|") for line in lines if line.count("|") == columns.count(",")]
 
 
 def offered() -> Accounts:
-    def show(*what: str) -> list[str]:
-        return slurm.ask_if_offered("sacctmgr", "--noheader", "--parsable2", "show", *what) or []
-
     user, cluster = getpass.getuser(), f"cluster={slurm.cluster_name()}"
-    columns = "format=Account,Partition,QOS,DefaultQOS,MaxWall,MaxSubmit,MaxTRES"
-    if not (associations := show("associations", f"user={user}", cluster, columns)):
-        return Accounts()
-    return parse(
-        show("user", user, "format=User,DefaultAccount"),
-        associations,
-        show("qos", "format=Name,Flags,MaxWall,MaxSubmitPU,MaxTRES,MaxTRESPU"),
-    )
+    columns = "Account,Partition,QOS,DefaultQOS,MaxWall,MaxSubmit,MaxTRES"
+    found, rows = Accounts(), _show(columns, "associations", f"user={user}", cluster)
+    if not rows:
+        return found
+    for account, partition, allowed, default, *limits in rows:
+        qos = [name for name in allowed.split(",") if name]
+        grant = LimitSet(f"the account {account}", _limits(*limits))
+        found.associations.append(Association(account, partition, qos, default, grant))
+    found.default = next((account for _, account in _show("User,DefaultAccount", "user", user)), "")
+    for name, flags, *limits in _show("Name,Flags,MaxWall,MaxSubmitPU,MaxTRES,MaxTRESPU", "qos"):
+        found.qos[name] = LimitSet(f"the QOS {name}", _limits(*limits), flags)
+    return found

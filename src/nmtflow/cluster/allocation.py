@@ -93,22 +93,19 @@ def _address(node: str) -> str:
 
 
 def _task(nodes: str, log: str, *command: str) -> int:
-    seat = replace(
-        LaunchContext.given(), node=nodes.split(",").index(os.environ["SLURMD_NODENAME"])
-    )
-    if seat.node > 0:
+    node = nodes.split(",").index(os.environ["SLURMD_NODENAME"])
+    context = replace(LaunchContext.given(), node=node)
+    if node > 0:
         os.environ.pop("NMTFLOW_JOB", None)  # One node's usage stands for each.
     if log:
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
-    status = subprocess.call(command, env=os.environ | seat.variables(), stdout=2)
+    status = subprocess.call(command, env=os.environ | context.variables(), stdout=2)
     if status == os.EX_TEMPFAIL:
         # srun would take it for a failure, kill the other tasks, and report their status.
         print(_PAUSED)
         return 0
     if status < 0:
-        print(
-            f"error: training on node {seat.node} was killed by signal {-status}.", file=sys.stderr
-        )
+        print(f"error: training on node {node} was killed by signal {-status}.", file=sys.stderr)
     return status if status >= 0 else 128 - status
 
 
@@ -118,14 +115,14 @@ def run(command: list[str]) -> int:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--log", type=Path, required=True)
     needs, job = parser.parse_known_args(command)[0], os.environ.get("SLURM_JOB_ID")
-    seat = LaunchContext(deadline(job)) if job else LaunchContext.given()
+    context = LaunchContext(deadline(job)) if job else LaunchContext.given()
     if "LSB_JOBID" in os.environ:
-        seat = LaunchContext(_deadline_by_request())
+        context = LaunchContext(_deadline_by_request())
     # At many sites, salloc leaves its shell on the login node.
     if needs.nodes == 1 and (not job or "SLURMD_NODENAME" in os.environ):
-        os.execvpe(command[0], command, os.environ | seat.variables())
+        os.execvpe(command[0], command, os.environ | context.variables())
     nodes = _nodes(needs.nodes)
-    os.environ |= replace(seat, address=_address(nodes[0]) if nodes[1:] else None).variables()
+    os.environ |= replace(context, address=_address(nodes[0]) if nodes[1:] else None).variables()
     # A step that writes both to its log and through srun would say everything twice.
     logging = needs.log.exists() and os.path.samestat(needs.log.stat(), os.fstat(2))
     log = str(needs.log) if logging else ""

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from nmtflow.cluster import slurm, watcher
+from nmtflow.cluster import recovery_job, slurm
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
 from nmtflow.cluster.outcome import settle
 from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.errors import UserError
 
 
-def _only_for(run: Run, name: str) -> set[str]:
+def _jobs_only_for(run: Run, name: str) -> set[str]:
     """The jobs that no other experiment needs, and those that cannot run without them."""
     jobs = [entry.job for entry in run.in_order()]
     named = {owner for job in jobs for owner in job.owners if name in (owner, job.sweep)}
@@ -35,9 +35,9 @@ def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
     """Returns those that were in the queue."""
     with ledger.lock():
         run = ledger.read()
-        listed, strays = ledger.listed(run)
+        listed, orphans = ledger.listed(run)
         settle(ledger, run, listed)
-        names = _only_for(run, name) if name else run.entries
+        names = _jobs_only_for(run, name) if name else run.entries
         chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]
         for entry in chosen:
@@ -47,9 +47,9 @@ def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
                 entry.outcome = Outcome.CANCELLED
         left = (entry for entry in run.entries.values() if not entry.given_up)
         if run.watcher and not any(entry.outcome in {None, *RECOVERABLE} for entry in left):
-            watcher.dismiss(run.watcher.id)
+            recovery_job.dismiss(run.watcher.id)
             run.watcher = None
-        slurm.cancel([*strays, *(entry.id for entry in stopped)])
+        slurm.cancel([*orphans, *(entry.id for entry in stopped)])
         if ledger.exists():
             ledger.write(run)
     return stopped

@@ -2,7 +2,7 @@
 
 import json
 import os
-import time
+from contextlib import suppress
 from enum import StrEnum
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Self
 
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
+from tenacity import retry_if_result
 
 from nmtflow.cluster import slurm
 from nmtflow.cluster.accounts import Accounts
@@ -21,7 +22,7 @@ from nmtflow.runtime.files import digest, write_text
 from nmtflow.sizing.request import Request
 
 FORMAT = 1
-WATCHER = "nmtflow-recovery"
+RECOVERY_JOB = "nmtflow-recovery"
 _LOOK_AGAIN_SECONDS = (1, 2)
 
 
@@ -38,7 +39,7 @@ class Outcome(StrEnum):
     """It never ran, since a job before it did not succeed."""
 
 
-class Try(BaseModel, frozen=True):
+class Attempt(BaseModel, frozen=True):
     id: str
     outcome: Outcome
     request: Request
@@ -57,7 +58,7 @@ class Entry(BaseModel):
     log_start: int = 0
     outcome: Outcome | None = None
     """None until somebody has seen that it ended."""
-    tries: list[Try] = []
+    tries: list[Attempt] = []
     """The earlier ones at this same work."""
     retries: int = 0
     """In a row, with no progress between them."""
@@ -108,7 +109,7 @@ class Ledger:
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "lock")
 
-    def ending(self, job: Job) -> Path:
+    def status_file(self, job: Job) -> Path:
         """Where the job itself notes that it began, and then its exit status."""
         return self.folder / "endings" / job.name
 
@@ -129,25 +130,23 @@ class Ledger:
         write_text(self._file, json.dumps(stored))
 
     def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[str]]:
-        """What the queue says of the run's jobs, by name; and the ids of its strays.
+        """What the queue says of the run's jobs, by name; and the ids of its orphans.
 
         Strays are jobs that no finished submission vouches for, as when one was killed.
         """
         entries = {entry.id: entry for entry in run.everything() if entry.id}
-        queue = slurm.queue(run.user)
-        for pause in _LOOK_AGAIN_SECONDS:  # A controller that is restarting may list nothing.
-            if not queue and any(entry.outcome is None for entry in entries.values()):
-                time.sleep(pause)
-                queue = slurm.queue(run.user)
-        ours, strays = {}, []
-        for job in queue:
+        # A controller that is restarting may list nothing.
+        expected = any(entry.outcome is None for entry in entries.values())
+        if_empty = retry_if_result(lambda queue: expected and not queue)
+        ours, orphans = {}, []
+        for job in slurm.retrying(if_empty, _LOOK_AGAIN_SECONDS)(slurm.queue, run.user):
             marked = job.comment == self.marker
             # Ids are used again. Some sites rewrite a job's name, and some its comment.
             if job.id in entries and (marked or entries[job.id].queued_as == job.name):
                 ours[entries[job.id].job.name] = job
             elif marked and job.live:
-                strays.append(job.id)
-        return ours, strays
+                orphans.append(job.id)
+        return ours, orphans
 
     def _refuse_while_live(self, run: Run, how: str) -> None:
         listed = self.listed(run)[0] if slurm.reachable() else {}
@@ -159,11 +158,9 @@ class Ledger:
 
 
 def _read(file: Path) -> Run:
-    try:
+    with suppress(ValidationError):
         if (run := Run.model_validate_json(file.read_bytes())).format == FORMAT:
             return run
-    except ValidationError:
-        pass
     raise UserError(
         f"{file} is damaged, or was written by a later nmtflow.\n"
         "Upgrade, or delete it: this project's queued jobs will then be replaced."

@@ -38,28 +38,28 @@ def log_end(log: Path, start: int = 0) -> str:
         return ""
 
 
-def judge(state: str | None, ending: str | None, log: str) -> Outcome:
-    """`ending` is None if the job never began, and empty if it did not live to note its status."""
+def classify(state: str | None, status: str | None, log: str) -> Outcome:
+    """`status` is None if the job never began, and empty if it did not live to note its status."""
     if state in _STATES:
         return _STATES[state]
-    if ending == "0" and state is None:
+    if status == "0" and state is None:
         return Outcome.DONE
     signs = [outcome for outcome, sign in _SIGNS.items() if re.search(sign, log, re.MULTILINE)]
     if state == "CANCELLED":  # Some versions call a kill for memory that.
         return Outcome.MEMORY if Outcome.MEMORY in signs else Outcome.CANCELLED
-    if ending == str(os.EX_TEMPFAIL):
+    if status == str(os.EX_TEMPFAIL):
         return Outcome.PAUSED
     # Slurm may have run this job before, and requeued it. FAILED was then the last time.
     if signs := [each for each in signs if each == Outcome.MEMORY or state is None]:
         return signs[0]
-    if state or ending:
+    if state or status:
         return Outcome.ERROR
-    return Outcome.CANCELLED if ending is None else Outcome.LOST
+    return Outcome.CANCELLED if status is None else Outcome.LOST
 
 
-def _ending(ledger: Ledger, entry: Entry) -> str | None:
+def _read_status_file(ledger: Ledger, entry: Entry) -> str | None:
     try:
-        return ledger.ending(entry.job).read_text().strip()
+        return ledger.status_file(entry.job).read_text().strip()
     except OSError:
         return None
 
@@ -68,15 +68,15 @@ def settle(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
     """Give each entry that has left the queue its outcome."""
     live = {name for name, job in listed.items() if job.live}
     ended = [e for e in run.in_order() if e.outcome is None and e.job.name not in live]
-    states = slurm.accounted([entry.id for entry in ended])
+    states = slurm.accounting_states([entry.id for entry in ended])
     for entry in ended:
-        job, ending = entry.job, _ending(ledger, entry)
+        job, status = entry.job, _read_status_file(ledger, entry)
         state = states.get(entry.id)
         if job.name in listed and state != "OUT_OF_MEMORY":
             state = listed[job.name].state
-        entry.outcome = judge(state, ending, log_end(job.log, entry.log_start))
+        entry.outcome = classify(state, status, log_end(job.log, entry.log_start))
         before = {run.entries[name].outcome for name in job.after if name in run.entries}
-        if entry.outcome == Outcome.CANCELLED and ending is None and before - {Outcome.DONE, None}:
+        if entry.outcome == Outcome.CANCELLED and status is None and before - {Outcome.DONE, None}:
             entry.outcome = Outcome.SKIPPED
     if run.watcher and run.watcher.job.name not in live:
         run.watcher = None

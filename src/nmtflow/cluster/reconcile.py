@@ -1,6 +1,5 @@
 """Compares what a run needs with what is in the queue."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from nmtflow.cluster.job import Job
@@ -8,39 +7,24 @@ from nmtflow.cluster.ledger import Entry
 
 
 @dataclass(frozen=True)
-class Live:
-    state: str
-    entry: Entry
-
-
-@dataclass(frozen=True)
 class Changes:
-    kept: dict[str, Live]
+    kept: dict[str, str]
     new: list[Job]
     superseded: list[Entry]
 
 
-def _serves(live: Live, job: Job, terms: str) -> bool:
-    if live.entry.job.work != job.work:
-        return False
-    # A changed request is no reason to throw away work that has begun.
-    return live.state != "PENDING" or live.entry.terms == terms
-
-
-def reconcile(jobs: list[Job], live: dict[str, Live], terms: Callable[[Job], str]) -> Changes:
-    """`jobs` are those whose outputs are missing or stale, each after those it depends on."""
-    kept: dict[str, Live] = {}
+def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str]) -> Changes:
+    kept: dict[str, str] = {}
     new: dict[str, Job] = {}
     for job in jobs:
-        found = live.get(job.name)
-        if found and _serves(found, job, terms(job)) and not new.keys() & job.after:
-            kept[job.name] = found
+        if job.name in reusable and not new.keys() & job.after:
+            kept[job.name] = reusable[job.name]
         else:
             new[job.name] = job
 
     # This also reaches jobs outside the run's targets: a training whose data is to be made anew.
     remade = {path for job in new.values() for path in job.writes}
-    others = {name: each.entry for name, each in live.items() if name not in kept}
+    others = {name: entry for name, entry in live.items() if name not in kept}
     superseded: list[Entry] = []
     while affected := [
         name

@@ -6,25 +6,27 @@ its exit status are what the user's mail says.
 
 import os
 import sys
-import time
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import tenacity
+
 from nmtflow import console
-from nmtflow.cluster import retry, slurm, watcher
-from nmtflow.cluster.ledger import WATCHER, Entry, Ledger, Outcome
+from nmtflow.cluster import recovery_job, retry, slurm
+from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Ledger, Outcome
 from nmtflow.cluster.reconcile import Changes
-from nmtflow.cluster.refusal import UNITS, flag
+from nmtflow.cluster.refusal import amount, flag
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
 from nmtflow.errors import UserError
+from nmtflow.paths import Output
 from nmtflow.sizing import history
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 3600, 5
 
 
-def _say(message: str) -> None:
+def _log(message: str) -> None:
     console.log(f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}")
 
 
@@ -34,15 +36,15 @@ def _why_not_again(submission: Submission, entry: Entry) -> str:
     field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
     if field == "mem_mb" and submission.site.cluster.memory == "none":
         return f"With `cluster.memory: none`, memory follows CPUs: {flag(entry.job, 'threads')}"
-    place = submission.site.place(submission.next_try(entry.job))
+    spec = submission.site.place(submission.next_try(entry.job))
     goes_on = field == "minutes" and entry.job.resumable
-    if field and not goes_on and getattr(place.request, field) <= getattr(entry.granted, field):
-        limit = f"{place.cut_by or 'the cluster'} gives no more"
-        return f"It had {getattr(entry.granted, field):,} {UNITS[field]}, and {limit}."
+    if field and not goes_on and getattr(spec.request, field) <= getattr(entry.granted, field):
+        limit = f"{spec.cut_by or 'the cluster'} gives no more"
+        return f"It had {amount(getattr(entry.granted, field), field)}, and {limit}."
     return ""
 
 
-def _wanted(submission: Submission) -> list[Entry]:
+def _can_still_finish(submission: Submission) -> list[Entry]:
     """The jobs that can still finish, in the queue or not."""
     entries, wanted = submission.run.entries, {}
     for entry in submission.run.in_order():
@@ -50,17 +52,14 @@ def _wanted(submission: Submission) -> list[Entry]:
         before = (entries[each] for each in entry.job.after if each in entries)
         blocked = any(e.outcome != Outcome.DONE and e.job.name not in wanted for e in before)
         if name in submission.live and blocked:  # Slurm is about to cancel it.
-            slurm.cancel([submission.live.pop(name).entry.id])
+            slurm.cancel([submission.live.pop(name).id])
             entry.outcome = Outcome.SKIPPED
-        if (
-            blocked
-            or entry.given_up
-            or not (name in submission.live or name in submission.run.current)
-        ):
+        in_this_run = name in submission.live or name in submission.run.current
+        if blocked or entry.given_up or not in_this_run:
             continue
         if entry.outcome in retry.RECOVERABLE:
             entry.given_up = _why_not_again(submission, entry)
-            _say(f"{name} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
+            _log(f"{name} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
         if not entry.given_up and entry.outcome in {None, Outcome.SKIPPED, *retry.RECOVERABLE}:
             wanted[name] = entry
     return list(wanted.values())
@@ -72,16 +71,16 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
         return None
     site = Site(run.cluster, check=False, known=run.accounts)
     submission = Submission(ledger, site, recovering=True)
-    if WATCHER not in submission.listed:
+    if RECOVERY_JOB not in submission.listed:
         raise slurm.SlurmUnavailable("it does not list even this job")
-    wanted = _wanted(submission)
+    wanted = _can_still_finish(submission)
     changes = submission.changes([entry.job for entry in wanted])
     try:
         submission.apply(changes)
     except slurm.SlurmUnavailable:
         raise
     except UserError as error:
-        _say(error.report())
+        _log(error.report())
         for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
             entry.given_up = f"It could not be queued again from inside a job: {error}"
         submission.run.watcher = None
@@ -90,35 +89,33 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
             submission.apply(Changes({}, [], []))
     else:
         for entry in (submission.run.entries[job.name] for job in changes.new):
-            _say(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")
+            _log(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")
     return submission
 
 
-def _patiently(ledger: Ledger, own_id: str) -> Submission | None:
-    """While the controller is away, it cannot enforce this job's time limit either."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        try:
-            with ledger.lock():
-                return _recover(ledger, own_id)
-        except slurm.SlurmUnavailable as error:
-            if time.monotonic() > deadline:
-                raise
-            _say(str(error).splitlines()[0])
-        time.sleep(_PAUSE_SECONDS)
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(slurm.SlurmUnavailable),
+    wait=tenacity.wait_fixed(_PAUSE_SECONDS),
+    stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
+    before_sleep=lambda call: _log(str(call.outcome and call.outcome.exception()).split("\n")[0]),
+    reraise=True,
+)
+def _recover_patiently(ledger: Ledger, own_id: str) -> Submission | None:
+    with ledger.lock():
+        return _recover(ledger, own_id)
 
 
 def main(output: str) -> int:
     ledger, own_id = Ledger(output), os.environ["SLURM_JOB_ID"]
-    submission = _patiently(ledger, own_id)
-    history.learn(Path(output, "usage"))
+    submission = _recover_patiently(ledger, own_id)
+    history.learn(Output(output).usage)
     if not submission or submission.run.watcher:
-        watcher.silence(own_id)
+        recovery_job.silence(own_id)
         return 0
     run = submission.run
     unfinished = [name for name in run.current if run.entries[name].outcome != Outcome.DONE]
     verdict = "failed" if unfinished else "finished"
-    _say(f"The run has {verdict}. `nmtflow status` has the details.")
+    _log(f"The run has {verdict}. `nmtflow status` has the details.")
     slurm.update(own_id, f"JobName=nmtflow-{verdict}-{Path.cwd().name}")
     return int(bool(unfinished))
 

@@ -3,36 +3,33 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from nmtflow.cluster.fit import Fit
+from nmtflow.cluster.candidates import Candidate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
 from nmtflow.errors import UserError
 
-UNITS = {
-    "threads": "CPUs",
-    "mem_mb": "MB",
-    "minutes": "minutes",
-    "gpus": "GPUs a node",
-    "nodes": "nodes",
+# For each field of a request: its unit, and the option by which the user sets it.
+_FIELDS = {
+    "threads": ("CPUs", "--set-threads {}=NUMBER"),
+    "mem_mb": ("MB", "--set-resources {}:mem_mb=MB"),
+    "minutes": ("minutes", "--set-resources {}:runtime=MINUTES"),
+    "gpus": ("GPUs a node", "--set-resources {}:gpu=NUMBER"),
+    "nodes": ("nodes", "--set-resources {}:nodes=NUMBER"),
 }
-_FLAGS = {
-    "threads": "--set-threads {}=NUMBER",
-    "mem_mb": "--set-resources {}:mem_mb=MB",
-    "minutes": "--set-resources {}:runtime=MINUTES",
-    "gpus": "--set-resources {}:gpu=NUMBER",
-    "nodes": "--set-resources {}:nodes=NUMBER",
-}
+
+
+def amount(number: int, field: str) -> str:
+    """Return a number with the unit of this field of a request, such as `2,000 MB`."""
+    return f"{number:,} {_FIELDS[field][0]}"
 
 
 def flag(job: Job, field: str) -> str:
-    """How the user sets this figure."""
-    return _FLAGS[field].format(job.rule)
+    return _FIELDS[field][1].format(job.rule)
 
 
 def _offers(partitions: list[Partition]) -> str:
-    return "The cluster offers:\n" + "".join(
-        f"  {each}\n" for each in partitions if not each.hidden
-    )
+    lines = (f"  {each}\n" for each in partitions if not each.hidden)
+    return "".join(["The cluster offers:\n", *lines])
 
 
 def unknown(key: str, value: str, known: Iterable[str], more: str = "") -> UserError:
@@ -49,9 +46,8 @@ def unknown_partition(key: str, value: str, partitions: list[Partition]) -> User
 
 def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> UserError:
     keys = " and ".join(f"`{key}: {value}`" for key, value in wishes.items() if value)
-    features = sorted(
-        {f for p in partitions for node in p.nodes for f in node.features} - {"(null)"}
-    )
+    nodes = (node for partition in partitions for node in partition.nodes)
+    features = sorted({feature for node in nodes for feature in node.features} - {"(null)"})
     return UserError(
         f"no node for a job {'with' if job.request.gpus else 'without'} a GPU matches {keys}.\n"
         + _offers(partitions)
@@ -60,8 +56,8 @@ def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> Us
     )
 
 
-def too_large(job: Job, nearest: Fit, partitions: list[Partition]) -> UserError:
-    field = nearest.lacking[0]
+def too_large(job: Job, nearest: Candidate, partitions: list[Partition]) -> UserError:
+    field = nearest.insufficient[0]
     limit, key = nearest.cut[field], f"cluster.{'gpu.' if job.request.gpus else ''}partition"
     verb, how = "asks for", f"ask for less: {flag(job, field)}"
     if field not in job.own and field in ("gpus", "nodes"):
@@ -69,7 +65,7 @@ def too_large(job: Job, nearest: Fit, partitions: list[Partition]) -> UserError:
     elif field not in job.own:
         verb, how = "needs about", f"if you know that it needs less, say so: {flag(job, field)}"
     return UserError(
-        f"{job.name} {verb} {job.least(field):,} {UNITS[field]}, but {limit.set_by} can give it "
+        f"{job.name} {verb} {amount(job.least(field), field)}, but {limit.set_by} can give it "
         f"{limit.most:,} at most.\n{_offers(partitions)}"
         f"Change `{'cluster.qos' if 'QOS' in limit.set_by else key}`, or {how}"
     )
@@ -86,9 +82,10 @@ def by_slurm(name: str, said: str, asked: list[str]) -> UserError:
     )
 
 
-def too_many(count: int, limit: str) -> UserError:
+def too_many(count: int, most: float, set_by: str, said: str) -> UserError:
+    limit = f"{set_by} lets you have {most:.0f} in all" if set_by else "Slurm takes no more"
     return UserError(
-        f"this run needs {count} more jobs in the queue, but {limit}.\n"
+        f"this run needs {count} more jobs in the queue, but {limit} ({said}).\n"
         "Wait for your other jobs, or queue a part at a time: "
         "first `snakemake data --profile slurm`, or one experiment's scores.json."
     )

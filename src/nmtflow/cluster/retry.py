@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Entry, Outcome, Try
+from nmtflow.cluster.ledger import Attempt, Entry, Outcome
 from nmtflow.runtime.files import read_json
 from nmtflow.sizing.usage import DAMAGE
 
@@ -30,18 +30,18 @@ def failures(entry: Entry) -> int:
     return entry.retries + (entry.outcome in RECOVERABLE)
 
 
-def earlier_tries(job: Job, entry: Entry | None) -> list[Try]:
+def earlier_tries(job: Job, entry: Entry | None) -> list[Attempt]:
     """Those to learn from: at the same work, and not overruled by a new figure of the user's."""
     if not entry or entry.job.work != job.work or entry.outcome == Outcome.DONE:
         return []
     tries = list(entry.tries)
     if entry.outcome in RECOVERABLE and entry.granted:
-        tries.append(Try(id=entry.id, outcome=entry.outcome, request=entry.granted))
+        tries.append(Attempt(id=entry.id, outcome=entry.outcome, request=entry.granted))
     changed = {name for name, _ in job.own_figures.items() - entry.job.own_figures.items()}
     return [each for each in tries if SHORT_OF.get(each.outcome) not in changed]
 
 
-def raised(job: Job, tries: list[Try]) -> Job:
+def raised(job: Job, tries: list[Attempt]) -> Job:
     """With more of just what ran out. What is added may shrink to fit, as a margin does."""
     for each in tries:
         field = SHORT_OF.get(each.outcome)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.site import Place
+from nmtflow.cluster.site import JobSpec
 
 _LATE_INPUT_SECONDS = 90
 
@@ -48,23 +48,23 @@ def _waiting_for(paths: Collection[str]) -> list[str]:
     ]
 
 
-def for_job(job: Job, place: Place, setup: list[str], ending: Path) -> str:
-    """`ending` is empty while the job runs, and then holds its exit status."""
-    note = shlex.quote(str(ending.absolute()))
-    may_submit = shlex.join(["sbatch", "--test-only", *place.arguments, "--wrap=true"])
+def for_job(job: Job, spec: JobSpec, setup: list[str], status_file: Path) -> str:
+    """`status_file` is empty while the job runs, and then holds its exit status."""
+    quoted = shlex.quote(str(status_file.absolute()))
+    may_submit = shlex.join(["sbatch", "--test-only", *spec.arguments, "--wrap=true"])
     # Recovery queues its next part, unless this site lets no job submit another.
     requeue = 'scontrol requeue "$SLURM_JOB_ID"'
     go_on = f"((status != {os.EX_TEMPFAIL})) || {may_submit} &>/dev/null || {requeue}"
-    at_exit = ["status=$?", "set +e", f"echo $status >{note}", *[go_on] * job.resumable]
+    at_exit = ["status=$?", "set +e", f"echo $status >{quoted}", *[go_on] * job.resumable]
     return "\n".join(
         [
-            f": >{note}",
+            f": >{quoted}",
             f"trap {shlex.quote('; '.join([*at_exit, 'exit $status']))} EXIT",
             "trap 'exit 143' TERM",
             *preamble(setup),
             "set -euo pipefail",
             f"cd {shlex.quote(str(Path.cwd()))}",
-            f"export NMTFLOW_GRANTED={shlex.quote(json.dumps(asdict(place.request)))}",
+            f"export NMTFLOW_GRANTED={shlex.quote(json.dumps(asdict(spec.request)))}",
             "began=$SECONDS",
             *_waiting_for(job.reads),
             job.command,
@@ -72,7 +72,7 @@ def for_job(job: Job, place: Place, setup: list[str], ending: Path) -> str:
     )
 
 
-def for_watcher(job: Job, setup: list[str]) -> str:
+def for_recovery_job(job: Job, setup: list[str]) -> str:
     """What `setup` does would pass on to the jobs that it queues, so that is only a last resort."""
     works = f"{{ {shlex.quote(sys.executable)} -c '' && type sbatch; }} &>/dev/null"
     back = f"cd {shlex.quote(str(Path.cwd()))}"

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from nmtflow.cluster import accounts, partitions, refusal, slurm
 from nmtflow.cluster.accounts import Accounts
-from nmtflow.cluster.fit import Fit, fit
+from nmtflow.cluster.candidates import Candidate, candidate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
 from nmtflow.config.cluster import Cluster, Placement
@@ -17,17 +17,26 @@ _SOME_DAY, _NEVER = "some day", "~"  # In this order, they sort after every date
 
 
 @dataclass(frozen=True)
-class Place:
+class JobSpec:
     partition: str
     request: Request
     arguments: list[str]
     """For sbatch: all those for which Slurm may refuse the job."""
-    cut_by: str = ""
+    cut_by: str
     """The limit that took some of the request's margin, if one did."""
 
 
 def one_by_one(names: list[str]) -> list[str]:
     return [name for several in names for name in several.split(",")]
+
+
+def _test_start(*arguments: str) -> str | slurm.Refused:
+    """Return when Slurm would start a job with these sbatch arguments, or why it never would."""
+    try:
+        return slurm.would_start(*arguments)
+    except slurm.Refused as refused:
+        # It says this of nodes that are only down, too. `candidate` has judged their sizes.
+        return _SOME_DAY if refused.transient or "not available" in str(refused) else refused
 
 
 class Site:
@@ -37,7 +46,7 @@ class Site:
         `known` stands in where accounting does not answer, as on many a compute node.
         """
         self.cluster, self.check, self._known = cluster, check, known
-        self._answers: dict[tuple[str, ...], str | slurm.Refused] = {}
+        self.test_start = cache(_test_start)  # Many jobs ask for the same.
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -48,61 +57,48 @@ class Site:
         offered = accounts.offered()
         return offered if offered.qos else self._known or offered
 
-    def answer(self, arguments: list[str]) -> str | slurm.Refused:
-        """When Slurm would start such a job, or why it never would."""
-        if (key := tuple(arguments)) not in self._answers:
-            try:
-                self._answers[key] = slurm.would_start(arguments)
-            except slurm.Refused as refused:
-                # It says this of nodes that are only down, too. `fit` has judged their sizes.
-                for_now = refused.passing or "not available" in str(refused)
-                self._answers[key] = _SOME_DAY if for_now else refused
-        return self._answers[key]
-
-    def job_limit(self, job: Job, place: Place) -> tuple[float, str]:
+    def job_limit(self, spec: JobSpec) -> tuple[float, str]:
         """How many jobs the user may have queued there, and what says so."""
-        keys = self.cluster.placement(job.request.gpus)
-        for partition in (each for each in self.partitions if each.name == place.partition):
-            for grant in self.accounts.grants(keys.account, keys.qos, partition):
-                if "jobs" in grant.limits:
-                    return grant.limits["jobs"], grant.title
+        keys = self.cluster.placement(spec.request.gpus)
+        for partition in (each for each in self.partitions if each.name == spec.partition):
+            for limit_set in self.accounts.limit_sets(keys.account, keys.qos, partition):
+                if "jobs" in limit_set.limits:
+                    return limit_set.limits["jobs"], limit_set.title
         return math.inf, ""
 
-    def place(self, job: Job) -> Place:
+    def place(self, job: Job) -> JobSpec:
         keys = self.cluster.placement(job.request.gpus)
-        named, fits = one_by_one(keys.partition), self._fits(job, keys)
-        usable = [each for each in fits if not each.lacking]
+        named, candidates = one_by_one(keys.partition), self._candidates(job, keys)
+        usable = [each for each in candidates if not each.insufficient]
         if not usable:
             if self.check and self.partitions:
-                raise self._why_not(job, keys, fits)
-            partition = ",".join(named) or next((each.partition.name for each in fits), "")
-            kind = next(iter(self.cluster.gpu_type), None)
-            return Place(partition, job.request, self._arguments(job.request, partition, kind))
+                raise self._why_not(job, keys, candidates)
+            partition = ",".join(named) or next((each.partition.name for each in candidates), "")
+            return self._spec(job.request, partition, next(iter(self.cluster.gpu_type), None))
         best = self._best(usable)
         alike = [each for each in usable if each.request == best.request]
         names = {each.partition.name for each in alike if each.gpu_type == best.gpu_type}
         partition = ",".join(name for name in named if name in names) or best.partition.name
-        arguments = self._arguments(best.request, partition, best.gpu_type)
         cut_by = next((limit.set_by for limit in best.cut.values()), "")
-        return Place(partition, best.request, arguments, cut_by)
+        return self._spec(best.request, partition, best.gpu_type, cut_by)
 
-    def _fits(self, job: Job, keys: Placement) -> list[Fit]:
+    def _candidates(self, job: Job, keys: Placement) -> list[Candidate]:
         """In each partition that it may use, with each type of GPU. The best come first."""
-        named, listed, gpus = one_by_one(keys.partition), self._listed(keys), job.request.gpus
+        named, listed, gpus = one_by_one(keys.partition), self._nodelist(keys), job.request.gpus
         kinds: list[str | None] = [*one_by_one(self.cluster.gpu_type)] if gpus else []
-        fits = []
+        candidates = []
         for partition in self.partitions:
             if partition.name in named if named else not partition.hidden:
-                grants = self.accounts.grants(keys.account, keys.qos, partition)
+                limit_sets = self.accounts.limit_sets(keys.account, keys.qos, partition)
                 nodes = [node for node in partition.nodes if node.has(keys.constraint)]
                 nodes = [node for node in nodes if node.name in listed or not listed]
                 for kind in kinds or [None]:
                     if having := [node for node in nodes if not kind or node.gpus_of(kind)]:
-                        fits.append(fit(job, partition, having, kind, grants))
+                        candidates.append(candidate(job, partition, having, kind, limit_sets))
         return sorted(
-            fits,
+            candidates,
             key=lambda each: (
-                len(each.lacking),
+                len(each.insufficient),
                 not each.partition.up,
                 each.partition.name not in one_by_one(self.cluster.partition),
                 each.partition.has_gpus != bool(gpus),
@@ -113,12 +109,12 @@ class Site:
             ),
         )
 
-    def _best(self, usable: list[Fit]) -> Fit:
+    def _best(self, usable: list[Candidate]) -> Candidate:
         """Only Slurm knows where this user may run, and which type of GPU is free first."""
 
-        def start(each: Fit) -> str:
-            when = self.answer(self._arguments(each.request, each.partition.name, each.gpu_type))
-            return when if isinstance(when, str) else _NEVER
+        def start(each: Candidate) -> str:
+            spec = self._spec(each.request, each.partition.name, each.gpu_type)
+            return when if isinstance(when := self.test_start(*spec.arguments), str) else _NEVER
 
         if len(usable) == 1:
             return usable[0]
@@ -126,10 +122,10 @@ class Site:
         rivals = [each for each in usable if each.gpu_type and each.request == first.request]
         return min([first, *rivals], key=start)
 
-    def _why_not(self, job: Job, keys: Placement, fits: list[Fit]) -> UserError:
-        if fits:
-            alike = (each for each in fits if each.lacking == fits[0].lacking)
-            nearest = max(alike, key=lambda each: each.cut[each.lacking[0]].most)
+    def _why_not(self, job: Job, keys: Placement, candidates: list[Candidate]) -> UserError:
+        if candidates:
+            alike = (each for each in candidates if each.insufficient == candidates[0].insufficient)
+            nearest = max(alike, key=lambda each: each.cut[each.insufficient[0]].most)
             return refusal.too_large(job, nearest, self.partitions)
         wishes = {
             "partition": ",".join(keys.partition),
@@ -139,14 +135,14 @@ class Site:
         }
         return refusal.no_node(job, wishes, self.partitions)
 
-    def _listed(self, keys: Placement) -> set[str]:
+    def _nodelist(self, keys: Placement) -> set[str]:
         written = ",".join(keys.nodelist)
         if "[" not in written:
             return set(one_by_one(keys.nodelist))
         return set(slurm.ask_if_offered("scontrol", "show", "hostnames", written) or [written])
 
-    def _nodes(self, keys: Placement, request: Request, partition: str) -> list[str]:
-        listed = self._listed(keys)
+    def _node_arguments(self, keys: Placement, request: Request, partition: str) -> list[str]:
+        listed = self._nodelist(keys)
         if len(listed) <= request.nodes or not self.partitions:
             return [f"--nodelist={','.join(keys.nodelist)}"] if listed else []
         # Before Slurm 23.02, --nodelist asks for every node that it names.
@@ -154,7 +150,7 @@ class Site:
         others = sorted({node.name for each in inside for node in each.nodes} - listed)
         return [f"--exclude={','.join(others)}"] if others else []
 
-    def _arguments(self, request: Request, partition: str, gpu_type: str | None) -> list[str]:
+    def _spec(self, request: Request, partition: str, gpu: str | None, cut_by: str = "") -> JobSpec:
         keys = self.cluster.placement(request.gpus)
         per_cpu = math.ceil(request.mem_mb / request.threads)
         options = {
@@ -166,10 +162,11 @@ class Site:
             "mem": self.cluster.memory == "per_node" and f"{request.mem_mb}M",
             "mem-per-cpu": self.cluster.memory == "per_cpu" and f"{per_cpu}M",
             "time": request.minutes,
-            "gres": request.gpus and ":".join(filter(None, ["gpu", gpu_type, str(request.gpus)])),
+            "gres": request.gpus and ":".join(filter(None, ["gpu", gpu, str(request.gpus)])),
             "account": keys.account,
             "qos": keys.qos,
             "constraint": keys.constraint,
         }
         given = [f"--{option}={value}" for option, value in options.items() if value]
-        return [*given, *self._nodes(keys, request, partition), *keys.sbatch]
+        nodes = self._node_arguments(keys, request, partition)
+        return JobSpec(partition, request, [*given, *nodes, *keys.sbatch], cut_by)

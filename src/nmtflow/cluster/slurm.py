@@ -6,13 +6,15 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import tenacity
+
 from nmtflow.errors import UserError
 
-_QUERY_PAUSES = (1, 3, 10)
+_PAUSES = (1, 3, 10)
 _CANCEL_SECONDS = 300
 _ANSWER_SECONDS = 180
 
@@ -25,7 +27,7 @@ _INHERITED = re.compile(rf"(SLURM|SLURMD|SRUN|SQUEUE|SINFO|SCANCEL|SACCT)_(?!({F
 _OF_THIS_JOB = re.compile(
     r"TMPDIR$|NMTFLOW_GRANTED$|GPU_DEVICE_ORDINAL$|.*_VISIBLE_DEVICES$|PMIX?_"
 )
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"timed? ?out|unable to contact|temporarily|try again|connection (refused|reset)|zero bytes",
     re.IGNORECASE,
 )
@@ -46,9 +48,12 @@ class Refused(UserError):
     """A command failed. The message is Slurm's own."""
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Slurm was busy, and may have done it all the same."""
-        return bool(_PASSING.search(str(self)))
+        return bool(_TRANSIENT.search(str(self)))
+
+
+IF_TRANSIENT = tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and e.transient)
 
 
 @dataclass(frozen=True)
@@ -110,30 +115,30 @@ def _run(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     return done
 
 
+def retrying(when: tenacity.retry_base, pauses: Sequence[float] = _PAUSES) -> tenacity.Retrying:
+    """Return a caller that tries again after each pause. It passes on the last result or error."""
+    return tenacity.Retrying(
+        retry=when,
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, pauses)),
+        stop=tenacity.stop_after_attempt(1 + len(pauses)),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+
+
 def ask(*command: str) -> list[str]:
-    """The lines of a query. A busy controller is asked again: a failure never means "none"."""
-    pauses = iter(_QUERY_PAUSES)
-    while True:
-        try:
-            return _run(*command).stdout.splitlines()
-        except Refused as error:
-            if not shutil.which(command[0]):
-                raise UserError(str(error)) from None
-            if not (pause := next(pauses, 0)):
-                raise SlurmUnavailable(error) from None
-            time.sleep(pause)
+    installed = shutil.which(command[0])
+    when = tenacity.retry_if_exception_type(Refused) if installed else tenacity.retry_never
+    try:
+        return retrying(when)(_run, *command).stdout.splitlines()
+    except Refused as error:
+        raise (SlurmUnavailable(error) if installed else UserError(str(error))) from None
 
 
 def ask_if_offered(*command: str) -> list[str] | None:
-    """For what a site may have turned off or may forbid, such as accounting."""
-    for pause in (*_QUERY_PAUSES[:2], None):
-        try:
-            return _run(*command).stdout.splitlines()
-        except Refused as error:
-            if pause is None or not error.passing:
-                break
-            time.sleep(pause)
-    return None
+    try:
+        return retrying(IF_TRANSIENT, _PAUSES[:2])(_run, *command).stdout.splitlines()
+    except Refused:
+        return None
 
 
 @cache
@@ -150,7 +155,7 @@ def queue(user: int) -> list[Queued]:
     return [Queued(*line.split("|", 5)) for line in lines if line.count("|") >= 5]
 
 
-def accounted(ids: Collection[str]) -> dict[str, str]:
+def accounting_states(ids: Collection[str]) -> dict[str, str]:
     """The last state of those jobs of which accounting knows that they ended."""
     query = ("--noheader", "--parsable2", "--format=JobID,State", f"--jobs={','.join(ids)}")
     states: dict[str, str] = {}
@@ -173,7 +178,7 @@ def submit(arguments: list[str], script: str) -> str:
     return str(ids[-1])
 
 
-def would_start(arguments: list[str]) -> str:
+def would_start(*arguments: str) -> str:
     """When, in ISO form, or nothing if Slurm does not say. Raises `Refused` if never."""
     said = _run("sbatch", "--test-only", *arguments, "--wrap=true").stderr
     found = re.search(r"to start at (\S+)", said)

@@ -3,7 +3,7 @@
 from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import WATCHER, Run
+from nmtflow.cluster.ledger import RECOVERY_JOB, Run
 from nmtflow.cluster.reconcile import Changes
 from nmtflow.sizing.request import Request
 
@@ -30,8 +30,8 @@ def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
     names, rows, notes = {job.name for job in jobs}, [], []
     for job in jobs:
         entry = run.entries[job.name]
-        if kept := changes.kept.get(job.name):
-            state = "already " + ("queued" if kept.state == "PENDING" else "running")
+        if job.name in changes.kept:
+            state = "already " + ("queued" if changes.kept[job.name] == "PENDING" else "running")
         else:
             state = f"replaces {replaced.pop(job.name)}" if job.name in replaced else "queued"
             if short := {each.outcome.value for each in entry.tries} & {"memory", "time"}:
@@ -45,7 +45,8 @@ def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
         ids = " ".join(replaced.values())
         notes.append(f"Cancelled, since their data or settings changed: {ids}")
     if run.watcher:
-        notes.append(f"If one runs out of memory or time, {WATCHER} ({run.watcher.id}) retries it.")
+        recovery = f"{RECOVERY_JOB} ({run.watcher.id})"
+        notes.append(f"If one runs out of memory or time, {recovery} retries it.")
     aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
     return "\n".join(
         [

@@ -16,7 +16,7 @@ def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
 
     def refused(*arguments: str) -> bool:
         """A site may keep lists of accounts and yet not enforce them."""
-        return isinstance(site.answer(list(arguments)), slurm.Refused)
+        return isinstance(site.test_start(*arguments), slurm.Refused)
 
     if site.partitions:
         for name in one_by_one(keys.partition):
@@ -49,10 +49,10 @@ def violations(site: Site, jobs: list[Job]) -> list[UserError]:
             continue
         for job in (job for job in jobs if bool(job.request.gpus) == on_gpu):
             try:
-                place = site.place(job)
+                spec = site.place(job)
             except UserError as error:
                 found.setdefault(str(error).replace(job.name, job.rule), error)
                 continue
-            if not misnamed and isinstance(said := site.answer(place.arguments), slurm.Refused):
-                found.setdefault(str(said), refusal.by_slurm(job.name, str(said), place.arguments))
+            if not misnamed and isinstance(said := site.test_start(*spec.arguments), slurm.Refused):
+                found.setdefault(str(said), refusal.by_slurm(job.name, str(said), spec.arguments))
     return list(found.values())

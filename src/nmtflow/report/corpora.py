@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_128
@@ -42,10 +41,8 @@ class Preparation:
 
 
 def _grouped(models: list[Model], field: str) -> list[list[Model]]:
-    groups: dict[Path, list[Model]] = {}
-    for model in models:
-        groups.setdefault(getattr(model, field), []).append(model)
-    return list(groups.values())
+    values = dict.fromkeys(getattr(model, field) for model in models)
+    return [[model for model in models if getattr(model, field) == value] for value in values]
 
 
 def preparations(models: list[Model]) -> list[Preparation]:

@@ -38,24 +38,16 @@ def _tick(value: float, *_: int) -> str:
 class _Line(leather.Line):  # type: ignore[misc]
     """Styled by its class, and named in the page's own legend."""
 
-    def __init__(self, number: int) -> None:
-        super().__init__("currentColor")
-        self._number = number
-
     def legend_to_svg(self, *_: object) -> list[object]:
         return []
-
-    def to_svg(self, *arguments: object) -> ElementTree.Element:
-        group: ElementTree.Element = super().to_svg(*arguments)
-        group.set("class", f"line m{self._number}")
-        return group
 
 
 def _svg(title: str, lines: dict[int, Points]) -> Markup:
     chart = leather.Chart()
-    for number, points in lines.items():
+    for points in lines.values():
         # A round cap makes a dot of a line from one point to itself.
-        chart.add_series(leather.Series(points * 2 if len(points) == 1 else points), _Line(number))
+        series = leather.Series(points * 2 if len(points) == 1 else points)
+        chart.add_series(series, _Line("currentColor"))
     steps, values = zip(*(point for points in lines.values() for point in points), strict=True)
     room = (max(values) - min(values)) / 100 or abs(values[0]) / 10 or 1
     chart.add_x_scale(0, max(*steps, 5))
@@ -66,6 +58,8 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
         "svg", {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "role": "img", "aria-label": title}
     )
     svg.append(chart.to_svg_group(_WIDTH, _HEIGHT))
+    for number, group in zip(lines, svg.findall(".//g[@class='series lines']"), strict=True):
+        group.set("class", f"line m{number}")
     # leather writes each coordinate with 28 digits.
     for element in svg.iter():
         element.attrib = {

@@ -51,18 +51,18 @@ def _combined(ratios: list[_Ratio], against_less: float, least: float) -> Correc
     return Correction(max(factor, least), len(near))
 
 
-def of_memory(job: str, expected: float, lessons: Sequence[UsageRecord]) -> Correction:
+def of_memory(job: str, expected: float, records: Sequence[UsageRecord]) -> Correction:
     ratios = [
         _Ratio(each.peak_mb / was, math.log2(expected / was), each.job == job, each.killed)
-        for each in lessons
+        for each in records
         if each.peak_mb and (was := each.expected_mb)
     ]
     return _combined(ratios, _FORMULA_AGAINST_LESS_MEMORY, _LEAST_MEMORY)
 
 
-def of_time(job: str, expected: float, lessons: Sequence[UsageRecord]) -> Correction:
+def of_time(job: str, expected: float, records: Sequence[UsageRecord]) -> Correction:
     ratios = []
-    for each in lessons:
+    for each in records:
         if each.seconds and (was := each.expected_seconds):
             # Time varies more than memory does, and so counts in pairs of octaves.
             far = math.log2(min(expected, _LONG_SECONDS) / min(was, _LONG_SECONDS)) / 2

@@ -11,15 +11,16 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
+
+from pydantic.dataclasses import dataclass
 
 from nmtflow.locations import user_state
 from nmtflow.runtime.files import read_json, write_text
 from nmtflow.runtime.meter import NEAR_LIMIT
-from nmtflow.sizing.usage import DAMAGE, Usage, amount, read_all
+from nmtflow.sizing.usage import DAMAGE, Amount, Usage, read_all
 
 FORMAT = 1
 _PER_SIZE = 5
@@ -51,22 +52,17 @@ class UsageRecord:
     rule: str
     kind: str
     job: str
-    started: float
-    expected_mb: float
-    expected_seconds: float
-    peak_mb: float
+    started: Amount
+    expected_mb: Amount
+    expected_seconds: Amount
+    peak_mb: Amount
     """Like `seconds`, 0 where the job showed nothing."""
-    seconds: float
+    seconds: Amount
     killed: bool
     """If so, it needed more than this."""
 
 
-def _lesson(record: dict[str, Any]) -> UsageRecord:
-    readers: dict[str, Any] = {"rule": str, "kind": str, "job": str, "killed": bool}
-    return UsageRecord(**{key: readers.get(key, amount)(value) for key, value in record.items()})
-
-
-def _taught_by(usage: Usage) -> UsageRecord | None:
+def _record_of(usage: Usage) -> UsageRecord | None:
     basis, peak_mb, seconds = Basis(**usage.basis), usage.peak_mb, usage.seconds
     expected_seconds = basis.seconds
     killed = usage.status not in (0, os.EX_TEMPFAIL)
@@ -80,9 +76,8 @@ def _taught_by(usage: Usage) -> UsageRecord | None:
     as_planned = [usage.asked.threads, usage.asked.gpus, usage.asked.nodes] == basis.processors
     if usage.rehearsal or not as_planned or not (peak_mb or seconds):
         return None
-    known = {"rule": usage.rule, "kind": basis.kind, "job": basis.job, "started": usage.started}
-    expected = {"expected_mb": basis.mb, "expected_seconds": expected_seconds}
-    return _lesson(known | expected | {"peak_mb": peak_mb, "seconds": seconds, "killed": killed})
+    identity = usage.rule, basis.kind, basis.job, usage.started
+    return UsageRecord(*identity, basis.mb, expected_seconds, peak_mb, seconds, killed)
 
 
 def _folder(cluster: str) -> Path:
@@ -90,28 +85,28 @@ def _folder(cluster: str) -> Path:
 
 
 def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
-    """Also the files that may go once their lessons are saved: all but another release's."""
-    lessons: set[UsageRecord] = set()
-    spent = []
+    """Also the files that may go once their records are saved: all but another release's."""
+    records: set[UsageRecord] = set()
+    merged_files = []
     for path in _folder(cluster).glob("*.json"):
         try:
             stored = read_json(path)
             if stored["format"] != FORMAT:
                 continue
-            lessons.update(map(_lesson, stored["lessons"]))
+            records.update(UsageRecord(**each) for each in stored["lessons"])
         except OSError:
             continue
         except DAMAGE:
             pass
-        spent.append(path)
-    return lessons, spent
+        merged_files.append(path)
+    return records, merged_files
 
 
-def _newest(lessons: Iterable[UsageRecord]) -> list[UsageRecord]:
+def _newest(records: Iterable[UsageRecord]) -> list[UsageRecord]:
     """A few of each size, so that many small jobs do not push out a large one."""
     counts: Counter[object] = Counter()
     kept = {}
-    for each in sorted(lessons, key=lambda each: (-each.started, each.killed, -each.seconds)):
+    for each in sorted(records, key=lambda each: (-each.started, each.killed, -each.seconds)):
         group = (each.rule, each.kind, round(math.log2(1 + each.expected_seconds)))
         job = (each.rule, each.started)
         if job not in kept and counts[group] < _PER_SIZE and counts[each.rule] < _PER_RULE:
@@ -128,12 +123,12 @@ def recall(cluster: str) -> list[UsageRecord]:
 
 
 def _add(cluster: str, new: set[UsageRecord]) -> None:
-    known, spent = _load(cluster)
+    known, merged_files = _load(cluster)
     kept = _newest(known | new)
-    if set(kept) != known or len(spent) > 1:
-        stored = {"format": FORMAT, "lessons": [asdict(lesson) for lesson in kept]}
+    if set(kept) != known or len(merged_files) > 1:
+        stored = {"format": FORMAT, "lessons": [asdict(record) for record in kept]}
         write_text(_folder(cluster) / f"{uuid.uuid4().hex}.json", json.dumps(stored))
-        for path in spent:
+        for path in merged_files:
             path.unlink(missing_ok=True)
 
 
@@ -142,8 +137,8 @@ def learn(usage_folder: Path) -> None:
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):
-            if lesson := _taught_by(usage):
-                by_cluster.setdefault(str(usage.basis["cluster"]), set()).add(lesson)
-    for cluster, lessons in by_cluster.items():
+            if record := _record_of(usage):
+                by_cluster.setdefault(str(usage.basis["cluster"]), set()).add(record)
+    for cluster, records in by_cluster.items():
         with suppress(*DAMAGE, RuntimeError):  # The latter if the user has no home.
-            _add(cluster, lessons)
+            _add(cluster, records)

@@ -1,9 +1,11 @@
 """What a job asked for and used, as `meter` wrote it."""
 
 import math
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+from pydantic.dataclasses import dataclass
 
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.meter import FORMAT
@@ -12,19 +14,28 @@ from nmtflow.sizing.request import Request
 DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 
+def amount(value: Any) -> float:
+    if not 0 <= (number := float(value)) < math.inf:
+        raise ValueError(value)
+    return number
+
+
+Amount = Annotated[float, AfterValidator(amount)]
+
+
 @dataclass(frozen=True)
 class Usage:
     name: str
     rule: str
     asked: Request
-    peak_mb: float
-    seconds: float
-    cpu_seconds: float
-    started: float
+    peak_mb: Amount
+    seconds: Amount
+    cpu_seconds: Amount
+    started: Amount
     """Seconds since 1970."""
     status: int | None
     """The step's exit status. None while it runs, and after a kill that gave it no time."""
-    share: float
+    share: Amount
     """Of the whole training, for a job of one. Otherwise 0."""
     rehearsal: bool
     basis: Any
@@ -34,33 +45,13 @@ class Usage:
         return self.status == 0
 
 
-def amount(value: Any) -> float:
-    """Raises one of `DAMAGE` for what no measurement can be."""
-    if not 0 <= (number := float(value)) < math.inf:
-        raise ValueError(value)
-    return number
-
-
 def read(path: Path) -> Usage | None:
     """None if the file is missing, damaged or in another format."""
     try:
         record = read_json(path)
-        if record["format"] != FORMAT:
-            return None
-        asked = {each.name: record["asked"].get(each.name) for each in fields(Request)}
-        return Usage(
-            name=path.stem,
-            rule=str(record["rule"]),
-            asked=Request(**{key: int(value) for key, value in asked.items() if value is not None}),
-            peak_mb=amount(record["peak_mb"]),
-            seconds=amount(record["seconds"]),
-            cpu_seconds=amount(record["cpu_seconds"]),
-            started=amount(record["started"]),
-            status=None if record["status"] is None else int(record["status"]),
-            share=amount(record.get("share", 0)),
-            rehearsal=bool(record["rehearsal"]),
-            basis=record["basis"],
-        )
+        asked = {key: value for key, value in record["asked"].items() if value is not None}
+        known = {"share": 0, **record, "name": path.stem, "asked": asked}
+        return Usage(**known) if record["format"] == FORMAT else None
     except DAMAGE:
         return None
 

@@ -11,6 +11,7 @@ from nmtflow.status.row import ACTIVE, Row
 
 _HEADERS = ("job", "id", "state", "MB used", "asked", "time used", "asked", "")
 _ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
+_WHILE_FOLLOWING = "Ctrl-C leaves the jobs alone."
 
 
 def _clock(seconds: float) -> str:
@@ -73,11 +74,7 @@ def as_text(rows: list[Row], following: bool = False) -> str:
         ends = f" {row.log} ends:\n{log}" if log else ""
         parts.append(f"{row.name} failed: {row.why}.{ends}\n{row.advice}")
     counts = ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
-    hint = (
-        "Ctrl-C leaves the jobs alone." if following else "`nmtflow status --wait` follows the run."
-    )
-    closing = {
-        "done": "Every step has finished.",
-        "running": f"{counts}. {hint}",
-    }.get(overall(rows), f"{counts}. Nothing is queued or running.")
+    hint = _WHILE_FOLLOWING if following else "`nmtflow status --wait` follows the run."
+    closings = {"done": "Every step has finished.", "running": f"{counts}. {hint}"}
+    closing = closings.get(overall(rows), f"{counts}. Nothing is queued or running.")
     return "\n\n".join(filter(None, [*parts, closing]))

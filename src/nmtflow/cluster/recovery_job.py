@@ -4,44 +4,47 @@ import shlex
 from pathlib import Path
 
 from nmtflow.cluster import script, slurm
-from nmtflow.cluster.held import Held
+from nmtflow.cluster.held import HeldJobs
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import WATCHER, Entry, Run
+from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Run
 from nmtflow.cluster.site import Site
 from nmtflow.locations import python_module
+from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
 
 _REQUEST = Request(threads=1, mem_mb=200, minutes=5)
 
 
-def job_of(run: Run) -> Job:
-    return Job(
-        rule=WATCHER,
-        name=WATCHER,
-        command=f"{python_module('nmtflow.cluster.recover')} {shlex.quote(run.output)}",
-        log=Path(run.output, "logs", f"{WATCHER}.log"),
-        request=_REQUEST,
-        estimate=Estimate(_REQUEST, least_mb=100, least_minutes=1),
-    )
-
-
-def terms(site: Site) -> str:
+def settings_digest(site: Site) -> str:
     return digest(site.cluster.model_dump())
 
 
-def queue(held: Held, site: Site, run: Run, watched: list[Entry]) -> Entry:
+def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
     """With nothing to watch, it starts at once."""
-    job = job_of(run)
-    place = site.place(job)
+    job = Job(
+        rule=RECOVERY_JOB,
+        name=RECOVERY_JOB,
+        command=f"{python_module('nmtflow.cluster.recover')} {shlex.quote(run.output)}",
+        log=Path(Output(run.output).log(RECOVERY_JOB)),
+        request=_REQUEST,
+        estimate=Estimate(_REQUEST, least_mb=100, least_minutes=1),
+    )
+    spec = site.place(job)
     awaited = {name for entry in watched for name in entry.job.after}
     wakes = (f"{'afternotok' if e.job.name in awaited else 'afterany'}:{e.id}" for e in watched)
     arguments = [f"--dependency={'?'.join(wakes)}"] if watched else []
-    if site.cluster.mail_user:  # Every watcher but the last is silenced.
+    if site.cluster.mail_user:  # Every recovery job but the last is silenced.
         arguments += [f"--mail-user={site.cluster.mail_user}", "--mail-type=END,FAIL"]
     job.log.parent.mkdir(parents=True, exist_ok=True)
-    id = held.one(job, place, script.for_watcher(job, site.cluster.setup), *arguments)
-    return Entry(job=job, id=id, queued_as=WATCHER, terms=terms(site), partition=place.partition)
+    id = held.one(job, spec, script.for_recovery_job(job, site.cluster.setup), *arguments)
+    return Entry(
+        job=job,
+        id=id,
+        queued_as=RECOVERY_JOB,
+        terms=settings_digest(site),
+        partition=spec.partition,
+    )
 
 
 def silence(id: str) -> None:

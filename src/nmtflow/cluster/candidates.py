@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from nmtflow.cluster.accounts import Grant
+from nmtflow.cluster.accounts import LimitSet
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Node, Partition
 from nmtflow.sizing.request import Request
@@ -19,32 +19,38 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Candidate:
     partition: Partition
     gpu_type: str | None
     request: Request
     """As much of the job's request as can be had here."""
     cut: dict[str, Limit]
     """What holds each field that is less than was asked."""
-    lacking: list[str]
+    insufficient: list[str]
     """The fields that are cut by more than the job can bear."""
 
 
-def _rules(partition: Partition, grants: list[Grant], nodes: int) -> list[tuple[str, Limit]]:
+def _policy_limits(
+    partition: Partition, limit_sets: list[LimitSet], nodes: int
+) -> list[tuple[str, Limit]]:
     title = f"the partition {partition.name}"
     own = {name: Limit(int(most), title) for name, most in partition.limits.items()}
     granted: dict[str, Limit] = {}
-    for grant in reversed(grants):
-        if "PartitionTimeLimit" in grant.flags:
+    for limit_set in reversed(limit_sets):
+        if "PartitionTimeLimit" in limit_set.flags:
             own.pop("minutes", None)
-        for name, most in grant.limits.items():
-            granted[name] = Limit(int(most / (nodes if name in _PER_NODE else 1)), grant.title)
+        for name, most in limit_set.limits.items():
+            granted[name] = Limit(int(most / (nodes if name in _PER_NODE else 1)), limit_set.title)
     return [*own.items(), *granted.items()]
 
 
-def fit(
-    job: Job, partition: Partition, nodes: list[Node], gpu_type: str | None, grants: list[Grant]
-) -> Fit:
+def candidate(
+    job: Job,
+    partition: Partition,
+    nodes: list[Node],
+    gpu_type: str | None,
+    limit_sets: list[LimitSet],
+) -> Candidate:
     """`nodes` are those of the partition that the user's keys leave."""
     asked, title = job.request, f"the partition {partition.name}"
 
@@ -59,10 +65,13 @@ def fit(
     best = sorted(nodes, key=shortfall)[: asked.nodes]
     able = [node for node in best if not shortfall(node)[0]] or best
     limits = [(name, Limit(size, title)) for node in able for name, size in sizes(node).items()]
-    limits += [("nodes", Limit(len(able), title)), *_rules(partition, grants, asked.nodes)]
+    limits += [
+        ("nodes", Limit(len(able), title)),
+        *_policy_limits(partition, limit_sets, asked.nodes),
+    ]
     amounts, cut = asdict(asked), {}
     for name, limit in limits:
         if limit.most < amounts.get(name, 0):
             amounts[name], cut[name] = limit.most, limit
-    lacking = [name for name in _BY_CAUSE if name in cut and cut[name].most < job.least(name)]
-    return Fit(partition, gpu_type, replace(asked, **amounts), cut, lacking)
+    insufficient = [name for name in _BY_CAUSE if name in cut and cut[name].most < job.least(name)]
+    return Candidate(partition, gpu_type, replace(asked, **amounts), cut, insufficient)
