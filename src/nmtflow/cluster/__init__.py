@@ -1,1 +1,1 @@
-"""Queues a graph of shell commands on Slurm. It knows nothing of translation."""
+"""This package queues a graph of shell commands on Slurm. It knows nothing of translation."""

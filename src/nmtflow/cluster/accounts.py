@@ -1,4 +1,8 @@
-"""The user's accounts and QOS, and their limits. A site without accounting has none."""
+"""This module reads the user's Slurm accounts and QOS, and the limits that they set.
+
+A site without accounting has none. These classes are stored in the ledger, so their fields must
+keep their names.
+"""
 
 import getpass
 import math
@@ -14,24 +18,31 @@ _TRES = {"cpu": "threads", "mem": "mem_mb", "gres/gpu": "gpus", "node": "nodes"}
 
 @dataclass(frozen=True)
 class LimitSet:
-    """A QOS or an association."""
+    """A limit set holds the limits that one QOS or one association puts on jobs."""
 
     title: str
     limits: dict[str, float]
-    """By the field of a request, for a whole job; and `jobs`, for how many may be queued."""
+    """Each key is a field of a request, limited for a job as a whole, or else `jobs`.
+
+    `jobs` limits how many jobs the user may have in the queue.
+    """
     flags: str = ""
 
 
 @dataclass(frozen=True)
 class Association:
+    """An association is Slurm's record that the user may charge jobs to an account."""
+
     account: str
     partition: str
     qos: list[str]
     default_qos: str
     grant: LimitSet
+    """These are the association's own limits."""
 
 
 def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
+    """Return the finite limits in sacctmgr's columns for time, queued jobs and resources."""
     limits = {"minutes": minutes(wall), "jobs": float(jobs) if jobs.isdigit() else math.inf}
     for name, number, unit in re.findall(r"([\w/:.-]+)=([\d.]+)([KMGTP]?)", ",".join(tres)):
         if ours := _TRES.get(name):
@@ -42,6 +53,8 @@ def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
 
 @dataclass
 class Accounts:
+    """This holds all that Slurm's accounting says about the user."""
+
     default: str = ""
     associations: list[Association] = field(default_factory=list)
     qos: dict[str, LimitSet] = field(default_factory=dict)
@@ -50,6 +63,7 @@ class Accounts:
         return sorted({each.account for each in self.associations})
 
     def qos_of(self, account: str | None) -> list[str]:
+        """Return the QOS that the user may choose under this account, or the default one."""
         return sorted({name for each in self._of(account) for name in each.qos})
 
     def _of(self, account: str | None) -> list[Association]:
@@ -58,7 +72,10 @@ class Accounts:
     def limit_sets(
         self, account: str | None, qos: str | None, partition: Partition
     ) -> list[LimitSet]:
-        """Those that apply, in Slurm's order: the first that sets a limit decides it."""
+        """Return the limit sets that apply to a job, in Slurm's order of precedence.
+
+        The first set that has a limit decides that limit.
+        """
         mine = [each for each in self._of(account) if each.partition in (partition.name, "")]
         association = max(mine, key=lambda each: each.partition, default=None)
         if association and not qos:
@@ -77,6 +94,7 @@ def _show(columns: str, *what: str) -> list[list[str]]:
 
 
 def offered() -> Accounts:
+    """Ask Slurm for the user's accounts and QOS."""
     user, cluster = getpass.getuser(), f"cluster={slurm.cluster_name()}"
     columns = "Account,Partition,QOS,DefaultQOS,MaxWall,MaxSubmit,MaxTRES"
     found, rows = Accounts(), _show(columns, "associations", f"user={user}", cluster)

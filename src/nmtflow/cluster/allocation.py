@@ -1,7 +1,8 @@
-"""`python -m nmtflow.cluster.allocation COMMAND...` runs the train command in Slurm's allocation.
+"""`python -m nmtflow.cluster.allocation COMMAND...` runs a training in Slurm's allocation.
 
-That may be a queued job's, or one that the user holds. The command's own --nodes, --threads and
---log say what it needs. All that it learns of Slurm is its `LaunchContext`.
+The allocation may belong to a queued job, or the user may hold it through `salloc`. The command's
+own --nodes, --threads and --log say what it needs. The command learns nothing about Slurm except
+its `LaunchContext`.
 """
 
 import argparse
@@ -24,12 +25,13 @@ from nmtflow.runtime.launch_context import LaunchContext
 
 _PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"
 _SELF = [sys.executable, "-PE" if sys.flags.ignore_environment else "-P", "-m", __spec__.name]
-# srun takes what describes the job's first step, or the user's shell, for options of its own.
+# srun takes what describes the job's first Slurm step, or the user's shell, for options of its own.
 _INHERITED = re.compile(rf"SRUN_|SLURM_(?!({slurm.FINDING_SLURM}|JOB_ID)$)")
 _JOB_SET_UP_SECONDS = 30
 
 
 def deadline(job: str) -> float | None:
+    """Return when this Slurm job will be stopped, in seconds since 1970, or None if unknown."""
     now, end = time.time(), os.environ.get("SLURM_JOB_END_TIME", "")  # From Slurm 23.02.
     if end.isdecimal() and int(end) > now:
         return int(end)
@@ -42,11 +44,13 @@ def deadline(job: str) -> float | None:
 
 
 def _deadline_by_request() -> float | None:
+    """Estimate the deadline from the minutes that the job asked for."""
     minutes = json.loads(os.environ.get("NMTFLOW_GRANTED") or "{}").get("minutes")
     return time.time() + 60 * minutes - _JOB_SET_UP_SECONDS if minutes else None
 
 
 def _nodes(wanted: int) -> list[str]:
+    """Return the names of `wanted` nodes of the allocation, or raise if it has too few."""
     listed = os.environ.get("SLURM_JOB_NODELIST")
     held = slurm.ask("scontrol", "show", "hostnames", listed) if listed else []
     if len(held) < wanted:
@@ -60,7 +64,10 @@ def _nodes(wanted: int) -> list[str]:
 
 
 def _srun(nodes: list[str], threads: int, *words: str) -> str:
-    """What the tasks printed. Exits as they do if one fails."""
+    """Run this module once on each node, and return what the tasks printed.
+
+    If a task fails, this process exits with the same status.
+    """
     held = re.findall(r"(?:^|,)(\d+)", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
     command = [
         "srun",
@@ -73,7 +80,7 @@ def _srun(nodes: list[str], threads: int, *words: str) -> str:
         "--quit-on-interrupt",
     ]
     variables = {name: value for name, value in os.environ.items() if not _INHERITED.match(name)}
-    # The user's shell may be a step that holds every CPU. Before 20.11 there is no such option.
+    # The user's shell may be a Slurm step that holds every CPU. Before 20.11 there is no such option.
     variables["SLURM_OVERLAP"] = "1"
     with subprocess.Popen([*command, *_SELF, *words], env=variables, stdout=-1, text=True) as srun:
         signal.signal(signal.SIGTERM, lambda *_: srun.terminate())
@@ -85,7 +92,11 @@ def _srun(nodes: list[str], threads: int, *words: str) -> str:
 
 
 def _address(node: str) -> str:
-    """A node's name need not resolve, and only the node knows which of its ports are free."""
+    """Return the `host:port` on this node at which the training's processes meet.
+
+    Slurm is asked for the host, since a node's name need not resolve. The node is asked for the
+    port, since only it knows which of its ports are free.
+    """
     found = re.search(r"NodeAddr=(\S+)", " ".join(slurm.ask("scontrol", "show", "node", node)))
     host = found[1] if found else node
     port = re.findall(r"^port (\d+)$", _srun([node], 1, _PORT), re.MULTILINE)[-1]
@@ -93,10 +104,11 @@ def _address(node: str) -> str:
 
 
 def _task(nodes: str, log: str, *command: str) -> int:
+    """Run the command as one node's task of `srun`, and return the task's exit status."""
     node = nodes.split(",").index(os.environ["SLURMD_NODENAME"])
     context = replace(LaunchContext.given(), node=node)
     if node > 0:
-        os.environ.pop("NMTFLOW_JOB", None)  # One node's usage stands for each.
+        os.environ.pop("NMTFLOW_JOB", None)  # Only the first node records its usage.
     if log:
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     status = subprocess.call(command, env=os.environ | context.variables(), stdout=2)
@@ -110,6 +122,7 @@ def _task(nodes: str, log: str, *command: str) -> int:
 
 
 def run(command: list[str]) -> int:
+    """Run the command in this process if it can run here, and otherwise through `srun`."""
     parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
     parser.add_argument("--nodes", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1)
@@ -123,7 +136,7 @@ def run(command: list[str]) -> int:
         os.execvpe(command[0], command, os.environ | context.variables())
     nodes = _nodes(needs.nodes)
     os.environ |= replace(context, address=_address(nodes[0]) if nodes[1:] else None).variables()
-    # A step that writes both to its log and through srun would say everything twice.
+    # A job that writes both to its log and through srun would say everything twice.
     logging = needs.log.exists() and os.path.samestat(needs.log.stat(), os.fstat(2))
     log = str(needs.log) if logging else ""
     printed = _srun(nodes, needs.threads, _TASK, ",".join(nodes), log, *command)

@@ -1,4 +1,4 @@
-"""Stops a run, or the part of it that only some experiments need."""
+"""This module cancels a whole run, or the part of it that only some experiments need."""
 
 from collections import defaultdict
 
@@ -10,7 +10,10 @@ from nmtflow.errors import UserError
 
 
 def _jobs_only_for(run: Run, name: str) -> set[str]:
-    """The jobs that no other experiment needs, and those that cannot run without them."""
+    """Return the unfinished jobs that only the experiment or sweep `name` needs.
+
+    Jobs that cannot run without them are included.
+    """
     jobs = [entry.job for entry in run.in_order()]
     named = {owner for job in jobs for owner in job.owners if name in (owner, job.sweep)}
     if not named:
@@ -32,7 +35,7 @@ def _jobs_only_for(run: Run, name: str) -> set[str]:
 
 
 def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
-    """Returns those that were in the queue."""
+    """Cancel the jobs of an experiment or sweep, or all jobs. Return those that were queued."""
     with ledger.lock():
         run = ledger.read()
         listed, orphans = ledger.listed(run)

@@ -1,4 +1,7 @@
-"""Whether a job fits a partition, once the margin of its request has shrunk as far as it may."""
+"""This module works out how much of a job's request one partition can give.
+
+A request includes a safety margin, which may shrink so that the job fits.
+"""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -14,25 +17,30 @@ _BY_CAUSE = ("gpus", "nodes", "threads", "mem_mb", "minutes")
 
 @dataclass(frozen=True)
 class Limit:
+    """A limit is the most that a job can have of one resource, with the name of what sets it."""
+
     most: int
     set_by: str
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A candidate is a partition and a type of GPU, with what a job would get there."""
+
     partition: Partition
     gpu_type: str | None
     request: Request
-    """As much of the job's request as can be had here."""
+    """This is as much of the job's request as the partition can give."""
     cut: dict[str, Limit]
-    """What holds each field that is less than was asked."""
+    """For each field that is lower than the job asked, this holds the limit that lowered it."""
     insufficient: list[str]
-    """The fields that are cut by more than the job can bear."""
+    """These fields are lower than the job needs. If there are any, it cannot run here."""
 
 
 def _policy_limits(
     partition: Partition, limit_sets: list[LimitSet], nodes: int
 ) -> list[tuple[str, Limit]]:
+    """Return the limits per node that the partition, the QOS and the account set, by field."""
     title = f"the partition {partition.name}"
     own = {name: Limit(int(most), title) for name, most in partition.limits.items()}
     granted: dict[str, Limit] = {}
@@ -51,7 +59,10 @@ def candidate(
     gpu_type: str | None,
     limit_sets: list[LimitSet],
 ) -> Candidate:
-    """`nodes` are those of the partition that the user's keys leave."""
+    """Return what the job would get in this partition.
+
+    `nodes` are those nodes of the partition that the user's `cluster` keys allow.
+    """
     asked, title = job.request, f"the partition {partition.name}"
 
     def sizes(node: Node) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Puts jobs in the queue so that none can start yet."""
+"""This module submits jobs with `--hold`, so that none starts until Slurm has accepted all."""
 
 import os
 from graphlib import TopologicalSorter
@@ -12,7 +12,7 @@ from nmtflow.cluster.site import JobSpec
 
 
 class TooManyJobs(Exception):
-    """The user may queue no more. The message is Slurm's."""
+    """This is raised when the user may queue no more jobs. The message is Slurm's own."""
 
 
 def _output_pattern(path: Path) -> str:
@@ -20,12 +20,15 @@ def _output_pattern(path: Path) -> str:
 
 
 class HeldJobs:
+    """This submits the held jobs of one submission, and collects their ids in `ids`."""
+
     def __init__(self, ledger: Ledger, known: set[str]) -> None:
-        """`known` are the ids of the run's jobs that are in the queue already."""
+        """Start with no jobs. `known` has the ids of the run's jobs that are already queued."""
         self._ledger, self._known = ledger, known
         self.ids: list[str] = []
 
     def one(self, job: Job, spec: JobSpec, body: str, *more: str) -> str:
+        """Submit one job with the script `body` and `more` sbatch arguments. Return its id."""
         arguments = [f"--output={_output_pattern(job.log)}", *more]
         self.ids.append(self._submit(job.name, spec, [body], arguments))
         return self.ids[-1]
@@ -33,6 +36,11 @@ class HeldJobs:
     def group(
         self, name: str, jobs: list[Job], spec: JobSpec, bodies: list[str], after: list[list[str]]
     ) -> list[str]:
+        """Submit one of the groups that `grouped` makes, and return the id of each job.
+
+        Several jobs become one job array. Each task has its own log, and waits only for the ids in
+        its own item of `after`.
+        """
         if len(jobs) == 1:
             return [self.one(jobs[0], spec, bodies[0], *_waiting_for(after[0]))]
         logs = self._ledger.folder / "arrays"
@@ -53,6 +61,7 @@ class HeldJobs:
         return tasks
 
     def _submit(self, name: str, spec: JobSpec, bodies: list[str], more: list[str]) -> str:
+        """Run sbatch and return the id. If Slurm is busy, try again without queueing twice."""
         arguments = [
             *(f"--job-name={name}", f"--comment={self._ledger.marker}", f"--chdir={Path.cwd()}"),
             *("--hold", "--open-mode=append", *more, *spec.arguments),
@@ -73,7 +82,7 @@ class HeldJobs:
             raise refusal.by_slurm(name, str(refused), spec.arguments) from None
 
     def _find_queued(self, name: str) -> str | None:
-        """An sbatch that timed out may have queued its job."""
+        """Return the id of a new job of this name. An sbatch that timed out may have queued it."""
         for job in slurm.queue(os.getuid()):
             ours = (job.name, job.comment) == (name, self._ledger.marker)
             if ours and job.live and job.id not in {*self._known, *self.ids}:
@@ -82,11 +91,15 @@ class HeldJobs:
 
 
 def _waiting_for(ids: list[str]) -> list[str]:
+    """Return the sbatch arguments that make a job wait until these jobs have succeeded."""
     return [f"--dependency=afterok:{':'.join(ids)}", "--kill-on-invalid-dep=yes"] if ids else []
 
 
 def grouped(jobs: list[Job], specs: dict[str, JobSpec]) -> list[list[Job]]:
-    """Those of an array together, and every group after the jobs that it depends on."""
+    """Return the jobs in groups that can each be submitted by one sbatch.
+
+    The jobs of an array form one group. Each group comes after the jobs that it depends on.
+    """
     keys = {job.name: (job.array or job.name, *specs[job.name].arguments) for job in jobs}
     groups: dict[tuple[str, ...], list[Job]] = {}
     order: TopologicalSorter[tuple[str, ...]] = TopologicalSorter()

@@ -1,4 +1,4 @@
-"""One step of a run, as the cluster sees it."""
+"""This module describes a job, which is one run of a workflow step, as the cluster sees it."""
 
 from pathlib import Path
 
@@ -8,39 +8,45 @@ from nmtflow.sizing.request import Estimate, Request
 
 
 class Job(BaseModel, frozen=True):
+    """A job is a shell command with its files and its request.
+
+    Jobs are stored in the ledger, so the fields must keep their names.
+    """
+
     rule: str
     name: str
-    """No other job of the run has it."""
+    """The name is unique within the run."""
     command: str
     log: Path
     request: Request
     estimate: Estimate
     own: frozenset[str] = frozenset()
-    """The fields of `request` that are the user's own figures, and so are never shrunk."""
+    """The user set these fields of `request`, so they are never lowered to fit a partition."""
     resumable: bool = False
-    """It stops before its time limit with EX_TEMPFAIL, and goes on when it is run again."""
+    """If true, it exits with EX_TEMPFAIL before its time limit, and resumes when run again."""
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
     after: tuple[str, ...] = ()
-    """The jobs that make what it reads."""
+    """These are the names of the jobs that write what this job reads."""
     work: str = ""
-    """A digest of all that decides its outputs. Requests and `cluster` keys are not in it."""
+    """This digest covers all that decides the outputs, and so no request or `cluster` key."""
     manner: str = ""
-    """A digest of its command, without the figures that the history may change."""
+    """This digest covers the command, except for the figures that the history may change."""
     array: str | None = None
-    """Jobs that name the same array are queued as one, if their requests agree."""
+    """Jobs that name the same array are queued as one job array, if their requests agree."""
     owners: frozenset[str] = frozenset()
-    """The experiments that it belongs to by name. Others may need it through `after`."""
+    """These experiments own the job by name. Others may need it through their jobs' `after`."""
     sweep: str | None = None
     usage: Path | None = None
     progress: Path | None = None
 
     @property
     def own_figures(self) -> dict[str, int]:
+        """Return the parts of the request that the user set, by field."""
         return {field: getattr(self.request, field) for field in sorted(self.own)}
 
     def least(self, field: str) -> int:
-        """How far a field of the request may shrink to fit."""
+        """Return the lowest value to which a field of the request may shrink to fit a partition."""
         asked: int = getattr(self.request, field)
         floors = {
             "mem_mb": self.estimate.least_mb,

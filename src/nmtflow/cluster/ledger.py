@@ -1,4 +1,7 @@
-"""What has been queued for one output folder, and what became of it."""
+"""The ledger records which jobs were queued for one output folder, and how each ended.
+
+Queued recovery jobs read it after an upgrade, so its fields must keep their names.
+"""
 
 import json
 import os
@@ -27,6 +30,8 @@ _LOOK_AGAIN_SECONDS = (1, 2)
 
 
 class Outcome(StrEnum):
+    """An outcome says how a job ended."""
+
     DONE = "done"
     MEMORY = "memory"
     TIME = "time"
@@ -36,39 +41,47 @@ class Outcome(StrEnum):
     ERROR = "error"
     CANCELLED = "cancelled"
     SKIPPED = "skipped"
-    """It never ran, since a job before it did not succeed."""
+    """The job never ran, because a job that it depends on did not succeed."""
 
 
 class Attempt(BaseModel, frozen=True):
+    """An attempt is an earlier try at a job: its Slurm id, how it ended and what it was given."""
+
     id: str
     outcome: Outcome
     request: Request
 
 
 class Entry(BaseModel):
+    """An entry is the ledger's record of one job."""
+
     job: Job
     id: str = ""
-    """Empty for a step that had finished before."""
+    """This is Slurm's id. It is empty for a job that had finished before the submission."""
     queued_as: str = ""
-    """Its name on Slurm, which for a task is its array's."""
+    """This is the job's name on Slurm. A task of an array has the array's name."""
     terms: str = ""
-    """A digest of how it is to be run, as opposed to what it makes."""
+    """This digest covers the settings for running the job, as opposed to what the job makes."""
     partition: str = ""
     granted: Request | None = None
+    """This is the request that was sent to Slurm, after any cut to fit the partition."""
     log_start: int = 0
+    """This is the byte at which the current attempt begins in the job's log."""
     outcome: Outcome | None = None
-    """None until somebody has seen that it ended."""
+    """This is None until some command has noticed that the job ended."""
     tries: list[Attempt] = []
-    """The earlier ones at this same work."""
+    """These are the earlier attempts at the same work."""
     retries: int = 0
-    """In a row, with no progress between them."""
+    """This counts the retries in a row that had no progress between them."""
     reached: int = 0
-    """How far earlier tries came, if its work has steps."""
+    """For a training, this is the furthest optimizer update that an earlier attempt reached."""
     given_up: str = ""
-    """Why recovery did not queue it again."""
+    """This says why the recovery job did not queue the job again, if it gave up."""
 
 
 class Run(BaseModel):
+    """A run is the whole content of a ledger."""
+
     format: int = FORMAT
     folder: Path
     user: int
@@ -77,29 +90,34 @@ class Run(BaseModel):
     accounts: Accounts | None = None
     entries: dict[str, Entry] = {}
     current: list[str] = []
-    """The jobs of the last submission, finished or not."""
+    """These are the names of the last submission's jobs, whether finished or not."""
     watcher: Entry | None = None
+    """This is the recovery job, while one is in the queue."""
 
     def in_order(self) -> list[Entry]:
-        """Each after those that it depends on, and else as they were queued."""
+        """Return the entries, each after those that it depends on and otherwise as queued."""
         graph = {name: entry.job.after for name, entry in self.entries.items()}
         names = TopologicalSorter(graph).static_order()
         return [self.entries[name] for name in names if name in self.entries]
 
     def everything(self) -> list[Entry]:
+        """Return all entries, including the recovery job's."""
         return [*self.entries.values(), *filter(None, [self.watcher])]
 
 
 class Ledger:
+    """A ledger reads, writes and locks the stored `Run` of one output folder."""
+
     def __init__(self, output: str) -> None:
         self.output = os.path.relpath(output)
         self.folder = SUBMISSIONS / digest(self.output)
         self._file = self.folder / "jobs.json"
         self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
-        """The comment on its jobs. A copy of the project has another."""
+        """This is the Slurm comment on the run's jobs. A copy of the project has another."""
 
     @classmethod
     def all(cls) -> list[Self]:
+        """Return the ledger of each output folder that this project has submitted jobs for."""
         return [cls(_read(file).output) for file in sorted(SUBMISSIONS.glob("*/jobs.json"))]
 
     def exists(self) -> bool:
@@ -110,10 +128,11 @@ class Ledger:
         return FileLock(self.folder / "lock")
 
     def status_file(self, job: Job) -> Path:
-        """Where the job itself notes that it began, and then its exit status."""
+        """Return the file that the job creates when it starts, and fills with its exit status."""
         return self.folder / "endings" / job.name
 
     def read(self) -> Run:
+        """Return the stored run, or an empty one if it was another user's or another folder's."""
         if self.exists():
             run = _read(self._file)
             here = run.folder == Path.cwd()
@@ -130,9 +149,10 @@ class Ledger:
         write_text(self._file, json.dumps(stored))
 
     def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[str]]:
-        """What the queue says of the run's jobs, by name; and the ids of its orphans.
+        """Return the queue's records of the run's jobs by name, and the ids of any orphans.
 
-        Strays are jobs that no finished submission vouches for, as when one was killed.
+        An orphan is a job that has this project's comment but is not in the ledger. A submission
+        that is killed before it writes the ledger leaves orphans.
         """
         entries = {entry.id: entry for entry in run.everything() if entry.id}
         # A controller that is restarting may list nothing.

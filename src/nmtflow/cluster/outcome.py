@@ -1,4 +1,7 @@
-"""How a job ended. Slurm may have forgotten, so its log and its own note count as well."""
+"""This module finds out how a job ended.
+
+Slurm may have forgotten the job, so its log and its status file are evidence as well.
+"""
 
 import os
 import re
@@ -30,6 +33,7 @@ _SIGNS = {
 
 
 def log_end(log: Path, start: int = 0) -> str:
+    """Return the last part of a log, from no earlier than byte `start`."""
     try:
         with log.open("rb") as file:
             file.seek(max(start, log.stat().st_size - _LOG_BYTES))
@@ -39,7 +43,11 @@ def log_end(log: Path, start: int = 0) -> str:
 
 
 def classify(state: str | None, status: str | None, log: str) -> Outcome:
-    """`status` is None if the job never began, and empty if it did not live to note its status."""
+    """Return a job's outcome from Slurm's state for it, its status file and its log.
+
+    `status` is None if the job never began, and empty if it was killed before it could write its
+    exit status. `state` is None if Slurm no longer knows the job.
+    """
     if state in _STATES:
         return _STATES[state]
     if status == "0" and state is None:
@@ -65,7 +73,7 @@ def _read_status_file(ledger: Ledger, entry: Entry) -> str | None:
 
 
 def settle(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
-    """Give each entry that has left the queue its outcome."""
+    """Set the outcome of each entry whose job has left the queue."""
     live = {name for name, job in listed.items() if job.live}
     ended = [e for e in run.in_order() if e.outcome is None and e.job.name not in live]
     states = slurm.accounting_states([entry.id for entry in ended])

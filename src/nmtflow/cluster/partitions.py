@@ -1,4 +1,4 @@
-"""What the cluster's partitions and nodes offer."""
+"""This module reads what the cluster's partitions and nodes offer."""
 
 import math
 import re
@@ -18,14 +18,17 @@ class Node:
     threads: int
     mem_mb: int
     gpus: Counter[str]
-    """By type, which is empty where the site names none."""
+    """This counts the GPUs by type. The type is empty where the site names none."""
     features: frozenset[str]
 
     def gpus_of(self, kind: str | None) -> int:
         return self.gpus[kind] if kind else self.gpus.total()
 
     def has(self, constraint: str | None) -> bool:
-        """One with brackets or counts is left for Slurm to judge."""
+        """Return whether the node's features meet a `--constraint`.
+
+        A constraint with brackets or counts passes here, and is left for Slurm to judge.
+        """
         if not constraint or re.search(r"[^\w.+|&,-]", constraint):
             return True
         either = (re.split("[&,]", part) for part in constraint.split("|"))
@@ -40,7 +43,7 @@ class Partition:
     up: bool = True
     qos: str | None = None
     limits: dict[str, float] = field(default_factory=dict)
-    """By the field of a request."""
+    """Each key is the field of a request that is limited."""
     nodes: list[Node] = field(default_factory=list)
 
     @property
@@ -61,6 +64,7 @@ class Partition:
 
 
 def minutes(limit: str) -> float:
+    """Return a time limit, as Slurm prints it, in minutes."""
     return slurm.seconds(limit) / 60
 
 
@@ -80,6 +84,7 @@ def _partition(said: dict[str, str]) -> Partition:
 
 
 def parse(partition_lines: list[str], node_lines: list[str]) -> list[Partition]:
+    """Return the partitions that take jobs, from the output of `scontrol` and of `sinfo`."""
     described = (dict(re.findall(r"(\w+)=(\S*)", line)) for line in partition_lines)
     # A partition that is down still queues jobs. One that is drained or inactive refuses them.
     found = {
@@ -99,7 +104,7 @@ def parse(partition_lines: list[str], node_lines: list[str]) -> list[Partition]:
 
 
 def offered() -> list[Partition]:
-    """Those that take jobs. None, where a site keeps them private."""
+    """Ask Slurm for the partitions that take jobs. A site that keeps them private lists none."""
     return parse(
         slurm.ask("scontrol", "--all", "--oneliner", "show", "partition"),
         slurm.ask("sinfo", "--all", "--noheader", "--Node", f"--format={_NODE_FORMAT}"),

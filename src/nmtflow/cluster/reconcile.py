@@ -1,4 +1,4 @@
-"""Compares what a run needs with what is in the queue."""
+"""This module compares the jobs that a run needs with those that are in the queue."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,21 @@ from nmtflow.cluster.ledger import Entry
 
 @dataclass(frozen=True)
 class Changes:
+    """The changes say which queued jobs stay, which jobs to submit and which to cancel."""
+
     kept: dict[str, str]
+    """This holds the Slurm state of each job that stays, by name."""
     new: list[Job]
     superseded: list[Entry]
 
 
 def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str]) -> Changes:
+    """Return the changes that make the queue hold what the run needs.
+
+    `jobs` are those whose outputs are missing or stale, each after those that it depends on. `live`
+    holds the jobs in the queue, and `reusable` the Slurm state of those that still do the right
+    work. A reusable job is replaced all the same if one of its inputs will be made again.
+    """
     kept: dict[str, str] = {}
     new: dict[str, Job] = {}
     for job in jobs:

@@ -1,7 +1,7 @@
-"""`python -m nmtflow.cluster.recover OUTPUT`: what the watcher does when it wakes.
+"""`python -m nmtflow.cluster.recover OUTPUT` is the command that the recovery job runs.
 
-It queues again what can be mended, with another watcher. The last one ends the run: its name and
-its exit status are what the user's mail says.
+It queues each job again whose failure a retry can mend, together with a new recovery job. The last
+recovery job ends the run: the user's mail shows its name and its exit status.
 """
 
 import os
@@ -31,6 +31,7 @@ def _log(message: str) -> None:
 
 
 def _why_not_again(submission: Submission, entry: Entry) -> str:
+    """Return why a failed job should not be retried, or an empty string if it should."""
     if retry.failures(entry) > retry.MOST_RETRIES:
         return f"It was tried {entry.retries + 1} times."
     field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
@@ -45,7 +46,10 @@ def _why_not_again(submission: Submission, entry: Entry) -> str:
 
 
 def _can_still_finish(submission: Submission) -> list[Entry]:
-    """The jobs that can still finish, in the queue or not."""
+    """Return the jobs that can still finish, whether they are in the queue or not.
+
+    The entries of the other jobs are marked as skipped or given up on the way.
+    """
     entries, wanted = submission.run.entries, {}
     for entry in submission.run.in_order():
         name = entry.job.name
@@ -66,6 +70,7 @@ def _can_still_finish(submission: Submission) -> list[Entry]:
 
 
 def _recover(ledger: Ledger, own_id: str) -> Submission | None:
+    """Queue the retries. Return None if a later submission has replaced this recovery job."""
     run = ledger.read()
     if not run.watcher or run.watcher.id != own_id:
         return None
@@ -101,6 +106,10 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     reraise=True,
 )
 def _recover_patiently(ledger: Ledger, own_id: str) -> Submission | None:
+    """Run `_recover` under the ledger's lock, and keep trying while Slurm does not answer.
+
+    This may outlast the job's time limit, which a controller that is down cannot enforce.
+    """
     with ledger.lock():
         return _recover(ledger, own_id)
 

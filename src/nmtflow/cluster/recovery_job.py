@@ -1,4 +1,8 @@
-"""The small job that wakes when another fails or the run ends. `recover` is what it runs."""
+"""This module queues and cancels the recovery job.
+
+That is a small job which starts when another job fails or the run ends. It runs the `recover`
+module.
+"""
 
 import shlex
 from pathlib import Path
@@ -17,11 +21,15 @@ _REQUEST = Request(threads=1, mem_mb=200, minutes=5)
 
 
 def settings_digest(site: Site) -> str:
+    """Return a digest of the `cluster` keys. The recovery job is replaced when it changes."""
     return digest(site.cluster.model_dump())
 
 
 def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
-    """With nothing to watch, it starts at once."""
+    """Submit a held recovery job that starts when a watched job fails or a final job ends.
+
+    If there is nothing to watch, it starts as soon as it is released.
+    """
     job = Job(
         rule=RECOVERY_JOB,
         name=RECOVERY_JOB,
@@ -48,9 +56,11 @@ def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
 
 
 def silence(id: str) -> None:
+    """Turn off the mail that this recovery job would send."""
     slurm.update(id, "MailType=NONE")
 
 
 def dismiss(id: str) -> None:
+    """Cancel a recovery job without sending mail."""
     silence(id)
     slurm.cancel([id])

@@ -1,4 +1,4 @@
-"""Words for why a job cannot be queued."""
+"""This module writes the errors that say why a job cannot be queued."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -24,6 +24,7 @@ def amount(number: int, field: str) -> str:
 
 
 def flag(job: Job, field: str) -> str:
+    """Return the Snakemake option by which the user sets this field of the job's request."""
     return _FIELDS[field][1].format(job.rule)
 
 
@@ -33,6 +34,7 @@ def _offers(partitions: list[Partition]) -> str:
 
 
 def unknown(key: str, value: str, known: Iterable[str], more: str = "") -> UserError:
+    """Return the error for a `cluster` key whose value the cluster does not offer."""
     known = list(known)
     near = "".join(f" Did you mean `{name}`?" for name in get_close_matches(value, known, n=1))
     choices = f"Choose from: {', '.join(known)}." if known else "There is none: remove the key."
@@ -45,6 +47,7 @@ def unknown_partition(key: str, value: str, partitions: list[Partition]) -> User
 
 
 def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> UserError:
+    """Return the error for `cluster` keys that together match no node."""
     keys = " and ".join(f"`{key}: {value}`" for key, value in wishes.items() if value)
     nodes = (node for partition in partitions for node in partition.nodes)
     features = sorted({feature for node in nodes for feature in node.features} - {"(null)"})
@@ -57,6 +60,7 @@ def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> Us
 
 
 def too_large(job: Job, nearest: Candidate, partitions: list[Partition]) -> UserError:
+    """Return the error for a job that fits nowhere. `nearest` is where it came closest."""
     field = nearest.insufficient[0]
     limit, key = nearest.cut[field], f"cluster.{'gpu.' if job.request.gpus else ''}partition"
     verb, how = "asks for", f"ask for less: {flag(job, field)}"
@@ -72,6 +76,7 @@ def too_large(job: Job, nearest: Candidate, partitions: list[Partition]) -> User
 
 
 def by_slurm(name: str, said: str, asked: list[str]) -> UserError:
+    """Return the error for a job that sbatch refused with the message `said`."""
     advice = "Look at the `cluster` keys and at any --set-resources."
     if "mem" in said.lower():
         advice = "If this site forbids --mem, set `cluster.memory` to per_cpu or none."
@@ -83,6 +88,7 @@ def by_slurm(name: str, said: str, asked: list[str]) -> UserError:
 
 
 def too_many(count: int, most: float, set_by: str, said: str) -> UserError:
+    """Return the error for a run that needs more jobs in the queue than the user may have."""
     limit = f"{set_by} lets you have {most:.0f} in all" if set_by else "Slurm takes no more"
     return UserError(
         f"this run needs {count} more jobs in the queue, but {limit} ({said}).\n"

@@ -1,4 +1,4 @@
-"""What the next try of a job asks for."""
+"""This module decides what the next attempt at a failed job asks for."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +9,8 @@ from nmtflow.runtime.files import read_json
 from nmtflow.sizing.usage import DAMAGE
 
 MOST_RETRIES = 4
-"""In a row. A job that has come further than any before it starts the count again."""
+"""This limits the retries in a row. An attempt that gets further than any before resets the count.
+"""
 
 RECOVERABLE = {Outcome.MEMORY, Outcome.TIME, Outcome.LOST, Outcome.PREEMPTED, Outcome.PAUSED}
 SHORT_OF = {Outcome.MEMORY: "mem_mb", Outcome.TIME: "minutes"}
@@ -18,20 +19,25 @@ _FACTOR = {"mem_mb": 2, "minutes": 3}
 
 
 def reached(job: Job) -> int:
+    """Return the optimizer update that a training job has reached, or 0 for any other job."""
     with suppress(*DAMAGE):
         return int(read_json(job.progress)["step"]) if job.progress else 0
     return 0
 
 
 def failures(entry: Entry) -> int:
-    """In a row, counting the entry's own."""
+    """Return how often the job has failed in a row with no progress, counting this attempt."""
     if entry.outcome == Outcome.PAUSED or reached(entry.job) > entry.reached:
         return 0
     return entry.retries + (entry.outcome in RECOVERABLE)
 
 
 def earlier_tries(job: Job, entry: Entry | None) -> list[Attempt]:
-    """Those to learn from: at the same work, and not overruled by a new figure of the user's."""
+    """Return the earlier attempts that the next request should take into account.
+
+    They are attempts at the same work. An attempt is left out if the user has since set a new
+    figure for the resource that it ran out of.
+    """
     if not entry or entry.job.work != job.work or entry.outcome == Outcome.DONE:
         return []
     tries = list(entry.tries)
@@ -42,7 +48,10 @@ def earlier_tries(job: Job, entry: Entry | None) -> list[Attempt]:
 
 
 def raised(job: Job, tries: list[Attempt]) -> Job:
-    """With more of just what ran out. What is added may shrink to fit, as a margin does."""
+    """Return the job with a higher request for just the resources that ran out.
+
+    Like a margin, the increase may shrink again to fit a partition.
+    """
     for each in tries:
         field = SHORT_OF.get(each.outcome)
         if each.outcome == Outcome.PAUSED and "minutes" not in job.own:

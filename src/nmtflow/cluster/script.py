@@ -1,4 +1,4 @@
-"""The text of a batch script."""
+"""This module writes the text of batch scripts."""
 
 import json
 import os
@@ -26,16 +26,19 @@ _MODULE_COMMANDS = {"module", "ml"}
 
 
 def preamble(setup: list[str]) -> list[str]:
-    """Runs the user's lines, and stops at the first that fails.
+    """Return shell lines that run the user's `cluster.setup` and stop at the first failure.
 
-    Strict mode must come later, since `module` and `conda` read unset variables.
+    Strict mode must be turned on later, since `module` and `conda` read unset variables.
     """
     words = {word for line in setup for word in line.replace(";", " ").split()}
     return [*([_FIND_MODULE] if words & _MODULE_COMMANDS else []), "set -e", *setup]
 
 
 def _waiting_for(paths: Collection[str]) -> list[str]:
-    """A network file system may show another node's files late. Listing the folder refreshes it."""
+    """Return shell lines that wait for the job's input files to appear.
+
+    A network file system may show another node's files late. Listing the folder refreshes it.
+    """
     if not paths:
         return []
     return [
@@ -49,7 +52,10 @@ def _waiting_for(paths: Collection[str]) -> list[str]:
 
 
 def for_job(job: Job, spec: JobSpec, setup: list[str], status_file: Path) -> str:
-    """`status_file` is empty while the job runs, and then holds its exit status."""
+    """Return the script of one job.
+
+    The script keeps `status_file` empty while it runs, and then writes its exit status there.
+    """
     quoted = shlex.quote(str(status_file.absolute()))
     may_submit = shlex.join(["sbatch", "--test-only", *spec.arguments, "--wrap=true"])
     # Recovery queues its next part, unless this site lets no job submit another.
@@ -73,14 +79,18 @@ def for_job(job: Job, spec: JobSpec, setup: list[str], status_file: Path) -> str
 
 
 def for_recovery_job(job: Job, setup: list[str]) -> str:
-    """What `setup` does would pass on to the jobs that it queues, so that is only a last resort."""
+    """Return the script of the recovery job.
+
+    It runs `setup` only if Python or sbatch is missing without it, because the effects of `setup`
+    would pass on to the jobs that it queues.
+    """
     works = f"{{ {shlex.quote(sys.executable)} -c '' && type sbatch; }} &>/dev/null"
     back = f"cd {shlex.quote(str(Path.cwd()))}"
     return "\n".join([f"if ! {works}; then", *preamble(setup), back, "fi", f"exec {job.command}"])
 
 
 def batch(bodies: list[str]) -> str:
-    """Several bodies are the tasks of an array."""
+    """Return a whole batch script. If there are several bodies, each is one task of an array."""
     if len(bodies) > 1:
         tasks = (f"{number})\n{body}\n;;" for number, body in enumerate(bodies))
         bodies = ["case $SLURM_ARRAY_TASK_ID in", *tasks, "esac"]

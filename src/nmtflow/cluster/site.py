@@ -1,4 +1,4 @@
-"""The user's `cluster` keys, applied to the cluster as it is."""
+"""This module applies the user's `cluster` keys to what the cluster offers."""
 
 import math
 from dataclasses import dataclass
@@ -18,15 +18,18 @@ _SOME_DAY, _NEVER = "some day", "~"  # In this order, they sort after every date
 
 @dataclass(frozen=True)
 class JobSpec:
+    """A job spec is a request resolved for this cluster: where to run, and what to tell sbatch."""
+
     partition: str
     request: Request
     arguments: list[str]
-    """For sbatch: all those for which Slurm may refuse the job."""
+    """These are all the sbatch arguments for which Slurm may refuse the job."""
     cut_by: str
-    """The limit that took some of the request's margin, if one did."""
+    """This names the limit that took some of the request's margin, if one did."""
 
 
 def one_by_one(names: list[str]) -> list[str]:
+    """Return the names with each comma-separated item split into its parts."""
     return [name for several in names for name in several.split(",")]
 
 
@@ -40,10 +43,13 @@ def _test_start(*arguments: str) -> str | slurm.Refused:
 
 
 class Site:
-    def __init__(self, cluster: Cluster, check: bool, known: Accounts | None = None) -> None:
-        """Without `check`, a job that fits nowhere is left for Slurm to refuse, or to keep.
+    """A site is one cluster together with the user's `cluster` keys. It resolves requests."""
 
-        `known` stands in where accounting does not answer, as on many a compute node.
+    def __init__(self, cluster: Cluster, check: bool, known: Accounts | None = None) -> None:
+        """Keep the settings. Slurm is asked only when an answer is first needed.
+
+        Without `check`, a job that fits nowhere is left for Slurm to refuse or to keep waiting.
+        `known` is used where accounting does not answer, as on many compute nodes.
         """
         self.cluster, self.check, self._known = cluster, check, known
         self.test_start = cache(_test_start)  # Many jobs ask for the same.
@@ -58,7 +64,7 @@ class Site:
         return offered if offered.qos else self._known or offered
 
     def job_limit(self, spec: JobSpec) -> tuple[float, str]:
-        """How many jobs the user may have queued there, and what says so."""
+        """Return how many jobs the user may queue in the spec's partition, and what sets that."""
         keys = self.cluster.placement(spec.request.gpus)
         for partition in (each for each in self.partitions if each.name == spec.partition):
             for limit_set in self.accounts.limit_sets(keys.account, keys.qos, partition):
@@ -67,6 +73,7 @@ class Site:
         return math.inf, ""
 
     def place(self, job: Job) -> JobSpec:
+        """Choose a partition and a type of GPU for the job, and fit its request to them."""
         keys = self.cluster.placement(job.request.gpus)
         named, candidates = one_by_one(keys.partition), self._candidates(job, keys)
         usable = [each for each in candidates if not each.insufficient]
@@ -83,7 +90,7 @@ class Site:
         return self._spec(best.request, partition, best.gpu_type, cut_by)
 
     def _candidates(self, job: Job, keys: Placement) -> list[Candidate]:
-        """In each partition that it may use, with each type of GPU. The best come first."""
+        """Return a candidate for each allowed partition and type of GPU, the best first."""
         named, listed, gpus = one_by_one(keys.partition), self._nodelist(keys), job.request.gpus
         kinds: list[str | None] = [*one_by_one(self.cluster.gpu_type)] if gpus else []
         candidates = []
@@ -110,7 +117,10 @@ class Site:
         )
 
     def _best(self, usable: list[Candidate]) -> Candidate:
-        """Only Slurm knows where this user may run, and which type of GPU is free first."""
+        """Return the first candidate that Slurm accepts, with the type of GPU that starts first.
+
+        Only Slurm knows where this user may run, and which type of GPU will be free first.
+        """
 
         def start(each: Candidate) -> str:
             spec = self._spec(each.request, each.partition.name, each.gpu_type)
@@ -123,6 +133,7 @@ class Site:
         return min([first, *rivals], key=start)
 
     def _why_not(self, job: Job, keys: Placement, candidates: list[Candidate]) -> UserError:
+        """Return the error for a job that no candidate can run."""
         if candidates:
             alike = (each for each in candidates if each.insufficient == candidates[0].insufficient)
             nearest = max(alike, key=lambda each: each.cut[each.insufficient[0]].most)
@@ -136,12 +147,14 @@ class Site:
         return refusal.no_node(job, wishes, self.partitions)
 
     def _nodelist(self, keys: Placement) -> set[str]:
+        """Return the names of the nodes in the `nodelist` key, with ranges expanded."""
         written = ",".join(keys.nodelist)
         if "[" not in written:
             return set(one_by_one(keys.nodelist))
         return set(slurm.ask_if_offered("scontrol", "show", "hostnames", written) or [written])
 
     def _node_arguments(self, keys: Placement, request: Request, partition: str) -> list[str]:
+        """Return the sbatch arguments that keep a job on the nodes of the `nodelist` key."""
         listed = self._nodelist(keys)
         if len(listed) <= request.nodes or not self.partitions:
             return [f"--nodelist={','.join(keys.nodelist)}"] if listed else []
@@ -151,6 +164,7 @@ class Site:
         return [f"--exclude={','.join(others)}"] if others else []
 
     def _spec(self, request: Request, partition: str, gpu: str | None, cut_by: str = "") -> JobSpec:
+        """Return the spec that asks for this request in this partition, on GPUs of type `gpu`."""
         keys = self.cluster.placement(request.gpus)
         per_cpu = math.ceil(request.mem_mb / request.threads)
         options = {

@@ -1,4 +1,4 @@
-"""Slurm's commands."""
+"""This module runs Slurm's commands and parses what they print."""
 
 import math
 import os
@@ -19,7 +19,7 @@ _CANCEL_SECONDS = 300
 _ANSWER_SECONDS = 180
 
 FINDING_SLURM = "CONF|CONF_SERVER|JWT|CLUSTERS"
-"""The `SLURM_` variables that say which cluster, and not what to ask of it."""
+"""These `SLURM_` variables say which cluster to contact, and not what to ask of it."""
 
 # An allocation's own variables would leak into new jobs' requests; the others filter what we are
 # told.
@@ -38,18 +38,18 @@ _ENDED = {
 
 
 class SlurmUnavailable(UserError):
-    """The controller does not answer."""
+    """This is raised when Slurm's controller does not answer."""
 
     def __init__(self, said: object) -> None:
         super().__init__(f"Slurm does not answer: {said}\nTry again in a moment.")
 
 
 class Refused(UserError):
-    """A command failed. The message is Slurm's own."""
+    """This is raised when a Slurm command fails. The message is Slurm's own."""
 
     @property
     def transient(self) -> bool:
-        """Slurm was busy, and may have done it all the same."""
+        """Return whether Slurm was only busy. It may then have obeyed the command after all."""
         return bool(_TRANSIENT.search(str(self)))
 
 
@@ -58,6 +58,8 @@ IF_TRANSIENT = tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and 
 
 @dataclass(frozen=True)
 class Queued:
+    """This is one job as `squeue` lists it."""
+
     id: str
     state: str
     start: str
@@ -67,11 +69,15 @@ class Queued:
 
     @property
     def live(self) -> bool:
+        """Return whether the job has yet to end."""
         return self.state not in _ENDED
 
 
 def seconds(time: str) -> float:
-    """From Slurm's `[[days-]hours:]minutes:seconds`, or a word such as `UNLIMITED`."""
+    """Return the seconds in `[[days-]hours:]minutes:seconds`, or infinity for any other text.
+
+    Slurm prints words such as `UNLIMITED` in place of a time.
+    """
     if not re.fullmatch(r"(\d+-)?(\d+:)+\d+", time):
         return math.inf
     parts = reversed(re.split("[-:]", time))
@@ -79,11 +85,15 @@ def seconds(time: str) -> float:
 
 
 def reachable() -> bool:
-    """A machine may have the commands and no config, without which they do not even say this."""
+    """Return whether this machine is set up to use Slurm.
+
+    A machine may have the commands but no Slurm config, and then even `--version` fails.
+    """
     return ask_if_offered("scontrol", "--version") is not None
 
 
 def _variables() -> dict[str, str]:
+    """Return the environment for a Slurm command, without the variables that would alter it."""
     in_job = "SLURM_JOB_ID" in os.environ
     return {
         name: value
@@ -126,6 +136,10 @@ def retrying(when: tenacity.retry_base, pauses: Sequence[float] = _PAUSES) -> te
 
 
 def ask(*command: str) -> list[str]:
+    """Return the lines that a query prints.
+
+    A failed query is tried again and then raises, so that it is never taken for an empty answer.
+    """
     installed = shutil.which(command[0])
     when = tenacity.retry_if_exception_type(Refused) if installed else tenacity.retry_never
     try:
@@ -135,6 +149,10 @@ def ask(*command: str) -> list[str]:
 
 
 def ask_if_offered(*command: str) -> list[str] | None:
+    """Return the lines that a command prints, or None if it fails.
+
+    This is for features that a site may have turned off or may forbid, such as accounting.
+    """
     try:
         return retrying(IF_TRANSIENT, _PAUSES[:2])(_run, *command).stdout.splitlines()
     except Refused:
@@ -149,27 +167,31 @@ def cluster_name() -> str:
 
 
 def queue(user: int) -> list[Queued]:
-    """The user's jobs, with those that ended in the last few minutes. An array's are apart."""
+    """Return the user's jobs, including those that ended in the last few minutes.
+
+    Each task of an array is listed separately.
+    """
     options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%r|%j|%k")
     lines = ask("squeue", f"--user={user}", *options)
     return [Queued(*line.split("|", 5)) for line in lines if line.count("|") >= 5]
 
 
 def accounting_states(ids: Collection[str]) -> dict[str, str]:
-    """The last state of those jobs of which accounting knows that they ended."""
+    """Return the final state, by id, of those jobs that accounting knows to have ended."""
     query = ("--noheader", "--parsable2", "--format=JobID,State", f"--jobs={','.join(ids)}")
     states: dict[str, str] = {}
     for line in (ask_if_offered("sacct", *query) or []) if ids else []:
         id, _, state = line.partition("|")
         job, step, _ = id.partition(".")
         state = state.partition(" ")[0]  # "CANCELLED by 0"
-        # A job whose step was killed for memory may itself be only FAILED.
+        # A job whose Slurm step was killed for memory may itself be only FAILED.
         if state == "OUT_OF_MEMORY" or (state in _ENDED and not step):
             states[job] = state
     return states
 
 
 def submit(arguments: list[str], script: str) -> str:
+    """Submit a batch script, and return the job's id."""
     printed = _run("sbatch", "--parsable", *arguments, stdin=script).stdout
     # Sites wrap sbatch in scripts that print a banner; a federation adds ";cluster".
     ids = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$", printed, re.MULTILINE)
@@ -179,18 +201,22 @@ def submit(arguments: list[str], script: str) -> str:
 
 
 def would_start(*arguments: str) -> str:
-    """When, in ISO form, or nothing if Slurm does not say. Raises `Refused` if never."""
+    """Return when Slurm would start such a job, in ISO form, or "" if it does not say.
+
+    Raise `Refused` if Slurm would never start it.
+    """
     said = _run("sbatch", "--test-only", *arguments, "--wrap=true").stderr
     found = re.search(r"to start at (\S+)", said)
     return found[1] if found else ""
 
 
 def update(id: str, *settings: str) -> bool:
-    """Whether the site let us."""
+    """Change the settings of a queued job, and return whether the site allowed that."""
     return ask_if_offered("scontrol", "update", f"JobId={id}", *settings) is not None
 
 
 def release(ids: Collection[str]) -> None:
+    """Allow held jobs to start."""
     if ids and ask_if_offered("scontrol", "release", ",".join(ids)) is None:
         # Slurm may have cancelled one already, since a job that it waits for has just failed.
         listed = queue(os.getuid())
@@ -200,7 +226,7 @@ def release(ids: Collection[str]) -> None:
 
 
 def cancel(ids: Collection[str]) -> None:
-    """Return once these jobs have left the queue, and so can write no more."""
+    """Cancel these jobs, and wait until they have left the queue and can write no more files."""
     deadline = time.monotonic() + _CANCEL_SECONDS
     pause = 0.1
     while ids:

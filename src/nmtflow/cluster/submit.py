@@ -1,4 +1,4 @@
-"""Brings the queue in line with what a run needs, whole or not at all."""
+"""This module brings the queue in line with what a run needs, either wholly or not at all."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,9 +16,10 @@ from nmtflow.runtime.files import digest
 
 
 class Submission:
-    """Make one while holding the ledger's lock, and only then look at what is missing.
+    """A submission reads the queue, works out what must change, and makes those changes.
 
-    In that order, a job that ends meanwhile is seen either in the queue or by its outputs.
+    Create it while holding the ledger's lock, and only then look at which outputs are missing. In
+    that order, a job that ends meanwhile is seen either in the queue or by its outputs.
     """
 
     def __init__(self, ledger: Ledger, site: Site, recovering: bool = False) -> None:
@@ -30,10 +31,15 @@ class Submission:
         self.live = {name: entry for name, entry in self.run.entries.items() if name in live}
 
     def next_try(self, job: Job) -> Job:
+        """Return the job with more of whatever its earlier attempts ran out of."""
         return retry.raised(job, retry.earlier_tries(job, self.run.entries.get(job.name)))
 
     def _settings_digest(self, job: Job) -> str:
-        """Not our own figures, or a job would lose its place whenever the history grew."""
+        """Return a digest of the user's settings for running the job, for `Entry.terms`.
+
+        It leaves out estimated figures, or a waiting job would lose its place in the queue whenever
+        the history grew.
+        """
         cluster, gpus = self.site.cluster, job.request.gpus
         keys = cluster.placement(gpus).model_dump(include=set(type(cluster.gpu).model_fields))
         kinds = cluster.gpu_type if gpus else []
@@ -48,6 +54,7 @@ class Submission:
         return entry.job.work == job.work and not outdated
 
     def changes(self, jobs: list[Job]) -> Changes:
+        """Return the changes that the queue needs in order to run these jobs."""
         states = {name: self.listed[name].state for name in self.live}
         # One that is completing without having made its outputs has failed, or was cancelled.
         ending = {name for name in states if states[name] == "COMPLETING" and not self._recovering}
@@ -60,7 +67,10 @@ class Submission:
         return changes
 
     def owed(self, changes: Changes) -> list[str]:
-        """Jobs outside this submission that recovery has yet to queue again, with what follows."""
+        """Return the names of jobs outside this submission that are waiting for a retry.
+
+        The recovery job has yet to queue them again. Jobs that depend on them are included.
+        """
         remade = {path for job in changes.new for path in job.writes}
         owed: list[str] = []
         for entry in self.run.in_order() if self.run.watcher else []:
@@ -72,7 +82,10 @@ class Submission:
         return [name for name in owed if name in self.run.current]
 
     def apply(self, changes: Changes, record: Callable[[Job], None] = lambda job: None) -> None:
-        """`record` is told of each new job once its old outputs are gone, before it can start."""
+        """Make the changes and write the ledger. If that fails, cancel the new jobs.
+
+        `record` is called for each new job after its old outputs are gone and before it can start.
+        """
         run = self.run
         specs = {job.name: self.site.place(self.next_try(job)) for job in changes.new}
         slurm.cancel(self._orphans)
@@ -108,12 +121,13 @@ class Submission:
         run.accounts = self.site.accounts
         self.ledger.write(run)
         if old and old is not new and not self._recovering:
-            with suppress(UserError, KeyboardInterrupt):  # If it wakes, it knows to leave.
+            with suppress(UserError, KeyboardInterrupt):  # If it does start, it exits at once.
                 recovery_job.dismiss(old.id)
 
     def _hold(
         self, held: HeldJobs, jobs: list[Job], spec: JobSpec, queued: dict[str, Entry]
     ) -> dict[str, Entry]:
+        """Submit one group of jobs on hold, and return their entries by name."""
         setup = self.site.cluster.placement(spec.request.gpus).setup
         bodies = [script.for_job(job, spec, setup, self.ledger.status_file(job)) for job in jobs]
         after = [[queued[name].id for name in job.after if name in queued] for job in jobs]
@@ -134,13 +148,17 @@ class Submission:
         return entry
 
     def _clear(self, job: Job, keep_log: bool) -> None:
-        """An old output that stayed would pass as the new job's if that never ran."""
+        """Remove the job's old files.
+
+        An old output that stayed would be taken for the new job's if that job never ran.
+        """
         logs = [] if keep_log else [job.log]
         for path in [self.ledger.status_file(job), *map(Path, job.writes), *logs]:
             path.unlink(missing_ok=True)
             path.parent.mkdir(parents=True, exist_ok=True)
 
     def _roll_back(self, held: HeldJobs) -> None:
+        """Cancel the jobs that this submission has queued so far."""
         if held.ids and self.site.cluster.mail_user:
             recovery_job.silence(held.ids[-1])  # If the recovery job is among them, it is the last.
         # An sbatch that timed out may have queued its job all the same.

@@ -1,4 +1,4 @@
-"""What a submission tells the user."""
+"""This module writes the table of jobs that a submission prints."""
 
 from tabulate import tabulate
 
@@ -13,17 +13,19 @@ _AFTER_SHOWN = 3
 
 
 def counted(jobs: int) -> str:
+    """Return a number of jobs in words, such as `1 job` or `2 jobs`."""
     return f"{jobs} job{'s' * (jobs != 1)}"
 
 
 def sizes(request: Request) -> list[str]:
-    """Under `SIZES`. `2 x 8` is two nodes of eight each."""
+    """Return the request's cells under the headings `SIZES`. `2 x 8` is two nodes with 8 each."""
     nodes = f"{request.nodes} x " if request.nodes > 1 else ""
     per_node = [f"{nodes * bool(n)}{n}" for n in (request.threads, request.mem_mb, request.gpus)]
     return [*per_node[:2], str(request.minutes), per_node[2]]
 
 
 def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
+    """Return the table of the submission's jobs, with notes and advice below it."""
     if not jobs:
         return "Every step has finished."
     replaced = {entry.job.name: entry.id for entry in changes.superseded}

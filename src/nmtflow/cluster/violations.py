@@ -1,4 +1,4 @@
-"""All that the cluster has against a run, found before anything is queued."""
+"""This module finds every reason for the cluster to refuse a run, before anything is queued."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,14 @@ from nmtflow.errors import UserError
 
 
 def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
+    """Yield an error for each partition, type of GPU, account or QOS that is not offered."""
     keys, accounts = site.cluster.placement(gpus), site.accounts
 
     def key(name: str) -> str:
         return f"gpu.{name}" if gpus and name in site.cluster.gpu.model_fields_set else name
 
     def refused(*arguments: str) -> bool:
-        """A site may keep lists of accounts and yet not enforce them."""
+        """Ask Slurm itself, since a site may keep lists of accounts and not enforce them."""
         return isinstance(site.test_start(*arguments), slurm.Refused)
 
     if site.partitions:
@@ -39,7 +40,7 @@ def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
 
 
 def violations(site: Site, jobs: list[Job]) -> list[UserError]:
-    """Each cause once, however many jobs it stops."""
+    """Return one error for each cause of refusal, however many jobs that cause stops."""
     found: dict[str, UserError] = {}
     for on_gpu in sorted({bool(job.request.gpus) for job in jobs}):
         misnamed = {str(error): error for error in _unknown_names(site, on_gpu)}

@@ -1,6 +1,7 @@
-"""The JSON schema from which editors complete config.yaml.
+"""This module makes the JSON schema with which editors check and complete config.yaml.
 
-It must accept all that the config does, so each way in which that is lenient is spelt out here.
+The schema must accept all that the config accepts, so each way in which the config is lenient is
+spelt out here.
 """
 
 import json
@@ -35,6 +36,8 @@ def _any_of(*choices: Schema) -> Schema:
 
 
 class _Lenient(GenerateJsonSchema):
+    """This generator widens each type to the spellings that the config accepts for it."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -88,7 +91,7 @@ def json_schema() -> Schema:
 
 
 def text() -> str:
-    """With a line for each definition, since nobody but an editor reads it."""
+    """Return the schema as compact JSON with a line for each definition. Only editors read it."""
     schema = json_schema()
     definitions = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in schema.pop("$defs").items()]
     return json.dumps(schema)[:-1] + ', "$defs": {\n' + ",\n".join(definitions) + "\n}}\n"

@@ -1,4 +1,4 @@
-"""Turns what the user wrote into a `Config`, or into an error that says how to mend it."""
+"""This module turns what the user wrote into a `Config`, or an error that says how to mend it."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -21,7 +21,7 @@ class _Site(Section):
 
 
 def load(raw: Mapping[str, Any], origin: str = "the config") -> Config:
-    """With the user's site settings beneath the `cluster` keys."""
+    """Return the validated config. The site file supplies `cluster` keys that `raw` leaves out."""
     if path := site_file():
         site = site_keys(path)
         _validate(_Site, {"cluster": site}, str(path))  # Alone, so that a fault names its file.
@@ -45,7 +45,7 @@ def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Every key at or below `section`, as (its own name, its dotted path)."""
+    """Yield every key at or below `section`, as its own name and its dotted path."""
     for name, field in section.model_fields.items():
         yield name, prefix + name
         if isinstance(field.default, BaseModel):
@@ -53,6 +53,7 @@ def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str
 
 
 def _suggest(location: tuple[int | str, ...]) -> str:
+    """Return advice for the unknown key at this location, such as the key that was likely meant."""
     section: type[BaseModel] = Config
     if location[0] == "experiments" and len(location) > 3:  # The top level's sections again.
         location = location[2:]
@@ -74,6 +75,7 @@ def _suggest(location: tuple[int | str, ...]) -> str:
 
 
 def _where(location: tuple[int | str, ...]) -> str:
+    """Return one of pydantic's error locations as a dotted key."""
     # pydantic adds the branch of a union as `<tag>`, and `[key]` for a mapping's key.
     parts = [part for part in location if not str(part).startswith(("<", "["))]
     words = (f" (item {part + 1})" if isinstance(part, int) else f".{part}" for part in parts)

@@ -1,4 +1,7 @@
-"""The model sizes that `train.preset` names. docs/training.md says where the values come from."""
+"""This module defines the model sizes that `train.preset` names.
+
+docs/training.md says where the values come from.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +50,7 @@ class Preset:
     gpus: int
 
     def options(self) -> dict[str, Any]:
-        """None follows from `steps`, so that a training can go on when that is raised."""
+        """Return the OpenNMT-py options. None depends on `steps`, so a training can be extended."""
         return _TRANSFORMER | {
             "enc_layers": self.encoder_layers,
             "dec_layers": self.decoder_layers,

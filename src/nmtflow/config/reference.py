@@ -1,4 +1,4 @@
-"""`make reference` runs this, to bring the schema file and docs/config.md up to date."""
+"""`make reference` runs this module to update the schema file and docs/config.md."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
 
 
 def current() -> dict[Path, str]:
-    """What each generated file should hold."""
+    """Return the text that each generated file should hold, by path."""
     page = bundled("docs/config.md")
     text = page.read_text(encoding="utf-8")
     sections: dict[str, type[Section]] = {"keys": Config, "corpus keys": CorpusEntry}

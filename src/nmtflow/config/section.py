@@ -1,4 +1,4 @@
-"""What all parts of the config have in common."""
+"""This module holds the base class and the value types that all sections of the config share."""
 
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_default(cls, value: Any) -> Any:
-        """YAML reads `account:` with nothing after it as null."""
+        """Give a blank key its default. YAML reads `account:` with nothing after it as null."""
         if not isinstance(value, dict):
             return value
         return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
@@ -27,6 +27,7 @@ def _not_a_truth_value(value: Any) -> Any:
 
 
 def as_list(value: Any) -> Any:
+    """Wrap a single value in a list, for keys that take either one value or several."""
     return value if isinstance(value, list | tuple) else [value]
 
 

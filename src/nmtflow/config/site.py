@@ -1,4 +1,4 @@
-"""The `cluster` keys that a user has written once, for all projects."""
+"""This module reads the site file, in which a user writes `cluster` keys once for all projects."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +14,10 @@ _NAMES = ("config.yaml", "config.yml")
 
 
 def site_file() -> Path | None:
-    """Refuses a file that its writer would expect to be read, and that is not."""
+    """Return the path of the user's site file, or None if there is none.
+
+    Raise an error for a file that its writer would expect to be read, but that would be ignored.
+    """
     try:
         folder = user_config()
         files = sorted(path for path in folder.iterdir() if path.suffix in (".yaml", ".yml"))
@@ -29,7 +32,7 @@ def site_file() -> Path | None:
 
 
 def site_keys(path: Path) -> Any:
-    """What stands under `cluster`, a heading that may be left out."""
+    """Return the `cluster` keys in a site file. The file may leave out the `cluster` heading."""
     written = read_yaml(path)
     if written is None:
         return {}
@@ -51,7 +54,10 @@ def site_keys(path: Path) -> Any:
 
 
 def beneath(own: Any, site: Any) -> Any:
-    """Key by key. A list is one value, and a key left blank keeps the site's."""
+    """Merge the project's own keys over the site's, key by key.
+
+    A list counts as one value, and a key that is left blank keeps the site's value.
+    """
     if not (isinstance(own, Mapping) and isinstance(site, Mapping)):
         return site if own is None else own
     return {key: beneath(own.get(key), site.get(key)) for key in {**site, **own}}

@@ -1,4 +1,4 @@
-"""Faults in a config file that Snakemake reports without a line, or not at all."""
+"""This module finds faults in a YAML file that Snakemake reports with no line, or not at all."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,10 @@ from nmtflow.errors import UserError
 
 
 def _check_tree(node: yaml.Node, path: Path, above: tuple[yaml.Node, ...] = ()) -> None:
-    """YAML readers keep the last of two `train:` blocks, and drop the first without a word."""
+    """Raise an error for a repeated key, or for an anchor that is used inside itself.
+
+    YAML readers keep the last of two `train:` blocks, and silently drop the first.
+    """
     if node in above:
         raise UserError(
             f"{path}, line {node.start_mark.line + 1}: this anchor is used inside itself.\n"
@@ -30,6 +33,7 @@ def _check_tree(node: yaml.Node, path: Path, above: tuple[yaml.Node, ...] = ()) 
 
 
 def read_yaml(path: Path, if_unreadable: str = "Check its permissions.") -> Any:
+    """Return the content of a YAML file, or raise an error that says where the fault is."""
     try:
         text = path.read_text(encoding="utf-8")
         value = yaml.safe_load(text)
@@ -55,6 +59,7 @@ def read_yaml(path: Path, if_unreadable: str = "Check its permissions.") -> Any:
 
 
 def check_syntax(path: Path) -> None:
+    """Raise an error unless the file is valid YAML that holds keys and values."""
     advice = "Write one with `source`, `target` and `corpora`, or name another with --configfile."
     if not isinstance(read_yaml(path, advice), dict):
         raise UserError(f"{path} needs keys and values: at least `source`, `target` and `corpora`.")

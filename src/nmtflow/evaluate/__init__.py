@@ -1,1 +1,1 @@
-"""Translating the held-out sets, and scoring the translations."""
+"""This package translates the held-out sets, and scores and compares the translations."""

@@ -1,4 +1,4 @@
-"""The `compare` step: a paired bootstrap against the first experiment of the same direction."""
+"""The `compare` step tests whether the experiments' scores differ by more than chance."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,10 @@ FORMAT = 1
 def compare(
     models: Path, targets: dict[str, str], split: Path, sets: list[str], comparison: Path
 ) -> None:
-    """`targets` has each experiment's target language, in the config's order."""
+    """Test each experiment against the first of its direction, by a paired bootstrap.
+
+    `targets` holds each experiment's target language, in the order of the config.
+    """
     found: dict[str, dict[str, Any]] = {}
     for language in dict.fromkeys(targets.values()):
         first, *others = (name for name in targets if targets[name] == language)

@@ -1,8 +1,9 @@
-"""sacreBLEU's scores and bootstrap, to the last digit, in a small part of its memory.
+"""This module computes sacreBLEU's scores and bootstrap exactly, but in much less memory.
 
 sacreBLEU holds every reference's n-grams at once, and then an array of samples x lines x
-statistics: gigabytes for 50,000 lines. Here its own functions get a few lines, or one sample, at a
-time. Some of them are private, so sacreBLEU is pinned, and the tests compare with its command.
+statistics, which takes gigabytes for 50,000 lines. Here its own functions get a few lines, or one
+sample, at a time. Some of those functions are private, so sacreBLEU is pinned, and the tests
+compare our results with its command's.
 """
 
 from collections.abc import Iterable
@@ -26,6 +27,7 @@ _LINES_AT_ONCE = 200
 
 
 def _statistics(metric: Metric, pairs: Iterable[tuple[str, str]]) -> NDArray[np.int64]:
+    """Return a row of the metric's counts for each pair of a hypothesis and its reference."""
     remaining, parts = iter(pairs), []
     while chunk := list(islice(remaining, _LINES_AT_ONCE)):
         hypotheses, references = zip(*chunk, strict=True)
@@ -34,6 +36,7 @@ def _statistics(metric: Metric, pairs: Iterable[tuple[str, str]]) -> NDArray[np.
 
 
 def _resampled(metric: Metric, statistics: NDArray[np.int64]) -> NDArray[np.floating]:
+    """Return the score of each bootstrap sample of the lines."""
     # In single precision and in this order, so that sums over 2**24 round as sacreBLEU's do.
     rows, chance = statistics.astype(np.float32), np.random.default_rng(SEED)
     draws = (chance.choice(len(rows), size=len(rows)) for _ in range(SAMPLES))

@@ -1,4 +1,4 @@
-"""The `score` step."""
+"""The `score` step writes a model's scores.json."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from nmtflow.runtime.files import write_json
 
 
 def _scores(hypothesis: Path, reference: Path, language: str) -> dict[str, object]:
+    """Return the fields of scores.json for one held-out set."""
     scores: dict[str, object] = {}
     for name, found in measure(hypothesis, reference, language).items():
         scores |= {

@@ -1,4 +1,4 @@
-"""The `translate` step."""
+"""The `translate` step translates the held-out sets with a finished model."""
 
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from nmtflow.runtime.files import publish, read_lines, write_json
 def translate(
     manifest: Path, sources: list[Path], beam: int, threads: int, hypotheses: list[Path]
 ) -> None:
+    """Translate each source file into its hypothesis file, and record the beam that was used."""
     translator = Translator(manifest.parent, beam=beam, threads=threads)
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         total = sum(1 for _ in read_lines(source))

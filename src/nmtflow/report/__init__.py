@@ -1,1 +1,1 @@
-"""report.html."""
+"""This package writes report.html."""

@@ -1,4 +1,4 @@
-"""What became of the corpora, and which files they were."""
+"""This module reports how the corpora were cleaned, and the checksums of their files."""
 
 import hashlib
 from dataclasses import dataclass
@@ -27,16 +27,18 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Preparation:
-    """One choice of corpora and of cleaning."""
+    """A preparation is one choice of corpora and cleaning, with the models that share it."""
 
     stats: dict[str, Any]
     models: list[Model]
 
     def total(self, field: str) -> int:
+        """Return the sum of one count over all corpora."""
         return sum(corpus[field] for corpus in self.stats["corpora"].values())
 
     @property
     def filters(self) -> list[list[Model]]:
+        """Return the models in groups that share their length filters."""
         return _grouped(self.models, "filtered")
 
 
@@ -50,7 +52,7 @@ def preparations(models: list[Model]) -> list[Preparation]:
 
 
 def _sha256(file: CorpusFile) -> str | None:
-    """None unless the file is still what the run was started with."""
+    """Return the file's SHA-256, or None if it has changed or gone since the run started."""
     hashes = hashlib.sha256(), xxh3_128()
     try:
         with file.path.open("rb") as stream:
@@ -63,7 +65,10 @@ def _sha256(file: CorpusFile) -> str | None:
 
 
 def checksums(files: list[CorpusFile]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Each sum and name as `sha256sum` prints them, and a warning for each file that has none."""
+    """Return each file's checksum and name as `sha256sum` prints them, and a list of warnings.
+
+    There is a warning for each file that has no checksum.
+    """
     lines, warnings = [], []
     for file in files:
         name = str(file.path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")

@@ -1,4 +1,4 @@
-"""Training curves as inline SVG. The page's style sheet colours them."""
+"""This module draws training curves as inline SVG. The page's style sheet colours them."""
 
 import math
 import re
@@ -26,6 +26,7 @@ leather.theme.legend_font_char_height = leather.theme.legend_gap = 0
 
 
 def _points(records: list[dict[str, Any]], figure: str) -> Points:
+    """Return the known, finite values of one figure, thinned out but with the last one kept."""
     known = [(each["step"], each[figure]) for each in records if each.get(figure) is not None]
     finite = [point for point in known if math.isfinite(point[1])]
     return finite[:: -max(1, math.ceil(len(finite) / _MOST_POINTS))][::-1]
@@ -36,7 +37,7 @@ def _tick(value: float, *_: int) -> str:
 
 
 class _Line(leather.Line):  # type: ignore[misc]
-    """Styled by its class, and named in the page's own legend."""
+    """This line has no entry in leather's legend, because the page has its own legend."""
 
     def legend_to_svg(self, *_: object) -> list[object]:
         return []
@@ -69,7 +70,7 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
 
 
 def charts(models: list[Model]) -> dict[str, Markup]:
-    """By title. The line of `models[N]` has the class `mN`."""
+    """Return the charts by title. The line of `models[N]` has the CSS class `mN`."""
     found = {}
     for title, (part, figure) in _CHARTS.items():
         every = (_points(model.training.get(part) or [], figure) for model in models)

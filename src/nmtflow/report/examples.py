@@ -1,4 +1,4 @@
-"""Which translations of the test set to show."""
+"""This module chooses which translations of the test set the report shows."""
 
 import math
 from dataclasses import dataclass
@@ -29,11 +29,13 @@ class Translation:
 
 @dataclass(frozen=True)
 class Example:
+    """An example is one line of the test set, with the models' translations of it."""
+
     line: int
     source: str
     reference: str
     translations: list[Translation]
-    """Each once, the best first."""
+    """Each distinct translation is listed once, and the best comes first."""
 
     @property
     def mean(self) -> float:
@@ -50,6 +52,7 @@ def _sample(path: Path, stride: int) -> list[str]:
 
 
 def _candidates(models: list[Model], split: Path) -> list[Example]:
+    """Return evenly spaced lines of the test set, with the chrF of each translation."""
     first, metric = models[0], CHRF()
     most = max(_FEWEST_LINES_SCORED, _MOST_TRANSLATIONS_SCORED // len(models))
     stride = math.ceil(first.scores["test"]["lines"] / most)
@@ -72,7 +75,7 @@ def _candidates(models: list[Model], split: Path) -> list[Example]:
 
 
 def examples(models: list[Model], split: Path) -> dict[str, list[Example]]:
-    """By heading, for the models of one direction. No line stands twice."""
+    """Return examples by heading, for the models of one direction. No line is shown twice."""
     candidates = _candidates(models, split)
     ranked = sorted(candidates, key=lambda each: each.mean)
     orders = {

@@ -1,4 +1,4 @@
-"""How a language is named and laid out on the page."""
+"""This module finds the name and the writing direction with which the page shows a language."""
 
 import re
 import unicodedata
@@ -21,12 +21,15 @@ _RTL_WORDS = re.compile(f"[{_RTL}](?:[{_RTL} \u200c\u200d]*[{_RTL}])?")
 
 
 def isolated(text: str) -> Markup:
-    """For our own text, in which a right-to-left name would drag along the figures after it."""
+    """Escape one of our own messages, and wrap its right-to-left words in `<bdi>`.
+
+    Otherwise a right-to-left name would reorder the figures that follow it.
+    """
     return Markup(_RTL_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
 
 
 def _letters(text: str) -> Counter[str]:
-    """How many run in each direction."""
+    """Count the letters of each writing direction at the start of the text."""
     kinds = map(unicodedata.bidirectional, text[:_SAMPLE_CHARACTERS])
     return Counter(_DIRECTIONS[kind] for kind in kinds if kind in _DIRECTIONS)
 
@@ -51,12 +54,18 @@ class Language:
 
     @classmethod
     def of(cls, code: str, lines: Iterable[str]) -> Self:
-        """The text tells the direction, since a code may be the user's own or have two scripts."""
+        """Return the language of this code, with the writing direction of these lines.
+
+        The code cannot decide the direction, since it may be the user's own or have two scripts.
+        """
         letters = sum(map(_letters, islice(lines, _SAMPLE_LINES)), Counter())
         direction = "rtl" if letters["rtl"] > letters["ltr"] else "ltr"
         tag = base_language(code) if code.isalpha() else code.replace("_", "-")
         return cls(tag, _name(code), direction)
 
     def direction_of(self, text: str) -> str:
-        """`auto` goes by the first letter, and would turn Arabic that starts with `iPhone`."""
+        """Return the HTML `dir` of a line: the language's, if any of its letters run that way.
+
+        `auto` alone goes by the first letter, and would reverse Arabic that starts with `iPhone`.
+        """
         return self.direction if _letters(text)[self.direction] else "auto"

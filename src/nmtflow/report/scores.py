@@ -1,4 +1,4 @@
-"""Scores side by side, and what their differences amount to."""
+"""This module arranges the scores in tables, and judges the differences between models."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +11,15 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Verdict:
+    """A verdict says how a model compares with the baseline."""
+
     kind: str
-    """`better`, `worse` or `unclear`."""
+    """This is `better`, `worse` or `unclear`."""
     words: str
 
 
 def verdict(test: dict[str, float]) -> Verdict:
+    """Return the verdict for one set's differences and p-values from comparison.json."""
     differences = {metric: test[f"{metric}_difference"] for metric in METRICS}
     if not any(differences.values()):
         return Verdict("unclear", "The same scores")
@@ -37,10 +40,12 @@ def verdict(test: dict[str, float]) -> Verdict:
 
 @dataclass(frozen=True)
 class Row:
+    """A row holds one model's scores on one held-out set."""
+
     model: Model
     held_out: str
     test: dict[str, float] | None
-    """Against the baseline; None for the baseline itself."""
+    """This is the significance test against the baseline. It is None for the baseline itself."""
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -52,6 +57,7 @@ class Row:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """Return the ends of the 95% confidence interval of the first metric."""
         main = next(iter(METRICS))
         score, half = self.scores[main], self.scores[f"{main}_ci"]
         return score - half, score + half
@@ -65,14 +71,17 @@ class Table:
         return max(self.rows, key=lambda row: float(row.scores[metric]))
 
     def position(self, score: float) -> float:
-        """In percent, on a scale that holds every row's interval."""
+        """Return where a score lies, in percent, on a scale that holds every row's interval."""
         ends = [end for row in self.rows for end in row.interval]
         low, high = min(ends), max(ends)
         return round(100 * (score - low) / (high - low), 1) if high > low else 50
 
 
 def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
-    """For the models of one direction, by set: test first, and dev last."""
+    """Return a table for each held-out set, for the models of one direction.
+
+    The test set comes first and the dev set last.
+    """
     found = {}
     for held_out in sorted(models[0].scores, key=lambda name: (name != "test", name == "dev")):
         tests = [None, *(comparison[model.name]["sets"][held_out] for model in models[1:])]
@@ -83,5 +92,5 @@ def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
 
 
 def by_set(found: dict[str, Table]) -> Table:
-    """A lone model's sets as the rows of one table."""
+    """Return one table with a row for each set, for a model that is alone in its direction."""
     return Table([table.rows[0] for table in found.values()])

@@ -1,4 +1,4 @@
-"""How far a formula was off for earlier jobs, and so how far it will be off for this one."""
+"""This module corrects a formula's estimate by how far the formula was off for earlier jobs."""
 
 import math
 from collections.abc import Sequence
@@ -11,31 +11,39 @@ _AFTER_A_KILL = 1.3
 _REPEATS = 3
 _FADING = 0.7  # Of a job's weight, for each newer one.
 _NEGLIGIBLE = 0.05
-# What the formula weighs, against 1 for a job of the same size.
+# The weight of the formula, where an earlier job of the same size has a weight of 1.
 _FORMULA = 0.3
-# One corpus's thrift with memory says little of another's, and too little memory kills.
+# Low memory use on one corpus says little about another, and too little memory kills a job.
 _FORMULA_AGAINST_LESS_MEMORY, _LEAST_MEMORY = 2, 0.8
 # Starting up is no part of a longer job's time, so all those are alike.
 _LONG_SECONDS = 600
 
 
 class Correction(NamedTuple):
+    """A correction is a factor for an estimate, with the number of earlier jobs behind it."""
+
     factor: float = 1
     jobs: int = 0
     repeated: bool = False
-    """Whether this very job has run before."""
+    """This is true if the very same job has run before."""
 
 
 class _Ratio(NamedTuple):
+    """A ratio is what an earlier job used, divided by what the formula expected of it."""
+
     value: float
     octaves: float
-    """How far that job's size is from this one's."""
+    """This is the distance between that job's size and this job's, in doublings."""
     same: bool
     killed: bool
 
 
 def _combined(ratios: list[_Ratio], against_less: float, least: float) -> Correction:
-    """`ratios` has the newest first."""
+    """Combine the ratios, which must come newest first, into one correction.
+
+    `against_less` is the formula's weight when the ratios would lower the estimate, and `least` is
+    the lowest factor that other jobs can bring about.
+    """
     # A job that died of a user's own small request shows no fault of the formula.
     ratios = [ratio for ratio in ratios if not ratio.killed or ratio.value > 1]
     if same := [ratio for ratio in ratios if ratio.same][:_REPEATS]:
@@ -52,6 +60,7 @@ def _combined(ratios: list[_Ratio], against_less: float, least: float) -> Correc
 
 
 def of_memory(job: str, expected: float, records: Sequence[UsageRecord]) -> Correction:
+    """Return the correction for a job of which the formula expects this many MB."""
     ratios = [
         _Ratio(each.peak_mb / was, math.log2(expected / was), each.job == job, each.killed)
         for each in records
@@ -61,6 +70,7 @@ def of_memory(job: str, expected: float, records: Sequence[UsageRecord]) -> Corr
 
 
 def of_time(job: str, expected: float, records: Sequence[UsageRecord]) -> Correction:
+    """Return the correction for a job of which the formula expects this many seconds."""
     ratios = []
     for each in records:
         if each.seconds and (was := each.expected_seconds):

@@ -1,7 +1,7 @@
-"""What a user's jobs have used on each cluster.
+"""The history records how much memory and time a user's jobs have used on each cluster.
 
 A writer merges all of a cluster's files into a new one, and then removes those that it read. So
-writers need no lock, which NFS may not have, and two at once lose nothing.
+writers need no lock, which NFS may not offer, and two writers at once lose nothing.
 """
 
 import json
@@ -29,25 +29,25 @@ _PER_RULE = 60
 
 @dataclass(frozen=True)
 class Basis:
-    """What a job records of its estimate."""
+    """A basis holds what an estimate was computed from. The job copies it into its usage file."""
 
     cluster: str
     kind: str
-    """Only jobs of one kind are compared: by the same formula, on the same sort of processors."""
+    """Jobs of one kind share a formula and a sort of processor. Only such jobs are compared."""
     job: str
-    """The same for jobs that hold the same things in memory."""
+    """This is equal for jobs that hold the same things in memory."""
     processors: list[int]
-    """Threads, GPUs and nodes. A job that is given others teaches nothing."""
+    """These are the planned threads, GPUs and nodes. The history ignores a job that got others."""
     mb: float
-    """By the formula alone, like `seconds`."""
+    """This and `seconds` come from the formula alone, with no correction from the history."""
     seconds: float
     start_seconds: float | None = None
-    """Only for work that may take several jobs, each of which spends this long on starting."""
+    """This is each job's start-up time, for work that may take several jobs. Else it is None."""
 
 
 @dataclass(frozen=True)
 class UsageRecord:
-    """One job's use, beside what the formula expected of it."""
+    """A usage record holds what one job used, beside what the formula expected of it."""
 
     rule: str
     kind: str
@@ -56,13 +56,14 @@ class UsageRecord:
     expected_mb: Amount
     expected_seconds: Amount
     peak_mb: Amount
-    """Like `seconds`, 0 where the job showed nothing."""
+    """This is 0 if the job gave no evidence about memory. `seconds` does the same for time."""
     seconds: Amount
     killed: bool
-    """If so, it needed more than this."""
+    """If the job was killed, it needed more than the record shows."""
 
 
 def _record_of(usage: Usage) -> UsageRecord | None:
+    """Return the record for a job's usage, or None if the history should ignore the job."""
     basis, peak_mb, seconds = Basis(**usage.basis), usage.peak_mb, usage.seconds
     expected_seconds = basis.seconds
     killed = usage.status not in (0, os.EX_TEMPFAIL)
@@ -85,7 +86,10 @@ def _folder(cluster: str) -> Path:
 
 
 def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
-    """Also the files that may go once their records are saved: all but another release's."""
+    """Return a cluster's records, and the files that may be removed once those are saved again.
+
+    Files in another release's format are neither read nor removed.
+    """
     records: set[UsageRecord] = set()
     merged_files = []
     for path in _folder(cluster).glob("*.json"):
@@ -103,7 +107,10 @@ def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
 
 
 def _newest(records: Iterable[UsageRecord]) -> list[UsageRecord]:
-    """A few of each size, so that many small jobs do not push out a large one."""
+    """Return the newest few records of each size of job.
+
+    Sizes are kept apart so that many small jobs do not push out a large one.
+    """
     counts: Counter[object] = Counter()
     kept = {}
     for each in sorted(records, key=lambda each: (-each.started, each.killed, -each.seconds)):
@@ -116,7 +123,7 @@ def _newest(records: Iterable[UsageRecord]) -> list[UsageRecord]:
 
 
 def recall(cluster: str) -> list[UsageRecord]:
-    """The newest first. Never raises."""
+    """Return a cluster's records, the newest first. This never raises an error."""
     with suppress(*DAMAGE, RuntimeError):
         return _newest(_load(cluster)[0])
     return []
@@ -133,7 +140,7 @@ def _add(cluster: str, new: set[UsageRecord]) -> None:
 
 
 def learn(usage_folder: Path) -> None:
-    """Adds a project's jobs to the history. Repeating it changes nothing, and it never raises."""
+    """Add a project's jobs to the history. Repeating this changes nothing, and it never raises."""
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):

@@ -1,4 +1,4 @@
-"""Estimates a profile from a sample of the corpora."""
+"""This module estimates the profile of the corpora, their size and vocabulary, from a sample."""
 
 import re
 from bisect import bisect
@@ -32,7 +32,7 @@ def _readings(corpora: Sequence[Corpus], languages: Languages) -> Iterator[tuple
 
 
 def _weights(sizes: list[int]) -> dict[int, float]:
-    """For some of the corpora, by index: how many bytes of all the corpora each stands for."""
+    """Choose the corpora to sample, and return by index how many bytes each one stands for."""
     if len(sizes) <= _MOST_CORPORA:
         return {index: size for index, size in enumerate(sizes) if size}
     ends, stride = list(accumulate(sizes)), sum(sizes) / _MOST_CORPORA
@@ -41,9 +41,10 @@ def _weights(sizes: list[int]) -> dict[int, float]:
 
 
 def _grown(counts: Counter[str], scale: float) -> tuple[float, float, float, float]:
-    """The distinct items in `scale` times the text: their number, bytes, characters and growth.
+    """Estimate the distinct items in a text that is `scale` times as long as the sample.
 
-    The share of items seen only once is the power with which new ones appear (Good-Turing).
+    Return their number, their bytes, their characters and the exponent of their growth. That
+    exponent is the share of items that were seen only once (Good-Turing).
     """
     once = [item for item, count in counts.items() if count == 1]
     growth = max(len(once) / max(len(counts), 1), _LEAST_GROWTH)
@@ -55,6 +56,7 @@ def _grown(counts: Counter[str], scale: float) -> tuple[float, float, float, flo
 
 
 def _vocabulary(lines: set[str], scale: float) -> dict[str, float]:
+    """Estimate the vocabulary of a text that is `scale` times as long as these lines."""
     chunks = Counter(chain.from_iterable(map(str.split, lines)))
     words: Counter[str] = Counter()
     for chunk, count in chunks.items():
@@ -68,7 +70,10 @@ def _vocabulary(lines: set[str], scale: float) -> dict[str, float]:
 
 
 def _usual(size: float) -> dict[str, float]:
-    """For text that gave no sample: sentences of 20 words, in a language with many word forms."""
+    """Return typical figures for `size` bytes of text that could not be sampled.
+
+    They assume sentences of 20 words, in a language with many word forms.
+    """
     words = 10 * size**0.62
     found = {"text": size, "pairs": size / 250, "running_words": size / 6.5, "words": words}
     found |= {"word_bytes": 10 * words, "word_characters": 10 * words, "growth": words}
@@ -76,6 +81,7 @@ def _usual(size: float) -> dict[str, float]:
 
 
 def survey(corpora: Sequence[Corpus], languages: Languages) -> Profile:
+    """Sample the corpora, and return the profile that the sample suggests for all of them."""
     found = list(_readings(corpora, languages))
     total = sum(size for _, size in found)
     sums: dict[str, float] = defaultdict(float)

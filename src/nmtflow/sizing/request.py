@@ -1,11 +1,11 @@
-"""One job's request, and the estimate behind it."""
+"""This module defines a job's request for resources, and the estimate behind it."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Request:
-    """Threads, memory and GPUs are per node."""
+    """A request is what a job asks the cluster for. Threads, memory and GPUs are per node."""
 
     threads: int
     mem_mb: int
@@ -15,7 +15,7 @@ class Request:
 
     @property
     def resources(self) -> dict[str, int]:
-        """Under the names by which users override them with `--set-resources`."""
+        """Return the figures under the names by which `--set-resources` overrides them."""
         return {
             "mem_mb": self.mem_mb,
             "runtime": self.minutes,
@@ -26,12 +26,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Estimate:
+    """An estimate is what a job is expected to need, with the request that follows from that."""
+
     request: Request
-    """With a margin."""
+    """The request includes a safety margin."""
     least_mb: int
-    """What the job is expected to use. The margin may shrink to this, to fit a partition."""
+    """This is the expected use. The request may shrink to it in order to fit a partition."""
     least_minutes: int
     source: str = "formula"
-    """Where the figures come from, in a few words, for `nmtflow plan`."""
+    """This says in a few words where the figures come from, for `nmtflow plan`."""
     basis: object = None
-    """Whatever the history needs to know of the estimate, as JSON. The job records it."""
+    """This is what the history needs to know about the estimate, as JSON. The job records it."""

@@ -1,4 +1,4 @@
-"""A bounded sample of one corpus, through the readers that will read all of it."""
+"""This module takes a bounded sample of a corpus, and parses it with the usual readers."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,9 +23,11 @@ _REACH = 4
 
 @dataclass(frozen=True)
 class Excerpt:
+    """An excerpt holds some of a file's bytes, with the size and the compression of the file."""
+
     data: bytes
     whole_bytes: float
-    """Of the file, once unpacked."""
+    """This is the size of the whole file once it is unpacked."""
     packing: str | None
 
     @property
@@ -34,7 +36,7 @@ class Excerpt:
 
 
 def _pieces(stream: Any, count: int, stride: int, seeks: bool) -> Iterator[bytes]:
-    """Whole lines from several places, since a large file is often many corpora end to end."""
+    """Yield whole lines from several places, since a large file often joins many corpora."""
     for number in range(count):
         piece = stream.read(_PIECE_BYTES)
         start = piece.find(b"\n") + 1 if number else 0
@@ -46,10 +48,12 @@ def _pieces(stream: Any, count: int, stride: int, seeks: bool) -> Iterator[bytes
 
 
 def rough_bytes(file: File) -> int:
+    """Return a quick estimate of the file's unpacked size."""
     return stored_bytes(file) if file.member else unpacked_bytes(file.path)
 
 
 def excerpt(file: File, share: float) -> Excerpt:
+    """Return an excerpt that holds about this share of the file."""
     size = rough_bytes(file)
     count = 1 + int(share * size) // _PIECE_BYTES
     with opened(file) as (_, stream):
@@ -79,7 +83,7 @@ def excerpt(file: File, share: float) -> Excerpt:
 def sentences(
     reading: Reading, side: int, data: bytes, languages: Languages
 ) -> tuple[list[str], list[str]]:
-    """Of the source and the target. `data` is from `reading.files[side]`."""
+    """Return the source and target sentences in `data`, an excerpt of `reading.files[side]`."""
     found: tuple[list[str], list[str]] = ([], [])
     # An excerpt ends anywhere, which a reader may refuse. What it gave until then stands.
     with TemporaryDirectory() as folder, suppress(UserError):

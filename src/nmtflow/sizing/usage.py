@@ -1,4 +1,4 @@
-"""What a job asked for and used, as `meter` wrote it."""
+"""This module reads the usage files that `runtime.meter` writes, one for each job."""
 
 import math
 from pathlib import Path
@@ -12,9 +12,11 @@ from nmtflow.runtime.meter import FORMAT
 from nmtflow.sizing.request import Request
 
 DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+"""Reading a missing or damaged JSON file may raise any of these errors."""
 
 
 def amount(value: Any) -> float:
+    """Return the value as a float. Raise one of `DAMAGE` unless it is finite and not negative."""
     if not 0 <= (number := float(value)) < math.inf:
         raise ValueError(value)
     return number
@@ -25,6 +27,8 @@ Amount = Annotated[float, AfterValidator(amount)]
 
 @dataclass(frozen=True)
 class Usage:
+    """A usage holds what one job asked for and what it used."""
+
     name: str
     rule: str
     asked: Request
@@ -32,11 +36,11 @@ class Usage:
     seconds: Amount
     cpu_seconds: Amount
     started: Amount
-    """Seconds since 1970."""
+    """This is in seconds since 1970."""
     status: int | None
-    """The step's exit status. None while it runs, and after a kill that gave it no time."""
+    """This is the job's exit status. It is None while the job runs, and after a sudden kill."""
     share: Amount
-    """Of the whole training, for a job of one. Otherwise 0."""
+    """For a training job, this is the share of the whole training that it did. Else it is 0."""
     rehearsal: bool
     basis: Any
 
@@ -46,7 +50,7 @@ class Usage:
 
 
 def read(path: Path) -> Usage | None:
-    """None if the file is missing, damaged or in another format."""
+    """Return the usage in a file, or None if it is missing, damaged or in another format."""
     try:
         record = read_json(path)
         asked = {key: value for key, value in record["asked"].items() if value is not None}
@@ -57,7 +61,7 @@ def read(path: Path) -> Usage | None:
 
 
 def read_all(folder: Path) -> list[Usage]:
-    """In the order in which the jobs started."""
+    """Return every usage in a folder, in the order in which the jobs started."""
     try:
         found = [usage for path in folder.glob("*.json") if (usage := read(path))]
     except OSError:

@@ -1,4 +1,4 @@
-"""One job's state. These are the fields of `nmtflow status --json`."""
+"""This module describes the state of one job for `nmtflow status`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,6 +17,8 @@ _PROGRESS = ("step", "steps", "epoch", "tokens_per_second", "computing_share", "
 
 @dataclass
 class Row:
+    """A row is the state of one job. Its fields are those of `nmtflow status --json`."""
+
     name: str
     rule: str
     state: State
@@ -34,6 +36,7 @@ class Row:
 
 
 def _training(job: Job) -> dict[str, Any] | None:
+    """Return a training's latest figures from its progress file, or None if there are none."""
     try:
         found = read_json(job.progress) if job.progress else {}
         dev = found["dev"][-1] if found["dev"] else None
@@ -43,7 +46,11 @@ def _training(job: Job) -> dict[str, Any] | None:
 
 
 def row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
-    """With what the job's own files say. Until it `has_begun`, they are an earlier job's."""
+    """Return the job's row, filled in from its progress file, usage file and log.
+
+    Until the job `has_begun`, the progress and usage files belong to an earlier job and are
+    ignored.
+    """
     row = Row(job.name, job.rule, state, str(job.log))
     if has_begun:
         row.training = _training(job)

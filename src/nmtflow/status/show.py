@@ -1,4 +1,4 @@
-"""A run's state as text."""
+"""This module writes the state of a run as text."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -20,6 +20,7 @@ def _clock(seconds: float) -> str:
 
 
 def remark(row: Row) -> str:
+    """Return the row's last cell: why the job waits or ended, and which attempt this is."""
     start = (row.expected_start or "").replace("T", " ")[:16]
     causes = Counter(each["cause"] for each in row.tries)
     parts = 1 + causes.pop("paused", 0)
@@ -45,7 +46,7 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 
 def training(name: str, known: dict[str, Any]) -> str:
-    """Any figure may still be unknown."""
+    """Return a line about a training's progress, leaving out figures that are not yet known."""
     dev = known["dev"] or {}
     figures: list[tuple[Any, Callable[[Any], str]]] = [
         (known["step"], lambda step: f"step {step:,} of {known['steps']:,}"),
@@ -60,6 +61,7 @@ def training(name: str, known: dict[str, Any]) -> str:
 
 
 def overall(rows: list[Row]) -> str:
+    """Return the state of the run as a whole."""
     states = {row.state for row in rows}
     if states & {*ACTIVE}:
         return "running"
@@ -67,6 +69,7 @@ def overall(rows: list[Row]) -> str:
 
 
 def as_text(rows: list[Row], following: bool = False) -> str:
+    """Return the table of jobs, the progress of trainings and the details of any failures."""
     table = tabulate(map(_cells, rows), _HEADERS, colalign=_ALIGNED, disable_numparse=True)
     parts = [table, "\n".join(training(row.name, row.training) for row in rows if row.training)]
     for row in (row for row in rows if row.state == "failed"):

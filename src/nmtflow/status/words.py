@@ -1,4 +1,4 @@
-"""Slurm's reasons and a job's endings, in plain words."""
+"""This module explains in plain words why a job waits and how it ended."""
 
 import re
 
@@ -40,6 +40,7 @@ ENDINGS = {
 
 
 def waiting(reason: str, id: str) -> str:
+    """Return plain words for the reason that `squeue` gives for a waiting job."""
     for pattern, words in _REASONS.items():
         if re.match(pattern, reason):
             return words.format(id=id)
@@ -47,7 +48,7 @@ def waiting(reason: str, id: str) -> str:
 
 
 def advice(entry: Entry) -> str:
-    """For a job that has failed, and that nothing will queue again."""
+    """Return what the user can do about a failed job that will not be retried."""
     job = entry.job
     what = {
         Outcome.MEMORY: f"To ask for more, {AGAIN}. To choose how much: {flag(job, 'mem_mb')}",
