@@ -80,7 +80,7 @@ def _srun(nodes: list[str], threads: int, *words: str) -> str:
         "--quit-on-interrupt",
     ]
     variables = {name: value for name, value in os.environ.items() if not _INHERITED.match(name)}
-    # The user's shell may be a Slurm step that holds every CPU. Before 20.11 there is no such option.
+    # The user's shell may be a Slurm step that holds every CPU. The option is new in 20.11.
     variables["SLURM_OVERLAP"] = "1"
     with subprocess.Popen([*command, *_SELF, *words], env=variables, stdout=-1, text=True) as srun:
         signal.signal(signal.SIGTERM, lambda *_: srun.terminate())
