@@ -1,4 +1,8 @@
-"""The user's accounts and QOS, and their limits. A site without accounting has none."""
+"""This module reads the user's Slurm accounts and QOS, and the limits that they set.
+
+A site without accounting has none. These classes are stored in the ledger, so their fields must
+keep their names.
+"""
 
 import getpass
 import math
@@ -13,25 +17,32 @@ _TRES = {"cpu": "threads", "mem": "mem_mb", "gres/gpu": "gpus", "node": "nodes"}
 
 
 @dataclass(frozen=True)
-class Grant:
-    """A QOS or an association."""
+class LimitSet:
+    """A limit set holds the limits that one QOS or one association puts on jobs."""
 
     title: str
     limits: dict[str, float]
-    """By the field of a request, for a whole job; and `jobs`, for how many may be queued."""
+    """Each key is a field of a request, limited for a job as a whole, or else `jobs`.
+
+    `jobs` limits how many jobs the user may have in the queue.
+    """
     flags: str = ""
 
 
 @dataclass(frozen=True)
 class Association:
+    """An association is Slurm's record that the user may charge jobs to an account."""
+
     account: str
     partition: str
     qos: list[str]
     default_qos: str
-    grant: Grant
+    grant: LimitSet
+    """These are the association's own limits."""
 
 
 def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
+    """Return the finite limits in sacctmgr's columns for time, queued jobs and resources."""
     limits = {"minutes": minutes(wall), "jobs": float(jobs) if jobs.isdigit() else math.inf}
     for name, number, unit in re.findall(r"([\w/:.-]+)=([\d.]+)([KMGTP]?)", ",".join(tres)):
         if ours := _TRES.get(name):
@@ -42,21 +53,29 @@ def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
 
 @dataclass
 class Accounts:
+    """This holds all that Slurm's accounting says about the user."""
+
     default: str = ""
     associations: list[Association] = field(default_factory=list)
-    qos: dict[str, Grant] = field(default_factory=dict)
+    qos: dict[str, LimitSet] = field(default_factory=dict)
 
     def names(self) -> list[str]:
         return sorted({each.account for each in self.associations})
 
     def qos_of(self, account: str | None) -> list[str]:
+        """Return the QOS that the user may choose under this account, or the default one."""
         return sorted({name for each in self._of(account) for name in each.qos})
 
     def _of(self, account: str | None) -> list[Association]:
         return [each for each in self.associations if each.account == (account or self.default)]
 
-    def grants(self, account: str | None, qos: str | None, partition: Partition) -> list[Grant]:
-        """Those that apply, in Slurm's order: the first that sets a limit decides it."""
+    def limit_sets(
+        self, account: str | None, qos: str | None, partition: Partition
+    ) -> list[LimitSet]:
+        """Return the limit sets that apply to a job, in Slurm's order of precedence.
+
+        The first set that has a limit decides that limit.
+        """
         mine = [each for each in self._of(account) if each.partition in (partition.name, "")]
         association = max(mine, key=lambda each: each.partition, default=None)
         if association and not qos:
@@ -67,39 +86,25 @@ class Accounts:
         return [grant for grant in [*both, association and association.grant] if grant]
 
 
-def parse(users: list[str], associations: list[str], qos: list[str]) -> Accounts:
-    def rows(lines: list[str], width: int) -> list[list[str]]:
-        return [line.split("|") for line in lines if line.count("|") == width - 1]
-
-    return Accounts(
-        default=next((account for _, account in rows(users, 2)), ""),
-        associations=[
-            Association(
-                account,
-                partition,
-                [name for name in allowed.split(",") if name],
-                default,
-                Grant(f"the account {account}", _limits(*limits)),
-            )
-            for account, partition, allowed, default, *limits in rows(associations, 7)
-        ],
-        qos={
-            name: Grant(f"the QOS {name}", _limits(*limits), flags)
-            for name, flags, *limits in rows(qos, 6)
-        },
-    )
+def _show(columns: str, *what: str) -> list[list[str]]:
+    """Return the rows of one of sacctmgr's tables. There are none if it does not answer."""
+    command = ("sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={columns}")
+    lines = slurm.ask_if_offered(*command) or []
+    return [line.split("|") for line in lines if line.count("|") == columns.count(",")]
 
 
 def offered() -> Accounts:
-    def show(*what: str) -> list[str]:
-        return slurm.ask_if_offered("sacctmgr", "--noheader", "--parsable2", "show", *what) or []
-
+    """Ask Slurm for the user's accounts and QOS."""
     user, cluster = getpass.getuser(), f"cluster={slurm.cluster_name()}"
-    columns = "format=Account,Partition,QOS,DefaultQOS,MaxWall,MaxSubmit,MaxTRES"
-    if not (associations := show("associations", f"user={user}", cluster, columns)):
-        return Accounts()
-    return parse(
-        show("user", user, "format=User,DefaultAccount"),
-        associations,
-        show("qos", "format=Name,Flags,MaxWall,MaxSubmitPU,MaxTRES,MaxTRESPU"),
-    )
+    columns = "Account,Partition,QOS,DefaultQOS,MaxWall,MaxSubmit,MaxTRES"
+    found, rows = Accounts(), _show(columns, "associations", f"user={user}", cluster)
+    if not rows:
+        return found
+    for account, partition, allowed, default, *limits in rows:
+        qos = [name for name in allowed.split(",") if name]
+        grant = LimitSet(f"the account {account}", _limits(*limits))
+        found.associations.append(Association(account, partition, qos, default, grant))
+    found.default = next((account for _, account in _show("User,DefaultAccount", "user", user)), "")
+    for name, flags, *limits in _show("Name,Flags,MaxWall,MaxSubmitPU,MaxTRES,MaxTRESPU", "qos"):
+        found.qos[name] = LimitSet(f"the QOS {name}", _limits(*limits), flags)
+    return found

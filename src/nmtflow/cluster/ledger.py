@@ -1,8 +1,11 @@
-"""What has been queued for one output folder, and what became of it."""
+"""The ledger records which jobs were queued for one output folder, and how each ended.
+
+Queued recovery jobs read it after an upgrade, so its fields must keep their names.
+"""
 
 import json
 import os
-import time
+from contextlib import suppress
 from enum import StrEnum
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import Self
 
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
+from tenacity import retry_if_result
 
 from nmtflow.cluster import slurm
 from nmtflow.cluster.accounts import Accounts
@@ -21,11 +25,13 @@ from nmtflow.runtime.files import digest, write_text
 from nmtflow.sizing.request import Request
 
 FORMAT = 1
-WATCHER = "nmtflow-recovery"
+RECOVERY_JOB = "nmtflow-recovery"
 _LOOK_AGAIN_SECONDS = (1, 2)
 
 
 class Outcome(StrEnum):
+    """An outcome says how a job ended."""
+
     DONE = "done"
     MEMORY = "memory"
     TIME = "time"
@@ -35,39 +41,47 @@ class Outcome(StrEnum):
     ERROR = "error"
     CANCELLED = "cancelled"
     SKIPPED = "skipped"
-    """It never ran, since a job before it did not succeed."""
+    """The job never ran, because a job that it depends on did not succeed."""
 
 
-class Try(BaseModel, frozen=True):
+class Attempt(BaseModel, frozen=True):
+    """An attempt is an earlier try at a job: its Slurm id, how it ended and what it was given."""
+
     id: str
     outcome: Outcome
     request: Request
 
 
 class Entry(BaseModel):
+    """An entry is the ledger's record of one job."""
+
     job: Job
     id: str = ""
-    """Empty for a step that had finished before."""
+    """This is Slurm's id. It is empty for a job that had finished before the submission."""
     queued_as: str = ""
-    """Its name on Slurm, which for a task is its array's."""
+    """This is the job's name on Slurm. A task of an array has the array's name."""
     terms: str = ""
-    """A digest of how it is to be run, as opposed to what it makes."""
+    """This digest covers the settings for running the job, as opposed to what the job makes."""
     partition: str = ""
     granted: Request | None = None
+    """This is the request that was sent to Slurm, after any cut to fit the partition."""
     log_start: int = 0
+    """This is the byte at which the current attempt begins in the job's log."""
     outcome: Outcome | None = None
-    """None until somebody has seen that it ended."""
-    tries: list[Try] = []
-    """The earlier ones at this same work."""
+    """This is None until some command has noticed that the job ended."""
+    tries: list[Attempt] = []
+    """These are the earlier attempts at the same work."""
     retries: int = 0
-    """In a row, with no progress between them."""
+    """This counts the retries in a row that had no progress between them."""
     reached: int = 0
-    """How far earlier tries came, if its work has steps."""
+    """For a training, this is the furthest optimizer update that an earlier attempt reached."""
     given_up: str = ""
-    """Why recovery did not queue it again."""
+    """This says why the recovery job did not queue the job again, if it gave up."""
 
 
 class Run(BaseModel):
+    """A run is the whole content of a ledger."""
+
     format: int = FORMAT
     folder: Path
     user: int
@@ -76,29 +90,34 @@ class Run(BaseModel):
     accounts: Accounts | None = None
     entries: dict[str, Entry] = {}
     current: list[str] = []
-    """The jobs of the last submission, finished or not."""
+    """These are the names of the last submission's jobs, whether finished or not."""
     watcher: Entry | None = None
+    """This is the recovery job, while one is in the queue."""
 
     def in_order(self) -> list[Entry]:
-        """Each after those that it depends on, and else as they were queued."""
+        """Return the entries, each after those that it depends on and otherwise as queued."""
         graph = {name: entry.job.after for name, entry in self.entries.items()}
         names = TopologicalSorter(graph).static_order()
         return [self.entries[name] for name in names if name in self.entries]
 
     def everything(self) -> list[Entry]:
+        """Return all entries, including the recovery job's."""
         return [*self.entries.values(), *filter(None, [self.watcher])]
 
 
 class Ledger:
+    """A ledger reads, writes and locks the stored `Run` of one output folder."""
+
     def __init__(self, output: str) -> None:
         self.output = os.path.relpath(output)
         self.folder = SUBMISSIONS / digest(self.output)
         self._file = self.folder / "jobs.json"
         self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
-        """The comment on its jobs. A copy of the project has another."""
+        """This is the Slurm comment on the run's jobs. A copy of the project has another."""
 
     @classmethod
     def all(cls) -> list[Self]:
+        """Return the ledger of each output folder that this project has submitted jobs for."""
         return [cls(_read(file).output) for file in sorted(SUBMISSIONS.glob("*/jobs.json"))]
 
     def exists(self) -> bool:
@@ -108,11 +127,12 @@ class Ledger:
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "lock")
 
-    def ending(self, job: Job) -> Path:
-        """Where the job itself notes that it began, and then its exit status."""
+    def status_file(self, job: Job) -> Path:
+        """Return the file that the job creates when it starts, and fills with its exit status."""
         return self.folder / "endings" / job.name
 
     def read(self) -> Run:
+        """Return the stored run, or an empty one if it was another user's or another folder's."""
         if self.exists():
             run = _read(self._file)
             here = run.folder == Path.cwd()
@@ -129,25 +149,24 @@ class Ledger:
         write_text(self._file, json.dumps(stored))
 
     def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[str]]:
-        """What the queue says of the run's jobs, by name; and the ids of its strays.
+        """Return the queue's records of the run's jobs by name, and the ids of any orphans.
 
-        Strays are jobs that no finished submission vouches for, as when one was killed.
+        An orphan is a job that has this project's comment but is not in the ledger. A submission
+        that is killed before it writes the ledger leaves orphans.
         """
         entries = {entry.id: entry for entry in run.everything() if entry.id}
-        queue = slurm.queue(run.user)
-        for pause in _LOOK_AGAIN_SECONDS:  # A controller that is restarting may list nothing.
-            if not queue and any(entry.outcome is None for entry in entries.values()):
-                time.sleep(pause)
-                queue = slurm.queue(run.user)
-        ours, strays = {}, []
-        for job in queue:
+        # A controller that is restarting may list nothing.
+        expected = any(entry.outcome is None for entry in entries.values())
+        if_empty = retry_if_result(lambda queue: expected and not queue)
+        ours, orphans = {}, []
+        for job in slurm.retrying(if_empty, _LOOK_AGAIN_SECONDS)(slurm.queue, run.user):
             marked = job.comment == self.marker
             # Ids are used again. Some sites rewrite a job's name, and some its comment.
             if job.id in entries and (marked or entries[job.id].queued_as == job.name):
                 ours[entries[job.id].job.name] = job
             elif marked and job.live:
-                strays.append(job.id)
-        return ours, strays
+                orphans.append(job.id)
+        return ours, orphans
 
     def _refuse_while_live(self, run: Run, how: str) -> None:
         listed = self.listed(run)[0] if slurm.reachable() else {}
@@ -159,11 +178,9 @@ class Ledger:
 
 
 def _read(file: Path) -> Run:
-    try:
+    with suppress(ValidationError):
         if (run := Run.model_validate_json(file.read_bytes())).format == FORMAT:
             return run
-    except ValidationError:
-        pass
     raise UserError(
         f"{file} is damaged, or was written by a later nmtflow.\n"
         "Upgrade, or delete it: this project's queued jobs will then be replaced."

@@ -1,9 +1,9 @@
-"""What a submission tells the user."""
+"""This module writes the table of jobs that a submission prints."""
 
 from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import WATCHER, Run
+from nmtflow.cluster.ledger import RECOVERY_JOB, Run
 from nmtflow.cluster.reconcile import Changes
 from nmtflow.sizing.request import Request
 
@@ -13,25 +13,27 @@ _AFTER_SHOWN = 3
 
 
 def counted(jobs: int) -> str:
+    """Return a number of jobs in words, such as `1 job` or `2 jobs`."""
     return f"{jobs} job{'s' * (jobs != 1)}"
 
 
 def sizes(request: Request) -> list[str]:
-    """Under `SIZES`. `2 x 8` is two nodes of eight each."""
+    """Return the request's cells under the headings `SIZES`. `2 x 8` is two nodes with 8 each."""
     nodes = f"{request.nodes} x " if request.nodes > 1 else ""
     per_node = [f"{nodes * bool(n)}{n}" for n in (request.threads, request.mem_mb, request.gpus)]
     return [*per_node[:2], str(request.minutes), per_node[2]]
 
 
 def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
+    """Return the table of the submission's jobs, with notes and advice below it."""
     if not jobs:
         return "Every step has finished."
     replaced = {entry.job.name: entry.id for entry in changes.superseded}
     names, rows, notes = {job.name for job in jobs}, [], []
     for job in jobs:
         entry = run.entries[job.name]
-        if kept := changes.kept.get(job.name):
-            state = "already " + ("queued" if kept.state == "PENDING" else "running")
+        if job.name in changes.kept:
+            state = "already " + ("queued" if changes.kept[job.name] == "PENDING" else "running")
         else:
             state = f"replaces {replaced.pop(job.name)}" if job.name in replaced else "queued"
             if short := {each.outcome.value for each in entry.tries} & {"memory", "time"}:
@@ -45,7 +47,8 @@ def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
         ids = " ".join(replaced.values())
         notes.append(f"Cancelled, since their data or settings changed: {ids}")
     if run.watcher:
-        notes.append(f"If one runs out of memory or time, {WATCHER} ({run.watcher.id}) retries it.")
+        recovery = f"{RECOVERY_JOB} ({run.watcher.id})"
+        notes.append(f"If one runs out of memory or time, {recovery} retries it.")
     aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
     return "\n".join(
         [

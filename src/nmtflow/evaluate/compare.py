@@ -1,10 +1,11 @@
-"""The `compare` step: a paired bootstrap against the first experiment of the same direction."""
+"""The `compare` step tests whether the experiments' scores differ by more than chance."""
 
 from pathlib import Path
 from typing import Any
 
 from nmtflow import console
-from nmtflow.evaluate.metrics import DIGITS, measure
+from nmtflow.evaluate.measure import DIGITS, measure
+from nmtflow.model.layout import hypotheses
 from nmtflow.runtime.files import write_json
 
 FORMAT = 1
@@ -13,15 +14,18 @@ FORMAT = 1
 def compare(
     models: Path, targets: dict[str, str], split: Path, sets: list[str], comparison: Path
 ) -> None:
-    """`targets` has each experiment's target language, in the config's order."""
+    """Test each experiment against the first of its direction, by a paired bootstrap.
+
+    `targets` holds each experiment's target language, in the order of the config.
+    """
     found: dict[str, dict[str, Any]] = {}
     for language in dict.fromkeys(targets.values()):
         first, *others = (name for name in targets if targets[name] == language)
         for held_out in sets:
             reference = split / f"{held_out}.{language}"
-            baseline = measure(models / first / f"{held_out}.hyp", reference, language)
+            baseline = measure(models / first / hypotheses(held_out), reference, language)
             for name in others:
-                own = measure(models / name / f"{held_out}.hyp", reference, language)
+                own = measure(models / name / hypotheses(held_out), reference, language)
                 tests = {}
                 for metric, theirs in baseline.items():
                     tests[f"{metric}_difference"] = round(own[metric].score - theirs.score, DIGITS)

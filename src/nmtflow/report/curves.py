@@ -1,4 +1,4 @@
-"""Training curves as inline SVG. The page's style sheet colours them."""
+"""This module draws training curves as inline SVG. The page's style sheet colours them."""
 
 import math
 import re
@@ -26,6 +26,7 @@ leather.theme.legend_font_char_height = leather.theme.legend_gap = 0
 
 
 def _points(records: list[dict[str, Any]], figure: str) -> Points:
+    """Return the known, finite values of one figure, thinned out but with the last one kept."""
     known = [(each["step"], each[figure]) for each in records if each.get(figure) is not None]
     finite = [point for point in known if math.isfinite(point[1])]
     return finite[:: -max(1, math.ceil(len(finite) / _MOST_POINTS))][::-1]
@@ -36,26 +37,18 @@ def _tick(value: float, *_: int) -> str:
 
 
 class _Line(leather.Line):  # type: ignore[misc]
-    """Styled by its class, and named in the page's own legend."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__("currentColor")
-        self._number = number
+    """This line has no entry in leather's legend, because the page has its own legend."""
 
     def legend_to_svg(self, *_: object) -> list[object]:
         return []
 
-    def to_svg(self, *arguments: object) -> ElementTree.Element:
-        group: ElementTree.Element = super().to_svg(*arguments)
-        group.set("class", f"line m{self._number}")
-        return group
-
 
 def _svg(title: str, lines: dict[int, Points]) -> Markup:
     chart = leather.Chart()
-    for number, points in lines.items():
+    for points in lines.values():
         # A round cap makes a dot of a line from one point to itself.
-        chart.add_series(leather.Series(points * 2 if len(points) == 1 else points), _Line(number))
+        series = leather.Series(points * 2 if len(points) == 1 else points)
+        chart.add_series(series, _Line("currentColor"))
     steps, values = zip(*(point for points in lines.values() for point in points), strict=True)
     room = (max(values) - min(values)) / 100 or abs(values[0]) / 10 or 1
     chart.add_x_scale(0, max(*steps, 5))
@@ -66,6 +59,8 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
         "svg", {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "role": "img", "aria-label": title}
     )
     svg.append(chart.to_svg_group(_WIDTH, _HEIGHT))
+    for number, group in zip(lines, svg.findall(".//g[@class='series lines']"), strict=True):
+        group.set("class", f"line m{number}")
     # leather writes each coordinate with 28 digits.
     for element in svg.iter():
         element.attrib = {
@@ -75,7 +70,7 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
 
 
 def charts(models: list[Model]) -> dict[str, Markup]:
-    """By title. The line of `models[N]` has the class `mN`."""
+    """Return the charts by title. The line of `models[N]` has the CSS class `mN`."""
     found = {}
     for title, (part, figure) in _CHARTS.items():
         every = (_points(model.training.get(part) or [], figure) for model in models)

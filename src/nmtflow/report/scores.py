@@ -1,45 +1,51 @@
-"""Scores side by side, and what their differences amount to."""
+"""This module arranges the scores in tables, and judges the differences between models."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from nmtflow.evaluate.metrics import METRICS as METRICS
 from nmtflow.report.run import Model
 
 LEVEL = 0.05
-METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A verdict says how a model compares with the baseline."""
+
     kind: str
-    """`better`, `worse` or `unclear`."""
+    """This is `better`, `worse` or `unclear`."""
     words: str
 
 
 def verdict(test: dict[str, float]) -> Verdict:
+    """Return the verdict for one set's differences and p-values from comparison.json."""
     differences = {metric: test[f"{metric}_difference"] for metric in METRICS}
     if not any(differences.values()):
         return Verdict("unclear", "The same scores")
     # sacreBLEU gives two equal outputs its smallest p, so p alone would call them different.
-    real = {
-        METRICS[metric]: "better" if difference > 0 else "worse"
+    significant = {
+        METRICS[metric].title: "better" if difference > 0 else "worse"
         for metric, difference in differences.items()
         if difference and test[f"{metric}_p"] < LEVEL
     }
-    if not real:
+    if not significant:
         return Verdict("unclear", "Could be chance")
-    if len(set(real.values())) > 1:
-        return Verdict("unclear", "BLEU and chrF disagree")
-    metric, kind = next(iter(real.items()))
-    return Verdict(kind, kind.title() + ("" if len(real) > 1 else f" by {metric} only"))
+    (kind, *other_kinds), titles = set(significant.values()), " and ".join(significant)
+    if other_kinds:
+        return Verdict("unclear", f"{titles} disagree")
+    only = f" by {titles} only" if len(significant) < len(METRICS) else ""
+    return Verdict(kind, kind.title() + only)
 
 
 @dataclass(frozen=True)
 class Row:
+    """A row holds one model's scores on one held-out set."""
+
     model: Model
     held_out: str
     test: dict[str, float] | None
-    """Against the baseline; None for the baseline itself."""
+    """This is the significance test against the baseline. It is None for the baseline itself."""
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -51,9 +57,10 @@ class Row:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.scores["bleu"] - self.scores["bleu_ci"], self.scores["bleu"] + self.scores[
-            "bleu_ci"
-        ]
+        """Return the ends of the 95% confidence interval of the first metric."""
+        main = next(iter(METRICS))
+        score, half = self.scores[main], self.scores[f"{main}_ci"]
+        return score - half, score + half
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,18 @@ class Table:
     def best(self, metric: str) -> Row:
         return max(self.rows, key=lambda row: float(row.scores[metric]))
 
-    def place(self, bleu: float) -> float:
-        """In percent, on a scale that holds every row's interval."""
+    def position(self, score: float) -> float:
+        """Return where a score lies, in percent, on a scale that holds every row's interval."""
         ends = [end for row in self.rows for end in row.interval]
         low, high = min(ends), max(ends)
-        return round(100 * (bleu - low) / (high - low), 1) if high > low else 50
+        return round(100 * (score - low) / (high - low), 1) if high > low else 50
 
 
 def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
-    """For the models of one direction, by set: test first, and dev last."""
+    """Return a table for each held-out set, for the models of one direction.
+
+    The test set comes first and the dev set last.
+    """
     found = {}
     for held_out in sorted(models[0].scores, key=lambda name: (name != "test", name == "dev")):
         tests = [None, *(comparison[model.name]["sets"][held_out] for model in models[1:])]
@@ -82,5 +92,5 @@ def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
 
 
 def by_set(found: dict[str, Table]) -> Table:
-    """A lone model's sets as the rows of one table."""
+    """Return one table with a row for each set, for a model that is alone in its direction."""
     return Table([table.rows[0] for table in found.values()])

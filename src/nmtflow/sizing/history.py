@@ -1,7 +1,7 @@
-"""What a user's jobs have used on each cluster.
+"""The history records how much memory and time a user's jobs have used on each cluster.
 
 A writer merges all of a cluster's files into a new one, and then removes those that it read. So
-writers need no lock, which NFS may not have, and two at once lose nothing.
+writers need no lock, which NFS may not offer, and two writers at once lose nothing.
 """
 
 import json
@@ -11,15 +11,16 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
+
+from pydantic.dataclasses import dataclass
 
 from nmtflow.locations import user_state
 from nmtflow.runtime.files import read_json, write_text
 from nmtflow.runtime.meter import NEAR_LIMIT
-from nmtflow.sizing.usage import DAMAGE, Usage, amount, read_all
+from nmtflow.sizing.usage import DAMAGE, Amount, Usage, read_all
 
 FORMAT = 1
 _PER_SIZE = 5
@@ -28,45 +29,41 @@ _PER_RULE = 60
 
 @dataclass(frozen=True)
 class Basis:
-    """What a job records of its estimate."""
+    """A basis holds what an estimate was computed from. The job copies it into its usage file."""
 
     cluster: str
     kind: str
-    """Only jobs of one kind are compared: by the same formula, on the same sort of processors."""
+    """Jobs of one kind share a formula and a sort of processor. Only such jobs are compared."""
     job: str
-    """The same for jobs that hold the same things in memory."""
+    """This is equal for jobs that hold the same things in memory."""
     processors: list[int]
-    """Threads, GPUs and nodes. A job that is given others teaches nothing."""
+    """These are the planned threads, GPUs and nodes. The history ignores a job that got others."""
     mb: float
-    """By the formula alone, like `seconds`."""
+    """This and `seconds` come from the formula alone, with no correction from the history."""
     seconds: float
     start_seconds: float | None = None
-    """Only for work that may take several jobs, each of which spends this long on starting."""
+    """This is each job's start-up time, for work that may take several jobs. Else it is None."""
 
 
 @dataclass(frozen=True)
 class UsageRecord:
-    """One job's use, beside what the formula expected of it."""
+    """A usage record holds what one job used, beside what the formula expected of it."""
 
     rule: str
     kind: str
     job: str
-    started: float
-    expected_mb: float
-    expected_seconds: float
-    peak_mb: float
-    """Like `seconds`, 0 where the job showed nothing."""
-    seconds: float
+    started: Amount
+    expected_mb: Amount
+    expected_seconds: Amount
+    peak_mb: Amount
+    """This is 0 if the job gave no evidence about memory. `seconds` does the same for time."""
+    seconds: Amount
     killed: bool
-    """If so, it needed more than this."""
+    """If the job was killed, it needed more than the record shows."""
 
 
-def _lesson(record: dict[str, Any]) -> UsageRecord:
-    readers: dict[str, Any] = {"rule": str, "kind": str, "job": str, "killed": bool}
-    return UsageRecord(**{key: readers.get(key, amount)(value) for key, value in record.items()})
-
-
-def _taught_by(usage: Usage) -> UsageRecord | None:
+def _record_of(usage: Usage) -> UsageRecord | None:
+    """Return the record for a job's usage, or None if the history should ignore the job."""
     basis, peak_mb, seconds = Basis(**usage.basis), usage.peak_mb, usage.seconds
     expected_seconds = basis.seconds
     killed = usage.status not in (0, os.EX_TEMPFAIL)
@@ -80,9 +77,8 @@ def _taught_by(usage: Usage) -> UsageRecord | None:
     as_planned = [usage.asked.threads, usage.asked.gpus, usage.asked.nodes] == basis.processors
     if usage.rehearsal or not as_planned or not (peak_mb or seconds):
         return None
-    known = {"rule": usage.rule, "kind": basis.kind, "job": basis.job, "started": usage.started}
-    expected = {"expected_mb": basis.mb, "expected_seconds": expected_seconds}
-    return _lesson(known | expected | {"peak_mb": peak_mb, "seconds": seconds, "killed": killed})
+    identity = usage.rule, basis.kind, basis.job, usage.started
+    return UsageRecord(*identity, basis.mb, expected_seconds, peak_mb, seconds, killed)
 
 
 def _folder(cluster: str) -> Path:
@@ -90,28 +86,34 @@ def _folder(cluster: str) -> Path:
 
 
 def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
-    """Also the files that may go once their lessons are saved: all but another release's."""
-    lessons: set[UsageRecord] = set()
-    spent = []
+    """Return a cluster's records, and the files that may be removed once those are saved again.
+
+    Files in another release's format are neither read nor removed.
+    """
+    records: set[UsageRecord] = set()
+    merged_files = []
     for path in _folder(cluster).glob("*.json"):
         try:
             stored = read_json(path)
             if stored["format"] != FORMAT:
                 continue
-            lessons.update(map(_lesson, stored["lessons"]))
+            records.update(UsageRecord(**each) for each in stored["lessons"])
         except OSError:
             continue
         except DAMAGE:
             pass
-        spent.append(path)
-    return lessons, spent
+        merged_files.append(path)
+    return records, merged_files
 
 
-def _newest(lessons: Iterable[UsageRecord]) -> list[UsageRecord]:
-    """A few of each size, so that many small jobs do not push out a large one."""
+def _newest(records: Iterable[UsageRecord]) -> list[UsageRecord]:
+    """Return the newest few records of each size of job.
+
+    Sizes are kept apart so that many small jobs do not push out a large one.
+    """
     counts: Counter[object] = Counter()
     kept = {}
-    for each in sorted(lessons, key=lambda each: (-each.started, each.killed, -each.seconds)):
+    for each in sorted(records, key=lambda each: (-each.started, each.killed, -each.seconds)):
         group = (each.rule, each.kind, round(math.log2(1 + each.expected_seconds)))
         job = (each.rule, each.started)
         if job not in kept and counts[group] < _PER_SIZE and counts[each.rule] < _PER_RULE:
@@ -121,29 +123,29 @@ def _newest(lessons: Iterable[UsageRecord]) -> list[UsageRecord]:
 
 
 def recall(cluster: str) -> list[UsageRecord]:
-    """The newest first. Never raises."""
+    """Return a cluster's records, the newest first. This never raises an error."""
     with suppress(*DAMAGE, RuntimeError):
         return _newest(_load(cluster)[0])
     return []
 
 
 def _add(cluster: str, new: set[UsageRecord]) -> None:
-    known, spent = _load(cluster)
+    known, merged_files = _load(cluster)
     kept = _newest(known | new)
-    if set(kept) != known or len(spent) > 1:
-        stored = {"format": FORMAT, "lessons": [asdict(lesson) for lesson in kept]}
+    if set(kept) != known or len(merged_files) > 1:
+        stored = {"format": FORMAT, "lessons": [asdict(record) for record in kept]}
         write_text(_folder(cluster) / f"{uuid.uuid4().hex}.json", json.dumps(stored))
-        for path in spent:
+        for path in merged_files:
             path.unlink(missing_ok=True)
 
 
 def learn(usage_folder: Path) -> None:
-    """Adds a project's jobs to the history. Repeating it changes nothing, and it never raises."""
+    """Add a project's jobs to the history. Repeating this changes nothing, and it never raises."""
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):
-            if lesson := _taught_by(usage):
-                by_cluster.setdefault(str(usage.basis["cluster"]), set()).add(lesson)
-    for cluster, lessons in by_cluster.items():
+            if record := _record_of(usage):
+                by_cluster.setdefault(str(usage.basis["cluster"]), set()).add(record)
+    for cluster, records in by_cluster.items():
         with suppress(*DAMAGE, RuntimeError):  # The latter if the user has no home.
-            _add(cluster, lessons)
+            _add(cluster, records)
