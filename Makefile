@@ -23,7 +23,7 @@ lint: .venv/dev.installed
 	$(BIN)/snakemake --lint
 
 reference: setup
-	$(BIN)/python -m nmtflow.config.reference
+	$(BIN)/python docs/reference.py
 
 .venv/workflow.installed: envs/workflow.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "error: nmtflow needs Python 3.11 or 3.12." \

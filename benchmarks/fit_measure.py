@@ -14,7 +14,7 @@ from nmtflow.config.schema import Config
 from nmtflow.corpus.find import find_corpora
 from nmtflow.corpus.names import Languages
 from nmtflow.runtime.files import read_lines, write_text
-from nmtflow.sizing.profiler import survey
+from nmtflow.sizing.profiler import estimate_profile
 from nmtflow.sizing.usage import read_all
 
 THREADED = "concatenate split tokenize train_truecaser truecase learn_bpe apply_bpe tokenized_text"
@@ -28,7 +28,7 @@ def rounded(profile):
 
 def profile_of(config):
     checked = Config(**config)
-    return survey(find_corpora(checked).train, Languages(checked.source, checked.target))
+    return estimate_profile(find_corpora(checked).train, Languages(checked.source, checked.target))
 
 
 def save(file, name, config, jobs):

@@ -61,8 +61,8 @@ def round_trips(train: list[str], held_out: list[str], language: str) -> dict[st
     # No source line is given: the only one at hand would be the answer itself.
     return {
         "sacremoses": list(map(MosesDetokenizer(tokenizer.language).detokenize, tokenized)),
-        "tokenized": list(map(restorer.restore, tokenized)),
-        "truecased, subwords": [restorer.restore(encoder.encode(line)) for line in held_out],
+        "tokenized": list(map(restorer.detokenize, tokenized)),
+        "truecased, subwords": [restorer.detokenize(encoder.encode(line)) for line in held_out],
     }
 
 

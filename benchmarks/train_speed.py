@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 
 import yaml
 from measure import machine, print_table
+from nmtflow.workflow.commands import trainer_command
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
-from nmtflow.workflow.commands import trainer_command
 
 # Importing the backend applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRAIN = (

@@ -80,7 +80,7 @@ def main() -> None:
     slow, fast = map(min, zip(*runs, strict=True))
     restorer = Detokenizer(model / moses_bpe.SPACING_MODEL)
     restored = [
-        restorer.restore(next(translated).split() if encoded else [], line)
+        restorer.detokenize(next(translated).split() if encoded else [], line)
         for line, encoded in zip(lines, subwords, strict=True)
     ]
     bleu, references = metrics(manifest["target"])["bleu"], [list(read_lines(reference))]

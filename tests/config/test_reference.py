@@ -1,4 +1,5 @@
 import json
+import runpy
 from datetime import date
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft7Validator
 
 from nmtflow.cli.init import init
-from nmtflow.config import json_schema, reference
+from nmtflow.config import json_schema
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.load import load
 from nmtflow.config.schema import Config
@@ -38,6 +39,10 @@ def nested(path, value):
     return {path[0]: nested(path[1:], value)} if path else value
 
 
+def generated():
+    return runpy.run_path(str(bundled("docs/reference.py")))["current"]()
+
+
 def is_valid(config):
     try:
         load(config)
@@ -47,12 +52,12 @@ def is_valid(config):
 
 
 def test_the_generated_files_are_current():
-    for path, content in reference.current().items():
+    for path, content in generated().items():
         assert path.read_text() == content, "run `make reference`"
 
 
 def test_every_key_has_a_description():
-    assert "|  |\n" not in reference.current()[bundled("docs/config.md")]
+    assert "|  |\n" not in generated()[bundled("docs/config.md")]
 
 
 def test_the_schema_accepts_each_value_that_the_config_accepts():

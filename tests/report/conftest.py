@@ -89,7 +89,7 @@ def _make_report(config):
         split=split,
         comparison=[comparison] if compared else [],
         usage=Path("results/usage"),
-        data_jobs=reporting.data_jobs(settings),
+        jobs=reporting.jobs(settings),
         page=page,
     )
     return page

@@ -122,6 +122,6 @@ def test_the_checksums_are_sha256sums(open_page, marked_up):
 
 def test_its_config_makes_the_same_models(open_page, marked_up):
     def models(config):
-        return {name: each.model_dump() for name, each in load(config).models().items()}
+        return {name: each.config.model_dump() for name, each in load(config).runs().items()}
 
     assert models(yaml.safe_load(open_page().text_content("#config"))) == models(marked_up.config)

@@ -6,13 +6,16 @@ import pytest
 
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.corpus.block import DropReason
+from nmtflow.locations import bundled
 from nmtflow.project import reporting
+from nmtflow.project.project import Project
 from nmtflow.project.state import content_digest
 from nmtflow.report import corpora, curves, resources
 from nmtflow.report.language import Language
 from nmtflow.report.run import CorpusFile
 from nmtflow.report.scores import verdict
 from nmtflow.runtime.files import write_json
+from nmtflow.steps.declaration import SPLIT
 
 
 @pytest.mark.parametrize(
@@ -84,15 +87,19 @@ def test_every_reason_has_words():
     assert reasons <= set(corpora.REASONS)
 
 
-def test_jobs_of_an_earlier_config_are_left_out(tmp_path):
-    current = ["split", "split-0123abcd", "tokenize-1-of-2", "learn_bpe-500", "train-a-1"]
+def test_jobs_of_an_earlier_config_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = {"source": "et", "target": "en", "corpora": str(bundled("demo/corpus"))}
+    config |= {"bpe": {"merges": 500}, "experiments": {"a-1": {"clean": {"drop_copies": False}}}}
+    variant = Project(config, "").experiments["a-1"].variants[SPLIT]
+    current = ["split", f"split{variant}", "tokenize-1-of-1", "learn_bpe-500", "train-a-1"]
     earlier = ["split-ffffffff", "learn_bpe-600", "train-a", "compare", "report"]
     for name in current + earlier:
         record = dict.fromkeys(["peak_mb", "seconds", "cpu_seconds", "started", "format"], 1)
         record |= {"status": 0, "rehearsal": False, "basis": None, "rule": name.split("-")[0]}
         asked = {"threads": 1, "mem_mb": 4, "minutes": 1}
         write_json(tmp_path / f"{name}.json", record | {"asked": asked})
-    jobs = resources.jobs(tmp_path, ["a-1"], ["data", "data-0123abcd", "bpe-500"], compared=False)
+    jobs = resources.jobs(tmp_path, reporting.jobs(Project(config, "")))
     assert {job.name for job in jobs} == set(current)
     assert resources.memory_share(jobs) == 0.25
 

@@ -23,7 +23,7 @@ TINY = {"preset": "tiny", "steps": 20_000}
 def estimate(rule, corpus=CORPUS, cluster="here", cuda=False, **settings):
     config = Config(source="et", target="en", corpora=["corpus"], **settings)
     return request(
-        STEPS[rule], workload(config, corpus, {}, 1), cluster, history.recall(cluster), cuda
+        STEPS[rule], workload(config, corpus, {}, 1), cluster, history.load(cluster), cuda
     )
 
 
@@ -33,7 +33,7 @@ def ran(found, rule, mb=1, seconds=1, started=1, **changes):
     record |= {"peak_mb": mb * found.basis["mb"], "seconds": seconds * found.basis["seconds"]}
     record |= {"basis": found.basis, "started": started, "cpu_seconds": 1}
     write_json(Path("usage/job.json"), record | {"status": 0, "rehearsal": False} | changes)
-    history.learn(Path("usage"))
+    history.update(Path("usage"))
 
 
 def benchmark(script, *words):
@@ -180,4 +180,4 @@ def test_the_history_survives_a_damaged_file_and_stays_small():
     for started in range(30):
         ran(first, "split", mb=2, started=started)
     assert len(list(user_state().rglob("*.json"))) == 1
-    assert [lesson.started for lesson in history.recall("here")] == [29, 28, 27, 26, 25]
+    assert [lesson.started for lesson in history.load("here")] == [29, 28, 27, 26, 25]

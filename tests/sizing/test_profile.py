@@ -10,8 +10,8 @@ import pytest
 from nmtflow.config.schema import Config
 from nmtflow.corpus.find import find_corpora
 from nmtflow.corpus.names import Languages
+from nmtflow.project.state import profile_of
 from nmtflow.sizing import profiler
-from nmtflow.sizing.profile import profile as profile_of
 
 PAIRS = 20_000
 
@@ -87,7 +87,7 @@ def test_a_corpus_is_surveyed_again_only_when_it_has_changed(sides, monkeypatch)
     write(sides)
     first = profile()
     with monkeypatch.context() as patched:
-        patched.delattr(profiler, "survey")
+        patched.delattr(profiler, "estimate_profile")
         assert repr(profile()) == repr(first)
     write({language: text[: text.index("\n") + 1] for language, text in sides.items()})
     assert 1e6 * profile().pairs == pytest.approx(1)

@@ -70,4 +70,4 @@ def test_what_cannot_be_had_is_refused_with_what_can(cluster, keys, asked, words
 def test_a_job_goes_where_it_fits_and_only_our_margin_shrinks(cluster, keys, asked, arguments):
     site = Site(Cluster(**keys), check=True)
     assert not violations(site, [asked])
-    assert set(arguments.split()) <= set(site.place(asked).arguments)
+    assert set(arguments.split()) <= set(site.resolve(asked).arguments)

@@ -24,7 +24,7 @@ def learnt(tmp_path):
 
 
 def again(detokenizer, language, line):
-    return detokenizer.restore(WordTokenizer(language).tokenize(line))
+    return detokenizer.detokenize(WordTokenizer(language).tokenize(line))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_text_comes_back_with_nothing_learnt(learnt, language, line):
     ],
 )
 def test_a_models_output_becomes_text(learnt, language, output, text):
-    assert learnt(language).restore(output.split()) == text
+    assert learnt(language).detokenize(output.split()) == text
 
 
 def test_french_spacing_is_learnt_and_spares_clock_times(learnt):
@@ -112,31 +112,31 @@ def test_one_frequent_oddity_is_learnt_as_that_alone(learnt):
 def test_tokenized_lines_are_followed_only_if_they_are_the_rule(learnt):
     clean, tokenized = "A {} runs, and stops.", "In ( {} ) 1990 , it ran ."
     output = ["in", "(", "May", ")", "1990", ",", "it", "ran", "."]
-    assert learnt("en", clean, clean, tokenized).restore(output) == "In (May) 1990, it ran."
-    assert learnt("en", tokenized).restore(output) == "In ( May ) 1990 , it ran ."
+    assert learnt("en", clean, clean, tokenized).detokenize(output) == "In (May) 1990, it ran."
+    assert learnt("en", tokenized).detokenize(output) == "In ( May ) 1990 , it ran ."
 
 
 def test_the_case_after_a_colon_is_learnt(learnt):
     output = ["look", ":", "a", "tree"]
-    assert learnt("en", "Note: The {} ate the hay").restore(output) == "Look: A tree"
-    assert learnt("en", "Note: the {} ate the hay").restore(output) == "Look: a tree"
+    assert learnt("en", "Note: The {} ate the hay").detokenize(output) == "Look: A tree"
+    assert learnt("en", "Note: the {} ate the hay").detokenize(output) == "Look: a tree"
 
 
 def test_names_after_a_colon_teach_no_capital(learnt):
-    assert learnt("en", "Note: Mary has a {}").restore(["so", ":", "yes"]) == "So: yes"
+    assert learnt("en", "Note: Mary has a {}").detokenize(["so", ":", "yes"]) == "So: yes"
 
 
 def test_an_acronym_that_is_also_a_word_is_learnt(learnt):
     detokenizer = learnt(
         "en", "US {} sales rose.", "The {} saw us.", "A {} bit us.", "Some {} ran."
     )
-    assert detokenizer.restore(["us", "troops", "saw", "us"], "USA väed") == "US troops saw us"
-    assert detokenizer.restore(["we", "saw", "them"]) == "We saw them"
+    assert detokenizer.detokenize(["us", "troops", "saw", "us"], "USA väed") == "US troops saw us"
+    assert detokenizer.detokenize(["we", "saw", "them"]) == "We saw them"
 
 
 def test_a_lower_cased_corpus_gets_no_capitals(learnt):
     detokenizer = learnt("en", "a {} ran. 1 more ran.", "the {} ran! the end.")
-    assert detokenizer.restore(["we", "ran", "!", "so", "be", "it"], "Jah") == "we ran! so be it"
+    assert detokenizer.detokenize(["we", "ran", "!", "so", "be", "it"], "Jah") == "we ran! so be it"
 
 
 @pytest.mark.parametrize(
@@ -151,19 +151,19 @@ def test_a_lower_cased_corpus_gets_no_capitals(learnt):
 )
 def test_a_fragment_starts_as_its_source_does(learnt, source, output, text):
     detokenizer = learnt("en", "The {} is here.", "A {}", "One {}", "old {}")
-    assert detokenizer.restore(output.split(), source) == text
+    assert detokenizer.detokenize(output.split(), source) == text
 
 
 def test_a_corpus_of_sentences_gives_capitals_whatever_the_source(learnt):
-    assert learnt("en", "The {} is here.").restore(["new", "file"], "uus fail") == "New file"
+    assert learnt("en", "The {} is here.").detokenize(["new", "file"], "uus fail") == "New file"
 
 
 def test_the_source_shows_which_way_a_lone_quote_faces(learnt):
     detokenizer, output = learnt("en"), ["we", "say", "&quot;", "go", "on"]
-    assert detokenizer.restore(output, "Ütleme „mine edasi") == 'We say "go on'
-    assert detokenizer.restore(output, "Ütleme“ mine edasi") == 'We say" go on'
+    assert detokenizer.detokenize(output, "Ütleme „mine edasi") == 'We say "go on'
+    assert detokenizer.detokenize(output, "Ütleme“ mine edasi") == 'We say" go on'
     output = 'so , " he said . " now'.replace('"', "&quot;").split()
-    assert detokenizer.restore(output, "Nii,“ ütles ta. „Nüüd") == 'So," he said. "Now'
+    assert detokenizer.detokenize(output, "Nii,“ ütles ta. „Nüüd") == 'So," he said. "Now'
 
 
 @pytest.mark.parametrize("language", ["et", "en"])
@@ -176,7 +176,7 @@ def test_every_held_out_line_of_the_demo_comes_back(tmp_path, language):
         tokens = tokenizer.tokenize(line)
         first = 0 if tokens[0].isalpha() else 1
         tokens[first] = tokens[first].lower()
-        assert detokenizer.restore(tokens) == line
+        assert detokenizer.detokenize(tokens) == line
 
 
 def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
@@ -187,7 +187,7 @@ def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
         detokenizer = learnt(language, 'Un "{}" : oui ?')
         for _ in range(2000):
             output = rng.choices(pieces, k=rng.randrange(12))
-            text = detokenizer.restore(output, "".join(rng.choices(pieces, k=4)))
+            text = detokenizer.detokenize(output, "".join(rng.choices(pieces, k=4)))
             assert text == " ".join(text.split())
             expected = "".join(plain.get(piece, piece) for piece in output)
             assert text.replace(" ", "").lower() == "".join(expected.split())
@@ -197,4 +197,4 @@ def test_only_the_head_is_read_and_a_huge_line_does_not_use_it_up(learnt, monkey
     head = sum(len(f"Un {noun} ?\n") for noun in NOUNS)
     monkeypatch.setattr(learning, "SAMPLE_BYTES", len(NOUNS) * learning.MAX_LINE_BYTES + head)
     detokenizer = learnt("fr", "mot? " * 10_000, "Un {} ?", *["Le {}?"] * 100)
-    assert detokenizer.restore(["quoi", "?"]) == "Quoi ?"
+    assert detokenizer.detokenize(["quoi", "?"]) == "Quoi ?"

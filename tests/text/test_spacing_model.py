@@ -28,7 +28,7 @@ def opened(folder, content):
 
 def test_version_1_keeps_its_meaning(tmp_path):
     output = "prix : un ” bon ” à 20 € , 5 € ? quoi ?"
-    text = opened(tmp_path, VERSION_1).restore(output.split())
+    text = opened(tmp_path, VERSION_1).detokenize(output.split())
     assert text == "Prix : Un ”bon” à 20€, 5 € ? Quoi?"
 
 

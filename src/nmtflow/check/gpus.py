@@ -3,7 +3,7 @@
 import re
 
 from nmtflow import console
-from nmtflow.cluster.site import Site, one_by_one
+from nmtflow.cluster.site import Site, split_commas
 from nmtflow.project.graph import Graph
 
 _OLD = re.compile(r"v100|p100|p40|gtx.?10[678]0|titan.?[vx]|volta|pascal", re.IGNORECASE)
@@ -14,12 +14,12 @@ def warn_of_old_ones(graph: Graph, site: Site) -> None:
     cluster, experiments = site.cluster, graph.project.experiments
     if cluster.trainer_python or cluster.trainer_env != "current":
         return
-    kinds = set(one_by_one(cluster.gpu_type))
+    kinds = set(split_commas(cluster.gpu_type))
     old: set[str] = set()
     on_gpu = {name for name, each in experiments.items() if each.config.train.on_gpu}
     for job in graph.needed:
         if job.request.gpus and job.owners & on_gpu:
-            places = site.place(job).partition.split(",")
+            places = site.resolve(job).partition.split(",")
             for node in (node for p in site.partitions if p.name in places for node in p.nodes):
                 types = kinds & {*node.gpus} if kinds else {*node.gpus}
                 if types and node.has(cluster.gpu.constraint):
@@ -32,7 +32,7 @@ def warn_of_old_ones(graph: Graph, site: Site) -> None:
 
 
 def warn_of_idle_ones(graph: Graph, site: Site) -> None:
-    named = set(one_by_one(site.cluster.partition))
+    named = set(split_commas(site.cluster.partition))
     without = {each.name for each in site.partitions if not (each.has_gpus or each.hidden)}
     if named and without and not named & without and any(not j.request.gpus for j in graph.needed):
         console.warn(

@@ -22,7 +22,7 @@ from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
-from nmtflow.corpus.read import Faults, readings, tidy
+from nmtflow.corpus.read import FaultCounter, normalize_block, readers
 from nmtflow.corpus.split import split
 
 _MOST_COUNTED = 1_000_000
@@ -36,12 +36,14 @@ class _Tally:
     def __init__(self, languages: Languages) -> None:
         self._languages, self._sampler = languages, HeldOutSampler(0, languages)
         self._random_keys = np.zeros(0, np.uint64)
-        self._sample = pairs.none()
+        self._sample = pairs.empty()
 
     def add(self, batch: pairs.Pairs) -> None:
         if len(self._random_keys) >= _MOST_COUNTED:
             return
-        batch = batch.filter(Cleaner(Clean(), self._languages).judge(batch) == DropReason.NONE)
+        batch = batch.filter(
+            Cleaner(Clean(), self._languages).drop_reasons(batch) == DropReason.NONE
+        )
         # The stable sort merges sorted runs, and so takes little longer than a copy.
         random_keys = np.sort(
             np.concatenate([self._random_keys, np.sort(self._sampler.random_keys(batch))]),
@@ -55,7 +57,9 @@ class _Tally:
         self._sample = both.take(lowest[:_SAMPLE])
 
     def summary(self) -> dict[str, Any]:
-        drop_reasons = Cleaner(Clean(drop_wrong_language=True), self._languages).judge(self._sample)
+        drop_reasons = Cleaner(Clean(drop_wrong_language=True), self._languages).drop_reasons(
+            self._sample
+        )
         sides = [lines.to_strings(self._sample[side]) for side in pairs.SIDES]
         return {
             "distinct": len(self._random_keys),
@@ -69,17 +73,17 @@ class _Tally:
 def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
     tally, warnings, count = _Tally(languages), [], 0
     with console.progress(corpus.name, text_bytes([corpus]), "bytes") as advance:
-        for reading in readings([corpus], languages):
-            faults, survey = Faults(reading), Inspector(reading, languages)
+        for reading in readers([corpus], languages):
+            faults, inspector = FaultCounter(reading), Inspector(reading, languages)
             for block in reading.blocks(languages, training=True):
-                faults.add(tidied := tidy(block, training=True))
-                survey.add(tidied.block)
-                batch = pairs.of_block(0, tidied.block)
-                tally.add(batch.filter(tidied.block.drop_reason == DropReason.NONE))
+                faults.add(normalized := normalize_block(block, training=True))
+                inspector.add(normalized.block)
+                batch = pairs.of_block(0, normalized.block)
+                tally.add(batch.filter(normalized.block.drop_reason == DropReason.NONE))
                 count += len(batch)
                 advance(pairs.text_bytes(batch))
-            faults.refuse_from(TOO_MANY_FAULTS)
-            warnings += survey.warnings()
+            faults.check(TOO_MANY_FAULTS)
+            warnings += inspector.warnings()
     return {"pairs": count, "warnings": warnings, **tally.summary()}
 
 

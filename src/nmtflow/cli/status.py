@@ -55,7 +55,7 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
         if wait and queued:
             console.log(show.as_text(found, following=True))
             found = _follow(ledger)
-        history.learn(Output(ledger.output).usage)
+        history.update(Output(ledger.output).usage)
         if not as_json and show.overall(found) == "done":
             with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.
                 behind = len(target.graph().needed)

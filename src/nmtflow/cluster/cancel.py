@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from nmtflow.cluster import recovery_job, slurm
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
-from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.errors import UserError
 
@@ -39,7 +39,7 @@ def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
     with ledger.lock():
         run = ledger.read()
         listed, orphans = ledger.listed(run)
-        settle(ledger, run, listed)
+        record_outcomes(ledger, run, listed)
         names = _jobs_only_for(run, name) if name else run.entries
         chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]

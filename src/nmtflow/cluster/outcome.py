@@ -72,7 +72,7 @@ def _read_status_file(ledger: Ledger, entry: Entry) -> str | None:
         return None
 
 
-def settle(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
+def record_outcomes(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
     """Set the outcome of each entry whose job has left the queue."""
     live = {name for name, job in listed.items() if job.live}
     ended = [e for e in run.in_order() if e.outcome is None and e.job.name not in live]

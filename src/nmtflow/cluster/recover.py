@@ -37,7 +37,7 @@ def _why_not_again(submission: Submission, entry: Entry) -> str:
     field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
     if field == "mem_mb" and submission.site.cluster.memory == "none":
         return f"With `cluster.memory: none`, memory follows CPUs: {flag(entry.job, 'threads')}"
-    spec = submission.site.place(submission.next_try(entry.job))
+    spec = submission.site.resolve(submission.next_try(entry.job))
     goes_on = field == "minutes" and entry.job.resumable
     if field and not goes_on and getattr(spec.request, field) <= getattr(entry.granted, field):
         limit = f"{spec.cut_by or 'the cluster'} gives no more"
@@ -117,7 +117,7 @@ def _recover_patiently(ledger: Ledger, own_id: str) -> Submission | None:
 def main(output: str) -> int:
     ledger, own_id = Ledger(output), os.environ["SLURM_JOB_ID"]
     submission = _recover_patiently(ledger, own_id)
-    history.learn(Output(output).usage)
+    history.update(Output(output).usage)
     if not submission or submission.run.watcher:
         recovery_job.silence(own_id)
         return 0

@@ -38,7 +38,7 @@ def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
         request=_REQUEST,
         estimate=Estimate(_REQUEST, least_mb=100, least_minutes=1),
     )
-    spec = site.place(job)
+    spec = site.resolve(job)
     awaited = {name for entry in watched for name in entry.job.after}
     wakes = (f"{'afternotok' if e.job.name in awaited else 'afterany'}:{e.id}" for e in watched)
     arguments = [f"--dependency={'?'.join(wakes)}"] if watched else []

@@ -47,7 +47,7 @@ def earlier_tries(job: Job, entry: Entry | None) -> list[Attempt]:
     return [each for each in tries if SHORT_OF.get(each.outcome) not in changed]
 
 
-def raised(job: Job, tries: list[Attempt]) -> Job:
+def with_raised_request(job: Job, tries: list[Attempt]) -> Job:
     """Return the job with a higher request for just the resources that ran out.
 
     Like a margin, the increase may shrink again to fit a partition.

@@ -28,7 +28,7 @@ class JobSpec:
     """This names the limit that took some of the request's margin, if one did."""
 
 
-def one_by_one(names: list[str]) -> list[str]:
+def split_commas(names: list[str]) -> list[str]:
     """Return the names with each comma-separated item split into its parts."""
     return [name for several in names for name in several.split(",")]
 
@@ -72,10 +72,10 @@ class Site:
                     return limit_set.limits["jobs"], limit_set.title
         return math.inf, ""
 
-    def place(self, job: Job) -> JobSpec:
+    def resolve(self, job: Job) -> JobSpec:
         """Choose a partition and a type of GPU for the job, and fit its request to them."""
         keys = self.cluster.placement(job.request.gpus)
-        named, candidates = one_by_one(keys.partition), self._candidates(job, keys)
+        named, candidates = split_commas(keys.partition), self._candidates(job, keys)
         usable = [each for each in candidates if not each.insufficient]
         if not usable:
             if self.check and self.partitions:
@@ -91,8 +91,8 @@ class Site:
 
     def _candidates(self, job: Job, keys: Placement) -> list[Candidate]:
         """Return a candidate for each allowed partition and type of GPU, the best first."""
-        named, listed, gpus = one_by_one(keys.partition), self._nodelist(keys), job.request.gpus
-        kinds: list[str | None] = [*one_by_one(self.cluster.gpu_type)] if gpus else []
+        named, listed, gpus = split_commas(keys.partition), self._nodelist(keys), job.request.gpus
+        kinds: list[str | None] = [*split_commas(self.cluster.gpu_type)] if gpus else []
         candidates = []
         for partition in self.partitions:
             if partition.name in named if named else not partition.hidden:
@@ -107,7 +107,7 @@ class Site:
             key=lambda each: (
                 len(each.insufficient),
                 not each.partition.up,
-                each.partition.name not in one_by_one(self.cluster.partition),
+                each.partition.name not in split_commas(self.cluster.partition),
                 each.partition.has_gpus != bool(gpus),
                 -each.request.minutes,
                 -each.request.mem_mb,
@@ -150,7 +150,7 @@ class Site:
         """Return the names of the nodes in the `nodelist` key, with ranges expanded."""
         written = ",".join(keys.nodelist)
         if "[" not in written:
-            return set(one_by_one(keys.nodelist))
+            return set(split_commas(keys.nodelist))
         return set(slurm.ask_if_offered("scontrol", "show", "hostnames", written) or [written])
 
     def _node_arguments(self, keys: Placement, request: Request, partition: str) -> list[str]:

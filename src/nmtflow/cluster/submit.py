@@ -8,7 +8,7 @@ from nmtflow.cluster import recovery_job, refusal, retry, script, slurm
 from nmtflow.cluster.held import HeldJobs, TooManyJobs, grouped
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
-from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.reconcile import Changes, reconcile
 from nmtflow.cluster.site import JobSpec, Site
 from nmtflow.errors import UserError
@@ -26,13 +26,15 @@ class Submission:
         self.ledger, self.site, self._recovering = ledger, site, recovering
         self.run = ledger.read()
         self.listed, self._orphans = ledger.listed(self.run)
-        settle(ledger, self.run, self.listed)
+        record_outcomes(ledger, self.run, self.listed)
         live = {name for name, job in self.listed.items() if job.live}
         self.live = {name: entry for name, entry in self.run.entries.items() if name in live}
 
     def next_try(self, job: Job) -> Job:
         """Return the job with more of whatever its earlier attempts ran out of."""
-        return retry.raised(job, retry.earlier_tries(job, self.run.entries.get(job.name)))
+        return retry.with_raised_request(
+            job, retry.earlier_tries(job, self.run.entries.get(job.name))
+        )
 
     def _settings_digest(self, job: Job) -> str:
         """Return a digest of the user's settings for running the job, for `Entry.terms`.
@@ -66,7 +68,7 @@ class Submission:
             self.live[job.name].job = job  # Its next part gets the new request.
         return changes
 
-    def owed(self, changes: Changes) -> list[str]:
+    def awaiting_retry(self, changes: Changes) -> list[str]:
         """Return the names of jobs outside this submission that are waiting for a retry.
 
         The recovery job has yet to queue them again. Jobs that depend on them are included.
@@ -87,7 +89,7 @@ class Submission:
         `record` is called for each new job after its old outputs are gone and before it can start.
         """
         run = self.run
-        specs = {job.name: self.site.place(self.next_try(job)) for job in changes.new}
+        specs = {job.name: self.site.resolve(self.next_try(job)) for job in changes.new}
         slurm.cancel(self._orphans)
         held = HeldJobs(self.ledger, {job.id for job in self.listed.values()})
         leaving = {entry.job.name for entry in changes.superseded}
@@ -100,7 +102,7 @@ class Submission:
                 entries |= self._hold(held, group, specs[group[0].name], entries)
             new = old if stays else None
             if entries and not stays:
-                owed = not self._recovering and self.owed(changes)
+                owed = not self._recovering and self.awaiting_retry(changes)
                 watched = [] if owed else list(entries.values())
                 new = recovery_job.queue(held, self.site, run, watched)
             # Slurm has accepted every job. Only now is anything old given up.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nmtflow.cluster import refusal, slurm
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.site import Site, one_by_one
+from nmtflow.cluster.site import Site, split_commas
 from nmtflow.errors import UserError
 
 
@@ -20,11 +20,11 @@ def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
         return isinstance(site.test_start(*arguments), slurm.Refused)
 
     if site.partitions:
-        for name in one_by_one(keys.partition):
+        for name in split_commas(keys.partition):
             if name not in (each.name for each in site.partitions):
                 yield refusal.unknown_partition(key("partition"), name, site.partitions)
         kinds = {kind for each in site.partitions for node in each.nodes for kind in node.gpus}
-        wanted = one_by_one(site.cluster.gpu_type)
+        wanted = split_commas(site.cluster.gpu_type)
         # A list may serve several clusters, so one type that is here will do.
         if gpus and wanted and not kinds & {*wanted}:
             yield refusal.unknown("gpu_type", wanted[0], sorted(kinds - {""}))
@@ -50,7 +50,7 @@ def violations(site: Site, jobs: list[Job]) -> list[UserError]:
             continue
         for job in (job for job in jobs if bool(job.request.gpus) == on_gpu):
             try:
-                spec = site.place(job)
+                spec = site.resolve(job)
             except UserError as error:
                 found.setdefault(str(error).replace(job.name, job.rule), error)
                 continue

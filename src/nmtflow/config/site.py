@@ -53,11 +53,11 @@ def site_keys(path: Path) -> Any:
     return {} if keys is None else keys
 
 
-def beneath(own: Any, site: Any) -> Any:
+def merge_over(own: Any, site: Any) -> Any:
     """Merge the project's own keys over the site's, key by key.
 
     A list counts as one value, and a key that is left blank keeps the site's value.
     """
     if not (isinstance(own, Mapping) and isinstance(site, Mapping)):
         return site if own is None else own
-    return {key: beneath(own.get(key), site.get(key)) for key in {**site, **own}}
+    return {key: merge_over(own.get(key), site.get(key)) for key in {**site, **own}}

@@ -83,7 +83,7 @@ class Cleaner:
             if not identifier.is_known
         ]
 
-    def judge(self, pairs: Pairs, leaks: LeakDetector | None = None) -> DropReasons:
+    def drop_reasons(self, pairs: Pairs, leaks: LeakDetector | None = None) -> DropReasons:
         """Return each pair's drop reason, which is `NONE` for a pair that passes."""
         reasons = np.zeros(len(pairs), np.uint8)
         if leaks and self._clean.drop_held_out:

@@ -13,16 +13,16 @@ from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.parallel import Workers
-from nmtflow.corpus.read import Faults, Tidied, readings, tidy
+from nmtflow.corpus.read import FaultCounter, NormalizedBlock, normalize_block, readers
 from nmtflow.corpus.stats import Contents, CorpusStats, Stats, count_drops
 from nmtflow.corpus.words import relevant
 from nmtflow.runtime import files
 
 
-def _prepare(item: tuple[int, Block]) -> tuple[int, Tidied, pairs.Pairs]:
+def _prepare(item: tuple[int, Block]) -> tuple[int, NormalizedBlock, pairs.Pairs]:
     corpus, block = item
-    tidied = tidy(block, training=True)
-    return corpus, tidied, pairs.of_block(corpus, tidied.block)
+    normalized = normalize_block(block, training=True)
+    return corpus, normalized, pairs.of_block(corpus, normalized.block)
 
 
 def concatenate(
@@ -39,7 +39,7 @@ def concatenate(
     `corpora` has a separate JSON string for each corpus, since Linux limits one argument to 128 KB.
     """
     languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
-    found = list(readings(train, languages))
+    found = list(readers(train, languages))
     stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
 
     def blocks() -> Iterator[tuple[int, Block]]:
@@ -56,19 +56,19 @@ def concatenate(
         for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
             reading = found[corpus]
             corpus_stats = stats.corpora[reading.name]
-            faults, inspector = Faults(reading), Inspector(reading, languages)
-            for _, tidied, batch in results:
-                drop_reasons = tidied.block.drop_reason
+            faults, inspector = FaultCounter(reading), Inspector(reading, languages)
+            for _, normalized, batch in results:
+                drop_reasons = normalized.block.drop_reason
                 corpus_stats.read += len(drop_reasons)
                 corpus_stats.kept += len(drop_reasons)
                 stats.add_drops(count_drops(batch, drop_reasons))
-                faults.add(tidied)
-                inspector.add(tidied.block)
+                faults.add(normalized)
+                inspector.add(normalized.block)
                 writer.write_batch(
                     batch.filter(drop_reasons == DropReason.NONE) if drop_reasons.any() else batch
                 )
                 advance(pairs.text_bytes(batch))
-            faults.refuse_from(TOO_MANY_FAULTS)
+            faults.check(TOO_MANY_FAULTS)
             console.log(f"{reading.name}: read {corpus_stats.read:,} pairs")
             stats.warn(relevant(inspector.warnings(), needs_spaces))
     hold_out = [reading.options.hold_out for reading in found]

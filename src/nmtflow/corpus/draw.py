@@ -45,12 +45,12 @@ def _candidates(
     cleaner: Cleaner,
 ) -> Pairs:
     """Return the `count` pairs with the lowest keys among the clean ones that may be held out."""
-    allowed, held = np.array(hold_out), [pairs.none()]
+    allowed, held = np.array(hold_out), [pairs.empty()]
     highest = np.iinfo(np.uint64).max
     for batch in batches:
         is_low = sampler.random_keys(batch) <= highest
         eligible = batch.filter(allowed[column(batch, "corpus")] & is_low)
-        held.append(eligible.filter(cleaner.judge(eligible) == DropReason.NONE))
+        held.append(eligible.filter(cleaner.drop_reasons(eligible) == DropReason.NONE))
         if sum(map(len, held)) > 1.5 * count:
             held = [_lowest(held, count, sampler)]
             if len(held[0]) == count:

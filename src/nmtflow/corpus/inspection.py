@@ -9,7 +9,7 @@ from nmtflow.corpus import drift, lines, words
 from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import Reading
+from nmtflow.corpus.read import CorpusReader
 
 _SAMPLE = 1000
 _SAMPLE_CHARACTERS = 500
@@ -85,7 +85,7 @@ class Inspector:
     It keeps an evenly spaced sample of the pairs, and one byte for the length of each line.
     """
 
-    def __init__(self, reading: Reading, languages: Languages) -> None:
+    def __init__(self, reading: CorpusReader, languages: Languages) -> None:
         self._reading, self._languages = reading, languages
         self._sizes: list[list[drift.Sizes]] = [[], []]
         self._sample: dict[int, list[str]] = {}

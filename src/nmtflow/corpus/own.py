@@ -9,22 +9,22 @@ from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import Faults, readings, tidy
+from nmtflow.corpus.read import FaultCounter, normalize_block, readers
 from nmtflow.errors import UserError
 
 
 def read_own(corpora: Sequence[Corpus], languages: Languages) -> tuple[pairs.Pairs, list[str]]:
     """Return the pairs of one set of the user's, and the warnings about them."""
     batches, warnings = [], []
-    for reading in readings(corpora, languages):
-        faults, inspector, lacking = Faults(reading), Inspector(reading, languages), 0
+    for reading in readers(corpora, languages):
+        faults, inspector, lacking = FaultCounter(reading), Inspector(reading, languages), 0
         for raw in reading.blocks(languages, training=False):
-            faults.add(tidied := tidy(raw, training=False))
-            inspector.add(tidied.block)
-            paired = tidied.block.drop_reason != DropReason.MISSING_LANGUAGE
+            faults.add(normalized := normalize_block(raw, training=False))
+            inspector.add(normalized.block)
+            paired = normalized.block.drop_reason != DropReason.MISSING_LANGUAGE
             lacking += int((~paired).sum())
-            batches.append(pairs.of_block(0, tidied.block).filter(paired))
-        faults.refuse_from(0)
+            batches.append(pairs.of_block(0, normalized.block).filter(paired))
+        faults.check(0)
         warnings += inspector.warnings()
         if lacking:
             warnings.append(

@@ -48,7 +48,7 @@ def text_bytes(pairs: Pairs) -> int:
     return sum(len(lines.to_bytes(pairs[side])) for side in SIDES)
 
 
-def none() -> Pairs:
+def empty() -> Pairs:
     """Return a batch with no pairs."""
     return pa.RecordBatch.from_pylist([], schema=SCHEMA)
 

@@ -20,7 +20,7 @@ from nmtflow.errors import UserError
 
 
 @dataclass(frozen=True)
-class Reading:
+class CorpusReader:
     """This is one corpus to be read, which may be one of several in a zip."""
 
     name: str
@@ -43,7 +43,7 @@ class Reading:
             )
 
 
-def readings(corpora: Iterable[Corpus], languages: Languages) -> Iterator[Reading]:
+def readers(corpora: Iterable[Corpus], languages: Languages) -> Iterator[CorpusReader]:
     """Yield a `Reading` for each corpus, and for each one inside a zip, under a unique name."""
     seen: set[str] = set()
     for corpus in corpora:
@@ -57,7 +57,7 @@ def readings(corpora: Iterable[Corpus], languages: Languages) -> Iterator[Readin
                 number += 1
                 unique = f"{name} ({number})"
             seen.add(unique)
-            yield Reading(unique, group, corpus)
+            yield CorpusReader(unique, group, corpus)
 
 
 def _blank_blocks(blanks: list[tuple[int, int]]) -> Iterator[Block]:
@@ -105,14 +105,14 @@ def _legible(side: lines.Lines, unfit: lines.Mask) -> lines.Lines:
 
 
 @dataclass(frozen=True)
-class Tidied:
+class NormalizedBlock:
     """This is a normalised block, with masks of the lines that could not be decoded."""
 
     block: Block
     undecodable: list[lines.Mask]  # By side.
 
 
-def tidy(block: Block, training: bool) -> Tidied:
+def normalize_block(block: Block, training: bool) -> NormalizedBlock:
     """Normalise the text, and mark the pairs that cannot be used."""
     drop_reason, sides, undecodable = block.drop_reason.copy(), [], []
 
@@ -129,27 +129,27 @@ def tidy(block: Block, training: bool) -> Tidied:
     for side in sides if training else ():
         mark(_has_long_word(side), DropReason.TOO_LONG)
         mark(lines.lengths(side) == 0, DropReason.EMPTY)
-    return Tidied(Block(block.line, sides[0], sides[1], drop_reason), undecodable)
+    return NormalizedBlock(Block(block.line, sides[0], sides[1], drop_reason), undecodable)
 
 
-class Faults:
+class FaultCounter:
     """This counts a corpus's malformed and undecodable lines, to refuse it if they are many."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: CorpusReader) -> None:
         self._reading = reading
         self._read = 0
         self._counts: Counter[tuple[File, DropReason]] = Counter()
         self._first: dict[tuple[File, DropReason], tuple[int, str]] = {}
 
-    def add(self, tidied: Tidied) -> None:
-        block, files = tidied.block, self._reading.files
+    def add(self, normalized: NormalizedBlock) -> None:
+        block, files = normalized.block, self._reading.files
         self._read += len(block)
         found = {
-            (files[0], DropReason.BAD_ENCODING): tidied.undecodable[0],
+            (files[0], DropReason.BAD_ENCODING): normalized.undecodable[0],
             (files[0], DropReason.MALFORMED): block.drop_reason == DropReason.MALFORMED,
         }
         target = files[-1], DropReason.BAD_ENCODING
-        found[target] = tidied.undecodable[1] | found.get(target, False)
+        found[target] = normalized.undecodable[1] | found.get(target, False)
         for key, rows in found.items():
             if rows.any():
                 self._counts[key] += int(rows.sum())
@@ -157,7 +157,7 @@ class Faults:
                 text = block.source[row].as_py().decode()[:-1]
                 self._first.setdefault(key, (int(block.line[row]), text[:80]))
 
-    def refuse_from(self, share: float) -> None:
+    def check(self, share: float) -> None:
         """Raise an error if one kind of fault is on `share` of a file's lines or more."""
         for (file, drop_reason), count in self._counts.items():
             if count < share * self._read:

@@ -129,7 +129,7 @@ def split(
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 
     def find_drops(batch: Pairs) -> DropReasons:
-        drop_reasons = cleaner.judge(batch, leaks)
+        drop_reasons = cleaner.drop_reasons(batch, leaks)
         if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
             return drop_reasons
@@ -145,7 +145,7 @@ def split(
             drafts[name] = [stack.enter_context(files.publish(path)) for path in paths]
             for draft in drafts[name]:
                 draft.write_bytes(b"")  # A killed attempt may have left one.
-            _append(drafts[name], sets.get(name, pairs.none()))
+            _append(drafts[name], sets.get(name, pairs.empty()))
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
         buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
         workers = stack.enter_context(Workers(threads))

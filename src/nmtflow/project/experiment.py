@@ -17,9 +17,10 @@ from nmtflow.corpus.find import Corpora, find_corpora
 from nmtflow.corpus.names import Languages
 from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
 from nmtflow.project.digests import digests
+from nmtflow.project.state import profile_of
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.formula import Workload
-from nmtflow.sizing.profile import Profile, profile
+from nmtflow.sizing.profile import Profile
 from nmtflow.steps import TOKENIZERS
 from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRAIN, TRANSLATE, Stage, Step
 from nmtflow.steps.requests import shard_count, workload
@@ -98,8 +99,12 @@ class Experiment:
         if self._shares_corpora:
             return self._top._sizes
         languages = Languages(self.data_config.source, self.data_config.target)
-        own = {name: profile(each, languages) for name, each in self.corpora.own.items()}
-        return profile(self.corpora.train, languages), own, shard_count(self.corpora.text_bytes())
+        own = {name: profile_of(each, languages) for name, each in self.corpora.own.items()}
+        return (
+            profile_of(self.corpora.train, languages),
+            own,
+            shard_count(self.corpora.text_bytes()),
+        )
 
     @cached_property
     def workload(self) -> Workload:

@@ -18,7 +18,7 @@ from nmtflow.paths import Output
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.state import first_seen, same_choice
 from nmtflow.project.sweeps import common_requests, raised
-from nmtflow.sizing.history import recall
+from nmtflow.sizing import history
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.steps import TOKENIZERS, steps_with
 from nmtflow.steps.declaration import CONCATENATE, TRAIN, Stage, Step
@@ -70,7 +70,7 @@ class Project:
     def size_for(self, cluster: str) -> None:
         """Size the jobs anew, by the history of this cluster and the torch that is installed."""
         self.cluster_name, self.cuda_torch = cluster, self.trainer_environment.has_cuda
-        self._history = cache(lambda: recall(cluster))
+        self._history = cache(lambda: history.load(cluster))
         self._estimates: dict[tuple[Experiment, str], Estimate] = {}
         self._sweeps: dict[str, dict[Request, Request]] = {}
 

@@ -122,7 +122,7 @@ def _newest(records: Iterable[UsageRecord]) -> list[UsageRecord]:
     return list(kept.values())
 
 
-def recall(cluster: str) -> list[UsageRecord]:
+def load(cluster: str) -> list[UsageRecord]:
     """Return a cluster's records, the newest first. This never raises an error."""
     with suppress(*DAMAGE, RuntimeError):
         return _newest(_load(cluster)[0])
@@ -139,7 +139,7 @@ def _add(cluster: str, new: set[UsageRecord]) -> None:
             path.unlink(missing_ok=True)
 
 
-def learn(usage_folder: Path) -> None:
+def update(usage_folder: Path) -> None:
     """Add a project's jobs to the history. Repeating this changes nothing, and it never raises."""
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):

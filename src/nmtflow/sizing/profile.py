@@ -1,17 +1,6 @@
-"""What decides the cost of some corpora. It is estimated once for each state of their files."""
+"""The figures of a corpus that decide what its jobs cost."""
 
-import json
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass
-
-from nmtflow.corpus.find import Corpus
-from nmtflow.corpus.names import Languages
-from nmtflow.locations import PROJECT_STATE
-from nmtflow.runtime.files import digest, read_json, stamp, write_note
-from nmtflow.sizing.usage import DAMAGE, amount
-
-FORMAT = 1
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -45,19 +34,3 @@ class Profile:
     @property
     def pair_bytes(self) -> float:
         return self.text / (self.pairs or 1)
-
-
-def profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
-    """Estimate the profile. A missing download counts as empty, and a broken file as usual text."""
-    corpora = [corpus.for_sizing() for corpus in corpora]
-    stamps = [[c.columns, c.encoding, *(stamp(file.path) for file in c.files)] for c in corpora]
-    cached = PROJECT_STATE / "profiles" / digest([FORMAT, languages, stamps])
-    with suppress(*DAMAGE):
-        return Profile(**{name: amount(value) for name, value in read_json(cached).items()})
-    from nmtflow.sizing.profiler import survey  # The readers are slow to import.
-
-    # As floats, like one that is read back: the history knows a job by a digest of these.
-    found = Profile(*map(float, astuple(survey(corpora, languages))))
-    with suppress(OSError):
-        write_note(cached, json.dumps(asdict(found)))
-    return found

@@ -10,7 +10,7 @@ from itertools import accumulate, chain
 from nmtflow.corpus.decode import encode
 from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import Reading, readings
+from nmtflow.corpus.read import CorpusReader, readers
 from nmtflow.errors import UserError
 from nmtflow.sizing.profile import Profile
 from nmtflow.sizing.sample import excerpt, rough_bytes, sentences
@@ -24,10 +24,10 @@ _PUNCTUATION = re.compile("[!-,./:-@[-`{-\xbf\u2010-\u2bff\u3000-\u3004\u3008-\u
 _UNREADABLE = (UserError, OSError)
 
 
-def _readings(corpora: Sequence[Corpus], languages: Languages) -> Iterator[tuple[Reading, int]]:
+def _readers(corpora: Sequence[Corpus], languages: Languages) -> Iterator[tuple[CorpusReader, int]]:
     for corpus in corpora:
         with suppress(*_UNREADABLE):
-            for reading in readings([corpus], languages):
+            for reading in readers([corpus], languages):
                 yield reading, sum(map(rough_bytes, reading.files))
 
 
@@ -80,9 +80,9 @@ def _usual(size: float) -> dict[str, float]:
     return found | {"chunks": 1.6 * words, "chunk_bytes": 16 * words}
 
 
-def survey(corpora: Sequence[Corpus], languages: Languages) -> Profile:
+def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     """Sample the corpora, and return the profile that the sample suggests for all of them."""
-    found = list(_readings(corpora, languages))
+    found = list(_readers(corpora, languages))
     total = sum(size for _, size in found)
     sums: dict[str, float] = defaultdict(float)
     seen: tuple[set[str], set[str]] = (set(), set())

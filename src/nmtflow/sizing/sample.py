@@ -11,7 +11,7 @@ from nmtflow.corpus import decode
 from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.formats.detect import read_records
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import Reading
+from nmtflow.corpus.read import CorpusReader
 from nmtflow.corpus.size import unpacked_bytes
 from nmtflow.corpus.unpack import File, opened, packing, stored_bytes
 from nmtflow.errors import UserError
@@ -81,7 +81,7 @@ def excerpt(file: File, share: float) -> Excerpt:
 
 
 def sentences(
-    reading: Reading, side: int, data: bytes, languages: Languages
+    reading: CorpusReader, side: int, data: bytes, languages: Languages
 ) -> tuple[list[str], list[str]]:
     """Return the source and target sentences in `data`, an excerpt of `reading.files[side]`."""
     found: tuple[list[str], list[str]] = ([], [])

@@ -9,7 +9,7 @@ from tabulate import tabulate
 from nmtflow.cluster import retry, slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Ledger, Run
-from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError
@@ -41,11 +41,11 @@ def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, s
 
 
 def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, Any]:
-    tried = retry.raised(job, retry.earlier_tries(job, run.entries.get(job.name)))
+    tried = retry.with_raised_request(job, retry.earlier_tries(job, run.entries.get(job.name)))
     request, partition, cut_by = tried.request, None, ""
     with suppress(UserError):  # It is among the plan's problems.
         if site and needed:
-            place = site.place(tried)
+            place = site.resolve(tried)
             request, partition, cut_by = place.request, place.partition, place.cut_by
     return {
         "name": job.name,
@@ -66,7 +66,7 @@ def plan(graph: Graph) -> dict[str, Any]:
         site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
     run, needed = ledger.read(), {job.name for job in graph.needed}
     if site and run.entries:
-        settle(ledger, run, ledger.listed(run)[0])
+        record_outcomes(ledger, run, ledger.listed(run)[0])
     jobs = [_planned(job, job.name in needed, site, run) for job in graph.jobs]
     return {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
-from nmtflow.cluster.outcome import settle
+from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.cluster.slurm import Queued
 from nmtflow.sizing import usage
@@ -61,7 +61,7 @@ def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
         run = ledger.read()
         unsettled = [entry for entry in run.everything() if entry.outcome is None]
         listed = ledger.listed(run)[0] if unsettled else {}
-        settle(ledger, run, listed)
+        record_outcomes(ledger, run, listed)
         # Slurm soon forgets how a job ended. A lock may not reach the watcher's node, though.
         if not run.watcher and any(entry.outcome for entry in unsettled):
             ledger.write(run)

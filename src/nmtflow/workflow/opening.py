@@ -47,7 +47,7 @@ def _written(workflow: Any, module: str | None) -> tuple[Mapping[str, Any], str]
 def _update_history(workflow: Any) -> None:
     # Not inside a job, which may be unable to write to the home folder.
     for project in projects(workflow) if workflow.is_main_process else ():
-        history.learn(project.output.usage)
+        history.update(project.output.usage)
 
 
 def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:

@@ -39,7 +39,7 @@ def _note_finished(submission: Submission, graph: Graph, changes: Changes) -> No
         known = before and before.outcome in (None, Outcome.DONE)
         if job.name not in needed and not known:
             run.entries[job.name] = Entry(job=job, outcome=Outcome.DONE)
-    others = [*submission.live, *submission.owed(changes)]
+    others = [*submission.live, *submission.awaiting_retry(changes)]
     run.current = list(dict.fromkeys([*(job.name for job in graph.jobs), *others]))
 
 

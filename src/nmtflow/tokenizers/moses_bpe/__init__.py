@@ -28,7 +28,7 @@ class MosesBpe:
         return pieces(self._encoder.encode(line))
 
     def decode(self, segments: list[list[str]], source: str) -> str:
-        return self._detokenizer.restore([each for part in segments for each in part], source)
+        return self._detokenizer.detokenize([each for part in segments for each in part], source)
 
     @staticmethod
     def join(subwords: list[str]) -> str:

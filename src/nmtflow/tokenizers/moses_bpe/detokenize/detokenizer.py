@@ -22,7 +22,7 @@ class Detokenizer:
     def __init__(self, path: Path) -> None:
         self._model = read_spacing_model(path)
 
-    def restore(self, subwords: list[str], source: str = "") -> str:
+    def detokenize(self, subwords: list[str], source: str = "") -> str:
         """Return one line of text, made from the subwords of truecased, escaped Moses tokens.
 
         `source` is the raw line that was translated. It helps to tell whether the line starts
