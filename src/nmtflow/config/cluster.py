@@ -1,4 +1,4 @@
-"""The `cluster` keys. None of them changes a result."""
+"""The `cluster` keys, which say where and how jobs run."""
 
 import os
 import re
@@ -16,9 +16,9 @@ class Placement(Section):
     """Where a job runs, whom it is charged to, and what it does first."""
 
     account: Text | None = None
-    """Whom jobs are charged to."""
+    """The account that jobs are charged to."""
     partition: OneOrMore = []
-    """One or a list. With none, one that fits is chosen."""
+    """One partition or a list. By default, nmtflow chooses one that fits each job."""
     qos: Text | None = None
     """Slurm's quality of service."""
     constraint: Text | None = None
@@ -26,9 +26,9 @@ class Placement(Section):
     nodelist: OneOrMore = []
     """The nodes to choose from: one or a list."""
     setup: OneOrMore = []
-    """Shell lines, run first in every job: `module load cuda`."""
+    """Shell lines that run first in every job, such as `module load cuda`."""
     sbatch: OneOrMore = []
-    """More arguments, passed as they are: `--reservation=course`."""
+    """Further arguments for sbatch, such as `--reservation=course`."""
 
     @field_validator("sbatch")
     @classmethod
@@ -43,19 +43,19 @@ class Placement(Section):
 
 class Cluster(Placement):
     gpu: Placement = Placement()
-    """The keys above, for jobs with a GPU. These inherit `account`, `qos`, `setup` and `sbatch`."""
+    """The same keys for jobs with a GPU. They inherit `account`, `qos`, `setup` and `sbatch`."""
     gpu_type: OneOrMore = []
-    """One or a list: `a100`. Of a list, the type that Slurm would start first is taken."""
+    """A type such as `a100`, or a list, from which the type that can start first is taken."""
     memory: Literal["per_node", "per_cpu", "none"] = "per_node"
-    """`per_cpu` or `none`, where a site refuses `--mem`."""
+    """How memory is asked for. Use `per_cpu` or `none` if your site refuses `--mem`."""
     mail_user: Text | None = None
-    """Gets one mail, when the run has finished or has failed for good."""
+    """An address that gets one mail, when the run has finished or has finally failed."""
     env_dir: Text | None = None
     """Where the trainer's environment and its downloads go. May use variables, as in `$SCRATCH`."""
     trainer_env: Literal["current", "older-gpus"] = "current"
     """`current`, or `older-gpus` for a torch that has kernels for the V100."""
     trainer_python: Text | None = None
-    """A Python that has the trainer already. Nothing is then built."""
+    """A Python that has the trainer's packages already, so that nmtflow installs none."""
 
     @field_validator("env_dir", "trainer_python")
     @classmethod

@@ -67,11 +67,11 @@ HeldOut = Annotated[
 
 class Filter(Section):
     min_tokens: Positive = 1
-    """Fewest tokens on each side of a train or dev pair."""
+    """Drop a train or dev pair if a side has fewer tokens than this."""
     max_tokens: Positive = 100
-    """Most tokens on each side."""
+    """Drop it if a side has more tokens than this."""
     max_ratio: float = Field(default=9.0, ge=1, allow_inf_nan=False)
-    """Limit on the longer side's tokens over the shorter's."""
+    """Drop it if one side has more than this many times the tokens of the other."""
 
     @model_validator(mode="after")
     def _leaves_something(self) -> Self:
@@ -87,7 +87,7 @@ class Bpe(Section):
 
 class Translate(Section):
     beam: Positive = 4
-    """The beam's width."""
+    """The width of the beam search."""
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:
@@ -163,7 +163,7 @@ class Config(Section):
     filter: Filter = Filter()
     """Limits on the lengths of train and dev pairs."""
     tokenizer: TokenizerName = "moses-bpe"
-    """`moses-bpe` or `sentencepiece`. `auto` takes the latter if a language has no spaces."""
+    """`moses-bpe` or `sentencepiece`, or `auto` to choose by the languages."""
     bpe: Bpe = Bpe()
     """The subwords of the tokenizer `moses-bpe`."""
     sentencepiece: SentencePiece = SentencePiece()
@@ -173,7 +173,7 @@ class Config(Section):
     translate: Translate = Translate()
     """How dev and test are translated."""
     experiments: dict[Annotated[str, AfterValidator(_name)], Changes] = {}
-    """`NAME: changes`, for each model to compare. With none, one model named `baseline`."""
+    """`NAME: changes`, for each model to compare. By default there is one, `baseline`."""
     cluster: Annotated[Cluster, CHANGES_NO_RESULT] = Cluster()
     """Where and how jobs run. Changing these keys never runs a finished step again."""
 
