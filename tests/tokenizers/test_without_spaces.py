@@ -22,11 +22,11 @@ PAIRS = [(zh + end, ja + ENDINGS[end]) for zh, ja in SUBJECTS.items() for end in
 OPTIONS = {"hidden_size": 64, "enc_layers": 1, "warmup_steps": 30, "learning_rate": 0.4}
 
 
-def new_project(folder, train=PAIRS, test=PAIRS, **settings):
+def new_project(folder, **settings):
     init(folder, demo=False)
-    for name, pairs in {"train": train, "test": test}.items():
+    for name in ("train", "test"):
         for side, language in enumerate(["zh", "ja"]):
-            (folder / f"{name}.{language}").write_text("".join(f"{p[side]}\n" for p in pairs))
+            (folder / f"{name}.{language}").write_text("".join(f"{p[side]}\n" for p in PAIRS))
     config = {"source": "zh", "target": "ja", "corpora": "train", "dev": "test", "test": "test"}
     (folder / "config.yaml").write_text(yaml.safe_dump(config | settings))
     return Project(folder)
