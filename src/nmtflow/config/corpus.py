@@ -98,10 +98,7 @@ class CorpusEntry(Section):
     def checksums(self) -> list[tuple[str, str | None]]:
         """Return each path or URL, with its checksum if it has one."""
         left = iter(self.sha256)
-        return [
-            (location, next(left, None) if is_url(location) else None)
-            for location in self._locations()
-        ]
+        return [(each, next(left, None) if is_url(each) else None) for each in self._locations()]
 
 
 class Clean(Section):

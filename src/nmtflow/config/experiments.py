@@ -1,4 +1,4 @@
-"""What an experiment may change, and how a sweep becomes several."""
+"""Applies an experiment's changes to the config, and turns a sweep into several runs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,17 +7,6 @@ from typing import Any
 
 from nmtflow.runtime.files import digest
 
-SWEEPABLE = (
-    "corpora",
-    "clean",
-    "filter",
-    "tokenizer",
-    "bpe",
-    "sentencepiece",
-    "train",
-    "translate",
-)
-CHANGEABLE = ("source", "target", *SWEEPABLE)
 MOST_RUNS = 500
 _LONGEST_LABEL = 40
 

@@ -8,9 +8,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nmtflow.config.cluster import Cluster
+from nmtflow.config.experiments import merged
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
-from nmtflow.config.site import merge_over, site_file, site_keys
+from nmtflow.config.site import site_file, site_keys
 from nmtflow.errors import UserError
 
 _S = TypeVar("_S", bound=Section)
@@ -25,7 +26,7 @@ def load(raw: Mapping[str, Any], origin: str = "the config") -> Config:
     if path := site_file():
         site = site_keys(path)
         _validate(_Site, {"cluster": site}, str(path))  # Alone, so that a fault names its file.
-        raw = {**raw, "cluster": merge_over(raw.get("cluster"), site)}
+        raw = {**raw, "cluster": merged(site, raw.get("cluster"))}
     return _validate(Config, raw, origin)
 
 

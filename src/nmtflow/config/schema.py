@@ -20,7 +20,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
-from nmtflow.config.experiments import CHANGEABLE, MOST_RUNS, SWEEPABLE, merged, runs
+from nmtflow.config.experiments import MOST_RUNS, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import Count, Positive, Section, Text, as_list
 from nmtflow.config.sentencepiece import SentencePiece
@@ -115,7 +115,7 @@ class Changes(Section):
     @classmethod
     def _same_pairs_for_all(cls, value: Any) -> Any:
         for key in value if isinstance(value, dict) else ():
-            if key in Config.model_fields and key not in CHANGEABLE:
+            if key in Config.model_fields and key not in cls.model_fields:
                 hint = "; the training's own is `train.seed`" if key == "seed" else ""
                 raise ValueError(f"`{key}` holds for all experiments: set it at the top{hint}")
         return {} if value is None else value
@@ -123,11 +123,12 @@ class Changes(Section):
     @field_validator("sweep")
     @classmethod
     def _sweeps_settings(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        sweepable = [key for key in cls.model_fields if key not in ("source", "target", "sweep")]
         for key in sweep:
-            if key.partition(".")[0] not in SWEEPABLE:
+            if key.partition(".")[0] not in sweepable:
                 raise ValueError(
                     f"cannot sweep `{key}`. Name a key such as `bpe.merges` or `train.seed`, "
-                    f"under one of: {', '.join(SWEEPABLE)}"
+                    f"under one of: {', '.join(sweepable)}"
                 )
         if (count := math.prod(map(len, sweep.values()))) > MOST_RUNS:
             raise ValueError(f"this makes {count:,} runs, and the limit is {MOST_RUNS}")

@@ -1,6 +1,5 @@
 """This module reads the site file, in which a user writes `cluster` keys once for all projects."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +50,3 @@ def site_keys(path: Path) -> Any:
         raise UserError(f"{path} holds only `cluster` keys, and `{key}` is not under it.\n{advice}")
     keys = written.get("cluster", written)
     return {} if keys is None else keys
-
-
-def merge_over(own: Any, site: Any) -> Any:
-    """Merge the project's own keys over the site's, key by key.
-
-    A list counts as one value, and a key that is left blank keeps the site's value.
-    """
-    if not (isinstance(own, Mapping) and isinstance(site, Mapping)):
-        return site if own is None else own
-    return {key: merge_over(own.get(key), site.get(key)) for key in {**site, **own}}
