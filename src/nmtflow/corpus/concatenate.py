@@ -50,8 +50,7 @@ def concatenate(
     with (
         files.publish(output) as draft,
         pairs.writer(draft) as writer,
-        console.progress("reading", text_bytes(train), "bytes") as advance,
-        Workers(threads) as workers,
+        Workers(threads).showing("reading", text_bytes(train), "bytes") as workers,
     ):
         for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
             reading = found[corpus]
@@ -64,10 +63,9 @@ def concatenate(
                 stats.add_drops(count_drops(batch, drop_reasons))
                 faults.add(normalized)
                 inspector.add(normalized.block)
-                writer.write_batch(
-                    batch.filter(drop_reasons == DropReason.NONE) if drop_reasons.any() else batch
-                )
-                advance(pairs.text_bytes(batch))
+                kept = drop_reasons == DropReason.NONE
+                writer.write_batch(batch if kept.all() else batch.filter(kept))
+                workers.advance(pairs.text_bytes(batch))
             faults.check(TOO_MANY_FAULTS)
             console.log(f"{reading.name}: read {corpus_stats.read:,} pairs")
             stats.warn(relevant(inspector.warnings(), needs_spaces))

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from itertools import count, takewhile
 from typing import Any, Self, TypeVar
 
+from nmtflow import console
 from nmtflow.errors import UserError
 
 Item = TypeVar("Item")
@@ -73,6 +74,11 @@ class Workers:
             self._processes = ProcessPoolExecutor(threads, fork, _follow_parent)
             self._stack.callback(self._processes.shutdown, cancel_futures=True)
             self._processes.submit(int).result()  # Forks now, while no thread holds a lock.
+
+    def showing(self, what: str, total: int, unit: str) -> Self:
+        """Show the work's progress until the pool is closed. `advance(n)` then moves it on."""
+        self.advance = self._stack.enter_context(console.progress(what, total, unit))
+        return self
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,6 @@
 """The `learn_bpe` and `apply_bpe` steps learn the BPE merges and split the text into subwords."""
 
 import gc
-from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -30,8 +29,8 @@ def learn_bpe(
     """
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count("train") for side in sides)
-    with Workers(threads) as workers, console.progress("count words", total, "lines") as advance:
-        counted = workers.each_side(partial(_count, workers, advance), sides)
+    with Workers(threads).showing("count words", total, "lines") as workers:
+        counted = workers.each_side(partial(_count, workers), sides)
     symbols = Symbols([text for _, _, pieces in counted for text in pieces], merges)
     chosen = _choose(symbols, np.concatenate([counts for _, counts, _ in counted]), merges)
     segmented = map(strings.from_text, symbols.segmented())
@@ -62,14 +61,12 @@ def _choose(symbols: Symbols, counts: Array, merges: int) -> list[tuple[str, str
     return chosen
 
 
-def _count(
-    workers: Workers, advance: Callable[[int], None], text: IdText
-) -> tuple[Array, Array, list[str]]:
+def _count(workers: Workers, text: IdText) -> tuple[Array, Array, list[str]]:
     """Return the ids of the words in train, their counts, and their text, one word to a line."""
     counts = np.zeros(text.word_count(), np.int64)
     for block, lines in enumerate(workers.map(partial(text.lines, "train"), text.blocks("train"))):
         np.add.at(counts, lines.ids, 1)
-        advance(text.lines_in("train", block))
+        workers.advance(text.lines_in("train", block))
     ids = np.flatnonzero(counts)
     words = strings.read_words(text)
     pieces = [strings.to_text(words.take(ids[rows])) for rows in strings.slices(len(ids))]
@@ -89,8 +86,8 @@ def apply_bpe(
     """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language."""
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count(*PARTS) for side in sides)
-    with Workers(threads) as workers, console.progress("apply BPE", total, "lines") as advance:
-        apply = partial(_apply_side, workers, advance, Codes(codes))
+    with Workers(threads).showing("apply BPE", total, "lines") as workers:
+        apply = partial(_apply_side, workers, Codes(codes))
         workers.each_side(apply, sides, segments, train, dev, test)
 
 
@@ -110,13 +107,8 @@ def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
 
 
 def _apply_side(
-    workers: Workers,
-    advance: Callable[[int], None],
-    codes: Codes,
-    text: IdText,
-    segments: Path,
-    *outputs: Path,
+    workers: Workers, codes: Codes, text: IdText, segments: Path, *outputs: Path
 ) -> None:
     spelling = spell.Spelling(_subwords(text, store.Reader(segments), codes))
     for part, output in zip(PARTS, outputs, strict=True):
-        spell.write(workers, advance, [(text, spelling)], part, output)
+        spell.write(workers, [(text, spelling)], part, output)

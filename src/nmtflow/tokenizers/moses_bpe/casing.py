@@ -1,6 +1,5 @@
 """This module holds the `train_truecaser` step, and reads and writes Moses' truecase model."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -30,8 +29,8 @@ def train_truecaser(
     """
     sides = [list(map(IdText, shards)) for shards in (source, target)]
     total = sum(shard.line_count("train") for side in sides for shard in side)
-    with Workers(threads) as workers, console.progress("count case", total, "lines") as advance:
-        workers.each_side(partial(_train_side, workers, advance), sides, models)
+    with Workers(threads).showing("count case", total, "lines") as workers:
+        workers.each_side(partial(_train_side, workers), sides, models)
 
 
 def kinds_of(words: Strings) -> Array:
@@ -50,17 +49,14 @@ def cased_letters() -> str:
     """
     package = find_spec("sacremoses")
     assert package and package.origin
-    loader = SourceFileLoader(
-        "tables", str(Path(package.origin).with_name("_data_perluniprops.py"))
-    )
+    file = Path(package.origin).with_name("_data_perluniprops.py")
+    loader = SourceFileLoader("tables", str(file))
     tables = ModuleType(loader.name)
     loader.exec_module(tables)
     return "[{Lowercase_Letter}{Uppercase_Letter}]".format_map(tables.PERLUNIPROPS)
 
 
-def _count(
-    workers: Workers, advance: Callable[[int], None], shard: IdText
-) -> tuple[Strings, Array]:
+def _count(workers: Workers, shard: IdText) -> tuple[Strings, Array]:
     """Return the words inside sentences, in order of first appearance, and their counts."""
     words = strings.read_words(shard)
     kinds = kinds_of(words)
@@ -79,15 +75,13 @@ def _count(
         np.add.at(counts, ids, 1)
         order.append(pc.unique(ids[unseen.take(ids)]).to_numpy())
         unseen[order[-1]] = False
-        advance(shard.lines_in("train", block))
+        workers.advance(shard.lines_in("train", block))
     seen = np.concatenate(order)
     return words.take(seen), counts.take(seen)
 
 
-def _train_side(
-    workers: Workers, advance: Callable[[int], None], shards: list[IdText], model: Path
-) -> None:
-    counted = [_count(workers, advance, shard) for shard in shards]
+def _train_side(workers: Workers, shards: list[IdText], model: Path) -> None:
+    counted = [_count(workers, shard) for shard in shards]
     forms, ids = strings.number([words for words, _ in counted])
     counts = np.zeros(len(forms), np.int64)
     for own in reversed(ids):

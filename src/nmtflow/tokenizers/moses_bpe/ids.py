@@ -61,9 +61,6 @@ class IdText(store.Reader):
     def long_words(self, characters: int) -> list[int]:
         """Return the ids of the words that are longer than `characters`."""
         offsets = self.block("word offsets")
-        return [
-            word
-            for word in np.flatnonzero(np.diff(offsets) > characters).tolist()
-            if len(self.span("word bytes", *offsets[word : word + 2]).tobytes().decode())
-            > characters
-        ]
+        suspects = np.flatnonzero(np.diff(offsets) > characters).tolist()
+        spelt = ((word, self.span("word bytes", *offsets[word : word + 2])) for word in suspects)
+        return [word for word, data in spelt if len(data.tobytes().decode()) > characters]

@@ -26,41 +26,27 @@ def warn_of_missing_rules(languages: list[str]) -> None:
             )
 
 
-class _Moses(MosesTokenizer):  # type: ignore[misc]
-    """This is sacremoses' tokenizer with its sets of letters built only once.
+class WordTokenizer(MosesTokenizer):  # type: ignore[misc]
+    """This splits the lines of one language into words and punctuation, by Moses' rules.
 
-    sacremoses rebuilds these sets of thousands of letters for each token that ends in a dot.
+    `tokenize(line)` returns the line's tokens, with Moses' escapes for `&|<>'"[]`. The sets of
+    letters are built only once here: sacremoses rebuilds these sets of thousands of letters for
+    each token that ends in a dot.
     """
 
     def __init__(self, language: str) -> None:
-        super().__init__(language)
+        self.language = _rules_for(language)
+        super().__init__(self.language)
         self.lower_case = frozenset(self.IsLower)
-        self._letters = frozenset(self.IsAlpha)
+        self._alphabetic = frozenset(self.IsAlpha)
         self.NONBREAKING_PREFIXES: frozenset[str] = frozenset(self.NONBREAKING_PREFIXES)
 
     def islower(self, text: str) -> bool:
         return self.lower_case.issuperset(text)
 
     def isanyalpha(self, text: str) -> bool:
-        return not self._letters.isdisjoint(text)
-
-
-class WordTokenizer:
-    """This splits the lines of one language into words and punctuation, by Moses' rules."""
-
-    def __init__(self, language: str) -> None:
-        self.language = _rules_for(language)
-        self._moses = _Moses(self.language)
-        self.lower_case = self._moses.lower_case
-        self.abbreviations = self._moses.NONBREAKING_PREFIXES
+        return not self._alphabetic.isdisjoint(text)
 
     def letters(self) -> set[str]:
         """Return the characters that every rule takes for a letter."""
-        return (
-            set(self._moses.IsAlpha).intersection(self._moses.IsAlnum).difference(self._moses.IsN)
-        )
-
-    def tokenize(self, line: str) -> list[str]:
-        """Return the line's tokens, with Moses' escapes for `&|<>'"[]`."""
-        tokens: list[str] = self._moses.tokenize(line)
-        return tokens
+        return set(self.IsAlpha).intersection(self.IsAlnum).difference(self.IsN)

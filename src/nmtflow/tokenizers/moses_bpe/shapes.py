@@ -38,7 +38,7 @@ class _Shapes:
         letters = moses.letters()
         self._language = language
         self._run = re.compile(f"({_character_class(letters)}{{2,}}|[0-9]{{2,}})")
-        self._left_in = frozenset(self._run.findall(" ".join(moses.abbreviations)))
+        self._left_in = frozenset(self._run.findall(" ".join(moses.NONBREAKING_PREFIXES)))
         self._stand_ins = {c: "qzq" if c in moses.lower_case else "Qzq" for c in letters}
         self._stand_ins |= {"s": "szq", **dict.fromkeys("0123456789", "00000")}
         self._known: dict[str, tuple[str, int]] = {}

@@ -1,6 +1,6 @@
 """This module writes lines of word ids back out as text."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmtflow import console
 from nmtflow.corpus.parallel import Workers
 from nmtflow.runtime import files
 from nmtflow.tokenizers.moses_bpe import strings
@@ -37,11 +36,7 @@ class Spelling:
 
 
 def write(
-    workers: Workers,
-    advance: Callable[[int], None],
-    shards: Iterable[tuple[IdText, Spelling]],
-    part: str,
-    output: Path,
+    workers: Workers, shards: Iterable[tuple[IdText, Spelling]], part: str, output: Path
 ) -> None:
     """Write one part of the shards, such as `train`, to `output` as text."""
     with files.publish(output) as draft, draft.open("wb") as file:
@@ -49,7 +44,7 @@ def write(
             blocks = workers.map(partial(spelling.block, text, part), text.blocks(part))
             for block, data in enumerate(blocks):
                 file.write(data.data)
-                advance(text.lines_in(part, block))
+                workers.advance(text.lines_in(part, block))
 
 
 def as_text(
@@ -61,6 +56,6 @@ def as_text(
     """
     texts = [IdText(path, *keep) for path in shards]
     total = sum(text.line_count(part) for text in texts)
-    with Workers(threads) as workers, console.progress(output.name, total, "lines") as advance:
+    with Workers(threads).showing(output.name, total, "lines") as workers:
         spelt = ((text, Spelling(strings.read_words(text))) for text in texts)
-        write(workers, advance, spelt, part, output)
+        write(workers, spelt, part, output)

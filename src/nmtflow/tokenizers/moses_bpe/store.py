@@ -93,9 +93,8 @@ class Reader:
         """Return a slice of the whole array, across its blocks. The slice must not be empty."""
         bounds = self._bounds[name]
         blocks = range(bisect_right(bounds, start) - 1, bisect_right(bounds, stop - 1))
-        return np.concatenate(
-            [self._read(name, i, max(start, bounds[i]), min(stop, bounds[i + 1])) for i in blocks]
-        )
+        parts = ((i, max(start, bounds[i]), min(stop, bounds[i + 1])) for i in blocks)
+        return np.concatenate([self._read(name, *part) for part in parts])
 
     def _read(self, name: str, index: int, start: int, stop: int) -> Array:
         kind, offset = self._blocks[name][index]

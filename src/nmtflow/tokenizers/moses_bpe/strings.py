@@ -31,14 +31,14 @@ def to_buffers(words: Strings) -> tuple[Array, Array]:
     return offsets - offsets[0] if offsets[0] else offsets, data
 
 
-def write_words(writer: store.Writer, words: Strings, name: str = "word") -> None:
+def write_words(writer: store.Writer, words: Strings) -> None:
     offsets, data = to_buffers(words)
-    writer.append(f"{name} offsets", offsets)
-    writer.append(f"{name} bytes", data)
+    writer.append("word offsets", offsets)
+    writer.append("word bytes", data)
 
 
-def read_words(reader: store.Reader, name: str = "word") -> Strings:
-    return from_buffers(reader.block(f"{name} offsets"), reader.block(f"{name} bytes"))
+def read_words(reader: store.Reader) -> Strings:
+    return from_buffers(reader.block("word offsets"), reader.block("word bytes"))
 
 
 def slices(count: int, size: int = 0) -> Iterator[slice]:

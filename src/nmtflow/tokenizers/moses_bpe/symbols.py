@@ -66,9 +66,8 @@ class Symbols:
         kind = np.int16 if len(self.names) + merges < 2**15 else np.int32
         numbers = np.zeros(len(present), kind)
         numbers[alphabet] = np.arange(1, len(self.names))
-        padded = np.concatenate(
-            [np.zeros(2, kind), *(numbers.take(_characters(text)) for text in texts)]
-        )
+        numbered = (numbers.take(_characters(text)) for text in texts)
+        padded = np.concatenate([np.zeros(2, kind), *numbered])
         self._cells = padded[1:]
         self._index: type[np.unsignedinteger] = np.uint32 if len(self._cells) < 2**32 else np.uint64
         # The cells again, one step to the right: indexing it saves subtracting 1 from each joint.

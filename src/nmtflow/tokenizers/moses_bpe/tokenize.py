@@ -1,6 +1,5 @@
 """The `tokenize` step turns one shard of each split file from text into word ids."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -51,11 +50,8 @@ def tokenize(
         for paths in zip(train, dev, test, strict=True)
     ]
     total = sum(block.stop - block.start for side in blocks for block in side)
-    with (
-        Workers(threads, processes=True) as workers,
-        console.progress("tokenize", total, "bytes") as advance,
-    ):
-        workers.each_side(partial(_tokenize_side, workers, advance), languages, blocks, outputs)
+    with Workers(threads, processes=True).showing("tokenize", total, "bytes") as workers:
+        workers.each_side(partial(_tokenize_side, workers), languages, blocks, outputs)
 
 
 def _blocks(part: str, path: Path, shard: int, shards: int) -> list[_Block]:
@@ -93,13 +89,7 @@ def _read(language: str, block: _Block) -> tuple[Strings, Array, Array]:
     return distinct, ids, line_ends
 
 
-def _tokenize_side(
-    workers: Workers,
-    advance: Callable[[int], None],
-    language: str,
-    blocks: list[_Block],
-    output: Path,
-) -> None:
+def _tokenize_side(workers: Workers, language: str, blocks: list[_Block], output: Path) -> None:
     # The blocks wait beside the output, since /tmp may be small, or be the job's own memory.
     with store.create(output) as writer, TemporaryFile(dir=output.parent) as waiting:
         seen, sizes = [], []
@@ -108,7 +98,7 @@ def _tokenize_side(
             seen.append(distinct)
             sizes.append((ids.nbytes, line_ends))
             waiting.write(ids.data)
-            advance((block.stop - block.start) // 2)
+            workers.advance((block.stop - block.start) // 2)
         distinct, chunk_ids = strings.number(seen)
         del seen
         words, tokens = _tokenize_chunks(workers, language, distinct)
@@ -127,7 +117,7 @@ def _tokenize_side(
         )
         for block, lines in zip(blocks, workers.map(expand, items), strict=True):
             lines.write(writer, block.part)
-            advance((block.stop - block.start) // 2)
+            workers.advance((block.stop - block.start) // 2)
     console.log(f"{language}: {len(distinct):,} distinct chunks, {len(words):,} distinct tokens")
 
 

@@ -1,12 +1,10 @@
 """The `truecase` step does to word ids what sacremoses does to text with `use_known=True`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from nmtflow import console
 from nmtflow.corpus.parallel import Workers
 from nmtflow.tokenizers.moses_bpe import sentences, store, strings
 from nmtflow.tokenizers.moses_bpe.casing import kinds_of, read_model
@@ -25,8 +23,8 @@ def truecase(
     """Truecase each language with its model, and join its shards into one file in `outputs`."""
     sides = [list(map(IdText, shards)) for shards in (source, target)]
     total = sum(shard.line_count(*PARTS) for side in sides for shard in side)
-    with Workers(threads) as workers, console.progress("truecase", total, "lines") as advance:
-        workers.each_side(partial(_truecase_side, workers, advance), sides, models, outputs)
+    with Workers(threads).showing("truecase", total, "lines") as workers:
+        workers.each_side(partial(_truecase_side, workers), sides, models, outputs)
 
 
 def _cases(model: Path, shards: list[IdText]) -> tuple[Strings, list[Array], Array, Array]:
@@ -50,13 +48,7 @@ def _cases(model: Path, shards: list[IdText]) -> tuple[Strings, list[Array], Arr
     return words, own, first, later
 
 
-def _truecase_side(
-    workers: Workers,
-    advance: Callable[[int], None],
-    shards: list[IdText],
-    model: Path,
-    output: Path,
-) -> None:
+def _truecase_side(workers: Workers, shards: list[IdText], model: Path, output: Path) -> None:
     words, own_ids, first, later = _cases(model, shards)
     kinds = kinds_of(words)
     with store.create(output) as writer:
@@ -64,11 +56,10 @@ def _truecase_side(
         for shard, own in zip(shards, own_ids, strict=True):
             tables = kinds.take(own), first.take(own), later.take(own)
             for part in PARTS:
-                for lines in workers.map(
-                    partial(_recase, *tables, shard, part), shard.blocks(part)
-                ):
+                recase = partial(_recase, *tables, shard, part)
+                for lines in workers.map(recase, shard.blocks(part)):
                     lines.write(writer, part)
-                    advance(len(lines.lengths))
+                    workers.advance(len(lines.lengths))
 
 
 def _recase(

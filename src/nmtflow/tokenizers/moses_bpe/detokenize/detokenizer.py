@@ -30,12 +30,11 @@ class Detokenizer:
         """
         model = self._model
         tokens = plain_tokens(join_subwords(subwords))
-        kinds = quotes.kinds_with_roles(
-            tokens,
-            model["language"],
-            lambda _, at, guess: correct(guess, at, model["quotes"]),
-            source,
-        )
+
+        def role(_at: int, quote: quotes.Quote, guess: str) -> str:
+            return correct(guess, quote, model["quotes"])
+
+        kinds = quotes.kinds_with_roles(tokens, model["language"], role, source)
         for at, start, guess in capitals.starts(tokens, kinds):
             answer = correct(guess, start, model["capitals"])
             if start.left == EDGE and answer != capitals.ALL_CAPITALS:

@@ -47,9 +47,8 @@ def _sample(text: Path, language: str) -> Iterator[SpacedLine]:
         tokens, chunks = plain_tokens(" ".join(tokenizer.tokenize(line))), line.split()
         if tokens and "".join(tokens) == "".join(chunks):
             breaks = set(accumulate(map(len, chunks), initial=0))
-            yield SpacedLine(
-                tokens, [at in breaks for at in accumulate(map(len, tokens), initial=0)]
-            )
+            starts = accumulate(map(len, tokens), initial=0)
+            yield SpacedLine(tokens, [at in breaks for at in starts])
 
 
 def _without_tokenized(lines: list[SpacedLine]) -> list[SpacedLine]:

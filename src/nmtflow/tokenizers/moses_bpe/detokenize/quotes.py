@@ -3,15 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nmtflow.tokenizers.moses_bpe.detokenize.pairing import (
-    CLOSE,
-    INSIDE,
-    LEADING,
-    OPEN,
-    TRAILING,
-    pair,
-    written_roles,
-)
+from nmtflow.tokenizers.moses_bpe.detokenize import pairing
+from nmtflow.tokenizers.moses_bpe.detokenize.pairing import CLOSE, INSIDE, LEADING, OPEN, TRAILING
 from nmtflow.tokenizers.moses_bpe.detokenize.tokens import EDGE, is_word, kind, shape
 from nmtflow.tokenizers.moses_bpe.sentences import SENTENCE_ENDS
 
@@ -94,7 +87,8 @@ def kinds_with_roles(
     """
     words = [EDGE, *tokens, EDGE]
     kinds = [EDGE, *map(kind, tokens), EDGE]
-    straight = pair(tokens, '"', language, written_roles(source)) | pair(tokens, "'", language)
+    hints = pairing.written_roles(source)
+    straight = pairing.pair(tokens, '"', language, hints) | pairing.pair(tokens, "'", language)
     opened = {"double": "", "single": ""}
     for at, mark in enumerate(tokens, 1):
         family = "single" if mark in "'’‘‚" else "double"
@@ -104,17 +98,11 @@ def kinds_with_roles(
             continue
         pending = "open" if opened[family] and opened[family] in _OPENERS[mark] else "none"
         left, right = kinds[at - 1], kinds[at + 1]
-        quote = Quote(
-            mark,
-            pending,
-            left,
-            right,
-            shape(words[at - 1], left),
-            # After a sentence's end the truecaser has taken the capital away.
-            shape(words[at + 1], right) if left not in SENTENCE_ENDS and left != EDGE else "",
-            words[at - 1].lower(),
-            words[at + 1].lower(),
-        )
+        before, after = words[at - 1], words[at + 1]
+        # After a sentence's end the truecaser has taken the capital away.
+        case_is_lost = left in SENTENCE_ENDS or left == EDGE
+        shapes = shape(before, left), "" if case_is_lost else shape(after, right)
+        quote = Quote(mark, pending, left, right, *shapes, before.lower(), after.lower())
         role = decide(at - 1, quote, straight.get(at - 1) or _guess_curly(quote, language))
         kinds[at] = mark + role
         if role != INSIDE:
