@@ -59,12 +59,8 @@ class Block:
 
 def _block(records: list[Record]) -> Block:
     line, source, target, drop_reason = zip(*records, strict=True)
-    return Block(
-        np.array(line, np.int64),
-        from_strings(source),
-        from_strings(target),
-        np.array(drop_reason, np.uint8),
-    )
+    numbers, reasons = np.array(line, np.int64), np.array(drop_reason, np.uint8)
+    return Block(numbers, from_strings(source), from_strings(target), reasons)
 
 
 def in_blocks(records: Iterable[Record]) -> Iterator[Block]:

@@ -74,9 +74,8 @@ def _unmarked_encoding(head: bytes, given: str | None) -> str:
     if _plainly_utf8(head):  # `encoding` may be meant for the other side alone.
         return "utf-8"
     if given:
-        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(
-            given, given
-        )
+        unmarked = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+        return unmarked.get(given, given)
     if declared := _DECLARED.match(head):
         try:
             if b"<?xml".decode(encoding := declared[1].decode()) == "<?xml":

@@ -1,6 +1,5 @@
 """This module downloads the corpora that the config gives as URLs, each of them once."""
 
-import hashlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -82,8 +81,7 @@ def _download(source: Source, url: str) -> None:
     """Make one attempt, and put the file in its place only if it passes every check."""
     with files.publish(source.path) as draft:
         _transfer(url, draft)
-        with draft.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = files.sha256(draft)
         if source.sha256 and checksum != source.sha256:
             raise UserError(f"its sha256 is {checksum}, not the config's {source.sha256}")
         try:

@@ -17,7 +17,7 @@ from nmtflow.config.schema import Config
 from nmtflow.corpus.group import Group, group, in_zip, nothing_in
 from nmtflow.corpus.names import Languages, is_clutter, parse
 from nmtflow.corpus.size import unpacked_bytes
-from nmtflow.corpus.unpack import File
+from nmtflow.corpus.unpack import File, unreadable
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
 from nmtflow.paths import Output
@@ -104,26 +104,21 @@ def _missing(path: Path) -> UserError:
 def _with_other_sides(files: Sequence[File], languages: Languages) -> set[File]:
     """Add the other side of each corpus, so that `news.et` names `news.en` too."""
 
-    def corpus_of(file: File) -> tuple[Path, str] | None:
+    def side_of(file: File) -> tuple[Path, str, int | None]:
         name = parse(file.name, languages)
-        return None if name.side is None else (file.path.parent, name.stem.lower())
+        return file.path.parent, name.stem.lower(), name.side
 
-    sides = {(corpus_of(file), parse(file.name, languages).side) for file in files}
-    lacking = {(key, 1 - side) for key, side in sides if side is not None} - sides
-    beside = [file for folder in {key[0] for key, _ in lacking if key} for file in _listing(folder)]
-    return {
-        *files,
-        *(f for f in beside if (corpus_of(f), parse(f.name, languages).side) in lacking),
-    }
+    sides = set(map(side_of, files))
+    lacking = {(folder, stem, 1 - side) for folder, stem, side in sides if side is not None} - sides
+    beside = [file for folder in {folder for folder, _, _ in lacking} for file in _listing(folder)]
+    return {*files, *(file for file in beside if side_of(file) in lacking)}
 
 
 def _matching(path: Path, languages: Languages, output: Path) -> list[File]:
     """List the files of a folder, a prefix or a glob."""
     if path.is_dir():
         return _listing(path)
-    beside = [
-        File(other) for other in (sorted(path.parent.iterdir()) if path.parent.is_dir() else [])
-    ]
+    beside = list(map(File, sorted(path.parent.iterdir()))) if path.parent.is_dir() else []
     for spelling in (str, str.lower):
         stems = ((file, parse(file.name, languages).stem) for file in beside)
         if found := [file for file, stem in stems if spelling(stem) == spelling(path.name)]:
@@ -196,9 +191,7 @@ def _find(entry: CorpusEntry, config: Config) -> list[Corpus]:
             elif len(local) == 2 and local[0].path.samefile(local[1].path):
                 raise UserError(f"{local[0].path} is both sides of a corpus.\nName two files.")
     except OSError as error:
-        raise UserError(
-            f"cannot read {error.filename}: {error.strerror}.\nCheck its path and its permissions."
-        ) from None
+        raise unreadable(error.filename, error) from None
     return corpora
 
 

@@ -60,19 +60,15 @@ def group(files: Iterable[File], languages: Languages, encoding: str | None) -> 
     for (folder, _), named in sides.items():
         file, name = named[0]
         # ManyThings calls a table with both sides `est.txt`.
-        whole = (
-            len(named) == 1 and (name.kind == "txt" or name.zipped) and _is_whole(file, encoding)
-        )
+        may_be_table = name.kind == "txt" or name.zipped
+        whole = len(named) == 1 and may_be_table and _is_whole(file, encoding)
         title = name.stem or (name.tag if whole else PurePosixPath(folder).name) or "corpus"
         groups.append((title, [file] if whole else _pair(named, languages)))
     for key, file, name in others:
         if name.kind == "xml" and key in sides:  # OPUS puts its alignments beside the text.
             continue
-        if (
-            name.zipped
-            or name.kind in BOTH_SIDES
-            or (name.kind == "txt" and _is_table(file, encoding))
-        ):
+        by_name = name.zipped or name.kind in BOTH_SIDES
+        if by_name or (name.kind == "txt" and _is_table(file, encoding)):
             groups.append((name.stem, [file]))
     return sorted(groups, key=lambda found: (found[0], str(found[1][0])))
 

@@ -26,10 +26,7 @@ class LanguageIdentifier:
         self._accepted = next((alike for alike in _ALIKE if own in alike), {own})
         known = [_codes()[code] for code in (own, *sorted(self._accepted)) if code in _codes()]
         self._hint = known[0] if known else None
-
-    @property
-    def is_known(self) -> bool:
-        return self._hint is not None
+        self.is_known = bool(known)
 
     def _verdict(self, text: str, hint: str | None) -> bool | None:
         """Return whether `text` is in the language, or None if CLD2 is not sure."""

@@ -130,9 +130,7 @@ class Inspector:
                 f"the sides look swapped: the `{source}` side reads as `{target}`, or the reverse. "
                 "Exchange the two files, or the two `columns`."
             )
-        files = self._reading.files
-        for language, file, sample in zip(
-            self._languages, (files[0], files[-1]), samples, strict=True
-        ):
+        files = self._reading.files[0], self._reading.files[-1]
+        for language, file, sample in zip(self._languages, files, samples, strict=True):
             found += [f"the `{language}` text in {file} {fault}" for fault in _about_text(sample)]
         return [f"{self._reading.name}: {warning}" for warning in found]

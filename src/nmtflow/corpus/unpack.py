@@ -52,6 +52,11 @@ def packing(stream: Any) -> str | None:
     return found.lastgroup if found else None
 
 
+def unreadable(file: object, error: OSError) -> UserError:
+    """Return the error for a file that the system does not let us read."""
+    return UserError(f"cannot read {file}: {error.strerror}.\nCheck its path and its permissions.")
+
+
 @contextmanager
 def _explained(file: File) -> Iterator[None]:
     """Turn the errors of reading and unpacking `file` into messages that say what to do."""
@@ -59,9 +64,7 @@ def _explained(file: File) -> Iterator[None]:
         yield
     except (*DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.filename:
-            raise UserError(
-                f"cannot read {file}: {error.strerror}.\nCheck its path and its permissions."
-            ) from None
+            raise unreadable(file, error) from None
         raise UserError(
             f"{file} is truncated or damaged ({error}).\nDownload or copy it again."
         ) from None

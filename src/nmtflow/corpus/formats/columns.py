@@ -29,19 +29,15 @@ def _language_names() -> dict[str, str]:
     for item in parse_registry():
         if item["Type"] == "language":
             for name in item["Description"]:
-                names.setdefault(
-                    name.lower().split(" (")[0].removeprefix("modern "), item["Subtag"]
-                )
+                plain = name.lower().split(" (")[0].removeprefix("modern ")
+                names.setdefault(plain, item["Subtag"])
     return names
 
 
 def _words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME])
-    return [
-        w
-        for w in re.split(r"[\s_.:()\[\]-]+", normalize(spaced).lower())
-        if w and w not in _FILLERS
-    ]
+    words = re.split(r"[\s_.:()\[\]-]+", normalize(spaced).lower())
+    return [word for word in words if word and word not in _FILLERS]
 
 
 @lru_cache(maxsize=1000)
@@ -117,9 +113,8 @@ def by_name(names: Sequence[str], languages: Languages) -> tuple[int, int] | Non
 def names_a_language(names: Sequence[str], languages: Languages) -> bool:
     """Return whether these fields may be a header that names just one of the two languages."""
     named = any(languages.match(_language_named(name[:_LONGEST_NAME]) or "") for name in names)
-    codes = [
-        n for name in names if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", n := name.strip().lower())
-    ]
+    plain = (name.strip().lower() for name in names)
+    codes = [name for name in plain if re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", name)]
     bases = {base_language(code) for code in codes}
     return named or (len(bases) == len(names) and any(map(languages.match, codes)))
 

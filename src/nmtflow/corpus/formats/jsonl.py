@@ -106,12 +106,8 @@ def read(
                 raise _not_lines(file, number)
             yield number, line, "", DropReason.MALFORMED
             continue
-        if (
-            number == 1
-            and isinstance(record, list)
-            and len(record) > 1
-            and all(isinstance(item, dict | list) for item in record)
-        ):
+        first_is_array = number == 1 and isinstance(record, list) and len(record) > 1
+        if first_is_array and all(isinstance(item, dict | list) for item in record):
             raise _not_lines(file, number)
         # In a file of many languages, the first records may lack ours.
         if not chosen and (leaves := list(islice(_leaves(record), _MAX_KEYS))) != tried:

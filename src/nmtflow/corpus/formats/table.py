@@ -37,9 +37,8 @@ class _Layout:
             line, fields = row
             if line < self.first_line:
                 continue
-            if len(fields) == self.width and not (
-                self.blank and any(fields[i].strip() for i in self.blank)
-            ):
+            fits = len(fields) == self.width
+            if fits and not (self.blank and any(fields[i].strip() for i in self.blank)):
                 yield line, fields[self.source], fields[self.target], DropReason.NONE
             elif row.is_blank():
                 yield line, "", "", DropReason.NONE
@@ -130,10 +129,8 @@ def _by_position(
         if all(isinstance(c, int) for c in columns) and (chosen := naming.as_given(first, columns)):
             return _Layout(start, width, *chosen)
     elif width <= _MAX_NAMES:
-        blank = [
-            i for i in range(width) if width > 2 and not any(r.fields[i].strip() for r in full)
-        ]
-        used = [i for i in range(width) if i not in blank]
+        used = [i for i in range(width) if width <= 2 or any(r.fields[i].strip() for r in full)]
+        blank = [i for i in range(width) if i not in used]
         if len(used) == 2 and not naming.names_a_language([first[i] for i in used], languages):
             return _Layout(start, width, used[0], used[1], blank)
     raise naming.ask(file, first, columns, languages)
