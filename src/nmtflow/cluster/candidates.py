@@ -76,10 +76,8 @@ def candidate(
     best = sorted(nodes, key=shortfall)[: asked.nodes]
     able = [node for node in best if not shortfall(node)[0]] or best
     limits = [(name, Limit(size, title)) for node in able for name, size in sizes(node).items()]
-    limits += [
-        ("nodes", Limit(len(able), title)),
-        *_policy_limits(partition, limit_sets, asked.nodes),
-    ]
+    limits.append(("nodes", Limit(len(able), title)))
+    limits += _policy_limits(partition, limit_sets, asked.nodes)
     amounts, cut = asdict(asked), {}
     for name, limit in limits:
         if limit.most < amounts.get(name, 0):

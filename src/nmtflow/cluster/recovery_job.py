@@ -46,13 +46,8 @@ def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
         arguments += [f"--mail-user={site.cluster.mail_user}", "--mail-type=END,FAIL"]
     job.log.parent.mkdir(parents=True, exist_ok=True)
     id = held.one(job, spec, script.for_recovery_job(job, site.cluster.setup), *arguments)
-    return Entry(
-        job=job,
-        id=id,
-        queued_as=RECOVERY_JOB,
-        terms=settings_digest(site),
-        partition=spec.partition,
-    )
+    terms = settings_digest(site)
+    return Entry(job=job, id=id, queued_as=RECOVERY_JOB, terms=terms, partition=spec.partition)
 
 
 def silence(id: str) -> None:

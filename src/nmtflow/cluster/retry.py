@@ -61,10 +61,7 @@ def with_raised_request(job: Job, tries: list[Attempt]) -> Job:
             ours = getattr(job.estimate.request, field)
             more = max(had * _FACTOR[field], ours, getattr(job.request, field))
             floor = {"least_mb" if field == "mem_mb" else "least_minutes": had}
-            changes = {
-                "request": replace(job.request, **{field: more}),
-                "estimate": replace(job.estimate, **floor),
-                "own": job.own - {field},
-            }
-            job = job.model_copy(update=changes)
+            request = replace(job.request, **{field: more})
+            estimate, own = replace(job.estimate, **floor), job.own - {field}
+            job = job.model_copy(update={"request": request, "estimate": estimate, "own": own})
     return job

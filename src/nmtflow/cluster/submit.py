@@ -32,9 +32,8 @@ class Submission:
 
     def next_try(self, job: Job) -> Job:
         """Return the job with more of whatever its earlier attempts ran out of."""
-        return retry.with_raised_request(
-            job, retry.earlier_tries(job, self.run.entries.get(job.name))
-        )
+        tries = retry.earlier_tries(job, self.run.entries.get(job.name))
+        return retry.with_raised_request(job, tries)
 
     def _settings_digest(self, job: Job) -> str:
         """Return a digest of the user's settings for running the job, for `Entry.terms`.

@@ -50,13 +50,7 @@ def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
         recovery = f"{RECOVERY_JOB} ({run.watcher.id})"
         notes.append(f"If one runs out of memory or time, {recovery} retries it.")
     aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
-    return "\n".join(
-        [
-            tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True),
-            "",
-            *notes,
-            f"Queued {counted(len(changes.new))}, beside {len(changes.kept)} there already. "
-            "You can log out.",
-            "`nmtflow status` follows the run, and `nmtflow cancel` stops it.",
-        ]
-    )
+    table = tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True)
+    queued = f"Queued {counted(len(changes.new))}, beside {len(changes.kept)} there already."
+    commands = "`nmtflow status` follows the run, and `nmtflow cancel` stops it."
+    return "\n".join([table, "", *notes, f"{queued} You can log out.", commands])

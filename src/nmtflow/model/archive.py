@@ -7,7 +7,6 @@ makes them stale moves both to `replaced/`.
 
 import os
 import shutil
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,33 +14,23 @@ from typing import Self
 
 from nmtflow import console
 from nmtflow.model import layout
-from nmtflow.paths import Output, TrainingFolder
+from nmtflow.paths import Output
 from nmtflow.runtime.files import publish
 
 
-@dataclass(frozen=True)
 class ModelArchive:
     """Links the files of one model, and moves them to `replaced/` when they become stale."""
 
-    output: Output
-    name: str
+    def __init__(self, output: Output, name: str) -> None:
+        self.output, self.name = output, name
+        self.model = Path(output.model(name))
+        self.training = output.training(name)
+        self.kept = self.training.kept_model
 
     @classmethod
     def of(cls, folder: Path) -> Self:
         """Return the archive of the model that has this model folder or training folder."""
         return cls(Output.around(folder), folder.name)
-
-    @property
-    def model(self) -> Path:
-        return Path(self.output.model(self.name))
-
-    @property
-    def training(self) -> TrainingFolder:
-        return self.output.training(self.name)
-
-    @property
-    def kept(self) -> Path:
-        return self.training.kept_model
 
     def put(self, file: Path, name: str) -> None:
         """Move `file` into the model folder as `name`."""

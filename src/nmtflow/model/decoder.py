@@ -65,11 +65,8 @@ class Decoder:
             )
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
-        self._never = [
-            [token]
-            for token in vocabulary
-            if token in ("<s>", "<blank>") or token.startswith(_PADDING)
-        ]
+        special = (t for t in vocabulary if t in ("<s>", "<blank>") or t.startswith(_PADDING))
+        self._never = [[token] for token in special]
         # The search keeps two candidates for each place in the beam.
         if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
             raise UserError(

@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from nmtflow.report.run import CorpusFile, Model
+from nmtflow.report.run import CorpusFile, Model, grouped
 from nmtflow.runtime.files import read_json
 
 REASONS = {
@@ -39,16 +39,11 @@ class Preparation:
     @property
     def filters(self) -> list[list[Model]]:
         """Return the models in groups that share their length filters."""
-        return _grouped(self.models, "filtered")
-
-
-def _grouped(models: list[Model], field: str) -> list[list[Model]]:
-    values = dict.fromkeys(getattr(model, field) for model in models)
-    return [[model for model in models if getattr(model, field) == value] for value in values]
+        return grouped(self.models, "filtered")
 
 
 def preparations(models: list[Model]) -> list[Preparation]:
-    return [Preparation(read_json(group[0].stats), group) for group in _grouped(models, "stats")]
+    return [Preparation(read_json(group[0].stats), group) for group in grouped(models, "stats")]
 
 
 def _sha256(file: CorpusFile) -> str | None:

@@ -55,17 +55,15 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
     chart.add_y_scale(max(min(values) - room, min(0, *values)), max(values) + room)
     chart.add_x_axis(tick_formatter=_tick)
     chart.add_y_axis(tick_formatter=_tick)
-    svg = ElementTree.Element(
-        "svg", {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "role": "img", "aria-label": title}
-    )
+    box = f"0 0 {_WIDTH} {_HEIGHT}"
+    svg = ElementTree.Element("svg", {"viewBox": box, "role": "img", "aria-label": title})
     svg.append(chart.to_svg_group(_WIDTH, _HEIGHT))
     for number, group in zip(lines, svg.findall(".//g[@class='series lines']"), strict=True):
         group.set("class", f"line m{number}")
     # leather writes each coordinate with 28 digits.
     for element in svg.iter():
-        element.attrib = {
-            key: re.sub(r"(\.\d)\d+(?![\dE])", r"\1", v) for key, v in element.items()
-        }
+        for key, value in element.items():
+            element.set(key, re.sub(r"(\.\d)\d+(?![\dE])", r"\1", value))
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 

@@ -78,10 +78,9 @@ def examples(models: list[Model], split: Path) -> dict[str, list[Example]]:
     """Return examples by heading, for the models of one direction. No line is shown twice."""
     candidates = _candidates(models, split)
     ranked = sorted(candidates, key=lambda each: each.mean)
+    differing = [each for each in candidates if each.spread]
     orders = {
-        "Where the models differ most": sorted(
-            (each for each in candidates if each.spread), key=lambda each: -each.spread
-        ),
+        "Where the models differ most": sorted(differing, key=lambda each: -each.spread),
         "Typical": ranked[max(0, len(ranked) - _SHOWN) // 2 :],
         "Closest to the reference": ranked[::-1],
         "Furthest from the reference": ranked,

@@ -16,7 +16,7 @@ from nmtflow.corpus.words import relevant
 from nmtflow.report import corpora, curves, resources, scores
 from nmtflow.report.examples import examples
 from nmtflow.report.language import Language, isolated
-from nmtflow.report.run import CorpusFile, Model, directions
+from nmtflow.report.run import CorpusFile, Model, grouped
 from nmtflow.runtime.files import read_json, read_lines, write_text
 
 _LIBRARIES = (
@@ -54,6 +54,7 @@ def _versions(models: list[Model]) -> list[tuple[str, str]]:
 
 
 def _direction(models: list[Model], comparison: dict[str, Any], split: Path) -> dict[str, Any]:
+    """Return what the page shows of the models of one direction. The first is the baseline."""
     tables = scores.tables(models, comparison)
     # Experiments that share a training have the same curves.
     trained = list({model.trained_as: model for model in models}.values())
@@ -116,7 +117,7 @@ def report(
     html = template.render(
         models=found,
         languages=languages,
-        directions=[_direction(group, compared, split) for group in directions(found)],
+        directions=[_direction(group, compared, split) for group in grouped(found, "target")],
         metrics=scores.METRICS,
         level=scores.LEVEL,
         warnings=relevant(dict.fromkeys(warnings), needs_spaces),

@@ -45,7 +45,7 @@ class CorpusFile(BaseModel):
     """Its XXH3 when the run was started."""
 
 
-def directions(models: list[Model]) -> list[list[Model]]:
-    """Group the models that can be compared. The first of each group is its baseline."""
-    targets = dict.fromkeys(model.target for model in models)
-    return [[model for model in models if model.target == target] for target in targets]
+def grouped(models: list[Model], field: str) -> list[list[Model]]:
+    """Group the models that agree in one field, and keep their order."""
+    values = dict.fromkeys(getattr(model, field) for model in models)
+    return [[model for model in models if getattr(model, field) == value] for value in values]

@@ -85,9 +85,8 @@ def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
     found = {}
     for held_out in sorted(models[0].scores, key=lambda name: (name != "test", name == "dev")):
         tests = [None, *(comparison[model.name]["sets"][held_out] for model in models[1:])]
-        found[held_out] = Table(
-            [Row(model, held_out, test) for model, test in zip(models, tests, strict=True)]
-        )
+        rows = [Row(model, held_out, test) for model, test in zip(models, tests, strict=True)]
+        found[held_out] = Table(rows)
     return found
 
 

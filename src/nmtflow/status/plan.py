@@ -24,7 +24,6 @@ _NAMES = {
     "gpus": "GPUs",
     "nodes": "nodes",
 }
-_YOURS = "your own figure"
 
 
 def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, str]:
@@ -34,7 +33,7 @@ def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, s
         if getattr(tried.request, field) != getattr(job.request, field):
             source = "raised after the last try"
         elif field in job.own:
-            source = _YOURS
+            source = "your own figure"
         cut = amount < getattr(tried.request, field)
         sources[field] = f"{source}, cut to fit {cut_by}" if cut else source
     return sources

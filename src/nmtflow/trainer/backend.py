@@ -1,8 +1,8 @@
 """What the trainer needs from a toolkit, and the table of the toolkits that supply it."""
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from nmtflow.trainer.settings import TrainingSettings
@@ -70,6 +70,5 @@ class Backend(Protocol):
 
 def load_backend(name: str) -> Backend:
     """Import the backend that has this name, and with it its toolkit."""
-    module, _, attribute = CLASSES[name].partition(":")
-    backend: Backend = getattr(import_module(f"nmtflow.backends.{module}"), attribute)()
+    backend: Backend = resolve_name(f"nmtflow.backends.{CLASSES[name]}")()
     return backend

@@ -84,17 +84,12 @@ class BatchSampler:
         fit = (source <= settings.src_seq_length) & (target + _MARKS <= settings.tgt_seq_length)
         rows = rows[(fit & (source > 0) & (target > 0))[rows]]
         cut = [rows[span] for span in self._cut(costs[rows])]
-        return [
-            Batch(
-                sources,
-                targets,
-                cut[which],
-                int(target[cut[which]].sum()),
-                DataPosition(epoch, number, done),
-                epoch + (number + done / len(cut)) / self.buckets,
-            )
-            for done, which in enumerate(random.permutation(len(cut)), 1)
-        ]
+        batches = []
+        for done, which in enumerate(random.permutation(len(cut)), 1):
+            tokens, position = int(target[cut[which]].sum()), DataPosition(epoch, number, done)
+            epochs = epoch + (number + done / len(cut)) / self.buckets
+            batches.append(Batch(sources, targets, cut[which], tokens, position, epochs))
+        return batches
 
     def epoch(self, position: DataPosition) -> Iterator[Batch]:
         """Yield the batches from `position` to the end of its epoch."""
