@@ -4,15 +4,19 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: setup demo test lint reference
+.PHONY: setup demo test quick lint reference
 
 setup: .venv/workflow.installed
 
 demo: setup
 	$(BIN)/snakemake --cores $(CORES)
 
+# More processes than a small machine has cores, since some are always waiting for Slurm.
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 4
+
+quick: .venv/dev.installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from clusters import started
 from filelock import FileLock
 from projects import Project
 
@@ -12,6 +13,35 @@ from nmtflow.envs.environment import Environment
 os.environ["OMP_WAIT_POLICY"] = "passive"
 # A shell starts a background command with Ctrl-C ignored, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The tests start hundreds of Pythons, each of which would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A test that uses one of these, even through another fixture, is marked `slow`.
+SLOW_FIXTURES = {"trainer", "running_cluster", "browser"}
+# These start first. The demo is then ready when others need it, the waiting for Slurm overlaps
+# with other work, and no long file is left to run alone at the end.
+FIRST = [
+    "workflow/test_demo.py",
+    "slurm/test_recovery.py",
+    "slurm/test_sites.py",
+    "check/test_rehearsal.py",
+    "slurm/",
+    "workflow/",
+    "test_benchmarks.py",
+    "trainer/",
+]
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next((n for n, start in enumerate(FIRST) if name.startswith(start)), len(FIRST))
+
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    items.sort(key=place)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -43,7 +73,8 @@ def finished_demo(tmp_path_factory, trainer):
     with FileLock(shared / "demo.lock"):
         project = Project.demo(shared / "demo")
         if not (project.results / "report.html").exists():
-            project.run("--cores", "1")
+            as_a_user = Project(project.folder, forked=False)
+            as_a_user.run("--cores", "1")
     return project
 
 
@@ -56,3 +87,19 @@ def finished(finished_demo, tmp_path):
 def project(tmp_path):
     """The demo, not yet run."""
     return Project.demo(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def running_cluster():
+    """One for each of pytest's processes, so that they wait for their jobs at the same time."""
+    with started() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(running_cluster, monkeypatch):
+    """Empty and paused, and first on PATH."""
+    monkeypatch.setenv("PATH", f"{running_cluster.bin}:{os.environ['PATH']}")
+    running_cluster.pause()
+    yield running_cluster
+    running_cluster.clear()

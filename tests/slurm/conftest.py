@@ -1,13 +1,6 @@
 import os
 
 import pytest
-from clusters import started
-
-
-@pytest.fixture(scope="session")
-def running_cluster():
-    with started() as cluster:
-        yield cluster
 
 
 @pytest.fixture
@@ -21,15 +14,6 @@ def project(project):
 def finished(finished):
     finished.configure(check=False)
     return finished
-
-
-@pytest.fixture
-def cluster(running_cluster, monkeypatch):
-    """Empty and paused, and first on PATH."""
-    monkeypatch.setenv("PATH", f"{running_cluster.bin}:{os.environ['PATH']}")
-    running_cluster.pause()
-    yield running_cluster
-    running_cluster.clear()
 
 
 @pytest.fixture
