@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from nmtflow.locations import bundled
 from nmtflow.runtime import files
 
@@ -21,6 +23,7 @@ def test_the_generated_vocabulary_keeps_growing(tmp_path):
         assert 4**0.55 < len(set(words)) / len(set(words[: len(words) // 4])) < 4**0.8
 
 
+@pytest.mark.slow
 def test_the_comparison_runs_and_finds_the_same_bytes(tmp_path):
     for lang in ("et", "en"):
         lines = list(files.read_lines(bundled("demo") / f"corpus.{lang}"))[:300]

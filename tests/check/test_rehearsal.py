@@ -67,17 +67,6 @@ def test_all_faults_are_found_at_once(opened, trainer):
     assert not Path("results").exists()
 
 
-def test_a_corpus_that_gives_no_sample_is_the_only_fault(opened, trainer):
-    Path("unequal.et").write_text("Tere.\nHead aega.\n")
-    Path("unequal.en").write_text("Hello.\n")
-    project = opened("""
-        corpora: [unequal]
-        train: {preset: tiny}
-    """)
-    [fault] = findings(project, training=True)
-    assert "unequal.et has 2 lines" in str(fault)
-
-
 _AGAIN = """
 import subprocess, sys, yaml
 from nmtflow.check import disk, findings

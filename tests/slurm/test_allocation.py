@@ -5,12 +5,11 @@ import subprocess
 
 import pytest
 from clusters import SLURM
-from projects import BIN
+from projects import BIN, MINUTE_MODEL
 
 TRAINED = "results/training/baseline/trained.json"
 JOB = "train-baseline"
 TWO_NODES = {"gpus": 1, "nodes": 2, "device": "cpu"}
-MINUTE_MODEL = {"hidden_size": 16, "transformer_ff": 16, "heads": 2, "early_stopping": 0}
 
 
 def progress(project):
@@ -19,7 +18,7 @@ def progress(project):
 
 def test_two_nodes_go_on_after_a_time_limit_without_requeueing(cluster, finished):
     finished.configure(
-        train=TWO_NODES | {"steps": 10**6, "options": MINUTE_MODEL},
+        train=TWO_NODES | {"steps": 10**6, "options": MINUTE_MODEL | {"early_stopping": 0}},
         cluster={"sbatch": ["--no-requeue"]},
     )
     finished.run(TRAINED, *SLURM, "--set-resources", "train:runtime=1", "--set-threads", "train=1")

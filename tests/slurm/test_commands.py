@@ -1,4 +1,4 @@
-"""`nmtflow plan`, `status`, `cancel` and `check`, beside a real queue."""
+"""`nmtflow plan`, `status` and `cancel` beside a real queue. test_running.py has `check`."""
 
 from clusters import FOUR_JOBS, SLURM, first_time_in
 
@@ -16,14 +16,6 @@ def test_plan_names_the_source_of_each_figure(cluster, project):
     assert (training["partition"], training["minutes"]) == ("gpu", 10)
     assert training["sources"]["minutes"].endswith("cut to fit the QOS brief")
     assert cluster.idle()
-
-
-def test_check_warns_of_a_gpu_that_the_default_torch_cannot_use(cluster, project, trainer):
-    project.configure(train={"gpus": 1}, cluster={"gpu": {"constraint": "v100"}})
-    project.configure(cluster={"partition": "gpu"})
-    said = project.run("nmtflow", "check")
-    assert "a GPU that training may get (v100)" in said
-    assert "name it in `cluster.gpu.partition`" in said
 
 
 def test_plan_names_each_objection_once(cluster, project):
@@ -83,12 +75,14 @@ def test_cancelling_an_experiment_spares_what_another_needs(cluster, project, tr
     assert gone == {n for n in before if n.endswith(("fewer", "300"))} | {"compare", "report"}
 
 
-def test_a_submission_reports_every_mistake_at_once(cluster, project):
+def test_a_submission_reports_every_mistake_at_once(cluster, project, trainer):
+    """The corpus gives no sample, and yet the rehearsal of every step adds no false fault."""
     with (project.folder / "demo/corpus.en").open("a") as corpus:
         corpus.write("One line more.\n")
     project.configure(check=True, cluster={"account": "mnt", "setup": ["no-such-command"]})
-    said = project.fails("data", *SLURM, "--set-resources", "split:mem_mb=100000")
+    said = project.fails(*SLURM, "--set-resources", "split:mem_mb=100000")
     for cause in ("5,801", "`mnt` is not offered", "no-such-command", "asks for 100,000 MB"):
         assert cause in said
+    assert "Rehearsing every step" in said
     assert "found 4 problems" in said
     assert cluster.idle()

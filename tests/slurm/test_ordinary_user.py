@@ -26,15 +26,18 @@ def home():
         home = Path(name)
         subprocess.run([PYTHON, "-m", "venv", "--without-pip", home / "venv"], check=True)
         [packages] = home.glob("venv/lib/*/site-packages")
-        for entry in Path(sysconfig.get_path("purelib")).iterdir():
-            if entry.suffix != ".pth":
-                subprocess.run(["cp", "-r", "--reflink=auto", entry, packages], check=True)
+        ours = Path(sysconfig.get_path("purelib"))
+        entries = [entry for entry in ours.iterdir() if entry.suffix != ".pth"]
+        # With the dates, which the compiled files must match.
+        how = "--link" if ours.stat().st_dev == home.stat().st_dev else "--preserve=timestamps"
+        subprocess.run(["cp", "-r", how, *entries, packages], check=True)
         shutil.copytree(CHECKOUT, home / "nmtflow", ignore=shutil.ignore_patterns(".*", "results"))
         (packages / "nmtflow.pth").write_text(str(home / "nmtflow/src"))
         shutil.chown(home, USER)
         yield home
 
 
+@pytest.mark.slow
 def test_a_run_recovers_from_a_memory_kill(home):
     with started(TESTCLUSTER_ACCOUNTING="no") as cluster:
         python, folder = home / "venv/bin/python", home / "project"

@@ -22,6 +22,12 @@ def mails(cluster):
     return sent
 
 
+@pytest.fixture
+def project(project):
+    project.shorten()
+    return project
+
+
 def assert_recovered(project, first, cause):
     """`split` was tried twice. Returns what it asked for each time."""
     assert "Every step has finished" in project.run("nmtflow", "status", "--wait")

@@ -17,6 +17,7 @@ FROM_TRAINING_ON = {
 
 
 def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
+    project.shorten()
     project.configure(
         check=True,
         train=BRIEF_TRAINING | {"gpus": 1, "device": "cpu"},
@@ -38,6 +39,14 @@ def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
 
     config = project.folder / "config.yaml"
     submitted = config.read_text()
+    # Here, where the submission's rehearsal spares `nmtflow check` one of its own.
+    project.configure(train={"device": "auto"})
+    project.configure(cluster={"partition": "gpu", "gpu": {"constraint": "v100"}})
+    said = project.run("nmtflow", "check")
+    assert "a GPU that training may get (v100)" in said
+    assert "name it in `cluster.gpu.partition`" in said
+    assert "Rehearsing" in table and "Rehearsing" not in said
+
     config.write_text("source: [not even YAML")
     cluster.finish()
     config.write_text(submitted)
@@ -47,7 +56,7 @@ def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
     assert [name for name, job in jobs.items() if "gres/gpu=1" in job["AllocTRES"]] == [TRAINING]
     assert jobs.pop(TRAINING)["Partition"] == "gpu"
     assert {job["Partition"] for job in jobs.values()} == {"cpu"}
-    assert project.scores()["test"]["lines"] == 200
+    assert project.scores()["test"]["lines"] == 10
     logs = {log.stem: log.read_text().splitlines()[0] for log in project.results.glob("logs/*.log")}
     assert "The run has finished" in logs.pop(WATCHER)
     assert logs == {name: f"set up for {name}" for name in ids}
@@ -55,10 +64,16 @@ def test_one_submission_goes_from_raw_text_to_scores(cluster, project, trainer):
     assert project.would_run() == set()
 
 
-def test_after_a_failure_only_that_job_and_its_dependants_are_queued(cluster, project):
+def test_a_sharded_run_goes_on_from_its_failed_job_and_changes_no_byte(
+    cluster, project, finished_demo
+):
+    snakefile = project.folder / "Snakefile"
+    smaller = "import nmtflow.sizing.text\nnmtflow.sizing.text.SHARD_BYTES = 150_000\n"
+    snakefile.write_text(smaller + snakefile.read_text())
     project.configure(cluster={"setup": ['test "$SLURM_JOB_NAME" != learn_bpe-500 -o -e mended']})
     project.run("data", *SLURM)
     first = cluster.queue()
+    assert len([name for name in first if name.startswith("tokenize-")]) == 3
     cluster.finish()
     states = {name: job["State"] for name, job in cluster.accounts(first.values()).items()}
     assert states["learn_bpe-500"] == "FAILED"
@@ -70,6 +85,8 @@ def test_after_a_failure_only_that_job_and_its_dependants_are_queued(cluster, pr
     assert set(cluster.queue()) == unfinished
     cluster.finish()
     assert project.would_run("data") == set()
+    for name in ("data/truecased/model.en", "data/bpe-500/train.en"):
+        assert (project.results / name).read_bytes() == (finished_demo.results / name).read_bytes()
 
 
 def test_a_running_job_outlasts_a_changed_request_but_not_a_changed_setting(cluster, finished):
@@ -120,14 +137,3 @@ def test_nor_does_a_result_beyond_the_target_that_was_cancelled(cluster, finishe
     cluster.clear()
     assert (finished.results / "report.html").exists()
     assert {"filter", "train", "score"} <= finished.would_run("results/report.html")
-
-
-def test_shards_are_jobs_of_their_own_and_change_no_byte(cluster, project, finished_demo):
-    snakefile = project.folder / "Snakefile"
-    smaller = "import nmtflow.sizing.text\nnmtflow.sizing.text.SHARD_BYTES = 150_000\n"
-    snakefile.write_text(smaller + snakefile.read_text())
-    project.run("results/data/truecased/model.en", *SLURM)
-    assert len([name for name in cluster.queue() if name.startswith("tokenize-")]) == 3
-    cluster.finish()
-    model = "data/truecased/model.en"
-    assert (project.results / model).read_bytes() == (finished_demo.results / model).read_bytes()

@@ -52,12 +52,23 @@ def test_ctrl_c_says_that_nothing_was_queued(cluster, project, site_wrapper):
     assert cluster.idle()
 
 
-def test_what_setup_does_to_paths_does_not_reach_our_steps(cluster, project, monkeypatch):
+def test_jobs_find_module_wait_for_late_inputs_and_ignore_the_paths_of_setup(
+    cluster, project, tmp_path, monkeypatch
+):
+    # `module` is a function that the job does not inherit.
+    (tmp_path / "init").mkdir()
+    (tmp_path / "init/bash").write_text('module() { echo "$* $UNSET_VARIABLE" >>loaded; }')
+    project.variables["MODULESHOME"] = str(tmp_path)
+    file = "results/data/work/corpus/contents.json"
+    late = only_in("split", f"mv {file} late; (sleep 4; mv late {file}) & true")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     (project.folder / "numpy.py").write_text("raise ImportError('the numpy of another Python')")
-    project.configure(cluster={"setup": ['export PYTHONPATH="$PWD"', "cd /"]})
+    project.forked = False  # A forked Snakemake has imported the real one already.
+    setup = ["module load cuda", late, 'export PYTHONPATH="$PWD"', "cd /"]
+    project.configure(cluster={"setup": setup})
     project.run(*TWO_JOBS)
     cluster.finish()
+    assert (project.folder / "loaded").read_text() == "load cuda \n" * 2
     assert (project.results / "data/stats.json").exists()
 
 
@@ -71,25 +82,6 @@ def test_jobs_submitted_inside_salloc_get_their_own_requests(cluster, project):
     cluster.finish()
     assert (project.folder / "seen").read_text().split() == ["777", "1"]
     assert (project.results / "data/stats.json").exists()
-
-
-def test_a_job_waits_for_an_input_that_appears_late(cluster, project):
-    file = "results/data/work/corpus/contents.json"
-    late = only_in("split", f"mv {file} late; (sleep 4; mv late {file}) & true")
-    project.configure(cluster={"setup": [late]})
-    project.run(*TWO_JOBS)
-    cluster.finish()
-    assert (project.results / "data/stats.json").exists()
-
-
-def test_module_is_found_although_the_job_did_not_inherit_it(cluster, project, tmp_path):
-    (tmp_path / "init").mkdir()
-    (tmp_path / "init/bash").write_text('module() { echo "$* $UNSET_VARIABLE" >>loaded; }')
-    project.variables["MODULESHOME"] = str(tmp_path)
-    project.configure(cluster={"setup": ["module load cuda"]})
-    project.run(*TWO_JOBS)
-    cluster.finish()
-    assert (project.folder / "loaded").read_text() == "load cuda \n" * 2
 
 
 def test_a_site_that_refuses_mem(cluster, project, site_wrapper, tmp_path):

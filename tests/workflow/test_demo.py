@@ -69,7 +69,7 @@ def test_what_a_folder_holds_besides_corpora_is_named(project):
     for name in ("README", "extra_et.txt"):
         (project.folder / "demo" / name).write_text("A line.\n")
     project.configure(corpora=["demo"])
-    output = project.run("results/data/stats.json", "--cores", "1")
+    output = project.run("results/data/work/corpus/contents.json", "--cores", "1")
     assert "warning: demo: passed over extra_et.txt." in output
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from projects import BRIEF_TRAINING
+from projects import BRIEF_TRAINING, MINUTE_MODEL
 
 from nmtflow.config.load import load
 from nmtflow.errors import UserError
@@ -106,12 +106,17 @@ def test_other_corpora_and_the_other_direction_are_scored_on_the_same_pairs(fini
         lines = (finished.folder / f"demo/corpus.{language}").read_text().splitlines(keepends=True)
         (finished.folder / f"half.{language}").write_text("".join(lines[::2]))
     baseline = shutil.copytree(finished.model, finished.folder / "before")
+    minute = BRIEF_TRAINING | {"options": MINUTE_MODEL}
+    quick_learner = {
+        "steps": 100,
+        "options": {"batch_size": 512, "warmup_steps": 100, "learning_rate": 0.4},
+    }
     finished.configure(
         experiments={
             "baseline": {},
             # Even with this off, no drawn pair may be trained on.
-            "half": {"corpora": "half", "clean": {"drop_held_out": False}, "train": BRIEF_TRAINING},
-            "backwards": {"source": "en", "target": "et", "train": {"steps": 150}},
+            "half": {"corpora": "half", "clean": {"drop_held_out": False}, "train": minute},
+            "backwards": {"source": "en", "target": "et", "train": quick_learner},
         }
     )
     finished.run("--cores", "1")

@@ -21,6 +21,7 @@ TEST = [
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, trainer):
     project = Project.demo(tmp_path_factory.mktemp("hard"))
+    project.shorten()
     for side, language in enumerate(("et", "en")):
         dirty = "".join(f"{line} {language} {n}\n" for line in TRAINING for n in range(20))
         (project.folder / f"my news; $(touch ran).{language}").write_text(dirty)
@@ -34,6 +35,7 @@ def run(tmp_path_factory, trainer):
         output="out put/$HOME",
     )
     project.variables = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
+    project.forked = False
     project.run("--cores", "1")
     project.results = project.folder / "out put/$HOME"
     project.model = project.results / "models/baseline"

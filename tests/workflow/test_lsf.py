@@ -43,6 +43,7 @@ def was_used(project):
         return lsf.was_used("results")
 
 
+@pytest.mark.slow
 def test_jobs_run_as_they_were_submitted_and_neither_fetch_nor_check(plain, jobs):
     fetched = []
 
@@ -98,6 +99,7 @@ esac
 """
 
 
+@pytest.mark.slow
 def test_a_training_goes_on_after_a_time_limit_but_not_after_its_own_error(plain, jobs):
     (trainer := plain.folder / "trainer").write_text(TRAINER)
     trainer.chmod(0o755)
@@ -143,6 +145,7 @@ def test_a_machine_without_lsf_says_so(plain):
     assert "`bsub` is not on PATH" in plain.fails(*LSF)
 
 
+@pytest.mark.slow
 def test_stopping_snakemake_kills_its_job(plain, jobs):
     plain.configure(check=False, cluster={"setup": ["sleep 600"]})
     process = plain.start("data", *LSF)

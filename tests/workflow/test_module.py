@@ -38,11 +38,13 @@ rule count:
 
 @pytest.fixture
 def importer(project):
+    project.shorten()
     (project.folder / "Snakefile").write_text(IMPORTER)
     (project.folder / "config.yaml").write_text("the importer's own: [")
     return project
 
 
+@pytest.mark.slow
 def test_two_modules_run_side_by_side_with_their_hooks(importer):
     (importer.folder / "demo/notes.md").write_text("Not a corpus.")
     output = importer.run("--cores", "1")
