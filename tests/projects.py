@@ -153,7 +153,8 @@ class Project:
                     command, cwd=self.folder, env=variables, stdout=out, stderr=err
                 )
             output, errors = Path(out.name).read_text(), Path(other.name).read_text()
-        assert "Traceback" not in output + errors, output + errors
+        # JSON may quote a job's log.
+        assert "Traceback" not in (errors if apart else output), output + errors
         return status, output + errors if status else output
 
     def run(self, *arguments):
