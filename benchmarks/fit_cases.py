@@ -80,6 +80,8 @@ CASES = {
     "unigram-60k-han": _sentencepiece(60_000, "unigram", script="han"),
     "unigram-300k": _sentencepiece(300_000, "unigram", 2, 32_000),
     "bpe-3k": _sentencepiece(3000, "bpe"),
+    "bpe-20k": _sentencepiece(20_000, "bpe", size=32_000),
+    "bpe-300k": _sentencepiece(300_000, "bpe", 2),
     "bpe-20k-han": _sentencepiece(20_000, "bpe", script="han"),
     "bpe-100k": _sentencepiece(100_000, "bpe", 2),
     "tiny-400-steps": _model(3000, 1000, 200, "tiny", 400),

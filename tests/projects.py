@@ -39,6 +39,7 @@ PRELOADED_PACKAGES = (
     "project",
     "sizing",
     "status",
+    "steps",
     "workflow",
 )
 PRELOADED_LIBRARIES = (

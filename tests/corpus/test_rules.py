@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from corpus.support import sentences, write, write_pairs
 
 from nmtflow.locations import bundled
+
+pytestmark = pytest.mark.slow
 
 
 def snakemake(folder, **environment):

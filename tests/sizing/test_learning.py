@@ -1,6 +1,10 @@
 import shutil
 
+import pytest
+
 from nmtflow.sizing import usage
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_local_run_sizes_the_next_project_and_runs_nothing_again(project, tmp_path):

@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import pytest
 import text_reference as reference
 import yaml
 
 from nmtflow.locations import bundled
 from nmtflow.runtime import files
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_sharded_run_equals_the_libraries(tmp_path):

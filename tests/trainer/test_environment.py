@@ -11,6 +11,8 @@ from nmtflow.envs import environment
 from nmtflow.envs.environment import Environment
 from nmtflow.errors import UserError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def lists(tmp_path, monkeypatch):

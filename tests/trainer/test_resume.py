@@ -78,8 +78,8 @@ def test_schedules_random_transforms_and_loader_workers_carry_over(training, oth
     options = {"transforms": ["tokendrop"], "accum_count": [1, 2], "accum_steps": [0, 5]}
     options |= {"dropout": [0.1, 0.3], "attention_dropout": [0, 0.2], "dropout_steps": [0, 5]}
     other.train(options=options)
-    training.attempt(options=options | {"num_workers": 2}, **time_is_up_at(13))
-    assert "Going on from step 13" in training.train(options=options | {"num_workers": 3})
+    training.attempt(options=options | {"num_workers": 1}, **time_is_up_at(13))
+    assert "Going on from step 13" in training.train(options=options | {"num_workers": 2})
     assert training.outcome() == other.outcome()
 
 

@@ -11,8 +11,8 @@ from projects import BRIEF_TRAINING, MINUTE_MODEL
 from nmtflow.config.load import load
 from nmtflow.errors import UserError
 from nmtflow.project.project import Project
-from nmtflow.project.sweeps import levelled
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.project.sweeps import common_requests
+from nmtflow.sizing.request import Request
 
 TOP = {"source": "et", "target": "en", "corpora": "demo/corpus"}
 AFTER_TRAINING = {"export": 1, "translate": 1, "score": 1}
@@ -30,7 +30,7 @@ def test_a_sweep_multiplies_and_a_list_is_a_value():
         "grid": {"sweep": sweep, "train": {"options": {"dropout": [0.1, 0.2]}}},
     }
     top = {"train": {"preset": "tiny", "options": {"heads": 2}}, "experiments": experiments}
-    models = load(TOP | top).models()
+    models = {name: run.config for name, run in load(TOP | top).runs().items()}
     assert list(models) == [
         "plain",
         *(f"grid-merges{m}-seed{s}" for m in (8000, 16000) for s in (1, 2)),
@@ -42,7 +42,9 @@ def test_a_sweep_multiplies_and_a_list_is_a_value():
 
 def test_defaults_follow_an_experiments_own_preset():
     experiments = {"large": {"train": {"preset": "base"}}}
-    large = load(TOP | {"train": {"preset": "tiny"}, "experiments": experiments}).models()["large"]
+    large = (
+        load(TOP | {"train": {"preset": "tiny"}, "experiments": experiments}).runs()["large"].config
+    )
     assert large.train == load(TOP).train
 
 
@@ -69,12 +71,9 @@ def test_a_mistake_in_an_experiment(experiment, words):
 
 
 def test_requests_of_a_sweep_agree_only_where_that_costs_little():
-    sweep = [Estimate(Request(2, mb, minutes), 1, 1) for mb, minutes in [(900, 9), (1000, 8)]]
-    sweep += [Estimate(Request(2, 3000, 9), 1, 1), Estimate(Request(2, 900, 9, gpus=1), 1, 1)]
-    assert [levelled(each, sweep).request for each in sweep] == [
-        *[Request(2, 1000, 9)] * 2,
-        *(each.request for each in sweep[2:]),
-    ]
+    sweep = [Request(2, 900, 9), Request(2, 1000, 8), Request(2, 3000, 9), Request(2, 900, 9, 1)]
+    shared = common_requests(sweep)
+    assert [shared[each] for each in sweep] == [*[Request(2, 1000, 9)] * 2, *sweep[2:]]
 
 
 def test_files_named_by_side_follow_the_direction_that_names_them(project, monkeypatch):
@@ -84,7 +83,7 @@ def test_files_named_by_side_follow_the_direction_that_names_them(project, monke
     swap = {"source": "en", "target": "et"}
     experiments = {"inherits": swap, "own": swap | {"corpora": [backwards]}}
     found = Project(TOP | {"corpora": [forwards], "experiments": experiments}, "")
-    assert {each.bpe for each in found.experiments.values()} == {found.top.bpe}
+    assert {each.subwords.root for each in found.experiments.values()} == {found.top.subwords.root}
 
 
 @pytest.mark.parametrize(

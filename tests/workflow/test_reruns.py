@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 
-from nmtflow.config.load import load
-from nmtflow.corpus.find import find_corpora
-from nmtflow.project.digests import lineage
+from nmtflow.project.project import Project
+from nmtflow.steps.declaration import TRANSLATE
 
 SCORING = {"translate", "score", "report"}
 TRAINING = {"train", "export"} | SCORING
@@ -23,6 +22,7 @@ SPLITTING = {"split", "tokenize", "train_truecaser", "truecase", "learn_spacing"
         ({"train": {"seed": 2}}, TRAINING),
         ({"train": {"options": {"dropout": 0.2}}}, TRAINING),
         ({"bpe": {"merges": 300}}, SUBWORDS),
+        ({"tokenizer": "sentencepiece"}, {"learn_sentencepiece", "apply_sentencepiece"} | TRAINING),
         ({"filter": {"max_ratio": 3}}, FILTERING),
         ({"seed": 2}, SPLITTING),
         ({"test": 100}, SPLITTING),
@@ -66,13 +66,13 @@ def test_results_that_snakemake_has_no_record_of_are_made_again_without_training
     assert finished.would_run() == set()
 
 
-def test_the_lineage_is_the_same_in_every_release(project, monkeypatch):
+def test_the_digests_are_the_same_in_every_release(project, monkeypatch):
     """Other digests would run every user's workflow again after an upgrade."""
     monkeypatch.chdir(project.folder)
     for language in ("et", "en"):
         (project.folder / f"a.{language}").write_text(f"{language}\n")
-    config = load({"source": "et", "target": "en", "corpora": "a"})
-    assert lineage(config, find_corpora(config))["translate"] == "e50d3c5fcdbcd9bf"
+    opened = Project({"source": "et", "target": "en", "corpora": "a"}, "")
+    assert opened.top.digests[TRANSLATE] == "e50d3c5fcdbcd9bf"
 
 
 def contents(folder):

@@ -12,12 +12,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from nmtflow import console
 from nmtflow.errors import UserError
+from nmtflow.runtime.imports import load
 from nmtflow.runtime.meter import measured
 
 _WORDS = (Path, str, int, float)
@@ -71,8 +71,7 @@ def _run(words: Sequence[str]) -> int:
     sys.setswitchinterval(0.0002)
     try:
         console.log_to(own.log)
-        module, name = own.function.split(":")
-        function = getattr(import_module(f"nmtflow.{module}"), name)
+        function = load(own.function)
         function(**_arguments(function, rest))
     except UserError as error:
         console.tell(error.report())

@@ -4,8 +4,8 @@ Each one is a package here, with the steps that prepare a corpus and a class tha
 `Tokenizer`. docs/extending.md says how to add one.
 """
 
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import ClassVar, Protocol
 
 DEFAULT = "moses-bpe"
@@ -44,6 +44,5 @@ class Tokenizer(Protocol):
 
 
 def tokenizer_class(name: str) -> type[Tokenizer]:
-    module, _, attribute = CLASSES[name].partition(":")
-    found: type[Tokenizer] = getattr(import_module(f"{__name__}.{module}"), attribute)
+    found: type[Tokenizer] = resolve_name(f"{__name__}.{CLASSES[name]}")
     return found

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from nmtflow.trainer.settings import TrainingSettings
@@ -70,5 +69,5 @@ class Backend(Protocol):
 
 def load_backend(name: str) -> Backend:
     """Import the backend that has this name, and with it its toolkit."""
-    backend: Backend = resolve_name(f"nmtflow.backends.{CLASSES[name]}")()
+    backend: Backend = load(f"backends.{CLASSES[name]}")()
     return backend
