@@ -2,17 +2,18 @@
 
 from nmtflow.tokenizers.moses_bpe import CODES
 
-BPE = DATA.subwords("bpe", "{size}")
+KEEP = lambda e: e.data(FILTER).keep
+BPE = DATA.subwords("bpe", "{merges}")
 
 
 rule learn_bpe:
     """Learn joint BPE merges from the filtered train of both languages."""
     input:
         ids=steps.learn_bpe.follows(TRUECASED),
-        keep=rules.filter.output.keep,
+        keep=steps.learn_bpe.follows(KEEP),
     output:
         codes=f"{BPE.root}/{CODES}",
-        segments=multiext(f"{DATA.work}/bpe-{{size}}/segments", *SIDES),
+        segments=multiext(f"{DATA.work}/bpe-{{merges}}/segments", *SIDES),
     log:
         steps.learn_bpe.log,
     conda:
@@ -22,17 +23,17 @@ rule learn_bpe:
         **steps.learn_bpe.resources,
     params:
         **steps.learn_bpe.params,
-        merges=steps.learn_bpe.setting(lambda e: e.config.bpe.merges),
     shell:
-        "{params.step} --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
-        " --merges {params.merges} --codes {output.codes:q} --segments {output.segments:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
+        " --merges {wildcards.merges} --codes {output.codes:q} --segments {output.segments:q}"
 
 
 rule apply_bpe:
     """Write the filtered train and dev, and all of test, in subwords."""
     input:
         ids=steps.apply_bpe.follows(TRUECASED),
-        keep=rules.filter.output.keep,
+        keep=steps.apply_bpe.follows(KEEP),
         codes=rules.learn_bpe.output.codes,
         segments=rules.learn_bpe.output.segments,
     output:
@@ -49,7 +50,8 @@ rule apply_bpe:
     params:
         **steps.apply_bpe.params,
     shell:
-        "{params.step} --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
         " --codes {input.codes:q} --segments {input.segments:q}"
         " --train {output.train:q} --dev {output.dev:q} --test {output.test:q}"
 
@@ -73,5 +75,6 @@ rule preprocess:
     params:
         **steps.preprocess.params,
     shell:
-        "{params.step} --segments {input.segments:q} --train {input.train:q} --dev {input.dev:q}"
+        "{params.step} --log {log:q}"
+        " --segments {input.segments:q} --train {input.train:q} --dev {input.dev:q}"
         " --vocab {output.vocab:q} --config {output.config:q}"

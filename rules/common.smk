@@ -4,7 +4,7 @@ import json
 import re
 
 from nmtflow.model import layout
-from nmtflow.steps.declaration import CONCATENATE, SPLIT, TRANSLATE
+from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRANSLATE
 from nmtflow.workflow.wiring import wire
 
 # `steps.NAME` has the directives that follow from a step's declaration in nmtflow.steps.
@@ -24,6 +24,7 @@ SCORED_ON = project.output.data().split
 
 wildcard_constraints:
     variant="(?:{})".format("|".join({v for e in project.everything for v in e.variants.values()})),
-    size=r"[1-9]\d*",
+    merges=r"[1-9]\d*",
+    vocab_size=r"[1-9]\d*",
     lang=f"{SRC}|{TGT}",
     model="|".join(map(re.escape, project.experiments)),

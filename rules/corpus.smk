@@ -28,7 +28,8 @@ rule concatenate:
         target=TGT,
         needs_spaces=steps.concatenate.setting(lambda _: project.needs_spaces),
     shell:
-        "{params.step} --threads {threads} --corpora {params.corpora:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --corpora {params.corpora:q}"
         " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --output {output.pairs:q} --contents {output.contents:q}"
 
@@ -62,7 +63,8 @@ rule split:
         target=TGT,
         needs_spaces=steps.split.setting(lambda _: project.needs_spaces),
     shell:
-        "{params.step} --threads {threads} --concatenated {input.pairs:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --concatenated {input.pairs:q}"
         " --contents {input.contents:q} --corpora {params.corpora:q} --counts {params.counts:q}"
         " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"

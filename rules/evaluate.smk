@@ -27,7 +27,8 @@ rule translate:
         **steps.translate.params,
         beam=steps.translate.setting(lambda e: e.config.translate.beam),
     shell:
-        "{params.step} --manifest {input.manifest:q} --sources {input.sources:q}"
+        "{params.step} --log {log:q}"
+        " --manifest {input.manifest:q} --sources {input.sources:q}"
         " --beam {params.beam} --threads {threads} --hypotheses {output.hypotheses:q}"
 
 
@@ -49,7 +50,8 @@ rule score:
         **steps.score.params,
         language=steps.score.setting(lambda e: e.config.target),
     shell:
-        "{params.step} --hypotheses {input.hypotheses:q} --references {input.references:q}"
+        "{params.step} --log {log:q}"
+        " --hypotheses {input.hypotheses:q} --references {input.references:q}"
         " --language {params.language:q} --scores {output.scores:q}"
 
 
@@ -75,7 +77,8 @@ rule compare:
         models=steps.compare.setting(lambda _: project.output.models),
         split=steps.compare.setting(lambda _: SCORED_ON),
     shell:
-        "{params.step} --models {params.models:q} --targets {params.targets:q}"
+        "{params.step} --log {log:q}"
+        " --models {params.models:q} --targets {params.targets:q}"
         " --split {params.split:q} --sets {params.sets:q} --comparison {output.comparison:q}"
 
 
@@ -108,7 +111,8 @@ rule report:
         split=steps.report.setting(lambda _: SCORED_ON),
         usage=steps.report.setting(lambda _: str(project.output.usage)),
     shell:
-        "{params.step} --settings {params.settings:q} --models {params.models:q}"
+        "{params.step} --log {log:q}"
+        " --settings {params.settings:q} --models {params.models:q}"
         " --files {params.files:q} --split {params.split:q} --comparison {input.comparison:q}"
         " --usage {params.usage:q} --jobs {params.jobs:q} --needs-spaces {params.needs_spaces}"
         " --page {output.page:q}"

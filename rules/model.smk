@@ -1,5 +1,8 @@
 # From subwords to a model folder.
 
+# A rule's outputs cannot vary by job, so a project with several tokenizers leaves their files out.
+EXPORTED = layout.files_in_common(project.tokenizers)
+
 
 rule train:
     """Train the model. Checkpoints are not outputs, since Snakemake deletes those."""
@@ -25,7 +28,8 @@ rule train:
         ),
         backwards=steps.train.setting(lambda e: int(e.backwards)),
     shell:
-        "{params.step} --data {input.data:q} --settings {params.settings:q}"
+        "{params.step} --log {log:q}"
+        " --data {input.data:q} --settings {params.settings:q}"
         " --gpus {resources.gpu} --nodes {resources.nodes} --device {params.device}"
         " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
@@ -37,8 +41,7 @@ rule export:
         dev=steps.export.follows(lambda e: e.sides(e.subwords.dev)),
         tokenizer=steps.export.follows(lambda e: e.tokenizer_files),
     output:
-        # The tokenizer's files are not named here, since a rule's outputs cannot vary by job.
-        [f"{MODEL}/{name}" for name in layout.FILES if name != layout.MANIFEST],
+        [f"{MODEL}/{name}" for name in EXPORTED if name != layout.MANIFEST],
         manifest=f"{MODEL}/{layout.MANIFEST}",
     log:
         steps.export.log,
@@ -53,6 +56,7 @@ rule export:
         source=steps.export.setting(lambda e: e.config.source),
         target=steps.export.setting(lambda e: e.config.target),
     shell:
-        "{params.step} --trained {input.trained:q} --threads {threads}"
+        "{params.step} --log {log:q}"
+        " --trained {input.trained:q} --threads {threads}"
         " --tokenizer {params.tokenizer} --tokenizer-files {input.tokenizer:q}"
         " --source {params.source:q} --target {params.target:q} --manifest {output.manifest:q}"

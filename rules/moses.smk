@@ -28,7 +28,8 @@ rule tokenize:
         languages=[SRC, TGT],
         shard=lambda wildcards: wildcards.shard.split("-of-"),
     shell:
-        "{params.step} --threads {threads} --languages {params.languages:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --languages {params.languages:q}"
         " --shard {params.shard[0]} --shards {params.shard[1]}"
         " --train {input.train:q} --dev {input.dev:q} --test {input.test:q}"
         " --outputs {output.ids:q}"
@@ -51,7 +52,8 @@ rule train_truecaser:
     params:
         **steps.train_truecaser.params,
     shell:
-        "{params.step} --threads {threads} --source {input.source:q} --target {input.target:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --source {input.source:q} --target {input.target:q}"
         " --models {output.models:q}"
 
 
@@ -73,7 +75,8 @@ rule truecase:
     params:
         **steps.truecase.params,
     shell:
-        "{params.step} --threads {threads} --source {input.source:q} --target {input.target:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --source {input.source:q} --target {input.target:q}"
         " --models {input.models:q} --outputs {output.ids:q}"
 
 
@@ -82,7 +85,7 @@ rule filter:
     input:
         ids=steps.filter.follows(TRUECASED),
     output:
-        keep=f"{DATA.work}/filtered/keep",
+        keep=DATA.keep,
         stats=DATA.filter_stats,
     log:
         steps.filter.log,
@@ -95,7 +98,8 @@ rule filter:
         **steps.filter.params,
         limits=steps.filter.setting(lambda e: e.config.filter),
     shell:
-        "{params.step} --texts {input.ids:q} --keep {output.keep:q} --stats {output.stats:q}"
+        "{params.step} --log {log:q}"
+        " --texts {input.ids:q} --keep {output.keep:q} --stats {output.stats:q}"
         " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
         " --max-ratio {params.limits.max_ratio}"
 
@@ -116,7 +120,8 @@ rule learn_spacing:
     params:
         **steps.learn_spacing.params,
     shell:
-        "{params.step} --text {input.text:q} --language {wildcards.lang:q} --out {output.spacing:q}"
+        "{params.step} --log {log:q}"
+        " --text {input.text:q} --language {wildcards.lang:q} --out {output.spacing:q}"
 
 
 rule tokenized_text:
@@ -136,7 +141,8 @@ rule tokenized_text:
     params:
         **steps.tokenized_text.params,
     shell:
-        "{params.step} --threads {threads} --shards {input.ids:q} --keep {input.keep:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --shards {input.ids:q} --keep {input.keep:q}"
         " --part {wildcards.part:q} --output {output.text:q}"
 
 

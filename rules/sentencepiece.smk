@@ -2,7 +2,7 @@
 
 from nmtflow.tokenizers import sentencepiece
 
-PIECES = DATA.subwords("sentencepiece", "{size}")
+PIECES = DATA.subwords("sentencepiece", "{vocab_size}")
 SPLIT_TEXT = lambda e, *parts: [
     path for p in parts for path in e.sides(f"{e.data(SPLIT).split}/{p}")
 ]
@@ -23,12 +23,12 @@ rule learn_sentencepiece:
         **steps.learn_sentencepiece.resources,
     params:
         **steps.learn_sentencepiece.params,
-        vocab_size=steps.learn_sentencepiece.setting(lambda e: e.workload.size),
         algorithm=steps.learn_sentencepiece.setting(lambda e: e.config.sentencepiece.type),
         limits=steps.learn_sentencepiece.setting(lambda e: e.config.filter),
     shell:
-        "{params.step} --train {input.train:q} --model {output.model:q}"
-        " --vocab-size {params.vocab_size} --algorithm {params.algorithm}"
+        "{params.step} --log {log:q}"
+        " --train {input.train:q} --model {output.model:q}"
+        " --vocab-size {wildcards.vocab_size} --algorithm {params.algorithm}"
         " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
         " --max-ratio {params.limits.max_ratio}"
 
@@ -52,11 +52,11 @@ rule apply_sentencepiece:
         **steps.apply_sentencepiece.resources,
     params:
         **steps.apply_sentencepiece.params,
-        vocab_size=steps.apply_sentencepiece.setting(lambda e: e.workload.size),
         limits=steps.apply_sentencepiece.setting(lambda e: e.config.filter),
     shell:
-        "{params.step} --threads {threads} --model {input.model:q} --texts {input.texts:q}"
-        " --vocab-size {params.vocab_size} --outputs {output.texts:q} --vocab {output.vocab:q}"
+        "{params.step} --log {log:q}"
+        " --threads {threads} --model {input.model:q} --texts {input.texts:q}"
+        " --vocab-size {wildcards.vocab_size} --outputs {output.texts:q} --vocab {output.vocab:q}"
         " --config {output.config:q} --stats {output.stats:q}"
         " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
         " --max-ratio {params.limits.max_ratio}"

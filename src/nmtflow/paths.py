@@ -29,6 +29,7 @@ class DataFolder:
         self.contents = f"{self.work}/corpus/contents.json"
         self.token_ids = f"{self.work}/tokenized"
         self.truecased_ids = f"{self.work}/truecased/ids"
+        self.keep = f"{self.work}/filtered/keep"
 
     def spacing_model(self, language: str) -> str:
         return f"{self.work}/restore.{language}.json"

@@ -8,11 +8,12 @@ from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
 from nmtflow.corpus.find import Corpora
+from nmtflow.locations import bundled
 from nmtflow.project.digests import digests
 from nmtflow.project.project import job_name
 from nmtflow.sizing.profile import Profile
 from nmtflow.steps import moses_bpe
-from nmtflow.steps.declaration import TRAIN, TRANSLATE
+from nmtflow.steps.declaration import SPLIT, TRAIN, TRANSLATE
 from nmtflow.steps.requests import workload
 
 LEAST = {"source": "et", "target": "en", "corpora": "a"}
@@ -42,8 +43,8 @@ class LaterConfig(Config):
     ],
 )
 def test_a_new_key_joins_the_digest_unless_it_is_marked(changes, stale):
-    before = digests(STAGES, Config(**LEAST), Corpora())
-    after = digests(STAGES, LaterConfig(**LEAST, **changes), Corpora())
+    before = digests(STAGES, Config(**LEAST), Corpora(), {})
+    after = digests(STAGES, LaterConfig(**LEAST, **changes), Corpora(), {})
     assert [stage for stage in STAGES if before[stage] != after[stage]] == stale
 
 
@@ -88,6 +89,23 @@ def test_experiments_share_a_vocabulary_only_where_their_settings_agree(opened):
     names = {job_name(step.name, wildcards) for step, wildcards in project.jobs()}
     assert sum(name.startswith("learn_") for name in names) == 3
     assert sum(name.startswith("split") for name in names) == 1
+
+
+def test_a_split_of_text_without_spaces_is_made_again_for_sentencepiece(opened):
+    """The first release's split of such text still holds the leaks that it could not find."""
+    files = "corpora: {source: a.et, target: a.en}"
+    for source, same in [("et", True), ("zh", False)]:
+        one, other = (
+            opened(f"{{source: {source}, {files}, tokenizer: {name}}}").top.digests[SPLIT]
+            for name in ("moses-bpe", "sentencepiece")
+        )
+        assert (one == other) == same
+
+
+def test_the_figures_that_auto_chooses_by_are_the_same_in_every_release(opened):
+    """Other figures could choose another vocabulary, and so train a finished model again."""
+    found = opened(f"corpora: '{bundled('demo/corpus')}'").top.workload.train
+    assert (round(1e6 * found.pairs), round(1e6 * found.characters)) == (5800, 103)
 
 
 def test_settings_of_a_tokenizer_that_nobody_uses_are_warned_of(opened):

@@ -175,6 +175,12 @@ def test_split_text_that_was_edited_is_refused(tmp_path, target):
         learn(sides, 400, "unigram", **LIMITS, model=tmp_path / MODEL)
 
 
+def test_text_that_is_full_of_the_librarys_own_marks_is_learnt_from(tmp_path):
+    pairs = [(f"▅ {source}", f"▁{target}▅") for source, target in corpus(20)]
+    tokenizer = prepare(tmp_path, pairs)
+    assert tokenizer.decode(tokenizer.encode(pairs[0][1]), "") == pairs[0][1]
+
+
 def test_a_damaged_model_is_refused(tmp_path):
     (tmp_path / MODEL).write_bytes(b"cut short")
     with pytest.raises(ValueError, match=MODEL):

@@ -112,6 +112,11 @@ def test_a_model_outlives_the_deletion_of_its_checkpoints(finished):
     assert contents(replaced / "model") == model
 
 
+def test_a_model_that_has_lost_a_file_of_its_tokenizer_is_exported_again(finished):
+    (finished.model / "codes").unlink()
+    assert finished.would_run("results/models/baseline/codes") == {"export"}
+
+
 def test_a_glob_does_not_find_the_results(finished):
     finished.configure(corpora=["**/*.et"])
     assert finished.would_run() == {"report"}  # Which shows the config.

@@ -8,7 +8,7 @@ from typing import Any
 
 from nmtflow import console
 from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import Outcome, as_a_job, run_script, scratch_folder
+from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder
 from nmtflow.check.shrink import files_read, shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
@@ -92,7 +92,7 @@ def _models(project: Project, names: list[str], about: CheckCache) -> list[_Mode
 
 def _run(
     folder: Path, config: dict[str, Any], sample: list[list[str]], setup: list[str]
-) -> Outcome:
+) -> ScriptResult:
     records = [json.dumps(pair) + "\n" for pair in [*sample, *_FILLER]]
     write_text(folder / config["corpora"][0]["path"], "".join(records))
     for own in (config["dev"], config["test"], *config["extra_tests"].values()):
@@ -120,14 +120,14 @@ def _why(log: Path) -> str:
 
 
 def _faults(
-    output: Output, outcome: Outcome, models: dict[str, _Model], project: Project
+    output: Output, result: ScriptResult, models: dict[str, _Model], project: Project
 ) -> list[UserError]:
     faults = []
     for job in (job for job in usage.read_all(output.usage) if not job.finished):
         model, why = job.name.partition("-")[2], _why(Path(output.log(job.name)))
         start = whose(models[model].experiments if model in models else [], project)
         faults.append(UserError(f"{start}in a rehearsal, `{job.rule}` failed: {why}"))
-    if outcome.status is None:
+    if result.status is None:
         faults.append(
             UserError(
                 f"the rehearsal did not end within {LIMIT_SECONDS // 60} minutes for each model.\n"
@@ -135,7 +135,7 @@ def _faults(
             )
         )
     elif not faults:
-        cause = error_in(outcome.output) or f"\n{last_lines(outcome.output)}".rstrip()
+        cause = error_in(result.output) or f"\n{last_lines(outcome.output)}".rstrip()
         faults.append(UserError(f"the rehearsal could not start: {cause}"))
     return faults
 
@@ -159,12 +159,12 @@ def findings(
     config["experiments"] = {name: model.settings for name, model in models.items()}
     config["cluster"] = _trainer_settings(project)
     with scratch_folder() as folder:
-        outcome, output = _run(folder, config, sample, setup), Output(f"{folder}/{_OUTPUT}")
+        result, output = _run(folder, config, sample, setup), Output(f"{folder}/{_OUTPUT}")
         for name, model in models.items():
             if Path(output.model(name), layout.SCORES).exists():
                 model.cache.write()
-        if outcome.status != 0:
-            return _faults(output, outcome, models, project)
+        if result.status != 0:
+            return _faults(output, result, models, project)
     for cache in (data, whole) if models else (data,):
         cache.write()
     return []

@@ -29,13 +29,13 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ScriptResult:
     status: int | None
     """None if it was stopped at the time limit."""
     output: str
 
 
-def run_script(script: Path, lines: Sequence[str], seconds: float) -> Outcome:
+def run_script(script: Path, lines: Sequence[str], seconds: float) -> ScriptResult:
     """Write `script` and run it with bash, in the project's folder and with no terminal."""
     script.write_text("\n".join([*lines, ""]), encoding="utf-8", errors="surrogateescape")
     log = script.with_suffix(".log")
@@ -55,7 +55,7 @@ def run_script(script: Path, lines: Sequence[str], seconds: float) -> Outcome:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-    return Outcome(status, log.read_text(errors="replace"))
+    return ScriptResult(status, log.read_text(errors="replace"))
 
 
 def as_a_job(setup: list[str], folder: Path, command: str) -> list[str]:

@@ -24,22 +24,22 @@ _TRACE = f"exec 219>&1; trap 'echo \"{_MARK}$LINENO\" >&219' DEBUG"
 def _fault(key: str, setup: list[str]) -> UserError | None:
     script = "\n".join([_TRACE, *preamble(setup), f"trap - DEBUG; echo {_END} >&219"]).split("\n")
     with scratch_folder() as folder:
-        outcome = run_script(path := folder / "setup", script, LIMIT_SECONDS)
-    if outcome.status == 0 and _END in outcome.output:
+        result = run_script(path := folder / "setup", script, LIMIT_SECONDS)
+    if result.status == 0 and _END in result.output:
         return None
-    *_, number, output = re.split(rf"{_MARK}(\d+)\n", f"{_MARK}1\n{outcome.output}")
+    *_, number, output = re.split(rf"{_MARK}(\d+)\n", f"{_MARK}1\n{result.output}")
     where = rf"{re.escape(str(path))}: line (\d+): "
     if unparsed := re.search(rf"{where}(syntax error|unexpected EOF)", output):
         number, output = unparsed[1], output[unparsed.start() :]
     written = "\n".join(setup).split("\n")
     line = script[min(int(number), len(script)) - 1]
     what = f"`{line}`" if line in written else f"`{'; '.join(written)}`"
-    if outcome.status is None:
+    if result.status is None:
         how = f"did not end within {LIMIT_SECONDS} seconds"
-    elif outcome.status == 0:
+    elif result.status == 0:
         how = "ends the job before its step has run"
     else:
-        how = f"failed with status {outcome.status}"
+        how = f"failed with status {result.status}"
     shown = last_lines(re.sub(where, "", output))
     return UserError(
         f"{key}: {what} {how}{':' if shown else '.'}\n{shown}"

@@ -23,13 +23,13 @@ def _probe(environment: Environment, setup: list[str], settings: list[Any]) -> l
         write_json(given, settings)
         words = ["trainer.probe:probe", f"--log={log}", f"--settings={given}", f"--faults={faults}"]
         command = f"{trainer_command(environment)} {shlex.join(words)}"
-        outcome = run_script(folder / "probe", as_a_job(setup, folder, command), LIMIT_SECONDS)
-        if outcome.status == 0:
+        result = run_script(folder / "probe", as_a_job(setup, folder, command), LIMIT_SECONDS)
+        if result.status == 0:
             return list(read_json(faults))
-        output = outcome.output + (log.read_text(errors="replace") if log.exists() else "")
+        output = result.output + (log.read_text(errors="replace") if log.exists() else "")
     if message := error_in(output):
         raise UserError(message)
-    how = f"in {LIMIT_SECONDS} seconds" if outcome.status is None else f"(status {outcome.status})"
+    how = f"in {LIMIT_SECONDS} seconds" if result.status is None else f"(status {result.status})"
     mend = "Delete it to have it built again" if environment.requirements else "Mend it"
     raise UserError(
         f"the trainer in {environment.folder} did not start {how}:\n{last_lines(output)}"

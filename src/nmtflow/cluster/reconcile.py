@@ -7,7 +7,7 @@ from nmtflow.cluster.ledger import Entry
 
 
 @dataclass(frozen=True)
-class Changes:
+class QueueChanges:
     """The changes say which queued jobs stay, which jobs to submit and which to cancel."""
 
     kept: dict[str, str]
@@ -16,7 +16,7 @@ class Changes:
     superseded: list[Entry]
 
 
-def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str]) -> Changes:
+def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str]) -> QueueChanges:
     """Return the changes that make the queue hold what the run needs.
 
     `jobs` are those whose outputs are missing or stale, each after those that it depends on. `live`
@@ -42,4 +42,4 @@ def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str])
     ]:
         superseded += map(others.pop, affected)
         remade.update(path for entry in superseded for path in entry.job.writes)
-    return Changes(kept, list(new.values()), superseded)
+    return QueueChanges(kept, list(new.values()), superseded)

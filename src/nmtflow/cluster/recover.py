@@ -15,7 +15,7 @@ import tenacity
 from nmtflow import console
 from nmtflow.cluster import recovery_job, retry, slurm
 from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Ledger, Outcome
-from nmtflow.cluster.reconcile import Changes
+from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.cluster.refusal import amount, flag
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
@@ -91,7 +91,7 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
         submission.run.watcher = None
         ledger.write(submission.run)
         with suppress(UserError):  # The other jobs still need watching.
-            submission.apply(Changes({}, [], []))
+            submission.apply(QueueChanges({}, [], []))
     else:
         for entry in (submission.run.entries[job.name] for job in changes.new):
             _log(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")

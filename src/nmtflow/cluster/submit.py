@@ -9,7 +9,7 @@ from nmtflow.cluster.held import HeldJobs, TooManyJobs, grouped
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.outcome import record_outcomes
-from nmtflow.cluster.reconcile import Changes, reconcile
+from nmtflow.cluster.reconcile import QueueChanges, reconcile
 from nmtflow.cluster.site import JobSpec, Site
 from nmtflow.errors import UserError
 from nmtflow.runtime.files import digest
@@ -54,7 +54,7 @@ class Submission:
         outdated = pending and not self._recovering and entry.terms != self._settings_digest(job)
         return entry.job.work == job.work and not outdated
 
-    def changes(self, jobs: list[Job]) -> Changes:
+    def changes(self, jobs: list[Job]) -> QueueChanges:
         """Return the changes that the queue needs in order to run these jobs."""
         states = {name: self.listed[name].state for name in self.live}
         # One that is completing without having made its outputs has failed, or was cancelled.
@@ -67,7 +67,7 @@ class Submission:
             self.live[job.name].job = job  # Its next part gets the new request.
         return changes
 
-    def awaiting_retry(self, changes: Changes) -> list[str]:
+    def awaiting_retry(self, changes: QueueChanges) -> list[str]:
         """Return the names of jobs outside this submission that are waiting for a retry.
 
         The recovery job has yet to queue them again. Jobs that depend on them are included.
@@ -82,7 +82,9 @@ class Submission:
                 owed.append(job.name)
         return [name for name in owed if name in self.run.current]
 
-    def apply(self, changes: Changes, record: Callable[[Job], None] = lambda job: None) -> None:
+    def apply(
+        self, changes: QueueChanges, record: Callable[[Job], None] = lambda job: None
+    ) -> None:
         """Make the changes and write the ledger. If that fails, cancel the new jobs.
 
         `record` is called for each new job after its old outputs are gone and before it can start.

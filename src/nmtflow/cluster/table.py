@@ -4,7 +4,7 @@ from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import RECOVERY_JOB, Run
-from nmtflow.cluster.reconcile import Changes
+from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.sizing.request import Request
 
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
@@ -24,7 +24,7 @@ def sizes(request: Request) -> list[str]:
     return [*per_node[:2], str(request.minutes), per_node[2]]
 
 
-def describe(jobs: list[Job], run: Run, changes: Changes) -> str:
+def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
     """Return the table of the submission's jobs, with notes and advice below it."""
     if not jobs:
         return "Every step has finished."

@@ -23,7 +23,7 @@ from nmtflow.config.corpus import Clean, CorpusEntry
 from nmtflow.config.experiments import MOST_RUNS, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import Count, Positive, Section, Text, as_list
-from nmtflow.config.sentencepiece import SentencePiece
+from nmtflow.config.sentencepiece import SentencePieceKeys
 from nmtflow.config.train import Train
 from nmtflow.languages import base_language
 
@@ -105,7 +105,7 @@ class Changes(Section):
     filter: Annotated[dict[str, Any], _part_of(Filter)] = {}
     tokenizer: TokenizerName | None = None
     bpe: Annotated[dict[str, Any], _part_of(Bpe)] = {}
-    sentencepiece: Annotated[dict[str, Any], _part_of(SentencePiece)] = {}
+    sentencepiece: Annotated[dict[str, Any], _part_of(SentencePieceKeys)] = {}
     train: Annotated[dict[str, Any], _part_of(Train)] = {}
     translate: Annotated[dict[str, Any], _part_of(Translate)] = {}
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
@@ -135,7 +135,7 @@ class Changes(Section):
         return sweep
 
 
-class Run(NamedTuple):
+class ExperimentRun(NamedTuple):
     config: "Config"
     sweep: str | None
 
@@ -167,7 +167,7 @@ class Config(Section):
     """`moses-bpe` or `sentencepiece`, or `auto` to choose by the languages."""
     bpe: Bpe = Bpe()
     """The subwords of the tokenizer `moses-bpe`."""
-    sentencepiece: SentencePiece = SentencePiece()
+    sentencepiece: SentencePieceKeys = SentencePieceKeys()
     """The subwords of the tokenizer `sentencepiece`."""
     train: Train = Train()
     """The model and its training."""
@@ -178,11 +178,11 @@ class Config(Section):
     cluster: Annotated[Cluster, CHANGES_NO_RESULT] = Cluster()
     """Where and how jobs run. Changing these keys never runs a finished step again."""
 
-    _runs: dict[str, Run] = PrivateAttr(default={})
+    _runs: dict[str, ExperimentRun] = PrivateAttr(default={})
 
-    def runs(self) -> dict[str, Run]:
+    def runs(self) -> dict[str, ExperimentRun]:
         """Return each run by the name of its model, with a whole config of its own."""
-        return self._runs or {"baseline": Run(self, None)}
+        return self._runs or {"baseline": ExperimentRun(self, None)}
 
     @property
     def drawn(self) -> dict[str, int]:
@@ -192,10 +192,15 @@ class Config(Section):
 
     @property
     def chosen_tokenizer(self) -> str:
-        if self.tokenizer != "auto":
-            return self.tokenizer
-        languages = {base_language(self.source), base_language(self.target)}
-        return "sentencepiece" if languages & _WRITTEN_WITHOUT_SPACES else "moses-bpe"
+        automatic = "sentencepiece" if self.lacks_spaces else "moses-bpe"
+        return automatic if self.tokenizer == "auto" else self.tokenizer
+
+    @property
+    def lacks_spaces(self) -> bool:
+        """Whether one of the languages is written without spaces between its words."""
+        return any(
+            base_language(each) in _WRITTEN_WITHOUT_SPACES for each in (self.source, self.target)
+        )
 
     @field_validator("output")
     @classmethod
@@ -220,8 +225,8 @@ class Config(Section):
         return config
 
 
-def _runs(top: Config, written: dict[str, Any]) -> dict[str, Run]:
-    found: dict[str, Run] = {}
+def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
+    found: dict[str, ExperimentRun] = {}
     faults: dict[object, InitErrorDetails] = {}
 
     def refuse(entry: str, problem: str) -> None:
@@ -245,7 +250,7 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, Run]:
                 refuse(entry, f"may only swap `{top.source}` and `{top.target}`")
             if name.lower() in map(str.lower, found):
                 refuse(entry, f"two runs would be named `{name}`; remove or rename one")
-            found[name] = Run(config, entry if top.experiments[entry].sweep else None)
+            found[name] = ExperimentRun(config, entry if top.experiments[entry].sweep else None)
     if faults:
         raise ValidationError.from_exception_data("Config", list(faults.values()))
     return found

@@ -16,7 +16,7 @@ _Count = Annotated[Positive, Field(ge=300, le=1_000_000), Tag("<count>")]
 _Size = Annotated[Annotated[Literal["auto"], Tag("<auto>")] | _Count, Discriminator(_size_kind)]
 
 
-class SentencePiece(Section):
+class SentencePieceKeys(Section):
     vocab_size: _Size = "auto"
     """Pieces, shared by both languages. `auto` chooses by the size of the corpus."""
     type: Literal["unigram", "bpe"] = "unigram"

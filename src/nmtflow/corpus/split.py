@@ -20,6 +20,7 @@ from nmtflow.corpus.parallel import Workers
 from nmtflow.corpus.stats import Contents, DropCount, Stats
 from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
+from nmtflow.paths import DataFolder
 from nmtflow.runtime import files
 
 
@@ -138,10 +139,11 @@ def split(
         drop_reasons[held_out.holds(shuffle.pair_ids(batch))] = DropReason.HELD_OUT
         return drop_reasons
 
+    data = DataFolder(str(stats_file.parent))
     with ExitStack() as stack:
         drafts = {}
         for name in ("train", *sets):
-            paths = [stats_file.parent / "split" / f"{name}.{code}" for code in languages]
+            paths = [Path(data.split, f"{name}.{code}") for code in languages]
             drafts[name] = [stack.enter_context(files.publish(path)) for path in paths]
             for draft in drafts[name]:
                 draft.write_bytes(b"")  # A killed attempt may have left one.

@@ -7,8 +7,9 @@ HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 THAI_AND_ALIKE = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 """Thai, Lao, Tibetan, Burmese and Khmer."""
 
+_ABOUT_SPACES = "is written without spaces between words"
 NO_SPACES = (
-    "is written without spaces between words, so the tokenizer `moses-bpe` cannot split it, and "
+    f"{_ABOUT_SPACES}, so the tokenizer `moses-bpe` cannot split it, and "
     "the length filter would drop most pairs. Set `tokenizer: sentencepiece`."
 )
 
@@ -29,4 +30,4 @@ def count_words(line: str) -> int:
 
 def relevant(warnings: Iterable[str], needs_spaces: bool) -> list[str]:
     """Leave out the warning about text without spaces, unless a tokenizer in use needs spaces."""
-    return [warning for warning in warnings if needs_spaces or not warning.endswith(NO_SPACES)]
+    return [warning for warning in warnings if needs_spaces or _ABOUT_SPACES not in warning]

@@ -1,5 +1,6 @@
 """The files of a model folder. Users store these folders, so a change here needs a new format."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,12 @@ FILES = (WEIGHTS, f"{CTRANSLATE2}/model.bin", f"{CTRANSLATE2}/config.json", VOCA
 def hypotheses(held_out: str) -> str:
     """Return the name of the file that holds the translation of a held-out set."""
     return f"{held_out}.hyp"
+
+
+def files_in_common(names: Iterable[str]) -> list[str]:
+    """Return the files that `export` writes with every one of these tokenizers."""
+    own = [set(tokenizers.tokenizer_class(name).FILES) for name in names]
+    return [*sorted(set.intersection(*own)), *FILES]
 
 
 def patterns() -> list[str]:
@@ -64,7 +71,7 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = Manifest(*(str(found[field]) for field in Manifest._fields))
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
-    needed = (*FILES, *tokenizers.tokenizer_class(manifest.tokenizer).FILES)
+    needed = files_in_common([manifest.tokenizer])
     if missing := [name for name in needed if name != WEIGHTS and not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
     return manifest

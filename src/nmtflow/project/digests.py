@@ -7,7 +7,7 @@ carries, as a param, a digest of its stage's settings and of all those before it
 Users' results are known by these digests. A change to how they are made runs everything again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nmtflow import tokenizers
 from nmtflow.config.results import deciding
@@ -16,7 +16,7 @@ from nmtflow.corpus.find import Corpora, Corpus
 from nmtflow.project.state import content_of
 from nmtflow.runtime.files import digest
 from nmtflow.steps import STEPS
-from nmtflow.steps.declaration import CONCATENATE, SPLIT, TRAIN, Stage
+from nmtflow.steps.declaration import CONCATENATE, SPLIT, Stage
 
 # Top-level keys that a stage below takes in. Any other joins the first stage, and so all of them.
 _PLACED = {
@@ -51,18 +51,13 @@ def _settings(stage: Stage, config: Config, corpora: Corpora) -> object:
 
 
 def digests(
-    stages: Sequence[Stage],
-    config: Config,
-    corpora: Corpora,
-    held_out_by: str | None = None,
-    backwards: bool = False,
+    stages: Sequence[Stage], config: Config, corpora: Corpora, more: Mapping[Stage, object]
 ) -> dict[Stage, str]:
-    """`held_out_by` is the digest of another split, whose dev and test this one holds out."""
-    notes = {SPLIT: held_out_by, TRAIN: "backwards" if backwards else None}
+    """`more` has what else a stage depends on, such as the digest of another experiment."""
     found, before = {}, ""
     for stage in stages:
         settings = _settings(stage, config, corpora)
-        if note := notes.get(stage):
-            settings = [settings, note]
+        if more.get(stage):
+            settings = [settings, more[stage]]
         found[stage] = before = digest([before, settings])
     return found

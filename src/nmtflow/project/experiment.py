@@ -121,10 +121,24 @@ class Experiment:
     @cached_property
     def digests(self) -> dict[Stage, str]:
         stages = [*self.tokenizer.stage.chain(), TRAIN, TRANSLATE]
-        # With the size that `auto` chose, so that writing that number out changes nothing.
-        config = _with_size(self.data_config, self.tokenizer.stage, self.workload.size)
-        held_out_by = self._top.digests[SPLIT] if self.drawn_before else None
-        return digests(stages, config, self.corpora, held_out_by, self.backwards)
+        more: dict[Stage, object] = {
+            SPLIT: self._top.digests[SPLIT] if self.drawn_before else None,
+            TRAIN: self.backwards and "backwards",
+        }
+        if self._top.serves_unspaced_text:
+            # A split by the first release missed the leaks in such text, and must be made again.
+            more[SPLIT] = [more[SPLIT], "words are estimated"]
+        return digests(stages, self.resolved(self.data_config), self.corpora, more)
+
+    @cached_property
+    def serves_unspaced_text(self) -> bool:
+        """Whether a language has no spaces, and some run has a tokenizer that can split it."""
+        used = (TOKENIZERS[run.config.chosen_tokenizer] for run in self.config.runs().values())
+        return self.config.lacks_spaces and not all(each.needs_spaces for each in used)
+
+    def resolved(self, config: Config) -> Config:
+        """Return its config, in either direction, with what `auto` chose written out."""
+        return _with_size(config, self.tokenizer.stage, self.workload.size)
 
     def with_size(self, stage: Stage, size: int) -> Self:
         """Return the experiment for subwords that only a target on the command line asks for."""
@@ -137,7 +151,8 @@ class Experiment:
             values["model"] = [self.trained_as if step.trains else self.name]
         elif step.stage:
             values["variant"] = [self.variants[step.stage]]
-            values |= {"size": [str(self.workload.size)]} if step.stage.size_key else {}
+            if step.stage.size_key:
+                values[step.stage.size_key] = [str(self.workload.size)]
         values |= {name: each(self.workload) for name, each in step.wildcards.items()}
         return [dict(zip(values, job, strict=True)) for job in product(*values.values())]
 

@@ -11,9 +11,10 @@ from nmtflow.config.corpus import CorpusEntry, is_url
 from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.corpus.download import shown_url
+from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project, job_name
 from nmtflow.project.state import content_digest
-from nmtflow.report.run import CorpusFile, Model
+from nmtflow.report.run import CorpusFile, ReportedModel
 from nmtflow.steps import TOKENIZERS
 from nmtflow.steps.declaration import SPLIT
 
@@ -28,12 +29,13 @@ def _entry(entry: CorpusEntry | int) -> object:
     return keys["path"] if list(keys) == ["path"] else keys
 
 
-def _settings(config: Config, project: Project) -> dict[str, Any]:
+def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     """Spell out every default, since a later release may have others, but no key without effect."""
+    config = experiment.resolved(experiment.config)
     unused = {
         each.stage.section for name, each in TOKENIZERS.items() if name not in project.tokenizers
     }
-    if all(each.config.tokenizer == tokenizers.DEFAULT for each in project.everything):
+    if all(each.tokenizer.name == tokenizers.DEFAULT for each in project.everything):
         unused.add("tokenizer")
     left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments"], True)
     return config.model_dump(mode="json", exclude=left_out) | {
@@ -62,18 +64,18 @@ def compared(project: Project) -> dict[str, str]:
 
 def settings(project: Project) -> str:
     """Return the top level as YAML."""
-    return yaml.safe_dump(_settings(project.config, project), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(_settings(project.top, project), sort_keys=False, allow_unicode=True)
 
 
 def models(project: Project) -> list[str]:
     """Return one JSON text for each model, since Linux limits one argument to 128 KB."""
-    top = _settings(project.config, project)
+    top = _settings(project.top, project)
     return [
-        Model(
+        ReportedModel(
             name=name,
             source=each.config.source,
             target=each.config.target,
-            changes=_changes(top, _settings(each.config, project)),
+            changes=_changes(top, _settings(each, project)),
             trained_as=each.trained_as,
             folder=Path(each.model),
             stats=Path(each.data(SPLIT).stats),

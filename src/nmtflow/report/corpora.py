@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from nmtflow.report.run import CorpusFile, Model, grouped
+from nmtflow.report.run import CorpusFile, ReportedModel, grouped
 from nmtflow.runtime.files import read_json
 
 REASONS = {
@@ -30,19 +30,19 @@ class Preparation:
     """A preparation is one choice of corpora and cleaning, with the models that share it."""
 
     stats: dict[str, Any]
-    models: list[Model]
+    models: list[ReportedModel]
 
     def total(self, field: str) -> int:
         """Return the sum of one count over all corpora."""
         return sum(corpus[field] for corpus in self.stats["corpora"].values())
 
     @property
-    def filters(self) -> list[list[Model]]:
+    def filters(self) -> list[list[ReportedModel]]:
         """Return the models in groups that share their length filters."""
         return grouped(self.models, "filtered")
 
 
-def preparations(models: list[Model]) -> list[Preparation]:
+def preparations(models: list[ReportedModel]) -> list[Preparation]:
     return [Preparation(read_json(group[0].stats), group) for group in grouped(models, "stats")]
 
 

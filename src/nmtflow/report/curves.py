@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import leather
 from markupsafe import Markup
 
-from nmtflow.report.run import Model
+from nmtflow.report.run import ReportedModel
 
 Points = list[tuple[float, float]]
 
@@ -67,7 +67,7 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 
-def charts(models: list[Model]) -> dict[str, Markup]:
+def charts(models: list[ReportedModel]) -> dict[str, Markup]:
     """Return the charts by title. The line of `models[N]` has the CSS class `mN`."""
     found = {}
     for title, (part, figure) in _CHARTS.items():

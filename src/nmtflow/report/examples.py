@@ -9,7 +9,7 @@ from statistics import fmean
 from sacrebleu import CHRF
 
 from nmtflow.model.layout import hypotheses
-from nmtflow.report.run import Model
+from nmtflow.report.run import ReportedModel
 from nmtflow.runtime.files import read_lines
 
 _SHOWN = 4
@@ -51,7 +51,7 @@ def _sample(path: Path, stride: int) -> list[str]:
     return [line[:_LONGEST] + "…" * (len(line) > _LONGEST) for line in lines]
 
 
-def _candidates(models: list[Model], split: Path) -> list[Example]:
+def _candidates(models: list[ReportedModel], split: Path) -> list[Example]:
     """Return evenly spaced lines of the test set, with the chrF of each translation."""
     first, metric = models[0], CHRF()
     most = max(_FEWEST_LINES_SCORED, _MOST_TRANSLATIONS_SCORED // len(models))
@@ -74,7 +74,7 @@ def _candidates(models: list[Model], split: Path) -> list[Example]:
     return telling if len(telling) >= 4 * _SHOWN else list(found.values())
 
 
-def examples(models: list[Model], split: Path) -> dict[str, list[Example]]:
+def examples(models: list[ReportedModel], split: Path) -> dict[str, list[Example]]:
     """Return examples by heading, for the models of one direction. No line is shown twice."""
     candidates = _candidates(models, split)
     ranked = sorted(candidates, key=lambda each: each.mean)

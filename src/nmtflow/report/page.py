@@ -16,7 +16,7 @@ from nmtflow.corpus.words import relevant
 from nmtflow.report import corpora, curves, resources, scores
 from nmtflow.report.examples import examples
 from nmtflow.report.language import Language, isolated
-from nmtflow.report.run import CorpusFile, Model, grouped
+from nmtflow.report.run import CorpusFile, ReportedModel, grouped
 from nmtflow.runtime.files import read_json, read_lines, write_text
 
 _LIBRARIES = (
@@ -39,7 +39,7 @@ def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, text
 
 
-def _config(settings: str, models: list[Model]) -> str:
+def _config(settings: str, models: list[ReportedModel]) -> str:
     """Return a config.yaml that makes these models, with a sweep's runs spelt out."""
     changes = {model.name: model.changes for model in models}
     if changes == {"baseline": {}}:
@@ -47,13 +47,15 @@ def _config(settings: str, models: list[Model]) -> str:
     return settings + yaml.safe_dump({"experiments": changes}, sort_keys=False, allow_unicode=True)
 
 
-def _versions(models: list[Model]) -> list[tuple[str, str]]:
+def _versions(models: list[ReportedModel]) -> list[tuple[str, str]]:
     own = [(name, version(name)) for name in _LIBRARIES]
     trainers = [pair for m in models for pair in (m.training.get("versions") or {}).items()]
     return list(dict.fromkeys([*own, *trainers, ("Python", platform.python_version())]))
 
 
-def _direction(models: list[Model], comparison: dict[str, Any], split: Path) -> dict[str, Any]:
+def _direction(
+    models: list[ReportedModel], comparison: dict[str, Any], split: Path
+) -> dict[str, Any]:
     """Return what the page shows of the models of one direction. The first is the baseline."""
     tables = scores.tables(models, comparison)
     # Experiments that share a training have the same curves.
@@ -102,7 +104,7 @@ def report(
 
     `models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none.
     """
-    found = list(map(Model.model_validate_json, models))
+    found = list(map(ReportedModel.model_validate_json, models))
     top = yaml.safe_load(settings)
     compared = read_json(comparison[0])["experiments"] if comparison else {}
     preparations = corpora.preparations(found)

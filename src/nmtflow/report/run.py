@@ -10,7 +10,7 @@ from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
 
 
-class Model(BaseModel):
+class ReportedModel(BaseModel):
     name: str
     source: str
     target: str
@@ -45,7 +45,7 @@ class CorpusFile(BaseModel):
     """Its XXH3 when the run was started."""
 
 
-def grouped(models: list[Model], field: str) -> list[list[Model]]:
+def grouped(models: list[ReportedModel], field: str) -> list[list[ReportedModel]]:
     """Group the models that agree in one field, and keep their order."""
     values = dict.fromkeys(getattr(model, field) for model in models)
     return [[model for model in models if getattr(model, field) == value] for value in values]

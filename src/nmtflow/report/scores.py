@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nmtflow.evaluate.metrics import METRICS as METRICS
-from nmtflow.report.run import Model
+from nmtflow.report.run import ReportedModel
 
 LEVEL = 0.05
 
@@ -42,7 +42,7 @@ def verdict(test: dict[str, float]) -> Verdict:
 class Row:
     """A row holds one model's scores on one held-out set."""
 
-    model: Model
+    model: ReportedModel
     held_out: str
     test: dict[str, float] | None
     """This is the significance test against the baseline. It is None for the baseline itself."""
@@ -77,7 +77,7 @@ class Table:
         return round(100 * (score - low) / (high - low), 1) if high > low else 50
 
 
-def tables(models: list[Model], comparison: dict[str, Any]) -> dict[str, Table]:
+def tables(models: list[ReportedModel], comparison: dict[str, Any]) -> dict[str, Table]:
     """Return a table for each held-out set, for the models of one direction.
 
     The test set comes first and the dev set last.

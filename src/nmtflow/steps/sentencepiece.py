@@ -8,7 +8,8 @@ from nmtflow.tokenizers.sentencepiece import FILTER_STATS, MODEL, RESERVED_PIECE
 
 STAGE = Stage("sentencepiece", "sentencepiece", after=FILTER, size_key="vocab_size")
 
-# What `vocab_size: auto` chooses, for corpora of up to so many million pairs.
+# What `vocab_size: auto` chooses, for corpora of up to so many million pairs. The choice is in
+# the digest, so a change here, or in how pairs are estimated, trains users' models again.
 _AUTO = {2000: 0.01, 4000: 0.1, 8000: 0.5, 16_000: 2}
 _LARGEST_AUTO = 32_000
 
@@ -58,8 +59,20 @@ TOKENIZER = TokenizerSteps(
     "sentencepiece",
     STAGE,
     steps=(
-        Step("learn_sentencepiece", "tokenizers.sentencepiece.learn:learn", STAGE, _learn, "data"),
-        Step("apply_sentencepiece", "tokenizers.sentencepiece.apply:apply", STAGE, _apply, "data"),
+        Step(
+            "learn_sentencepiece",
+            "tokenizers.sentencepiece.learn:learn",
+            STAGE,
+            _learn,
+            target="data",
+        ),
+        Step(
+            "apply_sentencepiece",
+            "tokenizers.sentencepiece.apply:apply",
+            STAGE,
+            _apply,
+            target="data",
+        ),
     ),
     size=_size,
     vocabulary=_vocabulary,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
+from nmtflow.runtime.imports import load
 from nmtflow.trainer.settings import TrainingSettings
 
 DEFAULT = "opennmt"

@@ -49,7 +49,7 @@ class TrainingResult:
 
 
 @dataclass(frozen=True)
-class Node:
+class TrainingNode:
     """One node's part in a training. Each of its processes gets a copy of this object."""
 
     folder: TrainingFolder

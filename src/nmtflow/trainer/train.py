@@ -15,7 +15,7 @@ from nmtflow.runtime.files import write_json, write_text
 from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.trainer import corpus
 from nmtflow.trainer.backend import DEFAULT, load_backend
-from nmtflow.trainer.node import Node, StartPoint
+from nmtflow.trainer.node import StartPoint, TrainingNode
 from nmtflow.trainer.record import FORMAT, TrainingRecord, identity
 from nmtflow.trainer.topology import Topology
 
@@ -43,7 +43,7 @@ def train(
         paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
     options |= (given := json.loads(settings))
     parsed = toolkit.settings(options)
-    node = Node(folder, toolkit, options, parsed, topology, threads, LaunchContext.given())
+    node = TrainingNode(folder, toolkit, options, parsed, topology, threads, LaunchContext.given())
     if node.context.node > 0:
         node.run(None)
         return

@@ -27,10 +27,10 @@ def wrap_execute(workflow: Any, wrapper: Callable[[str, Callable[[], Any]], Any]
 
 
 def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
-    """Make our jobs stale only by a param or an input that Snakemake's record of them lacks.
+    """Keep an upgrade of nmtflow from repeating finished work.
 
-    Snakemake also runs a job again when its command's text changes, or when it loses a param or an
-    input. An upgrade of nmtflow would then repeat finished work.
+    Snakemake runs a job again when its command's text changes, or it loses a param or an input.
+    If the text of one of our commands has changed, only a new param or input makes its job stale.
     """
     prepare_dag = workflow._prepare_dag
 
@@ -40,13 +40,17 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
         code, inputs, params = records._code_changed, records._input_changed, records.params_changed
 
         def input_changed(job: Any, file: Any) -> bool:
-            changed = inputs(job, file)
-            lost_only = changed and {*records._input(job)} <= {*records.input(file)}
-            return bool(changed and not (lost_only and is_ours(job)))
+            if is_ours(job) and code(job, file):
+                return not {*records._input(job)} <= {*records.input(file)}
+            return bool(inputs(job, file))
 
         def params_changed(job: Any, file: Any = None) -> Any:
             change = params(job, file)
-            return replace(change, only_old=set()) if is_ours(job) else change
+            return (
+                replace(change, only_old=set())
+                if change and is_ours(job) and code(job, job.output[0])
+                else change
+            )
 
         records._code_changed = lambda job, file: not is_ours(job) and code(job, file)
         records._input_changed, records.params_changed = input_changed, params_changed

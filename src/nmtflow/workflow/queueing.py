@@ -7,7 +7,7 @@ from nmtflow.check.submission import refuse_mistakes
 from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
-from nmtflow.cluster.reconcile import Changes
+from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
 from nmtflow.errors import UserError
@@ -20,7 +20,7 @@ from nmtflow.workflow.wiring import command_of
 
 
 def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Job:
-    """Give a job the digests of its entry in the ledger, if an earlier release queued this work.
+    """Give a job the digests of the one in the queue, if an earlier release queued this work.
 
     Those digests differ from today's, and the job would lose its place in the queue.
     """
@@ -32,7 +32,7 @@ def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Jo
     return job.model_copy(update={"work": entry.job.work, "manner": manner})
 
 
-def _note_finished(submission: Submission, graph: Graph, changes: Changes) -> None:
+def _note_finished(submission: Submission, graph: Graph, changes: QueueChanges) -> None:
     run, needed = submission.run, {job.name for job in graph.needed}
     for job in graph.jobs:
         before = run.entries.get(job.name)
@@ -54,7 +54,7 @@ def _queue(workflow: Any, project: Project) -> str:
         internals.look_again(workflow)  # Jobs may have ended since Snakemake looked.
         graph = graph_of(workflow, project)
         planned = {name_of(each): each for each in workflow.dag.jobs}
-        entries = submission.run.entries
+        entries = {name: each.entry for name, each in submission.live.items()}
         needed = [
             _as_queued(j, entries.get(j.name), workflow, planned[j.name]) for j in graph.needed
         ]

@@ -53,7 +53,7 @@ class Wiring:
             return self._project.top
         if stage.per_model:
             return self._project.experiments[wildcards.model]
-        size = wildcards["size"] if stage.size_key else None
+        size = wildcards[stage.size_key] if stage.size_key else None
         return self._project.served(stage, wildcards.variant, size)
 
     def follows(self, pick: Callable[[Experiment], object]) -> Callable[[Any], object]:
@@ -87,8 +87,7 @@ class Wiring:
         command = Command(
             f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
             f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
-            f"{launcher(step, project.trainer_environment)} {step.function} "
-            f"--log {shlex.quote(project.output.log(name))}"
+            f"{launcher(step, project.trainer_environment)} {step.function}"
         )
         command.project, command.step, command.name = project, step, name
         command.experiment, command.estimate = self.experiment(wildcards), estimate

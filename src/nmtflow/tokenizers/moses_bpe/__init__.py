@@ -7,7 +7,7 @@ for each distinct word, and pass arrays of word ids to each other.
 from pathlib import Path
 from typing import ClassVar
 
-from nmtflow.tokenizers.moses_bpe.long_lines import pieces
+from nmtflow.tokenizers.moses_bpe import long_lines
 
 TRUECASER, CODES, SPACING_MODEL = "truecase-model", "codes", "restore.json"
 
@@ -25,7 +25,7 @@ class MosesBpe:
         self._detokenizer = Detokenizer(folder / SPACING_MODEL)
 
     def encode(self, line: str) -> list[list[str]]:
-        return pieces(self._encoder.encode(line))
+        return long_lines.segments(self._encoder.encode(line))
 
     def decode(self, segments: list[list[str]], source: str) -> str:
         return self._detokenizer.detokenize([each for part in segments for each in part], source)

@@ -39,11 +39,11 @@ def _clauses(sentence: list[str]) -> Iterator[list[str]]:
     yield sentence[start:]
 
 
-def pieces(subwords: list[str]) -> list[list[str]]:
+def segments(subwords: list[str]) -> list[list[str]]:
     """Return a line in pieces of at most `MAX_SUBWORDS`.
 
     A longer line is cut into its sentences, and those that are still too long at a comma or a word.
     """
     if len(subwords) <= MAX_SUBWORDS:
         return [subwords] if subwords else []
-    return [piece for sentence in _sentences(subwords) for piece in _clauses(sentence)]
+    return [segment for sentence in _sentences(subwords) for segment in _clauses(sentence)]

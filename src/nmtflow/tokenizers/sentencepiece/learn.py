@@ -1,5 +1,6 @@
 """The `learn_sentencepiece` step learns one vocabulary for both languages."""
 
+import re
 from collections import Counter
 from io import BytesIO
 from pathlib import Path
@@ -17,6 +18,7 @@ _ALPHABET_SHARE = 0.75
 # The learner's time is quadratic in the length of a repeated string, so longer lines are cut.
 _LONGEST_LINE = 1000
 _NO_PIECE_SPANS = "\t"
+_RESERVED_MARKS = re.compile("[▁▅]")
 
 
 def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
@@ -33,7 +35,8 @@ def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
             break
     if not lines:
         length_filter.finish()  # This raises the error that says why.
-    return list(lines)
+    # The learner skips a line that holds its own mark for unknown text, and may be left with none.
+    return [_RESERVED_MARKS.sub(_NO_PIECE_SPANS, line) for line in lines]
 
 
 def _without_rare_characters(lines: list[str], vocab_size: int) -> list[str]:
