@@ -135,7 +135,7 @@ def _faults(
             )
         )
     elif not faults:
-        cause = error_in(result.output) or f"\n{last_lines(outcome.output)}".rstrip()
+        cause = error_in(result.output) or f"\n{last_lines(result.output)}".rstrip()
         faults.append(UserError(f"the rehearsal could not start: {cause}"))
     return faults
 
