@@ -126,7 +126,7 @@ def zipped(members):
 
 
 PACKERS = {
-    "gz": gzip.compress,
+    "gz": lambda data: gzip.compress(data, mtime=0),  # The bytes are in the ids of some tests.
     "bz2": bz2.compress,
     "xz": lzma.compress,
     "zst": zstd.compress,

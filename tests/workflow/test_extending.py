@@ -17,7 +17,7 @@ def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
 
     (copy / "src/nmtflow/corpus/count.py").write_text(module)
     declared = copy / "src/nmtflow/steps/corpus.py"
-    declared.write_text(declared.read_text().replace("STEPS = (\n", f"STEPS = (\n{declaration}"))
+    declared.write_text(declared.read_text().replace("STEPS = (\n", f"STEPS = (\n{declaration},"))
     with (copy / "rules/corpus.smk").open("a") as file:
         file.write(f"\n\n{rule}")
 

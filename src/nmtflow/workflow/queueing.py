@@ -54,7 +54,7 @@ def _queue(workflow: Any, project: Project) -> str:
         internals.look_again(workflow)  # Jobs may have ended since Snakemake looked.
         graph = graph_of(workflow, project)
         planned = {name_of(each): each for each in workflow.dag.jobs}
-        entries = {name: each.entry for name, each in submission.live.items()}
+        entries = submission.live
         needed = [
             _as_queued(j, entries.get(j.name), workflow, planned[j.name]) for j in graph.needed
         ]
