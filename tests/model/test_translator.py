@@ -95,14 +95,17 @@ def test_the_class_takes_a_string_or_lines(moved, sources, hypotheses):
     assert translator.translate(text) == f"{hypotheses[0]}\n\n{hypotheses[1]}\n"
 
 
-def test_the_folder_carries_its_beam(moved, sources, hypotheses):
+def test_the_folder_carries_its_beam(moved, sources):
     assert json.loads((moved / "search.json").read_text()) == {"format": 1, "beam": 4}
-    greedy = list(Translator(moved, beam=1).translate(sources))
-    assert greedy != hypotheses
+    # A model that is sure of every word finds the same translation with any beam.
+    puzzling = [" ".join(reversed(line.split())) for line in sources]
+    greedy, wide = (list(Translator(moved, beam=beam).translate(puzzling)) for beam in (1, 4))
+    assert greedy != wide
+    assert list(Translator(moved).translate(puzzling)) == wide
     (moved / "search.json").write_text('{"format": 1, "beam": 1}')
-    assert list(Translator(moved).translate(sources)) == greedy
+    assert list(Translator(moved).translate(puzzling)) == greedy
     (moved / "search.json").unlink()
-    assert list(Translator(moved).translate(sources)) == hypotheses
+    assert list(Translator(moved).translate(puzzling)) == wide
 
 
 def test_the_package_imports_nothing_heavy_and_translating_no_workflow(moved):
