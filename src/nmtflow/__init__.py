@@ -12,7 +12,7 @@ __all__ = ["Translator", "UserError", "snakefile"]
 
 
 def snakefile() -> str:
-    """The path of the installed workflow, for a project's Snakefile to include."""
+    """Return the path of the installed workflow, for a project's Snakefile to include."""
     return str(bundled("Snakefile"))
 
 

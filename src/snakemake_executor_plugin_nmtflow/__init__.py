@@ -41,10 +41,10 @@ class Executor(AbstractExecutor):  # type: ignore[misc]
         self.run_jobs([job])
 
     def shutdown(self) -> None:
-        """The jobs are meant to outlive this process."""
+        """Do nothing, since the jobs are meant to outlive this process."""
 
     def cancel(self) -> None:
-        """An interrupted submission has already taken its own jobs back."""
+        """Do nothing, since an interrupted submission has already taken its own jobs back."""
 
     def handle_job_success(self, job: Any) -> None:
         """No job ends while Snakemake runs."""

@@ -54,6 +54,18 @@ def test_two_modules_run_side_by_side_with_their_hooks(importer):
     assert not importer.results.exists()
 
 
+@pytest.mark.slow
+def test_an_importers_own_log_and_params_count(importer):
+    overrides = 'threads: 1\n    log: "mine{variant}.log"\n    params: seed=7'
+    (importer.folder / "Snakefile").write_text(IMPORTER.replace("threads: 1", overrides))
+    target = "second/results/data/stats.json"
+    importer.run(target, "--cores", "1")
+    assert "dev: 30 pairs" in (importer.folder / "mine.log").read_text()
+    assert importer.would_run(target) == set()
+    (importer.folder / "Snakefile").write_text(IMPORTER)
+    assert importer.would_run(target) == {"two_split"}
+
+
 def test_a_renamed_training_still_gets_its_trainer_checked_first(importer):
     assert "/none cannot train" in importer.fails("--cores", "1", "two_all")
     assert not (importer.folder / "second/results/data").exists()

@@ -12,7 +12,7 @@ __all__ = ["findings"]
 
 
 def findings(project: Project, training: bool) -> list[UserError]:
-    """All that is wrong. Unless `training`, the trainer's environment is neither built nor used."""
+    """Return every fault. Unless `training`, the trainer's environment is not built or used."""
     cluster = project.config.cluster
     found: list[UserError] = []
     try:

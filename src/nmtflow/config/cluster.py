@@ -60,7 +60,7 @@ class Cluster(Placement):
     @field_validator("env_dir", "trainer_python")
     @classmethod
     def _with_variables(cls, path: str) -> str:
-        """Sites document their large disks as $SCRATCH and the like."""
+        """Expand variables, because sites name their large disks $SCRATCH and the like."""
         if unset := re.search(r"\$\{?\w+\}?", path := os.path.expandvars(path)):
             raise ValueError(f"the variable {unset[0]} is not set")
         return path

@@ -56,7 +56,7 @@ class Translator:
     @overload
     def translate(self, text: Iterable[str]) -> Iterator[str]: ...
     def translate(self, text: str | Iterable[str]) -> str | Iterator[str]:
-        """A string gives a string, line for line.
+        """Translate text line for line. A string gives a string.
 
         Any other iterable, such as a list or an open file, gives an iterator with one line for
         each of its items, and is read some thousands of items ahead.

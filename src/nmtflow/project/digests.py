@@ -53,7 +53,10 @@ def _settings(stage: Stage, config: Config, corpora: Corpora) -> object:
 def digests(
     stages: Sequence[Stage], config: Config, corpora: Corpora, more: Mapping[Stage, object]
 ) -> dict[Stage, str]:
-    """`more` has what else a stage depends on, such as the digest of another experiment."""
+    """Return the digest of each stage.
+
+    `more` has what else a stage depends on, such as the digest of another experiment.
+    """
     found, before = {}, ""
     for stage in stages:
         settings = _settings(stage, config, corpora)

@@ -41,6 +41,8 @@ def _with_size(config: Config, stage: Stage, size: int) -> Config:
 
 
 class Experiment:
+    """One run's config, with the folders, the digests and the workload that follow from it."""
+
     def __init__(
         self, name: str, config: Config, output: Output, top: Self | None, sweep: str | None = None
     ) -> None:

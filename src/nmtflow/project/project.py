@@ -37,6 +37,8 @@ def _refuse_braces(corpora: Corpora) -> None:
 
 
 class Project:
+    """A config with its experiments. It finds the experiment and the request of each job."""
+
     module: str | None = None
     """The name under which another workflow imports it."""
     lsf_jobs: Mapping[str, Any] = {}

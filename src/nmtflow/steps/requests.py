@@ -31,7 +31,7 @@ def workload(config: Config, train: Profile, own: dict[str, Profile], shards: in
 def request(
     step: Step, work: Workload, cluster: str, history: list[UsageRecord], cuda_torch: bool = False
 ) -> Estimate:
-    """`history` has the user's earlier jobs on `cluster`, the newest first."""
+    """Estimate one job. `history` has the user's earlier jobs on `cluster`, the newest first."""
     per_model = step.stage and step.stage.per_model
     most, from_seconds = _THREADS_FOR_MODELS if per_model else _THREADS_FOR_DATA
     formula = step.cost(work, 1)

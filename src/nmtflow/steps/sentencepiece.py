@@ -23,12 +23,12 @@ def _size(config: Config, corpus: Profile) -> int:
 
 
 def _vocabulary(size: int, corpus: Profile) -> float:
-    """A small corpus has about one piece to learn for each of its distinct words."""
+    """Estimate the pieces. A small corpus gives about one for each of its distinct words."""
     return min(size, RESERVED_PIECES + 1e6 * (corpus.words + corpus.characters))
 
 
 def _learn(work: Workload, threads: int) -> Formula:
-    """The learner holds its sample. It works on the distinct strings between the spaces of that."""
+    """Return the cost of learning, which follows the sample and the distinct words in it."""
     corpus = work.train
     share = min(1, SAMPLE_BYTES / 1e6 / (corpus.text or 1))
     # A character of three bytes costs no more than one of one byte.

@@ -88,7 +88,7 @@ def stop_scheduling(workflow: Any) -> None:
 
 
 def drop_rate_limiter(workflow: Any) -> None:
-    """Its timer would hold up every exit by a second."""
+    """Remove the scheduler's rate limiter, whose timer would hold up every exit by a second."""
     workflow.scheduler.job_rate_limiter = None
 
 

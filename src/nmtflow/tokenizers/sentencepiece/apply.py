@@ -48,7 +48,10 @@ def apply(
     stats: Path,
     threads: int = 1,
 ) -> None:
-    """`texts` and `outputs` have the source and the target of train, then of dev, then of test."""
+    """Filter and encode the split text.
+
+    `texts` and `outputs` have the source and the target of train, then of dev, then of test.
+    """
     processor = SentencePieceProcessor(model_proto=model.read_bytes())
     train, dev = (
         LengthFilter(part, min_tokens, max_tokens, max_ratio) for part in ("train", "dev")

@@ -40,7 +40,10 @@ def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
 
 
 def _without_rare_characters(lines: list[str], vocab_size: int) -> list[str]:
-    """SentencePiece fails if 98% of the text has more distinct characters than it has pieces."""
+    """Take out the characters that the vocabulary has no room for.
+
+    SentencePiece fails if 98% of the text has more distinct characters than it has pieces.
+    """
     room = int(_ALPHABET_SHARE * (vocab_size - RESERVED_PIECES))
     if len(set().union(*lines)) <= room:
         return lines
