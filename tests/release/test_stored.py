@@ -8,7 +8,10 @@ import pytest
 from projects import BIN
 
 
-def test_a_model_folder_reproduces_its_translations(trained, tmp_path):
+def test_a_model_folder_reproduces_its_translations(trained, tmp_path, monkeypatch):
+    # The fixture was made on a CPU without VNNI, whose 8-bit sums differ. These give the same here.
+    monkeypatch.setenv("CT2_USE_MKL", "0")
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     model = shutil.copytree(trained.model, tmp_path / "moved")
     source = (trained.results / "data/split/test.et").read_bytes()
     translated = subprocess.check_output([BIN / "nmtflow", "translate", model], input=source)

@@ -48,6 +48,8 @@ def prepare(folder, train, test=None, size=800, algorithm="unigram", threads=1, 
     learn(texts[:2], size, algorithm, **limits, model=model)
     files = {name: folder / name for name in ("vocab", "config", "stats")}
     apply(model, size, texts, **limits, outputs=outputs, **files, threads=threads)
+    # OpenNMT-py splits each line of the vocabulary at any white space.
+    assert {len(line.split()) for line in read_lines(folder / "vocab")} == {2}
     return SentencePiece(folder, "zh")
 
 

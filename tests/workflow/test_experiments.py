@@ -56,6 +56,10 @@ def test_defaults_follow_an_experiments_own_preset():
         ({"sweep": {"bpe.merges": [5, 0]}}, "experiments.a.bpe.merges: should be greater"),
         ({"sweep": {"bpe.merges": 5}}, "should be a valid list"),
         ({"sweep": {"bpe.merges": [5, 5]}}, "two runs would be named `a-merges5`"),
+        ({"sweep": {"bpe": {"merges": [5, 6]}}}, "write the key with dots: `bpe.merges`"),
+        ({"tokenizer": ["moses-bpe", "sentencepiece"]}, "To try each value, use `sweep`"),
+        ({"sentencepiece": {"vocab_size": "8k"}}, "needs a whole number or `auto`, not '8k'"),
+        ({"vocab_size": 500}, "Did you mean `sentencepiece.vocab_size`?"),
         ({"sweep": {"merges": [5]}}, "cannot sweep `merges`"),
         ({"sweep": {"train.seed": list(range(1, 600))}}, "599 runs"),
         ({"seed": 2}, "the training's own is `train.seed`"),
@@ -93,11 +97,21 @@ def test_files_named_by_side_follow_the_direction_that_names_them(project, monke
         ({"train": {"seed": 2}}, {"train": 1}),
         ({"source": "en", "target": "et"}, {"train": 1, "learn_spacing": 1}),
         ({"bpe": {"merges": 300}}, {"train": 1, "learn_bpe": 1, "apply_bpe": 1, "preprocess": 1}),
+        (
+            {"tokenizer": "sentencepiece"},
+            {"train": 1, "learn_sentencepiece": 1, "apply_sentencepiece": 1},
+        ),
     ],
 )
 def test_a_new_experiment_runs_only_what_is_its_own(finished, changes, expected):
     finished.configure(experiments={"a-new-one": changes, "baseline": {}})
     assert jobs(finished) == expected | AFTER_TRAINING
+
+
+def test_settings_of_a_tokenizer_that_an_experiment_does_not_use_get_a_warning(project):
+    sweep = {"sweep": {"sentencepiece.vocab_size": [400, 500]}}
+    project.configure(experiments={"a": sweep, "b": {"tokenizer": "sentencepiece"}})
+    assert "`sentencepiece` has no effect on a-vocab_size400" in project.run("nmtflow", "plan")
 
 
 def test_other_corpora_and_the_other_direction_are_scored_on_the_same_pairs(finished):

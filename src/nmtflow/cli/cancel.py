@@ -20,7 +20,7 @@ def run(target: Target, name: str | None) -> int:
     stopped = cancel(ledger, name) if slurm.reachable() or ledger.exists() else []
     if stopped:
         print(f"Cancelled {counted(len(stopped))}: {', '.join(e.job.name for e in stopped)}")
-        print("Finished steps and checkpoints are kept. `snakemake --profile slurm` goes on.")
+        print("Finished steps and checkpoints are kept. To resume: snakemake --profile slurm")
         return 0
     print(f"{name or 'This project'} has no jobs on Slurm.")
     if snakemake_is_running():

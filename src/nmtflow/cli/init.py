@@ -24,7 +24,7 @@ corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, 
 # Everything else is optional. These are the keys most often changed, with their defaults.
 # dev: 2000
 # test: 2000
-# tokenizer: moses-bpe      # or sentencepiece, which Chinese, Japanese and Thai need
+# tokenizer: moses-bpe      # or auto, or sentencepiece, which Chinese, Japanese and Thai need
 # bpe: {{merges: 20000}}
 # train: {{preset: base}}   # needs a GPU; `tiny` trains on a CPU in minutes
 # cluster:

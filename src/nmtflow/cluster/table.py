@@ -51,6 +51,7 @@ def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
         notes.append(f"If one runs out of memory or time, {recovery} retries it.")
     aligned = ("left",) * 4 + ("right",) * 4 + ("left",)
     table = tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True)
-    queued = f"Queued {counted(len(changes.new))}, beside {len(changes.kept)} there already."
+    kept = f", and kept {len(changes.kept)} in the queue" if changes.kept else ""
+    queued = f"Queued {counted(len(changes.new))}{kept}."
     commands = "`nmtflow status` follows the run, and `nmtflow cancel` stops it."
     return "\n".join([table, "", *notes, f"{queued} You can log out.", commands])

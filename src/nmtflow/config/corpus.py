@@ -103,7 +103,7 @@ class CorpusEntry(Section):
 
 class Clean(Section):
     drop_duplicates: bool = True
-    """Keep one of equal pairs."""
+    """Keep only one copy of a pair that occurs several times."""
     drop_held_out: bool = True
     """Drop pairs that repeat a dev or test sentence."""
     drop_copies: bool = True

@@ -96,6 +96,11 @@ def _describe(fault: ErrorDetails) -> str:
             problem = f"needs a whole number, not {fault['input']}."
         case "model_type" | "dict_type":
             problem = f"needs keys and values, such as {{key: value}}, not {fault['input']!r}."
+        case "list_type" if "sweep" in fault["loc"] and isinstance(fault["input"], dict):
+            dotted = ".".join(map(str, [fault["loc"][-1], *list(fault["input"])[:1]]))
+            problem = f"under `sweep`, write the key with dots: `{dotted}`."
+        case "literal_error" | "int_type" | "float_type" if isinstance(fault["input"], list):
+            problem = "takes one value. To try each value, use `sweep` in an experiment."
         case _:
             problem = f"{fault['msg'].replace('Input should', 'should')}, not {fault['input']!r}."
     return f"{where}: {problem}" if where else problem

@@ -7,17 +7,22 @@ from pydantic import Discriminator, Field, Tag
 from nmtflow.config.section import Positive, Section
 
 
-def _size_kind(value: Any) -> str:
-    return "<auto>" if value == "auto" else "<count>"
+def _size_kind(value: Any) -> str | None:
+    if isinstance(value, str) and not value.isdecimal():
+        return "<auto>" if value == "auto" else None
+    return "<count>"
 
 
 # 256 pieces stand for bytes, so a smaller vocabulary would hold hardly any letters.
 _Count = Annotated[Positive, Field(ge=300, le=1_000_000), Tag("<count>")]
-_Size = Annotated[Annotated[Literal["auto"], Tag("<auto>")] | _Count, Discriminator(_size_kind)]
+_Size = Annotated[
+    Annotated[Literal["auto"], Tag("<auto>")] | _Count,
+    Discriminator(_size_kind, "size", "needs a whole number or `auto`"),
+]
 
 
 class SentencePieceKeys(Section):
     vocab_size: _Size = "auto"
-    """Pieces, shared by both languages. `auto` chooses by the size of the corpus."""
+    """Pieces for both languages together, from 300. `auto` chooses by the corpus."""
     type: Literal["unigram", "bpe"] = "unigram"
     """SentencePiece's algorithm: `unigram` or `bpe`."""

@@ -62,7 +62,7 @@ class Train(Section):
     nodes: Annotated[Positive, CHANGES_NO_RESULT] = 1
     """Nodes to train on."""
     device: Annotated[Literal["auto", "cpu"], CHANGES_NO_RESULT] = "auto"
-    """`cpu` asks for the GPUs but runs a CPU process for each, to try a set-up."""
+    """`cpu` is for trying a job's set-up: the job still asks for `gpus`, but trains on CPUs."""
     seed: Positive = Field(default=1, lt=2**32)
     """Seeds the weights and the order of the batches. It does not change the split."""
     options: dict[str, JsonValue] = {}

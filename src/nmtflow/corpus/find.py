@@ -227,5 +227,5 @@ def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             yield (
                 f"{folder}: passed over {', '.join(names[:5])}{more}. "
-                "To train on one of these, name it in `corpora` by itself."
+                "If one of these has your two languages, name it in `corpora` by itself."
             )

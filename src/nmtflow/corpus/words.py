@@ -10,7 +10,7 @@ THAI_AND_ALIKE = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 _ABOUT_SPACES = "is written without spaces between words"
 NO_SPACES = (
     f"{_ABOUT_SPACES}, so the tokenizer `moses-bpe` cannot split it, and "
-    "the length filter would drop most pairs. Set `tokenizer: sentencepiece`."
+    "the length filter may drop many good pairs. Set `tokenizer: sentencepiece`."
 )
 
 _UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")

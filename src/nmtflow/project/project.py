@@ -100,10 +100,14 @@ class Project:
                     yield from ((step, wildcards) for wildcards in each.jobs(step))
 
     def unused_settings(self) -> Iterator[str]:
-        """Yield a warning for each tokenizer that has settings, but is used by no experiment."""
-        for name in TOKENIZERS.keys() - self.tokenizers.keys():
-            section = TOKENIZERS[name].stage.section
-            if any(deciding(getattr(each.config, section)) for each in self.everything):
+        """Yield a warning for each tokenizer that has settings where it is not used."""
+        for name, tokenizer in TOKENIZERS.items():
+            section = tokenizer.stage.section
+            top = getattr(self.config, section)
+            others = (each for each in self.experiments.values() if each.tokenizer is not tokenizer)
+            if each := next((e for e in others if getattr(e.config, section) != top), None):
+                yield f"`{section}` has no effect on {each.name}, without `tokenizer: {name}`."
+            elif deciding(top) and name not in self.tokenizers:
                 yield f"`{section}` has no effect, because no experiment has `tokenizer: {name}`."
 
     def _own_estimate(self, experiment: Experiment, step: Step) -> Estimate:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from nmtflow import console
 from nmtflow.cluster import retry, slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Ledger, Run
@@ -67,6 +68,8 @@ def plan(graph: Graph) -> dict[str, Any]:
     if site and run.entries:
         record_outcomes(ledger, run, ledger.listed(run)[0])
     jobs = [_planned(job, job.name in needed, site, run) for job in graph.jobs]
+    for warning in graph.project.unused_settings():
+        console.warn(warning)
     return {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
 
 

@@ -17,7 +17,6 @@ from nmtflow.tokenizers.sentencepiece.pairs import blocks
 _ALPHABET_SHARE = 0.75
 # The learner's time is quadratic in the length of a repeated string, so longer lines are cut.
 _LONGEST_LINE = 1000
-_NO_PIECE_SPANS = "\t"
 _RESERVED_MARKS = re.compile("[▁▅]")
 
 
@@ -36,11 +35,11 @@ def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
     if not lines:
         length_filter.finish()  # This raises the error that says why.
     # The learner skips a line that holds its own mark for unknown text, and may be left with none.
-    return [_RESERVED_MARKS.sub(_NO_PIECE_SPANS, line) for line in lines]
+    return [_RESERVED_MARKS.sub(" ", line) for line in lines]
 
 
 def _without_rare_characters(lines: list[str], vocab_size: int) -> list[str]:
-    """Take out the characters that the vocabulary has no room for.
+    """Put a space in place of each character that the vocabulary has no room for.
 
     SentencePiece fails if 98% of the text has more distinct characters than it has pieces.
     """
@@ -48,7 +47,7 @@ def _without_rare_characters(lines: list[str], vocab_size: int) -> list[str]:
     if len(set().union(*lines)) <= room:
         return lines
     counts = Counter(character for line in lines for character in line if character != " ")
-    rare = {ord(character): _NO_PIECE_SPANS for character, _ in counts.most_common()[room:]}
+    rare = {ord(character): " " for character, _ in counts.most_common()[room:]}
     return [line.translate(rare) for line in lines]
 
 
