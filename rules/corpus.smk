@@ -1,14 +1,11 @@
 # From the user's files to the split text.
-
-from nmtflow.corpus.find import local_files
+#
+# Those files are not inputs of a rule. Snakemake would judge them by their dates, and misread some
+# of their names. The digest has their content, and each job checks that it still holds.
 
 
 rule concatenate:
     """Read and normalise every training corpus."""
-    input:
-        # Their dates do not count, since the digest has their content.
-        corpora=ancient(steps.concatenate.follows(lambda e: local_files(e.corpora.train))),
-        first_seen=project.first_seen,
     output:
         pairs=DATA.pairs,
         contents=DATA.contents,
@@ -21,15 +18,15 @@ rule concatenate:
         **steps.concatenate.resources,
     params:
         **steps.concatenate.params,
-        corpora=steps.concatenate.setting(
-            lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
+        stored=steps.concatenate.stored(
+            corpora=lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
         ),
         source=SRC,
         target=TGT,
         needs_spaces=steps.concatenate.setting(lambda _: project.needs_spaces),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --corpora {params.corpora:q}"
+        " --threads {threads} --stored {params.stored}"
         " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --output {output.pairs:q} --contents {output.contents:q}"
 
@@ -39,7 +36,6 @@ rule split:
     input:
         pairs=steps.split.follows(lambda e: e.data(CONCATENATE).pairs),
         contents=steps.split.follows(lambda e: e.data(CONCATENATE).contents),
-        own=ancient(lambda _: local_files(project.top.corpora.own_corpora())),
         drawn_before=steps.split.follows(lambda e: e.drawn_before),
     output:
         text=[f"{DATA.split}/{name}{side}" for name in ("train", *HELD_OUT) for side in SIDES],
@@ -53,8 +49,8 @@ rule split:
         **steps.split.resources,
     params:
         **steps.split.params,
-        corpora=steps.split.setting(
-            lambda e: e.corpora.model_dump_json(include={"own"}, exclude_defaults=True)
+        stored=steps.split.stored(
+            corpora=lambda e: [e.corpora.model_dump_json(include={"own"}, exclude_defaults=True)]
         ),
         counts=steps.split.setting(lambda e: json.dumps(e.config.drawn)),
         clean=steps.split.setting(lambda e: e.config.clean.model_dump_json()),
@@ -65,7 +61,7 @@ rule split:
     shell:
         "{params.step} --log {log:q}"
         " --threads {threads} --concatenated {input.pairs:q}"
-        " --contents {input.contents:q} --corpora {params.corpora:q} --counts {params.counts:q}"
+        " --contents {input.contents:q} --stored {params.stored} --counts {params.counts:q}"
         " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
         " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"
         " --drawn-before {input.drawn_before:q}"

@@ -104,16 +104,20 @@ rule report:
     params:
         **steps.report.params,
         digests=[e.digests[TRANSLATE] for e in EXPERIMENTS],
+        # These two are recorded, so that a change to either writes the report again.
         settings=lambda _: reporting.settings(project),
         models=lambda _: reporting.models(project),
-        files=steps.report.setting(lambda _: reporting.corpus_files(project)),
-        jobs=steps.report.setting(lambda _: reporting.jobs(project)),
+        stored=steps.report.stored(
+            settings=lambda _: [reporting.settings(project)],
+            models=lambda _: reporting.models(project),
+            files=lambda _: reporting.corpus_files(project),
+            jobs=lambda _: reporting.jobs(project),
+        ),
         needs_spaces=steps.report.setting(lambda _: project.needs_spaces),
         split=steps.report.setting(lambda _: SCORED_ON),
         usage=steps.report.setting(lambda _: str(project.output.usage)),
     shell:
         "{params.step} --log {log:q}"
-        " --settings {params.settings:q} --models {params.models:q}"
-        " --files {params.files:q} --split {params.split:q} --comparison {input.comparison:q}"
-        " --usage {params.usage:q} --jobs {params.jobs:q} --needs-spaces {params.needs_spaces}"
+        " --stored {params.stored} --split {params.split:q} --comparison {input.comparison:q}"
+        " --usage {params.usage:q} --needs-spaces {params.needs_spaces}"
         " --page {output.page:q}"

@@ -27,10 +27,13 @@ rule train:
             lambda e: json.dumps(e.config.train.onmt_options(), sort_keys=True)
         ),
         backwards=steps.train.setting(lambda e: int(e.backwards)),
+        data_digest=steps.train.setting(lambda e: e.data_digest),
+        reuse_only=steps.train.setting(project.reuses),
     shell:
         "{params.step} --log {log:q}"
         " --data {input.data:q} --settings {params.settings:q}"
         " --gpus {resources.gpu} --nodes {resources.nodes} --device {params.device}"
+        " --data-digest {params.data_digest} --reuse-only {params.reuse_only}"
         " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
 

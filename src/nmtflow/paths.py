@@ -7,8 +7,13 @@ inside a model folder are in `model.layout`, because that folder also stands alo
 Rules put wildcards in these paths, and Snakemake compares them as text. So they are strings.
 """
 
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Self
+
+_DATA = re.compile(r"data(-[0-9a-f]{8})?")
+_IN_DATA = re.compile(r"stats\.json|split|tokenized|truecased|filtered|work")
 
 
 class DataFolder:
@@ -72,6 +77,8 @@ class Output:
         self.downloads = Path(root, "downloads")
         self.replaced = Path(root, "replaced")
         self.usage = Path(root, "usage")
+        self.kills = self.usage / "killed"
+        self.claims = Path(root, ".nmtflow.json")
         self.models = f"{root}/models"
         self.comparison = f"{root}/comparison.json"
         self.report = f"{root}/report.html"
@@ -80,6 +87,18 @@ class Output:
     def around(cls, folder: Path) -> Self:
         """Return the output folder that holds this model folder or training folder."""
         return cls(str(folder.parent.parent))
+
+    def written(self, models: Collection[str] | None = None) -> Iterator[Path]:
+        """Yield each existing file or folder that a run may write to, for these models or any."""
+        root = Path(self.root)
+        for data in (each for each in root.glob("data*") if _DATA.fullmatch(each.name)):
+            yield from (path for path in data.glob("*") if _IN_DATA.fullmatch(path.name))
+            # A folder of subwords is known by its files, since `data/wmt-2018` may be the user's.
+            yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
+        for folder in (self.models, self.training("").root):
+            yield from (p for p in Path(folder).glob("*") if models is None or p.name in models)
+        for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report):
+            yield from root.glob(str(Path(pattern).relative_to(root)))
 
     def data(self, variant: str = "") -> DataFolder:
         return DataFolder(f"{self.root}/data{variant}")

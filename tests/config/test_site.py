@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from nmtflow.config.load import load
-from nmtflow.config.syntax import check_syntax
+from nmtflow.config.syntax import read_config
 from nmtflow.errors import UserError
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}
@@ -84,14 +84,14 @@ def test_a_file_of_another_name_is_not_passed_over_in_silence(site):
         ("train: &a {options: *a}", "used inside itself"),
         ("corpora: [{path: a, path: b}]", "`path` stands twice"),
         ("[a]: b", "line 1"),
-        ("seed: 2020-13-45", "month must be"),
+        ("train: {options: {a: 2020-13-45}}", "month must be"),
         pytest.param("a: " + "[" * 2000 + "]" * 2000, "nested too deeply", id="deep"),
     ],
 )
 def test_yaml_that_would_end_in_a_traceback_or_lose_a_key_is_refused(tmp_path, text, words):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(UserError, match=words):
-        check_syntax(tmp_path / "config.yaml")
+        read_config(tmp_path / "config.yaml")
 
 
 @pytest.mark.parametrize("text", ["1: a", "train: {2020-01-01: a}", "extra_tests: {null: a}"])

@@ -109,10 +109,10 @@ def test_the_figures_that_auto_chooses_by_are_the_same_in_every_release(opened):
 
 
 def test_settings_of_a_tokenizer_that_nobody_uses_are_warned_of(opened):
-    [warning] = opened("sentencepiece: {vocab_size: 8000}").unused_settings()
+    [warning] = opened("sentencepiece: {vocab_size: 8000}").warnings()
     assert "no experiment has `tokenizer: sentencepiece`" in warning
     swept = "{bpe: {merges: 5}, experiments: {a: {sweep: {tokenizer: [moses-bpe, sentencepiece]}}}}"
-    assert list(opened(swept).unused_settings()) == []
+    assert list(opened(swept).warnings()) == []
 
 
 @pytest.mark.parametrize(

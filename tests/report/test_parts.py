@@ -6,10 +6,10 @@ import pytest
 
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.corpus.block import DropReason
+from nmtflow.corpus.content import content_digest
 from nmtflow.locations import bundled
 from nmtflow.project import reporting
 from nmtflow.project.project import Project
-from nmtflow.project.state import content_digest
 from nmtflow.report import corpora, curves, resources
 from nmtflow.report.language import Language
 from nmtflow.report.run import CorpusFile

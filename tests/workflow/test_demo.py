@@ -73,13 +73,6 @@ def test_what_a_folder_holds_besides_corpora_is_named(project):
     assert "warning: demo: passed over extra_et.txt." in output
 
 
-def test_braces_in_a_corpus_name_are_refused(project):
-    for language in ("et", "en"):
-        (project.folder / f"demo/{{x}}.{language}").write_text("A line.\n")
-    project.configure(corpora=["demo"])
-    assert "Rename it" in project.fails("-n")
-
-
 def test_snakemakes_conda_flag_is_refused(project):
     assert "Leave out --sdm conda" in project.fails("-n", "--sdm", "conda")
 

@@ -61,7 +61,7 @@ def test_defaults_follow_an_experiments_own_preset():
         ({"sentencepiece": {"vocab_size": "8k"}}, "needs a whole number or `auto`, not '8k'"),
         ({"vocab_size": 500}, "Did you mean `sentencepiece.vocab_size`?"),
         ({"sweep": {"merges": [5]}}, "cannot sweep `merges`"),
-        ({"sweep": {"train.seed": list(range(1, 600))}}, "599 runs"),
+        ({"sweep": {"train.seed": list(range(1, 1100))}}, "the limit is 1,000"),
         ({"seed": 2}, "the training's own is `train.seed`"),
         ({"test": 5}, "`test` holds for all experiments"),
         ({"target": "de"}, "may only swap `et` and `en`"),

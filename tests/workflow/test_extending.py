@@ -31,4 +31,4 @@ def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
     words = json.loads((project.results / "data/words.json").read_text())["words"]
     assert words["train.en"] == len((project.results / "data/split/train.en").read_text().split())
     used = json.loads((project.results / "usage/count_words.json").read_text())
-    assert used["peak_mb"] < used["asked"]["mem_mb"] < 300
+    assert used["peak_mb"] < used["asked"]["mem_mb"] == 512

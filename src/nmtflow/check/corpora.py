@@ -9,12 +9,12 @@ from nmtflow import console
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
+from nmtflow.corpus.content import content_of
 from nmtflow.corpus.find import Corpora, Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError
 from nmtflow.project.project import Project
-from nmtflow.project.state import content_of
 from nmtflow.steps.declaration import SPLIT
 
 SAMPLE_PAIRS = 200

@@ -3,6 +3,7 @@
 import re
 
 from nmtflow import console
+from nmtflow.cluster.arguments import user_sets
 from nmtflow.cluster.site import Site, split_commas
 from nmtflow.project.graph import Graph
 
@@ -32,6 +33,11 @@ def warn_of_old_ones(graph: Graph, site: Site) -> None:
 
 
 def warn_of_idle_ones(graph: Graph, site: Site) -> None:
+    if user_sets("gres", site.cluster) and any(not job.request.gpus for job in graph.needed):
+        console.warn(
+            "`cluster.sbatch` asks for GPUs for every job, also for steps that use none.\n"
+            "To ask only for the training, move that argument to `cluster.gpu.sbatch`."
+        )
     named = set(split_commas(site.cluster.partition))
     without = {each.name for each in site.partitions if not (each.has_gpus or each.hidden)}
     if named and without and not named & without and any(not j.request.gpus for j in graph.needed):

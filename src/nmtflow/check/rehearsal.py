@@ -9,16 +9,16 @@ from typing import Any
 from nmtflow import console
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder
-from nmtflow.check.shrink import files_read, shrunk
+from nmtflow.check.shrink import shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.train import Train
+from nmtflow.corpus.content import content_digest
 from nmtflow.errors import UserError
 from nmtflow.locations import PROJECT_STATE, bundled, python_module
 from nmtflow.model import layout
 from nmtflow.paths import Output
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project
-from nmtflow.project.state import content_digest
 from nmtflow.runtime.files import write_json, write_text
 from nmtflow.sizing import usage
 
@@ -79,7 +79,7 @@ def _models(project: Project, names: list[str], about: CheckCache) -> list[_Mode
     for name in names:
         config = project.experiments[name].config
         train = shrunk(config.train)
-        files = [content_digest(path) for path in files_read(config.train).values()]
+        files = [content_digest(path) for path in config.train.files_read().values()]
         options = Train.model_validate(train).onmt_options()
         settings = {"source": config.source, "target": config.target}
         settings |= _tokenizer_settings(project.experiments[name])

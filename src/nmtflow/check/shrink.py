@@ -4,7 +4,6 @@ A value outside its usual range is left as it is, so that the rehearsal meets it
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from nmtflow.config.train import Train
@@ -51,7 +50,6 @@ _TIED_TO_WIDTH = {
     *("rotary_dim", "num_kv", "alignment_heads"),
 }
 _WRITTEN = {"save_data"}
-_READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 
 
 def _number(value: Any) -> float:
@@ -79,12 +77,6 @@ def _narrowed(options: dict[str, Any]) -> dict[str, int]:
     return {"heads": fewer, "hidden_size": narrow, "word_vec_size": narrow}
 
 
-def files_read(train: Train) -> dict[str, Path]:
-    """Return the files that the options name, by option."""
-    named = {k: v for k, v in train.options.items() if k.endswith(_READ) and isinstance(v, str)}
-    return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
-
-
 def shrunk(train: Train) -> dict[str, Any]:
     """Return the `train` section for the rehearsal."""
     options = train.onmt_options()
@@ -104,6 +96,6 @@ def shrunk(train: Train) -> dict[str, Any]:
             small["model_dtype"] = "fp32"
         if options["optim"] == "fusedadam" or "bit" in str(options["optim"]):
             small["optim"] = "adam"
-    paths = {name: str(path) for name, path in files_read(train).items()}
+    paths = {name: str(path) for name, path in train.files_read().items()}
     chosen = train.options | small | _narrowed(options) | paths
     return {"preset": train.preset, "steps": STEPS, "gpus": 0, "options": chosen}

@@ -10,6 +10,7 @@ from nmtflow.project.graph import Graph
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
     found = violations(site, graph.needed) if site else []
+    found += graph.project.claims.refusals(graph.written)
     if found := [*findings(graph.project, graph.needs_trainer), *found]:
         raise together(found)
     if site:

@@ -6,7 +6,8 @@ from nmtflow.cluster.cancel import cancel
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.cluster.table import counted
 from nmtflow.errors import UserError
-from nmtflow.status.rows import snakemake_is_running
+from nmtflow.paths import Output
+from nmtflow.status import processes
 from nmtflow.workflow import lsf
 
 
@@ -17,14 +18,17 @@ def run(target: Target, name: str | None) -> int:
             "this project last ran on LSF, where only the running Snakemake knows its jobs.\n"
             "Stop that with Ctrl-C and it cancels them. If it is gone, use `bjobs` and `bkill`."
         )
-    stopped = cancel(ledger, name) if slurm.reachable() or ledger.exists() else []
-    if stopped:
-        print(f"Cancelled {counted(len(stopped))}: {', '.join(e.job.name for e in stopped)}")
+    stopped, narrowed = cancel(ledger, name) if slurm.reachable() or ledger.exists() else ([], [])
+    remarks = processes.remarks(None if stopped else Output(ledger.output).usage)
+    if narrowed:
+        remarks.insert(0, f"Queued for the other experiments: {', '.join(narrowed)}")
+    if stopped or narrowed:
+        print(f"Cancelled {counted(len(stopped))}: {', '.join(stopped)}")
         print("Finished steps and checkpoints are kept. To resume: snakemake --profile slurm")
-        return 0
-    print(f"{name or 'This project'} has no jobs on Slurm.")
-    if snakemake_is_running():
-        print("Snakemake seems to be running in this folder; stop it with Ctrl-C.")
-    if others := [each.output for each in Ledger.all() if each.output != ledger.output]:
-        print(f"For another output ({', '.join(others)}), give its --configfile or --config.")
+    else:
+        print(f"{name or 'This project'} has no jobs on Slurm.")
+        if others := [each.output for each in Ledger.all() if each.output != ledger.output]:
+            print(f"For another output ({', '.join(others)}), give its --configfile or --config.")
+    for remark in remarks:
+        print(remark)
     return 0

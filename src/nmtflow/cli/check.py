@@ -12,7 +12,7 @@ def run(target: Target) -> int:
     site = Site(graph.project.config.cluster, check=True) if slurm.reachable() else None
     if not site:
         console.tell("This machine cannot reach Slurm, so no request is checked against it.")
-    for warning in graph.project.unused_settings():
+    for warning in graph.project.warnings():
         console.warn(warning)
     refuse_mistakes(graph, site)
     print(f"No problem found. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")

@@ -94,12 +94,13 @@ def _srun(nodes: list[str], threads: int, *words: str) -> str:
 def _address(node: str) -> str:
     """Return the `host:port` on this node at which the training's processes meet.
 
-    Slurm is asked for the host, since a node's name need not resolve. The node is asked for the
-    port, since only it knows which of its ports are free.
+    Slurm is asked for the host, since a node's name need not resolve. The node is asked for a free
+    port, and for its own name in case the site keeps its nodes private.
     """
-    found = re.search(r"NodeAddr=(\S+)", " ".join(slurm.ask("scontrol", "show", "node", node)))
-    host = found[1] if found else node
-    port = re.findall(r"^port (\d+)$", _srun([node], 1, _PORT), re.MULTILINE)[-1]
+    details = slurm.ask("scontrol", "show", "node", node, may_be_private=True)
+    found = re.search(r"NodeAddr=(\S+)", " ".join(details))
+    port, name = re.findall(r"^port (\d+) on (\S+)$", _srun([node], 1, _PORT), re.MULTILINE)[-1]
+    host = found[1] if found else name
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
@@ -146,7 +147,7 @@ def run(command: list[str]) -> int:
 def main(words: list[str]) -> int | str:
     if words[0] == _PORT:
         with socket.create_server(("", 0)) as server:
-            print("port", server.getsockname()[1])
+            print("port", server.getsockname()[1], "on", socket.gethostname())
         return 0
     try:
         return _task(*words[1:]) if words[0] == _TASK else run(words)

@@ -1,12 +1,26 @@
 """This module cancels a whole run, or the part of it that only some experiments need."""
 
+import shlex
 from collections import defaultdict
+from typing import NamedTuple
 
 from nmtflow.cluster import recovery_job, slurm
+from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
 from nmtflow.cluster.outcome import record_outcomes
+from nmtflow.cluster.recover import queue_again
 from nmtflow.cluster.retry import RECOVERABLE
+from nmtflow.cluster.site import Site
+from nmtflow.cluster.submit import Submission
 from nmtflow.errors import UserError
+from nmtflow.runtime.files import digest
+
+
+class Cancelled(NamedTuple):
+    stopped: list[str]
+    """These are the titles of the jobs that were in the queue."""
+    narrowed: list[str]
+    """These jobs gather the results of all experiments, and will now gather those of the others."""
 
 
 def _jobs_only_for(run: Run, name: str) -> set[str]:
@@ -34,8 +48,33 @@ def _jobs_only_for(run: Run, name: str) -> set[str]:
     return chosen
 
 
-def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
-    """Cancel the jobs of an experiment or sweep, or all jobs. Return those that were queued."""
+def _without(job: Job, dropped: list[Job]) -> Job:
+    """Return a gathering job that does without these jobs and their experiments."""
+    left_out = sorted({owner for each in dropped for owner in each.owners})
+    names = {each.name for each in dropped}
+    changes = {
+        "command": f"{job.command} --without {shlex.join(left_out)}",
+        "after": tuple(name for name in job.after if name not in names),
+        "reads": job.reads.difference(*(each.writes for each in dropped)),
+        "work": digest([job.work, left_out]),
+    }
+    return job.model_copy(update=changes)
+
+
+def _narrow(run: Run, chosen: list[Entry]) -> list[Entry]:
+    """Have the gathering jobs among the chosen queued again, if any experiment is left."""
+    dropped = [entry.job for entry in chosen if not entry.job.gathers]
+    gathering = [e for e in chosen if e.job.gathers and e.outcome in (None, Outcome.SKIPPED)]
+    awaited = {name for e in gathering for name in e.job.after} - {job.name for job in dropped}
+    if not any(run.entries[name].job.owners for name in awaited & run.entries.keys()):
+        return []
+    for entry in gathering:
+        entry.job, entry.outcome = _without(entry.job, dropped), Outcome.SKIPPED
+    return gathering
+
+
+def cancel(ledger: Ledger, name: str | None) -> Cancelled:
+    """Cancel the jobs of an experiment or sweep, or all jobs."""
     with ledger.lock():
         run = ledger.read()
         listed, orphans = ledger.listed(run)
@@ -43,16 +82,21 @@ def cancel(ledger: Ledger, name: str | None) -> list[Entry]:
         names = _jobs_only_for(run, name) if name else run.entries
         chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]
-        for entry in chosen:
+        narrowed = _narrow(run, chosen) if name else []
+        for entry in (entry for entry in chosen if entry not in narrowed):
             if entry.outcome in RECOVERABLE:
                 entry.given_up = entry.given_up or "You cancelled the run."
             elif entry.outcome is None or (entry.outcome == Outcome.SKIPPED and name):
                 entry.outcome = Outcome.CANCELLED
         left = (entry for entry in run.entries.values() if not entry.given_up)
-        if run.watcher and not any(entry.outcome in {None, *RECOVERABLE} for entry in left):
+        if run.watcher and (narrowed or not any(e.outcome in {None, *RECOVERABLE} for e in left)):
             recovery_job.dismiss(run.watcher.id)
             run.watcher = None
-        slurm.cancel([*orphans, *(entry.id for entry in stopped)])
+        slurm.cancel([*(job.id for job in orphans), *(entry.id for entry in stopped)])
         if ledger.exists():
             ledger.write(run)
-    return stopped
+        if narrowed:
+            site = Site(run.cluster, check=False, known=run.accounts)
+            queue_again(Submission(ledger, site, recovering=True), log=lambda message: None)
+    titles = [entry.job.shown for entry in stopped if entry not in narrowed]
+    return Cancelled([*titles, *(job.name for job in orphans)], [e.job.shown for e in narrowed])

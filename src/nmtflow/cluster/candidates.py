@@ -1,14 +1,17 @@
-"""This module works out how much of a job's request one partition can give.
+"""This module works out whether one partition can run a job, and with how much of its request.
 
 A request includes a safety margin, which may shrink so that the job fits.
 """
 
+import math
 from dataclasses import asdict, dataclass, replace
 
-from nmtflow.cluster.accounts import LimitSet
+from nmtflow.cluster import hardware
+from nmtflow.cluster.accounts import Accounts, LimitSet
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Node, Partition
-from nmtflow.sizing.request import Request
+from nmtflow.config.cluster import Cluster
+from nmtflow.sizing.request import UNITS, Request
 
 _PER_NODE = ("threads", "mem_mb", "gpus")
 # Too many GPUs bring too many CPUs and too much memory with them.
@@ -17,9 +20,9 @@ _BY_CAUSE = ("gpus", "nodes", "threads", "mem_mb", "minutes")
 
 @dataclass(frozen=True)
 class Limit:
-    """A limit is the most that a job can have of one resource, with the name of what sets it."""
+    """A limit is the most or the least of one resource for a job, with the name of what sets it."""
 
-    most: int
+    amount: int
     set_by: str
 
 
@@ -30,11 +33,21 @@ class Candidate:
     partition: Partition
     gpu_type: str | None
     request: Request
-    """This is as much of the job's request as the partition can give."""
-    cut: dict[str, Limit]
-    """For each field that is lower than the job asked, this holds the limit that lowered it."""
+    """This is the job's request, within what the partition allows."""
+    most: dict[str, Limit]
+    """This holds the lowest limit on each field that has one."""
+    raised: dict[str, Limit]
+    """For each field that is higher than the job asked, this holds the minimum that raised it."""
     insufficient: list[str]
-    """These fields are lower than the job needs. If there are any, it cannot run here."""
+    """These fields are lower than the job needs."""
+    barred: str
+    """If the job could not run here for another reason, this gives it."""
+    doubtful: bool
+    """The partition admits only some accounts or QOS, and the job's own are not known."""
+
+    @property
+    def usable(self) -> bool:
+        return not (self.insufficient or self.barred)
 
 
 def _policy_limits(
@@ -52,35 +65,75 @@ def _policy_limits(
     return [*own.items(), *granted.items()]
 
 
+def _minimums(partition: Partition, limit_sets: list[LimitSet], nodes: int) -> dict[str, Limit]:
+    least = {
+        name: Limit(math.ceil(amount / (nodes if name in _PER_NODE else 1)), limit_set.title)
+        for limit_set in reversed(limit_sets)
+        for name, amount in limit_set.minimums.items()
+    }
+    exempt = any("PartitionMinNodes" in each.flags for each in limit_sets)
+    if partition.min_nodes > nodes and not exempt:
+        least["nodes"] = Limit(partition.min_nodes, "its setting MinNodes")
+    return least
+
+
+def _node_limits(job: Job, nodes: list[Node], gpu_type: str | None) -> list[tuple[str, int]]:
+    """Return the sizes of the nodes that suit the job best, and how many of them will do."""
+
+    def sizes(node: Node) -> dict[str, int]:
+        mem_mb = node.mem_mb or job.request.mem_mb
+        return {"threads": node.threads, "mem_mb": mem_mb, "gpus": node.gpus_of(gpu_type)}
+
+    def shortfall(node: Node) -> list[int]:
+        has = sizes(node)
+        too_small = sum(has[name] < job.least(name) for name in _PER_NODE)
+        enough = (-min(has[name], getattr(job.request, name)) for name in _PER_NODE[::-1])
+        return [too_small, *enough, -node.threads]
+
+    best = sorted(nodes, key=shortfall)[: job.request.nodes]
+    able = [node for node in best if not shortfall(node)[0]] or best
+    return [*(size for node in able for size in sizes(node).items()), ("nodes", len(able))]
+
+
 def candidate(
     job: Job,
     partition: Partition,
     nodes: list[Node],
     gpu_type: str | None,
-    limit_sets: list[LimitSet],
+    cluster: Cluster,
+    accounts: Accounts,
 ) -> Candidate:
     """Return what the job would get in this partition.
 
     `nodes` are those nodes of the partition that the user's `cluster` keys allow.
     """
     asked, title = job.request, f"the partition {partition.name}"
-
-    def sizes(node: Node) -> dict[str, int]:
-        return {"threads": node.threads, "mem_mb": node.mem_mb, "gpus": node.gpus_of(gpu_type)}
-
-    def shortfall(node: Node) -> list[int]:
-        has = sizes(node)
-        too_small = sum(has[name] < job.least(name) for name in _PER_NODE)
-        return [too_small, *(-min(has[name], getattr(asked, name)) for name in _PER_NODE[::-1])]
-
-    best = sorted(nodes, key=shortfall)[: asked.nodes]
-    able = [node for node in best if not shortfall(node)[0]] or best
-    limits = [(name, Limit(size, title)) for node in able for name, size in sizes(node).items()]
-    limits.append(("nodes", Limit(len(able), title)))
+    keys = cluster.placement(asked.gpus)
+    limit_sets = accounts.limit_sets(keys.account, keys.qos, partition)
+    suitable = [node for node in nodes if not hardware.why_unusable(node, asked, cluster)]
+    limits = [(n, Limit(size, title)) for n, size in _node_limits(job, suitable or nodes, gpu_type)]
     limits += _policy_limits(partition, limit_sets, asked.nodes)
-    amounts, cut = asdict(asked), {}
-    for name, limit in limits:
-        if limit.most < amounts.get(name, 0):
-            amounts[name], cut[name] = limit.most, limit
-    insufficient = [name for name in _BY_CAUSE if name in cut and cut[name].most < job.least(name)]
-    return Candidate(partition, gpu_type, replace(asked, **amounts), cut, insufficient)
+    amounts = asdict(asked)
+    counted = amounts.keys() - ({"mem_mb"} if cluster.memory == "none" else set())
+    most = {n: each for n, each in sorted(limits, key=lambda p: -p[1].amount) if n in counted}
+    amounts |= {name: min(amounts[name], limit.amount) for name, limit in most.items()}
+    insufficient = [name for name in _BY_CAUSE if amounts[name] < job.least(name)]
+    denial = accounts.denial(keys.account, keys.qos, partition)
+    reasons = [
+        denial,
+        "" if suitable else hardware.why_unusable(nodes[0], asked, cluster),
+        hardware.why_unusable_slice(gpu_type, asked, named=bool(cluster.gpu_type)),
+    ]
+    raised = {}
+    for name, least in _minimums(partition, limit_sets, asked.nodes).items():
+        if name not in counted or least.amount <= amounts[name]:
+            continue
+        if name in {"gpus", "nodes", *job.own} or least.amount > most[name].amount:
+            reasons.append(f"{least.set_by} needs at least {least.amount:,} {UNITS[name]} of a job")
+        else:
+            amounts[name], raised[name] = least.amount, least
+    barred = next(filter(None, reasons), "")
+    request = replace(asked, **amounts)
+    return Candidate(
+        partition, gpu_type, request, most, raised, insufficient, barred, denial is None
+    )

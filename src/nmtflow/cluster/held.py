@@ -22,15 +22,15 @@ def _output_pattern(path: Path) -> str:
 class HeldJobs:
     """This submits the held jobs of one submission, and collects their ids in `ids`."""
 
-    def __init__(self, ledger: Ledger, known: set[str]) -> None:
+    def __init__(self, ledger: Ledger, known: set[str], hold: bool = True) -> None:
         """Start with no jobs. `known` has the ids of the run's jobs that are already queued."""
-        self._ledger, self._known = ledger, known
+        self._ledger, self._known, self._hold = ledger, known, hold
         self.ids: list[str] = []
 
     def one(self, job: Job, spec: JobSpec, body: str, *more: str) -> str:
         """Submit one job with the script `body` and `more` sbatch arguments. Return its id."""
         arguments = [f"--output={_output_pattern(job.log)}", *more]
-        self.ids.append(self._submit(job.name, spec, [body], arguments))
+        self.ids.append(self._submit(job.shown, spec, [body], arguments))
         return self.ids[-1]
 
     def group(
@@ -53,10 +53,11 @@ class HeldJobs:
         array = self._submit(name, spec, bodies, arguments)
         tasks = [f"{array}_{number}" for number in range(len(jobs))]
         self.ids += tasks
+        differ = any(ids != after[0] for ids in after)
         for task, job, ids in zip(tasks, jobs, after, strict=True):
             (logs / task).unlink(missing_ok=True)
             (logs / task).symlink_to(job.log.absolute())
-            if any(others != ids for others in after):  # If refused, it waits for all of them.
+            if differ:  # If this is refused, the task waits for all of them.
                 slurm.update(task, f"Dependency={'afterok:' * bool(ids)}{':'.join(ids)}")
         return tasks
 
@@ -64,7 +65,7 @@ class HeldJobs:
         """Run sbatch and return the id. If Slurm is busy, try again without queueing twice."""
         arguments = [
             *(f"--job-name={name}", f"--comment={self._ledger.marker}", f"--chdir={Path.cwd()}"),
-            *("--hold", "--open-mode=append", *more, *spec.arguments),
+            *(*["--hold"] * self._hold, "--open-mode=append", *more, *spec.arguments),
         ]
         attempts = count()
 
@@ -77,6 +78,8 @@ class HeldJobs:
         except slurm.Refused as refused:
             if "MaxSubmit" in str(refused) or "GrpSubmit" in str(refused):
                 raise TooManyJobs(str(refused).splitlines()[0]) from None
+            if "dependency problem" in str(refused):
+                raise slurm.DependencyGone(refused) from None
             if refused.transient:
                 raise slurm.SlurmUnavailable(refused) from None
             raise refusal.by_slurm(name, str(refused), spec.arguments) from None

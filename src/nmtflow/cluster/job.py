@@ -16,6 +16,8 @@ class Job(BaseModel, frozen=True):
     rule: str
     name: str
     """The name is unique within the run."""
+    title: str = ""
+    """This is shown in place of a name that holds a digest."""
     command: str
     log: Path
     request: Request
@@ -37,8 +39,15 @@ class Job(BaseModel, frozen=True):
     owners: frozenset[str] = frozenset()
     """These experiments own the job by name. Others may need it through their jobs' `after`."""
     sweep: str | None = None
+    gathers: bool = False
+    """If true, it reads the results of all experiments, and takes `--without NAME...`."""
     usage: Path | None = None
     progress: Path | None = None
+
+    @property
+    def shown(self) -> str:
+        """Return the name that users see, in the queue and in our tables."""
+        return self.title or self.name
 
     @property
     def own_figures(self) -> dict[str, int]:

@@ -11,7 +11,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock
+from filelock import BaseFileLock
 from pydantic import BaseModel, ValidationError
 from tenacity import retry_if_result
 
@@ -21,6 +21,7 @@ from nmtflow.cluster.job import Job
 from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
 from nmtflow.locations import SUBMISSIONS
+from nmtflow.runtime import locks
 from nmtflow.runtime.files import digest, write_text
 from nmtflow.sizing.request import Request
 
@@ -63,6 +64,7 @@ class Entry(BaseModel):
     terms: str = ""
     """This digest covers the settings for running the job, as opposed to what the job makes."""
     partition: str = ""
+    whole_node: bool = False
     granted: Request | None = None
     """This is the request that was sent to Slurm, after any cut to fit the partition."""
     log_start: int = 0
@@ -112,6 +114,8 @@ class Ledger:
         self.output = os.path.relpath(output)
         self.folder = SUBMISSIONS / digest(self.output)
         self._file = self.folder / "jobs.json"
+        self.unfinished = self.folder / "submitting"
+        """This file exists from the first change that a submission makes until the last."""
         self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
         """This is the Slurm comment on the run's jobs. A copy of the project has another."""
 
@@ -123,9 +127,12 @@ class Ledger:
     def exists(self) -> bool:
         return self._file.exists()
 
-    def lock(self) -> FileLock:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / "lock")
+    def lock(self) -> BaseFileLock:
+        return locks.lock(self._file)
+
+    def was_interrupted(self) -> bool:
+        """Return whether a submission was killed, so that the stored run may not be the last."""
+        return self.unfinished.exists()
 
     def status_file(self, job: Job) -> Path:
         """Return the file that the job creates when it starts, and fills with its exit status."""
@@ -148,8 +155,8 @@ class Ledger:
         stored["cluster"] = run.cluster.model_dump(mode="json", exclude_unset=True)
         write_text(self._file, json.dumps(stored))
 
-    def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[str]]:
-        """Return the queue's records of the run's jobs by name, and the ids of any orphans.
+    def listed(self, run: Run) -> tuple[dict[str, slurm.Queued], list[slurm.Queued]]:
+        """Return the queue's records of the run's jobs by name, and those of any orphans.
 
         An orphan is a job that has this project's comment but is not in the ledger. A submission
         that is killed before it writes the ledger leaves orphans.
@@ -165,7 +172,7 @@ class Ledger:
             if job.id in entries and (marked or entries[job.id].queued_as == job.name):
                 ours[entries[job.id].job.name] = job
             elif marked and job.live:
-                orphans.append(job.id)
+                orphans.append(job)
         return ours, orphans
 
     def _refuse_while_live(self, run: Run, how: str) -> None:

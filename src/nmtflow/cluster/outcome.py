@@ -9,6 +9,9 @@ from pathlib import Path
 
 from nmtflow.cluster import slurm
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
+from nmtflow.cluster.retry import SHORT_OF
+from nmtflow.paths import Output
+from nmtflow.sizing import kills
 
 _LOG_BYTES = 32_000
 _STATES = {
@@ -83,6 +86,10 @@ def record_outcomes(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -
         if job.name in listed and state != "OUT_OF_MEMORY":
             state = listed[job.name].state
         entry.outcome = classify(state, status, log_end(job.log, entry.log_start))
+        if state is None and status is None and job.writes and all(map(os.path.exists, job.writes)):
+            entry.outcome = Outcome.DONE  # Its old outputs were removed when it was queued.
+        if entry.granted and (field := SHORT_OF.get(entry.outcome)):
+            kills.note(Output(run.output).kills, job.estimate, field, vars(entry.granted)[field])
         before = {run.entries[name].outcome for name in job.after if name in run.entries}
         if entry.outcome == Outcome.CANCELLED and status is None and before - {Outcome.DONE, None}:
             entry.outcome = Outcome.SKIPPED

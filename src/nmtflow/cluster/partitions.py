@@ -3,12 +3,17 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from nmtflow.cluster import slurm
 
 _NODE_FORMAT = "%R|%N|%c|%m|%G|%f"
 _NODE = re.compile(r"([^|]+)\|([^|]+)\|(\d+)\+?\|(\d+)\+?\|([^|]*)\|(.*)")
+_ACCESS = ("AllowAccounts", "DenyAccounts", "AllowQos", "DenyQos")
+_WHOLE = ("NODE", "TOPO")
+_ARCH = re.compile(r"NodeName=(\S+) .*?\bArch=(\w+)")
 _GPUS = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)(?=$|[,(])")
 
 
@@ -17,9 +22,11 @@ class Node:
     name: str
     threads: int
     mem_mb: int
+    """This is 0 where the site does not count memory."""
     gpus: Counter[str]
     """This counts the GPUs by type. The type is empty where the site names none."""
     features: frozenset[str]
+    arch: str = ""
 
     def gpus_of(self, kind: str | None) -> int:
         return self.gpus[kind] if kind else self.gpus.total()
@@ -45,6 +52,11 @@ class Partition:
     limits: dict[str, float] = field(default_factory=dict)
     """Each key is the field of a request that is limited."""
     nodes: list[Node] = field(default_factory=list)
+    min_nodes: int = 0
+    exclusive: bool = False
+    """If true, every job gets whole nodes."""
+    access: dict[str, list[str]] = field(default_factory=dict)
+    """These are the lists AllowAccounts, DenyAccounts, AllowQos and DenyQos, where they are set."""
 
     @property
     def has_gpus(self) -> bool:
@@ -53,11 +65,12 @@ class Partition:
     def __str__(self) -> str:
         minutes = self.limits.get("minutes")
         kinds = sorted({kind for node in self.nodes for kind in node.gpus if kind})
+        mem_mb = max(node.mem_mb for node in self.nodes)
         return (
             f"{self.name}: {len(self.nodes)} node{'s' * (len(self.nodes) > 1)} of up to "
-            f"{max(node.threads for node in self.nodes)} CPUs, "
-            f"{max(node.mem_mb for node in self.nodes):,} MB and "
-            f"{max(node.gpus.total() for node in self.nodes)} GPUs"
+            f"{max(node.threads for node in self.nodes)} CPUs"
+            + (f", {mem_mb:,} MB" if mem_mb else "")
+            + f" and {max(node.gpus.total() for node in self.nodes)} GPUs"
             + (f" ({', '.join(kinds)})" if kinds else "")
             + (f"; {minutes:,.0f} minutes" if minutes else "; no time limit")
         )
@@ -80,11 +93,17 @@ def _partition(said: dict[str, str]) -> Partition:
         up=said.get("State") == "UP",
         qos=None if said.get("QoS", "N/A") == "N/A" else said["QoS"],
         limits={name: limit for name, limit in limits.items() if limit},
+        min_nodes=int(said["MinNodes"]) if said.get("MinNodes", "").isdigit() else 0,
+        exclusive=said.get("OverSubscribe") == "EXCLUSIVE" or said.get("Exclusive") in _WHOLE,
+        access={k: said[k].lower().split(",") for k in _ACCESS if said.get(k, "ALL") != "ALL"},
     )
 
 
-def parse(partition_lines: list[str], node_lines: list[str]) -> list[Partition]:
-    """Return the partitions that take jobs, from the output of `scontrol` and of `sinfo`."""
+def parse(
+    partition_lines: list[str], node_lines: list[str], node_details: Iterable[str] = ()
+) -> list[Partition]:
+    """Return the partitions that take jobs, from the three answers that `offered` asks for."""
+    arch = {each[1]: each[2] for each in filter(None, map(_ARCH.match, node_details))}
     described = (dict(re.findall(r"(\w+)=(\S*)", line)) for line in partition_lines)
     # A partition that is down still queues jobs. One that is drained or inactive refuses them.
     found = {
@@ -98,14 +117,21 @@ def parse(partition_lines: list[str], node_lines: list[str]) -> list[Partition]:
         for kind, count in _GPUS.findall(gres.strip()):
             gpus[kind] += int(count)
         if partition in found:
-            node = Node(name, int(threads), int(mem_mb), +gpus, frozenset(features.split(",")))
+            memory = int(mem_mb) * (mem_mb != "1")  # 1 is Slurm's default for RealMemory.
+            node = Node(name, int(threads), memory, +gpus, frozenset(features.split(",")))
             found[partition].nodes.append(node)
+    for each in found.values():
+        # A node that is down does not say. It is probably like the others.
+        usual = next((arch[node.name] for node in each.nodes if node.name in arch), "")
+        each.nodes = [replace(node, arch=arch.get(node.name, usual)) for node in each.nodes]
     return [partition for partition in found.values() if partition.nodes]
 
 
 def offered() -> list[Partition]:
     """Ask Slurm for the partitions that take jobs. A site that keeps them private lists none."""
+    ask = partial(slurm.ask, may_be_private=True)
     return parse(
-        slurm.ask("scontrol", "--all", "--oneliner", "show", "partition"),
-        slurm.ask("sinfo", "--all", "--noheader", "--Node", f"--format={_NODE_FORMAT}"),
+        ask("scontrol", "--all", "--oneliner", "show", "partition"),
+        ask("sinfo", "--all", "--noheader", "--Node", f"--format={_NODE_FORMAT}"),
+        slurm.ask_if_offered("scontrol", "--all", "--oneliner", "show", "node") or [],
     )

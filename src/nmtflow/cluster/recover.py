@@ -6,6 +6,7 @@ recovery job ends the run: the user's mail shows its name and its exit status.
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -40,17 +41,17 @@ def _why_not_again(submission: Submission, entry: Entry) -> str:
     spec = submission.site.resolve(submission.next_try(entry.job))
     goes_on = field == "minutes" and entry.job.resumable
     if field and not goes_on and getattr(spec.request, field) <= getattr(entry.granted, field):
-        limit = f"{spec.cut_by or 'the cluster'} gives no more"
+        limit = f"{spec.set_by.get(field, 'the cluster')} gives no more"
         return f"It had {amount(getattr(entry.granted, field), field)}, and {limit}."
     return ""
 
 
-def _can_still_finish(submission: Submission) -> list[Entry]:
+def _can_still_finish(submission: Submission, log: Callable[[str], None]) -> list[Entry]:
     """Return the jobs that can still finish, whether they are in the queue or not.
 
     The entries of the other jobs are marked as skipped or given up on the way.
     """
-    entries, wanted = submission.run.entries, {}
+    entries, current, wanted = submission.run.entries, set(submission.run.current), {}
     for entry in submission.run.in_order():
         name = entry.job.name
         before = (entries[each] for each in entry.job.after if each in entries)
@@ -58,15 +59,36 @@ def _can_still_finish(submission: Submission) -> list[Entry]:
         if name in submission.live and blocked:  # Slurm is about to cancel it.
             slurm.cancel([submission.live.pop(name).id])
             entry.outcome = Outcome.SKIPPED
-        in_this_run = name in submission.live or name in submission.run.current
+        in_this_run = name in submission.live or name in current
         if blocked or entry.given_up or not in_this_run:
             continue
         if entry.outcome in retry.RECOVERABLE:
             entry.given_up = _why_not_again(submission, entry)
-            _log(f"{name} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
+            log(f"{entry.job.shown} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
         if not entry.given_up and entry.outcome in {None, Outcome.SKIPPED, *retry.RECOVERABLE}:
             wanted[name] = entry
     return list(wanted.values())
+
+
+def queue_again(submission: Submission, log: Callable[[str], None] = _log) -> None:
+    """Queue every job of the run that is not in the queue and can still finish."""
+    wanted = _can_still_finish(submission, log)
+    changes = submission.changes([entry.job for entry in wanted])
+    try:
+        submission.apply(changes)
+    except slurm.SlurmUnavailable:
+        raise
+    except UserError as error:
+        _log(error.report())
+        for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
+            entry.given_up = f"It could not be queued again from inside a job: {error}"
+        submission.run.watcher = None
+        submission.ledger.write(submission.run)
+        with suppress(UserError):  # The other jobs still need watching.
+            submission.apply(QueueChanges({}, [], []))
+    else:
+        for entry in (submission.run.entries[job.name] for job in changes.new):
+            log(f"Queued {entry.job.shown} as {entry.id}: {entry.granted}")
 
 
 def _recover(ledger: Ledger, own_id: str) -> Submission | None:
@@ -78,23 +100,7 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     submission = Submission(ledger, site, recovering=True)
     if RECOVERY_JOB not in submission.listed:
         raise slurm.SlurmUnavailable("it does not list even this job")
-    wanted = _can_still_finish(submission)
-    changes = submission.changes([entry.job for entry in wanted])
-    try:
-        submission.apply(changes)
-    except slurm.SlurmUnavailable:
-        raise
-    except UserError as error:
-        _log(error.report())
-        for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
-            entry.given_up = f"It could not be queued again from inside a job: {error}"
-        submission.run.watcher = None
-        ledger.write(submission.run)
-        with suppress(UserError):  # The other jobs still need watching.
-            submission.apply(QueueChanges({}, [], []))
-    else:
-        for entry in (submission.run.entries[job.name] for job in changes.new):
-            _log(f"Queued {entry.job.name} as {entry.id}: {entry.granted}")
+    queue_again(submission)
     return submission
 
 

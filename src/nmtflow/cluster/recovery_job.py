@@ -12,9 +12,11 @@ from nmtflow.cluster.held import HeldJobs
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Run
 from nmtflow.cluster.site import Site
+from nmtflow.config.cluster import FLOORS
 from nmtflow.locations import python_module
 from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
+from nmtflow.sizing import floors
 from nmtflow.sizing.request import Estimate, Request
 
 _REQUEST = Request(threads=1, mem_mb=200, minutes=5)
@@ -22,7 +24,8 @@ _REQUEST = Request(threads=1, mem_mb=200, minutes=5)
 
 def settings_digest(site: Site) -> str:
     """Return a digest of the `cluster` keys. The recovery job is replaced when it changes."""
-    return digest(site.cluster.model_dump())
+    others = site.cluster.model_dump(exclude={*FLOORS.values()})
+    return digest(others | site.cluster.changed_floors())
 
 
 def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
@@ -30,13 +33,14 @@ def queue(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
 
     If there is nothing to watch, it starts as soon as it is released.
     """
+    estimate = floors.raised(Estimate(_REQUEST, least_mb=100, least_minutes=1), site.cluster)
     job = Job(
         rule=RECOVERY_JOB,
         name=RECOVERY_JOB,
         command=f"{python_module('nmtflow.cluster.recover')} {shlex.quote(run.output)}",
         log=Path(Output(run.output).log(RECOVERY_JOB)),
-        request=_REQUEST,
-        estimate=Estimate(_REQUEST, least_mb=100, least_minutes=1),
+        request=estimate.request,
+        estimate=estimate,
     )
     spec = site.resolve(job)
     awaited = {name for entry in watched for name in entry.job.after}

@@ -7,25 +7,26 @@ from nmtflow.cluster.candidates import Candidate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
 from nmtflow.errors import UserError
+from nmtflow.sizing.request import UNITS
 
-# For each field of a request: its unit, and the option by which the user sets it.
-_FIELDS = {
-    "threads": ("CPUs", "--set-threads {}=NUMBER"),
-    "mem_mb": ("MB", "--set-resources {}:mem_mb=MB"),
-    "minutes": ("minutes", "--set-resources {}:runtime=MINUTES"),
-    "gpus": ("GPUs a node", "--set-resources {}:gpu=NUMBER"),
-    "nodes": ("nodes", "--set-resources {}:nodes=NUMBER"),
+# The option by which the user sets each field of a request.
+_FLAGS = {
+    "threads": "--set-threads {}=NUMBER",
+    "mem_mb": "--set-resources {}:mem_mb=MB",
+    "minutes": "--set-resources {}:runtime=MINUTES",
+    "gpus": "--set-resources {}:gpu=NUMBER",
+    "nodes": "--set-resources {}:nodes=NUMBER",
 }
 
 
 def amount(number: int, field: str) -> str:
     """Return a number with the unit of this field of a request, such as `2,000 MB`."""
-    return f"{number:,} {_FIELDS[field][0]}"
+    return f"{number:,} {UNITS[field]}"
 
 
 def flag(job: Job, field: str) -> str:
     """Return the Snakemake option by which the user sets this field of the job's request."""
-    return _FIELDS[field][1].format(job.rule)
+    return _FLAGS[field].format(job.rule)
 
 
 def _offers(partitions: list[Partition]) -> str:
@@ -62,22 +63,33 @@ def no_node(job: Job, wishes: dict[str, str], partitions: list[Partition]) -> Us
 def too_large(job: Job, nearest: Candidate, partitions: list[Partition]) -> UserError:
     """Return the error for a job that fits nowhere. `nearest` is where it came closest."""
     field = nearest.insufficient[0]
-    limit, key = nearest.cut[field], f"cluster.{'gpu.' if job.request.gpus else ''}partition"
+    limit, key = nearest.most[field], f"cluster.{'gpu.' if job.request.gpus else ''}partition"
     verb, how = "asks for", f"ask for less: {flag(job, field)}"
     if field not in job.own and field in ("gpus", "nodes"):
         how = f"lower `train.{field}`"
     elif field not in job.own:
         verb, how = "needs about", f"if you know that it needs less, say so: {flag(job, field)}"
     return UserError(
-        f"{job.name} {verb} {amount(job.least(field), field)}, but {limit.set_by} can give it "
-        f"{limit.most:,} at most.\n{_offers(partitions)}"
+        f"{job.shown} {verb} {amount(job.least(field), field)}, but {limit.set_by} can give it "
+        f"{limit.amount:,} at most.\n{_offers(partitions)}"
         f"Change `{'cluster.qos' if 'QOS' in limit.set_by else key}`, or {how}"
+    )
+
+
+def barred(job: Job, nearest: Candidate, partitions: list[Partition]) -> UserError:
+    """Return the error for a job that fits only into partitions where it could never run."""
+    key = f"cluster.{'gpu.' if job.request.gpus else ''}partition"
+    return UserError(
+        f"{job.shown} cannot run in the partition {nearest.partition.name}: {nearest.barred}.\n"
+        f"{_offers(partitions)}You can choose another with `{key}`."
     )
 
 
 def by_slurm(name: str, said: str, asked: list[str]) -> UserError:
     """Return the error for a job that sbatch refused with the message `said`."""
     advice = "Look at the `cluster` keys and at any --set-resources."
+    if not any(word.startswith("--partition") for word in asked):
+        advice += " This site may need `cluster.partition` or `cluster.gpu.partition`."
     if "mem" in said.lower():
         advice = "If this site forbids --mem, set `cluster.memory` to per_cpu or none."
     return UserError(

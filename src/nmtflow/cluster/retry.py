@@ -6,6 +6,8 @@ from dataclasses import replace
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Attempt, Entry, Outcome
 from nmtflow.runtime.files import read_json
+from nmtflow.sizing.kills import AFTER_A_KILL
+from nmtflow.sizing.request import LEAST
 from nmtflow.sizing.usage import DAMAGE
 
 MOST_RETRIES = 4
@@ -14,8 +16,6 @@ MOST_RETRIES = 4
 
 RECOVERABLE = {Outcome.MEMORY, Outcome.TIME, Outcome.LOST, Outcome.PREEMPTED, Outcome.PAUSED}
 SHORT_OF = {Outcome.MEMORY: "mem_mb", Outcome.TIME: "minutes"}
-# Time that is not used costs little. Memory that is not used is held all the same.
-_FACTOR = {"mem_mb": 2, "minutes": 3}
 
 
 def reached(job: Job) -> int:
@@ -59,8 +59,8 @@ def with_raised_request(job: Job, tries: list[Attempt]) -> Job:
         if field:
             had = getattr(each.request, field)
             ours = getattr(job.estimate.request, field)
-            more = max(had * _FACTOR[field], ours, getattr(job.request, field))
-            floor = {"least_mb" if field == "mem_mb" else "least_minutes": had}
+            more = max(had * AFTER_A_KILL[field], ours, getattr(job.request, field))
+            floor = {LEAST[field]: had}
             request = replace(job.request, **{field: more})
             estimate, own = replace(job.estimate, **floor), job.own - {field}
             job = job.model_copy(update={"request": request, "estimate": estimate, "own": own})

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import tenacity
 
@@ -44,6 +45,10 @@ class SlurmUnavailable(UserError):
         super().__init__(f"Slurm does not answer: {said}\nTry again in a moment.")
 
 
+class DependencyGone(SlurmUnavailable):
+    """This is raised when a job that another was to wait for has ended, and Slurm forgot it."""
+
+
 class Refused(UserError):
     """This is raised when a Slurm command fails. The message is Slurm's own."""
 
@@ -64,6 +69,7 @@ class Queued:
     state: str
     start: str
     reason: str
+    partition: str
     name: str
     comment: str
 
@@ -71,6 +77,17 @@ class Queued:
     def live(self) -> bool:
         """Return whether the job has yet to end."""
         return self.state not in _ENDED
+
+    @property
+    def held(self) -> bool:
+        return self.live and "Held" in self.reason
+
+
+class Start(NamedTuple):
+    """This is when, in ISO form, and where Slurm would start a job. Either may be unknown."""
+
+    when: str
+    partition: str
 
 
 def seconds(time: str) -> float:
@@ -135,16 +152,25 @@ def retrying(when: tenacity.retry_base, pauses: Sequence[float] = _PAUSES) -> te
     )
 
 
-def ask(*command: str) -> list[str]:
+def ask(*command: str, may_be_private: bool = False) -> list[str]:
     """Return the lines that a query prints.
 
     A failed query is tried again and then raises, so that it is never taken for an empty answer.
+    With `may_be_private`, there are no lines if the site forbids the query.
     """
+
+    def is_private(error: BaseException) -> bool:
+        return may_be_private and "denied" in str(error).lower()
+
     installed = shutil.which(command[0])
-    when = tenacity.retry_if_exception_type(Refused) if installed else tenacity.retry_never
+    when = tenacity.retry_if_exception(
+        lambda error: bool(installed) and isinstance(error, Refused) and not is_private(error)
+    )
     try:
         return retrying(when)(_run, *command).stdout.splitlines()
     except Refused as error:
+        if is_private(error):
+            return []
         raise (SlurmUnavailable(error) if installed else UserError(str(error))) from None
 
 
@@ -159,6 +185,12 @@ def ask_if_offered(*command: str) -> list[str] | None:
         return None
 
 
+def version() -> tuple[int, ...]:
+    """Return the first two numbers of Slurm's version, such as (24, 11)."""
+    said = "".join(ask_if_offered("scontrol", "--version") or [])
+    return tuple(map(int, re.findall(r"\d+", said)[:2]))
+
+
 @cache
 def cluster_name() -> str:
     settings = "\n".join(ask_if_offered("scontrol", "show", "config") or [])
@@ -171,9 +203,9 @@ def queue(user: int) -> list[Queued]:
 
     Each task of an array is listed separately.
     """
-    options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%r|%j|%k")
+    options = ("--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%S|%r|%P|%j|%k")
     lines = ask("squeue", f"--user={user}", *options)
-    return [Queued(*line.split("|", 5)) for line in lines if line.count("|") >= 5]
+    return [Queued(*line.split("|", 6)) for line in lines if line.count("|") >= 6]
 
 
 def accounting_states(ids: Collection[str]) -> dict[str, str]:
@@ -200,14 +232,11 @@ def submit(arguments: list[str], script: str) -> str:
     return str(ids[-1])
 
 
-def would_start(*arguments: str) -> str:
-    """Return when Slurm would start such a job, in ISO form, or "" if it does not say.
-
-    Raise `Refused` if Slurm would never start it.
-    """
+def would_start(*arguments: str) -> Start:
+    """Return when and where Slurm would start such a job. Raise `Refused` if it never would."""
     said = _run("sbatch", "--test-only", *arguments, "--wrap=true").stderr
-    found = re.search(r"to start at (\S+)", said)
-    return found[1] if found else ""
+    found = (re.search(rf"{words} (\S+)", said) for words in ("to start at", "in partition"))
+    return Start(*(each[1] if each else "" for each in found))
 
 
 def update(id: str, *settings: str) -> bool:
@@ -215,14 +244,15 @@ def update(id: str, *settings: str) -> bool:
     return ask_if_offered("scontrol", "update", f"JobId={id}", *settings) is not None
 
 
-def release(ids: Collection[str]) -> None:
-    """Allow held jobs to start."""
-    if ids and ask_if_offered("scontrol", "release", ",".join(ids)) is None:
+def release(ids: Collection[str]) -> bool:
+    """Allow held jobs to start, and return whether the site lets users do that."""
+    for _ in range(2):
+        if not ids or ask_if_offered("scontrol", "release", ",".join(ids)) is not None:
+            return True
         # Slurm may have cancelled one already, since a job that it waits for has just failed.
-        listed = queue(os.getuid())
-        held = [job.id for job in listed if job.id in ids and job.live and "Held" in job.reason]
-        if held:
-            ask("scontrol", "release", ",".join(held))
+        wanted = set(ids)
+        ids = [job.id for job in queue(os.getuid()) if job.id in wanted and job.held]
+    return not ids
 
 
 def cancel(ids: Collection[str]) -> None:
@@ -241,4 +271,5 @@ def cancel(ids: Collection[str]) -> None:
             pause = max(pause, 1)
         time.sleep(pause)
         pause = min(2 * pause, 10)
-        ids = [job.id for job in queue(os.getuid()) if job.live and job.id in ids]
+        wanted = set(ids)
+        ids = [job.id for job in queue(os.getuid()) if job.live and job.id in wanted]

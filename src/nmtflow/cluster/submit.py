@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 
 from nmtflow.cluster import recovery_job, refusal, retry, script, slurm
@@ -45,7 +46,8 @@ class Submission:
         keys = cluster.placement(gpus).model_dump(include=set(type(cluster.gpu).model_fields))
         kinds = cluster.gpu_type if gpus else []
         shape = [gpus, job.request.nodes, job.own_figures]
-        return digest([keys, kinds, cluster.memory, shape, job.manner])
+        floors = cluster.changed_floors().items()
+        return digest([keys, kinds, cluster.memory, shape, job.manner, *floors])
 
     def _can_keep(self, job: Job) -> bool:
         """Return whether the job of this name that is in the queue still does what is needed."""
@@ -73,14 +75,14 @@ class Submission:
         The recovery job has yet to queue them again. Jobs that depend on them are included.
         """
         remade = {path for job in changes.new for path in job.writes}
-        owed: list[str] = []
+        owed: set[str] = set()
         for entry in self.run.in_order() if self.run.watcher else []:
             job = entry.job
             recoverable = entry.outcome in retry.RECOVERABLE and not entry.given_up
-            follows = entry.outcome == Outcome.SKIPPED and {*owed} & {*job.after}
+            follows = entry.outcome == Outcome.SKIPPED and owed & {*job.after}
             if (recoverable or follows) and not remade & (job.reads | job.writes):
-                owed.append(job.name)
-        return [name for name in owed if name in self.run.current]
+                owed.add(job.name)
+        return [name for name in self.run.current if name in owed]
 
     def apply(
         self, changes: QueueChanges, record: Callable[[Job], None] = lambda job: None
@@ -89,33 +91,32 @@ class Submission:
 
         `record` is called for each new job after its old outputs are gone and before it can start.
         """
-        run = self.run
+        run, old = self.run, self.run.watcher
+        self.site.jobs_to_queue = len(changes.new)
         specs = {job.name: self.site.resolve(self.next_try(job)) for job in changes.new}
-        slurm.cancel(self._orphans)
-        held = HeldJobs(self.ledger, {job.id for job in self.listed.values()})
-        leaving = {entry.job.name for entry in changes.superseded}
-        entries = {name: entry for name, entry in self.live.items() if name not in leaving}
-        old = run.watcher
-        same_settings = old and old.terms == recovery_job.settings_digest(self.site)
-        stays = same_settings and not (changes.new or self._recovering)
+        interrupted_before, gave_up_old = self.ledger.was_interrupted(), False
+        self.ledger.unfinished.touch()
+        slurm.cancel([job.id for job in self._orphans])
+        held = HeldJobs(self.ledger, known := {job.id for job in self.listed.values()})
         try:
-            for group in grouped(changes.new, specs):
-                entries |= self._hold(held, group, specs[group[0].name], entries)
-            new = old if stays else None
-            if entries and not stays:
-                owed = not self._recovering and self.awaiting_retry(changes)
-                watched = [] if owed else list(entries.values())
-                new = recovery_job.queue(held, self.site, run, watched)
+            entries, new = self._submit(held, changes, specs)
             # Slurm has accepted every job. Only now is anything old given up.
+            gave_up_old = True
             slurm.cancel([entry.id for entry in changes.superseded])
             for job in changes.new:
                 self._clear(job, keep_log=entries[job.name].log_start > 0)
                 record(job)
-            slurm.release(held.ids)
+            if not slurm.release(held.ids):
+                self._roll_back(held)
+                held = HeldJobs(self.ledger, known, hold=False)
+                entries, new = self._submit(held, changes, specs)
         except BaseException as error:
             self._roll_back(held)
+            if not (interrupted_before or gave_up_old):
+                self.ledger.unfinished.unlink()
             if isinstance(error, TooManyJobs):
-                most, set_by = min(map(self.site.job_limit, specs.values()), default=(0, ""))
+                places = {(spec.partition, spec.request.gpus) for spec in specs.values()}
+                most, set_by = min(starmap(self.site.job_limit, places), default=(0, ""))
                 raise refusal.too_many(len(specs) + 1, most, set_by, str(error)) from None
             raise
         for entry in changes.superseded:
@@ -123,9 +124,28 @@ class Submission:
         run.entries, run.watcher, run.cluster = run.entries | entries, new, self.site.cluster
         run.accounts = self.site.accounts
         self.ledger.write(run)
+        # A recovery job knows only the ledger, so it cannot make up for a killed submission.
+        if not (interrupted_before and self._recovering):
+            self.ledger.unfinished.unlink()
         if old and old is not new and not self._recovering:
             with suppress(UserError, KeyboardInterrupt):  # If it does start, it exits at once.
                 recovery_job.dismiss(old.id)
+
+    def _submit(
+        self, held: HeldJobs, changes: QueueChanges, specs: dict[str, JobSpec]
+    ) -> tuple[dict[str, Entry], Entry | None]:
+        """Submit the new jobs. Return the entries of all that are queued, and the recovery job."""
+        leaving = {entry.job.name for entry in changes.superseded}
+        entries = {name: entry for name, entry in self.live.items() if name not in leaving}
+        for group in grouped(changes.new, specs):
+            entries |= self._hold(held, group, specs[group[0].name], entries)
+        old = self.run.watcher
+        same_settings = old and old.terms == recovery_job.settings_digest(self.site)
+        if same_settings and not (changes.new or self._recovering):
+            return entries, old
+        owed = not self._recovering and self.awaiting_retry(changes)
+        watched = [] if owed else list(entries.values())
+        return entries, recovery_job.queue(held, self.site, self.run, watched) if entries else None
 
     def _hold(
         self, held: HeldJobs, jobs: list[Job], spec: JobSpec, queued: dict[str, Entry]
@@ -134,7 +154,7 @@ class Submission:
         setup = self.site.cluster.placement(spec.request.gpus).setup
         bodies = [script.for_job(job, spec, setup, self.ledger.status_file(job)) for job in jobs]
         after = [[queued[name].id for name in job.after if name in queued] for job in jobs]
-        name = str(jobs[0].array) if len(jobs) > 1 else jobs[0].name
+        name = str(jobs[0].array) if len(jobs) > 1 else jobs[0].shown
         ids = held.group(name, jobs, spec, bodies, after)
         return {j.name: self._entry(j, id, name, spec) for j, id in zip(jobs, ids, strict=True)}
 
@@ -142,6 +162,7 @@ class Submission:
         before = self.run.entries.get(job.name)
         entry = Entry(job=job, id=id, queued_as=queued_as, terms=self._settings_digest(job))
         entry.partition, entry.granted = spec.partition, spec.request
+        entry.whole_node = spec.whole_node
         entry.tries = retry.earlier_tries(job, before)
         if entry.tries and job.log.exists():
             entry.log_start = job.log.stat().st_size
@@ -165,4 +186,4 @@ class Submission:
         if held.ids and self.site.cluster.mail_user:
             recovery_job.silence(held.ids[-1])  # If the recovery job is among them, it is the last.
         # An sbatch that timed out may have queued its job all the same.
-        slurm.cancel({*held.ids, *self.ledger.listed(self.run)[1]})
+        slurm.cancel({*held.ids, *(job.id for job in self.ledger.listed(self.run)[1])})

@@ -9,7 +9,7 @@ from nmtflow.sizing.request import Request
 
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
 _HEADERS = ("job", "id", "state", "partition", *SIZES, "after")
-_AFTER_SHOWN = 3
+_AFTER_SHOWN = _NAMES_SHOWN = 3
 
 
 def counted(jobs: int) -> str:
@@ -22,6 +22,18 @@ def sizes(request: Request) -> list[str]:
     nodes = f"{request.nodes} x " if request.nodes > 1 else ""
     per_node = [f"{nodes * bool(n)}{n}" for n in (request.threads, request.mem_mb, request.gpus)]
     return [*per_node[:2], str(request.minutes), per_node[2]]
+
+
+def some_of(names: list[str]) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def about_whole_nodes(names: list[str]) -> list[str]:
+    """Return a note on the jobs that go to a partition which shares no node, if there are any."""
+    reason = "because no partition that shares its nodes will do"
+    return [f"A whole node goes to each of {some_of(names)}, {reason}."] if names else []
 
 
 def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
@@ -37,12 +49,15 @@ def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
         else:
             state = f"replaces {replaced.pop(job.name)}" if job.name in replaced else "queued"
             if short := {each.outcome.value for each in entry.tries} & {"memory", "time"}:
-                notes.append(f"{job.name} ran out of {' and '.join(short)}, and now asks for more.")
+                notes.append(
+                    f"{job.shown} ran out of {' and '.join(short)}, and now asks for more."
+                )
         after = [run.entries[name].id for name in job.after if name in names]
         if len(after) > _AFTER_SHOWN:
             after = [after[0], "...", after[-1]]
         request = sizes(entry.granted or job.request)
-        rows.append((job.name, entry.id, state, entry.partition, *request, " ".join(after)))
+        rows.append((job.shown, entry.id, state, entry.partition, *request, " ".join(after)))
+    notes += about_whole_nodes([job.shown for job in jobs if run.entries[job.name].whole_node])
     if replaced:
         ids = " ".join(replaced.values())
         notes.append(f"Cancelled, since their data or settings changed: {ids}")

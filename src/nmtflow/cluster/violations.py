@@ -42,6 +42,7 @@ def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
 def violations(site: Site, jobs: list[Job]) -> list[UserError]:
     """Return one error for each cause of refusal, however many jobs that cause stops."""
     found: dict[str, UserError] = {}
+    site.jobs_to_queue = len(jobs)
     for on_gpu in sorted({bool(job.request.gpus) for job in jobs}):
         misnamed = {str(error): error for error in _unknown_names(site, on_gpu)}
         found |= misnamed
@@ -52,8 +53,8 @@ def violations(site: Site, jobs: list[Job]) -> list[UserError]:
             try:
                 spec = site.resolve(job)
             except UserError as error:
-                found.setdefault(str(error).replace(job.name, job.rule), error)
+                found.setdefault(str(error).replace(job.shown, job.rule), error)
                 continue
             if not misnamed and isinstance(said := site.test_start(*spec.arguments), slurm.Refused):
-                found.setdefault(str(said), refusal.by_slurm(job.name, str(said), spec.arguments))
+                found.setdefault(str(said), refusal.by_slurm(job.shown, str(said), spec.arguments))
     return list(found.values())

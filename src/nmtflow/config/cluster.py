@@ -6,10 +6,12 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from nmtflow.config.section import OneOrMore, Section, Text
+from nmtflow.config.section import Count, OneOrMore, Section, Text
 
 # With these, nmtflow would lose track of its jobs.
 _OURS = re.compile(r"-[MJdaWDo]|--(clusters?|job-name|dependency|array|wait|chdir|output)(=| |$)")
+FLOORS = {"mem_mb": "min_memory", "minutes": "min_minutes"}
+"""The key that sets the floor for each field of a request."""
 
 
 class Placement(Section):
@@ -48,6 +50,10 @@ class Cluster(Placement):
     """A type such as `a100`, or a list, from which the type that can start first is taken."""
     memory: Literal["per_node", "per_cpu", "none"] = "per_node"
     """How memory is asked for. Use `per_cpu` or `none` if your site refuses `--mem`."""
+    min_memory: Count = 512
+    """The least memory in MB that nmtflow asks for. Your own figures may be lower."""
+    min_minutes: Count = 10
+    """The least time that nmtflow asks for."""
     mail_user: Text | None = None
     """An address that gets one mail, when the run has finished or has finally failed."""
     env_dir: Text | None = None
@@ -64,6 +70,10 @@ class Cluster(Placement):
         if unset := re.search(r"\$\{?\w+\}?", path := os.path.expandvars(path)):
             raise ValueError(f"the variable {unset[0]} is not set")
         return path
+
+    def changed_floors(self) -> dict[str, int]:
+        """Return the floors that the user has changed. The first release's digests had none."""
+        return self.model_dump(include={*FLOORS.values()}, exclude_defaults=True)
 
     def placement(self, gpus: int) -> Placement:
         if not gpus:

@@ -7,7 +7,8 @@ from typing import Any
 
 from nmtflow.runtime.files import digest
 
-MOST_RUNS = 500
+MOST_RUNS = 1000
+"""The limit for all experiments together. By default, Slurm takes no larger array."""
 _LONGEST_LABEL = 40
 
 

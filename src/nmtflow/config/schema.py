@@ -22,7 +22,7 @@ from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
 from nmtflow.config.experiments import MOST_RUNS, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
-from nmtflow.config.section import Count, Positive, Section, Text, as_list
+from nmtflow.config.section import Count, Positive, Section, Text, as_list, is_whole_number
 from nmtflow.config.sentencepiece import SentencePieceKeys
 from nmtflow.config.train import Train
 from nmtflow.languages import base_language
@@ -53,7 +53,7 @@ def _test_name(name: str) -> str:
 
 
 def _held_out_kind(value: Any) -> str:
-    is_count = isinstance(value, int | float) or (isinstance(value, str) and value.isdecimal())
+    is_count = isinstance(value, int | float) or (isinstance(value, str) and is_whole_number(value))
     return "<count>" if is_count else "<corpus>"
 
 
@@ -130,8 +130,6 @@ class Changes(Section):
                     f"cannot sweep `{key}`. Name a key such as `bpe.merges` or `train.seed`, "
                     f"under one of: {', '.join(sweepable)}"
                 )
-        if (count := math.prod(map(len, sweep.values()))) > MOST_RUNS:
-            raise ValueError(f"this makes {count:,} runs, and the limit is {MOST_RUNS}")
         return sweep
 
 
@@ -205,9 +203,22 @@ class Config(Section):
     @field_validator("output")
     @classmethod
     def _usable_in_rules(cls, value: str) -> str:
-        if value.startswith("-") or re.search(r"[{}\\\n]", value):
-            raise ValueError("cannot start with `-`, or hold braces, `\\` or a line break")
+        if value.startswith("-") or re.search(r"[{}\\\n\0]|<\w+>", value):
+            raise ValueError(
+                "cannot start with `-`, or hold braces, `<word>`, `\\` or a line break"
+            )
         return value
+
+    @field_validator("experiments")
+    @classmethod
+    def _not_too_many(cls, experiments: dict[str, Changes]) -> dict[str, Changes]:
+        count = sum(math.prod(map(len, each.sweep.values())) for each in experiments.values())
+        if count > MOST_RUNS:
+            raise ValueError(
+                f"these make {count:,} runs, and the limit is {MOST_RUNS:,}. "
+                "Sweep fewer values, or divide them among several projects"
+            )
+        return experiments
 
     @model_validator(mode="after")
     def _two_languages(self) -> Self:
@@ -233,11 +244,13 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
         where, context = ("experiments", entry), {"error": ValueError(problem)}
         faults[where] = InitErrorDetails(type="value_error", loc=where, input=None, ctx=context)
 
+    # With the corpora as they are already validated, since there may be thousands.
+    shared, names = written | {"experiments": {}, "corpora": top.corpora}, set()
     for key, changed in written["experiments"].items():
         entry = str(key)
         for name, changes in runs(entry, changed):
             try:
-                config = Config.model_validate(merged(written | {"experiments": {}}, changes))
+                config = Config.model_validate(merged(shared, changes))
             except ValidationError as error:
                 for fault in error.errors():
                     where = ("experiments", entry, *fault["loc"])
@@ -248,8 +261,9 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
                 continue
             if {config.source, config.target} != {top.source, top.target}:
                 refuse(entry, f"may only swap `{top.source}` and `{top.target}`")
-            if name.lower() in map(str.lower, found):
+            if name.lower() in names:
                 refuse(entry, f"two runs would be named `{name}`; remove or rename one")
+            names.add(name.lower())
             found[name] = ExperimentRun(config, entry if top.experiments[entry].sweep else None)
     if faults:
         raise ValidationError.from_exception_data("Config", list(faults.values()))

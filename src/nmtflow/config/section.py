@@ -1,5 +1,6 @@
 """This module holds the base class and the value types that all sections of the config share."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -20,9 +21,15 @@ class Section(BaseModel):
         return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
 
 
-def _not_a_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
+def is_whole_number(text: str) -> bool:
+    return text.replace("_", "").isdecimal()
+
+
+def _a_plain_number(value: Any) -> Any:
+    if isinstance(value, bool) or str(value).lower() in ("yes", "no"):
         raise ValueError("needs a number, not yes or no")
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", value):
+        raise ValueError(f"write {value} with digits alone, as {re.sub('[^0-9]', '', value)}")
     return value
 
 
@@ -31,7 +38,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Count = Annotated[int, BeforeValidator(_not_a_truth_value), Field(ge=0)]
-Positive = Annotated[int, BeforeValidator(_not_a_truth_value), Field(ge=1)]
+Count = Annotated[int, BeforeValidator(_a_plain_number), Field(ge=0)]
+Positive = Annotated[int, BeforeValidator(_a_plain_number), Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[list[Text], BeforeValidator(as_list)]

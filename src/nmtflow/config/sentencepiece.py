@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from nmtflow.config.section import Positive, Section
+from nmtflow.config.section import Positive, Section, is_whole_number
 
 
 def _size_kind(value: Any) -> str | None:
-    if isinstance(value, str) and not value.isdecimal():
+    if isinstance(value, str) and not is_whole_number(value):
         return "<auto>" if value == "auto" else None
     return "<count>"
 

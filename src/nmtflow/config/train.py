@@ -1,5 +1,6 @@
 """The `train` keys."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -50,6 +51,8 @@ _UNSUPPORTED = {
     }.items()
     for name in names.split()
 }
+# The endings of the options that name a file to read.
+_READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 
 
 class Train(Section):
@@ -91,6 +94,11 @@ class Train(Section):
     @property
     def on_gpu(self) -> bool:
         return self.gpus > 0 and self.device != "cpu"
+
+    def files_read(self) -> dict[str, Path]:
+        """Return the files that the options name, by option."""
+        named = {k: v for k, v in self.options.items() if k.endswith(_READ) and isinstance(v, str)}
+        return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
     def onmt_options(self) -> dict[str, Any]:
         """Return all the options that decide the model, under OpenNMT-py's names."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from nmtflow import console
 from nmtflow.corpus import pairs
 from nmtflow.corpus.block import Block, DropReason
+from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.find import Corpus, text_bytes
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
@@ -36,7 +37,7 @@ def concatenate(
 ) -> None:
     """Write the usable pairs of all corpora to `output`, and their statistics to `contents`.
 
-    `corpora` has a separate JSON string for each corpus, since Linux limits one argument to 128 KB.
+    `corpora` has a JSON text for each corpus.
     """
     languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
     found = list(readers(train, languages))
@@ -49,6 +50,7 @@ def concatenate(
 
     with (
         files.publish(output) as draft,
+        as_submitted(train),
         pairs.writer(draft) as writer,
         Workers(threads).showing("reading", text_bytes(train), "bytes") as workers,
     ):

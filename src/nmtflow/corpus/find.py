@@ -23,6 +23,8 @@ from nmtflow.locations import expanded
 from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
 
+_LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
+
 
 class MadeByJob(BaseModel):
     """What is known in advance of a file that a job of the same run will make."""
@@ -40,6 +42,8 @@ class Source(BaseModel):
     url: str | None = None
     sha256: str | None = None
     made: MadeByJob | None = None
+    content: str | None = None
+    """The hash that it had when the run was started. See `corpus.content`."""
 
     @property
     def sized_by(self) -> Path:
@@ -114,7 +118,7 @@ def _with_other_sides(files: Sequence[File], languages: Languages) -> set[File]:
     return {*files, *(file for file in beside if side_of(file) in lacking)}
 
 
-def _matching(path: Path, languages: Languages, output: Path) -> list[File]:
+def _matching(path: Path, languages: Languages, output: Output) -> list[File]:
     """List the files of a folder, a prefix or a glob."""
     if path.is_dir():
         return _listing(path)
@@ -124,15 +128,19 @@ def _matching(path: Path, languages: Languages, output: Path) -> list[File]:
         if found := [file for file, stem in stems if spelling(stem) == spelling(path.name)]:
             return found
     matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not path.resolve().is_relative_to(output):  # `**` would find the run's own results.
-        matches = [match for match in matches if not match.resolve().is_relative_to(output)]
+    # `**` would find the run's own results. If it starts inside `output`, that has other files too.
+    root = Path(output.root).resolve()
+    inside = path.resolve().is_relative_to(root)
+    results = [*output.written(), output.downloads] if inside else [root]
+    hidden = {each.resolve() for each in results} - {*path.resolve().parents}
+    matches = [m for m in matches if hidden.isdisjoint([m.resolve(), *m.resolve().parents])]
     if not matches:
         raise _missing(path)
     files = [File(match) for match in matches if not match.is_dir() and not is_clutter(str(match))]
     return files + [file for match in matches for file in _listing(match)]
 
 
-def _groups(path: Path, languages: Languages, encoding: str | None, output: Path) -> list[Group]:
+def _groups(path: Path, languages: Languages, encoding: str | None, output: Output) -> list[Group]:
     if path.is_file() and (name := parse(path.name, languages)).side is None:
         return [(name.stem, [File(path)])]
     files = [File(path)] if path.is_file() else _matching(path, languages, output)
@@ -165,7 +173,7 @@ def _check(source: Source) -> None:
 def _sources(entry: CorpusEntry, config: Config) -> Iterator[tuple[str, list[Source]]]:
     languages = Languages(config.source, config.target)
     if entry.path and not is_url(entry.path):
-        output = expanded(config.output).resolve()
+        output = Output(str(expanded(config.output)))
         for name, files in _groups(expanded(entry.path), languages, entry.encoding, output):
             yield name, [Source(path=file.path) for file in files]
         return
@@ -199,9 +207,21 @@ def _identity(corpus: Corpus) -> frozenset[Path]:
     return frozenset(file.path.resolve() for file in corpus.files)
 
 
+def _find_own(name: str, entry: CorpusEntry, config: Config) -> list[Corpus]:
+    try:
+        return _find(entry, config)
+    except UserError:
+        if name in ("dev", "test") and _LIKE_A_NUMBER.fullmatch(entry.path or ""):
+            raise UserError(
+                f"`{name}: {entry.path}` is neither a corpus nor a plain number.\n"
+                f"Give the number of pairs in digits alone, as in `{name}: 2000`."
+            ) from None
+        raise
+
+
 def find_corpora(config: Config) -> Corpora:
     entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
-    own = {name: _find(e, config) for name, e in entries.items() if isinstance(e, CorpusEntry)}
+    own = {n: _find_own(n, e, config) for n, e in entries.items() if isinstance(e, CorpusEntry)}
     found = [_find(entry, config) for entry in config.corpora]
     # A folder leaves out what is named by itself: with options of its own, or as a test set.
     named = {_identity(c) for cs in [*own.values(), *(f for f in found if len(f) == 1)] for c in cs}

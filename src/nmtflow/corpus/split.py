@@ -11,6 +11,7 @@ from nmtflow.config.corpus import Clean
 from nmtflow.corpus import lines, pairs, shuffle
 from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.clean import Cleaner, HashSet, LeakDetector
+from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.draw import HeldOutSampler, draw
 from nmtflow.corpus.find import Corpora, Corpus, Source
 from nmtflow.corpus.names import Languages
@@ -118,7 +119,8 @@ def split(
 
     own = {}
     for name, found in corpora.own.items():
-        own[name], warnings = read_own(found, languages)
+        with as_submitted(found):
+            own[name], warnings = read_own(found, languages)
         stats.warn(relevant(warnings, needs_spaces))
     batches = _read(concatenated, "drawing dev and test", stats.kept())
     drawn = _read_drawn(drawn_before, languages) or draw(

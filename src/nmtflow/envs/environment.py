@@ -11,12 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from nmtflow import console
 from nmtflow.config.cluster import Cluster
 from nmtflow.errors import UserError
 from nmtflow.locations import bundled, expanded, user_cache
+from nmtflow.runtime import locks
 from nmtflow.runtime.files import digest, write_text
 
 ENTRY = Path(__file__).parents[1] / "trainer" / "entry.py"
@@ -103,8 +104,7 @@ class Environment:
 
     def _build_once(self, requirements: Path) -> None:
         """Build under a lock, since several runs may need the environment at once."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{self.folder}.lock")
+        lock = locks.lock(self.folder)
         try:
             held = lock.acquire(blocking=False)
         except Timeout:

@@ -12,12 +12,19 @@ FORMAT = 1
 
 
 def compare(
-    models: Path, targets: dict[str, str], split: Path, sets: list[str], comparison: Path
+    models: Path,
+    targets: dict[str, str],
+    split: Path,
+    sets: list[str],
+    comparison: Path,
+    without: list[str] = [],  # noqa: B006 (never changed)
 ) -> None:
     """Test each experiment against the first of its direction, by a paired bootstrap.
 
-    `targets` holds each experiment's target language, in the order of the config.
+    `targets` holds each experiment's target language, in the order of the config. `without` names
+    those that were cancelled.
     """
+    targets = {name: language for name, language in targets.items() if name not in without}
     found: dict[str, dict[str, Any]] = {}
     for language in dict.fromkeys(targets.values()):
         first, *others = (name for name in targets if targets[name] == language)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nmtflow import tokenizers
 from nmtflow.errors import UserError
 from nmtflow.paths import Output
-from nmtflow.runtime.files import read_json, write_json
+from nmtflow.runtime.files import read_json, sha256, write_json
 
 WEIGHTS = "model.pt"
 CTRANSLATE2 = "ctranslate2"
@@ -44,7 +44,8 @@ class Manifest(NamedTuple):
     """The content of `model.json`.
 
     Format 2 adds `tokenizer`. A model with the default tokenizer is written in format 1, so that
-    the first release can still load it.
+    the first release can still load it. The field `sha256` has the checksum of each other file. The
+    first release did not write it, and ignores it.
     """
 
     source: str
@@ -53,7 +54,9 @@ class Manifest(NamedTuple):
 
     def write(self, folder: Path) -> None:
         version = 1 if self.tokenizer == tokenizers.DEFAULT else 2
-        write_json(folder / MANIFEST, {"format": version, **self._asdict()})
+        names = (name for name in files_in_common([self.tokenizer]) if name != MANIFEST)
+        checksums = {name: sha256(folder / name) for name in names}
+        write_json(folder / MANIFEST, {"format": version, **self._asdict(), "sha256": checksums})
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -69,11 +72,18 @@ def read_manifest(folder: Path) -> Manifest:
         if found["format"] not in (1, 2) or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
         manifest = Manifest(*(str(found[field]) for field in Manifest._fields))
+        checksums = dict(found.get("sha256", {}))
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
-    needed = files_in_common([manifest.tokenizer])
-    if missing := [name for name in needed if name != WEIGHTS and not (folder / name).is_file()]:
+    needed = [name for name in files_in_common([manifest.tokenizer]) if name != WEIGHTS]
+    if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
+    for name in (name for name in needed if name in checksums):
+        if sha256(folder / name) != checksums[name]:
+            raise UserError(
+                f"{folder / name} is damaged: it does not match its checksum in {MANIFEST}.\n"
+                "Copy the model again."
+            )
     return manifest
 
 

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from nmtflow import tokenizers
 from nmtflow.config.results import deciding
 from nmtflow.config.schema import Config
+from nmtflow.corpus.content import content_of
 from nmtflow.corpus.find import Corpora, Corpus
-from nmtflow.project.state import content_of
 from nmtflow.runtime.files import digest
 from nmtflow.steps import STEPS
 from nmtflow.steps.declaration import CONCATENATE, SPLIT, Stage
@@ -51,13 +51,17 @@ def _settings(stage: Stage, config: Config, corpora: Corpora) -> object:
 
 
 def digests(
-    stages: Sequence[Stage], config: Config, corpora: Corpora, more: Mapping[Stage, object]
+    stages: Sequence[Stage],
+    config: Config,
+    corpora: Corpora,
+    more: Mapping[Stage, object],
+    before: str = "",
 ) -> dict[Stage, str]:
-    """Return the digest of each stage.
+    """Return the digest of each stage. `before` is that of the stage before the first.
 
     `more` has what else a stage depends on, such as the digest of another experiment.
     """
-    found, before = {}, ""
+    found = {}
     for stage in stages:
         settings = _settings(stage, config, corpora)
         if more.get(stage):

@@ -8,6 +8,7 @@ that agree share the folder.
 
 from functools import cached_property
 from itertools import product
+from operator import ne
 from typing import Self
 
 from nmtflow.config.corpus import CorpusEntry
@@ -54,6 +55,7 @@ class Experiment:
         self.model = output.model(name)
         self.trained_as = name
         """Whose training it uses: another's, if the two differ only in `translate`."""
+        self._readers: dict[str, Experiment] = top._readers if top else {"": self}
 
     @cached_property
     def data_config(self) -> Config:
@@ -61,7 +63,9 @@ class Experiment:
         if not self.backwards:
             return self.config
         top = self._top.config
-        corpora = [each if each in top.corpora else _reversed(each) for each in self.config.corpora]
+        corpora = self.config.corpora
+        if corpora != top.corpora:
+            corpora = [each if each in top.corpora else _reversed(each) for each in corpora]
         changes = {"source": top.source, "target": top.target, "corpora": corpora}
         return self.config.model_copy(update=changes)
 
@@ -72,7 +76,8 @@ class Experiment:
         for tokenizer in TOKENIZERS.values():
             differing = {}
             for stage in tokenizer.stage.chain():
-                if (own := self._naming(stage)) != self._top._naming(stage):
+                sections = (getattr(each.data_config, stage.section) for each in (self, self._top))
+                if ne(*sections) and (own := self._naming(stage)) != self._top._naming(stage):
                     differing[stage.section] = own
                 found[stage] = f"-{digest(differing)[:8]}" if differing else ""
         return found
@@ -90,16 +95,17 @@ class Experiment:
     @cached_property
     def corpora(self) -> Corpora:
         """Its files, to be read with the languages of `data_config`."""
-        return self._top.corpora if self._shares_corpora else find_corpora(self.data_config)
+        return find_corpora(self.data_config) if self._reader is self else self._reader.corpora
 
-    @property
-    def _shares_corpora(self) -> bool:
-        return self is not self._top and not self.variants[CONCATENATE]
+    @cached_property
+    def _reader(self) -> "Experiment":
+        """The first experiment with these corpora, which looks at their files for all."""
+        return self._readers.setdefault(self.variants[CONCATENATE], self)
 
     @cached_property
     def _sizes(self) -> tuple[Profile, dict[str, Profile], int]:
-        if self._shares_corpora:
-            return self._top._sizes
+        if self._reader is not self:
+            return self._reader._sizes
         languages = Languages(self.data_config.source, self.data_config.target)
         own = {name: profile_of(each, languages) for name, each in self.corpora.own.items()}
         return (
@@ -130,7 +136,16 @@ class Experiment:
         if self._top.serves_unspaced_text:
             # A split by the first release missed the leaks in such text, and must be made again.
             more[SPLIT] = [more[SPLIT], "words are estimated"]
-        return digests(stages, self.resolved(self.data_config), self.corpora, more)
+        config = self.resolved(self.data_config)
+        if self._reader is self:
+            return digests(stages, config, self.corpora, more)
+        first = self._reader.digests[CONCATENATE]
+        return {CONCATENATE: first} | digests(stages[1:], config, self.corpora, more, first)
+
+    @property
+    def data_digest(self) -> str:
+        """A digest of all that decides the text which it trains on."""
+        return digest([self.digests[self.tokenizer.stage], self.backwards])
 
     @cached_property
     def serves_unspaced_text(self) -> bool:

@@ -10,10 +10,10 @@ from nmtflow import tokenizers
 from nmtflow.config.corpus import CorpusEntry, is_url
 from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
+from nmtflow.corpus.content import content_of
 from nmtflow.corpus.download import shown_url
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project, job_name
-from nmtflow.project.state import content_digest
 from nmtflow.report.run import CorpusFile, ReportedModel
 from nmtflow.steps import TOKENIZERS
 from nmtflow.steps.declaration import SPLIT
@@ -35,7 +35,7 @@ def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     unused = {
         each.stage.section for name, each in TOKENIZERS.items() if name not in project.tokenizers
     }
-    if all(each.tokenizer.name == tokenizers.DEFAULT for each in project.everything):
+    if {project.top.tokenizer.name, *project.tokenizers} == {tokenizers.DEFAULT}:
         unused.add("tokenizer")
     left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments"], True)
     return config.model_dump(mode="json", exclude=left_out) | {
@@ -68,7 +68,7 @@ def settings(project: Project) -> str:
 
 
 def models(project: Project) -> list[str]:
-    """Return one JSON text for each model, since Linux limits one argument to 128 KB."""
+    """Return one JSON text for each model."""
     top = _settings(project.top, project)
     return [
         ReportedModel(
@@ -86,9 +86,8 @@ def models(project: Project) -> list[str]:
 
 
 def corpus_files(project: Project) -> list[str]:
-    corpora = (c for e in project.everything for c in [*e.corpora.train, *e.corpora.own_corpora()])
-    paths = dict.fromkeys(file.path for corpus in corpora for file in corpus.files if not file.made)
-    return [CorpusFile(path=path, content=content_digest(path)).model_dump_json() for path in paths]
+    files = (file for file in project.corpus_files if not file.made)
+    return [CorpusFile(path=f.path, content=content_of(f)).model_dump_json() for f in files]
 
 
 def jobs(project: Project) -> list[str]:

@@ -1,39 +1,19 @@
 """What nmtflow remembers of a project beside Snakemake's records. Losing it only costs time."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
-from pathlib import Path
 
-from xxhash import xxh3_128
-
-from nmtflow.corpus.find import Corpus, Source
+from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.locations import PROJECT_STATE
+from nmtflow.runtime import runner
 from nmtflow.runtime.files import digest, read_json, stamp, write_note
 from nmtflow.sizing.profile import Profile
 from nmtflow.sizing.usage import DAMAGE, amount
 
 _PROFILE_FORMAT = 1
-
-
-def content_digest(path: Path) -> str | None:
-    """Hash a file, reading it only if it has changed. None for a download not yet fetched."""
-    if not path.exists():
-        return None
-    cached = PROJECT_STATE / "contents" / digest(stamp(path))
-    if not cached.exists():
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, xxh3_128).hexdigest()
-        write_note(cached, found)
-    return cached.read_text()
-
-
-def content_of(file: Source) -> str | None:
-    """Return what stands for the content of a corpus file, even before a job has made it."""
-    return file.made.digest if file.made else content_digest(file.path)
 
 
 def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
@@ -55,16 +35,12 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     return found
 
 
-def first_seen(output: str) -> str:
-    """Return a file as old as Snakemake's records of `output`, as an input for the first rule.
-
-    Snakemake passes a result of which it has no record as current, whatever the settings. When
-    `.snakemake` is lost or `output` is renamed, this file is newer than such results.
-    """
-    path = PROJECT_STATE / "outputs" / digest(output)
+def stored_options(options: Mapping[str, list[str]]) -> str:
+    """Return a file that holds a job's long options, since Linux limits a command's length."""
+    text = json.dumps({"format": runner.OPTIONS_FORMAT, "options": options})
+    path = PROJECT_STATE / "options" / f"{digest(text)}.json"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+        write_note(path, text)
     return str(path)
 
 

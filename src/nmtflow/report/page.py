@@ -99,16 +99,19 @@ def report(
     page: Path,
     jobs: list[str] = [],  # noqa: B006 (never changed)
     needs_spaces: bool = True,
+    without: list[str] = [],  # noqa: B006
 ) -> None:
     """Write the page.
 
     `models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none.
+    `without` names the experiments that were cancelled.
     """
-    found = list(map(ReportedModel.model_validate_json, models))
+    found = [m for m in map(ReportedModel.model_validate_json, models) if m.name not in without]
     top = yaml.safe_load(settings)
     compared = read_json(comparison[0])["experiments"] if comparison else {}
     preparations = corpora.preparations(found)
     checksums, warnings = corpora.checksums(list(map(CorpusFile.model_validate_json, files)))
+    warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
     warnings += [warning for each in preparations for warning in each.stats["warnings"]]
     warnings += [f"{m.trained_as}: {advice}" for m in found if (advice := m.training.get("advice"))]
     warnings += [warning for model in found for warning in model.tokenizer_warnings]

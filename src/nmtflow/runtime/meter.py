@@ -75,6 +75,8 @@ class _Meter:
             "basis": job.get("basis"),
             "rehearsal": os.environ.get("NMTFLOW_REHEARSAL") == "1",
             "started": time.time(),
+            "host": os.uname().nodename,
+            "pid": os.getpid(),
             "peak_mb": 0,
             "cpu_seconds": 0,
             "status": None,

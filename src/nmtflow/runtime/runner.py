@@ -2,7 +2,7 @@
 
 Each parameter of the function is an option. `Path`, `str`, `int`, `float` and `bool` take one word,
 a list of the first four takes any number, and every other type takes JSON. A job's command thus
-holds all of its settings, and reads no config.
+holds all of its settings, and reads no config. `--stored FILE` adds the options in that file.
 """
 
 import argparse
@@ -17,9 +17,11 @@ from typing import Any, get_args, get_origin
 
 from nmtflow import console
 from nmtflow.errors import UserError
+from nmtflow.runtime.files import read_json
 from nmtflow.runtime.imports import load
 from nmtflow.runtime.meter import measured
 
+OPTIONS_FORMAT = 1
 _WORDS = (Path, str, int, float)
 
 
@@ -30,7 +32,7 @@ def _reader(kind: Any) -> dict[str, Any]:
     if kind is bool:
         return {"type": {"True": True, "False": False}.__getitem__}
     if get_origin(kind) is list and get_args(kind)[0] in _WORDS:
-        return {"type": get_args(kind)[0], "nargs": "*"}
+        return {"type": get_args(kind)[0], "nargs": "*", "action": "extend"}
     from pydantic import TypeAdapter  # Slow to import, and most steps do without.
 
     return {"type": TypeAdapter(kind).validate_json}
@@ -62,6 +64,7 @@ def _run(words: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("function")
     parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--stored", type=Path)
     own, rest = parser.parse_known_args(words)
     # An exception, unlike the default action, lets `publish` remove its draft.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -72,6 +75,8 @@ def _run(words: Sequence[str]) -> int:
     try:
         console.log_to(own.log)
         function = load(own.function)
+        for name, values in read_json(own.stored)["options"].items() if own.stored else ():
+            rest += [f"--{name}", *values]
         function(**_arguments(function, rest))
     except UserError as error:
         console.tell(error.report())

@@ -32,12 +32,14 @@ def corrected(basis: Basis, history: list[UsageRecord]) -> Estimate:
     margin = _TIME_MARGIN if basis.start_seconds is None else _TRAINING_MARGIN
     threads, gpus, nodes = basis.processors
     asked = _rounded_up(asked_mb, 5), _rounded_up(margin * minutes + _SPARE_MINUTES, 1)
+    same = [basis.cluster, basis.kind, basis.job]
     jobs = max(memory.jobs, time.jobs)
     return Estimate(
         Request(threads, *asked, gpus, nodes),
         least_mb=math.ceil(mb + _SHELL_MB),
         least_minutes=math.ceil(minutes),
         source=f"history of {jobs} job{'s' * (jobs > 1)}" if jobs else "formula",
+        work={"mem_mb": digest(same), "minutes": digest([same, basis.seconds])},
         basis=asdict(basis),
     )
 

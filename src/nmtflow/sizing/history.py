@@ -18,8 +18,10 @@ from urllib.parse import quote
 from pydantic.dataclasses import dataclass
 
 from nmtflow.locations import user_state
+from nmtflow.paths import Output
 from nmtflow.runtime.files import read_json, write_text
 from nmtflow.runtime.meter import NEAR_LIMIT
+from nmtflow.sizing import kills
 from nmtflow.sizing.usage import DAMAGE, Amount, Usage, read_all
 
 FORMAT = 1
@@ -141,6 +143,7 @@ def _add(cluster: str, new: set[UsageRecord]) -> None:
 
 def update(usage_folder: Path) -> None:
     """Add a project's jobs to the history. Repeating this changes nothing, and it never raises."""
+    kills.share(Output.around(usage_folder / "job").kills)
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):

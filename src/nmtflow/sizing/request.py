@@ -1,6 +1,6 @@
 """This module defines a job's request for resources, and the estimate behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -35,5 +35,20 @@ class Estimate:
     least_minutes: int
     source: str = "formula"
     """This says in a few words where the figures come from, for `nmtflow plan`."""
+    raised: dict[str, str] = field(default_factory=dict, hash=False)
+    """For each field of the request that is above what the estimate gives, this says why."""
+    work: dict[str, str] | None = field(default=None, hash=False)
+    """For memory and for time, this is a digest that is equal for jobs that need the same."""
     basis: object = None
     """This is what the history needs to know about the estimate, as JSON. The job records it."""
+
+
+LEAST = {"mem_mb": "least_mb", "minutes": "least_minutes"}
+"""The field of an estimate that says how far each field of its request may shrink."""
+UNITS = {
+    "threads": "CPUs",
+    "mem_mb": "MB",
+    "minutes": "minutes",
+    "gpus": "GPUs a node",
+    "nodes": "nodes",
+}

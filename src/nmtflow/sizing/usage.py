@@ -43,6 +43,8 @@ class Usage:
     """For a training job, this is the share of the whole training that it did. Else it is 0."""
     rehearsal: bool
     basis: Any
+    host: str = ""
+    pid: int = 0
 
     @property
     def finished(self) -> bool:

@@ -11,10 +11,12 @@ from nmtflow.cluster import retry, slurm, table
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Ledger, Run
 from nmtflow.cluster.outcome import record_outcomes
-from nmtflow.cluster.site import Site
+from nmtflow.cluster.site import JobSpec, Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError
+from nmtflow.project.forecast import FINISHED
 from nmtflow.project.graph import Graph
+from nmtflow.project.project import Project
 from nmtflow.sizing.request import Request
 
 FORMAT = 1
@@ -27,48 +29,64 @@ _NAMES = {
 }
 
 
-def _sources(job: Job, tried: Job, granted: Request, cut_by: str) -> dict[str, str]:
+def _sources(job: Job, tried: Job, spec: JobSpec) -> dict[str, str]:
     sources = {}
-    for field, amount in asdict(granted).items():
+    for field, amount in asdict(spec.request).items():
         source = "config" if field in ("gpus", "nodes") else job.estimate.source
-        if getattr(tried.request, field) != getattr(job.request, field):
+        source, wanted = job.estimate.raised.get(field, source), getattr(tried.request, field)
+        if wanted != getattr(job.request, field):
             source = "raised after the last try"
         elif field in job.own:
             source = "your own figure"
-        cut = amount < getattr(tried.request, field)
-        sources[field] = f"{source}, cut to fit {cut_by}" if cut else source
+        if amount != wanted:
+            source += f", {'cut' if amount < wanted else 'raised'} to fit {spec.set_by[field]}"
+        sources[field] = source
     return sources
 
 
 def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, Any]:
     tried = retry.with_raised_request(job, retry.earlier_tries(job, run.entries.get(job.name)))
-    request, partition, cut_by = tried.request, None, ""
+    spec, partition = JobSpec("", tried.request, []), None
     with suppress(UserError):  # It is among the plan's problems.
         if site and needed:
-            place = site.resolve(tried)
-            request, partition, cut_by = place.request, place.partition, place.cut_by
+            partition = (spec := site.resolve(tried)).partition
     return {
-        "name": job.name,
+        "name": job.shown,
         "rule": job.rule,
         "needed": needed,
         "partition": partition,
-        **asdict(request),
-        "sources": _sources(job, tried, request, cut_by),
-        "after": list(job.after),
+        "whole_node": spec.whole_node,
+        **asdict(spec.request),
+        "sources": _sources(job, tried, spec),
     }
 
 
+def _training(job: Job, needed: bool, project: Project) -> dict[str, str | None]:
+    if not job.progress:
+        return {"training": None, "why": ""}
+    found = (project.forecasts.get(job.progress.parent.name) if needed else None) or FINISHED
+    return {"training": found.kind, "why": found.words}
+
+
 def plan(graph: Graph) -> dict[str, Any]:
-    config, ledger = graph.project.config, Ledger(graph.project.output.root)
-    site = Site(config.cluster, config.check) if slurm.reachable() else None
-    problems = violations(site, graph.needed) if site and site.check else []
+    project, ledger = graph.project, Ledger(graph.project.output.root)
+    site = Site(project.config.cluster, project.config.check) if slurm.reachable() else None
+    problems = project.claims.refusals(graph.written)
+    run, needed = ledger.read(), {job.name for job in graph.needed}
     if site:
         site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
-    run, needed = ledger.read(), {job.name for job in graph.needed}
+        site.jobs_to_queue = len(needed)
+        problems += violations(site, graph.needed) if site.check else []
     if site and run.entries:
         record_outcomes(ledger, run, ledger.listed(run)[0])
-    jobs = [_planned(job, job.name in needed, site, run) for job in graph.jobs]
-    for warning in graph.project.unused_settings():
+    shown = {job.name: job.shown for job in graph.jobs}
+    jobs = [
+        _planned(job, job.name in needed, site, run)
+        | _training(job, job.name in needed, project)
+        | {"after": [shown[name] for name in job.after]}
+        for job in graph.jobs
+    ]
+    for warning in project.warnings():
         console.warn(warning)
     return {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
 
@@ -90,6 +108,8 @@ def as_table(planned: dict[str, Any]) -> str:
     headers = ("job", "partition", *table.SIZES, "from")
     aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
     lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
+    lines += [f"{job['name']} {job['why']}" for job in jobs if job["training"]]
+    lines += table.about_whole_nodes([job["name"] for job in jobs if job["whole_node"]])
     lines.append(f"{sum(job['needed'] for job in jobs)} of {len(jobs)} jobs have to run.")
     if planned["problems"]:
         lines += ["A submission would be refused.", *(f"\n{each}" for each in planned["problems"])]

@@ -51,7 +51,7 @@ def row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
     Until the job `has_begun`, the progress and usage files belong to an earlier job and are
     ignored.
     """
-    row = Row(job.name, job.rule, state, str(job.log))
+    row = Row(job.shown, job.rule, state, str(job.log))
     if has_begun:
         row.training = _training(job)
         if job.usage and (used := usage.read(job.usage)):

@@ -2,20 +2,21 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
+from nmtflow.cluster import slurm
+from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Ledger, Outcome, Run
 from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.cluster.slurm import Queued
+from nmtflow.cluster.table import some_of
+from nmtflow.paths import Output
 from nmtflow.sizing import usage
-from nmtflow.status import words
+from nmtflow.status import processes, words
 from nmtflow.status.row import ACTIVE, Row, State, row_of
 
 if TYPE_CHECKING:
     from nmtflow.project.graph import Graph
-
-_AFTER_NAMED = 3
 
 
 def _state(entry: Entry, listed: Queued | None, recovering: bool) -> State:
@@ -30,11 +31,11 @@ def _state(entry: Entry, listed: Queued | None, recovering: bool) -> State:
 
 
 def _why_waiting(entry: Entry, listed: Queued, run: Run) -> str:
-    before = [n for n in entry.job.after if n in run.entries and not run.entries[n].outcome]
-    if not before:
-        return words.waiting(listed.reason, entry.id)
-    more = f" and {len(before) - _AFTER_NAMED} more" if len(before) > _AFTER_NAMED else ""
-    return f"it waits for {', '.join(before[:_AFTER_NAMED])}{more}"
+    after = filter(None, map(run.entries.get, entry.job.after))
+    before = [each.job.shown for each in after if not each.outcome]
+    if before and not words.needs_the_user(listed.reason):
+        return f"it waits for {some_of(before)}"
+    return words.waiting(listed.reason, entry.id)
 
 
 def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
@@ -45,6 +46,7 @@ def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
     row.tries = [{"id": t.id, "cause": t.outcome, "asked": asdict(t.request)} for t in entry.tries]
     if state == "waiting" and listed:
         row.why, row.used = _why_waiting(entry, listed, run), None
+        row.advice = words.NEEDS_YOU * words.needs_the_user(listed.reason)
         row.expected_start = listed.start if listed.start[:1].isdigit() else None
     elif entry.outcome and entry.outcome in words.ENDINGS:
         row.cause, row.why = entry.outcome, words.ENDINGS[entry.outcome]
@@ -55,14 +57,25 @@ def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
     return row
 
 
-def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
-    """Return the rows of the last submission, and whether it has any job left in the queue."""
+class Submitted(NamedTuple):
+    rows: list[Row]
+    """There are none if the last run was not a submission, or was one that was interrupted."""
+    queued: bool
+    """Whether it has any job left in the queue."""
+
+
+def of_submission(ledger: Ledger) -> Submitted:
+    """Return the state of the last submission."""
+    if not ledger.folder.exists():
+        return Submitted([], False)
     with ledger.lock():
         run = ledger.read()
+        if ledger.was_interrupted():
+            return Submitted([], False)
         unsettled = [entry for entry in run.everything() if entry.outcome is None]
         listed = ledger.listed(run)[0] if unsettled else {}
         record_outcomes(ledger, run, listed)
-        # Slurm soon forgets how a job ended. A lock may not reach the watcher's node, though.
+        # Slurm soon forgets how a job ended. While there is a recovery job, that records it.
         if not run.watcher and any(entry.outcome for entry in unsettled):
             ledger.write(run)
     rows = {name: _row(run.entries[name], listed.get(name), run) for name in run.current}
@@ -71,22 +84,55 @@ def of_submission(ledger: Ledger) -> tuple[list[Row], bool]:
         ended = {each.state for each in before} - {"done", *ACTIVE}
         if row.state == "not run" and run.watcher and not ended:  # It follows a next try.
             row.state, row.cause, row.why = "waiting", None, "it will be queued again"
-    return list(rows.values()), any(job.live for job in listed.values())
+    return Submitted(list(rows.values()), bool(rows) and any(job.live for job in listed.values()))
 
 
-def snakemake_is_running() -> bool:
-    return any(Path(".snakemake/locks").glob("*.lock"))
+def unlisted_jobs(ledger: Ledger) -> list[Queued]:
+    """Return the project's jobs in the queue, when the ledger cannot be relied on to list them."""
+    lost = not ledger.exists() and Path(Output(ledger.output).log(RECOVERY_JOB)).exists()
+    if not ((ledger.was_interrupted() or lost) and slurm.reachable()):
+        return []
+    listed, orphans = ledger.listed(ledger.read())
+    return [job for job in (*listed.values(), *orphans) if job.live]
 
 
-def of_files(graph: "Graph") -> list[Row]:
-    needed, rows = {job.name for job in graph.needed}, []
+def can_go_on(queued: list[Queued]) -> bool:
+    """Return whether any of these jobs will start or end with no further submission."""
+    return any(not job.held and not job.reason.startswith("Dependency") for job in queued)
+
+
+def _as_queued(row: Row, job: Queued) -> Row:
+    row.id, row.cause, row.advice, row.log_end = job.id, None, "", []
+    if job.held:
+        row.state, row.why = "not run", "it is held, and will not start"
+    elif job.state == "PENDING":
+        row.state, row.why = "waiting", words.waiting(job.reason, job.id)
+    else:
+        row.state, row.why = "running", ""
+    return row
+
+
+def of_files(graph: "Graph", queued: list[Queued]) -> list[Row]:
+    """Return the state of each job by its files, its process, or its job among `queued`."""
+    needed, rows = {job.name for job in graph.needed}, {}
+    running = {each.name for each in processes.running_steps(graph.project.output.usage)}
     for job in graph.jobs:
         used = usage.read(job.usage) if job.usage else None
         state: State = "not run" if job.name in needed else "done"
-        if state == "not run" and used and not used.finished:
-            state = "running" if used.status is None and snakemake_is_running() else "failed"
-        rows.append(row := row_of(job, state, has_begun=state != "not run"))
-        if state == "failed":
+        if used and used.name in running:
+            state = "running"
+        elif state == "not run" and used and not used.finished:
+            state = "failed"
+        rows[job.shown] = row = row_of(job, state, has_begun=state != "not run")
+        if used and state == "failed":
             row.cause, row.why = Outcome.ERROR, "it stopped before it had finished"
             row.advice = "Mend what the log says, and run again. Finished steps are kept."
-    return rows
+            if used.status is None:
+                row.why, row.advice = "it was killed", "Run again, with --rerun-incomplete."
+    others = []
+    for each in (each for each in queued if each.name != RECOVERY_JOB):
+        if each.name not in rows or rows[each.name].id:  # The tasks of an array share a name.
+            others.append(_as_queued(Row(each.name, each.name.split("-")[0], "not run", ""), each))
+        else:
+            _as_queued(rows[each.name], each)
+    return [*rows.values(), *others]

@@ -7,10 +7,15 @@ from typing import Any
 
 from tabulate import tabulate
 
+from nmtflow.cluster.table import some_of
 from nmtflow.status.row import ACTIVE, Row
 
 _HEADERS = ("job", "id", "state", "MB used", "asked", "time used", "asked", "")
 _ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
+INTERRUPTED = (
+    "The last submission was interrupted. To finish it: snakemake --profile slurm\n"
+    "To remove any jobs that it left in the queue: nmtflow cancel"
+)
 _WHILE_FOLLOWING = "Ctrl-C leaves the jobs alone."
 
 
@@ -76,8 +81,13 @@ def as_text(rows: list[Row], following: bool = False) -> str:
         log = indent("\n".join(row.log_end), "  | ", lambda _: True)
         ends = f" {row.log} ends:\n{log}" if log else ""
         parts.append(f"{row.name} failed: {row.why}.{ends}\n{row.advice}")
+    if stuck := [row.name for row in rows if row.state == "waiting" and row.advice]:
+        parts.append(f"Unless you act, these will never start: {some_of(stuck)}.")
     counts = ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
     hint = _WHILE_FOLLOWING if following else "`nmtflow status --wait` follows the run."
     closings = {"done": "Every step has finished.", "running": f"{counts}. {hint}"}
-    closing = closings.get(overall(rows), f"{counts}. Nothing is queued or running.")
+    held = any(row.id and row.state == "not run" and not row.cause for row in rows)
+    closing = closings.get(
+        overall(rows), f"{counts}. Nothing is {'queued or ' * (not held)}running."
+    )
     return "\n\n".join(filter(None, [*parts, closing]))

@@ -7,23 +7,32 @@ from nmtflow.cluster.refusal import flag
 
 AGAIN = "run `snakemake --profile slurm` again"
 
-# The first that matches counts.
-_REASONS = {
+NEEDS_YOU = "It will not start unless you act."
+
+# In each table, the first pattern that matches counts. These reasons never clear by themselves.
+_FOR_EVER = {
+    r"JobHeldUser": "it is held; `scontrol release {id}` lets it go",
+    r"JobHeldAdmin|JobHoldMaxRequeue|.*requeued[ _]held": "it is held; ask your cluster's staff",
+    r"DependencyNeverSatisfied": f"a job before it has failed; {AGAIN}",
+    r"(Assoc|QOS)Grp(\w*(?<!Run)Minutes(?!Run)|Wall)": (
+        "your account or QOS has too little computing time left; ask your cluster's staff"
+    ),
+    r"Partition(?!Down|Inactive)|(Bad)?Constraints|.*Per(Job|Node)|QOSMin|MaxMemPerLimit|Invalid"
+    r"|.*NotAllowed|.*not[ _]permitted|.*not_in_group|ReservationDeleted": (
+        "it asks for what it may not have ({reason}), and will wait for ever; "
+        f"change the `cluster` keys or its request, and {AGAIN}"
+    ),
+}
+_FOR_NOW = {
     r"None$": "Slurm has not looked at it yet",
     r"Priority": "other jobs are ahead of it in the queue",
     r"Resources": "it is next, and waits for a node with room for it",
     r"Dependency": "it waits for the jobs before it",
     r"BeginTime": "its earliest start has not come: it was requeued, or has --begin",
-    r"JobHeldUser": "it is held; `scontrol release {id}` lets it go",
-    r"JobHeldAdmin|.*requeued held": "it is held; ask your cluster's staff why",
     r".*Reserv.*[Mm]aint": "it would not end before a maintenance, and waits until that is over",
     r"ReqNodeNotAvail|NodeDown|Nodes required": "the nodes that it needs are down or reserved",
     r"Reservation": "it waits for its reservation to begin",
     r"Partition(Down|Inactive)": "its partition is closed for now",
-    r"Partition|BadConstraints|.*PerJob|.*PerNode|Invalid|.*NotAllowed": (
-        "it asks for what it may not have, and will wait for ever; `nmtflow check` says more"
-    ),
-    r".*(Minutes|Wall)": "your account or QOS has too little computing time left",
     r"QOS|Assoc|Max|JobArrayTaskLimit": "it waits until fewer of your or your group's jobs run",
 }
 
@@ -39,11 +48,16 @@ ENDINGS = {
 }
 
 
+def needs_the_user(reason: str) -> bool:
+    """Return whether a job that waits for this reason will never start by itself."""
+    return any(re.match(pattern, reason) for pattern in _FOR_EVER)
+
+
 def waiting(reason: str, id: str) -> str:
     """Return plain words for the reason that `squeue` gives for a waiting job."""
-    for pattern, words in _REASONS.items():
+    for pattern, words in (_FOR_EVER | _FOR_NOW).items():
         if re.match(pattern, reason):
-            return words.format(id=id)
+            return words.format(id=id, reason=reason)
     return f"Slurm gives the reason {reason}"
 
 

@@ -10,6 +10,8 @@ from nmtflow.runtime.files import write_text
 
 # OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.
 _ROOM_FOR_SPECIALS = 100
+ABOUT_DATA = ("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size")
+"""The options that are written here."""
 
 
 def write_for_trainer(

@@ -11,8 +11,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from nmtflow import console
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.files import publish
@@ -23,6 +21,8 @@ FORMAT = 1
 
 def save(content: dict[str, Any], path: Path) -> None:
     """Write a checkpoint or a snapshot atomically."""
+    import torch  # The plan uses the rest of this module, in a Python without torch.
+
     # If torch is given a name in place of a file, it hides a full disk.
     with publish(path) as draft, draft.open("wb") as file:
         try:
@@ -52,14 +52,14 @@ def path_in(folder: Path, update: int) -> Path:
     return folder / f"model_step_{update}.pt"
 
 
-def _updates_in(folder: Path) -> list[int]:
+def updates_in(folder: Path) -> list[int]:
     names = (path.stem.removeprefix("model_step_") for path in folder.glob("*.pt"))
     return sorted(int(name) for name in names if name.isdecimal())
 
 
 def latest_intact(folder: TrainingFolder) -> int:
     """Return the update of the newest undamaged checkpoint, or 0 if there is none."""
-    for update in reversed(_updates_in(folder.checkpoints)):
+    for update in reversed(updates_in(folder.checkpoints)):
         path = path_in(folder.checkpoints, update)
         if is_intact(path):
             return update
@@ -70,7 +70,7 @@ def latest_intact(folder: TrainingFolder) -> int:
 
 def roll_back(folder: TrainingFolder, update: int, verify: bool) -> None:
     """Remove what a killed job left after `update`, and with `verify` any damaged snapshot."""
-    for taken in _updates_in(folder.snapshots):
+    for taken in updates_in(folder.snapshots):
         path = path_in(folder.snapshots, taken)
         if taken > update or (verify and not is_intact(path)):
             path.unlink()
@@ -81,19 +81,19 @@ def roll_back(folder: TrainingFolder, update: int, verify: bool) -> None:
 
 def prune(folder: TrainingFolder, state: TrainerState, keep: int) -> None:
     """Delete old files, but keep two checkpoints and the snapshots that either would need."""
-    updates, best = _updates_in(folder.checkpoints), state.best_updates()
+    updates, best = updates_in(folder.checkpoints), state.best_updates()
     for update in updates[: -max(2, keep)] if keep >= 0 else []:
         path_in(folder.checkpoints, update).unlink()
     fallback = updates[-2:][0]
     needed = [update for update in best if update < fallback][-1:] + best[-1:]
-    for update in _updates_in(folder.snapshots):
+    for update in updates_in(folder.snapshots):
         if update < first_averaged(fallback) and update not in needed:
             path_in(folder.snapshots, update).unlink()
 
 
 def export_candidates(folder: TrainingFolder, state: TrainerState) -> dict[str, list[int]]:
     """Return the snapshots of each model that `export` may choose: the best, and the average."""
-    taken, last = _updates_in(folder.snapshots), state.step
+    taken, last = updates_in(folder.snapshots), state.step
     spaced = [n for n in taken if first_averaged(last) <= n < last and is_snapshot_update(n)]
     best = [update for update in state.best_updates() if update in taken]
     return {"best": best[-1:] or [last], "average": [*spaced, last]}

@@ -68,14 +68,18 @@ class ParallelCorpus:
         return len(self.source.offsets) - 1
 
 
-def index_corpora(data: dict[str, dict[str, str]], cache: Path) -> dict[str, ParallelCorpus]:
-    """Return the corpora of the option `data`, by name. Files in `cache` are not read again."""
+def saved_index(cache: Path) -> list[IndexedText]:
+    """Return the texts that `save_index` wrote, or none."""
     try:
         found = read_json(cache)
-        known = [IndexedText(**each) for each in found["texts"] if found["format"] == FORMAT]
+        return [IndexedText(**each) for each in found["texts"] if found["format"] == FORMAT]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        known = []
-    corpora = {}
+        return []
+
+
+def index_corpora(data: dict[str, dict[str, str]], cache: Path) -> dict[str, ParallelCorpus]:
+    """Return the corpora of the option `data`, by name. Files in `cache` are not read again."""
+    known, corpora = saved_index(cache), {}
     for name, paths in data.items():
         source, target = (IndexedText.of(paths[side], known) for side in ("path_src", "path_tgt"))
         # Training would otherwise stop at the end of the shorter one, and say nothing.

@@ -1,14 +1,18 @@
 """Decides whether the training in a folder can be used, resumed, or must be replaced."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from nmtflow import console
 from nmtflow.model.archive import ModelArchive
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.files import digest, read_json, sha256, write_json
+from nmtflow.tokenizers.vocabulary import ABOUT_DATA
 from nmtflow.trainer import checkpoints
-from nmtflow.trainer.corpus import ParallelCorpus
+from nmtflow.trainer.corpus import IndexedText, ParallelCorpus, saved_index
 from nmtflow.trainer.settings import TrainingSettings
 
 FORMAT = 1
@@ -29,6 +33,13 @@ _INCIDENTAL = (
 )
 
 
+def _deciding(given: dict[str, Any], batch_size: int, accum_count: list[int]) -> dict[str, Any]:
+    left_out = (*_ENDING, *_INCIDENTAL, "accum_count")
+    deciding = {k: v for k, v in given.items() if k not in left_out}
+    # Only the product counts, so that a training can move to a GPU with less memory.
+    return deciding | {"batch_size": [batch_size * count for count in accum_count]}
+
+
 def identity(
     given: dict[str, Any],
     settings: TrainingSettings,
@@ -36,12 +47,47 @@ def identity(
     vocab: str,
 ) -> str:
     """Return a digest of the `given` options and the data that decide a training's updates."""
-    deciding = {k: v for k, v in given.items() if k not in (*_ENDING, *_INCIDENTAL)}
-    # Only the product counts, so that a training can move to a GPU with less memory.
-    deciding |= {"batch_size": [settings.batch_size * count for count in settings.accum_count]}
-    deciding.pop("accum_count", None)
     texts = [[corpus.source.sha256, corpus.target.sha256] for corpus in corpora.values()]
+    deciding = _deciding(given, settings.batch_size, settings.accum_count)
     return digest([deciding, texts, sha256(Path(vocab))])
+
+
+def _has_its_snapshots(folder: TrainingFolder, result: dict[str, Any]) -> bool:
+    updates = [update for each in result["candidates"].values() for update in each]
+    return all(checkpoints.is_intact(checkpoints.path_in(folder.snapshots, n)) for n in updates)
+
+
+class EarlierTraining:
+    """What a training folder holds, as far as can be told without the trainer's environment."""
+
+    def __init__(self, folder: TrainingFolder) -> None:
+        self._folder, self._record = folder, read_json(folder.record)
+        options = yaml.safe_load(folder.options.read_bytes())
+        self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
+        self.data_digest = self._record.get("data")
+        self.reached = max(checkpoints.updates_in(folder.checkpoints), default=0)
+
+    def has_settings(self, given: dict[str, Any]) -> bool:
+        """Whether these options make the same updates as its own."""
+
+        def deciding(options: dict[str, Any]) -> str:
+            counts = options["accum_count"]
+            counts = list(map(int, counts if isinstance(counts, list) else [counts]))
+            kept = {k: v for k, v in options.items() if k not in ABOUT_DATA}
+            return digest(_deciding(kept, int(options["batch_size"]), counts))
+
+        return deciding(given) == deciding(self._given)
+
+    def has_texts(self, paths: list[str]) -> bool:
+        """Whether these files hold the source and the target of its train, and then of its dev."""
+        known = saved_index(self._folder.corpus_index)
+        return [IndexedText.of(path, known).sha256 for path in paths] == [t.sha256 for t in known]
+
+    def is_finished(self, given: dict[str, Any]) -> bool:
+        """Whether it has ended where a training with these options would, and can be exported."""
+        same_end = all(given.get(name) == self._given.get(name) for name in _ENDING)
+        result = self._record.get("result")
+        return bool(same_end and result and _has_its_snapshots(self._folder, result))
 
 
 class TrainingRecord:
@@ -50,7 +96,10 @@ class TrainingRecord:
     Snakemake never deletes this file, unlike the step's output.
     """
 
-    def __init__(self, folder: TrainingFolder, settings: TrainingSettings, identity: str) -> None:
+    def __init__(
+        self, folder: TrainingFolder, settings: TrainingSettings, identity: str, data_digest: str
+    ) -> None:
+        """`data_digest` lets a plan know the data again before it has been made anew."""
         self._folder, self._last = folder, settings.train_steps
         self._own = {"format": FORMAT, "identity": identity}
         self._ending = [getattr(settings, name) for name in _ENDING]
@@ -59,15 +108,20 @@ class TrainingRecord:
         except (FileNotFoundError, ValueError):
             found = {}
         self._found = found if found.items() >= self._own.items() else {}
+        self._own["data"] = data_digest
 
     def result(self) -> dict[str, Any] | None:
         """Return the result, if this very training is finished and its snapshots are intact."""
         if self._found.get("ending") != self._ending:
             return None
         result: dict[str, Any] = self._found["result"]
-        updates = [update for each in result["candidates"].values() for update in each]
-        paths = [checkpoints.path_in(self._folder.snapshots, update) for update in updates]
-        return result if all(map(checkpoints.is_intact, paths)) else None
+        return result if _has_its_snapshots(self._folder, result) else None
+
+    def withdraw_result(self) -> None:
+        """Keep the next plan from expecting the folder's result to be reused."""
+        with suppress(FileNotFoundError, ValueError):
+            found = read_json(self._folder.record)
+            write_json(self._folder.record, found | {"ending": None, "result": None})
 
     def prepare_to_resume(self) -> int:
         """Move what is stale to `replaced/`, and return the update to resume from, or 0."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from nmtflow import console
+from nmtflow.errors import UserError
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime import meter
 from nmtflow.runtime.files import write_json, write_text
@@ -30,12 +31,14 @@ def train(
     nodes: int = 1,
     backwards: int = 0,
     backend: str = DEFAULT,
+    data_digest: str = "",
+    reuse_only: bool = False,
 ) -> None:
     """Train a model in the folder of `trained`, and name there the snapshots for `export`.
 
     `data` is the YAML file that names the corpus and the vocabulary, and `settings` holds the other
     options, in JSON. If time runs out first, this exits with EX_TEMPFAIL, and the same command
-    goes on from there.
+    goes on from there. With `reuse_only`, the job has no GPU and too little time to train.
     """
     folder, topology = TrainingFolder(trained.parent), Topology(gpus, nodes, device)
     options, toolkit = yaml.safe_load(data.read_bytes()), load_backend(backend)
@@ -48,13 +51,20 @@ def train(
         node.run(None)
         return
     corpora = corpus.index_corpora(options["data"], folder.corpus_index)
-    record = TrainingRecord(folder, parsed, identity(given, parsed, corpora, options["src_vocab"]))
+    known_as = identity(given, parsed, corpora, options["src_vocab"])
+    record = TrainingRecord(folder, parsed, known_as, data_digest)
     if result := record.result():
         console.tell(
             f"{folder.root} holds a training with this very data and these settings: using it."
         )
         if nodes > 1:
             node.run(None)  # The other nodes wait to be told.
+    elif reuse_only:
+        record.withdraw_result()
+        raise UserError(
+            f"this job was only to reuse the training in {folder.root}, which has changed since.\n"
+            "Run again. That asks for what a training needs."
+        )
     else:
         if warning := topology.warning(parsed.effective_batch, parsed.batch_type):
             console.warn(warning)
@@ -76,6 +86,7 @@ def train(
                 f"Training stopped at step {end.step:,}: {parsed.early_stopping} validations in a "
                 "row brought no new best. To go on, raise `early_stopping` in `train.options`."
             )
-        record.finish(result := asdict(end))
+        result = asdict(end)
+    record.finish(result)
     dev = corpora["valid"]
     write_json(trained, {"format": FORMAT, **result, "dev": [dev.source.path, dev.target.path]})

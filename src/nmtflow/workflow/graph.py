@@ -6,13 +6,15 @@ from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.errors import UserError
+from nmtflow.project.forecast import forecast
 from nmtflow.project.graph import Graph
 from nmtflow.project.project import Project, job_name
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.steps.commands import launcher
+from nmtflow.workflow import internals
 from nmtflow.workflow.overrides import FIELDS, refuse_unknown_names
-from nmtflow.workflow.wiring import Command, command_of
+from nmtflow.workflow.wiring import Command, command_of, own_jobs
 
 
 def name_of(planned: Any) -> str:
@@ -49,9 +51,13 @@ def _declared(command: Command, planned: Any) -> dict[str, Any]:
     """Return the fields of a job that follow from its step's declaration."""
     experiment, step = command.experiment, command.step
     fields: dict[str, Any] = {"usage": command.project.output.usage_of(command.name)}
+    if "variant" in planned.wildcards.keys():  # noqa: SIM118
+        fields["title"] = command.project.title(step, planned.wildcards).replace(
+            step.name, planned.rule.name, 1
+        )
+    fields["gathers"] = not step.stage
     if step.trains:
-        everyone = command.project.experiments.values()
-        fields["owners"] = {each.name for each in everyone if each.trained_as == experiment.name}
+        fields["owners"] = command.project.sharers.get(experiment.name, ())
         fields["array"] = experiment.sweep and f"{planned.rule.name}-{experiment.sweep}"
         fields |= {"resumable": True, "progress": experiment.training.progress}
     elif step.stage and step.stage.per_model:
@@ -70,7 +76,8 @@ def _job(planned: Any, after: tuple[str, ...]) -> Job:
         nodes=_amount(planned, "nodes", least=1, default=1),
     )
     if command := command_of(planned):
-        estimate, text, manner = command.estimate, None, digest(launch_words(command))
+        estimate, text = command.estimate, None
+        manner = digest([launch_words(command), planned.params.get("stored")])
     else:
         estimate = Estimate(request, request.mem_mb, request.minutes, "its rule")
         text = planned.rule.shellcmd
@@ -93,8 +100,29 @@ def _job(planned: Any, after: tuple[str, ...]) -> Job:
     )
 
 
+def forecast_trainings(workflow: Any) -> None:
+    """Note what each training that has to run will do, which may change its request."""
+    dag = workflow.dag
+    for planned in dag.needrun_jobs():
+        if (command := command_of(planned)) and command.step.trains:
+            project, experiment = command.project, command.experiment
+            before = project.reuses(experiment)
+            remade = any(map(dag.needrun, dag.dependencies[planned]))
+            project.forecasts[experiment.name] = forecast(experiment, remade)
+            if project.reuses(experiment) != before:
+                internals.reset_request(planned)
+
+
+def files_written(planned: Any) -> list[Path]:
+    """Return the outputs, the log and the usage file of one of our own jobs."""
+    command = planned.params.step
+    usage = command.project.output.usage_of(command.name)
+    return [*map(Path, [*planned.output, *planned.log]), usage]
+
+
 def graph_of(workflow: Any, project: Project) -> Graph:
     refuse_unknown_names(workflow)
+    forecast_trainings(workflow)
     dag = workflow.dag
     jobs: dict[Any, Job] = {}
     for level in dag.toposorted():
@@ -104,4 +132,5 @@ def graph_of(workflow: Any, project: Project) -> Graph:
                 jobs[planned] = _job(planned, after)
     needed = [planned for planned in jobs if dag.needrun(planned)]
     in_trainer = any(command.step.in_trainer for command in filter(None, map(command_of, needed)))
-    return Graph(project, list(jobs.values()), [jobs[each] for each in needed], in_trainer)
+    written = [path for each in own_jobs(needed, project) for path in files_written(each)]
+    return Graph(project, list(jobs.values()), [jobs[each] for each in needed], in_trainer, written)

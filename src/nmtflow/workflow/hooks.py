@@ -15,7 +15,8 @@ from nmtflow.model.archive import ModelArchive
 from nmtflow.project.project import Project
 from nmtflow.steps.declaration import CONCATENATE, Step
 from nmtflow.workflow import internals, lsf
-from nmtflow.workflow.wiring import command_of
+from nmtflow.workflow.graph import files_written, forecast_trainings
+from nmtflow.workflow.wiring import own_jobs
 
 
 def _build_the_trainer(project: Project, queueing: bool) -> None:
@@ -27,7 +28,7 @@ def _build_the_trainer(project: Project, queueing: bool) -> None:
 
 
 def _warn(project: Project, steps: dict[str, Step]) -> None:
-    warnings = list(project.unused_settings()) if steps else []
+    warnings = list(project.warnings()) if steps else []
     if any(step.stage is CONCATENATE for step in steps.values()):
         warnings += passed_over(project.config, project.top.corpora)
     baseline = Path(project.output.model("baseline"))
@@ -57,13 +58,9 @@ def _check_for_lsf(workflow: Any, project: Project, jobs: list[Any], training: b
         sys.exit("\n\n".join([*(fault.report() for fault in found), "Nothing was queued."]))
 
 
-def _own(jobs: Iterable[Any], project: Project) -> list[Any]:
-    """Leave out targets, and the jobs of a workflow that imports this one."""
-    return [job for job in jobs if (command := command_of(job)) and command.project is project]
-
-
 def start(workflow: Any, project: Project) -> None:
-    jobs = _own(workflow.dag.needrun_jobs(), project)
+    forecast_trainings(workflow)
+    jobs = own_jobs(workflow.dag.needrun_jobs(), project)
     commands = [job.params.step for job in jobs]
     queueing = workflow.executor_plugin.name == "nmtflow"
     on_lsf = workflow.executor_plugin.name == lsf.EXECUTOR
@@ -72,6 +69,7 @@ def start(workflow: Any, project: Project) -> None:
     replaced = {command.experiment.name for command in commands if command.step.in_trainer}
     archives = [ModelArchive(project.output, name) for name in sorted(replaced)]
     try:
+        project.claims.add([path for job in jobs for path in files_written(job)])
         if not queueing and SUBMISSIONS.exists():
             from nmtflow.workflow.queueing import take_over_from_slurm  # Slow to import.
 
@@ -86,11 +84,13 @@ def start(workflow: Any, project: Project) -> None:
             if queueing and project.cuda_torch != project.trainer_environment.has_cuda:
                 project.size_for(project.cluster_name)  # The trainer has only now been built.
                 for job in jobs:
-                    job.reset_params_and_resources()
+                    internals.reset_request(job)
         for archive in archives:
             archive.keep_all()
     except UserError as error:
         sys.exit(error.report())
+    except OSError as error:
+        sys.exit(UserError(f"{error}.\nMend that, or set `output` elsewhere.").report())
     steps = {command.step.name: command.step for command in commands}
     _warn(project, steps)
     if queueing or on_lsf:
@@ -99,7 +99,7 @@ def start(workflow: Any, project: Project) -> None:
 
 def repeat_errors(workflow: Any, project: Project) -> None:
     """Print each failed job's own message, which Snakemake buries under its command."""
-    for job in _own(workflow.scheduler.failed, project):
+    for job in own_jobs(workflow.scheduler.failed, project):
         for log in filter(Path.exists, map(Path, job.log)):
             if message := error_in(log.read_text(errors="replace")):
                 console.tell(f"\n{job.rule.name} failed: {message}")

@@ -4,10 +4,12 @@ Each function names the behaviour that it corrects. Snakemake is pinned, and `te
 `tests/workflow` and `tests/release` are the check for a new version.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from snakemake.jobs import Job
 from snakemake.path_modifier import PathModifier
 
 Handler = Callable[[Any], object]
@@ -26,11 +28,32 @@ def wrap_execute(workflow: Any, wrapper: Callable[[str, Callable[[], Any]], Any]
     workflow.execute = wrapped
 
 
+def ignore_dates_before(start: Callable[[Any], float]) -> None:
+    """Take no input for newer than a job's outputs unless it is later than `start(job)`.
+
+    A copy of a project has new dates in any order, and Snakemake would run much of it again.
+    """
+    oldest_output = Job.output_mintime.fget
+
+    async def not_before_start(job: Any) -> Any:
+        date = await oldest_output(job)
+        return date and max(date, start(job))
+
+    Job.output_mintime = property(not_before_start)
+
+
+def reset_request(job: Any) -> None:
+    """Have a job's params and resources worked out anew. Snakemake would do that only once."""
+    job._params_and_resources_resetted = False
+    job.reset_params_and_resources()
+
+
 def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
-    """Keep an upgrade of nmtflow from repeating finished work.
+    """Keep an upgrade of nmtflow from repeating finished work, and unknown files from passing.
 
     Snakemake runs a job again when its command's text changes, or it loses a param or an input.
     If the text of one of our commands has changed, only a new param or input makes its job stale.
+    Snakemake also takes outputs of which it has no record as current, whatever the settings.
     """
     prepare_dag = workflow._prepare_dag
 
@@ -39,7 +62,15 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
         records = workflow.persistence
         code, inputs, params = records._code_changed, records._input_changed, records.params_changed
 
+        has_record = records.has_metadata
+
+        def is_unknown(job: Any) -> bool:
+            unrecorded = is_ours(job) and not any(map(records.metadata, job.output))
+            return unrecorded and any(map(os.path.exists, job.output))
+
         def input_changed(job: Any, file: Any) -> bool:
+            if is_ours(job) and not records.metadata(file):
+                return is_unknown(job)
             if is_ours(job) and code(job, file):
                 return not {*records._input(job)} <= {*records.input(file)}
             return bool(inputs(job, file))
@@ -52,6 +83,7 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
                 else change
             )
 
+        records.has_metadata = lambda job: has_record(job) or is_unknown(job)
         records._code_changed = lambda job, file: not is_ours(job) and code(job, file)
         records._input_changed, records.params_changed = input_changed, params_changed
 

@@ -3,19 +3,22 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import nullcontext
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 from snakemake.settings.types import DeploymentMethod
 
 from nmtflow.cluster import slurm
+from nmtflow.config.experiments import merged
 from nmtflow.config.schema import Config
-from nmtflow.config.syntax import check_syntax
+from nmtflow.config.syntax import read_config
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
 from nmtflow.project.project import Project
 from nmtflow.sizing import history
+from nmtflow.status.processes import noting_snakemake
 from nmtflow.workflow import internals, lsf, lsf_job, preview
 from nmtflow.workflow.overrides import refuse_misread_values
 from nmtflow.workflow.wiring import command_of
@@ -36,12 +39,18 @@ def _written(workflow: Any, module: str | None) -> tuple[Mapping[str, Any], str]
         moved = {"output": prefixed(str(expanded(output)))} if isinstance(output, str) else {}
         return {**workflow.config, **moved}, f"the `config:` of the module {module}"
     files = [os.path.relpath(path) for path in workflow.overwrite_configfiles or ["config.yaml"]]
-    for file in files:
-        check_syntax(Path(file))
+    typed = reduce(merged, (read_config(Path(file)) for file in files))
     # Only if no --configfile is given, since Snakemake would merge this one under that.
     if not workflow.overwrite_configfiles:
         workflow.configfile("config.yaml")
-    return workflow.config, " with ".join(files)
+    settings = workflow.config_settings
+    words = dict(word.partition("=")[::2] for word in settings.config_args)
+    # Snakemake's reading of the files and of --config has made 2026.1 of `output=2026.10`.
+    given = {
+        key: words[key] if type(value) in (int, float) else value
+        for key, value in settings.config.items()
+    }
+    return merged({**workflow.config, **typed}, given), " with ".join(files)
 
 
 def _update_history(workflow: Any) -> None:
@@ -52,6 +61,7 @@ def _update_history(workflow: Any) -> None:
 
 def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
     """Do what depends on the executor, which Snakemake tells only after it has read the rules."""
+    at_work = workflow.is_main_process and not workflow.output_settings.dryrun
     for_slurm = preview.is_for_slurm(workflow, executor)
     try:
         if executor == lsf.EXECUTOR:
@@ -62,7 +72,8 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
         for project in projects(workflow) if for_slurm and slurm.reachable() else ():
             project.size_for(slurm.cluster_name())
         try:
-            result = run()
+            with noting_snakemake() if at_work else nullcontext():
+                result = run()
         finally:
             _update_history(workflow)
         if for_slurm and workflow.dryrun:
@@ -70,6 +81,10 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
     except UserError as error:
         sys.exit(error.report())
     return result
+
+
+def _dates_from(job: Any) -> float:
+    return command.project.claims.dates_from if (command := command_of(job)) else 0
 
 
 def open_project(workflow: Any) -> Project:
@@ -96,6 +111,7 @@ def open_project(workflow: Any) -> Project:
             if len(opened) == 1:
                 internals.wrap_execute(workflow, partial(_execute, workflow))
                 internals.judge_by_digests(workflow, lambda job: bool(command_of(job)))
+                internals.ignore_dates_before(_dates_from)
         return opened[key]
     except UserError as error:
         sys.exit(error.report())

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import tenacity
+
 from nmtflow.check.submission import refuse_mistakes
 from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
@@ -28,6 +30,8 @@ def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Jo
     if not (entry and command and internals.was_recorded_as_it_is(workflow, planned)):
         return job
     same_launch = all(words in entry.job.command for words in launch_words(command))
+    stored = planned.params.get("stored", "")
+    same_launch &= stored in entry.job.command or " --stored " not in entry.job.command
     manner = entry.job.manner if same_launch else job.manner
     return job.model_copy(update={"work": entry.job.work, "manner": manner})
 
@@ -39,6 +43,8 @@ def _note_finished(submission: Submission, graph: Graph, changes: QueueChanges) 
         known = before and before.outcome in (None, Outcome.DONE)
         if job.name not in needed and not known:
             run.entries[job.name] = Entry(job=job, outcome=Outcome.DONE)
+        elif before:
+            before.job = before.job.model_copy(update={"title": job.title})
     others = [*submission.live, *submission.awaiting_retry(changes)]
     run.current = list(dict.fromkeys([*(job.name for job in graph.jobs), *others]))
 
@@ -49,6 +55,16 @@ def _queue(workflow: Any, project: Project) -> str:
     site.partitions  # noqa: B018 (without Slurm, this fails before any long check)
     if site.check:
         refuse_mistakes(graph_of(workflow, project), site)
+    return _submit(workflow, project, ledger, site)
+
+
+# The next look at the queue finds that the job has ended, and judges it by its outputs.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(slurm.DependencyGone),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
     with ledger.lock():
         submission = Submission(ledger, site)
         internals.look_again(workflow)  # Jobs may have ended since Snakemake looked.
@@ -79,14 +95,15 @@ def queue_all(workflow: Any) -> str:
 def take_over_from_slurm(workflow: Any, project: Project) -> None:
     """Stop a run by another executor from writing files that queued jobs read or write."""
     ledger = Ledger(project.output.root)
-    if not (ledger.exists() and slurm.reachable()):
+    if not ((ledger.exists() or ledger.was_interrupted()) and slurm.reachable()):
         return
     writes = {Path(path) for job in workflow.dag.needrun_jobs() for path in job.output}
     with ledger.lock():
         run = ledger.read()
-        live = {name for name, job in ledger.listed(run)[0].items() if job.live}
+        listed, orphans = ledger.listed(run)
+        live = {name for name, job in listed.items() if job.live}
         jobs = (entry.job for name, entry in run.entries.items() if name in live)
-        if any(writes & {*map(Path, job.reads | job.writes)} for job in jobs):
+        if orphans or any(writes & {*map(Path, job.reads | job.writes)} for job in jobs):
             raise UserError(
                 "this project has jobs on Slurm that use the same files.\n"
                 "Wait for them, or stop them with: nmtflow cancel"
@@ -94,3 +111,4 @@ def take_over_from_slurm(workflow: Any, project: Project) -> None:
         if not live:  # `status` should now speak of this run, not of that submission.
             run.current = []
             ledger.write(run)
+            ledger.unfinished.unlink(missing_ok=True)

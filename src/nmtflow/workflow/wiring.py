@@ -2,13 +2,15 @@
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project, job_name
+from nmtflow.project.state import stored_options
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.steps import STEPS
 from nmtflow.steps.commands import launcher
@@ -31,6 +33,11 @@ def command_of(job: Any) -> Command | None:
     """Return the command of a Snakemake job, or None if the job is not of one of our rules."""
     command = job.params.get("step")
     return command if isinstance(command, Command) else None
+
+
+def own_jobs(jobs: Iterable[Any], project: Project) -> list[Any]:
+    """Leave out targets, and the jobs of a workflow that imports this one."""
+    return [job for job in jobs if (command := command_of(job)) and command.project is project]
 
 
 class Wiring:
@@ -67,6 +74,15 @@ class Wiring:
         It records none that depends on `threads`.
         """
         return lambda wildcards, threads: pick(self.experiment(wildcards))
+
+    def stored(self, **picks: Callable[[Experiment], list[str]]) -> Callable[[Any, int], object]:
+        """Return a setting for `--stored`: a file of options that are too long for a command."""
+
+        @cache
+        def file(experiment: Experiment) -> str:
+            return stored_options({name: pick(experiment) for name, pick in picks.items()})
+
+        return self.setting(file)
 
     def _estimate(self, wildcards: Any) -> Estimate:
         return self._project.estimate(self.experiment(wildcards), self._step)

@@ -1,0 +1,70 @@
+"""Tells before a training's job runs whether it will be reused, go on or start afresh.
+
+The job decides that itself, in `trainer.record`. This reads the same files, and needs no torch.
+"""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import yaml
+
+from nmtflow.model import layout
+from nmtflow.project.experiment import Experiment
+from nmtflow.sizing.usage import DAMAGE
+
+
+class Forecast(NamedTuple):
+    kind: Literal["finished", "reused", "resumed", "afresh"]
+    words: str
+    """What follows the job's name in the plan."""
+    surprising: bool = False
+    """Whether work is repeated that the user may expect to be kept."""
+
+
+FINISHED = Forecast("finished", "has finished.")
+
+
+def _afresh(why: str = "", surprising: bool = False) -> Forecast:
+    return Forecast("afresh", f"starts afresh{why}.", surprising)
+
+
+def forecast(experiment: Experiment, data_is_made_again: bool) -> Forecast:
+    """Return what the job of a training that has to run will do."""
+    folder = experiment.training
+    if not folder.record.exists():
+        if Path(experiment.model, layout.MANIFEST).exists() or folder.kept_model.exists():
+            return _afresh(f", because {folder.root} no longer has its checkpoints", True)
+        return _afresh()
+    from nmtflow.trainer.record import EarlierTraining  # It imports NumPy.
+
+    given, steps = experiment.config.train.onmt_options(), experiment.config.train.steps
+    try:
+        earlier = EarlierTraining(folder)
+        if not earlier.has_settings(given):
+            return _afresh(", because its settings have changed")
+        if data_is_made_again:
+            same_data = earlier.data_digest == experiment.data_digest or None
+        else:
+            subwords = experiment.subwords
+            sides = (experiment.sides(part) for part in (subwords.train, subwords.dev))
+            order = -1 if experiment.backwards else 1
+            same_data = earlier.has_texts([path for pair in sides for path in pair[::order]])
+        reused, reached = earlier.is_finished(given), earlier.reached
+    except (*DAMAGE, yaml.YAMLError):
+        return _afresh()
+    if same_data is False:
+        return _afresh(", because its data has changed")
+    if reached > steps and not reused:
+        return _afresh(
+            f", because `steps: {steps}` is below the {reached:,} that it has reached. "
+            f"To keep that work, set `steps` to {reached} or more",
+            surprising=True,
+        )
+    if not (reused or reached):
+        return _afresh()
+    if not same_data:
+        otherwise = "is reused" if reused else f"goes on from step {reached:,}"
+        return _afresh(f" if its new data differs from the old, and otherwise {otherwise}")
+    if reused:
+        return Forecast("reused", "reuses its finished training, and needs no GPU.")
+    return Forecast("resumed", f"goes on from step {reached:,}.")
