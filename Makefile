@@ -2,9 +2,12 @@ SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)]
 PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 CORES ?= all
+SUITE ?= forky
+TESTS ?= tests/slurm
+PROCESSES ?= 2
 BIN := .venv/bin
 
-.PHONY: setup demo test quick lint reference
+.PHONY: setup demo test test-newer-slurm quick lint reference
 
 setup: .venv/workflow.installed
 
@@ -14,6 +17,11 @@ demo: setup
 # More processes than a small machine has cores, since some are always waiting for Slurm.
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 4
+
+# The Slurm tests on the Slurm of a newer Debian, such as SUITE=trixie.
+test-newer-slurm: .venv/dev.installed
+	slurm=$$(tests/unpack_slurm.sh $(SUITE)) && TESTCLUSTER_SLURM=$$slurm NMTFLOW_REQUIRE_SLURM=1 \
+		$(BIN)/pytest --numprocesses $(PROCESSES) $(TESTS)
 
 quick: .venv/dev.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
