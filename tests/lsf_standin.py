@@ -1,32 +1,34 @@
 """Stands in for LSF's commands, as IBM's manual for version 10.1 describes them, and runs the jobs.
 
-Called as `lsf_standin.py FOLDER COMMAND ARGUMENT...`. Each job is a folder in FOLDER/jobs.
+Called as `lsf_standin.py FOLDER COMMAND ARGUMENT...`. Each job is a folder in FOLDER/jobs. The site
+is set up by `lsf.conf` and `lsb.params` in FOLDER, to which a test may add lines.
 """
 
 import argparse
 import fnmatch
 import json
+import math
 import os
 import re
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
-COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "badmin", "lsclusters")
+COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "badmin", "bparams")
 QUEUES = ("normal", "short", "gpu")
-_RESOURCES = r"rusage\[mem=[\d.]+\]|span\[hosts=1\]|select\[.+\]"
+_RESOURCES = r"rusage\[mem=[\d.]+([KMGT]B?)?\]|span\[hosts=1\]|select\[.+\]"
 _GPUS = r"num=\d+(:(mode=(shared|exclusive_process)|j_exclusive=(yes|no)|gmodel=\w+))*"
 
 
 def install(folder):
     """Returns the folder to put on PATH."""
-    for name in ("bin", "jobs", "conf/lsbatch/one/configdir"):
+    for name in ("bin", "jobs", "work/one/logdir"):
         (folder / name).mkdir(parents=True)
-    (folder / "conf/lsbatch/one/configdir/lsb.params").write_text(
-        "Begin Parameters\nDEFAULT_QUEUE = normal\nEnd Parameters\n"
-    )
+    (folder / "lsf.conf").write_text(f'LSB_SHAREDIR="{folder}/work"\nLSB_JOB_MEMLIMIT=Y\n')
+    (folder / "lsb.params").write_text("DEFAULT_QUEUE=normal\nRESOURCE_RESERVE_PER_TASK=N\n")
     for command in COMMANDS:
         script = folder / "bin" / command
         script.write_text(
@@ -37,7 +39,7 @@ def install(folder):
 
 
 def jobs(folder):
-    """What bsub was given, by option, with `id` and `stat`."""
+    """What bsub was given, by option, with `id`, `stat` and what LSF makes of the memory."""
     places = sorted((folder / "jobs").glob("*/stat"), key=lambda path: int(path.parent.name))
     return [
         json.loads(path.with_name("options").read_text())
@@ -51,6 +53,38 @@ def _set(job, stat):
     (job / "stat.new").replace(job / "stat")
 
 
+def _settings(file):
+    return dict(line.split("=", 1) for line in file.read_text().splitlines())
+
+
+def _memory(folder, given):
+    """Return the MB that the job reserves on its host, needs to be free there, and may use."""
+    site_unit = _settings(folder / "lsf.conf").get("LSF_UNIT_FOR_LIMITS")
+
+    def in_mb(pattern, text, default_unit):
+        if not (found := re.search(pattern + r"([\d.]+)([KMGT]?)", text)):
+            return None
+        unit = found[2] or (site_unit or default_unit)[0]
+        return math.ceil(float(found[1]) * 1024 ** ("KMGT".index(unit) - 1))
+
+    per_task = _settings(folder / "lsb.params")["RESOURCE_RESERVE_PER_TASK"] in "Yy"
+    wanted = " ".join(given.R)
+    return {
+        "reserved_mb": (in_mb(r"rusage\[mem=", wanted, "M") or 0) * (given.n if per_task else 1),
+        "free_mb": in_mb(r"select\[mem>", wanted, "M"),
+        "limit_mb": in_mb("", "".join(given.M), "K"),
+    }
+
+
+def _resident_mb(session):
+    pages = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            pages += int(fields[21]) if int(fields[3]) == session else 0
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
 def bsub(folder, *words):
     parser = argparse.ArgumentParser(prog="bsub", allow_abbrev=False, add_help=False)
     for name in ("J", "o", "e", "env", "P", "q", "m", "gpu", "cwd", "U"):
@@ -58,6 +92,7 @@ def bsub(folder, *words):
     parser.add_argument("-W", type=int)
     parser.add_argument("-n", type=int)
     parser.add_argument("-R", action="append", default=[])
+    parser.add_argument("-M", action="append", default=[])
     parser.add_argument("command", nargs=argparse.REMAINDER)
     given = parser.parse_args(words)
     queues = (given.q or "normal").split()
@@ -65,10 +100,12 @@ def bsub(folder, *words):
         sys.exit(f"{queue}: No such queue. Job not submitted.")
     if not all(re.fullmatch(_RESOURCES, each) for each in given.R):
         sys.exit("Bad resource requirement syntax. Job not submitted.")
+    if given.M and not re.fullmatch(r"\d+([KMGT]B?)?!?", " ".join(given.M)):
+        sys.exit("MEMLIMIT value should be a positive integer. Job not submitted.")
     if given.gpu and not re.fullmatch(_GPUS, given.gpu):
         sys.exit("Bad GPU requirement syntax. Job not submitted.")
     (job := folder / "jobs" / str(101 + len(jobs(folder)))).mkdir()
-    (job / "options").write_text(json.dumps(vars(given)))
+    (job / "options").write_text(json.dumps(vars(given) | _memory(folder, given)))
     _set(job, "PEND")
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     command = [sys.executable, "-S", __file__, folder, "execute", job.name]
@@ -94,6 +131,9 @@ def execute(folder, number):
         while process.poll() is None:
             if (job / "kill").exists():
                 reason = "TERM_OWNER: job killed by owner."
+                os.killpg(process.pid, signal.SIGKILL)
+            elif _resident_mb(process.pid) > (given["limit_mb"] or math.inf):
+                reason = "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit."
                 os.killpg(process.pid, signal.SIGKILL)
             elif not reason and (time.time() > limit or (job / "expire").exists()):
                 reason = "TERM_RUNLIMIT: job killed after reaching LSF run time limit."
@@ -130,15 +170,16 @@ def bhist(folder, *words):
 
 
 def badmin(folder, *words):
-    assert words == ("showconf", "mbd"), words
-    print(f"MBD configuration at {time.ctime()}")
-    print(f"\tLSB_SHAREDIR = {folder}/work\n\tLSF_CONFDIR = {folder}/conf")
-    print("\tLSF_UNIT_FOR_LIMITS = MB")
+    sys.exit("User permission denied")
 
 
-def lsclusters(folder, *words):
-    print("CLUSTER_NAME   STATUS   MASTER_HOST    ADMIN        HOSTS     SERVERS")
-    print("one            ok       hostA          lsfadmin     2         2")
+def bparams(folder, *words):
+    assert words == ("-a",), words
+    if not (folder / "lsb.params").exists():
+        sys.exit("LSF is down. Please wait ...")
+    print(f"lsb.params configuration at {time.ctime()}")
+    for name, value in _settings(folder / "lsb.params").items():
+        print(f"\t{name} = {value}")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+import sys
 import threading
 import time
 from contextlib import chdir
@@ -17,15 +19,18 @@ from projects import Project
 
 from nmtflow.cli.init import init
 from nmtflow.config.cluster import Cluster
-from nmtflow.workflow import lsf
+from nmtflow.workflow import lsf, lsf_executor
 
 LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1", "--latency-wait", "5")
+FIRST_RESULT = "results/data/work/corpus/contents.json"
 
 
 @pytest.fixture
 def jobs(tmp_path, monkeypatch):
     folder = tmp_path / "standin"
     monkeypatch.setenv("PATH", f"{lsf_standin.install(folder)}:{os.environ['PATH']}")
+    monkeypatch.setenv("LSF_ENVDIR", str(folder))
+    monkeypatch.delenv("SNAKEMAKE_LSF_MEMFMT", raising=False)
     yield partial(lsf_standin.jobs, folder)
     for job in (folder / "jobs").iterdir():
         (job / "kill").touch()
@@ -36,6 +41,11 @@ def plain(tmp_path):
     """The demo, in a folder that the plugin can bear."""
     init(tmp_path / "plain", demo=True)
     return Project(tmp_path / "plain")
+
+
+def add_line(file, line):
+    with Path(os.environ["LSF_ENVDIR"], file).open("a") as settings:
+        print(line, file=settings)
 
 
 def was_used(project):
@@ -74,13 +84,99 @@ def test_jobs_run_as_they_were_submitted_and_neither_fetch_nor_check(plain, jobs
         asked = json.loads((plain.results / f"usage/{name}.json").read_text())["asked"]
         assert (job["q"], job["P"], job["gpu"]) == ("short normal", "my $(group)", None)
         assert (job["n"], job["W"]) == (asked["threads"], asked["minutes"])
-        assert job["R"] == [f"rusage[mem={asked['mem_mb']}.0]", "span[hosts=1]"]
+        whole = asked["mem_mb"] + lsf_executor.SNAKEMAKE_MB
+        assert job["reserved_mb"] == job["free_mb"] == job["limit_mb"] == whole
+        assert "span[hosts=1]" in job["R"]
         assert "Reading" not in Path(job["o"]).read_text()
     assert asked["mem_mb"] == 777
     assert was_used(plain)
     (plain.folder / "config.yaml").write_text("{source: et, target: en, corpora: [demo/corpus]}")
-    plain.run("results/data/work/corpus/contents.json", "--cores", "1")
+    plain.run(FIRST_RESULT, "--cores", "1", "--force")
     assert not was_used(plain)
+
+
+def submitted(project, jobs, *arguments):
+    """Return the first job that a run submits, and stop the run, to save the wait for its end."""
+    process = project.start(*arguments, *LSF)
+    said = ""
+    for line in process.stdout:
+        said += line
+        if "has been submitted" in line:
+            time.sleep(1)
+            break
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert jobs(), said
+    return jobs()[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("per_task", "unit", "variable", "reserved"),
+    [
+        ("N", "GB", None, 1001),
+        ("Y", "KB", None, 1004),
+        ("Y", "MB", "perjob", 4004),
+        ("N", "MB", "percpu", 251),
+    ],
+)
+def test_memory_is_reserved_in_the_way_of_the_site(plain, jobs, per_task, unit, variable, reserved):
+    add_line("lsb.params", f"RESOURCE_RESERVE_PER_TASK={per_task}")
+    add_line("lsf.conf", f"LSF_UNIT_FOR_LIMITS={unit}")
+    plain.variables = {"SNAKEMAKE_LSF_MEMFMT": variable} if variable else {}
+    plain.configure(check=False, cluster={"setup": ["sleep 600"]})
+    memory = f"concatenate:mem_mb={1001 - lsf_executor.SNAKEMAKE_MB}"
+    job = submitted(plain, jobs, "data", "--set-resources", memory, "--set-threads=concatenate=4")
+    assert (job["n"], job["q"]) == (4, None)
+    assert (job["reserved_mb"], job["free_mb"], job["limit_mb"]) == (reserved, 1001, 1001)
+
+
+@pytest.mark.slow
+def test_the_users_own_limit_wins(plain, jobs):
+    plain.configure(check=False, cluster={"setup": ["sleep 600"]})
+    own = ("--set-resources", "concatenate:lsf_extra='-M 3GB'")
+    assert submitted(plain, jobs, "data", *own)["M"] == ["3GB"]
+
+
+@pytest.mark.slow
+def test_a_rule_of_an_importing_workflow_gets_its_own_figure_and_no_limit(plain, jobs):
+    add_line("lsb.params", "RESOURCE_RESERVE_PER_TASK=Y")
+    add_line("lsf.conf", "LSF_UNIT_FOR_LIMITS=GB")
+    with (plain.folder / "Snakefile").open("a") as file:
+        file.write(
+            "\nrule mine:\n    output: 'mine'\n    threads: 2\n    resources: mem_mb=600\n"
+            "    shell: 'sleep 600'\n"
+        )
+    job = submitted(plain, jobs, "mine")
+    assert (job["n"], job["reserved_mb"], job["limit_mb"]) == (2, 600, None)
+
+
+@pytest.mark.slow
+def test_the_allowance_covers_the_snakemake_in_a_job_and_the_limit_holds(plain, jobs):
+    grow = f"{sys.executable} -c 'import time; a = b\"x\" * 300_000_000; time.sleep(20)'"
+    plain.configure(check=False, cluster={"setup": ["cat /proc/$PPID/status >parent", grow]})
+    plain.fails(FIRST_RESULT, *LSF, "--set-resources", "concatenate:mem_mb=100")
+    peak_mb = int(re.search(r"VmHWM:\s*(\d+)", (plain.folder / "parent").read_text())[1]) / 1024
+    assert lsf_executor.SNAKEMAKE_MB / 2 < peak_mb <= lsf_executor.SNAKEMAKE_MB
+    assert "TERM_MEMLIMIT" in Path(jobs()[0]["o"]).read_text()
+
+
+def test_a_site_that_cannot_be_asked_is_refused(plain, jobs):
+    Path(os.environ["LSF_ENVDIR"], "lsb.params").unlink()
+    output = plain.fails("data", *LSF)
+    assert "`bparams -a`" in output and "LSF is down" in output and "SNAKEMAKE_LSF_MEMFMT" in output
+    plain.variables = {"SNAKEMAKE_LSF_MEMFMT": "per_job"}
+    assert "SNAKEMAKE_LSF_MEMFMT is `per_job`" in plain.fails("data", *LSF)
+    assert not jobs()
+
+
+def test_the_event_log_is_found_without_badmin_and_may_be_missing(jobs, monkeypatch):
+    events = Path(os.environ["LSF_ENVDIR"], "work/one/logdir/lsb.events")
+    assert lsf_executor.Executor.get_lsf_config()["LSB_EVENTS"] == os.devnull
+    events.touch()
+    assert lsf_executor.Executor.get_lsf_config()["LSB_EVENTS"] == str(events)
+    monkeypatch.setenv("LSF_ENVDIR", str(events.parent))
+    assert lsf_executor.Executor.get_lsf_config()["LSB_EVENTS"] == os.devnull
 
 
 # A trainer that pauses, is then killed at the limit, and at last fails by itself.
@@ -127,11 +223,9 @@ def test_the_keys_become_arguments_that_a_shell_leaves_alone():
 
 
 def test_faults_are_refused_together_before_any_job(plain, jobs):
-    (plain.folder / "demo/$(touch x).et").write_text("Tere.\n")
-    (plain.folder / "demo/$(touch x).en").write_text("Hello.\n")
-    plain.configure(corpora=["demo"], check=False)
+    plain.configure(output="$(touch x)", check=False)
     output = plain.fails("data", *LSF, "--set-resources", "split:nodes=2")
-    assert "command holds 'demo/$(touch" in output and "has one node" in output
+    assert "command holds '$(touch" in output and "has one node" in output
     assert not jobs() and not was_used(plain)
 
 
@@ -148,11 +242,17 @@ def test_a_machine_without_lsf_says_so(plain):
 @pytest.mark.slow
 def test_stopping_snakemake_kills_its_job(plain, jobs):
     plain.configure(check=False, cluster={"setup": ["sleep 600"]})
-    process = plain.start("data", *LSF)
-    next(line for line in process.stdout if "has been submitted" in line)
-    time.sleep(1)
-    process.send_signal(signal.SIGINT)
-    process.communicate()
+    submitted(plain, jobs, "data")
     while jobs()[0]["stat"] != "EXIT":
         time.sleep(0.2)
     assert "TERM_OWNER" in Path(jobs()[0]["o"]).read_text()
+
+
+@pytest.mark.slow
+def test_a_job_notices_that_its_corpus_was_edited_while_it_waited(plain, jobs, tmp_path):
+    bsub = Path(shutil.which("bsub"))
+    real = bsub.rename(tmp_path / "real-bsub")
+    bsub.write_text(f'#!/bin/bash\nsed -i 1s/a/e/ demo/corpus.e?\nexec {real} "$@"\n')
+    bsub.chmod(0o755)
+    plain.configure(check=False)
+    assert "has changed or gone since this job was submitted" in plain.fails(FIRST_RESULT, *LSF)

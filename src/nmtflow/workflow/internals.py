@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from snakemake.jobs import Job
+from snakemake.logging import logger
 from snakemake.path_modifier import PathModifier
 
 Handler = Callable[[Any], object]
@@ -40,6 +41,14 @@ def ignore_dates_before(start: Callable[[Any], float]) -> None:
         return date and max(date, start(job))
 
     Job.output_mintime = property(not_before_start)
+
+
+def allow_leading_dots() -> None:
+    """Drop the warning about each path that starts with `./`, as all do with `output: .`.
+
+    Snakemake's records of earlier results go by those paths, so they must stay as they are.
+    """
+    logger.addFilter(lambda record: "starts with './'" not in str(record.msg))
 
 
 def reset_request(job: Any) -> None:

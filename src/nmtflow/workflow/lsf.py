@@ -33,8 +33,12 @@ def forget(output: str) -> None:
 
 
 def refuse_this_machine() -> None:
-    """Refuse to start where the plugin would end in a traceback, or would misquote a path."""
-    if missing := [name for name in ("bsub", "badmin", "lsclusters") if not shutil.which(name)]:
+    """Refuse to start where the plugin would end in a traceback, or would misquote a path.
+
+    Otherwise put our executor in the plugin's place. `prepare` comes too late for that, because the
+    plugin calls `badmin` as soon as Snakemake has made it.
+    """
+    if missing := [name for name in ("bsub", "bjobs", "bparams") if not shutil.which(name)]:
         raise UserError(
             f"LSF's `{missing[0]}` is not on PATH.\n"
             "Run this on the cluster's login node, or here with: snakemake --cores all"
@@ -44,6 +48,9 @@ def refuse_this_machine() -> None:
             raise UserError(
                 f"{path} has {found[0]!r} in its name. {_UNQUOTED}.\nMove or rename the folder."
             )
+    from nmtflow.workflow import lsf_executor  # Slow to import, and `nmtflow status` needs none.
+
+    lsf_executor.replace_plugin(EXECUTOR)
 
 
 def resources(cluster: Cluster, gpus: int) -> dict[str, str]:
@@ -86,7 +93,7 @@ def refusals(workflow: Any, jobs: list[Any]) -> list[UserError]:
             found.append(error)
         command = workflow.scheduler.get_executor(job).format_job_exec(job)
         if unsafe := re.search(r'[^ ]*[$`"\\][^ ]*', command):
-            advice = "Rename the file, or move the setting from --config to the config file."
+            advice = "Change the name, or move the setting from --config to the config file."
             found.append(UserError(f"a job's command holds {unsafe[0]}\n{_UNQUOTED}. {advice}"))
     return list({str(error): error for error in found}.values())
 
@@ -133,14 +140,11 @@ def prepare(workflow: Any, project: Project, jobs: list[Any]) -> None:
         for name, value in resources(cluster, request.gpus).items():
             job.add_aux_resource(name, value)  # The user's own wins.
         setup = cluster.placement(request.gpus).setup
-        orders[job.params.step.name] = {"setup": setup, "request": asdict(request)}
+        order = {"setup": setup, "request": asdict(request), "stored": job.params.get("stored")}
+        orders[job.params.step.name] = order
     config = {**project.written, "cluster": cluster.model_dump(exclude_unset=True)}
-    lsf_job.give_orders(project.module, project.output.root, config, orders)
-    executor = workflow.scheduler.get_executor(jobs[0])
-    if "SNAKEMAKE_LSF_MEMFMT" not in os.environ:
-        # The plugin divides by the CPUs, while LSF reserves per host unless a site says otherwise.
-        executor.lsf_config["LSF_MEMFMT"] = "perjob"
+    lsf_job.give_orders(project.module, project.output.root, config, orders, project.forecasts)
     trainings = {
         job: job.params.step.experiment.training for job in jobs if job.params.step.step.trains
     }
-    _go_on_after_time_limits(executor, trainings)
+    _go_on_after_time_limits(workflow.scheduler.get_executor(jobs[0]), trainings)

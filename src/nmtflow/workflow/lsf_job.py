@@ -27,9 +27,15 @@ def _files() -> dict[str, str]:
     return dict(json.loads(os.environ.get(_VARIABLE, "{}")))
 
 
-def give_orders(module: str | None, output: str, config: object, jobs: dict[str, Any]) -> None:
-    """Save the config and each job's `setup` and `request`. bsub passes the file's name on."""
-    orders = {"format": FORMAT, "config": config, "jobs": jobs}
+def give_orders(
+    module: str | None, output: str, config: object, jobs: dict[str, Any], forecasts: object
+) -> None:
+    """Save the config, the forecasts of the trainings, and what each job is submitted with.
+
+    That is its `setup`, its `request` and its file of `stored` options, which names the content of
+    its corpora. bsub passes on the name of the saved file.
+    """
+    orders = {"format": FORMAT, "config": config, "jobs": jobs, "forecasts": forecasts}
     write_json(path := orders_file(output), json.loads(json.dumps(orders, default=str)))
     os.environ[_VARIABLE] = json.dumps(_files() | {module or "": str(path.absolute())})
 

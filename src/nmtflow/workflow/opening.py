@@ -16,6 +16,7 @@ from nmtflow.config.schema import Config
 from nmtflow.config.syntax import read_config
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
+from nmtflow.project.forecast import Forecast
 from nmtflow.project.project import Project
 from nmtflow.sizing import history
 from nmtflow.status.processes import noting_snakemake
@@ -108,10 +109,13 @@ def open_project(workflow: Any) -> Project:
         if (key := repr([module, written])) not in opened:
             project = opened[key] = Project(written, origin, fetch)
             project.module, project.lsf_jobs = module, orders.get("jobs", {})
+            project.forecasts = {n: Forecast(*f) for n, f in orders.get("forecasts", {}).items()}
             if len(opened) == 1:
                 internals.wrap_execute(workflow, partial(_execute, workflow))
                 internals.judge_by_digests(workflow, lambda job: bool(command_of(job)))
                 internals.ignore_dates_before(_dates_from)
+            if project.output.root == ".":
+                internals.allow_leading_dots()
         return opened[key]
     except UserError as error:
         sys.exit(error.report())

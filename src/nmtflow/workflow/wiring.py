@@ -82,7 +82,11 @@ class Wiring:
         def file(experiment: Experiment) -> str:
             return stored_options({name: pick(experiment) for name, pick in picks.items()})
 
-        return self.setting(file)
+        def param(wildcards: Any, threads: int) -> str:
+            submitted = self._project.lsf_jobs.get(job_name(self._step.name, wildcards), {})
+            return submitted.get("stored") or file(self.experiment(wildcards))
+
+        return param
 
     def _estimate(self, wildcards: Any) -> Estimate:
         return self._project.estimate(self.experiment(wildcards), self._step)
