@@ -85,6 +85,11 @@ class Cluster:
         self.until(lambda: sum(row[1] not in ("PENDING", "RUNNING") for row in rows()) == len(ids))
         return {row[0]: dict(zip(["State", *fields], row[1:], strict=True)) for row in rows()}
 
+    def controller(self, what):
+        """`stop` or `start` slurmctld alone."""
+        place = {"TESTCLUSTER_DIR": str(self.bin.parent)}
+        subprocess.run(["bash", SCRIPT, f"{what}-controller"], env=os.environ | place, check=True)
+
     def pause(self):
         """Jobs are accepted, and wait."""
         self("scontrol", "update", "NodeName=c1,g1,g2", "State=DRAIN", "Reason=test")

@@ -168,3 +168,11 @@ def test_a_broken_folder_is_refused(moved, name, content, words):
         (moved / name).write_bytes(content)
     with pytest.raises(UserError, match=words):
         Translator(moved)
+
+
+@pytest.mark.parametrize("name", ["codes", "truecase-model"])
+def test_a_file_that_is_cut_short_at_the_end_of_a_line_is_named(moved, name):
+    lines = (moved / name).read_bytes().splitlines(keepends=True)
+    (moved / name).write_bytes(b"".join(lines[:-20]))
+    with pytest.raises(UserError, match=f"/{name} is damaged"):
+        Translator(moved)

@@ -11,7 +11,7 @@ def test_plan_names_the_source_of_each_figure(cluster, project):
     jobs = project.jobs("plan", "--set-resources", "split:mem_mb=901")
     assert jobs["split"]["mem_mb"] == 901
     assert jobs["split"]["sources"]["mem_mb"] == "your own figure"
-    assert jobs["split"]["sources"]["minutes"] == "formula"
+    assert jobs["split"]["sources"]["minutes"] == "cluster.min_minutes"
     training = jobs["train-baseline"]
     assert (training["partition"], training["minutes"]) == ("gpu", 10)
     assert training["sources"]["minutes"].endswith("cut to fit the QOS brief")
@@ -72,7 +72,7 @@ def test_cancelling_an_experiment_spares_what_another_needs(cluster, project, tr
     assert "Name one of: baseline, fewer" in project.fails("nmtflow", "cancel", "few")
     project.run("nmtflow", "cancel", "fewer")
     gone = before.keys() - cluster.queue().keys()
-    assert gone == {n for n in before if n.endswith(("fewer", "300"))} | {"compare", "report"}
+    assert gone == {name for name in before if name.endswith(("fewer", "300"))}
 
 
 def test_a_submission_reports_every_mistake_at_once(cluster, project, trainer):

@@ -1,5 +1,7 @@
 """Text that breaks such pipelines, from the raw files through training to the report."""
 
+import json
+
 import pytest
 from projects import BRIEF_TRAINING, Project
 
@@ -62,3 +64,21 @@ def test_users_text_stays_text(run):
     assert "&lt;script&gt;alert" in page
     assert "<script>" not in page
     assert not list(run.folder.rglob("ran"))
+
+
+@pytest.mark.slow
+def test_more_files_than_a_command_can_name_and_any_signs_in_their_names(project):
+    names = ["<b>", "{x}", *(f"{number:0>100}" for number in range(1000))]
+    (project.folder / "texts").mkdir()
+    for number, name in enumerate(names):
+        for language in ("et", "en"):
+            (project.folder / f"texts/{name}.{language}").write_text(f"{language} {number} .\n")
+    project.configure(corpora=["texts"])
+    project.run("results/data/stats.json", "--cores", "1")
+    stats = json.loads((project.results / "data/stats.json").read_text())
+    assert sorted(corpus["name"] for corpus in stats["corpora"]) == sorted(names)
+
+
+def test_an_output_that_snakemake_would_misread_is_refused(project):
+    project.configure(output="<b>")
+    assert "output: cannot start with" in project.fails("-n")

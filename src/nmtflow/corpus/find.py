@@ -1,11 +1,9 @@
 """Finds the files that the config's corpora name. It runs whenever the Snakefile is read."""
 
-import glob
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -14,8 +12,9 @@ from pydantic import BaseModel
 
 from nmtflow.config.corpus import CorpusEntry, is_url
 from nmtflow.config.schema import Config
-from nmtflow.corpus.group import Group, group, in_zip, nothing_in
+from nmtflow.corpus.group import in_zip
 from nmtflow.corpus.names import Languages, is_clutter, parse
+from nmtflow.corpus.search import Search, missing
 from nmtflow.corpus.size import unpacked_bytes
 from nmtflow.corpus.unpack import File, unreadable
 from nmtflow.errors import UserError
@@ -88,78 +87,17 @@ def local_files(corpora: Sequence[Corpus]) -> list[str]:
     return [str(file.path) for corpus in corpora for file in corpus.files if not file.url]
 
 
-def _listing(folder: Path) -> list[File]:
-    if not folder.is_dir():
-        return []
-    paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
-    return [File(path) for path in paths if not path.is_dir()]
-
-
-def _missing(path: Path) -> UserError:
-    beside = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
-    near = get_close_matches(path.name, sorted(beside), n=1)
-    return UserError(
-        f"no file, folder or corpus matches {path}.\n"
-        + (f"Did you mean {path.parent / near[0]}? " if near else "")
-        + f"Paths in the config start from {Path.cwd()}."
-    )
-
-
-def _with_other_sides(files: Sequence[File], languages: Languages) -> set[File]:
-    """Add the other side of each corpus, so that `news.et` names `news.en` too."""
-
-    def side_of(file: File) -> tuple[Path, str, int | None]:
-        name = parse(file.name, languages)
-        return file.path.parent, name.stem.lower(), name.side
-
-    sides = set(map(side_of, files))
-    lacking = {(folder, stem, 1 - side) for folder, stem, side in sides if side is not None} - sides
-    beside = [file for folder in {folder for folder, _, _ in lacking} for file in _listing(folder)]
-    return {*files, *(file for file in beside if side_of(file) in lacking)}
-
-
-def _matching(path: Path, languages: Languages, output: Output) -> list[File]:
-    """List the files of a folder, a prefix or a glob."""
-    if path.is_dir():
-        return _listing(path)
-    beside = list(map(File, sorted(path.parent.iterdir()))) if path.parent.is_dir() else []
-    for spelling in (str, str.lower):
-        stems = ((file, parse(file.name, languages).stem) for file in beside)
-        if found := [file for file, stem in stems if spelling(stem) == spelling(path.name)]:
-            return found
-    matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    # `**` would find the run's own results. If it starts inside `output`, that has other files too.
-    root = Path(output.root).resolve()
-    inside = path.resolve().is_relative_to(root)
-    results = [*output.written(), output.downloads] if inside else [root]
-    hidden = {each.resolve() for each in results} - {*path.resolve().parents}
-    matches = [m for m in matches if hidden.isdisjoint([m.resolve(), *m.resolve().parents])]
-    if not matches:
-        raise _missing(path)
-    files = [File(match) for match in matches if not match.is_dir() and not is_clutter(str(match))]
-    return files + [file for match in matches for file in _listing(match)]
-
-
-def _groups(path: Path, languages: Languages, encoding: str | None, output: Output) -> list[Group]:
-    if path.is_file() and (name := parse(path.name, languages)).side is None:
-        return [(name.stem, [File(path)])]
-    files = [File(path)] if path.is_file() else _matching(path, languages, output)
-    if groups := group(_with_other_sides(files, languages), languages, encoding):
-        return groups
-    raise nothing_in(str(path), files, languages)
-
-
-def _download_path(url: str, output: str) -> Path:
+def _download_path(url: str, output: Output) -> Path:
     parts = urlsplit(url)
     name = unquote(parts.path).rstrip("/").rpartition("/")[2]
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-100:].lstrip(".") or "download"
-    return Output(str(expanded(output))).downloads / digest(url) / name
+    return output.downloads / digest(url) / name
 
 
 def _check(source: Source) -> None:
     path = source.path
     if not path.exists():
-        raise _missing(path)
+        raise missing(path)
     if not path.is_file():
         raise UserError(f"{path} is not a regular file.\nName the file that holds the text.")
     if not path.stat().st_size:
@@ -170,32 +108,30 @@ def _check(source: Source) -> None:
         raise UserError(f"the name of {path!a} is not UTF-8.\nRename the file.")
 
 
-def _sources(entry: CorpusEntry, config: Config) -> Iterator[tuple[str, list[Source]]]:
-    languages = Languages(config.source, config.target)
+def _sources(entry: CorpusEntry, search: Search) -> Iterator[tuple[str, list[Source]]]:
     if entry.path and not is_url(entry.path):
-        output = Output(str(expanded(config.output)))
-        for name, files in _groups(expanded(entry.path), languages, entry.encoding, output):
+        for name, files in search.groups(expanded(entry.path), entry.encoding):
             yield name, [Source(path=file.path) for file in files]
         return
     sources = [
-        Source(path=_download_path(written, config.output), url=written, sha256=checksum)
+        Source(path=_download_path(written, search.output), url=written, sha256=checksum)
         if is_url(written)
         else Source(path=expanded(written))
         for written, checksum in entry.checksums()
     ]
-    yield parse(sources[0].path.name, languages).stem or sources[0].path.name, sources
+    yield parse(sources[0].path.name, search.languages).stem or sources[0].path.name, sources
 
 
-def _find(entry: CorpusEntry, config: Config) -> list[Corpus]:
+def _find(entry: CorpusEntry, search: Search) -> list[Corpus]:
     options = entry.model_dump(exclude={"path", "source", "target", "sha256"})
     try:
-        corpora = [Corpus(name=n, files=files, **options) for n, files in _sources(entry, config)]
+        corpora = [Corpus(name=n, files=files, **options) for n, files in _sources(entry, search)]
         for corpus in corpora:
             local = [file for file in corpus.files if not file.url]
             for file in local:
                 _check(file)
             if len(corpus.files) == 1 and local:
-                in_zip(File(local[0].path), Languages(config.source, config.target), entry.encoding)
+                in_zip(File(local[0].path), search.languages, entry.encoding)
             elif len(local) == 2 and local[0].path.samefile(local[1].path):
                 raise UserError(f"{local[0].path} is both sides of a corpus.\nName two files.")
     except OSError as error:
@@ -207,9 +143,9 @@ def _identity(corpus: Corpus) -> frozenset[Path]:
     return frozenset(file.path.resolve() for file in corpus.files)
 
 
-def _find_own(name: str, entry: CorpusEntry, config: Config) -> list[Corpus]:
+def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
     try:
-        return _find(entry, config)
+        return _find(entry, search)
     except UserError:
         if name in ("dev", "test") and _LIKE_A_NUMBER.fullmatch(entry.path or ""):
             raise UserError(
@@ -221,8 +157,9 @@ def _find_own(name: str, entry: CorpusEntry, config: Config) -> list[Corpus]:
 
 def find_corpora(config: Config) -> Corpora:
     entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
-    own = {n: _find_own(n, e, config) for n, e in entries.items() if isinstance(e, CorpusEntry)}
-    found = [_find(entry, config) for entry in config.corpora]
+    search = Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
+    own = {n: _find_own(n, e, search) for n, e in entries.items() if isinstance(e, CorpusEntry)}
+    found = [_find(entry, search) for entry in config.corpora]
     # A folder leaves out what is named by itself: with options of its own, or as a test set.
     named = {_identity(c) for cs in [*own.values(), *(f for f in found if len(f) == 1)] for c in cs}
     train = [c for cs in found for c in cs if len(cs) == 1 or _identity(c) not in named]

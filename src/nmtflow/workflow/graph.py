@@ -103,7 +103,7 @@ def _job(planned: Any, after: tuple[str, ...]) -> Job:
 def forecast_trainings(workflow: Any) -> None:
     """Note what each training that has to run will do, which may change its request."""
     dag = workflow.dag
-    for planned in dag.needrun_jobs():
+    for planned in dag.needrun_jobs(exclude_finished=False):  # A dry run finishes them all.
         if (command := command_of(planned)) and command.step.trains:
             project, experiment = command.project, command.experiment
             before = project.reuses(experiment)

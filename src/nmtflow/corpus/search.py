@@ -1,0 +1,88 @@
+"""Finds the files that a path in the config names: as a file, a folder, a prefix or a glob."""
+
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+
+from nmtflow.corpus.group import Group, group, nothing_in
+from nmtflow.corpus.names import Languages, Name, is_clutter, parse
+from nmtflow.corpus.unpack import File
+from nmtflow.errors import UserError
+from nmtflow.paths import Output
+
+
+def _listing(folder: Path) -> list[File]:
+    if not folder.is_dir():
+        return []
+    paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
+    return [File(path) for path in paths if not path.is_dir()]
+
+
+def missing(path: Path) -> UserError:
+    """Return the error for a path that names nothing."""
+    beside = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
+    near = get_close_matches(path.name, sorted(beside), n=1)
+    return UserError(
+        f"no file, folder or corpus matches {path}.\n"
+        + (f"Did you mean {path.parent / near[0]}? " if near else "")
+        + f"Paths in the config start from {Path.cwd()}."
+    )
+
+
+class Search:
+    """One search for all of a config's corpora. It lists a folder once, however many lie there."""
+
+    def __init__(self, languages: Languages, output: Output) -> None:
+        self.languages, self.output = languages, output
+        self._by_stem = cache(self._index)
+
+    def _index(self, folder: Path) -> dict[str, list[tuple[File, Name]]]:
+        found = defaultdict(list)
+        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            name = parse(path.name, self.languages)
+            found[name.stem.lower()].append((File(path), name))
+        return found
+
+    def _with_other_sides(self, files: Sequence[File]) -> set[File]:
+        """Add the other side of each corpus, so that `news.et` names `news.en` too."""
+        names = ((file.path.parent, parse(file.name, self.languages)) for file in files)
+        sides = {(folder, n.stem.lower(), n.side) for folder, n in names if n.side is not None}
+        lacking = {(folder, stem, 1 - side) for folder, stem, side in sides} - sides
+        others = (
+            file
+            for folder, stem, side in lacking
+            for file, name in self._by_stem(folder)[stem]
+            if name.side == side and not (is_clutter(file.name) or file.path.is_dir())
+        )
+        return {*files, *others}
+
+    def _matching(self, path: Path) -> list[File]:
+        """List the files of a folder, a prefix or a glob."""
+        if path.is_dir():
+            return _listing(path)
+        if alike := self._by_stem(path.parent)[path.name.lower()]:
+            return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
+        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        # `**` would find the run's own results. Inside `output`, the user may have files too.
+        root = Path(self.output.root).resolve()
+        inside = path.resolve().is_relative_to(root)
+        results = [*self.output.written(), self.output.downloads] if inside else [root]
+        hidden = {each.resolve() for each in results} - {*path.resolve().parents}
+        matches = [m for m in matches if hidden.isdisjoint([m.resolve(), *m.resolve().parents])]
+        if not matches:
+            raise missing(path)
+        files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
+        return files + [file for match in matches for file in _listing(match)]
+
+    def groups(self, path: Path, encoding: str | None) -> list[Group]:
+        """Return the corpora that the path names. Raise an error if there is none."""
+        if path.is_file() and (name := parse(path.name, self.languages)).side is None:
+            return [(name.stem, [File(path)])]
+        files = [File(path)] if path.is_file() else self._matching(path)
+        if groups := group(self._with_other_sides(files), self.languages, encoding):
+            return groups
+        raise nothing_in(str(path), files, self.languages)
