@@ -12,20 +12,24 @@ class Row:
     asked_minutes: float
     peak_mb: float
     seconds: float
+    floor_mb: float = 0
+    floor_minutes: float = 0
+    """A request at its floor only has to be enough."""
 
     @property
     def faults(self) -> list[str]:
         tests = {
             "too little memory": self.asked_mb < self.peak_mb,
-            "too much memory": self.asked_mb > 1.5 * self.peak_mb + 200,
+            "too much memory": self.asked_mb > max(self.floor_mb, 1.5 * self.peak_mb + 200),
             "too little time": 60 * self.asked_minutes < self.seconds,
-            "too much time": 60 * self.asked_minutes > 3 * self.seconds + 300,
+            "too much time": self.asked_minutes > max(self.floor_minutes, self.seconds / 20 + 5),
         }
         return [fault for fault, found in tests.items() if found]
 
 
 def used_share(rows: list[Row]) -> float:
-    """Of the memory that was asked for, weighted by time."""
+    """Return the share of their memory that the jobs above the floor used, weighted by time."""
+    rows = [row for row in rows if row.asked_mb > row.floor_mb] or rows
     return sum(r.peak_mb * r.seconds for r in rows) / sum(r.asked_mb * r.seconds for r in rows)
 
 

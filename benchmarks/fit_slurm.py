@@ -4,6 +4,7 @@ It uses whichever Slurm is on PATH, and exits 1 if a job died or a request is ou
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -13,10 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fit_bounds import Row, show
-from measure import SUBMIT, new_project, run
+from measure import NMTFLOW, SUBMIT, new_project, run
 
-from nmtflow.sizing import usage
+from nmtflow.config.cluster import Cluster
 
+_FLOORS = Cluster().min_memory, Cluster().min_minutes
 _MB = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
@@ -30,14 +32,15 @@ def megabytes(size):
 
 
 def accounts(work, since):
-    """Each job's state and row. A job's memory is recorded with its steps."""
+    """Return each job's id, state and row. A job's memory is recorded with its steps."""
     fields = "JobID,WorkDir,JobName,State,ReqMem,TimelimitRaw,MaxRSS,ElapsedRaw"
     records = slurm("sacct", "-nP", "-S", since, "-o", fields)
     found = []
     for job, folder, name, state, asked, minutes, _, seconds in records:
         if folder == str(work):
             peak = max(megabytes(r[6]) for r in records if r[0].partition(".")[0] == job)
-            found.append((state, Row(name, megabytes(asked), int(minutes), peak, int(seconds))))
+            row = Row(name, megabytes(asked), int(minutes), peak, int(seconds), *_FLOORS)
+            found.append((job, state, row))
     return found
 
 
@@ -46,18 +49,23 @@ def submit(work, options):
     run([*SUBMIT, *options], work)
     while [str(work)] in slurm("squeue", "--me", "-ho", "%Z"):
         time.sleep(2)
-    while any(state in ("PENDING", "RUNNING") for state, _ in accounts(work, since)):
+    while any(state in ("PENDING", "RUNNING") for _, state, _ in accounts(work, since)):
         time.sleep(2)
     # A job that watches over the others may be cancelled before it starts.
-    return [(s, row) for s, row in accounts(work, since) if row.seconds or "CANCELLED" not in s]
+    return [job for job in accounts(work, since) if job[2].seconds or "CANCELLED" not in job[1]]
 
 
 def judge(title, work, jobs, least_share):
     """Slurm polls for memory, and so may miss the peak of a short job. Our meter does not."""
-    rows = [row for _, row in jobs]
-    own = {each.name: each.peak_mb for each in usage.read_all(work / "results/usage")}
-    metered = [replace(row, peak_mb=own[row.job]) for row in rows if row.job in own]
-    died = [f"{row.job} ended as {state}." for state, row in jobs if state != "COMPLETED"]
+    status = json.loads(subprocess.check_output([NMTFLOW, "status", "--json"], cwd=work))
+    own = {job["id"]: job for job in status["jobs"] if job["used"]}
+    rows = [replace(row, job=own[id]["name"]) if id in own else row for id, _, row in jobs]
+    metered = [
+        replace(row, job=own[id]["name"], peak_mb=own[id]["used"]["peak_mb"])
+        for id, _, row in jobs
+        if id in own
+    ]
+    died = [f"{row.job} ended as {state}." for _, state, row in jobs if state != "COMPLETED"]
     by_sacct = show(f"{title}, by sacct", rows, least_share)
     by_meter = show(f"{title}, by nmtflow's meter", metered, least_share)
     print(*died, sep="\n")

@@ -10,11 +10,10 @@ import json
 import sys
 from pathlib import Path
 
-from measure import SUBMIT, Usage, machine, new_project, print_table, run, snakemake
+from measure import NMTFLOW, SUBMIT, Usage, machine, new_project, print_table, run, snakemake
 
 from nmtflow.locations import bundled
 
-NMTFLOW = Path(sys.executable).with_name("nmtflow")
 SIZES = (50, 500)
 MOST_SECONDS, MOST_MB, MOST_GROWTH = 30, 400, 10
 LANGUAGES = {"source": "et", "target": "en"}

@@ -19,6 +19,7 @@ from nmtflow.runtime import meter
 
 SAMPLE_SECONDS = 0.025
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
+NMTFLOW = Path(sys.executable).with_name("nmtflow")
 SUBMIT = [*SNAKEMAKE, "--profile", str(bundled("profiles/slurm"))]
 
 

@@ -14,13 +14,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import SNAKEMAKE, SUBMIT, new_project, run
+from measure import NMTFLOW, SNAKEMAKE, SUBMIT, new_project, run
 
 from nmtflow.cluster.ledger import RECOVERY_JOB
 from nmtflow.runtime.files import sha256
 
 SUBMIT_DATA = [*SUBMIT, "data"]
-STATUS = [Path(sys.executable).with_name("nmtflow"), "status", "--wait", "--json"]
+STATUS = [NMTFLOW, "status", "--wait", "--json"]
 # This makes one step run out of memory once, so that the recovery job has jobs to queue.
 FAIL_ONCE = (
     "if [[ $SLURM_JOB_NAME == {} ]] && mkdir failed 2>/dev/null; then echo MemoryError; exit 1; fi"
