@@ -24,6 +24,7 @@ onerror:
 
 
 internals.keep_hooks(workflow, project)
+internals.before_deleting_output(workflow, lambda: hooks.before_deleting(workflow, project))
 
 
 rule all:

@@ -78,7 +78,7 @@ class Output:
         self.replaced = Path(root, "replaced")
         self.usage = Path(root, "usage")
         self.kills = self.usage / "killed"
-        self.claims = Path(root, ".nmtflow.json")
+        self.copied = self.usage / "copied"
         self.models = f"{root}/models"
         self.comparison = f"{root}/comparison.json"
         self.report = f"{root}/report.html"
@@ -88,15 +88,15 @@ class Output:
         """Return the output folder that holds this model folder or training folder."""
         return cls(str(folder.parent.parent))
 
-    def written(self, models: Collection[str] | None = None) -> Iterator[Path]:
-        """Yield each existing file or folder that a run may write to, for these models or any."""
+    def written(self, models: Collection[str]) -> Iterator[Path]:
+        """Yield each existing file or folder that a run may write to, for these models."""
         root = Path(self.root)
         for data in (each for each in root.glob("data*") if _DATA.fullmatch(each.name)):
             yield from (path for path in data.glob("*") if _IN_DATA.fullmatch(path.name))
             # A folder of subwords is known by its files, since `data/wmt-2018` may be the user's.
             yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
         for folder in (self.models, self.training("").root):
-            yield from (p for p in Path(folder).glob("*") if models is None or p.name in models)
+            yield from (p for p in Path(folder).glob("*") if p.name in models)
         for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report):
             yield from root.glob(str(Path(pattern).relative_to(root)))
 

@@ -42,11 +42,11 @@ def test_norwegian_is_a_language(opened):
 
 
 def test_numbers_and_truth_values_are_still_read(opened):
-    text = "dev: 1_000\nseed: 010\ncheck: no\nfilter: {max_ratio: 2.50}\n"
+    text = "dev: 1_000\nseed: 010\ntest: +20.0\ncheck: no\nfilter: {max_ratio: 2.50}\n"
     config = opened(text + "train: {options: {dropout: 0.10, add_qkvbias: yes}}").config
     assert (config.dev, config.seed, config.check, config.filter.max_ratio) == (
         1000,
-        10,
+        8,
         False,
         2.5,
     )
@@ -90,3 +90,9 @@ def test_snakemake_itself_never_expands_such_aliases(project, name):
     (project.folder / name).write_text(text + ALIASES)
     named = ["--configfile", name] if name != "config.yaml" else []
     assert "200,000 values" in project.fails("-n", *named)
+
+
+def test_results_under_the_name_that_the_first_release_read_are_pointed_out(opened, tmp_path):
+    (tmp_path / "2026.1").mkdir()
+    [warning] = opened("output: 2026.10").warnings()
+    assert "read 2026.10 as 2026.1" in warning

@@ -176,3 +176,11 @@ def test_a_file_that_is_cut_short_at_the_end_of_a_line_is_named(moved, name):
     (moved / name).write_bytes(b"".join(lines[:-20]))
     with pytest.raises(UserError, match=f"/{name} is damaged"):
         Translator(moved)
+
+
+def test_a_language_without_capitals_has_an_empty_truecaser(moved, sources):
+    manifest = json.loads((moved / "model.json").read_text())
+    del manifest["sha256"]
+    (moved / "model.json").write_text(json.dumps(manifest))
+    (moved / "truecase-model").write_bytes(b"")
+    assert Translator(moved).translate(sources[0])

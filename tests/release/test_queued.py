@@ -40,3 +40,19 @@ def test_a_submission_after_the_upgrade_leaves_waiting_jobs_alone(cluster, queue
     queued.run(*SLURM)
     replaced = {name for name, id in cluster.queue().items() if id != before[name]}
     assert replaced == {"translate-greedy", "score-greedy", "compare", "report"}
+
+
+def test_results_that_its_jobs_make_after_the_upgrade_are_known_as_results(queued):
+    entries = json.loads(ledger_file(queued).read_text())["entries"]
+    for name in ("concatenate", "split"):
+        subprocess.run(entries[name]["job"]["command"], shell=True, cwd=queued.folder, check=True)
+        queued.run("-n")
+    queued.configure(seed=2)
+    queued.run("results/data/stats.json", "--cores", "1")
+    assert not (queued.results / "replaced").exists()
+
+
+def test_a_result_that_was_edited_before_the_upgrade_is_still_noticed(trained):
+    with (trained.results / "data/split/test.en").open("r+") as file:
+        file.write("X")
+    assert "score" in trained.would_run("results/models/baseline/scores.json")

@@ -32,6 +32,7 @@ def test_a_submission_that_was_killed_while_its_jobs_were_held(cluster, project,
     assert {name: job["id"] for name, job in jobs.items() if "held" in job["why"]} == left
     assert "Cancelled 2 jobs" in project.run("nmtflow", "cancel")
     assert cluster.idle()
+    assert "interrupted" not in project.run("nmtflow", "status")
 
 
 def test_a_submission_that_was_killed_after_its_jobs_were_released(cluster, project, site_wrapper):
@@ -51,7 +52,9 @@ def test_a_submission_that_was_killed_after_its_jobs_were_released(cluster, proj
 def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
     cluster, project, monkeypatch, capsys
 ):
+    project.configure(cluster={"setup": ["until [[ -e go ]]; do sleep 0.2; done"]})
     project.run(*TWO_JOBS)
+    cluster.resume()
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(slurm.retrying, "__defaults__", ((0,),))
     monkeypatch.setattr(slurm, "_ANSWER_SECONDS", 1)
@@ -62,8 +65,7 @@ def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
         looks.append(ledger)
         if len(looks) == 3:
             cluster.controller("start")
-            cluster.pause()
-            cluster.resume()
+            (project.folder / "go").touch()
         return look(ledger)
 
     cluster.controller("stop")
@@ -87,7 +89,9 @@ def test_cancelling_an_experiment_leaves_a_report_of_the_others(cluster, project
     )
     project.run(*SLURM, "--set-threads", "train=1")
     assert "filter-strict" in cluster.queue()
-    assert not re.search("[0-9a-f]{8}", " ".join([*cluster.queue(), *project.jobs("status")]))
+    assert not re.search(
+        "[0-9a-f]{8}", " ".join(cluster.queue()) + project.run("nmtflow", "status")
+    )
     said = project.run("nmtflow", "cancel", "strict")
     assert "Queued for the other experiments: compare, report" in said
     cluster.resume()
@@ -95,6 +99,15 @@ def test_cancelling_an_experiment_leaves_a_report_of_the_others(cluster, project
     page = (project.results / "report.html").read_text()
     assert "Left out, because cancelled: strict" in page and "kept" in page
     assert {"train", "compare", "report"} <= project.would_run()
+
+
+def test_a_report_of_the_others_is_withdrawn_when_the_experiment_is_back(cluster, project, trainer):
+    project.configure(experiments={"kept": {}, "other": {"train": {"seed": 2}}})
+    project.run(*SLURM)
+    project.run("nmtflow", "cancel", "other")
+    assert "report" in cluster.queue()
+    project.run("results/models/other/scores.json", *SLURM)
+    assert "report" not in cluster.queue()
 
 
 def test_a_job_sees_that_its_corpus_is_not_the_submitted_one(cluster, project):

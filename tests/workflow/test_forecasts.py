@@ -65,3 +65,9 @@ def test_a_training_that_is_reused_asks_for_no_gpu(finished):
     assert (finished.model / "model.pt").read_bytes() == before
     finished.configure(train={"seed": 2})
     assert training(finished)["gpus"] == 1
+
+
+def test_data_that_is_made_from_an_edited_result_may_differ(finished):
+    with (finished.results / "data/split/train.en").open("r+") as file:
+        file.write("X")
+    assert "if its new data differs" in training(finished)["why"]

@@ -76,7 +76,7 @@ def test_more_files_than_a_command_can_name_and_any_signs_in_their_names(project
     project.configure(corpora=["texts"])
     project.run("results/data/stats.json", "--cores", "1")
     stats = json.loads((project.results / "data/stats.json").read_text())
-    assert sorted(corpus["name"] for corpus in stats["corpora"]) == sorted(names)
+    assert sorted(stats["corpora"]) == sorted(names)
 
 
 def test_an_output_that_snakemake_would_misread_is_refused(project):

@@ -95,7 +95,7 @@ def test_jobs_run_as_they_were_submitted_and_neither_fetch_nor_check(plain, jobs
     assert not was_used(plain)
 
 
-def submitted(project, jobs, *arguments):
+def submitted(project, jobs, *arguments, stop=signal.SIGKILL):
     """Return the first job that a run submits, and stop the run, to save the wait for its end."""
     process = project.start(*arguments, *LSF)
     said = ""
@@ -104,7 +104,7 @@ def submitted(project, jobs, *arguments):
         if "has been submitted" in line:
             time.sleep(1)
             break
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     process.communicate()
     assert jobs(), said
     return jobs()[0]
@@ -242,7 +242,7 @@ def test_a_machine_without_lsf_says_so(plain):
 @pytest.mark.slow
 def test_stopping_snakemake_kills_its_job(plain, jobs):
     plain.configure(check=False, cluster={"setup": ["sleep 600"]})
-    submitted(plain, jobs, "data")
+    submitted(plain, jobs, "data", stop=signal.SIGINT)
     while jobs()[0]["stat"] != "EXIT":
         time.sleep(0.2)
     assert "TERM_OWNER" in Path(jobs()[0]["o"]).read_text()

@@ -107,7 +107,14 @@ def test_a_result_cannot_be_named_as_an_input(finished):
 
 
 @pytest.mark.parametrize(
-    "name", ["data/split/test.en", "report.html", "logs/split.log", "models/baseline/notes.txt"]
+    "name",
+    [
+        "data/split/test.en",
+        "report.html",
+        "logs/split.log",
+        "models/baseline/model.pt",
+        "training/baseline/a",
+    ],
 )
 def test_a_file_that_is_no_input_is_kept_too(project, name):
     (mine := project.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -137,3 +144,30 @@ def test_a_copy_with_new_dates_is_finished_and_then_notices_changes(finished, tm
     with (copy.results / "data/bpe-500/codes").open("a") as codes:
         codes.write("x y\n")
     assert {"apply_bpe", "train"} <= copy.would_run()
+
+
+def test_an_opennmt_config_of_the_users_own_is_no_sign_of_a_run(project):
+    for name in ("data/wmt/onmt.yaml", "data/split/test.en"):
+        (mine := project.folder / name).parent.mkdir(parents=True)
+        mine.write_text("Mine.\n")
+    project.configure(output=".")
+    for arguments in (("data",), ("--delete-all-output",)):
+        assert "replace data/split/test.en, which" in project.fails(*arguments, "--cores", "1")
+    assert mine.read_text() == "Mine.\n"
+
+
+@pytest.mark.parametrize("date", [None, (0, 0)])
+def test_a_file_that_has_taken_the_place_of_a_result_is_saved(finished, date):
+    (mine := finished.results / "data/split/test.en").write_text("Mine.\n")
+    os.utime(mine, date)
+    finished.configure(seed=2)
+    assert "It is saved as" in finished.run("results/data/stats.json", "--cores", "1")
+    saved = [file for file in (finished.results / "replaced").rglob("*") if file.is_file()]
+    assert [(file.name, file.read_text()) for file in saved] == [("test.en", "Mine.\n")]
+
+
+def test_a_glob_inside_the_output_folder_drops_nothing_in_silence(project):
+    for folder in ("raw", "filtered"):
+        write_corpus(project.folder / "data" / folder / "a")
+    project.configure(output=".", corpora=["data/*/*.et"])
+    assert "data/filtered/a.et is an input" in project.fails("-n")

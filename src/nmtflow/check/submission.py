@@ -5,12 +5,13 @@ from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import together
 from nmtflow.project.graph import Graph
+from nmtflow.project.ownership import refusals
 
 
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
     found = violations(site, graph.needed) if site else []
-    found += graph.project.claims.refusals(graph.written)
+    found += refusals(graph.written)
     if found := [*findings(graph.project, graph.needs_trainer), *found]:
         raise together(found)
     if site:

@@ -45,6 +45,9 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     except slurm.SlurmUnavailable as error:
         console.log(f"{error.report()} The jobs may well be running.")
         return CANNOT_KNOW
+    except UserError as error:
+        console.log(error.report())
+        return CANNOT_KNOW if wait else 1
     state = show.overall(found)
     if submitted and state == "done" and not as_json:
         with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.

@@ -57,6 +57,7 @@ def _without(job: Job, dropped: list[Job]) -> Job:
         "after": tuple(name for name in job.after if name not in names),
         "reads": job.reads.difference(*(each.writes for each in dropped)),
         "work": digest([job.work, left_out]),
+        "without": job.without.union(left_out),
     }
     return job.model_copy(update=changes)
 
@@ -93,8 +94,12 @@ def cancel(ledger: Ledger, name: str | None) -> Cancelled:
             recovery_job.dismiss(run.watcher.id)
             run.watcher = None
         slurm.cancel([*(job.id for job in orphans), *(entry.id for entry in stopped)])
+        if not name and ledger.interrupted_submission():
+            run.current = []  # `status` then goes by the files.
         if ledger.exists():
             ledger.write(run)
+        if not name:
+            ledger.unfinished.unlink(missing_ok=True)
         if narrowed:
             site = Site(run.cluster, check=False, known=run.accounts)
             queue_again(Submission(ledger, site, recovering=True), log=lambda message: None)

@@ -41,6 +41,8 @@ class Job(BaseModel, frozen=True):
     sweep: str | None = None
     gathers: bool = False
     """If true, it reads the results of all experiments, and takes `--without NAME...`."""
+    without: frozenset[str] = frozenset()
+    """It leaves out these experiments, which were cancelled."""
     usage: Path | None = None
     progress: Path | None = None
 

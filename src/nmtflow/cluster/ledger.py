@@ -115,7 +115,7 @@ class Ledger:
         self.folder = SUBMISSIONS / digest(self.output)
         self._file = self.folder / "jobs.json"
         self.unfinished = self.folder / "submitting"
-        """This file exists from the first change that a submission makes until the last."""
+        """This file exists from a submission's first change to its last. A recovery's is empty."""
         self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
         """This is the Slurm comment on the run's jobs. A copy of the project has another."""
 
@@ -133,6 +133,10 @@ class Ledger:
     def was_interrupted(self) -> bool:
         """Return whether a submission was killed, so that the stored run may not be the last."""
         return self.unfinished.exists()
+
+    def interrupted_submission(self) -> bool:
+        """Return whether that was the user's own submission, and not a recovery job's."""
+        return self.was_interrupted() and bool(self.unfinished.stat().st_size)
 
     def status_file(self, job: Job) -> Path:
         """Return the file that the job creates when it starts, and fills with its exit status."""

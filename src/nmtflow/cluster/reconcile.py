@@ -33,12 +33,15 @@ def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str])
 
     # This also reaches jobs outside the run's targets: a training whose data is to be made anew.
     remade = {path for job in new.values() for path in job.writes}
+    owners = {owner for job in new.values() if not job.resumable for owner in job.owners}
     others = {name: entry for name, entry in live.items() if name not in kept}
     superseded: list[Entry] = []
     while affected := [
         name
         for name, entry in others.items()
-        if name in new or remade & (entry.job.reads | entry.job.writes)
+        if name in new
+        or remade & (entry.job.reads | entry.job.writes)
+        or owners & entry.job.without
     ]:
         superseded += map(others.pop, affected)
         remade.update(path for entry in superseded for path in entry.job.writes)

@@ -13,7 +13,7 @@ from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.reconcile import QueueChanges, reconcile
 from nmtflow.cluster.site import JobSpec, Site
 from nmtflow.errors import UserError
-from nmtflow.runtime.files import digest
+from nmtflow.runtime.files import digest, write_text
 
 
 class Submission:
@@ -95,7 +95,9 @@ class Submission:
         self.site.jobs_to_queue = len(changes.new)
         specs = {job.name: self.site.resolve(self.next_try(job)) for job in changes.new}
         interrupted_before, gave_up_old = self.ledger.was_interrupted(), False
-        self.ledger.unfinished.touch()
+        # A recovery job knows only the ledger, so it can make up only for another recovery.
+        by_the_user = not self._recovering or self.ledger.interrupted_submission()
+        write_text(self.ledger.unfinished, "submission" * by_the_user)
         slurm.cancel([job.id for job in self._orphans])
         held = HeldJobs(self.ledger, known := {job.id for job in self.listed.values()})
         try:
@@ -124,8 +126,7 @@ class Submission:
         run.entries, run.watcher, run.cluster = run.entries | entries, new, self.site.cluster
         run.accounts = self.site.accounts
         self.ledger.write(run)
-        # A recovery job knows only the ledger, so it cannot make up for a killed submission.
-        if not (interrupted_before and self._recovering):
+        if not (by_the_user and self._recovering):
             self.ledger.unfinished.unlink()
         if old and old is not new and not self._recovering:
             with suppress(UserError, KeyboardInterrupt):  # If it does start, it exits at once.

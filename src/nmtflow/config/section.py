@@ -1,8 +1,10 @@
 """This module holds the base class and the value types that all sections of the config share."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
+import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
@@ -21,8 +23,16 @@ class Section(BaseModel):
         return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
 
 
+def as_yaml(text: str) -> Any:
+    """Return the number that YAML makes of typed text such as `1.0e+4`, or else the text."""
+    with suppress(ValueError):
+        if re.fullmatch(r"[-+]?\d[\w.+-]*", text):
+            return number if isinstance(number := yaml.safe_load(text), int | float) else text
+    return text
+
+
 def is_whole_number(text: str) -> bool:
-    return text.replace("_", "").isdecimal()
+    return text.isdecimal() or (not isinstance(n := as_yaml(text), str) and n % 1 == 0)
 
 
 def _a_plain_number(value: Any) -> Any:
@@ -30,7 +40,7 @@ def _a_plain_number(value: Any) -> Any:
         raise ValueError("needs a number, not yes or no")
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", value):
         raise ValueError(f"write {value} with digits alone, as {re.sub('[^0-9]', '', value)}")
-    return value
+    return as_yaml(value) if isinstance(value, str) else value
 
 
 def as_list(value: Any) -> Any:

@@ -67,12 +67,9 @@ class Search:
         if alike := self._by_stem(path.parent)[path.name.lower()]:
             return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        # `**` would find the run's own results. Inside `output`, the user may have files too.
-        root = Path(self.output.root).resolve()
-        inside = path.resolve().is_relative_to(root)
-        results = [*self.output.written(), self.output.downloads] if inside else [root]
-        hidden = {each.resolve() for each in results} - {*path.resolve().parents}
-        matches = [m for m in matches if hidden.isdisjoint([m.resolve(), *m.resolve().parents])]
+        output = Path(self.output.root).resolve()
+        if not path.resolve().is_relative_to(output):  # `**` would find the run's own results.
+            matches = [match for match in matches if not match.resolve().is_relative_to(output)]
         if not matches:
             raise missing(path)
         files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]

@@ -28,8 +28,11 @@ def _afresh(why: str = "", surprising: bool = False) -> Forecast:
     return Forecast("afresh", f"starts afresh{why}.", surprising)
 
 
-def forecast(experiment: Experiment, data_is_made_again: bool) -> Forecast:
-    """Return what the job of a training that has to run will do."""
+def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool) -> Forecast:
+    """Return what the job of a training that has to run will do.
+
+    With `from_edited`, its data will be made from a result that was changed by hand.
+    """
     folder = experiment.training
     if not folder.record.exists():
         if Path(experiment.model, layout.MANIFEST).exists() or folder.kept_model.exists():
@@ -43,7 +46,7 @@ def forecast(experiment: Experiment, data_is_made_again: bool) -> Forecast:
         if not earlier.has_settings(given):
             return _afresh(", because its settings have changed")
         if data_is_made_again:
-            same_data = earlier.data_digest == experiment.data_digest or None
+            same_data = (earlier.data_digest == experiment.data_digest and not from_edited) or None
         else:
             subwords = experiment.subwords
             sides = (experiment.sides(part) for part in (subwords.train, subwords.dev))

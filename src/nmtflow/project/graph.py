@@ -1,9 +1,9 @@
 """The jobs of one run, as the checks, the plan and the status see them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from nmtflow.cluster.job import Job
+from nmtflow.project.ownership import JobFiles
 from nmtflow.project.project import Project
 
 
@@ -15,5 +15,5 @@ class Graph:
     needed: list[Job]
     """The jobs whose outputs are missing or stale."""
     needs_trainer: bool
-    written: list[Path]
-    """The files that the needed jobs will write."""
+    written: list[JobFiles]
+    """What each of the needed jobs will write."""

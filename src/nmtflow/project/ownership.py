@@ -1,34 +1,35 @@
 """Keeps a run from removing or overwriting any file that no run has made.
 
-`output` may be a folder that the user has other files in. So the file `.nmtflow.json` there lists
-what runs have made, and a run refuses to write over anything else.
+`output` may be a folder that the user has other files in. A file there counts as a run's if the job
+that writes it has left its usage or Snakemake's record, and the file's date is from that time.
 """
 
-import json
 import os
-import re
-import time
+import shutil
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
+from nmtflow import console
 from nmtflow.errors import UserError
-from nmtflow.model import layout
-from nmtflow.paths import Output, TrainingFolder
-from nmtflow.runtime.files import read_json, write_note
-from nmtflow.sizing.usage import DAMAGE
+from nmtflow.paths import Output
+from nmtflow.sizing import usage
 
-FORMAT = 1
 _NAMES_SHOWN = 5
-# A run claims these folders as a whole, since not all of their files are outputs of a rule.
-_WHOLE_FOLDER = re.compile(r"(models|training)/[^/]+|data[^/]*/work(?=/|$)")
-# The first release kept no list. Any of these shows that a run has used the folder.
-_SIGNS_OF_A_RUN = (
-    "data/work/corpus",
-    "data/*/onmt.yaml",
-    "*/concatenate.log",
-    "*/concatenate.json",
-)
+# A node's clock may differ from the file server's, and a killed job's usage may be a minute old.
+_CLOCKS_SECONDS, _UNRECORDED_SECONDS = 3600, 120
+
+
+class JobFiles(NamedTuple):
+    """What one job that has to run will write."""
+
+    outputs: list[Path]
+    others: list[Path]
+    """Its log, and the folder of a training."""
+    usage: Path
+    recorded: float | None
+    """When Snakemake recorded its outputs. This is 0 if it never ended, and None with no record."""
 
 
 def _with_links_inside(place: Path) -> Iterator[Path]:
@@ -62,73 +63,44 @@ def refuse_inputs_among_results(
                 )
 
 
-class Claims:
-    """The list of what runs have made in one output folder.
+def _is_taken(path: Path) -> bool:
+    return any(path.iterdir()) if path.is_dir() else os.path.lexists(path)
 
-    The list's own date is written inside it. If the two differ, the folder was copied in a way
-    that gave every file a new date.
+
+def refusals(jobs: Iterable[JobFiles]) -> list[UserError]:
+    """Return an error if a job that has never run here would replace something."""
+    new = (job for job in jobs if job.recorded is None and not usage.read(job.usage))
+    paths = (path for job in new for path in (*job.outputs, *job.others, job.usage))
+    if not (taken := list(map(str, filter(_is_taken, paths)))):
+        return []
+    more = f" and {len(taken) - _NAMES_SHOWN} more" if len(taken) > _NAMES_SHOWN else ""
+    return [
+        UserError(
+            f"this run would replace {', '.join(taken[:_NAMES_SHOWN])}{more}, which nmtflow "
+            "did not make.\nSet `output` to a folder of its own, or move what is yours away."
+        )
+    ]
+
+
+def _changed_by_hand(job: JobFiles, copied: float) -> Iterator[Path]:
+    used = usage.read(job.usage)
+    first = used.started - _CLOCKS_SECONDS if used else 0
+    last = max(job.usage.stat().st_mtime if used else 0, job.recorded or 0, copied)
+    if not (job.recorded and used and used.finished):
+        last += _UNRECORDED_SECONDS
+    return (p for p in job.outputs if p.is_file() and not first <= p.stat().st_mtime <= last)
+
+
+def protect(jobs: Collection[JobFiles], output: Output, copied: float) -> None:
+    """Raise any of the `refusals`, and save in `replaced/` each result that the user has changed.
+
+    `copied` is the time by which a copy had given all files new dates.
     """
-
-    def __init__(self, output: Output) -> None:
-        self._output, self._root = output, Path(output.root)
-        self.dates_from = time.time()
-        """A file's date says whether it is stale only if it is later than this."""
-        try:
-            stored = read_json(output.claims)
-            if stored["format"] != FORMAT:
-                raise UserError(f"{output.root} was made by a later nmtflow. Upgrade to use it.")
-            self._made = set(map(str, stored["made"]))
-            if int(output.claims.stat().st_mtime) == stored["date"]:
-                self.dates_from = float(stored["dates_from"])
-                return
-        except DAMAGE:
-            self._made = self._from_before_the_list()
-        with suppress(OSError):  # The folder may be another user's.
-            if self._made:
-                self._write()
-
-    def _from_before_the_list(self) -> set[str]:
-        if not any(path for sign in _SIGNS_OF_A_RUN for path in self._root.glob(sign)):
-            return set()
-        places = self._output.written()
-        return {self._unit(path) for place in places for path in (place, *place.rglob("*"))}
-
-    def _unit(self, path: Path) -> str:
-        """Return the file or folder that is claimed for this path, relative to `output`."""
-        name = os.path.relpath(path, self._root)
-        return whole[0] if (whole := _WHOLE_FOLDER.match(name)) else name
-
-    def _write(self) -> None:
-        date = int(time.time()) - 2  # In the past, so that no copy can have the same.
-        stored = {"format": FORMAT, "date": date, "dates_from": self.dates_from}
-        write_note(self._output.claims, json.dumps(stored | {"made": sorted(self._made)}))
-        os.utime(self._output.claims, (date, date))
-
-    def _is_the_users(self, unit: str) -> bool:
-        path = self._root / unit
-        if not (_WHOLE_FOLDER.fullmatch(unit) and path.is_dir()):
-            return os.path.lexists(path)
-        # A model or a training that was brought here is moved to `replaced/`, like any other.
-        brought = (path / layout.MANIFEST).exists() or TrainingFolder(path).record.exists()
-        return not brought and any(path.iterdir())
-
-    def refusals(self, paths: Iterable[Path]) -> list[UserError]:
-        """Return an error if writing these paths would replace something that no run has made."""
-        new = sorted({self._unit(path) for path in paths} - self._made)
-        if not (foreign := [str(self._root / unit) for unit in filter(self._is_the_users, new)]):
-            return []
-        more = f" and {len(foreign) - _NAMES_SHOWN} more" if len(foreign) > _NAMES_SHOWN else ""
-        return [
-            UserError(
-                f"this run would replace {', '.join(foreign[:_NAMES_SHOWN])}{more}, which nmtflow "
-                "did not make.\nSet `output` to a folder of its own, or move what is yours away."
-            )
-        ]
-
-    def add(self, paths: Collection[Path]) -> None:
-        """Note that a run is about to write these paths. Raise an error if it may not."""
-        for error in self.refusals(paths):
-            raise error
-        if new := {self._unit(path) for path in paths} - self._made:
-            self._made |= new
-            self._write()
+    for error in refusals(jobs):
+        raise error
+    for path in (path for job in jobs for path in _changed_by_hand(job, copied)):
+        date = datetime.fromtimestamp(path.stat().st_mtime)
+        saved = output.replaced / f"yours-{date:%Y%m%d-%H%M%S}" / os.path.relpath(path, output.root)
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, saved)
+        console.warn(f"{path} has been changed, and will be made again. It is saved as {saved}")

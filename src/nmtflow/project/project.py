@@ -5,17 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from nmtflow.config.load import load
 from nmtflow.config.results import deciding
+from nmtflow.config.section import as_yaml
 from nmtflow.corpus.download import fetch_missing
 from nmtflow.envs.environment import Environment
 from nmtflow.locations import expanded
 from nmtflow.paths import Output
+from nmtflow.project.copies import last_copied
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.forecast import FINISHED, Forecast
-from nmtflow.project.ownership import Claims, refuse_inputs_among_results
+from nmtflow.project.ownership import refuse_inputs_among_results
 from nmtflow.project.state import same_choice
 from nmtflow.project.sweeps import common_requests, raised
 from nmtflow.sizing import floors, history
@@ -58,7 +61,7 @@ class Project:
         }
         inputs = [*(file.path for file in self.corpus_files if not file.made), *named]
         refuse_inputs_among_results(self.output, self.experiments, inputs)
-        self.claims = Claims(self.output)
+        self.copied = last_copied(self.output)
         for each in found if fetch else ():
             fetch_missing(each)
         self.sharers: dict[str, frozenset[str]] = {}
@@ -122,6 +125,11 @@ class Project:
         for name, outlook in self.forecasts.items():
             if outlook.surprising:
                 yield f"the training of {name} {outlook.words}"
+        for typed in (self.config.output, *self.experiments):
+            if isinstance(number := as_yaml(typed), int | float) and str(number) != typed:
+                folder = Path if typed == self.config.output else self.output.model
+                if Path(old := folder(str(number))).exists() and not Path(folder(typed)).exists():
+                    yield f"the first release read {typed} as {number}. To keep {old}, write that."
         for name, tokenizer in TOKENIZERS.items():
             section = tokenizer.stage.section
             top = getattr(self.config, section)

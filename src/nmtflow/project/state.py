@@ -1,4 +1,4 @@
-"""What nmtflow remembers of a project beside Snakemake's records. Losing it only costs time."""
+"""What nmtflow remembers of a project beside Snakemake's records. Only queued jobs depend on it."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -60,6 +60,12 @@ def _explain(error: OSError) -> UserError:
     return UserError(f"{error}.\nMend that and run again; finished steps are kept.")
 
 
+def _stored(path: Path) -> list[str]:
+    if not path.exists() or (stored := read_json(path))["format"] != OPTIONS_FORMAT:
+        raise UserError(f"this job's options, {path}, are gone or of another version.\nRun again.")
+    return [word for name, values in stored["options"].items() for word in (f"--{name}", *values)]
+
+
 def _run(words: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("function")
@@ -75,9 +81,7 @@ def _run(words: Sequence[str]) -> int:
     try:
         console.log_to(own.log)
         function = load(own.function)
-        for name, values in read_json(own.stored)["options"].items() if own.stored else ():
-            rest += [f"--{name}", *values]
-        function(**_arguments(function, rest))
+        function(**_arguments(function, [*rest, *(_stored(own.stored) if own.stored else ())]))
     except UserError as error:
         console.tell(error.report())
     except OSError as error:

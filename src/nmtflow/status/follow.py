@@ -56,12 +56,12 @@ def submission(ledger: Ledger) -> list[Row]:
         for row in found:
             if said.setdefault(row.name, state := (row.state, row.advice)) != state:
                 said[row.name], changed = state, now
-                _log(f"{row.name}: {'; '.join(filter(None, [row.state, show.remark(row)]))}")
+                _log(f"{row.title}: {'; '.join(filter(None, [row.state, show.remark(row)]))}")
         if now - trained >= _TRAINING_EVERY:
             trained = now
             for row in found:
                 if row.state == "running" and row.training:
-                    _log(show.training(row.name, row.training))
+                    _log(show.training(row.title, row.training))
         _pause(now - changed)
     return now_known.rows
 

@@ -16,6 +16,7 @@ from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError
 from nmtflow.project.forecast import FINISHED
 from nmtflow.project.graph import Graph
+from nmtflow.project.ownership import refusals
 from nmtflow.project.project import Project
 from nmtflow.sizing.request import Request
 
@@ -51,7 +52,8 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
         if site and needed:
             partition = (spec := site.resolve(tried)).partition
     return {
-        "name": job.shown,
+        "name": job.name,
+        "title": job.shown,
         "rule": job.rule,
         "needed": needed,
         "partition": partition,
@@ -71,7 +73,7 @@ def _training(job: Job, needed: bool, project: Project) -> dict[str, str | None]
 def plan(graph: Graph) -> dict[str, Any]:
     project, ledger = graph.project, Ledger(graph.project.output.root)
     site = Site(project.config.cluster, project.config.check) if slurm.reachable() else None
-    problems = project.claims.refusals(graph.written)
+    problems = refusals(graph.written)
     run, needed = ledger.read(), {job.name for job in graph.needed}
     if site:
         site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
@@ -79,11 +81,10 @@ def plan(graph: Graph) -> dict[str, Any]:
         problems += violations(site, graph.needed) if site.check else []
     if site and run.entries:
         record_outcomes(ledger, run, ledger.listed(run)[0])
-    shown = {job.name: job.shown for job in graph.jobs}
     jobs = [
         _planned(job, job.name in needed, site, run)
         | _training(job, job.name in needed, project)
-        | {"after": [shown[name] for name in job.after]}
+        | {"after": list(job.after)}
         for job in graph.jobs
     ]
     for warning in project.warnings():
@@ -104,12 +105,12 @@ def as_table(planned: dict[str, Any]) -> str:
     for job in jobs:
         request = Request(**{field: job[field] for field in _NAMES})
         where = (job["partition"] or "") if job["needed"] else "(done)"
-        rows.append((job["name"], where, *table.sizes(request), _origin(job["sources"])))
+        rows.append((job["title"], where, *table.sizes(request), _origin(job["sources"])))
     headers = ("job", "partition", *table.SIZES, "from")
     aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
     lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
-    lines += [f"{job['name']} {job['why']}" for job in jobs if job["training"]]
-    lines += table.about_whole_nodes([job["name"] for job in jobs if job["whole_node"]])
+    lines += [f"{job['title']} {job['why']}" for job in jobs if job["training"]]
+    lines += table.about_whole_nodes([job["title"] for job in jobs if job["whole_node"]])
     lines.append(f"{sum(job['needed'] for job in jobs)} of {len(jobs)} jobs have to run.")
     if planned["problems"]:
         lines += ["A submission would be refused.", *(f"\n{each}" for each in planned["problems"])]

@@ -23,6 +23,7 @@ class Row:
     rule: str
     state: State
     log: str
+    title: str
     id: str | None = None
     cause: str | None = None
     why: str = ""
@@ -51,7 +52,7 @@ def row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
     Until the job `has_begun`, the progress and usage files belong to an earlier job and are
     ignored.
     """
-    row = Row(job.shown, job.rule, state, str(job.log))
+    row = Row(job.name, job.rule, state, str(job.log), job.shown)
     if has_begun:
         row.training = _training(job)
         if job.usage and (used := usage.read(job.usage)):

@@ -98,7 +98,8 @@ def unlisted_jobs(ledger: Ledger) -> list[Queued]:
 
 def can_go_on(queued: list[Queued]) -> bool:
     """Return whether any of these jobs will start or end with no further submission."""
-    return any(not job.held and not job.reason.startswith("Dependency") for job in queued)
+    blocked = any(job.held or "Never" in job.reason for job in queued)
+    return any(not (job.held or (blocked and "Dependency" in job.reason)) for job in queued)
 
 
 def _as_queued(row: Row, job: Queued) -> Row:
@@ -132,7 +133,9 @@ def of_files(graph: "Graph", queued: list[Queued]) -> list[Row]:
     others = []
     for each in (each for each in queued if each.name != RECOVERY_JOB):
         if each.name not in rows or rows[each.name].id:  # The tasks of an array share a name.
-            others.append(_as_queued(Row(each.name, each.name.split("-")[0], "not run", ""), each))
+            others.append(
+                _as_queued(Row(each.name, each.name.split("-")[0], "not run", "", each.name), each)
+            )
         else:
             _as_queued(rows[each.name], each)
     return [*rows.values(), *others]

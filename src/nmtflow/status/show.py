@@ -41,7 +41,7 @@ def remark(row: Row) -> str:
 def _cells(row: Row) -> tuple[str, ...]:
     used, asked = row.used, row.asked
     return (
-        *(row.name, row.id or "", row.state),
+        *(row.title, row.id or "", row.state),
         f"{used['peak_mb']:.0f}" if used else "",
         str(asked.mem_mb) if asked else "",
         _clock(used["seconds"]) if used else "",
@@ -76,12 +76,12 @@ def overall(rows: list[Row]) -> str:
 def as_text(rows: list[Row], following: bool = False) -> str:
     """Return the table of jobs, the progress of trainings and the details of any failures."""
     table = tabulate(map(_cells, rows), _HEADERS, colalign=_ALIGNED, disable_numparse=True)
-    parts = [table, "\n".join(training(row.name, row.training) for row in rows if row.training)]
+    parts = [table, "\n".join(training(row.title, row.training) for row in rows if row.training)]
     for row in (row for row in rows if row.state == "failed"):
         log = indent("\n".join(row.log_end), "  | ", lambda _: True)
         ends = f" {row.log} ends:\n{log}" if log else ""
-        parts.append(f"{row.name} failed: {row.why}.{ends}\n{row.advice}")
-    if stuck := [row.name for row in rows if row.state == "waiting" and row.advice]:
+        parts.append(f"{row.title} failed: {row.why}.{ends}\n{row.advice}")
+    if stuck := [row.title for row in rows if row.state == "waiting" and row.advice]:
         parts.append(f"Unless you act, these will never start: {some_of(stuck)}.")
     counts = ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
     hint = _WHILE_FOLLOWING if following else "`nmtflow status --wait` follows the run."

@@ -1,13 +1,16 @@
 """Turns Snakemake's graph into the cluster's jobs."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.errors import UserError
+from nmtflow.model import layout
 from nmtflow.project.forecast import forecast
 from nmtflow.project.graph import Graph
+from nmtflow.project.ownership import JobFiles
 from nmtflow.project.project import Project, job_name
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.request import Estimate, Request
@@ -103,21 +106,36 @@ def _job(planned: Any, after: tuple[str, ...]) -> Job:
 def forecast_trainings(workflow: Any) -> None:
     """Note what each training that has to run will do, which may change its request."""
     dag = workflow.dag
+
+    @cache
+    def was_edited(planned: Any) -> bool:
+        before = filter(dag.needrun, dag.dependencies[planned])
+        return bool(dag.reason(planned).updated_input) or any(map(was_edited, before))
+
     for planned in dag.needrun_jobs(exclude_finished=False):  # A dry run finishes them all.
         if (command := command_of(planned)) and command.step.trains:
             project, experiment = command.project, command.experiment
             before = project.reuses(experiment)
-            remade = any(map(dag.needrun, dag.dependencies[planned]))
-            project.forecasts[experiment.name] = forecast(experiment, remade)
+            remade = [each for each in dag.dependencies[planned] if dag.needrun(each)]
+            by_hand = any(map(was_edited, remade))
+            project.forecasts[experiment.name] = forecast(experiment, bool(remade), by_hand)
             if project.reuses(experiment) != before:
                 internals.reset_request(planned)
 
 
-def files_written(planned: Any) -> list[Path]:
-    """Return the outputs, the log and the usage file of one of our own jobs."""
+def files_written(workflow: Any, planned: Any) -> JobFiles:
+    """Return what one of our own jobs will write, and could thereby destroy."""
     command = planned.params.step
+    outputs, others = list(map(Path, planned.output)), list(map(Path, planned.log))
+    model, training = Path(command.experiment.model), command.experiment.training
+    # A model or a training, even one that was brought here, is moved to `replaced/` as a whole.
+    if command.step.trains:
+        is_training = training.record.exists() or training.kept_model.exists()
+        outputs, others = [], others if is_training else [*others, training.root]
+    elif (model / layout.MANIFEST).exists():
+        outputs = [path for path in outputs if not path.is_relative_to(model)]
     usage = command.project.output.usage_of(command.name)
-    return [*map(Path, [*planned.output, *planned.log]), usage]
+    return JobFiles(outputs, others, usage, internals.recorded_at(workflow, planned))
 
 
 def graph_of(workflow: Any, project: Project) -> Graph:
@@ -132,5 +150,5 @@ def graph_of(workflow: Any, project: Project) -> Graph:
                 jobs[planned] = _job(planned, after)
     needed = [planned for planned in jobs if dag.needrun(planned)]
     in_trainer = any(command.step.in_trainer for command in filter(None, map(command_of, needed)))
-    written = [path for each in own_jobs(needed, project) for path in files_written(each)]
+    written = [files_written(workflow, each) for each in own_jobs(needed, project)]
     return Graph(project, list(jobs.values()), [jobs[each] for each in needed], in_trainer, written)

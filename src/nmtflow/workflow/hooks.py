@@ -12,6 +12,7 @@ from nmtflow.corpus.find import passed_over
 from nmtflow.errors import UserError
 from nmtflow.locations import SUBMISSIONS
 from nmtflow.model.archive import ModelArchive
+from nmtflow.project.ownership import protect
 from nmtflow.project.project import Project
 from nmtflow.steps.declaration import CONCATENATE, Step
 from nmtflow.workflow import internals, lsf
@@ -69,7 +70,7 @@ def start(workflow: Any, project: Project) -> None:
     replaced = {command.experiment.name for command in commands if command.step.in_trainer}
     archives = [ModelArchive(project.output, name) for name in sorted(replaced)]
     try:
-        project.claims.add([path for job in jobs for path in files_written(job)])
+        protect([files_written(workflow, job) for job in jobs], project.output, project.copied)
         if not queueing and SUBMISSIONS.exists():
             from nmtflow.workflow.queueing import take_over_from_slurm  # Slow to import.
 
@@ -95,6 +96,15 @@ def start(workflow: Any, project: Project) -> None:
     _warn(project, steps)
     if queueing or on_lsf:
         _say_what_only_a_log_would(project, steps.values(), archives)
+
+
+def before_deleting(workflow: Any, project: Project) -> None:
+    """Keep `--delete-all-output` from deleting a file that no run has made."""
+    files = [files_written(workflow, job) for job in own_jobs(workflow.dag.jobs, project)]
+    try:
+        protect(files, project.output, project.copied)
+    except UserError as error:
+        sys.exit(error.report())
 
 
 def repeat_errors(workflow: Any, project: Project) -> None:

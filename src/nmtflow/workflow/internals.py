@@ -106,6 +106,25 @@ def was_recorded_as_it_is(workflow: Any, job: Any) -> bool:
     return bool(records.has_metadata(job) and not changed)
 
 
+def recorded_at(workflow: Any, job: Any) -> float | None:
+    """Return when a job's outputs were recorded, 0 if it began and never ended, or else None."""
+    records = filter(None, map(workflow.persistence.metadata, job.output))
+    return max((record.endtime or 0 for record in records), default=None)
+
+
+def before_deleting_output(workflow: Any, ours: Callable[[], object]) -> None:
+    """Call `ours` before `--delete-all-output` deletes anything. Snakemake calls no hook then."""
+    delete_output = workflow.delete_output
+
+    def delete(only_temp: bool = False, dryrun: bool = False) -> None:
+        if not (only_temp or dryrun):
+            build_dag = workflow._build_dag
+            workflow._build_dag = lambda: (build_dag(), ours())
+        delete_output(only_temp=only_temp, dryrun=dryrun)
+
+    workflow.delete_output = delete
+
+
 def record_as_finished(workflow: Any, job: Any) -> None:
     """Record a queued job's params and inputs now, because no Snakemake will run inside it."""
     workflow.async_run(workflow.persistence.finished(job))

@@ -85,7 +85,7 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
 
 
 def _dates_from(job: Any) -> float:
-    return command.project.claims.dates_from if (command := command_of(job)) else 0
+    return command.project.copied if (command := command_of(job)) else 0
 
 
 def open_project(workflow: Any) -> Project:

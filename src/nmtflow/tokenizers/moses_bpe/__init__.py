@@ -22,7 +22,8 @@ class MosesBpe:
         from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
         for name in (TRUECASER, CODES):  # A model of the first release has no checksums.
-            if not (folder / name).read_bytes().endswith(b"\n"):
+            # A language without capitals has an empty truecaser.
+            if (folder / name).read_bytes()[-1:] not in (b"\n", b""):
                 raise ValueError(f"{name} is cut short")
         self._encoder = Encoder(source_language, folder / TRUECASER, folder / CODES)
         self._detokenizer = Detokenizer(folder / SPACING_MODEL)
