@@ -110,6 +110,15 @@ def test_a_report_of_the_others_is_withdrawn_when_the_experiment_is_back(cluster
     assert "report" not in cluster.queue()
 
 
+def test_a_shared_training_goes_with_the_last_experiment_that_needs_it(cluster, project, trainer):
+    project.configure(experiments={"a": {}, "b": {"translate": {"beam": 2}}})
+    project.run(*SLURM)
+    project.run("nmtflow", "cancel", "a")
+    assert "train-a" in cluster.queue()
+    project.run("nmtflow", "cancel", "b")
+    assert cluster.idle()
+
+
 def test_a_job_sees_that_its_corpus_is_not_the_submitted_one(cluster, project):
     corpus = project.folder / "demo/corpus.en"
     submitted = corpus.read_bytes()

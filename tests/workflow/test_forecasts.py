@@ -52,7 +52,7 @@ def test_deleted_checkpoints_are_warned_of(finished):
     shutil.rmtree(finished.results / "training/baseline")
     finished.configure(filter={"max_ratio": 100})
     assert "warning: the training of baseline starts afresh" in finished.run("nmtflow", "plan")
-    assert "no longer has its checkpoints" in training(finished)["why"]
+    assert "has no checkpoint to go on from" in training(finished)["why"]
 
 
 def test_a_training_that_is_reused_asks_for_no_gpu(finished):
@@ -63,6 +63,7 @@ def test_a_training_that_is_reused_asks_for_no_gpu(finished):
     assert (planned["training"], planned["gpus"]) == ("reused", 0)
     assert "this very data and these settings" in finished.run("--cores", "1")
     assert (finished.model / "model.pt").read_bytes() == before
+    assert "dev loss" in (finished.results / "training/baseline/train.log").read_text()
     finished.configure(train={"seed": 2})
     assert training(finished)["gpus"] == 1
 
@@ -71,3 +72,10 @@ def test_data_that_is_made_from_an_edited_result_may_differ(finished):
     with (finished.results / "data/split/train.en").open("r+") as file:
         file.write("X")
     assert "if its new data differs" in training(finished)["why"]
+
+
+def test_a_checkpoint_that_is_cut_short_is_not_counted_on(finished):
+    for checkpoint in (finished.results / "training/baseline/checkpoints").iterdir():
+        checkpoint.write_bytes(checkpoint.read_bytes()[:100])
+    finished.configure(train={"steps": 100_000})
+    assert "warning: the training of baseline starts afresh" in finished.run("nmtflow", "plan")

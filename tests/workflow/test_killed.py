@@ -33,7 +33,7 @@ def test_status_and_cancel_follow_the_processes_and_not_the_lock(project, stalle
     snakemake.kill()
     snakemake.wait()
     said = project.run("nmtflow", "cancel")
-    assert "Snakemake was killed here" in said and f"kill {step.pid}" in said
+    assert "Snakemake was killed in this folder" in said and f"kill {step.pid}" in said
 
     step.kill()
     said = project.fails("nmtflow", "status", "--wait")

@@ -78,7 +78,7 @@ def test_no_input_ever_changes(tmp_path, relation, naming, place, role, ran_befo
     project.shorten()
     output = place_output(project, relation)
     project.configure(output=output)
-    command = ("data", "--until", "split", "--cores", "1")
+    command = (f"{output}/data/stats.json", "--cores", "1")
     if ran_before:
         project.run(*command)
     prefix = (project.folder / output).resolve() / place
@@ -171,3 +171,12 @@ def test_a_glob_inside_the_output_folder_drops_nothing_in_silence(project):
         write_corpus(project.folder / "data" / folder / "a")
     project.configure(output=".", corpora=["data/*/*.et"])
     assert "data/filtered/a.et is an input" in project.fails("-n")
+
+
+def test_deleting_all_output_keeps_the_model_even_if_it_was_swapped(finished):
+    ours = (finished.model / "model.pt").read_bytes()
+    (finished.model / "model.pt").unlink()
+    (finished.model / "model.pt").write_bytes(b"Another model.")
+    finished.run("--delete-all-output", "--cores", "1")
+    assert not (finished.results / "report.html").exists()
+    assert {f.read_bytes() for f in finished.results.rglob("model.pt")} == {ours, b"Another model."}

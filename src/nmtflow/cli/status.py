@@ -33,8 +33,8 @@ def _rows(target: Target, ledger: Ledger, wait: bool) -> tuple[list[Row], list[s
     if wait:
         follow.without_ledger(ledger)
     queued = rows.unlisted_jobs(ledger)
-    remarks = [show.INTERRUPTED] if queued or ledger.was_interrupted() else []
-    remarks += processes.remarks(None if queued else usage)
+    remarks = processes.remarks(None if queued else usage)
+    remarks += [show.INTERRUPTED] if queued or ledger.was_interrupted() else []
     return rows.of_files(target.graph(), queued), remarks, False
 
 

@@ -36,6 +36,8 @@ def _jobs_only_for(run: Run, name: str) -> set[str]:
             f"no experiment named `{name}` has been submitted. Nothing was cancelled.\n"
             + (f"Name one of: {', '.join(known)}." if known else "Leave the name out.")
         )
+    cancelled = (e.job for e in run.entries.values() if e.outcome == Outcome.CANCELLED)
+    named |= {owner for job in cancelled for owner in job.owners}
     serves: dict[str, set[str]] = defaultdict(set)
     for job in reversed(jobs):
         serves[job.name] |= job.owners

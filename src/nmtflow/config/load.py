@@ -94,6 +94,8 @@ def _describe(fault: ErrorDetails) -> str:
             problem = f"{fault['ctx']['error']}."
         case "int_from_float":
             problem = f"needs a whole number, not {fault['input']}."
+        case "int_parsing":
+            problem = f"needs a whole number, with no unit, not {fault['input']!r}."
         case "model_type" | "dict_type":
             problem = f"needs keys and values, such as {{key: value}}, not {fault['input']!r}."
         case "list_type" if "sweep" in fault["loc"] and isinstance(fault["input"], dict):

@@ -5,6 +5,7 @@ outputs, and each file of `models/NAME/` has a hard link in `training/NAME/model
 makes them stale moves both to `replaced/`.
 """
 
+import filecmp
 import os
 import shutil
 from datetime import datetime
@@ -48,11 +49,21 @@ class ModelArchive:
                 shutil.copyfile(self.model / name, draft)
 
     def keep_all(self) -> None:
-        """Make the missing links again, in case the user has cleared out `training/`."""
-        for pattern in layout.patterns():
-            for file in self.model.glob(pattern):
-                if not (self.kept / file.relative_to(self.model)).exists():
-                    self.keep(str(file.relative_to(self.model)))
+        """Make the links again, in case the user has cleared `training/` or swapped the model."""
+        files = (file for pattern in layout.patterns() for file in self.model.glob(pattern))
+        names = [str(file.relative_to(self.model)) for file in files]
+        linked = (name for name in names if (self.kept / name).exists())
+        if not all(filecmp.cmp(self.model / name, self.kept / name) for name in linked):
+            self._move(self.kept, "model", "model")
+        for name in names:
+            if not (self.kept / name).exists():
+                self.keep(name)
+
+    def keep_log(self, log: Path) -> None:
+        """Save a training's log before a job that only reuses the training replaces it."""
+        saved = self.training.root / "train.log"
+        if log.exists() and log.stat().st_size > (saved.stat().st_size if saved.exists() else 0):
+            shutil.copyfile(log, saved)
 
     def retire_model(self) -> None:
         """Move the model to `replaced/`, and leave its checkpoints."""

@@ -82,7 +82,7 @@ def read_manifest(folder: Path) -> Manifest:
         if sha256(folder / name) != checksums[name]:
             raise UserError(
                 f"{folder / name} is damaged: it does not match its checksum in {MANIFEST}.\n"
-                "Copy the model again."
+                "Copy the model again. In its own project, run: snakemake --forcerun export"
             )
     return manifest
 

@@ -34,9 +34,10 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
     With `from_edited`, its data will be made from a result that was changed by hand.
     """
     folder = experiment.training
+    without_checkpoints = _afresh(f", because {folder.root} has no checkpoint to go on from", True)
     if not folder.record.exists():
         if Path(experiment.model, layout.MANIFEST).exists() or folder.kept_model.exists():
-            return _afresh(f", because {folder.root} no longer has its checkpoints", True)
+            return without_checkpoints
         return _afresh()
     from nmtflow.trainer.record import EarlierTraining  # It imports NumPy.
 
@@ -65,7 +66,7 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
             surprising=True,
         )
     if not (reused or reached):
-        return _afresh()
+        return without_checkpoints if earlier.has_ended else _afresh()
     if not same_data:
         otherwise = "is reused" if reused else f"goes on from step {reached:,}"
         return _afresh(f" if its new data differs from the old, and otherwise {otherwise}")

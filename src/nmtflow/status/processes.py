@@ -99,6 +99,7 @@ def remarks(usage_folder: Path | None) -> list[str]:
         return []
     steps = running_steps(usage_folder) if usage_folder else []
     return [
-        "Snakemake was killed here. Before you run it again, run: snakemake --unlock",
+        "A Snakemake was killed in this folder. First run: snakemake --unlock"
+        + "\nIf a step was running, add --rerun-incomplete to the next run." * bool(usage_folder),
         *(f"{each} is still running. To stop it, use: kill {each.pid}" for each in steps),
     ]

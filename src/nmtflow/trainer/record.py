@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import yaml
 
@@ -65,7 +66,11 @@ class EarlierTraining:
         options = yaml.safe_load(folder.options.read_bytes())
         self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
         self.data_digest = self._record.get("data")
-        self.reached = max(checkpoints.updates_in(folder.checkpoints), default=0)
+        self.has_ended = bool(self._record.get("result"))
+        # Reading a checkpoint whole is left to the job. One that is cut short shows at once.
+        saved = checkpoints.updates_in(folder.checkpoints)
+        whole = (n for n in saved if is_zipfile(checkpoints.path_in(folder.checkpoints, n)))
+        self.reached = max(whole, default=0)
 
     def has_settings(self, given: dict[str, Any]) -> bool:
         """Whether these options make the same updates as its own."""

@@ -88,6 +88,9 @@ def start(workflow: Any, project: Project) -> None:
                     internals.reset_request(job)
         for archive in archives:
             archive.keep_all()
+        for job, command in zip(jobs, commands, strict=True):
+            if command.step.trains and project.reuses(command.experiment):
+                ModelArchive(project.output, command.experiment.name).keep_log(Path(job.log[0]))
     except UserError as error:
         sys.exit(error.report())
     except OSError as error:
@@ -99,10 +102,12 @@ def start(workflow: Any, project: Project) -> None:
 
 
 def before_deleting(workflow: Any, project: Project) -> None:
-    """Keep `--delete-all-output` from deleting a file that no run has made."""
+    """Keep `--delete-all-output` from deleting a model, or a file that no run has made."""
     files = [files_written(workflow, job) for job in own_jobs(workflow.dag.jobs, project)]
     try:
         protect(files, project.output, project.copied)
+        for name in project.experiments:
+            ModelArchive(project.output, name).keep_all()
     except UserError as error:
         sys.exit(error.report())
 

@@ -43,11 +43,25 @@ def ignore_dates_before(start: Callable[[Any], float]) -> None:
     Job.output_mintime = property(not_before_start)
 
 
-def allow_leading_dots() -> None:
-    """Drop the warning about each path that starts with `./`, as all do with `output: .`.
+def allow_leading_dots(workflow: Any) -> None:
+    """Let a rule's paths start with `./`, as all do with `output: .`.
 
-    Snakemake's records of earlier results go by those paths, so they must stay as they are.
+    Snakemake would warn of each, and match no target to them. Its records of earlier results go by
+    those paths, so they must stay as they are.
     """
+    prepare_dag = workflow._prepare_dag
+
+    def dotted(target: str) -> str:
+        path = target if workflow.is_rule(target) else f"./{os.path.relpath(target)}"
+        return path if any(rule.is_producer(path) for rule in workflow.rules) else target
+
+    def prepare(*arguments: Any, **more: Any) -> None:
+        settings = workflow.dag_settings
+        settings.targets = frozenset(map(dotted, settings.targets))
+        settings.target_files_omit_workdir_adjustment = True
+        prepare_dag(*arguments, **more)
+
+    workflow._prepare_dag = prepare
     logger.addFilter(lambda record: "starts with './'" not in str(record.msg))
 
 

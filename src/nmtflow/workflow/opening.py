@@ -115,7 +115,7 @@ def open_project(workflow: Any) -> Project:
                 internals.judge_by_digests(workflow, lambda job: bool(command_of(job)))
                 internals.ignore_dates_before(_dates_from)
             if project.output.root == ".":
-                internals.allow_leading_dots()
+                internals.allow_leading_dots(workflow)
         return opened[key]
     except UserError as error:
         sys.exit(error.report())
