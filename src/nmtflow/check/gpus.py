@@ -21,7 +21,8 @@ def warn_of_old_ones(graph: Graph, site: Site) -> None:
     for job in graph.needed:
         if job.request.gpus and job.owners & on_gpu:
             places = site.resolve(job).partition.split(",")
-            for node in (node for p in site.partitions if p.name in places for node in p.nodes):
+            possible = (each for each in site.partitions if each.name in places or places == [""])
+            for node in (node for each in possible for node in each.nodes):
                 types = kinds & {*node.gpus} if kinds else {*node.gpus}
                 if types and node.has(cluster.gpu.constraint):
                     old.update(filter(_OLD.search, [*types, *node.features]))
@@ -33,6 +34,7 @@ def warn_of_old_ones(graph: Graph, site: Site) -> None:
 
 
 def warn_of_idle_ones(graph: Graph, site: Site) -> None:
+    """Warn if steps that use no GPU would be given one, or be sent to nodes that have one."""
     if user_sets("gres", site.cluster) and any(not job.request.gpus for job in graph.needed):
         console.warn(
             "`cluster.sbatch` asks for GPUs for every job, also for steps that use none.\n"

@@ -152,6 +152,7 @@ def offered() -> Accounts:
     columns = "Name,Flags,MinTRES,MaxWall,MaxSubmitPU,MaxSubmitPA,GrpSubmit,MaxTRES,MaxTRESPU"
     for name, flags, least, wall, *more in _show(columns, "qos"):
         most = _limits(wall, " ".join(more[:3]), *more[3:])
+        least = re.sub(r"gres/gpu:[^=]+", "gres/gpu", least)  # Such a job needs a GPU in any case.
         found.qos[name] = LimitSet(f"the QOS {name}", most, flags, _limits("", "", least))
     if slurm.version() >= _LISTS_COVER_SUBACCOUNTS:
         rows = _show("Account,ParentName", "associations", "user=", cluster)

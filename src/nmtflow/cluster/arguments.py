@@ -1,6 +1,7 @@
-"""Turns a request and the user's `cluster` keys into the arguments of sbatch."""
+"""This module turns a request and the user's `cluster` keys into the arguments of sbatch."""
 
 import math
+import os
 import re
 
 from nmtflow.config.cluster import Placement
@@ -13,6 +14,39 @@ _RIVALS = {
     "mem-per-cpu": r"--mem(-per-[cg]pu)?[= ]",
     "cpus-per-task": r"--cpus-per-gpu",
 }
+
+
+def _users_value(keys: Placement, *names: str) -> str | None:
+    """Return the value that the user's `sbatch` list gives last to an option of these names."""
+    starts = "|".join(f"{name}[= ]" if name.startswith("--") else f"{name} ?" for name in names)
+    values: list[str] = re.findall(rf"(?:^| )(?:{starts})(\S+)", " ".join(keys.sbatch))
+    return values[-1] if values else None
+
+
+def charged(keys: Placement) -> tuple[str | None, str | None]:
+    """Return the account and the QOS that the user chose, in any of the ways that sbatch obeys."""
+    account = _users_value(keys, "--account", "-A") or keys.account
+    qos = _users_value(keys, "--qos", "-q") or keys.qos
+    return account or os.environ.get("SBATCH_ACCOUNT"), qos or os.environ.get("SBATCH_QOS")
+
+
+def users_gpu_type(keys: Placement) -> str | None:
+    """Return the type of GPU that the user's `sbatch` list asks for, if it names one."""
+    options = r"(?:(?:^| )(?:-G ?|--gpus[\w-]*[= ])|[ =,/]gpu:)"
+    found = re.search(rf"{options}([^\s:,=]+)[:=]\d", " ".join(keys.sbatch))
+    return found[1] if found else None
+
+
+def with_the_users(ours: list[str], keys: Placement) -> list[str]:
+    """Return our arguments and then the user's. Where both give a list, the job gets both lists.
+
+    Slurm obeys only the last `--gres`, so one for a local disk would cost a training its GPU.
+    """
+    joined = []
+    for option, *short in [["--gres"], ["--exclude", "-x"]]:
+        if theirs := _users_value(keys, option, *short):
+            joined += [f"{word},{theirs}" for word in ours if word.startswith(f"{option}=")]
+    return [*ours, *keys.sbatch, *joined]
 
 
 def user_sets(option: str, keys: Placement) -> bool:

@@ -6,7 +6,7 @@ A request includes a safety margin, which may shrink so that the job fits.
 import math
 from dataclasses import asdict, dataclass, replace
 
-from nmtflow.cluster import hardware
+from nmtflow.cluster import arguments, hardware
 from nmtflow.cluster.accounts import Accounts, LimitSet
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Node, Partition
@@ -42,6 +42,8 @@ class Candidate:
     """These fields are lower than the job needs."""
     barred: str
     """If the job could not run here for another reason, this gives it."""
+    only_denied: bool
+    """Nothing keeps the job out but the partition's lists of accounts or QOS."""
     doubtful: bool
     """The partition admits only some accounts or QOS, and the job's own are not known."""
 
@@ -77,6 +79,15 @@ def _minimums(partition: Partition, limit_sets: list[LimitSet], nodes: int) -> d
     return least
 
 
+def _below_the_minimum(field: str, least: Limit, partition: Partition) -> str:
+    """Return the reason for barring a job that cannot be raised to a minimum."""
+    unit = UNITS[field].replace("GPUs", "GPU") if least.amount == 1 else UNITS[field]
+    reason = f"{least.set_by} takes only jobs with at least {least.amount:,} {unit}"
+    if least.set_by.startswith("the QOS") and least.set_by != f"the QOS {partition.qos}":
+        reason += ".\nChange `cluster.qos`. A QOS for GPU jobs belongs in `cluster.gpu.qos`"
+    return reason
+
+
 def _node_limits(job: Job, nodes: list[Node], gpu_type: str | None) -> list[tuple[str, int]]:
     """Return the sizes of the nodes that suit the job best, and how many of them will do."""
 
@@ -109,7 +120,8 @@ def candidate(
     """
     asked, title = job.request, f"the partition {partition.name}"
     keys = cluster.placement(asked.gpus)
-    limit_sets = accounts.limit_sets(keys.account, keys.qos, partition)
+    account, qos = arguments.charged(keys)
+    limit_sets = accounts.limit_sets(account, qos, partition)
     suitable = [node for node in nodes if not hardware.why_unusable(node, asked, cluster)]
     limits = [(n, Limit(size, title)) for n, size in _node_limits(job, suitable or nodes, gpu_type)]
     limits += _policy_limits(partition, limit_sets, asked.nodes)
@@ -118,22 +130,28 @@ def candidate(
     most = {n: each for n, each in sorted(limits, key=lambda p: -p[1].amount) if n in counted}
     amounts |= {name: min(amounts[name], limit.amount) for name, limit in most.items()}
     insufficient = [name for name in _BY_CAUSE if amounts[name] < job.least(name)]
-    denial = accounts.denial(keys.account, keys.qos, partition)
+    named = bool(cluster.gpu_type or arguments.users_gpu_type(keys))
     reasons = [
-        denial,
         "" if suitable else hardware.why_unusable(nodes[0], asked, cluster),
-        hardware.why_unusable_slice(gpu_type, asked, named=bool(cluster.gpu_type)),
+        hardware.why_unusable_slice(gpu_type, asked, named),
     ]
     raised = {}
     for name, least in _minimums(partition, limit_sets, asked.nodes).items():
         if name not in counted or least.amount <= amounts[name]:
             continue
         if name in {"gpus", "nodes", *job.own} or least.amount > most[name].amount:
-            reasons.append(f"{least.set_by} needs at least {least.amount:,} {UNITS[name]} of a job")
+            reasons.append(_below_the_minimum(name, least, partition))
         else:
             amounts[name], raised[name] = least.amount, least
-    barred = next(filter(None, reasons), "")
-    request = replace(asked, **amounts)
+    denial = accounts.denial(account, qos, partition)
     return Candidate(
-        partition, gpu_type, request, most, raised, insufficient, barred, denial is None
+        partition,
+        gpu_type,
+        replace(asked, **amounts),
+        most,
+        raised,
+        insufficient,
+        barred=next(filter(None, [denial, *reasons]), ""),
+        only_denied=bool(denial) and not (insufficient or any(reasons)),
+        doubtful=denial is None,
     )

@@ -1,4 +1,4 @@
-"""Tells from their names which nodes and GPUs the jobs cannot use."""
+"""This module tells from their names which nodes and GPUs the jobs cannot use."""
 
 import platform
 import re

@@ -2,22 +2,20 @@
 
 import math
 import os
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
-from nmtflow.cluster import accounts, arguments, hardware, minimums, partitions, refusal, slurm
+from nmtflow.cluster import accounts, arguments, hardware, partitions, refusal, slurm
 from nmtflow.cluster.accounts import Accounts
 from nmtflow.cluster.candidates import Candidate, candidate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
+from nmtflow.cluster.submit_filter import SOME_DAY, SubmitFilter, at_least
 from nmtflow.config.cluster import Cluster, Placement
 from nmtflow.errors import UserError
 from nmtflow.sizing.request import Request
 
-_SOME_DAY = slurm.Start("some day", "")  # It sorts after every date.
-_NO_ACCESS = re.compile("not permitted|permission denied", re.IGNORECASE)
 # A training fits any time limit, but in shorter parts than these it would mostly wait in the queue.
 _USEFUL_PART_MINUTES = 240
 _RECOVERY_JOBS = 2  # One, and the successor that it queues.
@@ -42,15 +40,6 @@ def split_commas(names: list[str]) -> list[str]:
     return [name for several in names for name in several.split(",")]
 
 
-def _test_start(*words: str) -> slurm.Start | slurm.Refused:
-    """Return when Slurm would start a job with these sbatch arguments, or why it never would."""
-    try:
-        return slurm.would_start(*words)
-    except slurm.Refused as refused:
-        # It says this of nodes that are only down, too. `candidate` has judged their sizes.
-        return _SOME_DAY if refused.transient or "not available" in str(refused) else refused
-
-
 class Site:
     """A site is one cluster together with the user's `cluster` keys. It resolves requests."""
 
@@ -61,12 +50,11 @@ class Site:
         `known` is used where accounting does not answer, as on many compute nodes.
         """
         self.cluster, self.check, self._known = cluster, check, known
-        self.test_start = cache(_test_start)  # Many jobs ask for the same.
+        self.filter = SubmitFilter()
         self.jobs_to_queue = 1
         """A partition that cannot take this many is avoided."""
         self._specs: dict[object, JobSpec] = {}
-        self._routes_jobs = False
-        self._incurable: set[str] = set()
+        self._routed_by_gpus: set[int] = set()
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -86,7 +74,7 @@ class Site:
         """Return how many jobs the user may queue in a partition, and what sets that."""
         keys = self.cluster.placement(gpus)
         for partition in (each for each in self.partitions if each.name == name):
-            for limit_set in self.accounts.limit_sets(keys.account, keys.qos, partition):
+            for limit_set in self.accounts.limit_sets(*arguments.charged(keys), partition):
                 if "jobs" in limit_set.limits:
                     return limit_set.limits["jobs"], limit_set.title
         return math.inf, ""
@@ -103,47 +91,123 @@ class Site:
             self._specs[key] = self._resolve(job)
         return self._specs[key]
 
+    def objection(self, spec: JobSpec) -> slurm.Refused | None:
+        """Return the words with which Slurm would refuse the job, if it would."""
+        if isinstance(said := self.filter.start(*spec.arguments), slurm.Refused):
+            return said
+        if self.partitions:  # `candidate` has held the request against them.
+            return None
+        keys = self.cluster.placement(spec.request.gpus)
+        smallest = arguments.for_request(Request(1, 1, 1), keys, spec.partition, None, "none")
+        return self.filter.too_large(spec.arguments, smallest)
+
     def _resolve(self, job: Job) -> JobSpec:
         keys = self.cluster.placement(job.request.gpus)
+        # Once the site has routed such a job, there is no need to try every partition again.
+        if job.request.gpus in self._routed_by_gpus and (spec := self._routed(job, keys)):
+            return spec
         named, candidates = split_commas(keys.partition), self._candidates(job, keys)
-        if not (usable := [each for each in candidates if each.usable]):
-            if self.check and self.partitions:
-                raise self._why_not(job, keys, candidates)
-            partition = ",".join(named) or next((each.partition.name for each in candidates), "")
-            kind = next(iter(self.cluster.gpu_type), None)
-            return self._past_the_filter(job, self._spec(job.request, partition, kind), kind, [])
-        best = usable[0] if self._routes_jobs and not named else self._best(usable)
-        alike = (e for e in usable if (e.request, e.gpu_type) == (best.request, best.gpu_type))
-        names = {
-            e.partition.name for e in alike if self._drawbacks(job, e) <= self._drawbacks(job, best)
-        }
-        partition = ",".join(name for name in named if name in names) or best.partition.name
-        limits = best.most | best.raised
-        changed = (name for name in limits if vars(best.request)[name] != vars(job.request)[name])
-        spec = replace(
-            self._spec(best.request, partition, best.gpu_type),
-            set_by={name: limits[name].set_by for name in changed},
-            whole_node=best.partition.exclusive,
-        )
-        return self._past_the_filter(job, spec, best.gpu_type, [best, *usable])
+        if usable := [each for each in candidates if each.usable]:
+            best = self._best(usable)
+            partition = self._as_good_as(job, best, usable, named)
+            others = (self._accepted(job, each, each.partition.name) for each in usable)
+            return (
+                self._accepted(job, best, partition)
+                or self._routed(job, keys)
+                or next(filter(None, others), None)
+                or self._placed(job, best, partition)
+            )
+        if spec := self._routed(job, keys):
+            return spec
+        if self.check and self.partitions:
+            raise self._why_not(job, keys, candidates)
+        partition = ",".join(named) or next((each.partition.name for each in candidates), "")
+        return self._accepted(job, None, partition) or self._placed(job, None, partition)
 
-    def _kinds(self, partition: Partition, gpus: int) -> list[str | None]:
+    def _as_good_as(
+        self, job: Job, best: Candidate, usable: list[Candidate], named: list[str]
+    ) -> str:
+        """Return the best partition, together with those of the user's list that are no worse."""
+        names = {
+            each.partition.name
+            for each in (usable if named else [])
+            if (each.request, each.gpu_type) == (best.request, best.gpu_type)
+            if self._drawbacks(job, each) <= self._drawbacks(job, best)
+            if self._start(each) or not self._start(best)
+        }
+        return ",".join(name for name in named if name in names) or best.partition.name
+
+    def _placed(
+        self, job: Job, place: Candidate | None, partition: str, request: Request | None = None
+    ) -> JobSpec:
+        """Return the job's spec for a candidate, or for none where no partition is known to fit.
+
+        `request` is given if the site's submit filter may want more than the candidate has.
+        """
+        if not place:
+            kind = next(iter(split_commas(self.cluster.gpu_type)), None)
+            fitted, limits = job.request, {}
+        else:
+            kind, fitted, limits = place.gpu_type, place.request, place.most | place.raised
+        asked, given = vars(job.request), vars(request := request or fitted)
+        set_by = {
+            name: limits[name].set_by if amount == vars(fitted)[name] else "the site's rules"
+            for name, amount in given.items()
+            if amount != asked[name]
+        }
+        whole_node = bool(place and partition and place.partition.exclusive)
+        return replace(self._spec(request, partition, kind), set_by=set_by, whole_node=whole_node)
+
+    def _accepted(self, job: Job, place: Candidate | None, partition: str) -> JobSpec | None:
+        """Return that spec, raised to the minimums of the site's filter, if Slurm accepts it."""
+        spec_for = partial(self._placed, job, place, partition)
+        request = place.request if place else job.request
+        limits = {name: limit.amount for name, limit in place.most.items()} if place else {}
+        most = {name: limits.get(name, math.inf) for name in vars(request).keys() - job.own}
+        least = self.filter.minimums(request, partition, most, lambda r: spec_for(r).arguments)
+        return None if least is None else spec_for(at_least(request, least))
+
+    def _routed(self, job: Job, keys: Placement) -> JobSpec | None:
+        """Return a spec that names no partition, if the site insists on choosing it.
+
+        Such a site may send the job to a hidden partition, and give it the QOS needed there.
+        """
+        if keys.partition:
+            return None
+        places = self._candidates(job, keys, with_hidden=True)
+        place = min(
+            (each for each in places if each.usable or each.only_denied),
+            key=lambda e: (self._as_a_slice(e), -e.request.minutes, -e.request.mem_mb),
+            default=None,
+        )
+        if not (place and (spec := self._accepted(job, place, ""))):
+            return None
+        default = next((each for each in self.partitions if each.default), place.partition)
+        if not self.filter.routes(spec.arguments, default.name):
+            return None
+        self._routed_by_gpus.add(job.request.gpus)
+        return spec
+
+    def _kinds(self, partition: Partition, gpus: int, keys: Placement) -> list[str | None]:
         """Return the types of GPU to try in a partition. None stands for any."""
+        if arguments.user_sets("gres", keys):
+            return [arguments.users_gpu_type(keys)]
         if gpus and self.cluster.gpu_type:
             return [*split_commas(self.cluster.gpu_type)]
         kinds = sorted({kind for node in partition.nodes for kind in node.gpus}) if gpus else []
         return [kind or None for kind in kinds] if any(map(hardware.slice_gb, kinds)) else [None]
 
-    def _candidates(self, job: Job, keys: Placement) -> list[Candidate]:
+    def _candidates(self, job: Job, keys: Placement, with_hidden: bool = False) -> list[Candidate]:
         """Return a candidate for each allowed partition and type of GPU, the best first."""
         named, listed, gpus = split_commas(keys.partition), self._nodelist(keys), job.request.gpus
         own_gpus, found = arguments.user_sets("gres", keys), []
+        with_hidden |= all(each.hidden for each in self.partitions)
         for partition in self.partitions:
-            if partition.name in named if named else not partition.hidden:
+            if partition.name in named if named else with_hidden or not partition.hidden:
                 nodes = [node for node in partition.nodes if node.has(keys.constraint)]
                 nodes = [node for node in nodes if node.name in listed or not listed]
                 nodes = [node for node in nodes if node.gpus or not own_gpus]
-                for kind in [None] if own_gpus else self._kinds(partition, gpus):
+                for kind in self._kinds(partition, gpus, keys):
                     if having := [node for node in nodes if not kind or node.gpus_of(kind)]:
                         found.append(
                             candidate(job, partition, having, kind, self.cluster, self.accounts)
@@ -165,7 +229,6 @@ class Site:
 
     def _drawbacks(self, job: Job, each: Candidate) -> tuple[float, ...]:
         """Return what speaks against a candidate, the gravest first."""
-        slice_gb = hardware.slice_gb(each.gpu_type) * (not self.cluster.gpu_type)
         return (
             not each.partition.up,
             each.doubtful,
@@ -173,67 +236,33 @@ class Site:
             job.resumable and each.request.minutes < min(job.request.minutes, _USEFUL_PART_MINUTES),
             each.partition.exclusive,
             bool(each.raised),
-            slice_gb and 1 / slice_gb,
+            self._as_a_slice(each),
         )
+
+    def _as_a_slice(self, each: Candidate) -> float:
+        """Return 0 for whole GPUs and those that the user chose, and more for smaller slices."""
+        gigabytes = hardware.slice_gb(each.gpu_type)
+        return 1 / gigabytes if gigabytes and not self.cluster.gpu_type else 0
+
+    def _start(self, each: Candidate) -> slurm.Start | None:
+        """Return when Slurm would start the job in this candidate, or None if it refuses."""
+        spec = self._spec(each.request, each.partition.name, each.gpu_type)
+        return said if isinstance(said := self.filter.start(*spec.arguments), tuple) else None
 
     def _best(self, usable: list[Candidate]) -> Candidate:
         """Return the first candidate that Slurm accepts, with the type of GPU that starts first.
 
         Only Slurm knows where this user may run, and which type of GPU will be free first.
         """
-
-        def start(each: Candidate) -> slurm.Start | None:
-            spec = self._spec(each.request, each.partition.name, each.gpu_type)
-            return said if isinstance(said := self.test_start(*spec.arguments), tuple) else None
-
-        first = next(filter(start, usable), usable[0])
+        first = next(filter(self._start, usable), usable[0])
         rivals = [
             each
             for each in (usable if self.cluster.gpu_type else [])
-            if each.gpu_type and each.request == first.request and start(each)
+            if each.gpu_type and each.request == first.request and self._start(each)
             if each.partition.exclusive <= first.partition.exclusive
             if self._takes_too_few(each) <= self._takes_too_few(first)
         ]
-        return min(rivals, key=lambda each: (start(each) or _SOME_DAY).when, default=first)
-
-    def _past_the_filter(
-        self, job: Job, spec: JobSpec, gpu_type: str | None, usable: list[Candidate]
-    ) -> JobSpec:
-        """Return a spec that the site's own submit filter accepts, or else `spec` as it is.
-
-        Such a filter may choose the partition itself, and may refuse jobs that are small or short.
-        """
-        said = self.test_start(*spec.arguments)
-        if not isinstance(said, slurm.Refused) or str(said) in self._incurable:
-            return spec
-        unusable = {e.name for e in self.partitions} - {e.partition.name for e in usable}
-
-        def accepts(partition: str, request: Request) -> bool:
-            start = self.test_start(*self._spec(request, partition, gpu_type).arguments)
-            if isinstance(start, slurm.Refused) or partition or not spec.partition:
-                return not isinstance(start, slurm.Refused)
-            # With no partition named, the job may only have fallen into a default that is unfit.
-            about_partitions = "partition" in str(said).lower() or self._routes_jobs
-            return start.partition not in unusable if start.partition else about_partitions
-
-        limits = {name: each.amount for name, each in usable[0].most.items()} if usable else {}
-        most = {name: limits.get(name, math.inf) for name in vars(spec.request).keys() - job.own}
-        for partition in self._partitions_to_try(spec, str(said)):
-            test = partial(accepts, partition)
-            least = {} if test(spec.request) else minimums.search(spec.request, most, test)
-            if least is not None:
-                self._routes_jobs |= partition != spec.partition
-                accepted = self._spec(minimums.at_least(spec.request, least), partition, gpu_type)
-                set_by = spec.set_by | dict.fromkeys(least, "the site's rules")
-                whole_node = spec.whole_node and bool(partition)
-                return replace(accepted, set_by=set_by, whole_node=whole_node)
-        self._incurable.add(str(said))
-        return spec
-
-    def _partitions_to_try(self, spec: JobSpec, said: str) -> list[str]:
-        if self.cluster.placement(spec.request.gpus).partition or _NO_ACCESS.search(said):
-            return [spec.partition]
-        return [""] if self._routes_jobs else list(dict.fromkeys([spec.partition, ""]))
+        return min(rivals, key=lambda each: (self._start(each) or SOME_DAY).when, default=first)
 
     def _why_not(self, job: Job, keys: Placement, candidates: list[Candidate]) -> UserError:
         """Return the error for a job that no candidate can run."""
@@ -275,4 +304,4 @@ class Site:
             unusable = {n.name for n in nodes if hardware.why_unusable(n, request, self.cluster)}
             unlisted = {node.name for node in nodes} - listed if listed else set()
             words += [f"--exclude={','.join(sorted(out))}"] if (out := unusable | unlisted) else []
-        return JobSpec(partition, request, [*words, *keys.sbatch])
+        return JobSpec(partition, request, arguments.with_the_users(words, keys))

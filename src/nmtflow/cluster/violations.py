@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nmtflow.cluster import refusal, slurm
+from nmtflow.cluster import refusal
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.site import Site, split_commas
 from nmtflow.errors import UserError
@@ -17,7 +17,7 @@ def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:
 
     def refused(*arguments: str) -> bool:
         """Ask Slurm itself, since a site may keep lists of accounts and not enforce them."""
-        return isinstance(site.test_start(*arguments), slurm.Refused)
+        return not site.filter.accepts(*arguments)
 
     if site.partitions:
         for name in split_commas(keys.partition):
@@ -55,6 +55,6 @@ def violations(site: Site, jobs: list[Job]) -> list[UserError]:
             except UserError as error:
                 found.setdefault(str(error).replace(job.shown, job.rule), error)
                 continue
-            if not misnamed and isinstance(said := site.test_start(*spec.arguments), slurm.Refused):
+            if not misnamed and (said := site.objection(spec)):
                 found.setdefault(str(said), refusal.by_slurm(job.shown, str(said), spec.arguments))
     return list(found.values())
