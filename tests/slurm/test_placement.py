@@ -1,29 +1,11 @@
 """Requests, held against what the test cluster really offers."""
 
-from dataclasses import replace
-from pathlib import Path
-
 import pytest
+from sites import job
 
-from nmtflow.cluster.job import Job
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.config.cluster import Cluster
-from nmtflow.sizing.request import Estimate, Request
-
-
-def job(own=(), least_mb=100, least_minutes=1, **figures):
-    request = replace(Request(threads=1, mem_mb=500, minutes=2), **figures)
-    estimate = Estimate(request, least_mb, least_minutes)
-    return Job(
-        rule="train",
-        name="train",
-        command="",
-        log=Path(),
-        request=request,
-        estimate=estimate,
-        own=own,
-    )
 
 
 @pytest.mark.parametrize(
