@@ -13,6 +13,7 @@ NEVER = [
     *("JobHeldUser", "JobHeldAdmin", "launch failed requeued held", "DependencyNeverSatisfied"),
     "Job's account not permitted to use this partition (odd allows team not nmt)",
     "Job's QOS not permitted to use this partition (odd denies normal including normal)",
+    "uid 1 not in group permitted to use this partition (odd). groups allowed: games",
 ]
 IN_TIME = [
     *("None", "Priority", "Resources", "Dependency", "BeginTime", "Reservation", "PartitionDown"),

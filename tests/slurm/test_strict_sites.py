@@ -1,6 +1,7 @@
 """Sites that need a slurm.conf of their own: a submit filter, private nodes, or no memory."""
 
 import os
+import pwd
 import re
 import subprocess
 import sys
@@ -41,6 +42,20 @@ def strict_cluster():
         cluster("scontrol", "reconfigure")
         cluster.until(lambda: set(cluster("sinfo", "-ho", "%t").split()) == {"idle"}, seconds=60)
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def cluster_without_memory():
+    with started(TESTCLUSTER_ACCOUNTING="no", TESTCLUSTER_REAL_MEMORY="no") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def plain_cluster(cluster_without_memory, monkeypatch):
+    """Its nodes show 1 MB each. It has no filter, and keeps nothing private."""
+    monkeypatch.setenv("PATH", f"{cluster_without_memory.bin}:{os.environ['PATH']}")
+    yield cluster_without_memory
+    cluster_without_memory.clear()
 
 
 @pytest.fixture
@@ -161,18 +176,6 @@ def test_where_release_is_forbidden_jobs_and_retries_are_not_held(cluster, rules
     assert_finished(project, retried=["split"])
 
 
-def test_a_partition_for_another_group_is_never_chosen_and_is_refused_if_named(
-    cluster, rules, change_partition, site_wrapper
-):
-    change_partition("cpu", "AllowGroups=root", back="AllowGroups=ALL")
-    site_wrapper("sbatch", AS_A_USER)
-    assert placed(job()).partition == "short"
-    assert placed(job(), partition=["cpu", "short"]).partition == "short"
-    assert "group not permitted" in refused(job(), partition="cpu")
-    rules(HALF_AN_HOUR)
-    assert placed(job()).partition == "gpu"
-
-
 def test_where_nodes_are_private_slurm_itself_is_the_check(cluster, private):
     assert placed(job()).partition == ""
     assert placed(job(gpus=1), gpu={"partition": "gpu"}).partition == "gpu"
@@ -204,12 +207,35 @@ def test_where_nodes_are_private_two_nodes_find_an_address_to_meet_at(cluster, p
     assert first[0] == os.uname().nodename
 
 
-def test_nodes_with_one_megabyte_run_jobs(project, monkeypatch):
-    with started(TESTCLUSTER_ACCOUNTING="no", TESTCLUSTER_REAL_MEMORY="no") as cluster:
-        monkeypatch.setenv("PATH", f"{cluster.bin}:{os.environ['PATH']}")
-        for memory in ("per_node", "per_cpu", "none"):
-            spec = placed(job({"mem_mb"}, gpus=1), memory=memory)
-            assert not options(spec).keys() & {"mem", "mem-per-cpu"}
-        project.run(*TWO_JOBS)
-        cluster.until(cluster.idle, seconds=120)
-        assert_finished(project)
+def test_nodes_with_one_megabyte_run_jobs(plain_cluster, project):
+    for memory in ("per_node", "per_cpu", "none"):
+        spec = placed(job({"mem_mb"}, gpus=1), memory=memory)
+        assert not options(spec).keys() & {"mem", "mem-per-cpu"}
+    project.run(*TWO_JOBS)
+    plain_cluster.until(plain_cluster.idle, seconds=120)
+    assert_finished(project)
+
+
+@pytest.mark.parametrize("hidden", ["NO", "YES"])
+def test_a_partition_for_another_group_is_never_chosen_and_is_refused_if_named(
+    plain_cluster, tmp_path, monkeypatch, hidden
+):
+    for program in ("scontrol", "sinfo", "sbatch"):
+        (tmp_path / program).write_text(
+            f"#!/bin/sh\nreal={plain_cluster.bin / program}\n{AS_A_USER}"
+        )
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    user = pwd.getpwnam("daemon")
+    monkeypatch.setattr(os, "getuid", lambda: user.pw_uid)
+    monkeypatch.setattr(os, "getgroups", lambda: [user.pw_gid])
+    update = ("scontrol", "update", "PartitionName=cpu")
+    try:
+        plain_cluster(*update, "AllowGroups=games", f"Hidden={hidden}")
+        assert placed(job()).partition == "short"
+        assert placed(job(), partition=["cpu", "short"]).partition == "short"
+        assert "AllowGroups admits games" in refused(job(), partition="cpu")
+        plain_cluster(*update, "AllowGroups=games,daemon")
+        assert placed(job(), partition="cpu").partition == "cpu"
+    finally:
+        plain_cluster(*update, "AllowGroups=ALL", "Hidden=NO")

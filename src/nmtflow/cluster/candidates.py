@@ -131,7 +131,9 @@ def candidate(
     amounts |= {name: min(amounts[name], limit.amount) for name, limit in most.items()}
     insufficient = [name for name in _BY_CAUSE if amounts[name] < job.least(name)]
     named = bool(cluster.gpu_type or arguments.users_gpu_type(keys))
+    groups = f"AllowGroups admits {', '.join(partition.groups)}, and you are in no such group"
     reasons = [
+        "" if partition.admits_the_user else groups,
         "" if suitable else hardware.why_unusable(nodes[0], asked, cluster),
         hardware.why_unusable_slice(gpu_type, asked, named),
     ]

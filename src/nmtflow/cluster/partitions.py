@@ -1,9 +1,12 @@
 """This module reads what the cluster's partitions and nodes offer."""
 
+import grp
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -57,6 +60,10 @@ class Partition:
     """If true, every job gets whole nodes."""
     access: dict[str, list[str]] = field(default_factory=dict)
     """These are the lists AllowAccounts, DenyAccounts, AllowQos and DenyQos, where they are set."""
+    groups: list[str] = field(default_factory=list)
+    """This is the list AllowGroups, where it is set."""
+    admits_the_user: bool = True
+    """This is false if the user is in none of those groups."""
 
     @property
     def has_gpus(self) -> bool:
@@ -96,6 +103,7 @@ def _partition(said: dict[str, str]) -> Partition:
         min_nodes=int(said["MinNodes"]) if said.get("MinNodes", "").isdigit() else 0,
         exclusive=said.get("OverSubscribe") == "EXCLUSIVE" or said.get("Exclusive") in _WHOLE,
         access={k: said[k].lower().split(",") for k in _ACCESS if said.get(k, "ALL") != "ALL"},
+        groups=[name for name in said.get("AllowGroups", "ALL").split(",") if name != "ALL"],
     )
 
 
@@ -127,11 +135,33 @@ def parse(
     return [partition for partition in found.values() if partition.nodes]
 
 
+def _in_one_of(groups: list[str]) -> bool:
+    mine = {os.getgid(), *os.getgroups()}
+    for name in groups:
+        with suppress(KeyError):
+            if grp.getgrnam(name).gr_gid in mine:
+                return True
+    return os.getuid() == 0
+
+
+def _judge_groups(restricted: list[Partition]) -> None:
+    """Mark the partitions that are for other groups. Slurm 26.05 queues a job there for ever.
+
+    Without `--all`, Slurm leaves them out of its list. That says nothing of a hidden one.
+    """
+    lines = slurm.ask("scontrol", "--oneliner", "show", "partition") if restricted else []
+    shown = re.findall(r"PartitionName=(\S+)", " ".join(lines))
+    for each in restricted:
+        each.admits_the_user = _in_one_of(each.groups) if each.hidden else each.name in shown
+
+
 def offered() -> list[Partition]:
     """Ask Slurm for the partitions that take jobs. A site that keeps them private lists none."""
     ask = partial(slurm.ask, may_be_private=True)
-    return parse(
+    found = parse(
         ask("scontrol", "--all", "--oneliner", "show", "partition"),
         ask("sinfo", "--all", "--noheader", "--Node", f"--format={_NODE_FORMAT}"),
         slurm.ask_if_offered("scontrol", "--all", "--oneliner", "show", "node") or [],
     )
+    _judge_groups([each for each in found if each.groups])
+    return found

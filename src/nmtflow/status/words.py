@@ -18,7 +18,7 @@ _FOR_EVER = {
         "your account or QOS has too little computing time left; ask your cluster's staff"
     ),
     r"Partition(?!Down|Inactive)|(Bad)?Constraints|.*Per(Job|Node)|QOSMin|MaxMemPerLimit|Invalid"
-    r"|.*NotAllowed|.*not[ _]permitted|.*not_in_group|ReservationDeleted": (
+    r"|.*NotAllowed|.*not[ _]permitted|.*not[ _]in[ _]group|ReservationDeleted": (
         "it asks for what it may not have ({reason}), and will wait for ever; "
         f"change the `cluster` keys or its request, and {AGAIN}"
     ),
