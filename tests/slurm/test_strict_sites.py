@@ -76,6 +76,8 @@ def cluster(strict_cluster, rules, monkeypatch):
     """This one is not paused."""
     monkeypatch.setenv("PATH", f"{strict_cluster.bin}:{os.environ['PATH']}")
     strict_cluster.resume()
+    # Until a node has answered again, Slurm's test finds no place for a job.
+    strict_cluster.until(lambda: "*" not in strict_cluster("sinfo", "-ho", "%t"), seconds=60)
     yield strict_cluster
     strict_cluster.clear()
 
