@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import tenacity
 
+from nmtflow import console
 from nmtflow.errors import UserError
 
 _PAUSES = (1, 3, 10)
@@ -142,12 +143,23 @@ def _run(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     return done
 
 
+@cache  # So that it is said once.
+def _say_that_it_waits() -> None:
+    console.log("Slurm does not answer yet. Trying again.")
+
+
+def _after_a_try(call: tenacity.RetryCallState) -> None:
+    if call.outcome and isinstance(error := call.outcome.exception(), Refused) and error.transient:
+        _say_that_it_waits()
+
+
 def retrying(when: tenacity.retry_base, pauses: Sequence[float] = _PAUSES) -> tenacity.Retrying:
     """Return a caller that tries again after each pause. It passes on the last result or error."""
     return tenacity.Retrying(
         retry=when,
         wait=tenacity.wait_chain(*map(tenacity.wait_fixed, pauses)),
         stop=tenacity.stop_after_attempt(1 + len(pauses)),
+        before_sleep=_after_a_try,
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
 
