@@ -24,7 +24,7 @@ def loaded(text):
         ("bpe: {zzz: 1}", "The keys here are: merges."),
         ("corpora: [{source: a}]", "either `path`, or both `source` and `target`"),
         ("bpe: 20000", "bpe: needs keys and values"),
-        ("bpe: {merges: 20k}", "bpe.merges: should be a valid integer"),
+        ("bpe: {merges: 20k}", "bpe.merges: needs a whole number"),
         ("dev: 0.1", "dev: needs a whole number, not 0.1."),
         ("test: [a.txt, b.txt]", "test: needs one name, or {source: FILE, target: FILE}"),
         ("train: {preset:tiny}", "Put a space after the colon."),

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_local_run_sizes_the_next_project_and_runs_nothing_again(project, tmp_path):
+    project.configure(cluster={"min_memory": 0})
     other = project.copy_to(tmp_path / "other")
     asked = []
     for each in (project, other):
