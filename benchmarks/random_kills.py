@@ -117,9 +117,12 @@ def trial(work, config, seconds, seed):
     while not (what := KILLS[seed % len(KILLS)](work, config, seconds, draw)):
         pass
     run(SUBMIT_DATA, work)
-    state = finish(work)["state"]
-    found = contents(work) | ({"the queue": state} if queued(work) or state != "done" else {})
-    shutil.rmtree(work)
+    left = {job["name"]: job["state"] for job in finish(work)["jobs"] if job["name"] in seconds}
+    left = {name: state for name, state in left.items() if state != "done"}
+    left |= {f"the queued {name}": state for _, state, name in queued(work)}
+    found = contents(work) | left
+    if not left:
+        shutil.rmtree(work)
     return f"Killed {what}", found
 
 

@@ -34,8 +34,9 @@ def _rows(target: Target, ledger: Ledger, wait: bool) -> tuple[list[Row], list[s
         follow.without_ledger(ledger)
     queued = rows.unlisted_jobs(ledger)
     remarks = processes.remarks(None if queued else usage)
-    remarks += [show.INTERRUPTED] if queued or ledger.was_interrupted() else []
-    return rows.of_files(target.graph(), queued), remarks, False
+    graph = target.graph()
+    remarks += [show.INTERRUPTED] if queued or (ledger.was_interrupted() and graph.needed) else []
+    return rows.of_files(graph, queued), remarks, False
 
 
 def run(target: Target, wait: bool, as_json: bool) -> int:
