@@ -29,10 +29,11 @@ class Executor(AbstractExecutor):  # type: ignore[misc]
     def run_jobs(self, jobs: list[Any]) -> None:
         # Snakemake imports every executor at each start, so the rest waits until it is needed.
         from nmtflow.workflow import internals
+        from nmtflow.workflow.opening import projects
         from nmtflow.workflow.queueing import queue_all
 
         try:
-            print(queue_all(self.workflow), flush=True)
+            print(queue_all(self.workflow, projects(self.workflow)[0]), flush=True)
         except UserError as error:
             raise ApiError(str(error)) from None  # The one exception shown without a traceback.
         internals.stop_scheduling(self.workflow)

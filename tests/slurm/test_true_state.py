@@ -35,6 +35,17 @@ def test_a_submission_that_was_killed_while_its_jobs_were_held(cluster, project,
     assert "interrupted" not in project.run("nmtflow", "status")
 
 
+def test_a_submission_with_nothing_to_do_still_clears_a_killed_one(cluster, project, site_wrapper):
+    project.run(TWO_JOBS[0], "--cores", "1")
+    site_wrapper("sbatch", '[[ "$*" == *name=filter* ]] && kill -9 $PPID || $real "$@"')
+    project.fails(*SUBMIT)
+    assert cluster.queue()
+    project.run("--unlock")
+    assert "Nothing to be done" in project.run(*TWO_JOBS)
+    assert cluster.idle()
+    assert "Every step has finished" in project.run("nmtflow", "status", "--wait")
+
+
 def test_a_submission_that_was_killed_after_its_jobs_were_released(cluster, project, site_wrapper):
     wrapper = site_wrapper("scontrol", '$real "$@" && { [[ $1 != release ]] || kill -9 $PPID; }')
     project.fails(*TWO_JOBS)

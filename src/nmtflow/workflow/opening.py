@@ -20,7 +20,7 @@ from nmtflow.project.forecast import Forecast
 from nmtflow.project.project import Project
 from nmtflow.sizing import history
 from nmtflow.status.processes import noting_snakemake
-from nmtflow.workflow import internals, lsf, lsf_job, preview
+from nmtflow.workflow import internals, lsf, lsf_job, preview, queueing
 from nmtflow.workflow.overrides import refuse_misread_values
 from nmtflow.workflow.wiring import command_of
 
@@ -79,6 +79,8 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
             _update_history(workflow)
         if for_slurm and workflow.dryrun:
             preview.after_dry_run(workflow, projects(workflow)[0])
+        elif for_slurm and not any(workflow.dag.needrun_jobs()):
+            queueing.clear_up(workflow, projects(workflow)[0])
     except UserError as error:
         sys.exit(error.report())
     return result

@@ -17,7 +17,6 @@ from nmtflow.project.graph import Graph
 from nmtflow.project.project import Project
 from nmtflow.workflow import internals
 from nmtflow.workflow.graph import graph_of, launch_words, name_of
-from nmtflow.workflow.opening import projects
 from nmtflow.workflow.wiring import command_of
 
 
@@ -82,10 +81,16 @@ def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
     return table.describe(graph.needed, submission.run, changes)
 
 
-def queue_all(workflow: Any) -> str:
+def clear_up(workflow: Any, project: Project) -> None:
+    """Cancel what a killed submission left. With nothing to do, Snakemake starts no executor."""
+    if (ledger := Ledger(project.output.root)).was_interrupted():
+        _submit(workflow, project, ledger, Site(project.config.cluster, check=False))
+
+
+def queue_all(workflow: Any, project: Project) -> str:
     """Queue every job that is needed, and return a table of them."""
     try:
-        return _queue(workflow, projects(workflow)[0])
+        return _queue(workflow, project)
     except (UserError, OSError) as error:
         raise UserError(f"{error}\nNothing was queued.") from None
     except KeyboardInterrupt:
