@@ -6,6 +6,7 @@ on PATH, and exits 1 if any byte differs or any job is left in the queue.
 
 import argparse
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -136,6 +137,7 @@ def main():
     parser.add_argument("--at-once", type=int, default=2)
     given = parser.parse_args()
     scratch = given.scratch.resolve()
+    os.environ["XDG_STATE_HOME"] = os.devnull  # No later run is to learn from the feigned kills.
     config = {"source": given.source, "target": given.target, "check": False}
     config["corpora"] = [str(given.corpus.absolute())]
     run(SUBMIT_DATA, work := new_project(scratch / "undisturbed", config))
