@@ -49,10 +49,11 @@ rule apply_bpe:
         **steps.apply_bpe.resources,
     params:
         **steps.apply_bpe.params,
+        split_unknown=steps.apply_bpe.setting(lambda e: e.config.bpe.split_unknown),
     shell:
         "{params.step} --log {log:q}"
         " --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
-        " --codes {input.codes:q} --segments {input.segments:q}"
+        " --codes {input.codes:q} --segments {input.segments:q} --split-unknown {params.split_unknown}"
         " --train {output.train:q} --dev {output.dev:q} --test {output.test:q}"
 
 
@@ -74,7 +75,8 @@ rule preprocess:
         **steps.preprocess.resources,
     params:
         **steps.preprocess.params,
+        split_unknown=steps.preprocess.setting(lambda e: e.config.bpe.split_unknown),
     shell:
         "{params.step} --log {log:q}"
         " --segments {input.segments:q} --train {input.train:q} --dev {input.dev:q}"
-        " --vocab {output.vocab:q} --config {output.config:q}"
+        " --vocab {output.vocab:q} --config {output.config:q} --split-unknown {params.split_unknown}"

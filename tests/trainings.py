@@ -58,8 +58,9 @@ def write_corpus(folder):
     (folder / "data.yaml").write_text(yaml.safe_dump(config))
 
 
-def train_words(steps=30, options=None, preset="tiny", **arguments):
-    settings = Train(preset=preset, steps=steps, options=MINUTE | (options or {})).onmt_options()
+def train_words(steps=30, options=None, preset="tiny", augment=False, **arguments):
+    options = MINUTE | (options or {})
+    settings = Train(preset=preset, steps=steps, augment=augment, options=options).onmt_options()
     arguments = {"gpus": 0, "device": "cpu", "threads": 1, **arguments}
     arguments |= {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
     arguments |= {"trained": "results/training/m/trained.json"}

@@ -55,6 +55,8 @@ def again(detokenizer, language, line):
         ("hi", "यह ठीक है।"),
         ("zh", "他说：“你好。”我走了。"),
         ("th", "น้ำดื่ม"),
+        ("he", 'ג\'ון אמר: "צה"ל בארה"ב" לח"כים.'),
+        ("he", "פרופ׳ כהן אכל צ׳יפס בלוס אנג׳לס עם ד״ר לוי."),
     ],
 )
 def test_text_comes_back_with_nothing_learnt(learnt, language, line):

@@ -6,11 +6,14 @@ Each one is a package here, with the steps that prepare a corpus and a class tha
 
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 DEFAULT = "moses-bpe"
 MAX_SUBWORDS = 200
 """A model skips much of a longer input, so a longer line is translated in segments."""
+PLACEHOLDERS = "ᚁᚂᚃᚄ"
+"""Each of these stands for text that is to be copied. They are letters of a dead script, Ogham,
+because every tokenizer then treats them as words."""
 
 # By the name that the config and a model folder give it.
 CLASSES = {
@@ -19,10 +22,18 @@ CLASSES = {
 }
 
 
+class Piece(NamedTuple):
+    """The text of a subword, and whether it is marked as starting or as ending a word."""
+
+    text: str
+    starts: bool
+    ends: bool
+
+
 class Tokenizer(Protocol):
     """The tokenizer of a finished model.
 
-    `export` uses `FILES` and `join` in the trainer's Python, which lacks the tokenizers' libraries.
+    The trainer uses `FILES` and the static methods in a Python without the tokenizers' libraries.
     So a tokenizer imports its library only when an instance is made.
     """
 
@@ -38,9 +49,25 @@ class Tokenizer(Protocol):
     def decode(self, segments: list[list[str]], source: str) -> str:
         """Return one line of text from the translation of each segment of the line `source`."""
 
+    def usual_case(self, word: str) -> str:
+        """Return a word in the case that it most likely has inside a source sentence."""
+
     @staticmethod
     def join(subwords: list[str]) -> str:
         """Join subwords into words, well enough to compare two checkpoints by BLEU."""
+
+    @staticmethod
+    def read(subword: str) -> Piece:
+        """Return a subword without its mark. A mark that the tokenizer never uses is False."""
+
+    @staticmethod
+    def marked(piece: Piece) -> str:
+        """Do the opposite of `read`."""
+
+
+def placeholder_subwords(tokenizer: type[Tokenizer]) -> list[str]:
+    """Return the subwords that a model has for the `PLACEHOLDERS`, if it was trained with them."""
+    return [tokenizer.marked(Piece(each, True, True)) for each in PLACEHOLDERS]
 
 
 def tokenizer_class(name: str) -> type[Tokenizer]:

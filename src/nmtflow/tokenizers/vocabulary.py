@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from nmtflow import console
-from nmtflow.runtime.files import write_text
+from nmtflow.runtime.files import read_lines, write_text
 
 # OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.
 _ROOM_FOR_SPECIALS = 100
@@ -34,3 +34,8 @@ def write_for_trainer(
     }
     write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
     console.log(f"{len(ranked):,} distinct subwords, {counts.total():,} in all")
+
+
+def read_vocabulary(vocab: Path) -> list[str]:
+    """Return the subwords in the file that `write_for_trainer` wrote."""
+    return [line.rpartition("\t")[0] for line in read_lines(vocab)]

@@ -42,6 +42,9 @@ class Model(Protocol):
         row of one that the collator made, and so have more padding than it needs.
         """
 
+    def translate(self, sources: list[list[str]]) -> list[list[str]]:
+        """Return a greedy translation of each list of subwords. The module is in `eval` mode."""
+
     def snapshot(self) -> dict[str, Any]:
         """Return what `Backend.convert` needs, with the weights in dicts of tensors by name."""
 
@@ -58,8 +61,11 @@ class Backend(Protocol):
     def settings(self, options: dict[str, Any]) -> TrainingSettings:
         """Return the loop's settings. Raise a `UserError` if any of the options is unusable."""
 
-    def build(self, options: dict[str, Any], device: Any, scaler: Any) -> Model:
-        """Return a new model whose optimizer uses `scaler`. torch has been seeded already."""
+    def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
+        """Return a new model whose optimizer uses `scaler`. torch has been seeded already.
+
+        Its vocabulary has the subwords `added` beside those of the corpus.
+        """
 
     def convert(self, snapshot: Path, folder: Path) -> None:
         """Write the snapshot in this file to `folder`, as a CTranslate2 model."""

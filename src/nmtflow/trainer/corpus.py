@@ -1,6 +1,7 @@
 """Indexes a corpus's text files, so that any block of lines can be read without those before it."""
 
 import hashlib
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -66,6 +67,12 @@ class ParallelCorpus:
     @property
     def blocks(self) -> int:
         return len(self.source.offsets) - 1
+
+    def spread(self, about: int) -> list[tuple[list[str], list[str]]]:
+        """Return about this many pairs from across the corpus, as lists of subwords."""
+        blocks = list(range(0, self.blocks, math.ceil(self.source.lines / about) or 1))
+        pairs = zip(self.source.read(blocks), self.target.read(blocks), strict=True)
+        return [(source.decode().split(), target.decode().split()) for source, target in pairs]
 
 
 def saved_index(cache: Path) -> list[IndexedText]:

@@ -1,5 +1,6 @@
 """The `export` step, which makes a model folder from the best snapshot or from the average."""
 
+import json
 import shutil
 from collections.abc import Callable
 from importlib.metadata import version
@@ -23,6 +24,10 @@ from nmtflow.trainer.backend import DEFAULT, load_backend
 
 # With greedy search and `MAX_SUBWORDS`, this keeps the job short for any model and any dev set.
 _MOST_DEV_LINES = 1000
+_MEASURE = (
+    "the BLEU of a greedy search on up to 1,000 tokenized lines of dev, "
+    "which differs from that in scores.json"
+)
 
 Sentences = list[list[str]]
 
@@ -72,14 +77,20 @@ def export(
     threads: int,
     manifest: Path,
     backend: str = DEFAULT,
+    split_unknown: bool = False,
+    choices: str = "[]",
 ) -> None:
-    """Convert both candidates, and put the one with the higher dev BLEU beside `manifest`."""
+    """Convert both candidates, and put the one with the higher BLEU on dev beside `manifest`.
+
+    `choices` is JSON, and says what `auto` chose for the training.
+    """
     torch.set_num_threads(threads)
     toolkit, subwords = load_backend(backend), tokenizer_class(tokenizer)
     folder, found = TrainingFolder(trained.parent), read_json(trained)
     sources, references = (_sample(Path(path)) for path in found["dev"])
     sources = [line[:MAX_SUBWORDS] for line in sources]
     archive, candidates, scores = ModelArchive.of(manifest.parent), found["candidates"], {}
+    console.log(f"Comparing two candidates by {_MEASURE}")
     with TemporaryDirectory(dir=folder.root, prefix=".export-") as scratch:
         for kind in ("average", "best"):  # The first wins a tie.
             draft = Path(scratch, kind)
@@ -88,15 +99,21 @@ def export(
             toolkit.convert(draft / layout.WEIGHTS, draft / layout.CTRANSLATE2)
             hypotheses = toolkit.translate(draft / layout.CTRANSLATE2, sources, threads)
             scores[kind] = bleu(hypotheses, references, subwords.join)
-            console.log(f"The {kind}, of steps {candidates[kind]}: dev BLEU {scores[kind]}")
+            console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}")
         kind = max(scores, key=scores.__getitem__)
         console.log(f"Exporting the {kind}")
         draft = Path(scratch, kind)
         for file, name in zip(tokenizer_files, subwords.FILES, strict=True):
             shutil.copyfile(file, draft / name)
-        layout.Manifest(source, target, tokenizer).write(draft)
+        layout.Manifest(source, target, tokenizer, split_unknown).write(draft)
         added = {
-            "exported": {"kind": kind, "steps": candidates[kind], "dev_bleu": scores},
+            "exported": {
+                "kind": kind,
+                "steps": candidates[kind],
+                "dev_bleu": scores,
+                "dev_bleu_is": _MEASURE,
+            },
+            "auto": json.loads(choices),
             "versions": {name: version(name) for name in ("torch", toolkit.package)},
             "devices": found["devices"],
         }

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -12,9 +13,15 @@ from nmtflow import console
 from nmtflow.errors import UserError
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.launch_context import LaunchContext
+from nmtflow.tokenizers import Tokenizer, placeholder_subwords
+from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.vocabulary import read_vocabulary
 from nmtflow.trainer import checkpoints, devices, failures, processes
+from nmtflow.trainer.augment import Augmenter
 from nmtflow.trainer.backend import Backend
 from nmtflow.trainer.corpus import ParallelCorpus
+from nmtflow.trainer.dev_sample import DevSample
+from nmtflow.trainer.lexicon import Lexicon
 from nmtflow.trainer.loader import UpdateLoader
 from nmtflow.trainer.loop import TrainingLoop
 from nmtflow.trainer.process_group import ProcessGroup
@@ -59,6 +66,7 @@ class TrainingNode:
     topology: Topology
     threads: int
     context: LaunchContext
+    tokenizer: type[Tokenizer]
 
     def run(self, start: StartPoint | None) -> TrainingResult | None:
         """Train, and return the result of this node's first process.
@@ -90,6 +98,13 @@ class TrainingNode:
         updater.restore(checkpoint)
         return TrainerState.from_dict(checkpoint["history"], self.settings)
 
+    def _augmenter(self, start: StartPoint) -> Augmenter | None:
+        if not (self.settings.augment or self.settings.subword_dropout):
+            return None
+        segmenter = Segmenter(self.tokenizer, read_vocabulary(Path(self.options["src_vocab"])))
+        lexicon = Lexicon(segmenter, start.train) if self.settings.augment else None
+        return Augmenter(segmenter, lexicon, self.settings.subword_dropout)
+
     def _train(self, group: ProcessGroup, start: StartPoint) -> TrainingResult:
         folder, settings, topology = self.folder, self.settings, self.topology
         threads = max(1, self.threads // topology.per_node)
@@ -98,7 +113,8 @@ class TrainingNode:
             console.log(f"Training on {described}, with torch {torch.__version__}")
         scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
         torch.manual_seed(settings.seed)  # Every process starts from the same weights.
-        model = self.backend.build(self.options, group.device, scaler)
+        added = placeholder_subwords(self.tokenizer) if settings.augment else []
+        model = self.backend.build(self.options, group.device, scaler, added)
         updater = Updater(model, scaler, group, precision, settings.seed)
         state = self._resume(updater, start.update) if start.update else TrainerState()
 
@@ -107,7 +123,7 @@ class TrainingNode:
         sampler = BatchSampler(start.dev, settings, dev_size)
         sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
         dev = UpdateLoader(sampler, model.collator(training=False), group).validation()
-        sampler = BatchSampler(start.train, settings, settings.batch_size)
+        sampler = BatchSampler(start.train, settings, settings.batch_size, self._augmenter(start))
         per_epoch = max(1, round(sampler.batches_per_epoch() / settings.accum_count[-1]))
         workers = settings.num_workers
         workers = topology.loader_workers(self.threads) if workers is None else workers
@@ -122,7 +138,8 @@ class TrainingNode:
                 f"{size:,} {settings.batch_type} a step ({size // group.world_size:,} for each "
                 f"process), about {per_epoch:,} steps an epoch. {workers} loader workers."
             )
-            progress = ProgressReporter(folder, settings, state, per_epoch, topology.on_gpu)
+            sample = DevSample(start.dev, updater.translate, self.tokenizer.join)
+            progress = ProgressReporter(folder, settings, state, per_epoch, topology.on_gpu, sample)
         timer = JobTimer(self.context.deadline, 4 * updater.weight_count)
         loop = TrainingLoop(settings, group, updater, state, folder, timer, dev, progress)
         with progress or nullcontext():

@@ -2,14 +2,15 @@
 
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
 from nmtflow import console
 from nmtflow.paths import TrainingFolder
-from nmtflow.runtime.files import write_json
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.trainer.dev_sample import DevSample
 from nmtflow.trainer.settings import TrainingSettings
 from nmtflow.trainer.state import Point, TrainerState
 
@@ -37,12 +38,22 @@ class ProgressReporter(ExitStack):
         state: TrainerState,
         per_epoch: int,
         on_gpu: bool,
+        sample: DevSample,
     ) -> None:
         super().__init__()
         self._path, self._settings, self._state = folder.progress, settings, state
         self._per_epoch, self._on_gpu = per_epoch, on_gpu
         self._recent: deque[tuple[float, float, float]] = deque(maxlen=_UPDATES_REMEMBERED)
         self._first: tuple[float, int] | None = None
+        self._sample, self._updates, self._seconds = sample, 0, 0.0
+        self._translated: dict[str, Any] = {"chrf": [], "lines": []}
+        with suppress(OSError, ValueError, LookupError, TypeError):  # From the job before.
+            before = read_json(self._path)["sample"]
+            if curve := [point for point in before["chrf"] if point["step"] <= state.step]:
+                self._translated = {
+                    "chrf": curve,
+                    "lines": before["lines"] * (curve == before["chrf"]),
+                }
         self._written = 0.0
         self._advised = False
         self._board = None
@@ -57,6 +68,7 @@ class ProgressReporter(ExitStack):
 
     def record_update(self, tokens: float, seconds: float, waited: float) -> None:
         """Note an update that took `seconds`, of which it `waited` some for its data."""
+        self._updates, self._seconds = self._updates + 1, self._seconds + seconds
         if self._first:
             self._recent.append((tokens, seconds, waited))
         else:  # A job's first update waits for the loader to start.
@@ -95,6 +107,8 @@ class ProgressReporter(ExitStack):
             line += f", {point['tokens_per_second']:,.0f} tokens/s"
             line += f", {speed['computing_share']:.0%} computing"
         console.log(line)
+        if curve == "dev" and self._sample.is_affordable(self._seconds, self._updates):
+            self._report_sample(step)
         if speed["advice"] and not self._advised:
             self._advised = True
             console.warn(speed["advice"])
@@ -102,6 +116,15 @@ class ProgressReporter(ExitStack):
             for name in point.keys() - {"step"}:
                 self._board.add_scalar(f"{name}/{curve}", point[name], step)
         self.write()
+
+    def _report_sample(self, step: int) -> None:
+        chrf, self._translated["lines"] = self._sample.translated()
+        self._translated["chrf"].append({"step": step, "chrf": chrf})
+        console.log(f"A sample of dev has chrF {chrf}:")
+        for each in self._translated["lines"]:
+            console.log(f"  {each['source']}\n  > {each['translation']}")
+        if self._board:
+            self._board.add_scalar("chrf/dev_sample", chrf, step)
 
     def write_if_due(self) -> None:
         if time.monotonic() - self._written >= _WRITE_EVERY_SECONDS:
@@ -121,6 +144,7 @@ class ProgressReporter(ExitStack):
             "stopped_early": state.stopped_early(settings),
             "train": [_rounded(point) for point in [*state.train, closing] if point],
             "dev": [_rounded(point) for point in state.validations],
+            "sample": self._translated,
         }
         write_json(self._path, content)
         self._written = time.monotonic()

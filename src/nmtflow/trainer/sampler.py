@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtflow.errors import UserError
+from nmtflow.trainer.augment import Augmenter
 from nmtflow.trainer.corpus import BLOCK_LINES, ParallelCorpus
 from nmtflow.trainer.settings import TrainingSettings, schedule_index
 
@@ -53,6 +54,7 @@ class BatchSampler:
     corpus: ParallelCorpus
     settings: TrainingSettings
     batch_size: int
+    augment: Augmenter | None = None
 
     @property
     def buckets(self) -> int:
@@ -76,6 +78,9 @@ class BatchSampler:
         shuffled = np.random.default_rng([settings.seed, epoch]).permutation(corpus.blocks)
         blocks = np.sort(shuffled[number :: self.buckets]).tolist()
         sources, targets = corpus.source.read(blocks), corpus.target.read(blocks)
+        if self.augment:
+            seed = int(np.random.default_rng([settings.seed, epoch, number + 1, 1]).integers(2**63))
+            sources, targets = self.augment(sources, targets, seed)
         source, target = _lengths(sources), _lengths(targets)
         costs = np.maximum(source, target + _MARKS)
         random = np.random.default_rng([settings.seed, epoch, number + 1])

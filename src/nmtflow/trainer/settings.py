@@ -8,6 +8,10 @@ from nmtflow.errors import UserError
 Positive = Annotated[int, "1 or more"]
 
 
+OWN_OPTIONS = ("augment", "subword_dropout", "r_drop")
+"""These options are nmtflow's own, and no toolkit's."""
+
+
 def refuse(message: str) -> NoReturn:
     """Raise the error for a fault in `train.options`."""
     raise UserError(f"train.options: {message.rstrip('.')}.\nMend the config and run again.")
@@ -41,6 +45,9 @@ class TrainingSettings:
     """The loader workers of each process, or None to choose by the spare CPUs."""
     model_dtype: str | None
     """The precision, or None for the best one that the devices have."""
+    augment: bool = False
+    subword_dropout: float = 0
+    r_drop: float = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -50,6 +57,10 @@ class TrainingSettings:
                 refuse(f"`{field.name}` must be 1 or more")
         if unknown := set(self.early_stopping_criteria or ()) - {"ppl", "accuracy"}:
             refuse(f"`early_stopping_criteria` may hold ppl and accuracy, but not {min(unknown)}")
+        if not (isinstance(self.subword_dropout, int | float) and 0 <= self.subword_dropout < 1):
+            refuse("`subword_dropout` must be a number from 0 to below 1")
+        if not (isinstance(self.r_drop, int | float) and self.r_drop >= 0):
+            refuse("`r_drop` must be a number from 0")
 
     @property
     def effective_batch(self) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from nmtflow import console
+from nmtflow import console, tokenizers
 from nmtflow.errors import UserError
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime import meter
@@ -33,6 +33,7 @@ def train(
     backend: str = DEFAULT,
     data_digest: str = "",
     reuse_only: bool = False,
+    tokenizer: str = tokenizers.DEFAULT,
 ) -> None:
     """Train a model in the folder of `trained`, and name there the snapshots for `export`.
 
@@ -46,7 +47,8 @@ def train(
         paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
     options |= (given := json.loads(settings))
     parsed = toolkit.settings(options)
-    node = TrainingNode(folder, toolkit, options, parsed, topology, threads, LaunchContext.given())
+    context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)
+    node = TrainingNode(folder, toolkit, options, parsed, topology, threads, context, subwords)
     if node.context.node > 0:
         node.run(None)
         return

@@ -6,6 +6,8 @@ memory, the all-reduce of the gradients, and the checks that the numbers are sti
 
 import math
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -95,13 +97,21 @@ class Updater:
             torch.cuda.synchronize()  # So that a wait for data is one in which the GPU is idle.
         return sums
 
-    def validate(self, batch: UpdateBatch) -> list[float]:
-        """Return this process's [loss, tokens, correct tokens] for a batch of dev."""
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
         self.model.module.eval()
         with torch.no_grad():
-            sums = self._run(batch.micro_batches, None)
+            yield
         self.model.module.train()
-        return sums
+
+    def validate(self, batch: UpdateBatch) -> list[float]:
+        """Return this process's [loss, tokens, correct tokens] for a batch of dev."""
+        with self._evaluating():
+            return self._run(batch.micro_batches, None)
+
+    def translate(self, sources: list[list[str]]) -> list[list[str]]:
+        with self._evaluating():
+            return self.model.translate(sources)
 
     def snapshot(self, number: int) -> dict[str, Any]:
         """Return the weights after update `number`. Raise a `UserError` if any is not finite."""

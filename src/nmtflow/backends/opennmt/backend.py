@@ -23,12 +23,15 @@ class OpenNmt(Backend):
     def settings(self, options: dict[str, Any]) -> TrainingSettings:
         # Where these two are not set, the trainer's own choice replaces OpenNMT's default.
         unset = dict.fromkeys({"num_workers", "model_dtype"} - options.keys())
-        values: dict[str, Any] = vars(parse(options)) | unset
-        return TrainingSettings(*(values[field.name] for field in fields(TrainingSettings)))
+        values: dict[str, Any] = options | vars(parse(options)) | unset
+        names = values.keys() & {field.name for field in fields(TrainingSettings)}
+        return TrainingSettings(**{name: values[name] for name in names})
 
-    def build(self, options: dict[str, Any], device: Any, scaler: Any) -> Model:
+    def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
         # The trainer sees to the precision. OpenNMT knows only fp16, and only on a GPU.
-        return OpenNmtModel(parse(options | {"model_dtype": "fp32"}), device, scaler)
+        parsed = parse(options | {"model_dtype": "fp32"})
+        parsed.default_specials = [*parsed.default_specials, *added]
+        return OpenNmtModel(parsed, device, scaler, options.get("r_drop", 0))
 
     def convert(self, snapshot: Path, folder: Path) -> None:
         ctranslate2.converters.OpenNMTPyConverter(str(snapshot)).convert(str(folder))

@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import torch
-from onmt.constants import CorpusTask
+from onmt.constants import CorpusTask, DefaultTokens
 from onmt.inputters.inputter import vocabs_to_dict
 from onmt.inputters.text_utils import numericalize, process, tensorify
 from onmt.model_builder import build_model
@@ -14,7 +15,9 @@ from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
 from onmt.utils.loss import LossCompute
 from onmt.utils.optimizers import Optimizer
 from onmt.utils.parse import ArgumentParser
+from torch.nn.utils.rnn import pad_sequence
 
+from nmtflow.trainer import r_drop
 from nmtflow.trainer.backend import Arrays, Collator, Model
 from nmtflow.trainer.settings import schedule_index
 
@@ -38,7 +41,8 @@ def _collate(
 class OpenNmtModel(Model):
     """An OpenNMT-py model, whose snapshots and checkpoints stock OpenNMT-py can read."""
 
-    def __init__(self, options: Namespace, device: Any, scaler: Any) -> None:
+    def __init__(self, options: Namespace, device: Any, scaler: Any, r_drop: float) -> None:
+        self._r_drop = r_drop
         ArgumentParser.validate_prepare_opts(options)
         vocabs = prepare_transforms_vocabs(options, get_transforms_cls(options._all_transform))
         self._options, self._vocabs, self._device = options, vocabs, device
@@ -67,9 +71,37 @@ class OpenNmtModel(Model):
         # The encoder's mask is as wide as the longest source, so any further padding must go.
         batch = batch | {"src": batch["src"][:, : batch["srclen"].max()]}
         tensors = {key: torch.from_numpy(rows).to(self._device) for key, rows in batch.items()}
+        if update and self._r_drop:
+            return self._twice(tensors)
         output, attention = self.module(tensors["src"], tensors["tgt"], tensors["srclen"])
         loss, found = (self._loss if update else self._dev_loss)(tensors, output, attention)
         return loss, [found.loss, found.n_words, found.n_correct]
+
+    def _twice(self, tensors: dict[str, Any]) -> tuple[Any, list[float]]:
+        twice = {key: torch.cat([rows, rows]) for key, rows in tensors.items()}
+        output, _ = self.module(twice["src"], twice["tgt"], twice["srclen"])
+        target = twice["tgt"][:, 1:, 0]
+        real = target != self._vocabs["tgt"][DefaultTokens.PAD]
+        logits, smoothing = self.module.generator(output[real]), self._options.label_smoothing
+        return r_drop.loss(logits, target[real], smoothing, self._r_drop)
+
+    def translate(self, sources: list[list[str]]) -> list[list[str]]:
+        vocab, decoder = self._vocabs["tgt"], self.module.decoder
+        rows = [torch.tensor(self._vocabs["src"](source)) for source in sources]
+        padded = pad_sequence(rows, batch_first=True, padding_value=vocab[DefaultTokens.PAD])
+        source = padded[:, :, None].to(self._device)
+        lengths = torch.tensor(list(map(len, rows)), device=self._device)
+        encoded, final, lengths = self.module.encoder(source, lengths)
+        decoder.init_state(source, encoded, final)
+        last = torch.full_like(lengths, vocab[self._vocabs["decoder_start_token"]])
+        ended, chosen = torch.zeros_like(lengths, dtype=torch.bool), []
+        for step in range(3 * source.size(1) // 2 + 5):
+            output, _ = decoder(last[:, None, None], encoded, step=step, src_len=lengths)
+            chosen.append(last := self.module.generator(output[:, 0]).argmax(-1))
+            if (ended := ended | (last == vocab[DefaultTokens.EOS])).all():
+                break
+        written = (map(vocab.lookup_index, ids) for ids in torch.stack(chosen, 1).tolist())
+        return [list(takewhile(DefaultTokens.EOS.__ne__, subwords)) for subwords in written]
 
     def snapshot(self) -> dict[str, Any]:
         weights = self.module.state_dict()

@@ -10,7 +10,7 @@ from ctranslate2.converters.opennmt_py import check_opt
 from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 
-from nmtflow.trainer.settings import refuse
+from nmtflow.trainer.settings import OWN_OPTIONS, refuse
 
 # CTranslate2's converter accepts these, and writes a model that lacks them and talks nonsense.
 _LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
@@ -30,14 +30,16 @@ def parse(options: dict[str, Any]) -> Namespace:
     parser = ArgumentParser()
     train_opts(parser)
     parser.error = refuse
-    known = [action.dest for action in parser._actions]
+    known = [*(action.dest for action in parser._actions), *OWN_OPTIONS]
     # onmt_train ignores an option that it does not know.
     for name in options:
         if name not in known:
             near = get_close_matches(name, known, n=1)
             hint = f"; try `{near[0]}`" if near else "; see its manual, under Options: Train"
             refuse(f"OpenNMT-py has no option `{name}`" + hint)
-    config = yaml.safe_dump(options, allow_unicode=True)
+    config = yaml.safe_dump(
+        {k: v for k, v in options.items() if k not in OWN_OPTIONS}, allow_unicode=True
+    )
     parsed: Namespace = parser.parse_args([], config_file_contents=config)
     try:
         check_opt(parsed, num_source_embeddings=1)

@@ -7,6 +7,7 @@ for each distinct word, and pass arrays of word ids to each other.
 from pathlib import Path
 from typing import ClassVar
 
+from nmtflow.tokenizers import Piece
 from nmtflow.tokenizers.moses_bpe import long_lines
 
 TRUECASER, CODES, SPACING_MODEL = "truecase-model", "codes", "restore.json"
@@ -33,6 +34,17 @@ class MosesBpe:
 
     def decode(self, segments: list[list[str]], source: str) -> str:
         return self._detokenizer.detokenize([each for part in segments for each in part], source)
+
+    def usual_case(self, word: str) -> str:
+        return self._encoder.usual_case(word)
+
+    @staticmethod
+    def read(subword: str) -> Piece:
+        return Piece(subword.removesuffix("@@"), False, not subword.endswith("@@"))
+
+    @staticmethod
+    def marked(piece: Piece) -> str:
+        return piece.text if piece.ends else f"{piece.text}@@"
 
     @staticmethod
     def join(subwords: list[str]) -> str:

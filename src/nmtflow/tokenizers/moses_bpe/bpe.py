@@ -1,6 +1,7 @@
 """The `learn_bpe` and `apply_bpe` steps learn the BPE merges and split the text into subwords."""
 
 import gc
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -11,13 +12,17 @@ import pyarrow.compute as pc
 
 from nmtflow import console
 from nmtflow.corpus.parallel import Workers
-from nmtflow.tokenizers.moses_bpe import spell, store, strings
+from nmtflow.tokenizers.moses_bpe import MosesBpe, spell, store, strings
 from nmtflow.tokenizers.moses_bpe.codes import Codes, write_codes
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText
 from nmtflow.tokenizers.moses_bpe.learner import learn
 from nmtflow.tokenizers.moses_bpe.store import Array
 from nmtflow.tokenizers.moses_bpe.strings import Strings
 from nmtflow.tokenizers.moses_bpe.symbols import Symbols
+from nmtflow.tokenizers.moses_bpe.vocab import subword_counts
+from nmtflow.tokenizers.segmenter import Segmenter
+
+Segment = Callable[[list[str]], list[str]]
 
 
 def learn_bpe(
@@ -82,16 +87,24 @@ def apply_bpe(
     dev: list[Path],
     test: list[Path],
     threads: int = 1,
+    split_unknown: bool = False,
 ) -> None:
     """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language."""
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count(*PARTS) for side in sides)
+    segment: Segment = Codes(codes).segment
+    if split_unknown:
+        segment = partial(_known, segment, Segmenter(MosesBpe, subword_counts(segments, True)))
     with Workers(threads).showing("apply BPE", total, "lines") as workers:
-        apply = partial(_apply_side, workers, Codes(codes))
+        apply = partial(_apply_side, workers, segment)
         workers.each_side(apply, sides, segments, train, dev, test)
 
 
-def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
+def _known(segment: Segment, segmenter: Segmenter, words: list[str]) -> list[str]:
+    return [" ".join(segmenter.known(word.split(" "))) for word in segment(words)]
+
+
+def _subwords(text: IdText, segments: store.Reader, segment: Segment) -> Strings:
     """Return each word in subwords, by id. A word that stands only in dropped lines is empty."""
     learnt, ids = strings.read_words(segments), segments.block("ids")
     is_new = np.zeros(text.word_count(), bool)
@@ -99,7 +112,7 @@ def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
         for block in text.blocks(part):
             is_new[text.lines(part, block).ids] = True
     is_new[ids] = False
-    new = codes.segment(pc.filter(strings.read_words(text), is_new).to_pylist())
+    new = segment(pc.filter(strings.read_words(text), is_new).to_pylist())
     places = np.full(text.word_count(), len(ids) + len(new))
     places[ids] = np.arange(len(ids))
     places[is_new] = len(ids) + np.arange(len(new))
@@ -107,8 +120,8 @@ def _subwords(text: IdText, segments: store.Reader, codes: Codes) -> Strings:
 
 
 def _apply_side(
-    workers: Workers, codes: Codes, text: IdText, segments: Path, *outputs: Path
+    workers: Workers, segment: Segment, text: IdText, segments: Path, *outputs: Path
 ) -> None:
-    spelling = spell.Spelling(_subwords(text, store.Reader(segments), codes))
+    spelling = spell.Spelling(_subwords(text, store.Reader(segments), segment))
     for part, output in zip(PARTS, outputs, strict=True):
         spell.write(workers, [(text, spelling)], part, output)

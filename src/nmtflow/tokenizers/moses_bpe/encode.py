@@ -27,7 +27,8 @@ class _TruecaseModel:
         self._lines = keys.argsort()
         self._keys = keys[self._lines]
 
-    def _forms(self, lower: str) -> list[str]:
+    def forms(self, lower: str) -> list[str]:
+        """Return the ways in which the corpus writes a word, the commonest first."""
         key = crc32(lower.encode())
         low, high = self._keys.searchsorted([key, key + 1])
         for line in self._lines[low:high]:
@@ -38,7 +39,7 @@ class _TruecaseModel:
         return []
 
     def truecase(self, token: str, starts_sentence: bool) -> str:
-        forms = self._forms(token.lower())
+        forms = self.forms(token.lower())
         return forms[0] if forms and (starts_sentence or token not in forms) else token
 
 
@@ -50,6 +51,15 @@ class Encoder:
         self._truecaser = _TruecaseModel(truecase_model)
         self._codes = Codes(codes)
         self._known: dict[tuple[str, bool], str] = {}
+
+    def usual_case(self, word: str) -> str:
+        """Return the word's commonest form, or for a new word the one with the fewest subwords."""
+        if forms := self._truecaser.forms(word.lower()):
+            return forms[0]
+        forms = [word.lower(), word.capitalize()]
+        return min(
+            zip(forms, self._codes.segment(forms), strict=True), key=lambda p: p[1].count(" ")
+        )[0]
 
     def encode(self, line: str) -> list[str]:
         """Return the subwords of a normalised line. All but the last of a word end in `@@`."""

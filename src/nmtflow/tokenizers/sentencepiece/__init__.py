@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from nmtflow.corpus.normalize import normalize
 from nmtflow.corpus.words import HAN_AND_KANA
-from nmtflow.tokenizers import MAX_SUBWORDS
+from nmtflow.tokenizers import MAX_SUBWORDS, Piece
 
 MODEL, FILTER_STATS = "sentencepiece.model", "stats.json"
 RESERVED_PIECES = 256 + 3
@@ -77,6 +77,21 @@ class SentencePiece:
         return normalize(
             text if _BROKEN_CHARACTER in source else text.replace(_BROKEN_CHARACTER, "")
         )
+
+    def usual_case(self, word: str) -> str:
+        def cost(form: str) -> tuple[int, float]:
+            ids = self._model.encode(form)
+            return len(ids), -sum(map(self._model.get_score, ids))
+
+        return min((word.lower(), word.capitalize(), word), key=cost)
+
+    @staticmethod
+    def read(subword: str) -> Piece:
+        return Piece(subword.removeprefix(SPACE_MARK), subword.startswith(SPACE_MARK), False)
+
+    @staticmethod
+    def marked(piece: Piece) -> str:
+        return SPACE_MARK * piece.starts + piece.text
 
     @staticmethod
     def join(subwords: list[str]) -> str:

@@ -16,11 +16,11 @@ from nmtflow.tokenizers.moses_bpe.detokenize.tokens import (
 SPACE, JOIN = "space", "join"
 
 _JOINS_BOTH = frozenset([*"/\\_\u2010\u2011", "&apos;", "&#39;"])
-_JOINS_LEFT = frozenset([*".,;:!?%‰…°™®»›،؛؟।॥։", "...", CLOSING_TAG])
+_JOINS_LEFT = frozenset([*".,;:!?%‰…°™®»›،؛؟।॥։׳", "...", CLOSING_TAG])
 _JOINS_RIGHT = frozenset([*"¿¡#@«‹", OPENING_TAG])
 # Marks that have a kind of their own between digits, as in 10:30 and 1990–95.
 _BETWEEN_DIGITS = frozenset(":–×^")
-_IN_NUMBER = "digits"
+_JOINED = "digits"  # This ends the kind of a mark with no space on either side. Models store it.
 # By Unicode category: brackets, combining accents, joiners, superscripts and skin tones.
 _CATEGORY_JOINS_LEFT = frozenset({"Pe", "Mn", "Mc", "Me", "Cf", "No", "Sk"})
 _CATEGORY_JOINS_RIGHT = frozenset({"Ps", "Mn", "Mc", "Cf"})
@@ -87,6 +87,16 @@ def _in_number(before: str, mark: str, after: str) -> bool:
     return mark != ":" or not (len(before) == 4 and before.isdecimal())
 
 
+def _geresh(before: str, mark: str, after: str) -> str | None:
+    """Return the kind of a mark that is Hebrew's geresh, which ends a word or stands inside it."""
+    if mark not in ("'", "׳") or not "א" <= before[-1] <= "ת":
+        return None
+    changes_sound = before[-1] in "גזצ" or before in ("ת", "ד", "ח")
+    if changes_sound and "א" <= after[0] <= "ת":
+        return "׳" + _JOINED
+    return "׳" if mark == "׳" or changes_sound or before[-1] == "ץ" else None
+
+
 def _guess(gap: Gap) -> str:
     left, right = gap.left, gap.right
     joined = (
@@ -106,8 +116,8 @@ def _guess(gap: Gap) -> str:
         or (_is_wide(left[-1]) and (_is_wide(right[0]) or right.endswith(OPEN)))
         or (left.endswith(CLOSE) and _is_wide(right[0]))
         or (_category(left) == "Sc" and right[0] == "0" and gap.far_left != "0")
-        or left.endswith(_IN_NUMBER)
-        or right.endswith(_IN_NUMBER)
+        or left.endswith(_JOINED)
+        or right.endswith(_JOINED)
         # R&D
         or (gap.far_left_shape, left, gap.right_shape) == ("A", "&", "A")
         or (gap.left_shape, right, gap.far_right_shape) == ("A", "&", "A")
@@ -119,7 +129,7 @@ def gaps(tokens: list[str], kinds: list[str]) -> Iterator[tuple[int, Gap, str]]:
     """Yield, for each gap that might have no space, the next token's index, context and guess."""
     words = [EDGE, *map(str.lower, tokens), EDGE]
     kinds = [
-        kind + _IN_NUMBER if _in_number(*words[at : at + 3]) else kind
+        kind + _JOINED if _in_number(*words[at : at + 3]) else _geresh(*words[at : at + 3]) or kind
         for at, kind in enumerate(kinds)
     ]
     shapes = [EDGE, *map(shape, tokens, kinds), EDGE]
