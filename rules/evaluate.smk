@@ -27,10 +27,14 @@ rule translate:
     params:
         **steps.translate.params,
         beam=steps.translate.setting(lambda e: e.config.translate.beam),
+        settings=steps.translate.setting(
+            lambda e: e.config.translate.model_dump_json(exclude={"beam"})
+        ),
     shell:
         "{params.step} --log {log:q}"
         " --manifest {input.manifest:q} --sources {input.sources:q}"
-        " --beam {params.beam} --threads {threads} --hypotheses {output.hypotheses:q}"
+        " --beam {params.beam} --settings {params.settings:q}"
+        " --threads {threads} --hypotheses {output.hypotheses:q}"
 
 
 rule score:

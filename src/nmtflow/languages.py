@@ -4,6 +4,9 @@ from functools import cache
 
 import langcodes
 
+WITHOUT_SENTENCE_SPACES = frozenset({"zh", "yue", "wuu", "lzh", "ja"})
+WRITTEN_WITHOUT_SPACES = WITHOUT_SENTENCE_SPACES | {"th", "lo", "km", "my", "bo", "dz"}
+
 
 @cache
 def base_language(code: str) -> str:

@@ -15,6 +15,7 @@ from sacrebleu.significance import _bootstrap_resample
 from nmtflow.errors import UserError
 from nmtflow.evaluate import measure
 from nmtflow.evaluate.compare import compare
+from nmtflow.evaluate.metrics import metrics
 from nmtflow.evaluate.score import score
 from nmtflow.runtime.files import read_json, write_text
 
@@ -121,3 +122,10 @@ def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
 def test_unequal_files_are_refused(run):
     with pytest.raises(UserError, match=r"has 31 lines but .* has 451"):
         measure.measure(run / "models/first/dev.hyp", run / "test.en", "en")
+
+
+@pytest.mark.parametrize("language", ["th", "khm", "lo", "my"])
+def test_bleu_is_by_characters_where_words_have_no_spaces(language):
+    bleu = metrics(language)["bleu"]
+    assert bleu.corpus_score(["แมวกินปลาในครัว"], [["แมวกินปลาในสวน"]]).score > 50
+    assert "tok:char" in str(bleu.get_signature())

@@ -55,9 +55,8 @@ def _translate(given: argparse.Namespace) -> None:
     from nmtflow.model.naming import find_model
     from nmtflow.model.stream import translate_stream
 
-    translate_stream(
-        str(find_model(given.model, _project_output)), given.beam, given.threads, given.device
-    )
+    options = {name: vars(given)[name] for name in ("beam", "threads", "device", "split_sentences")}
+    translate_stream(str(find_model(given.model, _project_output)), **options)
 
 
 def _on_project(given: argparse.Namespace) -> None:
@@ -112,6 +111,11 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--beam", type=_positive, help="default: what the model was scored with")
     command.add_argument("--threads", type=_positive, help="default: the CPUs at hand, up to 4")
     command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
+    command.add_argument(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="translate each sentence of a line by itself; default: as the model was scored",
+    )
     command.set_defaults(run=_translate)
     return parser
 

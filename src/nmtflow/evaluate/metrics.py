@@ -8,10 +8,11 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from nmtflow.languages import base_language
+from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
 
 # sacreBLEU's own choices for Japanese and Korean need MeCab, which it does not install.
-_TOKENIZERS = {"zh": "zh", "ja": "char", "ko": "13a"}
+# Its default would take a whole Thai sentence for one word.
+_TOKENIZERS = dict.fromkeys(WRITTEN_WITHOUT_SPACES, "char") | {"zh": "zh", "ko": "13a"}
 
 
 class Metric(NamedTuple):

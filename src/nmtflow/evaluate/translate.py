@@ -1,19 +1,29 @@
 """The `translate` step translates the held-out sets with a finished model."""
 
+import json
 from pathlib import Path
 
 from nmtflow import console
 from nmtflow.model import layout
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.translator import Translator
-from nmtflow.runtime.files import publish, read_lines, write_json
+from nmtflow.runtime.files import publish, read_lines
 
 
 def translate(
-    manifest: Path, sources: list[Path], beam: int, threads: int, hypotheses: list[Path]
+    manifest: Path,
+    sources: list[Path],
+    beam: int,
+    threads: int,
+    hypotheses: list[Path],
+    settings: str = "{}",
 ) -> None:
-    """Translate each source file into its hypothesis file, and record the beam that was used."""
-    translator = Translator(manifest.parent, beam=beam, threads=threads)
+    """Translate each source file into its hypothesis file, and record how.
+
+    `settings` is JSON, with the other `translate` keys.
+    """
+    layout.Search(beam, **json.loads(settings)).write(manifest.parent)
+    translator = Translator(manifest.parent, threads=threads)
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         total = sum(1 for _ in read_lines(source))
         with (
@@ -26,5 +36,4 @@ def translate(
                 advance(1)
         ModelArchive.of(hypothesis.parent).keep(hypothesis.name)
         console.log(f"Translated {total:,} lines of {source} into {hypothesis}")
-    write_json(manifest.with_name(layout.SEARCH), layout.search(beam))
     ModelArchive.of(manifest.parent).keep(layout.SEARCH)

@@ -49,11 +49,14 @@ def _batches(sources: Iterable[Subwords], budget: int) -> Iterator[list[Subwords
 
 
 class Decoder:
-    def __init__(self, folder: Path, beam: int, threads: int, device: str) -> None:
+    def __init__(
+        self, folder: Path, search: layout.Search, threads: int, device: str, never: set[str]
+    ) -> None:
+        """Load the model. It will write none of the subwords in `never`."""
         self._kind, index = _device(device)
-        self._folder, self._beam = folder, beam
+        self._folder, self._search, beam = folder, search, search.beam
         try:
-            vocabulary = read_json(folder / layout.VOCABULARY)
+            self.vocabulary = vocabulary = read_json(folder / layout.VOCABULARY)
             self._model = ctranslate2.Translator(
                 str(folder / layout.CTRANSLATE2),
                 device=self._kind,
@@ -66,7 +69,7 @@ class Decoder:
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
         special = (t for t in vocabulary if t in ("<s>", "<blank>") or t.startswith(_PADDING))
-        self._never = [[token] for token in special]
+        self._never = [[token] for token in (*special, *(never & {*vocabulary}))]
         # The search keeps two candidates for each place in the beam.
         if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
             raise UserError(
@@ -89,7 +92,8 @@ class Decoder:
                 results = self._model.translate_batch(
                     batch,
                     asynchronous=True,
-                    beam_size=self._beam,
+                    beam_size=self._search.beam,
+                    length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
                     # Ends the loops of a weak model long before CTranslate2's fixed limit would.

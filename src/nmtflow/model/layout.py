@@ -1,6 +1,7 @@
 """The files of a model folder. Users store these folders, so a change here needs a new format."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,7 @@ class Manifest(NamedTuple):
     source: str
     target: str
     tokenizer: str
+    split_unknown: bool = False
 
     def write(self, folder: Path) -> None:
         version = 1 if self.tokenizer == tokenizers.DEFAULT else 2
@@ -71,7 +73,8 @@ def read_manifest(folder: Path) -> Manifest:
         found = {"tokenizer": tokenizers.DEFAULT} | read_json(folder / MANIFEST)
         if found["format"] not in (1, 2) or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
-        manifest = Manifest(*(str(found[field]) for field in Manifest._fields))
+        source, target, tokenizer = (str(found[field]) for field in Manifest._fields[:3])
+        manifest = Manifest(source, target, tokenizer, found.get("split_unknown") is True)
         checksums = dict(found.get("sha256", {}))
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
@@ -87,19 +90,30 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def search(beam: int) -> dict[str, object]:
-    """Return the content of `SEARCH`."""
-    return {"format": 1, "beam": beam}
+class Search(NamedTuple):
+    """The content of `search.json`: the `translate` keys that made the folder's `.hyp` files.
+
+    The first release wrote only `beam`, and ignores the others.
+    """
+
+    beam: int = 4
+    length_penalty: float = 1
+    split_sentences: bool = False
+    copy_through: bool = False
+    match_case: bool = False
+    drop_loops: bool = False
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / SEARCH, {"format": 1, **self._asdict()})
 
 
-def beam_used(folder: Path) -> int | None:
-    """Return the beam that made the folder's `.hyp` files, if they have been made."""
+def read_search(folder: Path) -> Search:
+    """Return how the model was scored, or the first release's way if it has not been."""
     if not (folder / SEARCH).exists():
-        return None
-    try:
-        beam = read_json(folder / SEARCH)["beam"]
-    except (ValueError, KeyError, TypeError):
-        beam = None
-    if not isinstance(beam, int) or beam < 1:
-        raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.")
-    return beam
+        return Search()
+    with suppress(ValueError, AttributeError):
+        found = {k: v for k, v in read_json(folder / SEARCH).items() if k in Search._fields}
+        is_sound = all(isinstance(value, int | float) for value in found.values())
+        if is_sound and isinstance(found.get("beam"), int) and found["beam"] > 0:
+            return Search(**found)
+    raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.")

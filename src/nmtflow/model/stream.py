@@ -6,6 +6,7 @@ import os
 import select
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from nmtflow.corpus.encoding import UNDECODABLE, decode
 from nmtflow.errors import UserError
@@ -72,8 +73,8 @@ def batches(descriptor: int) -> Iterator[list[str]]:
         done += len(lines)
 
 
-def translate_stream(folder: str, beam: int | None, threads: int | None, device: str) -> None:
-    """Translate standard input with the model in `folder`, and answer each line as it comes."""
+def translate_stream(folder: str, **options: Any) -> None:
+    """Translate standard input with a `Translator`, and answer each line as it comes."""
     # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.disable()  # Starting makes many objects and no garbage.
@@ -82,7 +83,7 @@ def translate_stream(folder: str, beam: int | None, threads: int | None, device:
     try:
         with open(1, "w", encoding="utf-8", newline="\n", closefd=False) as output:
             os.fstat(0)  # If it is closed, the first file that is opened would take its place.
-            translator = Translator(folder, beam=beam, threads=threads, device=device)
+            translator = Translator(folder, **options)
             gc.freeze()
             gc.enable()
             for lines in batches(0):

@@ -10,24 +10,19 @@ from nmtflow.corpus.normalize import normalize
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
-from nmtflow.tokenizers import tokenizer_class
+from nmtflow.model.text import TextProcessor
+from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 _LINES_AT_ONCE = 5000
 
 
-def _default_beam() -> int:
-    from nmtflow.config.schema import Translate  # Slow to import, and seldom needed.
-
-    return Translate().beam
-
-
 class Translator:
     """Translates raw text with a model folder, as `nmtflow translate` does.
 
-    `beam` defaults to the one that the model was scored with, and `threads` to the CPUs at hand,
-    up to 4. `device` is `cpu`, `cuda` or `cuda:NUMBER`. On a CPU, a line's translation depends
-    neither on the threads nor on the other lines.
+    `beam` and `split_sentences` default to what the model was scored with, and `threads` to the
+    CPUs at hand, up to 4. `device` is `cpu`, `cuda` or `cuda:NUMBER`. On a CPU, a line's
+    translation depends neither on the threads nor on the other lines.
     """
 
     def __init__(
@@ -37,19 +32,26 @@ class Translator:
         beam: int | None = None,
         threads: int | None = None,
         device: str = "cpu",
+        split_sentences: bool | None = None,
     ) -> None:
         for name, number in {"beam": beam, "threads": threads}.items():
             if number is not None and number < 1:
                 raise UserError(f"`{name}` needs a whole number from 1, not {number}.")
         folder = Path(folder)
         manifest = layout.read_manifest(folder)
-        beam = beam or layout.beam_used(folder) or _default_beam()
+        search = layout.read_search(folder)
+        search = search._replace(beam=beam or search.beam)
+        if split_sentences is not None:
+            search = search._replace(split_sentences=split_sentences)
         threads = min(threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
-        self._decoder = Decoder(folder, beam, threads, device)
+        kind = tokenizer_class(manifest.tokenizer)
+        never = set() if search.copy_through else set(placeholder_subwords(kind))
+        self._decoder = Decoder(folder, search, threads, device, never)
         try:
-            self._tokenizer = tokenizer_class(manifest.tokenizer)(folder, manifest.source)
+            tokenizer = kind(folder, manifest.source)
         except ValueError as error:
             raise UserError(f"{folder} is damaged: {error}.\nCopy the model again.") from None
+        self._text = TextProcessor(tokenizer, self._decoder.vocabulary, manifest, search)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -67,8 +69,9 @@ class Translator:
 
     def _lines(self, lines: Iterable[str]) -> Iterator[str]:
         remaining = iter(lines)
-        while chunk := [normalize(line) for line in islice(remaining, _LINES_AT_ONCE)]:
-            cut = [list(map(tuple, self._tokenizer.encode(line))) for line in chunk]
-            translated = self._decoder.decode(each for segments in cut for each in segments)
-            for line, segments in zip(chunk, cut, strict=True):
-                yield self._tokenizer.decode([translated[each] for each in segments], line)
+        while chunk := [
+            self._text.sentences(normalize(x)) for x in islice(remaining, _LINES_AT_ONCE)
+        ]:
+            segments = (each for line in chunk for sentence in line for each in sentence.segments)
+            translated = self._decoder.decode(segments)
+            yield from (self._text.line(sentences, translated) for sentences in chunk)

@@ -1,0 +1,115 @@
+"""Takes out of a sentence what must be copied exactly, and puts it into the translation.
+
+A model that was trained with `train.augment` gets a placeholder for each such span, and says where
+it goes. A span that has no place in the translation goes where it stood in the source.
+"""
+
+import re
+from typing import NamedTuple
+
+from nmtflow.corpus.words import HAN_AND_KANA
+from nmtflow.tokenizers import PLACEHOLDERS
+
+_IN_URL = rf"""[^\s<>"()\[\]«»“”„‘’。，、！？；：（）「」{HAN_AND_KANA}]"""
+_PATH = rf"(?:{_IN_URL}|\({_IN_URL}*\))+(?<![.,;:!?'])"
+_SPAN = re.compile(
+    rf"""
+      (?<![A-Za-z0-9])(?: (?:[a-z]{{2,8}}://|www\.){_PATH}
+        | (?<![._+-])[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+
+        | (?<![.-])(?:[A-Za-z0-9-]+\.)+
+          (?:(?:com|org|net|edu|gov)\b(?:/{_PATH})?|[a-z]{{2}}/{_PATH})
+      )
+    | \$?\{{\{{?[\w.:!$\ -]{{0,40}}\}}\}}?
+    | (?<!\d)%(?:[1-9](?![\d$]|\.\d)
+        | (?:\d\$|\(\w+\))?[-+\#0]?\d*(?:\.\d+)?l{{0,2}}[sdifuxc](?![a-z]))
+    | </?[A-Za-z][A-Za-z0-9]*\ ?/?>
+    | [{PLACEHOLDERS}]
+    | (?<![A-Za-z0-9])(?P<number>[+\#]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# The model translates other numbers, since a language may inflect them or write them its own way.
+_LONG_NUMBER = re.compile(r"\d{5}|(?:\d\D*){6}|^(?!1[0-9]{3}|20[0-9]{2})\d{4}$")
+_ANY_PLACEHOLDER = re.compile(f"[{PLACEHOLDERS}]")
+_END_MARKS = re.compile(r"[.!?…。！？।։።؟۔]*$")
+
+
+class Span(NamedTuple):
+    text: str
+    before: str
+    after: str
+    """These two are the characters beside it in the source."""
+    place: float
+    """Where it stands among the other words, from 0 to 1."""
+
+
+def _spans(sentence: str) -> list[re.Match[str]]:
+    found = _SPAN.finditer(sentence)
+    return [each for each in found if not each["number"] or _LONG_NUMBER.search(each[0])]
+
+
+class Masked:
+    """A sentence without its spans. The first `slots` of them have a placeholder in `text`."""
+
+    def __init__(self, sentence: str, slots: int) -> None:
+        matches, self._slots = _spans(sentence), slots
+        ends = [0, *(match.end() for match in matches)]
+        starts = [*(match.start() for match in matches), len(sentence)]
+        between = [sentence[end:start] for end, start in zip(ends, starts, strict=True)]
+        self.has_words = any(map(str.isalpha, "".join(between)))
+        total, passed = len(_END_MARKS.sub("", "".join(between)).strip()) or 1, 0
+        self.text, self._spans = between[0], []
+        for number, match in enumerate(matches):
+            passed += len(between[number])
+            beside = sentence[max(0, match.start() - 1) : match.start()], between[number + 1][:1]
+            self._spans.append(Span(match[0], *beside, min(1, passed / total)))
+            gap = " " * between[number + 1][:1].isalnum()
+            mark = f" {PLACEHOLDERS[number]}" if number < slots else ""
+            self.text = self.text.rstrip() + mark + gap + between[number + 1]
+        self.text = self.text.strip()
+
+    def restore(self, translation: str) -> str:
+        """Return the translation with each span in it exactly once."""
+        if not (self._spans or _ANY_PLACEHOLDER.search(translation)):
+            return translation
+        left = dict(enumerate(self._spans))
+        # Spans and text alternate here, so that no span is searched for placeholders.
+        parts: list[str | Span] = []
+        for part in re.split(f"({_ANY_PLACEHOLDER.pattern})", translation):
+            if not _ANY_PLACEHOLDER.fullmatch(part):
+                parts += re.findall(r"\s*\S+|\s+", part)
+            elif (number := PLACEHOLDERS.index(part)) < self._slots and number in left:
+                parts.append(left.pop(number))
+        if left and parts and isinstance(last := parts[-1], str):
+            end = _END_MARKS.search(last)
+            assert end
+            parts[-1:] = [last[: end.start()], end[0]]
+        room = len(parts) - 1
+        for span in reversed(left.values()):
+            at = round(span.place * max(0, room))
+            parts[at:at] = [" ", span, " " * (at < room)]
+        return _joined(parts)
+
+
+def _joined(parts: list[str | Span]) -> str:
+    """Join text and spans. A bracket or a sign that touched a span in the source does so again."""
+    text, previous = "", None
+    for part in filter(None, parts):
+        if isinstance(part, Span):
+            touches = _is_sign(part.before) and text.rstrip().endswith(part.before)
+            gap = " " * (bool(text) and (text[-1].isspace() or text[-1].isalnum()) and not touches)
+            text, previous = text.rstrip() + gap + part.text, part
+        elif previous and _closes(part.lstrip(), previous):
+            text, previous = text.rstrip() + part.lstrip(), None
+        else:
+            gap = " " * bool(previous and part[0].isalnum() and not text[-1].isspace())
+            text, previous = text + gap + part, previous if part.isspace() else None
+    return " ".join(text.split())
+
+
+def _closes(text: str, span: Span) -> bool:
+    return text[:1] in (".", ",") or (_is_sign(span.after) and text.startswith(span.after))
+
+
+def _is_sign(character: str) -> bool:
+    return bool(character) and not (character.isalnum() or character.isspace())
