@@ -23,17 +23,17 @@ rule train:
     params:
         **steps.train.params,
         device=steps.train.setting(lambda e: e.config.train.device),
-        settings=steps.train.setting(
-            lambda e: json.dumps(e.config.train.onmt_options(), sort_keys=True)
-        ),
+        settings=steps.train.setting(lambda e: json.dumps(e.train.onmt_options(), sort_keys=True)),
         backwards=steps.train.setting(lambda e: int(e.backwards)),
         data_digest=steps.train.setting(lambda e: e.data_digest),
+        tokenizer=steps.train.setting(lambda e: e.tokenizer.name),
         reuse_only=steps.train.setting(project.reuses),
     shell:
         "{params.step} --log {log:q}"
         " --data {input.data:q} --settings {params.settings:q}"
         " --gpus {resources.gpu} --nodes {resources.nodes} --device {params.device}"
         " --data-digest {params.data_digest} --reuse-only {params.reuse_only}"
+        " --tokenizer {params.tokenizer}"
         " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
 
@@ -56,10 +56,13 @@ rule export:
     params:
         **steps.export.params,
         tokenizer=steps.export.setting(lambda e: e.tokenizer.name),
+        split_unknown=steps.export.setting(lambda e: e.splits_unknown),
+        choices=steps.export.setting(lambda e: json.dumps([c._asdict() for c in e.choices])),
         source=steps.export.setting(lambda e: e.config.source),
         target=steps.export.setting(lambda e: e.config.target),
     shell:
         "{params.step} --log {log:q}"
         " --trained {input.trained:q} --threads {threads}"
         " --tokenizer {params.tokenizer} --tokenizer-files {input.tokenizer:q}"
+        " --split-unknown {params.split_unknown} --choices {params.choices:q}"
         " --source {params.source:q} --target {params.target:q} --manifest {output.manifest:q}"

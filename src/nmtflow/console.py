@@ -12,6 +12,8 @@ LOG_EVERY_SECONDS = 30.0
 _BAR_AFTER_SECONDS = 2.0
 
 _terminal: TextIO | None = None
+warnings: list[str] = []
+"""Those that this process has given."""
 
 
 def log_to(path: Path) -> None:
@@ -39,6 +41,7 @@ def tell(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    warnings.append(message)
     tell(f"warning: {message}")
 
 

@@ -4,8 +4,10 @@ A pass is remembered by what it depends on, and a failure never is. So with noth
 modules start no process and import nothing heavy.
 """
 
+from nmtflow import console
 from nmtflow.check import corpora, disk, rehearsal, setup, training_options
 from nmtflow.errors import UserError
+from nmtflow.project.advice import what_auto_would_choose
 from nmtflow.project.project import Project
 
 __all__ = ["findings"]
@@ -20,6 +22,13 @@ def findings(project: Project, training: bool) -> list[UserError]:
         found += (bad_setup := setup.findings(cluster))
         faults, sample = corpora.findings(project)
         found += faults
+        first = next(iter(project.experiments.values()))
+        if (
+            training
+            and first.corpus_size.pairs
+            and "defaults" not in project.config.model_fields_set
+        ):
+            console.tell(what_auto_would_choose(first))
         models: list[str] = []
         # The rest is worth trying without a setup that fails, unless the trainer may need that.
         if training and not (bad_setup and cluster.trainer_python):

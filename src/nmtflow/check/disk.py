@@ -41,7 +41,7 @@ def _data_to_write(project: Project) -> float:
 
 
 def _model_to_write(experiment: Experiment) -> float:
-    options = experiment.config.train.onmt_options()
+    options = experiment.train.onmt_options()
     kept = 0
     with suppress(TypeError, ValueError, ZeroDivisionError):
         kept = options["train_steps"] // int(options["save_checkpoint_steps"])

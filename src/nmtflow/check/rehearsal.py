@@ -78,11 +78,12 @@ def _models(project: Project, names: list[str], about: CheckCache) -> list[_Mode
     models: dict[str, _Model] = {}
     for name in names:
         config = project.experiments[name].config
-        train = shrunk(config.train)
+        train = shrunk(project.experiments[name].train)
         files = [content_digest(path) for path in config.train.files_read().values()]
         options = Train.model_validate(train).onmt_options()
-        settings = {"source": config.source, "target": config.target}
+        settings: dict[str, Any] = {"source": config.source, "target": config.target}
         settings |= _tokenizer_settings(project.experiments[name])
+        settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
         cache = CheckCache(about.name, project.trainer_environment, settings, options, files)
         models.setdefault(
             cache.name, _Model(settings | {"train": train}, cache)

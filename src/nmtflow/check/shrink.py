@@ -98,4 +98,10 @@ def shrunk(train: Train) -> dict[str, Any]:
             small["optim"] = "adam"
     paths = {name: str(path) for name, path in train.files_read().items()}
     chosen = train.options | small | _narrowed(options) | paths
-    return {"preset": train.preset, "steps": STEPS, "gpus": 0, "options": chosen}
+    return {
+        "preset": train.preset,
+        "steps": STEPS,
+        "gpus": 0,
+        "augment": train.augment,
+        "options": chosen,
+    }

@@ -40,9 +40,7 @@ def _probe(environment: Environment, setup: list[str], settings: list[Any]) -> l
 def _faults(project: Project, setup: list[str]) -> dict[str, str]:
     """Return the fault of each experiment that has one."""
     environment = project.trainer_environment
-    settings = {
-        name: each.config.train.onmt_options() for name, each in project.experiments.items()
-    }
+    settings = {name: each.train.onmt_options() for name, each in project.experiments.items()}
     caches = {
         name: CheckCache("options", environment, setup, each) for name, each in settings.items()
     }

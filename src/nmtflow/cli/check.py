@@ -15,5 +15,7 @@ def run(target: Target) -> int:
     for warning in graph.project.warnings():
         console.warn(warning)
     refuse_mistakes(graph, site)
-    print(f"No problem found. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")
+    count = len(set(console.warnings))
+    verdict = f"No error, but {count} warning{'s' * (count > 1)}" if count else "No problem found"
+    print(f"{verdict}. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")
     return 0

@@ -20,13 +20,12 @@ _CONFIG = f"""\
 source: et          # the language to translate from
 target: en          # and the one to translate into
 corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, prefixes or URLs
+defaults: 2         # the corpus decides the vocabulary, the model and its training
 
 # Everything else is optional. These are the keys most often changed, with their defaults.
 # dev: 2000
 # test: 2000
-# tokenizer: moses-bpe      # or auto, or sentencepiece, which Chinese, Japanese and Thai need
-# bpe: {{merges: 20000}}
-# train: {{preset: base}}   # needs a GPU; `tiny` trains on a CPU in minutes
+# train: {{gpus: 1}}         # 0 chooses a model that a CPU can finish
 # cluster:
 #   account:
 #   partition:              # if blank, one that fits each job

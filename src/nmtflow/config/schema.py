@@ -22,14 +22,23 @@ from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
 from nmtflow.config.experiments import MOST_RUNS, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
-from nmtflow.config.section import Count, Positive, Section, Text, as_list, is_whole_number
+from nmtflow.config.section import (
+    NUMBER,
+    Count,
+    OrAuto,
+    Positive,
+    Section,
+    Text,
+    as_list,
+    as_yaml,
+    is_whole_number,
+)
 from nmtflow.config.sentencepiece import SentencePieceKeys
 from nmtflow.config.train import Train
-from nmtflow.languages import base_language
+from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
-_WRITTEN_WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
 
 
 def _language(value: Any) -> Any:
@@ -81,13 +90,34 @@ class Filter(Section):
 
 
 class Bpe(Section):
-    merges: Positive = 20_000
-    """Merges, learnt jointly over both languages."""
+    merges: OrAuto[Positive] = 20_000
+    """Merges, learnt jointly over both languages. `auto` chooses by the corpus."""
+    split_unknown: bool = False
+    """Whether a subword that the training text never has is split into ones that it has."""
 
 
 class Translate(Section):
     beam: Positive = 4
     """The width of the beam search."""
+    length_penalty: Annotated[float, Field(ge=0, le=5, strict=True), NUMBER] = 1
+    """A higher one favours longer translations."""
+    split_sentences: bool = False
+    """Whether each sentence of a line is translated by itself."""
+    copy_through: bool = False
+    """Whether URLs, addresses, placeholders, long numbers and lines without words are copied."""
+    match_case: bool = False
+    """Whether capitals and Title Case are translated as plain text, and then given that case."""
+    drop_loops: bool = False
+    """Whether repetitions that the source does not have are removed."""
+
+
+_SECOND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "bpe": {"merges": "auto", "split_unknown": True},
+    "train": {"preset": "auto", "augment": True},
+    "translate": dict.fromkeys(
+        ("split_sentences", "copy_through", "match_case", "drop_loops"), True
+    ),
+}
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:
@@ -139,6 +169,9 @@ class ExperimentRun(NamedTuple):
 
 
 class Config(Section):
+    # Its effect on results is that of the keys which it sets.
+    defaults: Annotated[Literal[1, 2], NUMBER, CHANGES_NO_RESULT] = 1
+    """With `2`, [the corpus decides the model](training.md), which also copes with real text."""
     source: Language
     """The language to translate from, as the corpus files name it: `et`, `est`, `pt-BR`."""
     target: Language
@@ -197,8 +230,19 @@ class Config(Section):
     def lacks_spaces(self) -> bool:
         """Whether one of the languages is written without spaces between its words."""
         return any(
-            base_language(each) in _WRITTEN_WITHOUT_SPACES for each in (self.source, self.target)
+            base_language(each) in WRITTEN_WITHOUT_SPACES for each in (self.source, self.target)
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_second_defaults(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or as_yaml(str(value.get("defaults"))) != 2:
+            return value
+        filled = value | {"tokenizer": value.get("tokenizer") or "auto"}
+        for name, defaults in _SECOND_DEFAULTS.items():
+            if isinstance(own := {} if value.get(name) is None else value[name], dict):
+                filled[name] = own | {k: v for k, v in defaults.items() if own.get(k) is None}
+        return filled
 
     @field_validator("output")
     @classmethod

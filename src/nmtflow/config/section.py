@@ -2,10 +2,18 @@
 
 import re
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 
 
 class Section(BaseModel):
@@ -48,7 +56,21 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Count = Annotated[int, BeforeValidator(_a_plain_number), Field(ge=0)]
-Positive = Annotated[int, BeforeValidator(_a_plain_number), Field(ge=1)]
+NUMBER = BeforeValidator(_a_plain_number)
+Count = Annotated[int, NUMBER, Field(ge=0)]
+Positive = Annotated[int, NUMBER, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[list[Text], BeforeValidator(as_list)]
+
+
+def _size_kind(value: Any) -> str | None:
+    if isinstance(value, str) and not is_whole_number(value):
+        return "<auto>" if value == "auto" else None
+    return "<count>"
+
+
+_Count = TypeVar("_Count")
+OrAuto = Annotated[
+    Annotated[Literal["auto"], Tag("<auto>")] | Annotated[_Count, Tag("<count>")],
+    Discriminator(_size_kind, "size", "needs a whole number or `auto`"),
+]

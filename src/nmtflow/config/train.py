@@ -13,6 +13,7 @@ from nmtflow.config.section import Count, Positive, Section
 _OURS = {
     "train_steps": "train.steps",
     "seed": "train.seed",
+    "augment": "train.augment",
     "gpu_ranks": "train.gpus",
     "world_size": "train.gpus",
     "parallel_mode": "train.gpus",
@@ -56,8 +57,8 @@ _READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 
 
 class Train(Section):
-    preset: Literal["tiny", "small", "base", "big"] = "base"
-    """The model's size: `tiny` (trains on a CPU in minutes), `small`, `base` or `big`."""
+    preset: Literal["tiny", "small", "base", "big", "auto"] = "base"
+    """The model: `auto` (by the corpus), `tiny` (trains on a CPU), `small`, `base` or `big`."""
     steps: Positive = PRESETS["base"].steps
     """Updates to train for."""
     gpus: Annotated[Count, CHANGES_NO_RESULT] = PRESETS["base"].gpus
@@ -68,6 +69,8 @@ class Train(Section):
     """`cpu` is for trying a job's set-up: the job still asks for `gpus`, but trains on CPUs."""
     seed: Positive = Field(default=1, lt=2**32)
     """Seeds the weights and the order of the batches. It does not change the split."""
+    augment: bool = False
+    """Whether to vary the training pairs' case, spelling and end marks, and add placeholders."""
     options: dict[str, JsonValue] = {}
     """OpenNMT-py's training options."""
 
@@ -101,7 +104,11 @@ class Train(Section):
         return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
     def onmt_options(self) -> dict[str, Any]:
-        """Return all the options that decide the model, under OpenNMT-py's names."""
+        """Return all the options that decide the model, under OpenNMT-py's names.
+
+        `recipes.written_out` must have replaced `auto` first.
+        """
         options = PRESETS[self.preset].options() | self.options
         options.setdefault("word_vec_size", options["hidden_size"])
+        options |= {"augment": True} if self.augment else {}
         return options | {"train_steps": self.steps, "seed": self.seed}

@@ -11,20 +11,25 @@ from itertools import product
 from operator import ne
 from typing import Self
 
+from nmtflow.config import recipes
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
+from nmtflow.config.train import Train
 from nmtflow.corpus.find import Corpora, find_corpora
 from nmtflow.corpus.names import Languages
+from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
 from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
 from nmtflow.project.digests import digests
 from nmtflow.project.state import profile_of
 from nmtflow.runtime.files import digest
-from nmtflow.sizing.formula import Workload
+from nmtflow.sizing.formula import Workload, corpus_size
 from nmtflow.sizing.profile import Profile
 from nmtflow.steps import TOKENIZERS
 from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRAIN, TRANSLATE, Stage, Step
 from nmtflow.steps.requests import shard_count, workload
+
+_ONCE_SCORED_BY_WORDS = WRITTEN_WITHOUT_SPACES - {"zh", "ja"}
 
 
 def _reversed(entry: CorpusEntry) -> CorpusEntry:
@@ -132,6 +137,8 @@ class Experiment:
         more: dict[Stage, object] = {
             SPLIT: self._top.digests[SPLIT] if self.drawn_before else None,
             TRAIN: self.backwards and "backwards",
+            # The first release's BLEU took a whole sentence of such a language for one word.
+            TRANSLATE: base_language(self.config.target) in _ONCE_SCORED_BY_WORDS and "by letters",
         }
         if self._top.serves_unspaced_text:
             # A split by the first release missed the leaks in such text, and must be made again.
@@ -155,7 +162,32 @@ class Experiment:
 
     def resolved(self, config: Config) -> Config:
         """Return its config, in either direction, with what `auto` chose written out."""
-        return _with_size(config, self.tokenizer.stage, self.workload.size)
+        sized = _with_size(config, self.tokenizer.stage, self.workload.size)
+        return sized.model_copy(update={"train": self.train})
+
+    @property
+    def train(self) -> Train:
+        """Its `train` section, with what `auto` chose written out."""
+        return self.workload.config.train
+
+    @property
+    def splits_unknown(self) -> bool:
+        """Whether its model splits unknown subwords. A tokenizer that has none lacks the key."""
+        return getattr(getattr(self.config, self.tokenizer.stage.section), "split_unknown", False)
+
+    @property
+    def corpus_size(self) -> recipes.CorpusSize:
+        return corpus_size(self.config, self.workload.train)
+
+    @property
+    def choices(self) -> list[recipes.Choice]:
+        """What `auto` chose for it, and why."""
+        stage, found = self.tokenizer.stage, recipes.choices(self.config.train, self.corpus_size)
+        if getattr(getattr(self.config, stage.section), str(stage.size_key)) != "auto":
+            return found
+        size = f"{self.workload.size:,} as `{stage.section}.{stage.size_key}`"
+        why = f"a larger one would be learnt less well from {self.corpus_size.pairs:,} pairs"
+        return [recipes.Choice("vocabulary", size, why), *found]
 
     def with_size(self, stage: Stage, size: int) -> Self:
         """Return the experiment for subwords that only a target on the command line asks for."""

@@ -41,7 +41,7 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
         return _afresh()
     from nmtflow.trainer.record import EarlierTraining  # It imports NumPy.
 
-    given, steps = experiment.config.train.onmt_options(), experiment.config.train.steps
+    given, steps = experiment.train.onmt_options(), experiment.train.steps
     try:
         earlier = EarlierTraining(folder)
         if not earlier.has_settings(given):

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from nmtflow.cluster.table import some_of
 from nmtflow.config.load import load
 from nmtflow.config.results import deciding
 from nmtflow.config.section import as_yaml
@@ -15,6 +16,7 @@ from nmtflow.corpus.download import fetch_missing
 from nmtflow.envs.environment import Environment
 from nmtflow.locations import expanded
 from nmtflow.paths import Output
+from nmtflow.project import advice
 from nmtflow.project.copies import last_copied
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.forecast import FINISHED, Forecast
@@ -125,6 +127,12 @@ class Project:
         for name, outlook in self.forecasts.items():
             if outlook.surprising:
                 yield f"the training of {name} {outlook.words}"
+        misfits = defaultdict(list)
+        for name in (name for name, outlook in self.forecasts.items() if outlook.kind == "afresh"):
+            for misfit in advice.misfits(self.experiments[name]):
+                misfits[misfit].append(name)
+        for misfit, names in misfits.items():
+            yield f"in {some_of(names)}, {misfit}" if self.config.experiments else misfit
         for typed in (self.config.output, *self.experiments):
             if isinstance(number := as_yaml(typed), int | float) and str(number) != typed:
                 folder = Path if typed == self.config.output else self.output.model

@@ -8,7 +8,7 @@ import yaml
 
 from nmtflow import tokenizers
 from nmtflow.config.corpus import CorpusEntry, is_url
-from nmtflow.config.results import marked_keys
+from nmtflow.config.results import deciding, marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.corpus.content import content_of
 from nmtflow.corpus.download import shown_url
@@ -16,7 +16,10 @@ from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project, job_name
 from nmtflow.report.run import CorpusFile, ReportedModel
 from nmtflow.steps import TOKENIZERS
-from nmtflow.steps.declaration import SPLIT
+from nmtflow.steps.declaration import SPLIT, TRAIN
+
+# Later keys of these sections are shown only if set, or an upgrade would write each report again.
+_ALWAYS_SHOWN = {"bpe": {"merges"}, "train": TRAIN.always_in_digest, "translate": {"beam"}}
 
 
 def _entry(entry: CorpusEntry | int) -> object:
@@ -38,7 +41,11 @@ def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     if {project.top.tokenizer.name, *project.tokenizers} == {tokenizers.DEFAULT}:
         unused.add("tokenizer")
     left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments"], True)
-    return config.model_dump(mode="json", exclude=left_out) | {
+    shown = config.model_dump(mode="json", exclude=left_out)
+    for name in shown.keys() & _ALWAYS_SHOWN:
+        wanted = {*_ALWAYS_SHOWN[name], *deciding(getattr(config, name))}
+        shown[name] = {key: value for key, value in shown[name].items() if key in wanted}
+    return shown | {
         "corpora": list(map(_entry, config.corpora)),
         "dev": _entry(config.dev),
         "test": _entry(config.test),

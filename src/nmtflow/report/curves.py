@@ -18,6 +18,7 @@ _CHARTS = {
     "Loss on dev": ("dev", "loss"),
     "Loss in training": ("train", "loss"),
     "Subwords right on dev, %": ("dev", "accuracy"),
+    "chrF on a sample of dev, tokenized and searched greedily": ("sample", "chrf"),
     "Learning rate": ("train", "learning_rate"),
 }
 
@@ -71,7 +72,8 @@ def charts(models: list[ReportedModel]) -> dict[str, Markup]:
     """Return the charts by title. The line of `models[N]` has the CSS class `mN`."""
     found = {}
     for title, (part, figure) in _CHARTS.items():
-        every = (_points(model.training.get(part) or [], figure) for model in models)
+        curves = (model.training.get(part) or [] for model in models)
+        every = (_points(c[figure] if isinstance(c, dict) else c, figure) for c in curves)
         if lines := {number: points for number, points in enumerate(every) if points}:
             found[title] = _svg(title, lines)
     return found

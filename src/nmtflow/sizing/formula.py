@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from nmtflow.config.recipes import CorpusSize
 from nmtflow.config.schema import Config
 from nmtflow.runtime.files import read_json
 from nmtflow.sizing.profile import Profile
@@ -20,11 +21,18 @@ Coefficients = dict[str, Terms]
 """The coefficients of one step, under `mb` and `cpu_seconds`."""
 
 
+def corpus_size(config: Config, corpus: Profile) -> CorpusSize:
+    """Return what is left of the corpora to train on, once dev and test are drawn."""
+    pairs = max(0, round(1e6 * corpus.pairs) - sum(config.drawn.values()))
+    return CorpusSize(pairs, pairs * corpus.pair_bytes)
+
+
 @dataclass(frozen=True)
 class Workload:
     """All that decides the cost of an experiment's jobs. It is known before any of them runs."""
 
     config: Config
+    """Its `train` has a named preset in place of `auto`."""
     train: Profile
     own: dict[str, Profile]
     """The user's own dev and test sets."""

@@ -25,9 +25,12 @@ class Network:
     encoder_layers: float
     decoder_layers: float
     batch_tokens: float
+    passes: int
+    """How often each batch goes through the model. R-Drop does both passes at once."""
     batches_per_update: float
     bucket_pairs: float
     valid_steps: float
+    warmup_steps: float
     loader_workers: int | None
     """For each process, if the user chose it."""
 
@@ -43,7 +46,7 @@ class Network:
     def per_process(self, processes: int) -> tuple[float, float]:
         """Return how many batches each process has in an update, and the tokens of one."""
         batches = self.batches_per_update / processes
-        return max(1, batches), self.batch_tokens * min(1, batches)
+        return max(1, batches), self.passes * self.batch_tokens * min(1, batches)
 
 
 def subwords(text_mb: float) -> float:
@@ -63,9 +66,11 @@ def network(work: Workload) -> Network:
         encoder_layers=option.get("layers", option["enc_layers"]),
         decoder_layers=option.get("layers", option["dec_layers"]),
         batch_tokens=option["batch_size"] * (2 * line if written["batch_type"] == "sents" else 1),
+        passes=2 if written.get("r_drop") else 1,
         batches_per_update=option["accum_count"],
         bucket_pairs=min(option["bucket_size"], 1e6 * corpus.pairs),
         valid_steps=option["valid_steps"],
+        warmup_steps=option["warmup_steps"],
         loader_workers=workers if isinstance(workers, int) and 0 <= workers < 1000 else None,
     )
 

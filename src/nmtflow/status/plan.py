@@ -1,7 +1,10 @@
 """Each job's request, and where each of its figures came from."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from textwrap import indent
 from typing import Any
 
 from tabulate import tabulate
@@ -63,11 +66,14 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
     }
 
 
-def _training(job: Job, needed: bool, project: Project) -> dict[str, str | None]:
+def _training(job: Job, needed: bool, project: Project) -> dict[str, Any]:
+    known = {"expected_minutes": job.estimate.least_minutes}
     if not job.progress:
-        return {"training": None, "why": ""}
-    found = (project.forecasts.get(job.progress.parent.name) if needed else None) or FINISHED
-    return {"training": found.kind, "why": found.words}
+        return known | {"training": None, "why": "", "choices": []}
+    name = job.progress.parent.name
+    found = (project.forecasts.get(name) if needed else None) or FINISHED
+    choices = [each._asdict() for each in project.experiments[name].choices]
+    return known | {"training": found.kind, "why": found.words, "choices": choices}
 
 
 def plan(graph: Graph) -> dict[str, Any]:
@@ -100,6 +106,25 @@ def _origin(sources: dict[str, str]) -> str:
     return "; ".join([usual, *(f"{name}: {source}" for name, source in others.items())])
 
 
+def _about_trainings(jobs: list[dict[str, Any]]) -> Iterator[str]:
+    alike = defaultdict(list)
+    for job in jobs:
+        if job["choices"] and job["needed"]:
+            alike[tuple(tuple(each.values()) for each in job["choices"])].append(job["title"])
+    for choices, titles in alike.items():
+        yield f"For {table.some_of(titles)}, `auto` chose:"
+        yield indent(tabulate(choices, tablefmt="plain", disable_numparse=True), "  ") + "\n"
+    for job in jobs:
+        minutes = job["expected_minutes"]
+        time = (
+            f"{minutes} minute{'s' * (minutes > 1)}"
+            if minutes < 100
+            else f"{minutes / 60:.0f} hours"
+        )
+        expected = f" All its steps take about {time}." * (job["training"] in ("afresh", "resumed"))
+        yield f"{job['title']} {job['why']}{expected}"
+
+
 def as_table(planned: dict[str, Any]) -> str:
     jobs, rows = planned["jobs"], []
     for job in jobs:
@@ -109,7 +134,7 @@ def as_table(planned: dict[str, Any]) -> str:
     headers = ("job", "partition", *table.SIZES, "from")
     aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
     lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
-    lines += [f"{job['title']} {job['why']}" for job in jobs if job["training"]]
+    lines += _about_trainings([job for job in jobs if job["training"]])
     lines += table.about_whole_nodes([job["title"] for job in jobs if job["whole_node"]])
     lines.append(f"{sum(job['needed'] for job in jobs)} of {len(jobs)} jobs have to run.")
     if planned["problems"]:

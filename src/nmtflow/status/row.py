@@ -41,7 +41,9 @@ def _training(job: Job) -> dict[str, Any] | None:
     try:
         found = read_json(job.progress) if job.progress else {}
         dev = found["dev"][-1] if found["dev"] else None
-        return {name: found.get(name) for name in (*_PROGRESS, "advice")} | {"dev": dev}
+        sample = found.get("sample", {})
+        latest = sample["chrf"][-1] | {"lines": sample["lines"]} if sample.get("chrf") else None
+        return {n: found.get(n) for n in (*_PROGRESS, "advice")} | {"dev": dev, "sample": latest}
     except usage.DAMAGE:
         return None
 

@@ -50,18 +50,21 @@ def _cells(row: Row) -> tuple[str, ...]:
     )
 
 
-def training(name: str, known: dict[str, Any]) -> str:
+def training(name: str, known: dict[str, Any], with_lines: bool = False) -> str:
     """Return a line about a training's progress, leaving out figures that are not yet known."""
-    dev = known["dev"] or {}
+    dev, sample = known["dev"] or {}, known["sample"] or {}
     figures: list[tuple[Any, Callable[[Any], str]]] = [
         (known["step"], lambda step: f"step {step:,} of {known['steps']:,}"),
         (known["epoch"], "epoch {:.3g}".format),
         (dev.get("perplexity"), "dev perplexity {:.2f}".format),
+        (sample.get("chrf"), "chrF {} on a sample of dev".format),
         (known["tokens_per_second"], "{:,.0f} tokens a second".format),
         (known["computing_share"], "{:.0%} of the time computing".format),
         (known["seconds_left"] or None, lambda seconds: f"{_clock(seconds)} left"),
     ]
     line = ", ".join(words(figure) for figure, words in figures if figure is not None)
+    for each in sample.get("lines", []) if with_lines else []:
+        line += f"\n  {each['source']}\n  > {each['translation']}"
     return f"{name}: {line}" + (f"\n  {known['advice']}" if known["advice"] else "")
 
 
@@ -76,7 +79,8 @@ def overall(rows: list[Row]) -> str:
 def as_text(rows: list[Row], following: bool = False) -> str:
     """Return the table of jobs, the progress of trainings and the details of any failures."""
     table = tabulate(map(_cells, rows), _HEADERS, colalign=_ALIGNED, disable_numparse=True)
-    parts = [table, "\n".join(training(row.title, row.training) for row in rows if row.training)]
+    trainings = [(r.title, r.training, r.state in ACTIVE) for r in rows if r.training]
+    parts = [table, "\n".join(training(*each) for each in trainings)]
     for row in (row for row in rows if row.state == "failed"):
         log = indent("\n".join(row.log_end), "  | ", lambda _: True)
         ends = f" {row.log} ends:\n{log}" if log else ""

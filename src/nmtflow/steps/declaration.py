@@ -85,8 +85,8 @@ class TokenizerSteps:
     name: str
     stage: Stage
     steps: tuple[Step, ...]
-    size: Callable[[Config, Profile], int]
-    """The number in the name of its folder, given the config and the training corpora."""
+    automatic_size: Callable[[Config, Profile], int]
+    """What `auto` chooses as its size, which is in the name of its folder."""
     vocabulary: Callable[[int, Profile], float]
     """About how many subwords that size gives, for sizing the model."""
     model_files: Callable[[DataFolder, SubwordFolder, Languages], list[str]]

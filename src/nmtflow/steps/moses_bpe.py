@@ -1,9 +1,10 @@
 """The steps of the tokenizer `moses-bpe`. Bytes and counts are in millions."""
 
+from nmtflow.config import recipes
 from nmtflow.config.schema import Config
 from nmtflow.corpus.names import Languages
 from nmtflow.paths import DataFolder, SubwordFolder
-from nmtflow.sizing.formula import Formula, Terms, Workload, text_blocks
+from nmtflow.sizing.formula import Formula, Terms, Workload, corpus_size, text_blocks
 from nmtflow.steps.declaration import FILTER, SPLIT, Stage, Step, TokenizerSteps
 from nmtflow.tokenizers import DEFAULT
 from nmtflow.tokenizers.moses_bpe import CODES
@@ -127,7 +128,7 @@ TOKENIZER = TokenizerSteps(
         _as_text("truecased_text", SPLIT),
         _as_text("filtered_text", FILTER),
     ),
-    size=lambda config, _: config.bpe.merges,
+    automatic_size=lambda c, corpus: recipes.merges(corpus_size(c, corpus), c.train.gpus),
     # A small corpus runs out of merges. Each character is there twice: ending a word, and not.
     vocabulary=lambda merges, corpus: min(merges, 1e6 * corpus.words) + 2e6 * corpus.characters,
     model_files=_model_files,

@@ -2,9 +2,10 @@
 
 from math import ceil
 
+from nmtflow.config import recipes
 from nmtflow.config.schema import Config
 from nmtflow.sizing import estimate
-from nmtflow.sizing.formula import Workload
+from nmtflow.sizing.formula import Workload, corpus_size
 from nmtflow.sizing.history import UsageRecord
 from nmtflow.sizing.profile import Profile
 from nmtflow.sizing.request import Estimate
@@ -24,7 +25,10 @@ def shard_count(text_bytes: float) -> int:
 
 def workload(config: Config, train: Profile, own: dict[str, Profile], shards: int) -> Workload:
     tokenizer = TOKENIZERS[config.chosen_tokenizer]
-    size = tokenizer.size(config, train)
+    size = getattr(getattr(config, tokenizer.stage.section), str(tokenizer.stage.size_key))
+    size = tokenizer.automatic_size(config, train) if size == "auto" else size
+    chosen = recipes.written_out(config.train, corpus_size(config, train))
+    config = config.model_copy(update={"train": chosen})
     return Workload(config, train, own, shards, size, tokenizer.vocabulary(size, train))
 
 

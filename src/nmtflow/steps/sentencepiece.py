@@ -15,8 +15,6 @@ _LARGEST_AUTO = 32_000
 
 
 def _size(config: Config, corpus: Profile) -> int:
-    if config.sentencepiece.vocab_size != "auto":
-        return config.sentencepiece.vocab_size
     # Chinese and Japanese have thousands of characters, which must leave room for words.
     roomy = (size for size in _AUTO if size >= 2e6 * corpus.characters)
     return next((size for size in roomy if corpus.pairs <= _AUTO[size]), _LARGEST_AUTO)
@@ -74,7 +72,7 @@ TOKENIZER = TokenizerSteps(
             target="data",
         ),
     ),
-    size=_size,
+    automatic_size=_size,
     vocabulary=_vocabulary,
     model_files=lambda data, subwords, languages: [f"{subwords.root}/{MODEL}"],
     filter_stats=lambda data, subwords: f"{subwords.root}/{FILTER_STATS}",
