@@ -1,6 +1,5 @@
 """`status` and `cancel` say what is really there, whatever was killed or is away."""
 
-import json
 import re
 import shutil
 
@@ -176,4 +175,4 @@ def test_floors_hold_for_every_job_but_not_against_the_user_or_a_partition(clust
     project.configure(cluster={"min_memory": 900, "partition": "short"})
     project.run(*TWO_JOBS)
     assert set(cluster.everything("%m %l").values()) == {"900M 2:00"}
-    assert json.loads(project.run("nmtflow", "plan", "--json"))["problems"] == []
+    assert "cluster.min_minutes, cut to fit the partition short" in project.run("nmtflow", "plan")
