@@ -15,8 +15,8 @@ def configure(project, **keys):
     (project.folder / "config.yaml").write_text(yaml.safe_dump(least | keys))
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory, trainer):
+@pytest.fixture(scope="module", params=["moses-bpe", "sentencepiece"])
+def run(request, tmp_path_factory, trainer):
     project = Project.demo(tmp_path_factory.mktemp("defaults"))
     quick = {"enc_layers": 1, "hidden_size": 64, "transformer_ff": 128, "dropout": [0]}
     quick |= {
@@ -26,7 +26,8 @@ def run(tmp_path_factory, trainer):
         "r_drop": 0,
         "learning_rate": 0.7,
     }
-    configure(project, defaults=2, train={"gpus": 0, "steps": 600, "options": quick})
+    train = {"gpus": 0, "steps": 600, "options": quick}
+    configure(project, defaults=2, tokenizer=request.param, train=train)
     project.planned = project.run("nmtflow", "plan")
     project.run("--cores", "1")
     return project
