@@ -17,6 +17,8 @@ FIRST, SECOND = PLACEHOLDERS[:2]
         ("en", ["A dog runs.", "A woman sings.", "Two boys play football."]),
         ("en", ["Dr. Lee came in 2018.", "See http://a.org/x?y=1!z."]),
         ("en", ["Ask Ann.Lee@Example.org or www.Example.org/X?A.", "Go."]),
+        ("en", ["He is 25.", "She is 30."]),
+        ("ka", ["როგორ ხარ?", "კარგად NATO."]),
         ("en", ["3. Open the door."]),
         ("en", ["a dog runs.", "a man sings."]),
         ("de", ["Er ist der 3. Mann.", "Gut."]),
@@ -39,6 +41,7 @@ def test_sentences(language, parts):
         *("https://en.wikipedia.org/wiki/Bee_(film)", "Ann.Lee+x@mail.example.org"),
         *("{0}", "{name}", "{{user}}", "${HOME}", "%s", "%1$d", "%(name)s", "%.2f", "%1", "<b>"),
         *("48213", "4821", "AB12345", "+372-555-1234", "1,234,567", "192.168.10.1", FIRST),
+        *("jürgen@example.de", "https://ja.wikipedia.org/wiki/東京", "-12345", "$12345"),
     ],
 )
 @pytest.mark.parametrize("frame", ["See {} now.", "See {}.", "See it ({}), then.", "{} is new"])
@@ -60,6 +63,8 @@ def test_ordinary_numbers_and_dots_are_left_to_the_model(sentence):
         (f"Ein {FIRST} {FIRST} und {PLACEHOLDERS[3]} so.", "Ein {0} und so %d."),
         ("Nichts davon da.", "Nichts {0} davon da %d."),
         ("", "{0} %d"),
+        (f"{FIRST} {SECOND} so {PLACEHOLDERS[2]}.", "{0} %d so."),
+        (f"他有 {FIRST} 只和 {SECOND}。", "他有{0}只和%d。"),
     ],
 )
 def test_each_span_stands_once_whatever_the_model_writes(written, expected):
@@ -99,7 +104,9 @@ def test_the_model_gets_the_usual_case_and_the_reader_that_of_the_source(sentenc
     assert recased.restore("Ein Mann fährt in Tom's Stadt", "de") == restored
 
 
-@pytest.mark.parametrize("sentence", ["Guten Morgen", "NATO", "A man rides.", "I", "Tom", "他来了"])
+@pytest.mark.parametrize(
+    "sentence", ["Guten Morgen", "NATO", "A man rides.", "I", "Tom", "我在NASA和IBM工作"]
+)
 def test_plain_text_keeps_its_case(sentence):
     recased = Recased(sentence, "en", usual_case)
     assert (recased.text, recased.restore("good morning", "en")) == (sentence, "good morning")
@@ -119,6 +126,8 @@ def test_turkish_keeps_its_two_is_apart():
         ("Dog", "小狗小狗小狗小狗小", "小狗"),
         ("The one who runs", "Die, die die Hunde", "Die, die die Hunde"),
         ("No no no", "Nein nein nein", "Nein nein nein"),
+        ("你错了", "Vous vous trompez.", "Vous vous trompez."),
+        ("Ha", "Hahaha ________", "Hahaha ________"),
         ("Million", "1000000", "1000000"),
     ],
 )

@@ -76,3 +76,9 @@ def test_fitting_settings_are_not(sized, train):
     assert not list(
         advice.misfits(sized(f"{{defaults: 2, train: {train}}}").experiments["baseline"])
     )
+
+
+def test_the_users_sinusoids_replace_relative_positions():
+    assert "max_relative_positions" in chosen(5000, 0)[1].options
+    options = chosen(5000, 0, options={"position_encoding": True})[1].options
+    assert "max_relative_positions" not in options

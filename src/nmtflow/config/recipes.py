@@ -106,10 +106,10 @@ def written_out(train: Train, size: CorpusSize) -> Train:
     """Return the section with a named preset and its options in place of `auto`."""
     if train.preset != "auto":
         return train
-    chosen = {
-        "preset": _recipe(size, train.gpus).preset,
-        "options": _options(size, train.gpus) | train.options,
-    }
+    options = _options(size, train.gpus)
+    if train.options.get("position_encoding"):  # OpenNMT-py refuses both kinds of position at once.
+        options.pop("max_relative_positions", None)
+    chosen = {"preset": _recipe(size, train.gpus).preset, "options": options | train.options}
     steps = {} if "steps" in train.model_fields_set else {"steps": _preset(size, train.gpus).steps}
     return train.model_copy(update=chosen | steps)
 
@@ -120,33 +120,37 @@ def choices(train: Train, size: CorpusSize) -> list[Choice]:
         return []
     recipe, model = _recipe(size, train.gpus), _preset(size, train.gpus)
     batch = model.batch_tokens * model.batches_per_step
-    epochs = model.steps * batch / (size.tokens or 1)
+    steps = written_out(train, size).steps
+    per_epoch = (size.tokens or 1) / batch
+    epochs = steps / per_epoch
     limited = "more would gain little" if train.gpus else "more would take a CPU too long"
     by_option = {
-        "hidden_size": Choice(
+        "hidden_size layers enc_layers dec_layers": Choice(
             "model",
             f"{model.encoder_layers} + {model.decoder_layers} layers of width {model.width}",
             "a larger one would learn this much text by heart"
             if train.gpus or recipe is _FEW
             else "a larger one would learn less in the time that a CPU has",
         ),
-        "dropout": Choice(
+        "dropout r_drop subword_dropout": Choice(
             "dropout",
             f"{model.dropout}" + ", with subword dropout and R-Drop" * ("r_drop" in recipe.options),
             f"each pair is seen up to {math.ceil(epochs)} time{'s' * (epochs > 1)}",
         ),
-        "batch_size": Choice(
+        "batch_size accum_count batch_type": Choice(
             "batch",
             f"{batch:,} tokens",
-            f"an epoch has about {_rounded(size.tokens / batch):,} steps",
+            f"an epoch has about {_rounded(per_epoch):,} steps",
         ),
         "warmup_steps": Choice(
-            "warm-up", f"{model.warmup_steps:,} steps", "it takes at most a fifth of the training"
+            "warm-up",
+            f"{model.warmup_steps:,} steps",
+            f"it ends in epoch {math.ceil(model.warmup_steps / per_epoch)}",
         ),
         "valid_steps": Choice(
             "validation",
             f"every {model.valid_steps:,} steps",
-            f"that gives about {model.steps // model.valid_steps} of them",
+            f"that gives about {math.ceil(steps / model.valid_steps)} of them",
         ),
         "early_stopping": Choice(
             "patience", f"{_PATIENCE} validations", "it stops when so many bring no new best"
@@ -158,4 +162,4 @@ def choices(train: Train, size: CorpusSize) -> list[Choice]:
         ),
     }
     own = train.options.keys() | ({"steps"} & train.model_fields_set)
-    return [choice for option, choice in by_option.items() if option not in own]
+    return [choice for options, choice in by_option.items() if own.isdisjoint(options.split())]

@@ -7,9 +7,12 @@ from collections.abc import Callable
 
 import regex
 
+from nmtflow.tokenizers import PLACEHOLDERS
+
 _WORD = regex.compile(r"[\p{Lu}\p{Ll}][\p{Lu}\p{Ll}\p{M}]*")
 _WORD_START = regex.compile(r"(?<![\w'’-])\p{Ll}[\w'’-]*")
 _AFTER_APOSTROPHE = regex.compile(r"(?<=\w['’])")
+_CASELESS = regex.compile(rf"(?![{PLACEHOLDERS}ªº])\p{{Lo}}")
 _SMALL_WORD = 4  # A headline may leave words of up to this many letters in lower case.
 _DOTTED_I = frozenset({"tr", "az", "crh", "gag"})
 
@@ -27,6 +30,8 @@ class Recased:
         words = [w[0] for w in found if not _AFTER_APOSTROPHE.match(sentence, w.start())]
         small = [word for word in words if word[0].islower()]
         if not words or words[0] in small or any(len(word) > _SMALL_WORD for word in small):
+            return
+        if _CASELESS.search(sentence):  # Its few Latin words are names and acronyms.
             return
 
         def usual(word: str) -> str:

@@ -11,11 +11,12 @@ from nmtflow.corpus.words import HAN_AND_KANA
 from nmtflow.tokenizers import PLACEHOLDERS
 
 _IN_URL = rf"""[^\s<>"()\[\]«»“”„‘’。，、！？；：（）「」{HAN_AND_KANA}]"""
-_PATH = rf"(?:{_IN_URL}|\({_IN_URL}*\))+(?<![.,;:!?'])"
+_IN_NAME = rf"(?:(?![{HAN_AND_KANA}])[\w.+-])"
+_PATH = rf"(?:{_IN_URL}|(?<=[/=#_])[{HAN_AND_KANA}]++|\({_IN_URL}*\))+(?<![.,;:!?'])"
 _SPAN = re.compile(
     rf"""
       (?<![A-Za-z0-9])(?: (?:[a-z]{{2,8}}://|www\.){_PATH}
-        | (?<![._+-])[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+
+        | (?<!{_IN_NAME}){_IN_NAME}++@{_IN_NAME}+\.{_IN_NAME}+(?<![.+-])
         | (?<![.-])(?:[A-Za-z0-9-]+\.)+
           (?:(?:com|org|net|edu|gov)\b(?:/{_PATH})?|[a-z]{{2}}/{_PATH})
       )
@@ -24,14 +25,15 @@ _SPAN = re.compile(
         | (?:\d\$|\(\w+\))?[-+\#0]?\d*(?:\.\d+)?l{{0,2}}[sdifuxc](?![a-z]))
     | </?[A-Za-z][A-Za-z0-9]*\ ?/?>
     | [{PLACEHOLDERS}]
-    | (?<![A-Za-z0-9])(?P<number>[+\#]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*)
+    | (?<![A-Za-z0-9])(?P<number>[-−+\#$€£¥]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 # The model translates other numbers, since a language may inflect them or write them its own way.
 _LONG_NUMBER = re.compile(r"\d{5}|(?:\d\D*){6}|^(?!1[0-9]{3}|20[0-9]{2})\d{4}$")
 _ANY_PLACEHOLDER = re.compile(f"[{PLACEHOLDERS}]")
-_END_MARKS = re.compile(r"[.!?…。！？।։።؟۔]*$")
+_END_MARKS = ".!?…。！？।։።؟۔"
+_UNSPACED = re.compile(f"[{HAN_AND_KANA}]")
 
 
 class Span(NamedTuple):
@@ -57,7 +59,7 @@ class Masked:
         starts = [*(match.start() for match in matches), len(sentence)]
         between = [sentence[end:start] for end, start in zip(ends, starts, strict=True)]
         self.has_words = any(map(str.isalpha, "".join(between)))
-        total, passed = len(_END_MARKS.sub("", "".join(between)).strip()) or 1, 0
+        total, passed = len("".join(between).rstrip(_END_MARKS).strip()) or 1, 0
         self.text, self._spans = between[0], []
         for number, match in enumerate(matches):
             passed += len(between[number])
@@ -80,10 +82,11 @@ class Masked:
                 parts += re.findall(r"\s*\S+|\s+", part)
             elif (number := PLACEHOLDERS.index(part)) < self._slots and number in left:
                 parts.append(left.pop(number))
+            elif parts and parts[-1] == " ":
+                parts.pop()
         if left and parts and isinstance(last := parts[-1], str):
-            end = _END_MARKS.search(last)
-            assert end
-            parts[-1:] = [last[: end.start()], end[0]]
+            word = last.rstrip(_END_MARKS)
+            parts[-1:] = [word, last[len(word) :]]
         room = len(parts) - 1
         for span in reversed(left.values()):
             at = round(span.place * max(0, room))
@@ -97,6 +100,7 @@ def _joined(parts: list[str | Span]) -> str:
     for part in filter(None, parts):
         if isinstance(part, Span):
             touches = _is_sign(part.before) and text.rstrip().endswith(part.before)
+            touches |= bool(_UNSPACED.match(text.rstrip()[-1:]))
             gap = " " * (bool(text) and (text[-1].isspace() or text[-1].isalnum()) and not touches)
             text, previous = text.rstrip() + gap + part.text, part
         elif previous and _closes(part.lstrip(), previous):
@@ -108,7 +112,8 @@ def _joined(parts: list[str | Span]) -> str:
 
 
 def _closes(text: str, span: Span) -> bool:
-    return text[:1] in (".", ",") or (_is_sign(span.after) and text.startswith(span.after))
+    always = text[:1] in (".", ",") or bool(_UNSPACED.match(text))
+    return always or (_is_sign(span.after) and text.startswith(span.after))
 
 
 def _is_sign(character: str) -> bool:

@@ -29,7 +29,8 @@ from nmtflow.steps import TOKENIZERS
 from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRAIN, TRANSLATE, Stage, Step
 from nmtflow.steps.requests import shard_count, workload
 
-_ONCE_SCORED_BY_WORDS = WRITTEN_WITHOUT_SPACES - {"zh", "ja"}
+# The first release put spaces inside Hebrew words, and its BLEU took a Thai sentence for one word.
+_CORRECTED_TARGETS = {"he", *WRITTEN_WITHOUT_SPACES} - {"zh", "ja"}
 
 
 def _reversed(entry: CorpusEntry) -> CorpusEntry:
@@ -137,8 +138,7 @@ class Experiment:
         more: dict[Stage, object] = {
             SPLIT: self._top.digests[SPLIT] if self.drawn_before else None,
             TRAIN: self.backwards and "backwards",
-            # The first release's BLEU took a whole sentence of such a language for one word.
-            TRANSLATE: base_language(self.config.target) in _ONCE_SCORED_BY_WORDS and "by letters",
+            TRANSLATE: base_language(self.config.target) in _CORRECTED_TARGETS and "corrected",
         }
         if self._top.serves_unspaced_text:
             # A split by the first release missed the leaks in such text, and must be made again.

@@ -24,7 +24,7 @@ _WHOLE = re.compile(
       | (?:[\w.-]+\ [_+]\ ){{0,4}}[\w.-]+\ @\ \w[\w-]*(?:\.[\w-]+)*\.[a-z]{{2,}}\.?
       | &\ (?:amp\ ;\ )*(?:amp|lt|gt|apos|quot|nbsp|\#\ (?:\d+|x[0-9a-fA-F]+))\ ;
       | <\ (?:/\ )?[a-zA-Z][a-zA-Z0-9]*\ (?:/\ )?>
-      | [א-ת]+\ ["״]\ [א-ת](?:ים|ות|ית)?  # Hebrew's gershayim, before an acronym's last letter
+      | [א-ת]+\ ["״]\ [א-ת](?:ים|ות|ית)?(?!\ [-־])  # Hebrew's gershayim, in an acronym
       | [?!](?:\ [?!])+ | [<>!=]\ = | [Cc]\ \+\ \+
       | [\U0001f1e6-\U0001f1ff]\ [\U0001f1e6-\U0001f1ff]
     )(?!\S)""",
