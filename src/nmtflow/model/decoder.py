@@ -50,9 +50,19 @@ def _batches(sources: Iterable[Subwords], budget: int) -> Iterator[list[Subwords
 
 class Decoder:
     def __init__(
-        self, folder: Path, search: layout.Search, threads: int, device: str, never: set[str]
+        self,
+        folder: Path,
+        search: layout.Search,
+        threads: int,
+        device: str,
+        never: set[str],
+        patience: int,
     ) -> None:
-        """Load the model. It will write none of the subwords in `never`."""
+        """Load the model. It will write none of the subwords in `never`.
+
+        The search ends when `patience` times the beam's width of translations have ended.
+        """
+        self._patience = patience
         self._kind, index = _device(device)
         self._folder, self._search, beam = folder, search, search.beam
         try:
@@ -93,6 +103,7 @@ class Decoder:
                     batch,
                     asynchronous=True,
                     beam_size=self._search.beam,
+                    patience=self._patience,
                     length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
