@@ -1,5 +1,6 @@
 """Opens the project while Snakemake reads the Snakefile, and prepares the run for it."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -94,6 +95,7 @@ def open_project(workflow: Any) -> Project:
     """Read and check the config. A mistake exits, since an exception would print a traceback."""
     fetch = preview.fetching() or (workflow.is_main_process and not workflow.output_settings.dryrun)
     module = internals.module_name(workflow)
+    gc.set_threshold(100_000)  # Looking for garbage took a fifth of the time of a large graph.
     try:
         if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
             raise UserError(
