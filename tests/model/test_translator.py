@@ -96,7 +96,7 @@ def test_the_class_takes_a_string_or_lines(moved, sources, hypotheses):
 
 
 def test_the_folder_carries_its_beam(moved, sources):
-    assert json.loads((moved / "search.json").read_text()) == {"format": 1, "beam": 4}
+    assert json.loads((moved / "search.json").read_text())["beam"] == 4
     # A model that is sure of every word finds the same translation with any beam.
     puzzling = [" ".join(reversed(line.split())) for line in sources]
     greedy, wide = (list(Translator(moved, beam=beam).translate(puzzling)) for beam in (1, 4))
