@@ -11,6 +11,7 @@ include: "rules/corpus.smk"
 include: "rules/moses.smk"
 include: "rules/bpe.smk"
 include: "rules/sentencepiece.smk"
+include: "rules/finetuning.smk"
 include: "rules/model.smk"
 include: "rules/evaluate.smk"
 

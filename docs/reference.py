@@ -26,7 +26,7 @@ def _default(key: str, field: FieldInfo) -> str:
 
 
 def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
-    for key, field in section.model_fields.items():
+    for key, field in section.fields_by_key().items():
         if isinstance(field.default, Section) and not prefix:
             yield from _rows(type(field.default), f"{key}.")
         else:

@@ -20,6 +20,9 @@ HELD_OUT = ["dev", "test", *project.config.extra_tests]
 DATA = project.output.data("{variant}")
 MODEL = project.output.model("{model}")
 SCORED_ON = project.output.data().split
+SPLIT_TEXT = lambda e, *parts: [
+    path for p in parts for path in e.sides(f"{e.data(SPLIT).split}/{p}")
+]
 
 
 wildcard_constraints:

@@ -50,7 +50,7 @@ rule split:
     params:
         **steps.split.params,
         stored=steps.split.stored(
-            corpora=lambda e: [e.corpora.model_dump_json(include={"own"}, exclude_defaults=True)]
+            corpora=lambda e: [e.corpora.model_dump_json(exclude={"train"}, exclude_defaults=True)]
         ),
         counts=steps.split.setting(lambda e: json.dumps(e.config.drawn)),
         clean=steps.split.setting(lambda e: e.config.clean.model_dump_json()),

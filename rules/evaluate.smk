@@ -10,7 +10,7 @@ HELD_OUT_IN = lambda language: [f"{SCORED_ON}/{name}.{language}" for name in HEL
 rule translate:
     """Translate dev, test and the extra tests from their raw text, on CPUs."""
     input:
-        # Not all of `export`'s outputs, which depend on the tokenizers of the other experiments.
+        # Not all of `export`'s outputs, which depend on the other experiments.
         model=[f"{MODEL}/{name}" for name in layout.FILES],
         manifest=rules.export.output.manifest,
         sources=steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),

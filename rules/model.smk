@@ -1,7 +1,7 @@
 # From subwords to a model folder.
 
-# A rule's outputs cannot vary by job, so a project with several tokenizers leaves their files out.
-EXPORTED = layout.files_in_common(project.tokenizers)
+# A rule's outputs cannot vary by job, so these are only the files that all the models have.
+EXPORTED = sorted(set.intersection(*({*e.model_files} for e in project.experiments.values())))
 
 
 rule train:
@@ -23,26 +23,30 @@ rule train:
     params:
         **steps.train.params,
         device=steps.train.setting(lambda e: e.config.train.device),
-        settings=steps.train.setting(lambda e: json.dumps(e.train.onmt_options(), sort_keys=True)),
+        settings=steps.train.setting(
+            lambda e: json.dumps(e.train.trainer_options(), sort_keys=True)
+        ),
         backwards=steps.train.setting(lambda e: int(e.backwards)),
         data_digest=steps.train.setting(lambda e: e.data_digest),
-        tokenizer=steps.train.setting(lambda e: e.tokenizer.name),
+        tokenizer=steps.train.setting(lambda e: e.tokenizer_name),
+        backend=steps.train.setting(lambda e: e.backend),
         reuse_only=steps.train.setting(project.reuses),
     shell:
         "{params.step} --log {log:q}"
         " --data {input.data:q} --settings {params.settings:q}"
         " --gpus {resources.gpu} --nodes {resources.nodes} --device {params.device}"
         " --data-digest {params.data_digest} --reuse-only {params.reuse_only}"
-        " --tokenizer {params.tokenizer}"
+        " --tokenizer {params.tokenizer} --backend {params.backend}"
         " --backwards {params.backwards} --threads {threads} --trained {output.trained:q}"
 
 
 rule export:
     """Convert the best weights or their average, and add the files of the tokenizer."""
     input:
-        trained=steps.export.follows(lambda e: e.training.trained),
+        trained=steps.export.follows(lambda e: e.training.trained if e.trains else []),
         dev=steps.export.follows(lambda e: e.sides(e.subwords.dev)),
-        tokenizer=steps.export.follows(lambda e: e.tokenizer_files),
+        data=steps.export.follows(lambda e: e.subwords.config if e.parent else []),
+        tokenizer=steps.export.follows(lambda e: [] if e.parent else e.tokenizer_files),
     output:
         [f"{MODEL}/{name}" for name in EXPORTED if name != layout.MANIFEST],
         manifest=f"{MODEL}/{layout.MANIFEST}",
@@ -55,14 +59,17 @@ rule export:
         **steps.export.resources,
     params:
         **steps.export.params,
-        tokenizer=steps.export.setting(lambda e: e.tokenizer.name),
+        tokenizer=steps.export.setting(lambda e: e.tokenizer_name),
+        tokenizer_files=steps.export.setting(lambda e: e.tokenizer_files),
+        backend=steps.export.setting(lambda e: e.backend),
         split_unknown=steps.export.setting(lambda e: e.splits_unknown),
         choices=steps.export.setting(lambda e: json.dumps([c._asdict() for c in e.choices])),
         source=steps.export.setting(lambda e: e.config.source),
         target=steps.export.setting(lambda e: e.config.target),
     shell:
         "{params.step} --log {log:q}"
-        " --trained {input.trained:q} --threads {threads}"
-        " --tokenizer {params.tokenizer} --tokenizer-files {input.tokenizer:q}"
+        " --trained {input.trained:q} --data {input.data:q} --backend {params.backend}"
+        " --threads {threads}"
+        " --tokenizer {params.tokenizer} --tokenizer-files {params.tokenizer_files:q}"
         " --split-unknown {params.split_unknown} --choices {params.choices:q}"
         " --source {params.source:q} --target {params.target:q} --manifest {output.manifest:q}"

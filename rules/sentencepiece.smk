@@ -3,9 +3,6 @@
 from nmtflow.tokenizers import sentencepiece
 
 PIECES = DATA.subwords("sentencepiece", "{vocab_size}")
-SPLIT_TEXT = lambda e, *parts: [
-    path for p in parts for path in e.sides(f"{e.data(SPLIT).split}/{p}")
-]
 
 
 rule learn_sentencepiece:

@@ -60,7 +60,7 @@ def write_corpus(folder):
 
 def train_words(steps=30, options=None, preset="tiny", augment=False, **arguments):
     options = MINUTE | (options or {})
-    settings = Train(preset=preset, steps=steps, augment=augment, options=options).onmt_options()
+    settings = Train(preset=preset, steps=steps, augment=augment, options=options).trainer_options()
     arguments = {"gpus": 0, "device": "cpu", "threads": 1, **arguments}
     arguments |= {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
     arguments |= {"trained": "results/training/m/trained.json"}

@@ -19,3 +19,16 @@ def base_language(code: str) -> str:
     except ValueError:
         return code.lower()
     return language or code.lower()
+
+
+@cache
+def english_name(code: str) -> str:
+    """Return the language's name, or nothing if it is not one of the 200 best known."""
+    import pycld2  # The trainer's environment lacks it.
+
+    known = {
+        base_language(theirs): name
+        for name, theirs in sorted(pycld2.LANGUAGES, key=lambda each: -len(each[1]))
+        if not name.startswith("X_")
+    }
+    return str(known.get(base_language(code), "").replace("_", " ").title())

@@ -36,6 +36,11 @@ class DataFolder:
         self.truecased_ids = f"{self.work}/truecased/ids"
         self.keep = f"{self.work}/filtered/keep"
 
+    @property
+    def for_parent(self) -> "SubwordFolder":
+        """The text in a parent's subwords, and the files of its tokenizer as a child needs them."""
+        return SubwordFolder(f"{self.work}/parent")
+
     def spacing_model(self, language: str) -> str:
         return f"{self.work}/restore.{language}.json"
 
@@ -51,6 +56,7 @@ class SubwordFolder:
         self.train, self.dev, self.test = (f"{root}/{part}" for part in ("train", "dev", "test"))
         self.vocab = f"{root}/vocab"
         self.config = f"{root}/onmt.yaml"
+        self.stats = f"{root}/stats.json"
 
 
 class TrainingFolder:
@@ -102,6 +108,11 @@ class Output:
 
     def data(self, variant: str = "") -> DataFolder:
         return DataFolder(f"{self.root}/data{variant}")
+
+    def data_file(self, written: Path) -> Path:
+        """Return where a file of data is now, given its path before this folder was moved."""
+        start = max(n for n, part in enumerate(written.parts) if _DATA.fullmatch(part))
+        return Path(self.root, *written.parts[start:])
 
     def training(self, name: str) -> TrainingFolder:
         return TrainingFolder(f"{self.root}/training/{name}")

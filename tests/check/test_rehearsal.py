@@ -13,7 +13,7 @@ from nmtflow.config.train import Train
 
 
 def small(text):
-    return Train(**shrunk(Train(**yaml.safe_load(text)))).onmt_options()
+    return Train(**shrunk(Train(**yaml.safe_load(text)))).trainer_options()
 
 
 @pytest.mark.parametrize(

@@ -85,5 +85,5 @@ def test_the_preset_gives_what_the_user_does_not(text, steps, gpus):
 
 
 def test_embeddings_follow_a_changed_width():
-    options = loaded("train: {options: {hidden_size: 64}}").train.onmt_options()
+    options = loaded("train: {options: {hidden_size: 64}}").train.trainer_options()
     assert options["word_vec_size"] == 64

@@ -135,5 +135,5 @@ def test_no_mistake_ends_in_a_traceback(path, value, place):
     except UserError as error:
         assert "is not valid" in str(error)
     else:
-        assert json.dumps([each.config.train.onmt_options() for each in config.runs().values()])
+        assert json.dumps([each.config.train.trainer_options() for each in config.runs().values()])
         assert config.model_dump(mode="json")

@@ -30,7 +30,7 @@ def sized(opened, tmp_path):
 @pytest.mark.parametrize("pairs", SIZES)
 def test_the_schedule_follows_the_epoch(pairs, gpus):
     size, train = chosen(pairs, gpus)
-    options = train.onmt_options()
+    options = train.trainer_options()
     per_epoch = size.tokens / (options["batch_size"] * options["accum_count"][0])
     assert options["valid_steps"] < 15 * per_epoch and options["warmup_steps"] < 40 * per_epoch
     assert options["warmup_steps"] <= train.steps / 4
@@ -40,8 +40,11 @@ def test_the_schedule_follows_the_epoch(pairs, gpus):
 
 def test_the_users_own_keys_win_and_are_not_explained():
     size, train = chosen(5000, 0, steps=77, options={"dropout": [0.45]})
-    assert (train.steps, train.onmt_options()["dropout"]) == (77, [0.45])
-    assert train.onmt_options()["valid_steps"] == chosen(5000, 0)[1].onmt_options()["valid_steps"]
+    assert (train.steps, train.trainer_options()["dropout"]) == (77, [0.45])
+    assert (
+        train.trainer_options()["valid_steps"]
+        == chosen(5000, 0)[1].trainer_options()["valid_steps"]
+    )
     own = Train(preset="auto", gpus=0, steps=77, options={"dropout": [0.45]})
     explained = {choice.what for choice in recipes.choices(own, size)}
     assert explained == {"model", "batch", "warm-up", "validation", "patience"}

@@ -4,8 +4,10 @@ A pass is remembered by what it depends on, and a failure never is. So with noth
 modules start no process and import nothing heavy.
 """
 
+from pathlib import Path
+
 from nmtflow import console
-from nmtflow.check import corpora, disk, rehearsal, setup, training_options
+from nmtflow.check import corpora, disk, published, rehearsal, setup, training_options
 from nmtflow.errors import UserError
 from nmtflow.project.advice import what_auto_would_choose
 from nmtflow.project.project import Project
@@ -20,21 +22,27 @@ def findings(project: Project, training: bool) -> list[UserError]:
     try:
         found += disk.findings(project, training)
         found += (bad_setup := setup.findings(cluster))
-        faults, sample = corpora.findings(project)
+        faults, sample, sample_of = corpora.findings(project)
         found += faults
         first = next(iter(project.experiments.values()))
         if (
             training
             and first.corpus_size.pairs
+            and not first.parent
             and "defaults" not in project.config.model_fields_set
         ):
             console.tell(what_auto_would_choose(first))
         models: list[str] = []
+        miniatures: dict[str, Path] = {}
+        lines = [] if bad_setup else cluster.setup
         # The rest is worth trying without a setup that fails, unless the trainer may need that.
         if training and not (bad_setup and cluster.trainer_python):
             faults, models = training_options.findings(project, with_setup=not bad_setup)
             found += faults
-        found += rehearsal.findings(project, sample, models, [] if bad_setup else cluster.setup)
+        if models:
+            faults, miniatures = published.findings(project, sample_of, lines)
+            found += faults
+        found += rehearsal.findings(project, sample, models, miniatures, lines)
     except OSError as error:
         found.append(
             UserError(

@@ -1,7 +1,7 @@
 """Reads every corpus to its end, unless an earlier check has read the same content."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -18,6 +18,13 @@ from nmtflow.project.project import Project
 from nmtflow.steps.declaration import SPLIT
 
 SAMPLE_PAIRS = 200
+
+Sample = list[list[str]]
+
+
+def _in_turn(summaries: Iterable[dict[str, Any] | None]) -> Sample:
+    samples = [summary.get("sample", []) for summary in summaries if summary]
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*samples))), SAMPLE_PAIRS))
 
 
 def _identity(corpora: Sequence[Corpus]) -> object:
@@ -67,13 +74,16 @@ class _Reader:
             return summary
         return None
 
+    def sample(self, corpora: Corpora) -> Sample:
+        return _in_turn(self._summary([corpus], True) for corpus in corpora.train)
+
     def check(self, config: Config, corpora: Corpora, counts: dict[str, int], start: str) -> None:
         """Check that the corpora can be split.
 
         `counts` are the sets to draw from these corpora, and `start` begins a message.
         """
         train = [self._summary([corpus], True) for corpus in corpora.train]
-        own = [self._summary(each, False) for each in corpora.own.values()]
+        own = [self._summary(each, False) for each in corpora.held_out().values()]
         if not all([*train, *own]):
             return
         taken = sum(counts.values()) + sum(each["pairs"] for each in own if each)
@@ -86,7 +96,7 @@ class _Reader:
         if max(usable, default=0) > 3 * taken + 100:
             return
         hold_out = [corpus.hold_out for corpus in corpora.train]
-        sets = {name: _identity(each) for name, each in corpora.own.items()}
+        sets = {name: _identity(each) for name, each in corpora.held_out().items()}
         settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
         if (cache := CheckCache("split", _identity(corpora.train), sets, settings)).read():
             return
@@ -100,8 +110,8 @@ class _Reader:
             cache.write()
 
 
-def findings(project: Project) -> tuple[list[UserError], list[list[str]]]:
-    """Return the faults, and a sample of the pairs that could be read."""
+def findings(project: Project) -> tuple[list[UserError], Sample, Callable[[Corpora], Sample]]:
+    """Return the faults, a sample of all that could be read, and a way to sample some corpora."""
     top = project.top
     reader = _Reader(Languages(top.config.source, top.config.target), project.needs_spaces)
     sharers = defaultdict(list)
@@ -111,6 +121,4 @@ def findings(project: Project) -> tuple[list[UserError], list[list[str]]]:
         names = [] if first is top else [each.name for each in (first, *others)]
         counts = top.config.drawn if first is top else {}
         reader.check(first.config, first.corpora, counts, whose(names, project))
-    samples = [summary.get("sample", []) for summary in reader.summaries.values() if summary]
-    in_turn = filter(None, chain.from_iterable(zip_longest(*samples)))
-    return reader.faults, list(islice(in_turn, SAMPLE_PAIRS))
+    return reader.faults, _in_turn(reader.summaries.values()), reader.sample

@@ -17,6 +17,7 @@ _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS = 1.3, 1.7, 1.0
 # Bytes for each weight: with Adam's two moments; in `model.pt` and again for CTranslate2.
 _CHECKPOINT, _EXPORTED = 12, 8
 _SNAPSHOTS = 4 * 16  # Those that `export` chooses from, and its drafts.
+_FEWER_SNAPSHOTS = 4 * 9
 
 
 def _size(folder: str) -> int:
@@ -34,14 +35,14 @@ def _data_to_write(project: Project) -> float:
     for each in project.prepared:
         stages = {CONCATENATE: _CONCATENATED, SPLIT: _SPLIT_AND_IDS}
         places = {(each.data(stage).root, stage.name): share for stage, share in stages.items()}
-        places[each.data(each.tokenizer.stage).root, each.subwords.root] = _SUBWORDS
+        places[each.data(each.subword_steps.stage).root, each.subwords.root] = _SUBWORDS
         for (folder, part), share in places.items():
             writes.setdefault(folder, {})[part] = share * each.corpora.text_bytes()
     return sum(max(0, sum(sizes.values()) - _size(folder)) for folder, sizes in writes.items())
 
 
 def _model_to_write(experiment: Experiment) -> float:
-    options = experiment.train.onmt_options()
+    options = experiment.train.trainer_options()
     kept = 0
     with suppress(TypeError, ValueError, ZeroDivisionError):
         kept = options["train_steps"] // int(options["save_checkpoint_steps"])
@@ -49,8 +50,9 @@ def _model_to_write(experiment: Experiment) -> float:
             kept = min(kept, int(options["keep_checkpoint"]) + 1)
     weights = network(experiment.workload).weights
     needs = {experiment.model: _EXPORTED * weights}
-    if experiment.trained_as == experiment.name:
-        needs[str(experiment.training.root)] = weights * (_CHECKPOINT * max(1, kept) + _SNAPSHOTS)
+    if experiment.trains and experiment.trained_as == experiment.name:
+        snapshots = _FEWER_SNAPSHOTS if experiment.is_published else _SNAPSHOTS
+        needs[str(experiment.training.root)] = weights * (_CHECKPOINT * max(1, kept) + snapshots)
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 
 

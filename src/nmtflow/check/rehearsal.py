@@ -36,21 +36,28 @@ class _Model:
 
     settings: dict[str, Any]
     cache: CheckCache
+    parent: "_Model | None"
     experiments: list[str] = field(default_factory=list)
 
 
 def _tokenizer_settings(experiment: Experiment) -> dict[str, Any]:
+    if experiment.parent:
+        return {}
     tokenizer, stage = experiment.tokenizer, experiment.tokenizer.stage
     section = getattr(experiment.config, stage.section).model_dump()
     small = section | {stage.size_key: tokenizer.rehearsal_size}
     return {"tokenizer": tokenizer.name, stage.section: small}
 
 
+def _held_out(number: int) -> dict[str, Any]:
+    return {"path": f"held-out-{number}.jsonl", "columns": [1, 2]}
+
+
 def _data_settings(project: Project) -> dict[str, Any]:
     """Return the config for the sample, whose pairs are so few that no step may drop any."""
     config = project.config
     sets = ["dev", "test", *config.extra_tests]
-    own = [{"path": f"held-out-{n}.jsonl", "columns": [1, 2]} for n in range(len(sets))]
+    own = list(map(_held_out, range(len(sets))))
     return {
         "source": config.source,
         "target": config.target,
@@ -74,20 +81,41 @@ def _trainer_settings(project: Project) -> dict[str, Any]:
     return {"trainer_env": cluster.trainer_env, "env_dir": home}
 
 
-def _models(project: Project, names: list[str], about: CheckCache) -> list[_Model]:
+def _origin(experiment: Experiment, miniatures: dict[str, Path]) -> Path | None:
+    """Return the folder that stands for a parent from outside the project, unless it is faulty."""
+    assert experiment.parent
+    if experiment.is_published:
+        return miniatures.get(experiment.name)
+    return experiment.parent.folder.absolute()
+
+
+def _models(
+    project: Project, names: list[str], miniatures: dict[str, Path], about: CheckCache
+) -> list[_Model]:
+    """Return the rehearsals of these experiments, each after that of its parent."""
     models: dict[str, _Model] = {}
-    for name in names:
-        config = project.experiments[name].config
-        train = shrunk(project.experiments[name].train)
-        files = [content_digest(path) for path in config.train.files_read().values()]
-        options = Train.model_validate(train).onmt_options()
+    by_name: dict[str, _Model] = {}
+    for experiment in (each for each in project.parents_first() if each.name in names):
+        config, train, parent = experiment.config, shrunk(experiment.train), experiment.parent
+        files: list[object] = [content_digest(path) for path in config.train.files_read().values()]
+        before = by_name.get(parent.experiment or "") if parent else None
+        if before:
+            train["from"] = before.experiments[0]
+            files.append(before.cache.name)
+        elif parent and not parent.experiment and (origin := _origin(experiment, miniatures)):
+            train["from"] = str(origin)
+            files.append(parent.digest)
+        elif parent:
+            continue  # The fault of its parent has been reported.
+        train |= {"dev": _held_out(0)} if config.train.dev else {}
+        options = train if parent else Train.model_validate(train).trainer_options()
         settings: dict[str, Any] = {"source": config.source, "target": config.target}
-        settings |= _tokenizer_settings(project.experiments[name])
+        settings |= _tokenizer_settings(experiment)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
-        cache = CheckCache(about.name, project.trainer_environment, settings, options, files)
-        models.setdefault(
-            cache.name, _Model(settings | {"train": train}, cache)
-        ).experiments.append(name)
+        cache = CheckCache(about.name, project.environment(experiment), settings, options, files)
+        model = models.setdefault(cache.name, _Model(settings | {"train": train}, cache, before))
+        model.experiments.append(experiment.name)
+        by_name[experiment.name] = model
     return list(models.values())
 
 
@@ -142,18 +170,27 @@ def _faults(
 
 
 def findings(
-    project: Project, sample: list[list[str]], names: list[str], setup: list[str]
+    project: Project,
+    sample: list[list[str]],
+    names: list[str],
+    miniatures: dict[str, Path],
+    setup: list[str],
 ) -> list[UserError]:
-    """Rehearse the experiments in `names`; with none, only the steps of `data`."""
+    """Rehearse the experiments in `names`; with none, only the steps of `data`.
+
+    `miniatures` has what stands for the published parent of each experiment that has one.
+    """
     config = _data_settings(project)
     data = CheckCache("rehearsal", config, sample, setup)
-    every = _models(project, names, data)
+    every = _models(project, names, miniatures, data)
     whole = CheckCache(data.name, "to the report")
     pending = [model for model in every if not model.cache.read()]
     if not whole.read():
         pending = pending or every[:1]
     if not pending and data.read():
         return []
+    for model in pending:  # The list grows, and so reaches the parents of the parents.
+        pending += [model.parent] if model.parent and model.parent not in pending else []
     several = f", for {len(pending)} kinds of model" if len(pending) > 1 else ""
     console.tell(f"Rehearsing {'every step' if pending else 'the data steps'} on a sample{several}")
     models = {model.experiments[0]: model for model in pending}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nmtflow.config.train import Train
+from nmtflow.finetuning.architecture import SHAPE_OPTIONS
 
 STEPS = 2
 
@@ -79,7 +80,7 @@ def _narrowed(options: dict[str, Any]) -> dict[str, int]:
 
 def shrunk(train: Train) -> dict[str, Any]:
     """Return the `train` section for the rehearsal."""
-    options = train.onmt_options()
+    options = train.trainer_options()
     batch = 256 if options["batch_type"] == "tokens" else 8
     counts = _ABOVE_ZERO | _LAYERS | {"batch_size": batch, "valid_batch_size": batch}
     ranges: list[tuple[dict[str, Any], Callable[[float], bool]]] = [
@@ -94,9 +95,13 @@ def shrunk(train: Train) -> dict[str, Any]:
     if train.on_gpu:  # What only a GPU can do.
         if "model_dtype" in options:
             small["model_dtype"] = "fp32"
-        if options["optim"] == "fusedadam" or "bit" in str(options["optim"]):
+        if options.get("optim") == "fusedadam" or "bit" in str(options.get("optim")):
             small["optim"] = "adam"
     paths = {name: str(path) for name, path in train.files_read().items()}
+    if train.parent:  # Its shape is that of the parent in the rehearsal.
+        own = {k: v for k, v in (train.options | small | paths).items() if k not in SHAPE_OPTIONS}
+        kept = train.model_dump(include={"augment", "prefix"})
+        return kept | {"steps": min(train.steps, STEPS), "gpus": 0, "options": own}
     chosen = train.options | small | _narrowed(options) | paths
     return {
         "preset": train.preset,

@@ -11,7 +11,7 @@ from nmtflow.project.ownership import refusals
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
     found = violations(site, graph.needed) if site else []
-    found += refusals(graph.written)
+    found += [*refusals(graph.written), *gpus.too_small_ones(graph, site)]
     if found := [*findings(graph.project, graph.needs_trainer), *found]:
         raise together(found)
     if site:

@@ -1,46 +1,34 @@
 """Checks each experiment's options with the trainer's own parser, in the trainer's environment."""
 
-import shlex
 from collections import defaultdict
 from typing import Any
 
 from nmtflow import console
+from nmtflow.check import in_trainer
 from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import as_a_job, run_script, scratch_folder
-from nmtflow.check.wording import error_in, last_lines, whose
+from nmtflow.check.scratch import scratch_folder
+from nmtflow.check.wording import whose
 from nmtflow.envs.environment import Environment
 from nmtflow.errors import UserError
+from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.steps.commands import trainer_command
-
-LIMIT_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 
 
-def _probe(environment: Environment, setup: list[str], settings: list[Any]) -> list[str | None]:
+def _probe(
+    environment: Environment, backend: str, setup: list[str], settings: list[Any]
+) -> list[str | None]:
     with scratch_folder() as folder:
-        given, faults, log = (folder / name for name in ("given", "faults", "log"))
+        given, faults = folder / "given", folder / "faults"
         write_json(given, settings)
-        words = ["trainer.probe:probe", f"--log={log}", f"--settings={given}", f"--faults={faults}"]
-        command = f"{trainer_command(environment)} {shlex.join(words)}"
-        result = run_script(folder / "probe", as_a_job(setup, folder, command), LIMIT_SECONDS)
-        if result.status == 0:
-            return list(read_json(faults))
-        output = result.output + (log.read_text(errors="replace") if log.exists() else "")
-    if message := error_in(output):
-        raise UserError(message)
-    how = f"in {LIMIT_SECONDS} seconds" if result.status is None else f"(status {result.status})"
-    mend = "Delete it to have it built again" if environment.requirements else "Mend it"
-    raise UserError(
-        f"the trainer in {environment.folder} did not start {how}:\n{last_lines(output)}"
-        f"{mend}, or look at this machine's limits with `ulimit -a`."
-    )
+        words = [f"--settings={given}", f"--faults={faults}", f"--backend={backend}"]
+        in_trainer.run(environment, setup, folder, "trainer.probe:probe", *words)
+        return list(read_json(faults))
 
 
-def _faults(project: Project, setup: list[str]) -> dict[str, str]:
-    """Return the fault of each experiment that has one."""
-    environment = project.trainer_environment
-    settings = {name: each.train.onmt_options() for name, each in project.experiments.items()}
+def _faults(environment: Environment, alike: list[Experiment], setup: list[str]) -> dict[str, str]:
+    """Return the fault of each experiment that has one. They all have the same backend."""
+    settings = {each.name: each.train.trainer_options() for each in alike if each.trains}
     caches = {
         name: CheckCache("options", environment, setup, each) for name, each in settings.items()
     }
@@ -50,7 +38,7 @@ def _faults(project: Project, setup: list[str]) -> dict[str, str]:
     if not pending:
         return {}
     console.tell("Checking the training options")
-    faults = _probe(environment, setup, [settings[name] for name in pending])
+    faults = _probe(environment, alike[0].backend, setup, [settings[name] for name in pending])
     for name, fault in zip(pending, faults, strict=True):
         if fault is None:
             caches[name].write()
@@ -61,9 +49,12 @@ def findings(project: Project, with_setup: bool) -> tuple[list[UserError], list[
     """Return the faults, and the experiments that are free of them."""
     cluster = project.config.cluster
     setups = {"cluster.setup": cluster.setup if with_setup else []}
+    users = defaultdict(list)
+    for experiment in project.experiments.values():
+        users[project.environment(experiment)].append(experiment)
     try:
-        if not cluster.trainer_python:
-            project.trainer_environment.ensure()
+        for environment in () if cluster.trainer_python else users:
+            environment.ensure()
     except UserError as error:
         return [error], []
     if with_setup and any(e.config.train.gpus for e in project.experiments.values()):
@@ -71,8 +62,9 @@ def findings(project: Project, with_setup: bool) -> tuple[list[UserError], list[
     sharers = defaultdict(set)
     for key, setup in setups.items():
         try:
-            for name, fault in _faults(project, setup).items():
-                sharers[fault].add(name)
+            for environment, alike in users.items():
+                for name, fault in _faults(environment, alike, setup).items():
+                    sharers[fault].add(name)
         except UserError as error:
             differ = len(set(map(tuple, setups.values()))) > 1
             both = f"\nThat was after `{key}`. `train` runs it with a GPU, and `export` without."

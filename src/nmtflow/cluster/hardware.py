@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Iterable
 
 from nmtflow.cluster.partitions import Node
 from nmtflow.config.cluster import Cluster
@@ -10,6 +11,19 @@ from nmtflow.sizing.request import Request
 _AMD_CARD = re.compile(r"(?<![a-z])(mi\d{2,3}|rocm|instinct|radeon|gfx\d)", re.IGNORECASE)
 _MIG_SLICE = re.compile(r"\dg[._](\d+)gb", re.IGNORECASE)
 _SMALLEST_SLICE_GB = 10
+_STATED_GB = re.compile(r"(?<![\d.])(\d{2,3}) ?gb?(?![a-z])", re.IGNORECASE)
+# Where a card comes in several sizes, this is the largest, so that no job that fits is refused.
+_GB = {
+    11: "1080|2080",
+    16: "t4|p100|a4000",
+    24: "l4|a10g?|a30|p40|a5000|3090|4090",
+    32: "v100s?|5090",
+    48: "a40|l40s?|a6000|rtx.?8000",
+    80: "a100",
+    96: "h100",
+    141: "h200",
+}
+LARGEST_GB = 288
 
 
 def why_unusable(node: Node, request: Request, cluster: Cluster) -> str:
@@ -32,6 +46,21 @@ def why_unusable(node: Node, request: Request, cluster: Cluster) -> str:
 def slice_gb(gpu_type: str | None) -> int:
     """Return the memory of a type of GPU that is a MIG slice, or 0 for a whole GPU."""
     return int(found[1]) if (found := _MIG_SLICE.search(gpu_type or "")) else 0
+
+
+def gpu_gigabytes(gpu_type: str, features: Iterable[str]) -> int:
+    """Return the memory of a GPU by its type, or by its node's features. It is 0 if not known."""
+    if known := slice_gb(gpu_type):
+        return known
+    for name in (gpu_type, *features):
+        card = (
+            gb for gb, cards in _GB.items() if re.search(rf"(?<!\d)({cards})(?!\d)", name, re.I)
+        )
+        most, stated = next(card, 0), _STATED_GB.search(name)
+        # A feature that states only a size may mean the node's own memory.
+        if most or (stated and name == gpu_type):
+            return int(stated[1]) if stated else most
+    return 0
 
 
 def why_unusable_slice(gpu_type: str | None, request: Request, named: bool) -> str:

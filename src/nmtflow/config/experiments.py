@@ -19,6 +19,17 @@ def merged(base: Any, changes: Any) -> Any:
     return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
 
 
+def inherited(top: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return what a run takes from the top level.
+
+    The steps and options of a training from scratch do not suit one that has a parent.
+    """
+    train = top.get("train") or {}
+    if not (changes.get("train") or {}).get("from") or train.get("from"):
+        return top
+    return {**top, "train": {k: v for k, v in train.items() if k not in ("steps", "options")}}
+
+
 def _nested(key: str, value: Any) -> dict[str, Any]:
     first, dot, rest = key.partition(".")
     return {first: _nested(rest, value) if dot else value}

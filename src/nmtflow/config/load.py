@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nmtflow.config.cluster import Cluster
@@ -38,30 +38,30 @@ def _validate(section: type[_S], raw: Mapping[str, Any], origin: str) -> _S:
         raise UserError(f"{origin} is not valid:\n{faults}\nNothing was run or queued.") from None
 
 
-def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
     for argument in get_args(annotation):
         yield from _sections_in(argument)
 
 
-def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _keys(section: type[Section], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yield every key at or below `section`, as its own name and its dotted path."""
-    for name, field in section.model_fields.items():
+    for name, field in section.fields_by_key().items():
         yield name, prefix + name
-        if isinstance(field.default, BaseModel):
+        if isinstance(field.default, Section):
             yield from _keys(type(field.default), f"{prefix}{name}.")
 
 
 def _suggest(location: tuple[int | str, ...]) -> str:
     """Return advice for the unknown key at this location, such as the key that was likely meant."""
-    section: type[BaseModel] = Config
+    section: type[Section] = Config
     if location[0] == "experiments" and len(location) > 3:  # The top level's sections again.
         location = location[2:]
     for part in location[:-1]:
-        if field := section.model_fields.get(str(part)):
+        if field := section.fields_by_key().get(str(part)):
             section = next(_sections_in(field.annotation), section)
-    key, known = str(location[-1]).lower(), list(section.model_fields)
+    key, known = str(location[-1]).lower(), list(section.fields_by_key())
     if key not in known and (homes := [path for name, path in _keys(Config) if name == key]):
         return f"Did you mean `{homes[0]}`?"
     if ":" in key:
@@ -71,7 +71,7 @@ def _suggest(location: tuple[int | str, ...]) -> str:
         return f"Each part of that name is a level of the YAML: `{nested}`."
     if near := get_close_matches(key, known, n=1):
         return f"Did you mean `{near[0]}`?"
-    options = " OpenNMT-py's own go under `options`." * ("options" in known)
+    options = " The trainer's own go under `options`." * ("options" in known)
     return f"The keys here are: {', '.join(known)}.{options}"
 
 

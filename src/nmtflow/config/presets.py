@@ -6,7 +6,7 @@ docs/training.md says where the values come from.
 from dataclasses import dataclass
 from typing import Any
 
-_TRANSFORMER = {
+TRANSFORMER = {
     "encoder_type": "transformer",
     "decoder_type": "transformer",
     # CTranslate2 cannot convert the default, scaled-dot-flash.
@@ -51,7 +51,7 @@ class Preset:
 
     def options(self) -> dict[str, Any]:
         """Return the OpenNMT-py options. None depends on `steps`, so a training can be extended."""
-        return _TRANSFORMER | {
+        return TRANSFORMER | {
             "enc_layers": self.encoder_layers,
             "dec_layers": self.decoder_layers,
             "hidden_size": self.width,

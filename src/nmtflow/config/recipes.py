@@ -66,7 +66,7 @@ class Choice(NamedTuple):
     why: str
 
 
-def _rounded(number: float, digits: int = 2) -> int:
+def rounded(number: float, digits: int = 2) -> int:
     return int(float(f"{number:.{digits}g}"))
 
 
@@ -85,12 +85,12 @@ def _preset(size: CorpusSize, gpus: int) -> Preset:
     recipe = _recipe(size, gpus)
     model = recipe.model
     per_epoch = size.tokens / (model.batch_tokens * model.batches_per_step)
-    steps = _rounded(min(model.steps, max(recipe.epochs * per_epoch, 100)))
+    steps = rounded(min(model.steps, max(recipe.epochs * per_epoch, 100)))
     return replace(
         model,
         steps=steps,
-        warmup_steps=min(model.warmup_steps, _rounded(steps / 5, 1)),
-        valid_steps=_rounded(min(max(steps / _VALIDATIONS, 50), 5000), 1),
+        warmup_steps=min(model.warmup_steps, rounded(steps / 5, 1)),
+        valid_steps=rounded(min(max(steps / _VALIDATIONS, 50), 5000), 1),
     )
 
 
@@ -140,7 +140,7 @@ def choices(train: Train, size: CorpusSize) -> list[Choice]:
         "batch_size accum_count batch_type": Choice(
             "batch",
             f"{batch:,} tokens",
-            f"an epoch has about {_rounded(per_epoch):,} steps",
+            f"an epoch has about {rounded(per_epoch):,} steps",
         ),
         "warmup_steps": Choice(
             "warm-up",

@@ -20,7 +20,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.corpus import Clean, CorpusEntry
-from nmtflow.config.experiments import MOST_RUNS, merged, runs
+from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import (
     NUMBER,
@@ -240,7 +240,9 @@ class Config(Section):
             return value
         filled = value | {"tokenizer": value.get("tokenizer") or "auto"}
         for name, defaults in _SECOND_DEFAULTS.items():
-            if isinstance(own := {} if value.get(name) is None else value[name], dict):
+            own = {} if value.get(name) is None else value[name]
+            # A training with a parent takes these settings from that.
+            if isinstance(own, dict) and not own.get("from"):
                 filled[name] = own | {k: v for k, v in defaults.items() if own.get(k) is None}
         return filled
 
@@ -294,7 +296,7 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
         entry = str(key)
         for name, changes in runs(entry, changed):
             try:
-                config = Config.model_validate(merged(shared, changes))
+                config = Config.model_validate(merged(inherited(shared, changes), changes))
             except ValidationError as error:
                 for fault in error.errors():
                     where = ("experiments", entry, *fault["loc"])

@@ -14,13 +14,23 @@ from pydantic import (
     Tag,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 
 class Section(BaseModel):
     # A key's docstring is its text in editors and in docs/config.md.
     model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
     )
+
+    @classmethod
+    def fields_by_key(cls) -> dict[str, FieldInfo]:
+        """Return the fields under the names that users write. `from` cannot be a field's name."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @model_validator(mode="before")
     @classmethod
@@ -28,7 +38,7 @@ class Section(BaseModel):
         """Give a blank key its default. YAML reads `account:` with nothing after it as null."""
         if not isinstance(value, dict):
             return value
-        return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
+        return {k: v for k, v in value.items() if v is not None or k not in cls.fields_by_key()}
 
 
 def as_yaml(text: str) -> Any:

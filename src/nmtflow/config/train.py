@@ -1,19 +1,21 @@
 """The `train` keys."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.presets import PRESETS
 from nmtflow.config.results import CHANGES_NO_RESULT
-from nmtflow.config.section import Count, Positive, Section
+from nmtflow.config.section import Count, Positive, Section, Text, is_whole_number
 
 # OpenNMT-py options that the workflow must set itself, with the key to use instead.
 _OURS = {
     "train_steps": "train.steps",
     "seed": "train.seed",
     "augment": "train.augment",
+    "parent": "train.from",
     "gpu_ranks": "train.gpus",
     "world_size": "train.gpus",
     "parallel_mode": "train.gpus",
@@ -38,8 +40,9 @@ _OURS = {
 _UNSUPPORTED = {
     name: reason
     for reason, names in {
-        "this version cannot start from another model": "train_from reset_optim update_vocab "
-        "override_opts lora_layers lora_embedding quant_layers",
+        "`train.from` starts from another model": "train_from reset_optim update_vocab "
+        "override_opts",
+        "all weights are trained": "lora_layers lora_embedding quant_layers",
         "`export` averages the last fifth of the steps": "average_decay average_every",
         "`export` scores dev by BLEU, and training by its loss": "valid_metrics scoring_debug "
         "dump_preds",
@@ -59,8 +62,14 @@ _READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
 class Train(Section):
     preset: Literal["tiny", "small", "base", "big", "auto"] = "base"
     """The model: `auto` (by the corpus), `tiny` (trains on a CPU), `small`, `base` or `big`."""
-    steps: Positive = PRESETS["base"].steps
-    """Updates to train for."""
+    parent: Text | None = Field(default=None, alias="from")
+    """[A model to fine-tune](finetuning.md): an experiment, a folder or `hf:ORG/NAME`."""
+    steps: Count = PRESETS["base"].steps
+    """Updates to train for. With `from`, 0 scores that model as it is."""
+    dev: CorpusEntry | None = None
+    """A corpus to validate on, in place of `dev`. The scores are still those of `dev`."""
+    prefix: str | None = None
+    """With a published model: the text before each source, in place of the usual task prefix."""
     gpus: Annotated[Count, CHANGES_NO_RESULT] = PRESETS["base"].gpus
     """GPUs on each node; 0 trains on the CPU."""
     nodes: Annotated[Positive, CHANGES_NO_RESULT] = 1
@@ -72,14 +81,30 @@ class Train(Section):
     augment: bool = False
     """Whether to vary the training pairs' case, spelling and end marks, and add placeholders."""
     options: dict[str, JsonValue] = {}
-    """OpenNMT-py's training options."""
+    """OpenNMT-py's training options, or [those of a published model](finetuning.md#options)."""
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_follow_the_preset(cls, value: Any) -> Any:
         if isinstance(value, dict) and (preset := PRESETS.get(str(value.get("preset")))):
-            blank = [key for key in ("steps", "gpus") if value.get(key) is None]
+            following = ("gpus",) if value.get("from") else ("steps", "gpus")
+            blank = [key for key in following if value.get(key) is None]
             return value | {key: getattr(preset, key) for key in blank}
+        return value
+
+    @model_validator(mode="after")
+    def _has_the_parent_that_it_needs(self) -> Self:
+        if not (self.steps or self.parent):
+            raise ValueError("`steps` must be 1 or more, unless `from` names a model to score")
+        if self.prefix is not None and not self.parent:
+            raise ValueError("`prefix` is for a published model, which `from` names")
+        return self
+
+    @field_validator("dev", mode="before")
+    @classmethod
+    def _is_a_corpus(cls, value: Any) -> Any:
+        if isinstance(value, int | str) and is_whole_number(str(value)):
+            raise ValueError("needs a corpus; only the top level's `dev` can be a number of pairs")
         return value
 
     @field_validator("options")
@@ -96,19 +121,20 @@ class Train(Section):
 
     @property
     def on_gpu(self) -> bool:
-        return self.gpus > 0 and self.device != "cpu"
+        return self.gpus > 0 and self.steps > 0 and self.device != "cpu"
 
     def files_read(self) -> dict[str, Path]:
         """Return the files that the options name, by option."""
         named = {k: v for k, v in self.options.items() if k.endswith(_READ) and isinstance(v, str)}
         return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
-    def onmt_options(self) -> dict[str, Any]:
+    def trainer_options(self) -> dict[str, Any]:
         """Return all the options that decide the model, under OpenNMT-py's names.
 
-        `recipes.written_out` must have replaced `auto` first.
+        What `auto` chooses, or what follows from a parent, must have been written out first.
         """
-        options = PRESETS[self.preset].options() | self.options
-        options.setdefault("word_vec_size", options["hidden_size"])
+        options = ({} if self.parent else PRESETS[self.preset].options()) | self.options
+        if "hidden_size" in options:
+            options.setdefault("word_vec_size", options["hidden_size"])
         options |= {"augment": True} if self.augment else {}
         return options | {"train_steps": self.steps, "seed": self.seed}

@@ -22,6 +22,8 @@ from nmtflow.locations import expanded
 from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
 
+VALIDATION = "train/dev"
+"""The name of the set that `train.dev` gives. No extra test can have it."""
 _LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
 
 
@@ -68,9 +70,14 @@ class Corpora(BaseModel):
 
     train: list[Corpus] = []
     own: dict[str, list[Corpus]] = {}
+    validation: list[Corpus] = []
+    """What `train.dev` names."""
+
+    def held_out(self) -> dict[str, list[Corpus]]:
+        return self.own | ({VALIDATION: self.validation} if self.validation else {})
 
     def own_corpora(self) -> list[Corpus]:
-        return [corpus for corpora in self.own.values() for corpus in corpora]
+        return [corpus for corpora in self.held_out().values() for corpus in corpora]
 
     def text_bytes(self) -> int:
         """Return about how large the training text is once unpacked, both sides together."""
@@ -155,9 +162,20 @@ def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
         raise
 
 
+def _search(config: Config) -> Search:
+    return Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
+
+
+def with_validation(corpora: Corpora, config: Config) -> Corpora:
+    """Return the corpora together with what `train.dev` names."""
+    if not config.train.dev:
+        return corpora
+    return corpora.model_copy(update={"validation": _find(config.train.dev, _search(config))})
+
+
 def find_corpora(config: Config) -> Corpora:
     entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
-    search = Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
+    search = _search(config)
     own = {n: _find_own(n, e, search) for n, e in entries.items() if isinstance(e, CorpusEntry)}
     found = [_find(entry, search) for entry in config.corpora]
     # A folder leaves out what is named by itself: with options of its own, or as a test set.

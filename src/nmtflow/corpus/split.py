@@ -13,7 +13,7 @@ from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.clean import Cleaner, HashSet, LeakDetector
 from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.draw import HeldOutSampler, draw
-from nmtflow.corpus.find import Corpora, Corpus, Source
+from nmtflow.corpus.find import VALIDATION, Corpora, Corpus, Source
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.own import read_own
 from nmtflow.corpus.pairs import SIDES, Pairs
@@ -109,7 +109,8 @@ def split(
     """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
     `counts` has the size of each set to draw. `drawn_before` has both sides of each set that
-    another split drew; those sets are then held out, and none is drawn.
+    another split drew; those sets are then held out, and none is drawn. A `train.dev` is
+    held out too, and is written in place of dev.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
@@ -118,7 +119,7 @@ def split(
     stats.warn(cleaner.warnings())
 
     own = {}
-    for name, found in corpora.own.items():
+    for name, found in corpora.held_out().items():
         with as_submitted(found):
             own[name], warnings = read_own(found, languages)
         stats.warn(relevant(warnings, needs_spaces))
@@ -128,6 +129,8 @@ def split(
     )
     sets = own | drawn
     leaks = LeakDetector(list(sets.values()))
+    if corpora.validation:
+        sets["dev"] = sets.pop(VALIDATION)
     held_out = HashSet(map(shuffle.pair_ids, drawn.values()))
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -22,6 +22,7 @@ from nmtflow.runtime.files import digest, write_text
 
 ENTRY = Path(__file__).parents[1] / "trainer" / "entry.py"
 _READY = "nmtflow-ready"
+_PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 _LOG_LINES_SHOWN = 8
 
 
@@ -45,6 +46,10 @@ class Environment:
     """The file of pins to install, or None for a `trainer_python`, which is never built."""
     downloads: Path | None = None
     """The folder for pip's cache, or None for pip's own choice."""
+    backend: str | None = None
+    """The backend that it is for, if that needs packages beside those of `base`."""
+    base: "Environment | None" = None
+    """The environment whose packages it sees too, so that torch is installed only once."""
 
     @classmethod
     def chosen_by(cls, cluster: Cluster) -> Self:
@@ -62,6 +67,19 @@ class Environment:
         downloads = home / "downloads" if cluster.env_dir else None
         return cls(folder / "bin" / "python", requirements, downloads)
 
+    def for_backend(self, backend: str) -> Self:
+        """Return an environment that adds the packages in `envs/BACKEND.txt` to this one."""
+        if not self.requirements:
+            return replace(self, backend=backend)
+        requirements = self.requirements.with_name(f"{backend}.txt")
+        version = digest([self.folder.name, _pins(requirements)])[:8]
+        python = self.folder.with_name(f"{backend}-{version}") / "bin" / "python"
+        return type(self)(python, requirements, self.downloads, backend, self)
+
+    @property
+    def _self_test(self) -> list[str]:
+        return [str(self.python), str(ENTRY), *filter(None, [self.backend])]
+
     @property
     def folder(self) -> Path:
         return self.python.parent.parent
@@ -74,6 +92,8 @@ class Environment:
 
     def ensure(self) -> None:
         """Make sure that `python` can train. This writes nothing unless it has to build."""
+        if self.base:
+            self.base.ensure()
         if self.requirements is None:
             self._check_users_own()
         elif not self._ready():
@@ -90,16 +110,17 @@ class Environment:
 
     def _check_users_own(self) -> None:
         try:
-            probe = subprocess.run([self.python, ENTRY], capture_output=True, text=True)
+            probe = subprocess.run(self._self_test, capture_output=True, text=True)
         except OSError as error:
             cause = error.strerror
         else:
             if probe.returncode == 0:
                 return
             cause = (probe.stderr.strip().splitlines() or ["it failed"])[-1]
+        more = f" and {bundled('envs') / self.backend}.txt" if self.backend else ""
         raise UserError(
             f"cluster.trainer_python: {self.python} cannot train: {cause}.\n"
-            "Name a Python that has the trainer, or remove the key and nmtflow builds one."
+            f"Name a Python that has the trainer{more}, or remove the key and nmtflow builds one."
         )
 
     def _build_once(self, requirements: Path) -> None:
@@ -116,19 +137,20 @@ class Environment:
 
     def _build(self, requirements: Path) -> None:
         log = Path(f"{self.folder}.log")
+        size = "about 40 MB" if self.base else "up to 3 GB"
         console.tell(
             f"Building the trainer's environment in {self.folder}\n"
-            f"This happens once, and downloads up to 3 GB. Its log is {log}"
+            f"This happens once, and downloads {size}. Its log is {log}"
         )
         if self.folder.exists():
             shutil.rmtree(self.folder)
         install = [str(self.python), "-m", "pip", "install", "--no-input", "--requirement"]
-        commands = [
-            [sys.executable, "-m", "venv", str(self.folder)],
-            [*install, str(requirements)],
-            [*install, str(requirements.with_name("opennmt.txt")), "--no-deps"],
-            [str(self.python), str(ENTRY)],
-        ]
+        commands = [[sys.executable, "-m", "venv", str(self.folder)], [*install, str(requirements)]]
+        if self.base:
+            write_text(self.folder / _PACKAGES / "base.pth", f"{self.base.folder / _PACKAGES}\n")
+        else:
+            commands.append([*install, str(requirements.with_name("opennmt.txt")), "--no-deps"])
+        commands.append(self._self_test)
         # pip unpacks gigabytes into TMPDIR, and a login node's /tmp is small.
         with log.open("w") as output, TemporaryDirectory(dir=self.folder.parent) as scratch:
             variables = self.variables() | {"TMPDIR": scratch}

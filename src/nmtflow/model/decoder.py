@@ -15,7 +15,7 @@ from nmtflow.runtime.files import read_json
 Subwords = tuple[str, ...]
 
 _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
-_PADDING = "averyunlikelytoken"  # OpenNMT rounds its vocabulary up with these.
+_NO_TEXT = ("<s>", "<blank>", "<pad>")
 
 
 def _device(device: str) -> tuple[str, int]:
@@ -57,12 +57,13 @@ class Decoder:
         device: str,
         never: set[str],
         patience: int,
+        template: layout.Template,
     ) -> None:
         """Load the model. It will write none of the subwords in `never`.
 
         The search ends when `patience` times the beam's width of translations have ended.
         """
-        self._patience = patience
+        self._patience, self._template = patience, template
         self._kind, index = _device(device)
         self._folder, self._search, beam = folder, search, search.beam
         try:
@@ -78,7 +79,7 @@ class Decoder:
             )
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
-        special = (t for t in vocabulary if t in ("<s>", "<blank>") or t.startswith(_PADDING))
+        special = (t for t in vocabulary if t in _NO_TEXT or t.startswith(layout.PADDING))
         self._never = [[token] for token in (*special, *(never & {*vocabulary}))]
         # The search keeps two candidates for each place in the beam.
         if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
@@ -95,22 +96,30 @@ class Decoder:
             )
         return UserError(f"{self._folder} is damaged: {error}.\nCopy the model again.")
 
+    def _longest(self, source: int) -> int:
+        """Return the most subwords of a translation. This ends the loops of a weak model early."""
+        if any(self._template):
+            # Its tokenizer may spell an added language letter by letter.
+            return min(6 * source + 20, layout.MOST_POSITIONS)
+        return 3 * source + 10
+
     def decode(self, sources: Iterable[Subwords]) -> dict[Subwords, list[str]]:
         started: dict[Subwords, Any] = {}
+        forced = self._template.forced
         try:
             for batch in _batches(dict.fromkeys(sources), _BATCH_SUBWORDS[self._kind]):
                 results = self._model.translate_batch(
-                    batch,
+                    list(map(self._template.source, batch)),
+                    target_prefix=[forced] * len(batch) if forced else None,
                     asynchronous=True,
                     beam_size=self._search.beam,
                     patience=self._patience,
                     length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
-                    # Ends the loops of a weak model long before CTranslate2's fixed limit would.
-                    max_decoding_length=3 * len(batch[0]) + 10,
+                    max_decoding_length=self._longest(len(batch[0])),
                 )
                 started.update(zip(batch, results, strict=True))
-            return {source: result.result().hypotheses[0] for source, result in started.items()}
+            return {s: each.result().hypotheses[0][len(forced) :] for s, each in started.items()}
         except RuntimeError as error:
             raise self._failure(error) from None

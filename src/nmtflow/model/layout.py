@@ -1,9 +1,9 @@
 """The files of a model folder. Users store these folders, so a change here needs a new format."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nmtflow import tokenizers
 from nmtflow.errors import UserError
@@ -11,6 +11,8 @@ from nmtflow.paths import Output
 from nmtflow.runtime.files import read_json, sha256, write_json
 
 WEIGHTS = "model.pt"
+HUGGINGFACE = "huggingface"
+"""The folder that a published model has in place of `WEIGHTS`. Translating needs neither."""
 CTRANSLATE2 = "ctranslate2"
 VOCABULARY = f"{CTRANSLATE2}/shared_vocabulary.json"
 MANIFEST = "model.json"
@@ -20,8 +22,13 @@ SEARCH = "search.json"
 """Written by `translate`, not `export`, so that another beam needs no new model."""
 SCORES = "scores.json"
 
-FILES = (WEIGHTS, f"{CTRANSLATE2}/model.bin", f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
+FILES = (f"{CTRANSLATE2}/model.bin", f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
 """What every model folder has, beside the files of its tokenizer. The manifest is written last."""
+
+PADDING = "averyunlikelytoken"
+"""OpenNMT rounds its vocabulary up with subwords that start so."""
+MOST_POSITIONS = 500
+"""The longest sentence of a published model, in subwords. Marian has 512 positions."""
 
 
 def hypotheses(held_out: str) -> str:
@@ -29,40 +36,63 @@ def hypotheses(held_out: str) -> str:
     return f"{held_out}.hyp"
 
 
-def files_in_common(names: Iterable[str]) -> list[str]:
-    """Return the files that `export` writes with every one of these tokenizers."""
-    own = [set(tokenizers.tokenizer_class(name).FILES) for name in names]
-    return [*sorted(set.intersection(*own)), *FILES]
+def files_to_translate(tokenizer: str) -> list[str]:
+    """Return the files without which a model with this tokenizer cannot translate."""
+    return [*sorted(tokenizers.tokenizer_class(tokenizer).FILES), *FILES]
 
 
 def patterns() -> list[str]:
     """Return glob patterns that match every file that nmtflow may put in a model folder."""
     own = (each for name in tokenizers.CLASSES for each in tokenizers.tokenizer_class(name).FILES)
-    return [*FILES, *own, SEARCH, TRAINING, SCORES, hypotheses("*")]
+    return [WEIGHTS, f"{HUGGINGFACE}/*", *FILES, *own, SEARCH, TRAINING, SCORES, hypotheses("*")]
+
+
+class Template(NamedTuple):
+    """The tokens that a published model expects around a sentence, such as language codes."""
+
+    before_source: Sequence[str] = ()
+    after_source: Sequence[str] = ()
+    before_target: Sequence[str] = ()
+    """The token from which the decoder starts, and then those that it is made to write."""
+
+    def source(self, subwords: Sequence[str]) -> list[str]:
+        return [*self.before_source, *subwords, *self.after_source]
+
+    @property
+    def forced(self) -> list[str]:
+        return list(self.before_target[1:])
 
 
 class Manifest(NamedTuple):
     """The content of `model.json`.
 
-    Format 2 adds `tokenizer`. A model with the default tokenizer is written in format 1, so that
-    the first release can still load it. The field `sha256` has the checksum of each other file. The
-    first release did not write it, and ignores it.
+    Format 2 adds `tokenizer` and `template`. A model with the default tokenizer is written in
+    format 1, so that the first release can still load it. The field `sha256` has the checksum of
+    each other file. The first release did not write it, and ignores it.
     """
 
     source: str
     target: str
     tokenizer: str
     split_unknown: bool = False
+    template: Template = Template()
 
     def write(self, folder: Path) -> None:
+        """Write the manifest of the files that are in `folder`."""
         version = 1 if self.tokenizer == tokenizers.DEFAULT else 2
-        names = (name for name in files_in_common([self.tokenizer]) if name != MANIFEST)
-        checksums = {name: sha256(folder / name) for name in names}
-        write_json(folder / MANIFEST, {"format": version, **self._asdict(), "sha256": checksums})
+        fields: dict[str, Any] = self._asdict() | {"template": self.template._asdict()}
+        if not any(self.template):
+            del fields["template"]
+        files = sorted(file for file in folder.rglob("*") if file.is_file())
+        checksums = {str(file.relative_to(folder)): sha256(file) for file in files}
+        write_json(folder / MANIFEST, {"format": version, **fields, "sha256": checksums})
 
 
-def read_manifest(folder: Path) -> Manifest:
-    """Raise a `UserError` unless `folder` is a whole model that this release can read."""
+def read_manifest(folder: Path, verify: bool = True) -> Manifest:
+    """Raise a `UserError` unless `folder` is a whole model that this release can read.
+
+    With `verify`, the files that translating needs must also match their checksums.
+    """
     if not (folder / MANIFEST).is_file():
         advice = "Name one such as results/models/baseline."
         kept = Output.around(folder).training(folder.name).kept_model
@@ -74,14 +104,15 @@ def read_manifest(folder: Path) -> Manifest:
         if found["format"] not in (1, 2) or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
         source, target, tokenizer = (str(found[field]) for field in Manifest._fields[:3])
-        manifest = Manifest(source, target, tokenizer, found.get("split_unknown") is True)
+        template = Template(**found.get("template", {}))
+        manifest = Manifest(source, target, tokenizer, found.get("split_unknown") is True, template)
         checksums = dict(found.get("sha256", {}))
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
-    needed = [name for name in files_in_common([manifest.tokenizer]) if name != WEIGHTS]
+    needed = files_to_translate(manifest.tokenizer)
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
-    for name in (name for name in needed if name in checksums):
+    for name in (name for name in needed if verify and name in checksums):
         if sha256(folder / name) != checksums[name]:
             raise UserError(
                 f"{folder / name} is damaged: it does not match its checksum in {MANIFEST}.\n"

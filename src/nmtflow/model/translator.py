@@ -49,7 +49,7 @@ class Translator:
         # With 1, short translations can end the search before the best one has ended. But the
         # default tokenizer's models must translate as they did in the first release.
         patience = 1 if manifest.tokenizer == DEFAULT else 2
-        self._decoder = Decoder(folder, search, threads, device, never, patience)
+        self._decoder = Decoder(folder, search, threads, device, never, patience, manifest.template)
         try:
             tokenizer = kind(folder, manifest.source)
         except ValueError as error:

@@ -24,7 +24,7 @@ def _layer_weights(net: Network) -> float:
 def misfits(experiment: Experiment) -> Iterator[str]:
     """Yield each way in which the user's settings suit the corpus badly, with what to do."""
     size, work = experiment.corpus_size, experiment.workload
-    if not size.pairs:  # It has yet to be fetched.
+    if experiment.parent or not size.pairs:  # Without pairs, it has yet to be fetched.
         return
     stage, pairs = experiment.tokenizer.stage, f"{size.pairs:,} pairs"
     suited = experiment.tokenizer.automatic_size(work.config, work.train)
@@ -53,7 +53,7 @@ def misfits(experiment: Experiment) -> Iterator[str]:
 def what_auto_would_choose(experiment: Experiment) -> str:
     """Return the one line that a config without `defaults` gets from the check."""
     size, train = experiment.corpus_size, _automatic(experiment)
-    options, merges = train.onmt_options(), recipes.merges(size, train.gpus)
+    options, merges = train.trainer_options(), recipes.merges(size, train.gpus)
     return (
         f"With `defaults: 2`, these {size.pairs:,} pairs would get {merges:,} merges, "
         f"{options['enc_layers']} + {options['dec_layers']} layers of width "

@@ -43,7 +43,7 @@ def _settings(stage: Stage, config: Config, corpora: Corpora) -> object:
     section = getattr(config, stage.section)
     own = deciding(section) | section.model_dump(include=stage.always_in_digest)
     if stage is SPLIT:
-        sets = {name: _identity(each) for name, each in corpora.own.items()}
+        sets = {name: _identity(each) for name, each in corpora.held_out().items()}
         return [sets, list(config.drawn.values()), config.seed, own]
     if stage.size_key and config.chosen_tokenizer != tokenizers.DEFAULT:
         return [config.chosen_tokenizer, own]

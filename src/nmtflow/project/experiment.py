@@ -6,19 +6,27 @@ That ending is its *variant*: a digest of the settings that differ up to there, 
 that agree share the folder.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from operator import ne
+from pathlib import Path
 from typing import Self
 
+from nmtflow import tokenizers
 from nmtflow.config import recipes
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
-from nmtflow.corpus.find import Corpora, find_corpora
+from nmtflow.corpus.find import VALIDATION, Corpora, find_corpora, with_validation
 from nmtflow.corpus.names import Languages
-from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
+from nmtflow.finetuning import recipes as finetuning
+from nmtflow.finetuning.architecture import Architecture
+from nmtflow.finetuning.files import state_of
+from nmtflow.finetuning.parent import Parent
+from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name
+from nmtflow.model import layout
 from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
 from nmtflow.project.digests import digests
 from nmtflow.project.state import profile_of
@@ -26,8 +34,19 @@ from nmtflow.runtime.files import digest
 from nmtflow.sizing.formula import Workload, corpus_size
 from nmtflow.sizing.profile import Profile
 from nmtflow.steps import TOKENIZERS
-from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRAIN, TRANSLATE, Stage, Step
+from nmtflow.steps.declaration import (
+    CONCATENATE,
+    FILTER,
+    SPLIT,
+    TRAIN,
+    TRANSLATE,
+    Stage,
+    Step,
+    SubwordSteps,
+)
+from nmtflow.steps.finetuning import FROM_PARENT, PARENT
 from nmtflow.steps.requests import shard_count, workload
+from nmtflow.trainer import backend
 
 # The first release put spaces inside Hebrew words, and its BLEU took a Thai sentence for one word.
 _CORRECTED_TARGETS = {"he", *WRITTEN_WITHOUT_SPACES} - {"zh", "ja"}
@@ -51,13 +70,26 @@ class Experiment:
     """One run's config, with the folders, the digests and the workload that follow from it."""
 
     def __init__(
-        self, name: str, config: Config, output: Output, top: Self | None, sweep: str | None = None
+        self,
+        name: str,
+        config: Config,
+        output: Output,
+        top: Self | None,
+        sweep: str | None = None,
+        parent: Parent | None = None,
     ) -> None:
         """`top` is None for the top level itself, which has data but no model."""
+        self.parent = parent
         self.name, self.config, self.sweep = name, config, sweep
         self._output, self._top = output, top or self
         self.backwards = config.source != self._top.config.source
         self.tokenizer = TOKENIZERS[config.chosen_tokenizer]
+        """The tokenizer that its config chooses. A model with a parent does not use it."""
+        self.subword_steps: SubwordSteps = FROM_PARENT if parent else self.tokenizer
+        self.tokenizer_name = parent.tokenizer if parent else self.tokenizer.name
+        self.is_published = self.tokenizer_name == tokenizers.PUBLISHED
+        self.backend = backend.PUBLISHED if self.is_published else backend.DEFAULT
+        self.trains = config.train.steps > 0
         self.model = output.model(name)
         self.trained_as = name
         """Whose training it uses: another's, if the two differ only in `translate`."""
@@ -72,21 +104,51 @@ class Experiment:
         corpora = self.config.corpora
         if corpora != top.corpora:
             corpora = [each if each in top.corpora else _reversed(each) for each in corpora]
-        changes = {"source": top.source, "target": top.target, "corpora": corpora}
+        changes: dict[str, object] = {
+            "source": top.source,
+            "target": top.target,
+            "corpora": corpora,
+        }
+        if (dev := self.config.train.dev) and dev != top.train.dev:
+            changes["train"] = self.config.train.model_copy(update={"dev": _reversed(dev)})
         return self.config.model_copy(update=changes)
 
     @cached_property
     def variants(self) -> dict[Stage, str]:
         """The ending of the folder's name, for each stage of the data of every tokenizer."""
         found: dict[Stage, str] = {}
-        for tokenizer in TOKENIZERS.values():
-            differing = {}
-            for stage in tokenizer.stage.chain():
+        for way in (*TOKENIZERS.values(), FROM_PARENT):
+            differing: dict[str, object] = {}
+            for stage in way.stage.chain():
                 sections = (getattr(each.data_config, stage.section) for each in (self, self._top))
                 if ne(*sections) and (own := self._naming(stage)) != self._top._naming(stage):
                     differing[stage.section] = own
+                if stage is SPLIT and self._validates_on:
+                    differing["train.dev"] = self._validates_on.model_dump(exclude_defaults=True)
+                if stage is PARENT and self.parent:
+                    differing["train.from"] = [self.config.train.parent, self.needs_of_parent]
                 found[stage] = f"-{digest(differing)[:8]}" if differing else ""
         return found
+
+    @property
+    def _validates_on(self) -> CorpusEntry | None:
+        """Its `train.dev`. The top level's own split keeps the dev that models are scored on."""
+        return None if self is self._top else self.data_config.train.dev
+
+    @property
+    def needs_of_parent(self) -> dict[str, object]:
+        """What decides how its parent's tokenizer is adapted, beside the text."""
+        train, names = self.config.train, (self.config.source, self.config.target)
+        follows = self.parent and "augment" not in train.model_fields_set
+        return {
+            "trains": self.trains,
+            "backwards": self.backwards,
+            "placeholders": self.parent.has_placeholders
+            if self.parent and follows
+            else train.augment,
+            "prefix": train.prefix,
+            "task": "translate {} to {}:".format(*(english_name(each) or each for each in names)),
+        }
 
     def _naming(self, stage: Stage) -> object:
         """Return the settings that name a stage's folder. A tokenizer's size has its own place."""
@@ -101,7 +163,12 @@ class Experiment:
     @cached_property
     def corpora(self) -> Corpora:
         """Its files, to be read with the languages of `data_config`."""
-        return find_corpora(self.data_config) if self._reader is self else self._reader.corpora
+        found = self._reader._corpora
+        return with_validation(found, self.data_config) if self._validates_on else found
+
+    @cached_property
+    def _corpora(self) -> Corpora:
+        return find_corpora(self.data_config)
 
     @cached_property
     def _reader(self) -> "Experiment":
@@ -113,7 +180,7 @@ class Experiment:
         if self._reader is not self:
             return self._reader._sizes
         languages = Languages(self.data_config.source, self.data_config.target)
-        own = {name: profile_of(each, languages) for name, each in self.corpora.own.items()}
+        own = {name: profile_of(each, languages) for name, each in self._corpora.own.items()}
         return (
             profile_of(self.corpora.train, languages),
             own,
@@ -122,7 +189,11 @@ class Experiment:
 
     @cached_property
     def workload(self) -> Workload:
-        return workload(self.data_config, *self._sizes)
+        train, own, shards = self._sizes
+        if validation := self.corpora.validation:
+            languages = Languages(self.data_config.source, self.data_config.target)
+            own = own | {VALIDATION: profile_of(validation, languages)}
+        return workload(self.data_config, train, own, shards, self.parent)
 
     @cached_property
     def drawn_before(self) -> list[str]:
@@ -134,9 +205,10 @@ class Experiment:
 
     @cached_property
     def digests(self) -> dict[Stage, str]:
-        stages = [*self.tokenizer.stage.chain(), TRAIN, TRANSLATE]
+        stages = [*self.subword_steps.stage.chain(), TRAIN, TRANSLATE]
         more: dict[Stage, object] = {
             SPLIT: self._top.digests[SPLIT] if self.drawn_before else None,
+            PARENT: self.parent and [self.parent.digest, self.needs_of_parent],
             TRAIN: self.backwards and "backwards",
             TRANSLATE: base_language(self.config.target) in _CORRECTED_TARGETS and "corrected",
         }
@@ -152,7 +224,7 @@ class Experiment:
     @property
     def data_digest(self) -> str:
         """A digest of all that decides the text which it trains on."""
-        return digest([self.digests[self.tokenizer.stage], self.backwards])
+        return digest([self.digests[self.subword_steps.stage], self.backwards])
 
     @cached_property
     def serves_unspaced_text(self) -> bool:
@@ -162,8 +234,11 @@ class Experiment:
 
     def resolved(self, config: Config) -> Config:
         """Return its config, in either direction, with what `auto` chose written out."""
-        sized = _with_size(config, self.tokenizer.stage, self.workload.size)
-        return sized.model_copy(update={"train": self.train})
+        if not self.parent:
+            config = _with_size(config, self.tokenizer.stage, self.workload.size)
+        return config.model_copy(
+            update={"train": self.train.model_copy(update={"dev": config.train.dev})}
+        )
 
     @property
     def train(self) -> Train:
@@ -173,6 +248,8 @@ class Experiment:
     @property
     def splits_unknown(self) -> bool:
         """Whether its model splits unknown subwords. A tokenizer that has none lacks the key."""
+        if self.parent:
+            return self.parent.splits_unknown
         return getattr(getattr(self.config, self.tokenizer.stage.section), "split_unknown", False)
 
     @property
@@ -181,7 +258,11 @@ class Experiment:
 
     @property
     def choices(self) -> list[recipes.Choice]:
-        """What `auto` chose for it, and why."""
+        """What `auto` chose for it, or what follows from its parent, and why."""
+        if self.parent:
+            return (
+                finetuning.choices(self.config.train, self.parent, self.corpus_size) * self.trains
+            )
         stage, found = self.tokenizer.stage, recipes.choices(self.config.train, self.corpus_size)
         if getattr(getattr(self.config, stage.section), str(stage.size_key)) != "auto":
             return found
@@ -192,6 +273,38 @@ class Experiment:
     def with_size(self, stage: Stage, size: int) -> Self:
         """Return the experiment for subwords that only a target on the command line asks for."""
         return type(self)(self.name, _with_size(self.config, stage, size), self._output, self._top)
+
+    def declared(self, step: Step) -> Step:
+        """Return the declaration of a step that holds for this experiment."""
+        return (step.for_published if self.is_published else None) or step
+
+    @cached_property
+    def as_parent(self) -> Parent:
+        """The model that it will make, for an experiment that starts from that."""
+        if self.parent:
+            origin = self.parent
+        else:
+            shape = Architecture.from_options(
+                self.train.trainer_options(), self.workload.vocabulary
+            )
+            origin = Parent("", Path(), self.tokenizer_name, shape, None)
+        return replace(
+            origin,
+            name=self.name,
+            folder=Path(self.model),
+            digest=self.digests[TRAIN],
+            languages=Languages(self.config.source, self.config.target),
+            has_placeholders=origin.has_placeholders or (self.trains and self.train.augment),
+            splits_unknown=self.splits_unknown,
+            experiment=self.name,
+        )
+
+    def about_parent(self, trained_as: str) -> dict[str, object]:
+        """Return what the step `apply_parent` is told. `trained_as` names the parent's training."""
+        assert self.parent
+        state = None if self.parent.experiment else state_of(self.parent.folder)
+        own = {"name": self.parent.name, "trained_as": trained_as, "state": state}
+        return self.needs_of_parent | own
 
     def jobs(self, step: Step) -> list[dict[str, str]]:
         """Return the wildcards of each job that a step has for this experiment."""
@@ -214,16 +327,29 @@ class Experiment:
 
     @property
     def subwords(self) -> SubwordFolder:
+        if self.parent:
+            return self.data(PARENT).for_parent
         stage = self.tokenizer.stage
         return self.data(stage).subwords(stage.name, self.workload.size)
 
     @property
     def tokenizer_files(self) -> list[str]:
+        if self.parent:
+            names = tokenizers.tokenizer_class(self.tokenizer_name).FILES
+            return [f"{self.subwords.root}/{name}" for name in names]
         languages = Languages(self.config.source, self.config.target)
         return self.tokenizer.model_files(self.data(SPLIT), self.subwords, languages)
 
     @property
+    def model_files(self) -> list[str]:
+        """The files that `export` is known to put in its model folder."""
+        has_weights = not self.parent or (self.parent.has_weights and not self.is_published)
+        return [layout.WEIGHTS] * has_weights + layout.files_to_translate(self.tokenizer_name)
+
+    @property
     def filter_stats(self) -> str:
+        if self.parent:
+            return self.subwords.stats
         return self.tokenizer.filter_stats(self.data(FILTER), self.subwords)
 
     @property

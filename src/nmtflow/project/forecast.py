@@ -31,7 +31,8 @@ def _afresh(why: str = "", surprising: bool = False) -> Forecast:
 def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool) -> Forecast:
     """Return what the job of a training that has to run will do.
 
-    With `from_edited`, its data will be made from a result that was changed by hand.
+    With `from_edited`, its data will be made from a result that was changed by hand, or for a
+    parent that is made anew.
     """
     folder = experiment.training
     without_checkpoints = _afresh(f", because {folder.root} has no checkpoint to go on from", True)
@@ -41,7 +42,7 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
         return _afresh()
     from nmtflow.trainer.record import EarlierTraining  # It imports NumPy.
 
-    given, steps = experiment.train.onmt_options(), experiment.train.steps
+    given, steps = experiment.train.trainer_options(), experiment.train.steps
     try:
         earlier = EarlierTraining(folder)
         if not earlier.has_settings(given):
@@ -54,11 +55,14 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
             sides = (experiment.sides(part) for part in (subwords.train, subwords.dev))
             order = -1 if experiment.backwards else 1
             same_data = earlier.has_texts([path for pair in sides for path in pair[::order]])
+            if same_data and experiment.parent:
+                same_data = earlier.has_parent(Path(subwords.config))
         reused, reached = earlier.is_finished(given), earlier.reached
     except (*DAMAGE, yaml.YAMLError):
         return _afresh()
     if same_data is False:
-        return _afresh(", because its data has changed")
+        what = "its data or its parent" if experiment.parent else "its data"
+        return _afresh(f", because {what} has changed")
     if reached > steps and not reused:
         return _afresh(
             f", because `steps: {steps}` is below the {reached:,} that it has reached. "
@@ -69,7 +73,8 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
         return without_checkpoints if earlier.has_ended else _afresh()
     if not same_data:
         otherwise = "is reused" if reused else f"goes on from step {reached:,}"
-        return _afresh(f" if its new data differs from the old, and otherwise {otherwise}")
+        what = "its parent or its data" if experiment.parent else "its new data"
+        return _afresh(f" if {what} differs from the old, and otherwise {otherwise}")
     if reused:
         return Forecast("reused", "reuses its finished training, and needs no GPU.")
     return Forecast("resumed", f"goes on from step {reached:,}.")

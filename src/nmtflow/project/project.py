@@ -1,8 +1,9 @@
 """A checked config and all that follows from it, for the rules to wire together."""
 
+import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,7 +12,9 @@ from typing import Any
 from nmtflow.cluster.table import some_of
 from nmtflow.config.load import load
 from nmtflow.config.results import deciding
+from nmtflow.config.schema import Config
 from nmtflow.config.section import as_yaml
+from nmtflow.config.train import Train
 from nmtflow.corpus.download import fetch_missing
 from nmtflow.envs.environment import Environment
 from nmtflow.locations import expanded
@@ -21,19 +24,28 @@ from nmtflow.project.copies import last_copied
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.forecast import FINISHED, Forecast
 from nmtflow.project.ownership import refuse_inputs_among_results
+from nmtflow.project.parents import Parents, refuse_misfit
 from nmtflow.project.state import same_choice
 from nmtflow.project.sweeps import common_requests, raised
 from nmtflow.sizing import floors, history
 from nmtflow.sizing.kills import Kills
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.steps import STEPS, TOKENIZERS, steps_with
-from nmtflow.steps.declaration import CONCATENATE, TRAIN, Stage, Step
+from nmtflow.steps.declaration import TRAIN, Stage, Step
 from nmtflow.steps.requests import request
+from nmtflow.trainer import backend
 
 
 def job_name(rule: str, wildcards: Mapping[str, str]) -> str:
     """Return the name of a job, which is also that of its log and its usage file."""
     return rule + "".join(v if key == "variant" else f"-{v}" for key, v in wildcards.items())
+
+
+def _without_parent(config: Config) -> Config:
+    """Return the config of the top level, which has only data, and so needs no parent."""
+    if not config.train.parent:
+        return config
+    return config.model_copy(update={"train": Train(gpus=config.train.gpus, dev=config.train.dev)})
 
 
 class Project:
@@ -49,18 +61,19 @@ class Project:
         self.written = raw
         self.config = config = load(raw, origin)
         self.output = Output(os.path.normpath(expanded(config.output)))
-        self.top = Experiment("", config, self.output, None)
-        self.experiments = {
-            name: Experiment(name, run.config, self.output, self.top, run.sweep)
-            for name, run in config.runs().items()
-        }
+        self.top = Experiment("", _without_parent(config), self.output, None)
+        self._made: dict[str, Experiment] = {}
+        self._parents, self._fetch = Parents(config, self.output, fetch), fetch
+        self.experiments = {name: self._experiment(name) for name in config.runs()}
         self.everything = [self.top, *self.experiments.values()]
-        found = {each.variants[CONCATENATE]: each.corpora for each in self.everything}.values()
+        found = {id(each.corpora): each.corpora for each in self.everything}.values()
         corpora = (corpus for each in found for corpus in [*each.train, *each.own_corpora()])
         self.corpus_files = list({f.path: f for each in corpora for f in each.files}.values())
         named = {
             path for each in self.everything for path in each.config.train.files_read().values()
         }
+        parents = [each.parent for each in self.experiments.values() if each.parent]
+        named |= {each.folder for each in parents if not each.experiment}
         inputs = [*(file.path for file in self.corpus_files if not file.made), *named]
         refuse_inputs_among_results(self.output, self.experiments, inputs)
         self.copied = last_copied(self.output)
@@ -69,15 +82,58 @@ class Project:
         self.sharers: dict[str, frozenset[str]] = {}
         """The experiments that use each training, by the name of the one that owns it."""
         self._share_trainings()
-        self.tokenizers = {e.tokenizer.name: e.tokenizer for e in self.experiments.values()}
-        self.needs_spaces = any(each.needs_spaces for each in self.tokenizers.values())
-        self.prepared = [each for each in self.everything if each.tokenizer.name in self.tokenizers]
+        models = self.experiments.values()
+        self.tokenizers = {e.tokenizer.name: e.tokenizer for e in models if not e.parent}
+        """The tokenizers that are learnt from the corpus."""
+        used = {each.tokenizer_name for each in models} & TOKENIZERS.keys()
+        self.needs_spaces = any(TOKENIZERS[name].needs_spaces for name in used)
+        self.prepared = [
+            e for e in self.everything if e.name or e.tokenizer.name in self.tokenizers
+        ]
         """Those whose data is made. The top level's is not, if no model uses its tokenizer."""
         self.forecasts: dict[str, Forecast] = {}
         """What each training that has to run will do. It is known once the graph is."""
         self.trainer_environment = Environment.chosen_by(config.cluster)
         self.size_for("local")
         self.served = cache(self._served)
+
+    def _experiment(self, name: str) -> Experiment:
+        """Return an experiment, after making the one that it starts from."""
+        if name not in self._made:
+            run, parent = self.config.runs()[name], None
+            if written := run.config.train.parent:
+                if other := self._parents.experiment_named(written):
+                    before = self._experiment(other)
+                    for each in (self.top, before) if self._fetch else ():
+                        fetch_missing(
+                            each.corpora
+                        )  # The parent's digest and size follow from them.
+                    parent = before.as_parent
+                else:
+                    parent = self._parents.outside(written)
+                refuse_misfit(parent, run.config)
+            self._made[name] = Experiment(
+                name, run.config, self.output, self.top, run.sweep, parent
+            )
+        return self._made[name]
+
+    def parents_first(self) -> Iterable[Experiment]:
+        """Return the experiments, each after the one that it starts from."""
+        return self._made.values()
+
+    def about_parent(self, child: Experiment) -> str:
+        """Return, as JSON, what a job must know to adapt the tokenizer of a child's parent."""
+        assert child.parent
+        made_by = self.experiments.get(child.parent.experiment or "")
+        return json.dumps(child.about_parent(made_by.trained_as if made_by else child.parent.name))
+
+    def environment(self, experiment: Experiment) -> Environment:
+        """Return the environment in which an experiment trains."""
+        return self._for_published if experiment.is_published else self.trainer_environment
+
+    @cached_property
+    def _for_published(self) -> Environment:
+        return self.trainer_environment.for_backend(backend.PUBLISHED)
 
     def size_for(self, cluster: str) -> None:
         """Size the jobs anew, by the history of this cluster and the torch that is installed."""
@@ -118,7 +174,7 @@ class Project:
     def jobs(self) -> Iterator[tuple[Step, dict[str, str]]]:
         """Yield each job that the config may need, with its wildcards. A shared job repeats."""
         for each in self.prepared:
-            for step in steps_with(each.tokenizer):
+            for step in (s for s in steps_with(each.subword_steps) if each.trains or not s.trains):
                 if each.name or not (step.stage and step.stage.per_model):
                     yield from ((step, wildcards) for wildcards in each.jobs(step))
 
@@ -127,6 +183,9 @@ class Project:
         for name, outlook in self.forecasts.items():
             if outlook.surprising:
                 yield f"the training of {name} {outlook.words}"
+        parents = (each.parent for each in self.experiments.values() if each.parent)
+        for name in dict.fromkeys(each.name for each in parents if each.digest is None):
+            yield f"{name} is not fetched yet, so its size is a guess. `nmtflow check` fetches it."
         misfits = defaultdict(list)
         for name in (name for name, outlook in self.forecasts.items() if outlook.kind == "afresh"):
             for misfit in advice.misfits(self.experiments[name]):
@@ -141,13 +200,17 @@ class Project:
         for name, tokenizer in TOKENIZERS.items():
             section = tokenizer.stage.section
             top = getattr(self.config, section)
-            others = (each for each in self.experiments.values() if each.tokenizer is not tokenizer)
+            others = (e for e in self.experiments.values() if e.subword_steps is not tokenizer)
             if each := next((e for e in others if getattr(e.config, section) != top), None):
-                yield f"`{section}` has no effect on {each.name}, without `tokenizer: {name}`."
-            elif deciding(top) and name not in self.tokenizers:
+                why = (
+                    "whose parent brings its own" if each.parent else f"without `tokenizer: {name}`"
+                )
+                yield f"`{section}` has no effect on {each.name}, {why}."
+            elif deciding(top) and section in self.written and name not in self.tokenizers:
                 yield f"`{section}` has no effect, because no experiment has `tokenizer: {name}`."
 
     def _own_estimate(self, experiment: Experiment, step: Step) -> Estimate:
+        step = experiment.declared(step)
         if (key := (experiment, step.sized_as)) not in self._estimates:
             estimate = request(
                 step, experiment.workload, self.cluster_name, self._history(), self.cuda_torch

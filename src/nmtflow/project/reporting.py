@@ -8,6 +8,7 @@ import yaml
 
 from nmtflow import tokenizers
 from nmtflow.config.corpus import CorpusEntry, is_url
+from nmtflow.config.experiments import inherited
 from nmtflow.config.results import deciding, marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.corpus.content import content_of
@@ -38,6 +39,8 @@ def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     unused = {
         each.stage.section for name, each in TOKENIZERS.items() if name not in project.tokenizers
     }
+    if experiment.parent:
+        unused |= {"tokenizer", *(each.stage.section for each in TOKENIZERS.values())}
     if {project.top.tokenizer.name, *project.tokenizers} == {tokenizers.DEFAULT}:
         unused.add("tokenizer")
     left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments"], True)
@@ -45,6 +48,12 @@ def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     for name in shown.keys() & _ALWAYS_SHOWN:
         wanted = {*_ALWAYS_SHOWN[name], *deciding(getattr(config, name))}
         shown[name] = {key: value for key, value in shown[name].items() if key in wanted}
+    if config.train.dev:
+        shown["train"]["dev"] = _entry(config.train.dev)
+    if experiment.parent:
+        # Its options follow from the parent. A list of them all would hide what the user changed.
+        own = {"options": experiment.config.train.options, "augment": config.train.augment}
+        shown["train"] = {k: v for k, v in (shown["train"] | own).items() if k != "preset"}
     return shown | {
         "corpora": list(map(_entry, config.corpora)),
         "dev": _entry(config.dev),
@@ -82,7 +91,7 @@ def models(project: Project) -> list[str]:
             name=name,
             source=each.config.source,
             target=each.config.target,
-            changes=_changes(top, _settings(each, project)),
+            changes=_changes(dict(inherited(top, own := _settings(each, project))), own),
             trained_as=each.trained_as,
             folder=Path(each.model),
             stats=Path(each.data(SPLIT).stats),

@@ -39,7 +39,7 @@ class Preparation:
     @property
     def filters(self) -> list[list[ReportedModel]]:
         """Return the models in groups that share their length filters."""
-        return grouped(self.models, "filtered")
+        return grouped([each for each in self.models if each.filtering], "filtered")
 
 
 def preparations(models: list[ReportedModel]) -> list[Preparation]:

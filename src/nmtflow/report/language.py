@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-import pycld2
 from markupsafe import Markup, escape
 
-from nmtflow.languages import base_language
+from nmtflow.languages import base_language, english_name
 
 _DIRECTIONS = {"L": "ltr", "R": "rtl", "AL": "rtl"}
 _SAMPLE_LINES = 200
@@ -35,13 +34,7 @@ def _letters(text: str) -> Counter[str]:
 
 
 def _name(code: str) -> str:
-    known = {
-        base_language(theirs): name
-        for name, theirs in sorted(pycld2.LANGUAGES, key=lambda each: -len(each[1]))
-        if not name.startswith("X_")
-    }
-    name = known.get(base_language(code), "").replace("_", " ").title()
-    if not name:
+    if not (name := english_name(code)):
         return code
     return name if code.isalpha() else f"{name} ({code})"
 

@@ -32,7 +32,8 @@ class ReportedModel(BaseModel):
 
     @cached_property
     def filtering(self) -> dict[str, Any]:
-        return dict(read_json(self.filtered)["train"])
+        """What the length filter did, or nothing for a model that is scored as it is."""
+        return dict(read_json(self.filtered).get("train", {}))
 
     @property
     def tokenizer_warnings(self) -> list[str]:

@@ -61,11 +61,11 @@ def basis_of(rule: str, formula: Formula, cluster: str) -> Basis:
     )
 
 
-def for_training(basis: Basis, on_cpus: Formula, work: Workload) -> Basis:
+def for_training(rule: str, basis: Basis, on_cpus: Formula, work: Workload) -> Basis:
     """Add what is particular to a training: its GPUs, its nodes and the time it takes to start."""
     train = work.config.train
     starting = {name: on_cpus.cpu_seconds[name] for name in ("processes", "weights")}
-    start = basis_of("train", replace(on_cpus, cpu_seconds=starting), basis.cluster).seconds
+    start = basis_of(rule, replace(on_cpus, cpu_seconds=starting), basis.cluster).seconds
     threads, kind = on_cpus.threads, [basis.kind, train.gpus, train.nodes]
     if train.on_gpu:
         threads, mb, start, seconds = gpu.training(work)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from nmtflow.config.recipes import CorpusSize
 from nmtflow.config.schema import Config
+from nmtflow.corpus.find import VALIDATION
+from nmtflow.finetuning.architecture import Architecture
 from nmtflow.runtime.files import read_json
 from nmtflow.sizing.profile import Profile
 
@@ -41,6 +43,7 @@ class Workload:
     """The tokenizer's size: its merges or its pieces."""
     vocabulary: float
     """About how many subwords the model will have."""
+    parent: Architecture | None = None
 
     @cached_property
     def corpus(self) -> Profile:
@@ -59,6 +62,11 @@ class Workload:
         return sizes
 
     @property
+    def validation(self) -> tuple[float, float]:
+        """The pairs and the bytes that a training validates on, in millions."""
+        return self.held_out.get(VALIDATION) or self.held_out["dev"]
+
+    @property
     def held_out_text(self) -> float:
         return sum(text for _, text in self.held_out.values())
 
@@ -72,6 +80,8 @@ class Formula:
     cpu_seconds: Terms
     processes: int = 1
     """How many processes share the threads, where each has its own part of the work."""
+    torch_processes: float = 1
+    """How many Pythons import torch, if the step runs in the trainer's environment."""
 
     @property
     def speed(self) -> float:

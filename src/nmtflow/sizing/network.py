@@ -33,6 +33,7 @@ class Network:
     warmup_steps: float
     loader_workers: int | None
     """For each process, if the user chose it."""
+    parent_weights: float | None
 
     @property
     def layers(self) -> float:
@@ -40,6 +41,8 @@ class Network:
 
     @property
     def weights(self) -> float:
+        if self.parent_weights:
+            return self.parent_weights
         attention = 4 * self.width**2 * (self.layers + self.decoder_layers)
         return self.width * (self.vocabulary + 2 * self.feed_forward * self.layers) + attention
 
@@ -55,8 +58,11 @@ def subwords(text_mb: float) -> float:
 
 
 def network(work: Workload) -> Network:
-    corpus, written = work.train, work.config.train.onmt_options()
+    corpus, written = work.train, work.config.train.trainer_options()
     option = {name: _number(value) for name, value in written.items()}
+    if parent := work.parent:
+        option |= {"hidden_size": parent.width, "transformer_ff": parent.feed_forward}
+        option |= {"enc_layers": parent.encoder_layers, "dec_layers": parent.decoder_layers}
     workers = written.get("num_workers")
     line = subwords(corpus.pair_bytes / 1e6)
     return Network(
@@ -72,13 +78,14 @@ def network(work: Workload) -> Network:
         valid_steps=option["valid_steps"],
         warmup_steps=option["warmup_steps"],
         loader_workers=workers if isinstance(workers, int) and 0 <= workers < 1000 else None,
+        parent_weights=parent.weights if parent else None,
     )
 
 
 def effective_updates(work: Workload, net: Network) -> float:
     """Count the validations too, in which a token costs a third of what it does in training."""
     updates = work.config.train.steps
-    validation = subwords(work.held_out["dev"][1]) / 3
+    validation = subwords(work.validation[1]) / 3
     validation /= max(1, net.batch_tokens * net.batches_per_update)
     return updates + validation * (1 + updates // net.valid_steps)
 

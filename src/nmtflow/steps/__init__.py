@@ -4,15 +4,16 @@ The rules, the digests, the requests, the plan, the rehearsal and the report all
 declarations. docs/extending.md says how to add one.
 """
 
-from nmtflow.steps import corpus, model, moses_bpe, sentencepiece
-from nmtflow.steps.declaration import Step, TokenizerSteps
+from nmtflow.steps import corpus, finetuning, model, moses_bpe, sentencepiece
+from nmtflow.steps.declaration import Step, SubwordSteps
 
 TOKENIZERS = {each.name: each for each in (moses_bpe.TOKENIZER, sentencepiece.TOKENIZER)}
 
 
-def steps_with(tokenizer: TokenizerSteps) -> tuple[Step, ...]:
+def steps_with(tokenizer: SubwordSteps) -> tuple[Step, ...]:
     """Return the steps that an experiment with this tokenizer may run."""
     return (*corpus.STEPS, *tokenizer.steps, *model.STEPS)
 
 
-STEPS = {step.name: step for each in TOKENIZERS.values() for step in steps_with(each)}
+_WAYS = (*TOKENIZERS.values(), finetuning.FROM_PARENT)
+STEPS = {step.name: step for each in _WAYS for step in steps_with(each)}

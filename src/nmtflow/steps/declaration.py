@@ -1,8 +1,8 @@
 """What is declared about a step of the workflow, and about the stage whose settings it follows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from nmtflow.config.schema import Config
 from nmtflow.corpus.names import Languages
@@ -65,13 +65,20 @@ class Step:
     wildcards: Mapping[str, Callable[[Workload], list[str]]] = field(default_factory=dict)
     """Its wildcards beyond those of its stage, each with a function that gives all its values."""
     in_trainer: bool = False
-    """Whether it runs in the trainer's environment. Such a step replaces the model."""
+    """Whether it runs in the trainer's environment. A model's step that does so replaces it."""
     trains: bool = False
     """Whether it may use GPUs and several nodes, and goes on in a new job after a time limit."""
     fitted_as: str | None = None
     """The name of its coefficients and its history, where similar steps share them."""
     warn: Callable[[Config], None] | None = None
     """Gives, before the job is queued, the warnings that it would otherwise give only in a log."""
+    for_published: "Step | None" = None
+    """What holds in place of this declaration for a model that starts from a published one."""
+
+    def with_published(self, cost: Callable[[Workload, int], Formula], **changes: Any) -> Self:
+        """Return this step with another cost, and any other changes, for published models."""
+        other = replace(self, cost=cost, fitted_as=f"{self.name}_published", **changes)
+        return replace(self, for_published=other)
 
     @property
     def sized_as(self) -> str:
@@ -79,12 +86,18 @@ class Step:
 
 
 @dataclass(frozen=True)
-class TokenizerSteps:
-    """How one tokenizer takes the split text to a `SubwordFolder`."""
+class SubwordSteps:
+    """The steps that take the split text to a `SubwordFolder`."""
 
     name: str
     stage: Stage
     steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class TokenizerSteps(SubwordSteps):
+    """The steps of a tokenizer that is learnt from the corpus, and what else is known of it."""
+
     automatic_size: Callable[[Config, Profile], int]
     """What `auto` chooses as its size, which is in the name of its folder."""
     vocabulary: Callable[[int, Profile], float]

@@ -2,6 +2,7 @@
 
 import math
 
+from nmtflow.sizing import published
 from nmtflow.sizing.formula import Formula, Terms, Workload
 from nmtflow.sizing.network import bucket_mb, effective_updates, network
 from nmtflow.steps.declaration import TRAIN, TRANSLATE, Step
@@ -22,7 +23,8 @@ def _useful(work: Workload, threads: int) -> int:
 
 def _output_length(work: Workload) -> int:
     """Return how many times as long as its source a translation will be."""
-    return _UNTRAINED_LENGTH if work.config.train.steps < _UNTRAINED_UPDATES else 1
+    is_untrained = work.config.train.steps < _UNTRAINED_UPDATES and not work.parent
+    return _UNTRAINED_LENGTH if is_untrained else 1
 
 
 def _largest_set(work: Workload) -> float:
@@ -55,12 +57,12 @@ def _train(work: Workload, threads: int) -> Formula:
         "activations": passes * each["activations"],
     }
     memory["processes"] = time["processes"]
-    return Formula(processes * _useful(work, threads), memory, time, processes)
+    return Formula(processes * _useful(work, threads), memory, time, processes, time["processes"])
 
 
 def _export(work: Workload, threads: int) -> Formula:
     weights, length = network(work).weights / 1e6, _output_length(work)
-    pairs, text = work.held_out["dev"]
+    pairs, text = work.validation
     dev = text * min(1, _EXPORT_LINES / (pairs or 1))
     time = {"weights": weights, "products": length * weights * dev}
     return Formula(1, {"weights": weights, "dev": length * dev}, time)
@@ -92,10 +94,14 @@ def _report(work: Workload, threads: int) -> Formula:
     return Formula(1, models | {"test": work.held_out["test"][1]}, models)
 
 
+_TRAIN = Step("train", "trainer.train:train", TRAIN, _train, in_trainer=True, trains=True)
+_EXPORT = Step("export", "trainer.export:export", TRAIN, _export, target="all", in_trainer=True)
+_TRANSLATE = Step("translate", "evaluate.translate:translate", TRANSLATE, _translate, target="all")
+
 STEPS = (
-    Step("train", "trainer.train:train", TRAIN, _train, in_trainer=True, trains=True),
-    Step("export", "trainer.export:export", TRAIN, _export, target="all", in_trainer=True),
-    Step("translate", "evaluate.translate:translate", TRANSLATE, _translate, target="all"),
+    _TRAIN.with_published(published.train),
+    _EXPORT.with_published(published.export),
+    _TRANSLATE.with_published(published.translate),
     Step("score", "evaluate.score:score", TRANSLATE, _score, target="all"),
     Step("compare", "evaluate.compare:compare", None, _compare),
     Step("report", "report.page:report", None, _report, target="all"),

@@ -4,6 +4,8 @@ from math import ceil
 
 from nmtflow.config import recipes
 from nmtflow.config.schema import Config
+from nmtflow.finetuning import recipes as finetuning
+from nmtflow.finetuning.parent import Parent
 from nmtflow.sizing import estimate
 from nmtflow.sizing.formula import Workload, corpus_size
 from nmtflow.sizing.history import UsageRecord
@@ -23,7 +25,17 @@ def shard_count(text_bytes: float) -> int:
     return max(1, ceil(text_bytes / SHARD_BYTES))
 
 
-def workload(config: Config, train: Profile, own: dict[str, Profile], shards: int) -> Workload:
+def workload(
+    config: Config,
+    train: Profile,
+    own: dict[str, Profile],
+    shards: int,
+    parent: Parent | None = None,
+) -> Workload:
+    if parent:
+        chosen = finetuning.written_out(config.train, parent, corpus_size(config, train))
+        config, shape = config.model_copy(update={"train": chosen}), parent.architecture
+        return Workload(config, train, own, shards, 0, shape.vocabulary, shape)
     tokenizer = TOKENIZERS[config.chosen_tokenizer]
     size = getattr(getattr(config, tokenizer.stage.section), str(tokenizer.stage.size_key))
     size = tokenizer.automatic_size(config, train) if size == "auto" else size
@@ -43,7 +55,7 @@ def request(
         formula = step.cost(work, most)
     basis = estimate.basis_of(step.sized_as, formula, cluster)
     if step.trains:
-        basis = estimate.for_training(basis, formula, work)
+        basis = estimate.for_training(step.sized_as, basis, formula, work)
     if step.in_trainer and cuda_torch and not (step.trains and work.config.train.on_gpu):
-        basis = estimate.with_cuda_libraries(basis, formula.mb.get("processes", 1))
+        basis = estimate.with_cuda_libraries(basis, formula.torch_processes)
     return estimate.corrected(basis, [each for each in history if each.rule == step.sized_as])

@@ -9,6 +9,8 @@ from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple, Protocol
 
 DEFAULT = "moses-bpe"
+PUBLISHED = "huggingface"
+"""The tokenizer that comes with a published model. A config cannot choose it."""
 MAX_SUBWORDS = 200
 """A model skips much of a longer input, so a longer line is translated in segments."""
 PLACEHOLDERS = "ᚁᚂᚃᚄ"
@@ -19,6 +21,7 @@ because every tokenizer then treats them as words."""
 CLASSES = {
     DEFAULT: "moses_bpe:MosesBpe",
     "sentencepiece": "sentencepiece:SentencePiece",
+    PUBLISHED: "published:Published",
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -10,14 +11,19 @@ from nmtflow.runtime.files import read_lines, write_text
 
 # OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.
 _ROOM_FOR_SPECIALS = 100
-ABOUT_DATA = ("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size")
+ABOUT_DATA = ("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size", "parent")
 """The options that are written here."""
 
 
 def write_for_trainer(
-    counts: Counter[str], train: list[Path], dev: list[Path], vocab: Path, config: Path
+    counts: Counter[str],
+    train: list[Path],
+    dev: list[Path],
+    vocab: Path,
+    config: Path,
+    parent: dict[str, Any] | None = None,
 ) -> None:
-    """Write the vocabulary, and the part of OpenNMT's config that names the data."""
+    """Write the vocabulary, and the part of OpenNMT's config that names the data and the parent."""
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     write_text(vocab, "".join(f"{subword}\t{count}\n" for subword, count in ranked))
     data = {
@@ -31,7 +37,7 @@ def write_for_trainer(
         "share_vocab": True,
         "src_vocab_size": size,
         "tgt_vocab_size": size,
-    }
+    } | ({"parent": parent} if parent else {})
     write_text(config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
     console.log(f"{len(ranked):,} distinct subwords, {counts.total():,} in all")
 

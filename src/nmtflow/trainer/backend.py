@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from nmtflow.runtime.imports import load
 from nmtflow.trainer.settings import TrainingSettings
 
-DEFAULT = "opennmt"
+DEFAULT, PUBLISHED = "opennmt", "huggingface"
 # Named and not imported, because each backend's libraries are installed only where it is used.
-CLASSES = {DEFAULT: "opennmt.backend:OpenNmt"}
+CLASSES = {DEFAULT: "opennmt.backend:OpenNmt", PUBLISHED: "huggingface.backend:HuggingFace"}
 
 Arrays = dict[str, Any]
 """A batch as NumPy arrays, each with one row for each pair.
@@ -18,6 +18,8 @@ They are not tensors, which a loader worker would pass through /dev/shm and a fi
 """
 Collator = Callable[[list[tuple[bytes, bytes]]], Arrays | None]
 """A picklable function that turns pairs of lines into a batch, or into None if it drops all."""
+Pairs = list[tuple[list[str], list[str]]]
+"""Sources and their targets, in subwords."""
 
 
 class Model(Protocol):
@@ -64,14 +66,17 @@ class Backend(Protocol):
     def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
         """Return a new model whose optimizer uses `scaler`. torch has been seeded already.
 
-        Its vocabulary has the subwords `added` beside those of the corpus.
+        Its vocabulary has the subwords `added` beside those of the corpus. If `options` name a
+        `parent`, it starts from the weights of that.
         """
 
-    def convert(self, snapshot: Path, folder: Path) -> None:
-        """Write the snapshot in this file to `folder`, as a CTranslate2 model."""
+    def convert(
+        self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path
+    ) -> dict[str, Any]:
+        """Write a snapshot, or else the parent, to a model folder: for itself and for CTranslate2.
 
-    def translate(self, folder: Path, sources: list[list[str]], threads: int) -> list[list[str]]:
-        """Return a converted model's greedy translation of each list of subwords."""
+        It may try the result on some of `dev`, and returns what it found.
+        """
 
 
 def load_backend(name: str) -> Backend:

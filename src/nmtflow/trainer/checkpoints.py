@@ -14,6 +14,7 @@ from typing import Any
 from nmtflow import console
 from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.files import publish
+from nmtflow.trainer.settings import TrainingSettings
 from nmtflow.trainer.state import TrainerState, first_averaged, is_snapshot_update
 
 FORMAT = 1
@@ -91,9 +92,12 @@ def prune(folder: TrainingFolder, state: TrainerState, keep: int) -> None:
             path_in(folder.snapshots, update).unlink()
 
 
-def export_candidates(folder: TrainingFolder, state: TrainerState) -> dict[str, list[int]]:
+def export_candidates(
+    folder: TrainingFolder, state: TrainerState, settings: TrainingSettings
+) -> dict[str, list[int]]:
     """Return the snapshots of each model that `export` may choose: the best, and the average."""
     taken, last = updates_in(folder.snapshots), state.step
-    spaced = [n for n in taken if first_averaged(last) <= n < last and is_snapshot_update(n)]
+    late = (n for n in taken if first_averaged(last) <= n < last)
+    spaced = [n for n in late if is_snapshot_update(n, settings)]
     best = [update for update in state.best_updates() if update in taken]
     return {"best": best[-1:] or [last], "average": [*spaced, last]}

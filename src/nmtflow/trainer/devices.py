@@ -8,6 +8,7 @@ import torch
 from nmtflow.errors import UserError
 from nmtflow.trainer import cpus
 from nmtflow.trainer.process_group import ProcessGroup
+from nmtflow.trainer.settings import TrainingSettings
 from nmtflow.trainer.topology import Topology
 
 _FIRST_WITH_FP16 = (7, 0)
@@ -59,16 +60,17 @@ def _driver_version() -> str:
         return "unknown"
 
 
-def configure(group: ProcessGroup, threads: int, precision: str | None) -> tuple[str, str]:
+def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> tuple[str, str]:
     """Set this process's cores and threads. Return the precision, and all the devices in words."""
-    machine = cpus.available()
+    machine, precision = cpus.available(), settings.model_dtype
     cores = cpus.own_cores(group.all_gather_object(machine), group.rank)
     if cores != machine[1]:
         cpus.bind(cores)
     if group.device.type == "cuda":
         torch.set_num_threads(1)
         gpu = torch.cuda.get_device_properties(group.device)
-        precision = precision or best_precision(group.all_gather_object((gpu.major, gpu.minor)))
+        best = best_precision(group.all_gather_object((gpu.major, gpu.minor)))
+        precision = precision or ("fp32" if best == "fp16" and settings.overflows_in_fp16 else best)
         own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {_driver_version()}"
         own += f", CUDA {torch.version.cuda})"
     else:

@@ -16,7 +16,9 @@ _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2
 
 def encode(environment: Environment) -> str:
     """Return the word ENVIRONMENT. Queued jobs hold it, so its JSON must stay readable."""
-    return _AS_JSON.dump_json(environment).decode()
+    # Without the later fields, it is the word of a job that the first release queued.
+    later = set() if environment.backend else {"backend", "base"}
+    return _AS_JSON.dump_json(environment, exclude=later).decode()
 
 
 def main(encoded: str, *step: str) -> None:

@@ -108,7 +108,7 @@ class TrainingNode:
     def _train(self, group: ProcessGroup, start: StartPoint) -> TrainingResult:
         folder, settings, topology = self.folder, self.settings, self.topology
         threads = max(1, self.threads // topology.per_node)
-        precision, described = devices.configure(group, threads, settings.model_dtype)
+        precision, described = devices.configure(group, threads, settings)
         if group.is_main:
             console.log(f"Training on {described}, with torch {torch.__version__}")
         scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
@@ -145,5 +145,5 @@ class TrainingNode:
         with progress or nullcontext():
             finished = loop.run(batches)
         peak = torch.cuda.max_memory_allocated() // 2**20 if topology.on_gpu else None
-        chosen = checkpoints.export_candidates(folder, state) if finished else None
+        chosen = checkpoints.export_candidates(folder, state, settings) if finished else None
         return TrainingResult(state.step, state.stopped_early(settings), chosen, described, peak)

@@ -14,6 +14,7 @@ from nmtflow.runtime.files import digest, read_json, sha256, write_json
 from nmtflow.tokenizers.vocabulary import ABOUT_DATA
 from nmtflow.trainer import checkpoints
 from nmtflow.trainer.corpus import IndexedText, ParallelCorpus, saved_index
+from nmtflow.trainer.parent import parent_identity
 from nmtflow.trainer.settings import TrainingSettings
 
 FORMAT = 1
@@ -22,6 +23,7 @@ FORMAT = 1
 _ENDING = ("train_steps", "valid_steps", "early_stopping", "early_stopping_criteria")
 # With any value of these, it makes the same updates on the way there, but for rounding.
 _INCIDENTAL = (
+    "gradient_checkpointing",
     "keep_checkpoint",
     "model_dtype",
     "num_workers",
@@ -65,6 +67,7 @@ class EarlierTraining:
         self._folder, self._record = folder, read_json(folder.record)
         options = yaml.safe_load(folder.options.read_bytes())
         self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
+        self._parent = parent_identity(options)
         self.data_digest = self._record.get("data")
         self.has_ended = bool(self._record.get("result"))
         # Reading a checkpoint whole is left to the job. One that is cut short shows at once.
@@ -87,6 +90,10 @@ class EarlierTraining:
         """Whether these files hold the source and the target of its train, and then of its dev."""
         known = saved_index(self._folder.corpus_index)
         return [IndexedText.of(path, known).sha256 for path in paths] == [t.sha256 for t in known]
+
+    def has_parent(self, data: Path) -> bool:
+        """Whether it started from the model that this YAML file names."""
+        return parent_identity(yaml.safe_load(data.read_bytes())) == self._parent
 
     def is_finished(self, given: dict[str, Any]) -> bool:
         """Whether it has ended where a training with these options would, and can be exported."""

@@ -8,7 +8,7 @@ from nmtflow.errors import UserError
 Positive = Annotated[int, "1 or more"]
 
 
-OWN_OPTIONS = ("augment", "subword_dropout", "r_drop")
+OWN_OPTIONS = ("augment", "subword_dropout", "r_drop", "parent")
 """These options are nmtflow's own, and no toolkit's."""
 
 
@@ -48,6 +48,9 @@ class TrainingSettings:
     augment: bool = False
     subword_dropout: float = 0
     r_drop: float = 0
+    overflows_in_fp16: bool = False
+    snapshots_per_doubling: int = 32
+    """With 32, `export` averages 7 to 14 snapshots. It must be a power of two, up to 32."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -6,20 +6,19 @@ from typing import Any, Self
 
 from nmtflow.trainer.settings import TrainingSettings
 
-# `export` averages 7 to 14 snapshots from this last share of the updates.
+# `export` averages the snapshots from this last share of the updates.
 _AVERAGED_SHARE = 0.2
-_SPACINGS_PER_DOUBLING = 32
 
 Point = dict[str, Any]
 """One point of a learning curve: its `step`, its `loss`, its `accuracy` and so on."""
 
 
-def is_snapshot_update(update: int) -> bool:
+def is_snapshot_update(update: int, settings: TrainingSettings) -> bool:
     """Return whether an update is one of the evenly spaced ones whose weights may be averaged.
 
     The spacing grows with the number, so it suits wherever the training turns out to end.
     """
-    spacing = 1 << max(0, (update // _SPACINGS_PER_DOUBLING).bit_length() - 1)
+    spacing = 1 << max(0, (update // settings.snapshots_per_doubling).bit_length() - 1)
     return update % spacing == 0
 
 
@@ -123,7 +122,7 @@ class TrainerState:
 
     def may_be_averaged(self, settings: TrainingSettings) -> bool:
         """Return whether `export` could need this update, given the soonest that it may end."""
-        if not is_snapshot_update(self.step):
+        if not is_snapshot_update(self.step, settings):
             return False
         soonest = self.step + (self._patience_left(settings) - 1) * settings.valid_steps
         return self.step >= first_averaged(int(min(settings.train_steps, soonest)))

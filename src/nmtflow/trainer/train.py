@@ -17,6 +17,7 @@ from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.trainer import corpus
 from nmtflow.trainer.backend import DEFAULT, load_backend
 from nmtflow.trainer.node import StartPoint, TrainingNode
+from nmtflow.trainer.parent import parent_identity, refuse_changed_parent
 from nmtflow.trainer.record import FORMAT, TrainingRecord, identity
 from nmtflow.trainer.topology import Topology
 
@@ -53,6 +54,8 @@ def train(
         node.run(None)
         return
     corpora = corpus.index_corpora(options["data"], folder.corpus_index)
+    if parent := parent_identity(options):
+        given["parent"] = parent
     known_as = identity(given, parsed, corpora, options["src_vocab"])
     record = TrainingRecord(folder, parsed, known_as, data_digest)
     if result := record.result():
@@ -68,6 +71,7 @@ def train(
             "Run again. That asks for what a training needs."
         )
     else:
+        refuse_changed_parent(options)
         if warning := topology.warning(parsed.effective_batch, parsed.batch_type):
             console.warn(warning)
         start = StartPoint(corpora["corpus_1"], corpora["valid"], record.prepare_to_resume())

@@ -47,7 +47,7 @@ def _users_own_fields(planned: Any, request: Request, ours: Request) -> frozense
 def launch_words(command: Command) -> list[str]:
     """Return the parts of a command that decide how it runs, though they change no result."""
     device = f"--device {command.experiment.config.train.device}" * command.step.trains
-    return [launcher(command.step, command.project.trainer_environment), device]
+    return [launcher(command.step, command.environment), device]
 
 
 def _declared(command: Command, planned: Any) -> dict[str, Any]:
@@ -109,8 +109,12 @@ def forecast_trainings(workflow: Any) -> None:
 
     @cache
     def was_edited(planned: Any) -> bool:
+        """Whether the job may write other results than before, although its digest is the same."""
         before = filter(dag.needrun, dag.dependencies[planned])
-        return bool(dag.reason(planned).updated_input) or any(map(was_edited, before))
+        makes_a_parent = (command := command_of(planned)) and command.step.name == "export"
+        return bool(makes_a_parent or dag.reason(planned).updated_input) or any(
+            map(was_edited, before)
+        )
 
     for planned in dag.needrun_jobs(exclude_finished=False):  # A dry run finishes them all.
         if (command := command_of(planned)) and command.step.trains:

@@ -17,15 +17,16 @@ from nmtflow.project.project import Project
 from nmtflow.steps.declaration import CONCATENATE, Step
 from nmtflow.workflow import internals, lsf
 from nmtflow.workflow.graph import files_written, forecast_trainings
-from nmtflow.workflow.wiring import own_jobs
+from nmtflow.workflow.wiring import Command, own_jobs
 
 
-def _build_the_trainer(project: Project, queueing: bool) -> None:
+def _build_the_trainer(project: Project, commands: list[Command], queueing: bool) -> None:
     """Build it on this machine, since compute nodes may have no internet."""
     cluster = project.config.cluster
     needs_setup = queueing and (cluster.setup or cluster.gpu.setup)
     if not (cluster.trainer_python and needs_setup):  # That one may run only after `module load`.
-        project.trainer_environment.ensure()
+        for environment in {each.environment for each in commands if each.step.in_trainer}:
+            environment.ensure()
 
 
 def _warn(project: Project, steps: dict[str, Step]) -> None:
@@ -81,7 +82,7 @@ def start(workflow: Any, project: Project) -> None:
         elif jobs:
             lsf.forget(project.output.root)
         if archives and not workflow.touch:
-            _build_the_trainer(project, queueing or on_lsf)
+            _build_the_trainer(project, commands, queueing or on_lsf)
             if queueing and project.cuda_torch != project.trainer_environment.has_cuda:
                 project.size_for(project.cluster_name)  # The trainer has only now been built.
                 for job in jobs:

@@ -8,6 +8,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
+from nmtflow.envs.environment import Environment
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project, job_name
 from nmtflow.project.state import stored_options
@@ -27,6 +28,10 @@ class Command(str):
     """Our name for the job. A workflow that imports this one may have renamed its rule."""
     experiment: Experiment
     estimate: Estimate
+
+    @property
+    def environment(self) -> Environment:
+        return self.project.environment(self.experiment)
 
 
 def command_of(job: Any) -> Command | None:
@@ -95,7 +100,8 @@ class Wiring:
         return lambda wildcards: self._estimate(wildcards).request.resources[name]
 
     def _command(self, wildcards: Any, threads: int, resources: Any) -> Command:
-        project, step, estimate = self._project, self._step, self._estimate(wildcards)
+        project, experiment = self._project, self.experiment(wildcards)
+        step, estimate = experiment.declared(self._step), self._estimate(wildcards)
         name = job_name(step.name, wildcards)
         amounts = (resources.get(resource) for resource in estimate.request.resources)
         for_meter = {
@@ -107,10 +113,10 @@ class Wiring:
         command = Command(
             f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
             f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
-            f"{launcher(step, project.trainer_environment)} {step.function}"
+            f"{launcher(step, project.environment(experiment))} {step.function}"
         )
         command.project, command.step, command.name = project, step, name
-        command.experiment, command.estimate = self.experiment(wildcards), estimate
+        command.experiment, command.estimate = experiment, estimate
         return command
 
 

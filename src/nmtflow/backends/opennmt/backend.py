@@ -1,22 +1,25 @@
 """Gives the trainer OpenNMT-py's options and models, and their conversion to CTranslate2."""
 
+import shutil
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import ctranslate2
+import torch
 
 from nmtflow.backends.opennmt import PACKAGE
 from nmtflow.backends.opennmt.model import OpenNmtModel
 from nmtflow.backends.opennmt.options import parse
-from nmtflow.trainer.backend import Backend, Model
+from nmtflow.model import layout
+from nmtflow.tokenizers.vocabulary import read_vocabulary
+from nmtflow.trainer import checkpoints
+from nmtflow.trainer.backend import Backend, Model, Pairs
 from nmtflow.trainer.settings import TrainingSettings
-
-_BATCH_SUBWORDS = 1024
 
 
 class OpenNmt(Backend):
-    """The backend that trains a Transformer from scratch with OpenNMT-py."""
+    """The backend that trains a Transformer of our own with OpenNMT-py."""
 
     package = PACKAGE
 
@@ -30,22 +33,23 @@ class OpenNmt(Backend):
     def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
         # The trainer sees to the precision. OpenNMT knows only fp16, and only on a GPU.
         parsed = parse(options | {"model_dtype": "fp32"})
-        parsed.default_specials = [*parsed.default_specials, *added]
-        return OpenNmtModel(parsed, device, scaler, options.get("r_drop", 0))
+        known = set(read_vocabulary(Path(parsed.src_vocab))) if added else set()
+        parsed.default_specials = [*parsed.default_specials, *(s for s in added if s not in known)]
+        parent = options.get("parent")
+        start = torch.load(parent["weights"][0], "cpu", weights_only=True) if parent else None
+        return OpenNmtModel(parsed, device, scaler, options.get("r_drop", 0), start)
 
-    def convert(self, snapshot: Path, folder: Path) -> None:
-        ctranslate2.converters.OpenNMTPyConverter(str(snapshot)).convert(str(folder))
-
-    def translate(self, folder: Path, sources: list[list[str]], threads: int) -> list[list[str]]:
-        translator = ctranslate2.Translator(
-            str(folder), compute_type="int8", inter_threads=threads, intra_threads=1
-        )
-        results = translator.translate_batch(
-            sources,
-            beam_size=1,
-            batch_type="tokens",
-            max_batch_size=_BATCH_SUBWORDS,
-            max_decoding_length=2 * max(map(len, sources)) + 10,
-            disable_unk=True,
-        )
-        return [result.hypotheses[0] for result in results]
+    def convert(
+        self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path
+    ) -> dict[str, Any]:
+        if snapshot:
+            checkpoints.save(snapshot, folder / layout.WEIGHTS)
+            converter = ctranslate2.converters.OpenNMTPyConverter(str(folder / layout.WEIGHTS))
+            converter.convert(str(folder / layout.CTRANSLATE2))
+            return {}
+        parent = Path(options["parent"]["folder"])
+        (folder / layout.CTRANSLATE2).mkdir(parents=True)
+        for name in {layout.WEIGHTS, *layout.FILES} - {layout.MANIFEST}:
+            if (parent / name).exists():
+                shutil.copyfile(parent / name, folder / name)
+        return {}

@@ -19,7 +19,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from nmtflow.trainer import r_drop
 from nmtflow.trainer.backend import Arrays, Collator, Model
+from nmtflow.trainer.parent import rows_for
 from nmtflow.trainer.settings import schedule_index
+
+Snapshot = dict[str, Any]
 
 
 def _collate(
@@ -38,16 +41,32 @@ def _collate(
     return {key: tensors[key].numpy() for key in ("src", "srclen", "tgt")}
 
 
+def _with_vocabulary(snapshot: Snapshot, vocabulary: list[str]) -> Snapshot:
+    """Return a parent's weights with the rows of its subwords in the order of the child's."""
+    known = {subword: number for number, subword in enumerate(snapshot["vocab"]["src"])}
+    return {
+        part: {
+            name: rows_for(vocabulary, known, w) if part == "generator" or "emb_luts" in name else w
+            for name, w in snapshot[part].items()
+        }
+        for part in ("model", "generator")
+    }
+
+
 class OpenNmtModel(Model):
     """An OpenNMT-py model, whose snapshots and checkpoints stock OpenNMT-py can read."""
 
-    def __init__(self, options: Namespace, device: Any, scaler: Any, r_drop: float) -> None:
+    def __init__(
+        self, options: Namespace, device: Any, scaler: Any, r_drop: float, parent: Snapshot | None
+    ) -> None:
         self._r_drop = r_drop
         ArgumentParser.validate_prepare_opts(options)
         vocabs = prepare_transforms_vocabs(options, get_transforms_cls(options._all_transform))
         self._options, self._vocabs, self._device = options, vocabs, device
         # `options` name no GPU, so all of this is built on the CPU, and alike in every process.
         self.module = build_model(options, options, vocabs, None, -1)
+        if parent:
+            self.restore(_with_vocabulary(parent, vocabs["src"].ids_to_tokens))
         self._loss = LossCompute.from_opts(options, self.module, vocabs["tgt"])
         # Without this, dev's perplexity would be that of the smoothed loss.
         unsmoothed = Namespace(**vars(options) | {"label_smoothing": 0.0})
@@ -103,7 +122,7 @@ class OpenNmtModel(Model):
         written = (map(vocab.lookup_index, ids) for ids in torch.stack(chosen, 1).tolist())
         return [list(takewhile(DefaultTokens.EOS.__ne__, subwords)) for subwords in written]
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Snapshot:
         weights = self.module.state_dict()
         return {
             "model": {name: w for name, w in weights.items() if not name.startswith("generator.")},
@@ -113,7 +132,7 @@ class OpenNmtModel(Model):
             "optim": None,
         }
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         generator = {f"generator.{name}": w for name, w in snapshot["generator"].items()}
         # OpenNMT's own method replaces tensors, which the optimizer and the trainer hold on to.
         torch.nn.Module.load_state_dict(self.module, snapshot["model"] | generator)

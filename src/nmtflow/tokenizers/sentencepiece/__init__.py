@@ -52,18 +52,22 @@ class SentencePiece:
         except RuntimeError:
             raise ValueError(f"{MODEL} cannot be read") from None
 
+    def pieces(self, text: str) -> list[str]:
+        """Return the pieces of a text, however many they are."""
+        return list(self._model.encode(escaped(text), out_type=str))
+
     def encode(self, line: str) -> list[list[str]]:
-        return list(self._segments(escaped(line), _BREAKS)) if line else []
+        return list(self._segments(line, _BREAKS)) if line else []
 
     def _segments(self, text: str, breaks: list[re.Pattern[str]]) -> Iterator[list[str]]:
         """Give each sentence of a long text a segment, and fill segments with smaller parts."""
-        pieces: list[str] = self._model.encode(text.strip(), out_type=str)
+        pieces = self.pieces(text.strip())
         if len(pieces) <= MAX_SUBWORDS or not breaks:
             yield from (pieces[n : n + MAX_SUBWORDS] for n in range(0, len(pieces), MAX_SUBWORDS))
             return
         gathered, size = "", 0
         for part in breaks[0].findall(text):
-            length = len(self._model.encode(part.strip()))
+            length = len(self.pieces(part.strip()))
             if gathered and (breaks is _BREAKS or size + length > MAX_SUBWORDS):
                 yield from self._segments(gathered, breaks[1:])
                 gathered, size = "", 0

@@ -1,0 +1,72 @@
+"""Converts a saved model to CTranslate2, and makes sure that it is still the same model.
+
+The converter goes wrong silently on some models and versions. The two are compared by the
+probabilities that they give to reference translations, which show any such fault.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import torch
+
+from nmtflow import console
+from nmtflow.backends.huggingface.batches import Numberer, predictions
+from nmtflow.errors import UserError
+from nmtflow.model import layout
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.trainer.backend import Pairs
+
+_LINES, _MOST_SUBWORDS = 16, 60
+# Rounding gives a thousandth of this, and a wrong scale or a shifted vocabulary a hundred times it.
+_MOST_DIFFERENCE = 0.02
+
+
+def sample(dev: Pairs) -> Pairs:
+    whole = [(s[:_MOST_SUBWORDS], t[:_MOST_SUBWORDS]) for s, t in dev if all(s) and all(t)]
+    return whole[:: max(1, len(whole) // _LINES)][:_LINES]
+
+
+def log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[float]:
+    """Return the logarithm of the probability that the original gives to each target token."""
+    found = []
+    for pair in pairs:
+        with torch.no_grad():
+            logits, labels = predictions(network.eval(), numberer.batch([pair]))
+        if network.config.model_type == "marian":  # The converter cuts its padding off.
+            logits[:, network.config.pad_token_id] = -torch.inf
+        found += logits.log_softmax(1).gather(1, labels[:, None])[:, 0].tolist()
+    return found
+
+
+def convert(folder: Path, template: layout.Template, kind: str) -> None:
+    """Write the CTranslate2 model of a model folder from its `huggingface/`."""
+    converter = ctranslate2.converters.TransformersConverter(str(folder / layout.HUGGINGFACE))
+    converter.convert(str(folder / layout.CTRANSLATE2))
+    if kind == "mbart":  # For mBART, the converter guesses the token that the decoder starts from.
+        path = folder / layout.CTRANSLATE2 / "config.json"
+        write_json(path, read_json(path) | {"decoder_start_token": template.before_target[0]})
+
+
+def compare(
+    folder: Path, template: layout.Template, pairs: Pairs, original: list[float]
+) -> dict[str, Any]:
+    """Return how far the converted model is from the original. Fail if it is another model."""
+    converted = ctranslate2.Translator(
+        str(folder / layout.CTRANSLATE2),
+        compute_type="float32",
+        intra_threads=torch.get_num_threads(),
+    )
+    sources = [template.source(source) for source, _ in pairs]
+    results = converted.score_batch(sources, [[*template.forced, *target] for _, target in pairs])
+    scores = [score for result in results for score in result.log_probs]
+    differences = [abs(ours - theirs) for ours, theirs in zip(scores, original, strict=True)]
+    mean = sum(differences) / max(1, len(differences))
+    console.log(f"On {len(pairs)} lines of dev, CTranslate2 differs by {mean:.2g} for each token")
+    if not mean <= _MOST_DIFFERENCE:
+        raise UserError(
+            f"the model that CTranslate2 made differs from the original: on {len(pairs)} lines of "
+            f"dev, a token's log-probability is off by {mean:.2f}.\nCTranslate2 cannot convert "
+            "this variant of its family. Choose another model; any training is kept."
+        )
+    return {"lines": len(pairs), "mean_difference": float(f"{mean:.2g}")}

@@ -1,0 +1,65 @@
+"""The check of a published model, which needs its tokenizer but not its weights.
+
+It also makes a miniature of the model, on which the rehearsal runs: the same classes and tokenizer,
+with a few random weights.
+"""
+
+import json
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from safetensors import SafetensorError, safe_open
+from transformers import AutoModelForSeq2SeqLM
+
+from nmtflow.backends.huggingface.tokenizer import ParentTokenizer, load_config
+from nmtflow.errors import UserError
+from nmtflow.finetuning import files
+from nmtflow.finetuning.adapted import Child
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.tokenizers.published import ARCHIVE
+
+_MINIATURE = {
+    **dict.fromkeys(("encoder_layers", "decoder_layers", "num_layers", "num_decoder_layers"), 1),
+    **dict.fromkeys(("encoder_attention_heads", "decoder_attention_heads", "num_heads"), 2),
+    **dict.fromkeys(("encoder_ffn_dim", "decoder_ffn_dim", "d_ff"), 32),
+    "d_model": 16,
+    "d_kv": 8,
+}
+
+
+def _refuse_broken_weights(folder: Path) -> None:
+    """Read the header of each file, which shows one that is cut short or is a pointer of Git's."""
+    for path in map(folder.joinpath, files.matching(files.names_in(folder), "model*.safetensors")):
+        try:
+            safe_open(path, "pt")
+        except SafetensorError:
+            raise UserError(f"{path} is damaged.\nCopy or fetch the model again.") from None
+
+
+def _write_miniature(own: ParentTokenizer, folder: Path) -> None:
+    config = load_config(own.folder)
+    config.update({name: size for name, size in _MINIATURE.items() if name in vars(config)})
+    torch.manual_seed(1)
+    AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32).save_pretrained(folder)
+    own.tokenizer.save_pretrained(folder)
+
+
+def inspect(parent: Path, about: str, languages: list[str], sample: Path, result: Path) -> None:
+    """Write what the tokenizer lacks for the pairs in `sample`, and the miniature beside it."""
+    said, pairs = json.loads(about), read_json(sample)
+    child = Child(languages, [sample] * said["trains"], False, said["prefix"], said["task"])
+    with TemporaryDirectory() as scratch:
+        own = ParentTokenizer(parent, child, Path(scratch, ARCHIVE))
+        lacking = [own.lacking((pair[side] for pair in pairs), side) for side in (0, 1)]
+    _refuse_broken_weights(own.folder)
+    _write_miniature(own, result.parent)
+    commonest = Counter(piece for side in lacking for line in side for piece in sorted(line))
+    found = {
+        "lines": list(map(len, lacking)),
+        "lacking": [piece for piece, _ in commonest.most_common()],
+        "new_codes": own.new_codes,
+        "template": own.template._asdict(),
+    }
+    write_json(result, found)

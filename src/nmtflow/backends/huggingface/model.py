@@ -1,0 +1,100 @@
+"""Adapts a transformers model to the trainer's `Model`."""
+
+from itertools import takewhile
+from typing import Any
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from nmtflow import console
+from nmtflow.backends.huggingface.batches import Numberer, predictions
+from nmtflow.backends.huggingface.optimizer import Optimizer
+from nmtflow.backends.huggingface.options import Options
+from nmtflow.errors import UserError
+from nmtflow.finetuning.architecture import Architecture
+from nmtflow.trainer import r_drop
+from nmtflow.trainer.backend import Arrays, Collator, Model
+
+_TOKENS_PER_SENTENCE = 60
+
+
+def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float) -> bool:
+    """Return whether only gradient checkpointing fits the model on a GPU. Fail if nothing does."""
+    tokens = options.batch_size * (_TOKENS_PER_SENTENCE if options.batch_type == "sents" else 1)
+    if (least := shape.gpu_gigabytes(0, checkpointing=True)) > gigabytes:
+        raise UserError(
+            f"this model needs over {least:.0f} GB on each GPU, and this one has {gigabytes:.0f}.\n"
+            "Choose a larger GPU with `cluster.gpu_type`, or a smaller model."
+        )
+    return shape.gpu_gigabytes(tokens * (2 if options.r_drop else 1), False) > gigabytes
+
+
+def _set_dropout(network: Any, share: float) -> None:
+    """Change it in the layers alone, so that the saved config keeps the parent's."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = share
+        for name in ("dropout", "activation_dropout"):
+            if isinstance(getattr(layer, name, None), float):
+                setattr(layer, name, getattr(layer, name) and share)
+
+
+def _keep_convertible(marian: Any) -> None:
+    """Keep fixed what CTranslate2 takes as fixed: the positions, and a zero to start from."""
+    table, start = marian.get_input_embeddings().weight, marian.config.decoder_start_token_id
+    table.data[start] = 0
+    table.register_hook(lambda grad: grad.index_fill(0, torch.tensor([start]).to(grad.device), 0))
+    for stack in (marian.get_encoder(), marian.get_decoder()):
+        stack.embed_positions.requires_grad_(False)
+
+
+class PublishedModel(Model):
+    def __init__(
+        self, network: Any, numberer: Numberer, options: Options, device: Any, scaler: Any
+    ) -> None:
+        self._numberer, self._options = numberer, options
+        self._subwords = {number: subword for subword, number in numberer.numbers.items()}
+        checkpointing = options.gradient_checkpointing
+        if device.type == "cuda" and checkpointing is None:
+            shape = Architecture.from_config(network.config.to_dict())
+            gigabytes = torch.cuda.get_device_properties(device).total_memory / 2**30
+            checkpointing = needs_checkpointing(shape, options, gigabytes)
+        if checkpointing:
+            console.log("Using gradient checkpointing, which saves memory and costs time")
+            network.gradient_checkpointing_enable({"use_reentrant": False})
+        for share in options.dropout:
+            _set_dropout(network, share)
+        for stack in (network.get_encoder(), network.get_decoder()):
+            stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
+        self.module = network.to(device).train()
+        if network.config.model_type == "marian":
+            _keep_convertible(network)
+        self.optimizer = Optimizer(network, options, scaler)
+
+    def collator(self, training: bool) -> Collator:
+        return self._numberer
+
+    def loss(self, batch: Arrays, update: int | None) -> tuple[Any, list[float]]:
+        smoothing, weight = self._options.label_smoothing if update else 0, self._options.r_drop
+        if update and weight:
+            return r_drop.loss(*predictions(self.module, batch, times=2), smoothing, weight)
+        logits, labels = predictions(self.module, batch)
+        loss = cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
+        return loss, [loss.item(), len(labels), (logits.argmax(1) == labels).sum().item()]
+
+    def translate(self, sources: list[list[str]]) -> list[list[str]]:
+        batch, device = self._numberer.batch([(each, []) for each in sources]), self.module.device
+        tensors = {
+            k: torch.from_numpy(batch[k]).to(device) for k in ("input_ids", "attention_mask")
+        }
+        longest = 3 * max(map(len, sources)) // 2 + 10
+        written = self.module.generate(**tensors, num_beams=1, max_length=longest)
+        rows = written[:, len(self._numberer.template.before_target) :].tolist()
+        named = ((self._subwords.get(number, "") for number in row) for row in rows)
+        return [list(takewhile("</s>".__ne__, subwords)) for subwords in named]
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"model": dict(self.module.state_dict())}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.module.load_state_dict(snapshot["model"])

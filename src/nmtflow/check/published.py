@@ -1,0 +1,105 @@
+"""Checks each published model against the languages and the text that it is to be used on."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from nmtflow import console
+from nmtflow.check import in_trainer
+from nmtflow.check.cache import CheckCache
+from nmtflow.check.corpora import Sample
+from nmtflow.check.scratch import scratch_folder
+from nmtflow.check.wording import whose
+from nmtflow.corpus.find import Corpora
+from nmtflow.errors import UserError
+from nmtflow.locations import PROJECT_STATE
+from nmtflow.project.experiment import Experiment
+from nmtflow.project.project import Project
+from nmtflow.runtime.files import read_json, write_json
+from nmtflow.steps.finetuning import PARENT
+
+_PIECES_SHOWN = 12
+_WORTH_A_WARNING = 0.05
+
+
+def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[str]) -> Path:
+    """Return the file of what was found. The folder around it holds the model's miniature."""
+    assert child.parent
+    environment, about = project.environment(child), child.needs_of_parent
+    languages = [child.config.source, child.config.target]
+    cache = CheckCache("published", environment, child.parent.digest, about, languages, sample)
+    if not (
+        result := (PROJECT_STATE / "miniatures" / cache.name / "found.json").absolute()
+    ).exists():
+        console.tell(f"Checking {child.parent.name}")
+        with scratch_folder() as folder:
+            write_json(
+                folder / "sample", [pair[:: -1 if child.backwards else 1] for pair in sample]
+            )
+            words = [f"--parent={child.parent.folder.absolute()}", f"--about={json.dumps(about)}"]
+            words += [
+                f"--sample={folder / 'sample'}",
+                f"--result={result}",
+                "--languages",
+                *languages,
+            ]
+            in_trainer.run(
+                environment, setup, folder, "backends.huggingface.inspection:inspect", *words
+            )
+    return result
+
+
+def _report(child: Experiment, found: dict[str, Any], pairs: int) -> None:
+    """Say which codes or prefix the model gets, and how much of the corpus it cannot write."""
+    assert child.parent
+    name, template = child.parent.name.partition("@")[0], found["template"]
+    ends = {"</s>", "<pad>", "▁"}
+    words = [each for part in template.values() for each in part if each not in ends]
+    if words:
+        is_prefix = any(each.startswith("▁") for each in words)
+        text = "".join(words).replace("▁", " ").strip() if is_prefix else " and ".join(words)
+        new = f" It lacks {' and '.join(found['new_codes'])}, which will be added."
+        console.tell(f"{name} is told the direction by `{text}`." + new * bool(found["new_codes"]))
+    if not any(found["lines"]):
+        console.tell(f"The tokenizer of {name} can write all of a sample of {pairs} pairs.")
+        return
+    shares = [lines / pairs for lines in found["lines"]]
+    said = (
+        f"cannot write {shares[0]:.0%} of the {child.config.source} lines and {shares[1]:.0%} of "
+        f"the {child.config.target} lines, in a sample of {pairs} pairs. It lacks: "
+        f"{' '.join(found['lacking'][:_PIECES_SHOWN])}"
+    )
+    if child.trains:
+        console.tell(f"The tokenizer of {name} {said}. Fine-tuning adds all that it lacks.")
+    elif max(shares) >= _WORTH_A_WARNING:
+        console.warn(f"the tokenizer of {name} {said}. As it is, it will lose those characters.")
+    else:
+        console.tell(f"The tokenizer of {name} {said}.")
+
+
+def findings(
+    project: Project, sample_of: Callable[[Corpora], Sample], setup: list[str]
+) -> tuple[list[UserError], dict[str, Path]]:
+    """Return the faults, and the miniature of each experiment that starts from a sound model.
+
+    A model that one of the experiments makes is not there yet. The rehearsal tries that.
+    """
+    alike = defaultdict(list)
+    for each in project.experiments.values():
+        if each.is_published and each.parent and not each.parent.experiment:
+            alike[each.variants[PARENT]].append(each)
+    faults = []
+    miniatures: dict[str, Path] = {}
+    for children in alike.values():
+        names, sample = [each.name for each in children], sample_of(children[0].corpora)
+        try:
+            result = _inspect(project, children[0], sample, setup)
+        except UserError as error:
+            faults.append(UserError(f"{whose(names, project)}{error}"))
+            continue
+        if sample:
+            _report(children[0], read_json(result), len(sample))
+        miniatures |= dict.fromkeys(names, result.parent)
+    return faults, miniatures

@@ -1,0 +1,95 @@
+"""Fetches a published model from the Hugging Face Hub, once, and pins its revision."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from nmtflow import console
+from nmtflow.errors import UserError
+from nmtflow.finetuning import files
+from nmtflow.finetuning.architecture import of_published
+from nmtflow.paths import Output
+from nmtflow.runtime.files import digest, read_json, write_json
+
+SCHEME = "hf:"
+FORMAT = 1
+_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@([\w./-]+))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class HubModel:
+    repository: str
+    revision: str | None
+    """The branch, tag or commit that the user wrote, if any."""
+    folder: Path
+
+    @classmethod
+    def named(cls, name: str, output: Output) -> Self:
+        if not (found := _NAME.fullmatch(name)):
+            raise UserError(
+                f"`{name}` is not the name of a published model.\n"
+                "Write hf:ORG/NAME or hf:ORG/NAME@REVISION, as in hf:google-t5/t5-small."
+            )
+        folder = output.downloads / digest(name) / found[1].rpartition("/")[2]
+        return cls(found[1], found[2], folder)
+
+    @property
+    def _pin(self) -> Path:
+        return self.folder.parent / "pinned.json"
+
+    @property
+    def commit(self) -> str | None:
+        """The commit that was fetched, or None until all its files are here."""
+        if not self._pin.exists():
+            return None
+        pin = read_json(self._pin)
+        whole = all((self.folder / name).is_file() for name in pin["files"])
+        return str(pin["commit"]) if whole else None
+
+    def fetch(self) -> None:
+        """Download what is missing. An unsupported model is refused before its weights are."""
+        if self.commit:
+            return
+        import httpx2  # These are slow to import.
+        from huggingface_hub import errors, model_info, snapshot_download
+
+        name = f"{SCHEME}{self.repository}"
+        pinned = read_json(self._pin)["commit"] if self._pin.exists() else self.revision
+        console.tell(f"Fetching {name} to {self.folder}")
+        try:
+            about = model_info(self.repository, revision=pinned)
+            names = [each.rfilename for each in about.siblings or ()]
+            if not (files.CONFIG in names and files.weights(names)):
+                raise UserError(
+                    f"{name} has no {files.CONFIG}, or no weights for PyTorch.\n"
+                    "Name a model that transformers can load, not an adapter or a converted one."
+                )
+            download = partial(
+                snapshot_download, self.repository, revision=about.sha, local_dir=self.folder
+            )
+            download(allow_patterns=[files.CONFIG])
+            of_published(self.folder / files.CONFIG, name)
+            download(allow_patterns=(needed := files.needed(names)))
+        except errors.GatedRepoError:
+            raise UserError(
+                f"{name} is gated.\nAccept its terms on its page of the Hub, and set the variable "
+                "HF_TOKEN to a token of yours."
+            ) from None
+        except errors.RevisionNotFoundError:
+            raise UserError(
+                f"{name} has no revision `{pinned}`.\nName one of its branches, tags or commits."
+            ) from None
+        except errors.RepositoryNotFoundError:
+            raise UserError(
+                f"the Hub has no model {name}.\nCheck its spelling. For a private model, set the "
+                "variable HF_TOKEN."
+            ) from None
+        except (httpx2.HTTPError, OSError, ValueError) as error:
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+            raise UserError(
+                f"cannot fetch {name}: {cause}.\nRun this where the Hub can be reached, or "
+                "download the model elsewhere and name its folder in `train.from`."
+            ) from None
+        write_json(self._pin, {"format": FORMAT, "commit": about.sha, "files": needed})

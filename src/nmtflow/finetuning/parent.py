@@ -1,0 +1,87 @@
+"""What is known of a parent before any job has run."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nmtflow import tokenizers
+from nmtflow.corpus.content import content_digest
+from nmtflow.corpus.names import Languages
+from nmtflow.errors import UserError
+from nmtflow.finetuning import architecture, files
+from nmtflow.finetuning.architecture import Architecture
+from nmtflow.finetuning.hub import HubModel
+from nmtflow.model import layout
+from nmtflow.runtime.files import digest, read_json
+
+# A model that is not fetched yet is planned as one of OPUS-MT.
+_USUAL = Architecture("marian", 512, 2048, 6, 6, vocabulary=60_000, weights=75e6)
+
+
+@dataclass(frozen=True)
+class Parent:
+    name: str
+    """What reports and model folders call it. It holds no path."""
+    folder: Path
+    """Where it is, or will be: a model folder of ours, or the files of a published model."""
+    tokenizer: str
+    architecture: Architecture
+    digest: str | None
+    """It changes whenever the model does. It is None for a model that is not fetched yet."""
+    languages: Languages | None = None
+    """Its direction, if it is one of our model folders."""
+    has_placeholders: bool = False
+    splits_unknown: bool = False
+    has_weights: bool = True
+    """Whether it has more than what translating needs."""
+    experiment: str | None = None
+    """The experiment that makes it, if one of this project does."""
+
+
+def _identity(folder: Path, names: list[str]) -> str:
+    return digest({name: content_digest(folder / name) for name in names})
+
+
+def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
+    found, names = architecture.of_published(folder / files.CONFIG, name), files.names_in(folder)
+    if not files.weights(names):
+        raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
+    identity = identity or _identity(folder, files.needed(names))
+    return Parent(name, folder, tokenizers.PUBLISHED, found, identity)
+
+
+def on_hub(model: HubModel) -> Parent:
+    name = f"hf:{model.repository}"
+    if not (commit := model.commit):
+        return Parent(name, model.folder, tokenizers.PUBLISHED, _USUAL, None)
+    return _published_folder(model.folder, f"{name}@{commit}", commit)
+
+
+def in_folder(folder: Path) -> Parent:
+    """Return the parent in a model folder of ours, or in a folder that transformers has saved."""
+    name = folder.resolve().name
+    if (folder / files.CONFIG).is_file() and not (folder / layout.MANIFEST).exists():
+        return _published_folder(folder, name)
+    manifest = layout.read_manifest(folder, verify=False)  # Its job does that.
+    needed = layout.files_to_translate(manifest.tokenizer)
+    if manifest.tokenizer == tokenizers.PUBLISHED:
+        if not (folder / layout.HUGGINGFACE / files.CONFIG).is_file():
+            raise UserError(f"{folder} lacks {layout.HUGGINGFACE}/.\nCopy the whole folder.")
+        found = _published_folder(folder / layout.HUGGINGFACE, name)
+    elif (weights := folder / layout.WEIGHTS).is_file():
+        shape = architecture.of_checkpoint(weights)
+        found = Parent(name, folder, manifest.tokenizer, shape, content_digest(weights))
+    else:
+        found = Parent(name, folder, manifest.tokenizer, _USUAL, "", has_weights=False)
+    placeholders = tokenizers.placeholder_subwords(tokenizers.tokenizer_class(manifest.tokenizer))
+    try:
+        has_placeholders = placeholders[0] in read_json(folder / layout.VOCABULARY)
+    except ValueError:
+        raise UserError(f"{folder / layout.VOCABULARY} is damaged.\nCopy it again.") from None
+    return replace(
+        found,
+        folder=folder,
+        digest=digest([found.digest, _identity(folder, needed)]),
+        languages=Languages(manifest.source, manifest.target),
+        has_placeholders=has_placeholders,
+        splits_unknown=manifest.split_unknown,
+    )
