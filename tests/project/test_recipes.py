@@ -1,10 +1,13 @@
 """What `defaults: 2` and `auto` choose, and the advice on settings of the user's own."""
 
+from itertools import product
+
 import pytest
 
 from nmtflow.config import recipes
 from nmtflow.config.train import Train
 from nmtflow.project import advice
+from nmtflow.runtime.files import digest
 from nmtflow.steps.declaration import TRAIN, TRANSLATE
 
 SIZES = [1000, 5000, 29_000, 300_000, 5_000_000, 100_000_000]
@@ -85,3 +88,12 @@ def test_the_users_sinusoids_replace_relative_positions():
     assert "max_relative_positions" in chosen(5000, 0)[1].options
     options = chosen(5000, 0, options={"position_encoding": True})[1].options
     assert "max_relative_positions" not in options
+
+
+def test_what_the_second_defaults_choose_never_changes():
+    """Users' results are known by these choices. Other ones need a new value of `defaults`."""
+    found = []
+    for gpus, pairs in product([0, 1], [*SIZES, 15_000, 100_000, 1_000_000]):
+        size, train = chosen(pairs, gpus)
+        found.append([recipes.merges(size, gpus), train.trainer_options()])
+    assert digest(found) == "291085778e5ee7e9"

@@ -14,5 +14,5 @@ def loss(logits: Any, targets: Any, smoothing: float, weight: float) -> tuple[An
     entropy = -((1 - smoothing) * right + smoothing * logs.sum() / logs.size(1)) / 2
     first, second = logs.chunk(2)
     divergence = ((first.exp() - second.exp()) * (first - second)).sum() / 2
-    correct = (logs.argmax(1) == targets).sum().item()
-    return entropy + weight * divergence / 2, [entropy.item(), len(targets) / 2, correct / 2]
+    correct = (first.max(1).indices == targets[: len(first)]).sum().item()
+    return entropy + weight * divergence / 2, [entropy.item(), len(targets) / 2, correct]
