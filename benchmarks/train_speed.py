@@ -20,18 +20,18 @@ from tempfile import TemporaryDirectory
 
 import yaml
 from measure import machine, print_table
-from nmtflow.workflow.commands import trainer_command
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
+from nmtflow.steps.commands import trainer_command
+from nmtflow.tokenizers.vocabulary import ABOUT_DATA
 
 # Importing the backend applies what OpenNMT-py needs in order to start in this environment.
 ONMT_TRAIN = (
     "import runpy, sys; runpy.run_path(sys.argv.pop(1)); import nmtflow.backends.opennmt; "
     "from onmt.bin.train import main; main()"
 )
-DATA_OPTIONS = ("data", "src_vocab", "src_vocab_size", "share_vocab")
 
 
 def run(trainer, project, *command):
@@ -54,12 +54,14 @@ def stock(trainer, project, options, scratch):
 
 
 def ours(trainer, project, options, scratch):
-    data = {name: value for name, value in options.items() if name in DATA_OPTIONS}
+    data = {name: value for name, value in options.items() if name in ABOUT_DATA}
     (scratch / "data.yaml").write_text(yaml.safe_dump(data))
     folder = scratch / "training" / "model"
     arguments = {"data": scratch / "data.yaml", "settings": json.dumps(options)}
     arguments |= {"gpus": 0, "device": "cpu", "threads": 1, "log": scratch / "log"}
     arguments |= {"trained": folder / "trained.json"}
+    if trainer.backend:
+        arguments |= {"backend": trainer.backend, "tokenizer": trainer.backend}
     words = (f"--{name}={value}" for name, value in arguments.items())
     step = [*shlex.split(trainer_command(trainer)), "trainer.train:train"]
     seconds, _ = run(trainer, project, *step, *words)

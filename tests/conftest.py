@@ -1,13 +1,16 @@
 import os
 import signal
+import subprocess
 
 import pytest
 from clusters import started
 from filelock import FileLock
+from parents import HELPERS
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.envs.environment import Environment
+from nmtflow.locations import bundled
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -22,10 +25,12 @@ SLOW_FIXTURES = {"trainer", "running_cluster", "browser"}
 # with other work, and no long file is left to run alone at the end.
 FIRST = [
     "workflow/test_demo.py",
+    "finetuning/test_families.py",
     "slurm/test_recovery.py",
     "slurm/test_sites.py",
     "check/test_rehearsal.py",
     "slurm/",
+    "finetuning/",
     "workflow/",
     "test_benchmarks.py",
     "trainer/",
@@ -66,10 +71,32 @@ def trainer():
 
 
 @pytest.fixture(scope="session")
-def finished_demo(tmp_path_factory, trainer):
-    """Read it, or change a copy."""
+def published_trainer(trainer):
+    environment = trainer.for_backend("huggingface")
+    environment.ensure()
+    return environment
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that all of pytest's processes see."""
     base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def parents(shared, published_trainer):
+    """A folder with a minute model of each published family."""
+    with FileLock(shared / "parents.lock"):
+        if not (shared / "parents/mt5/LICENSE").exists():
+            words = [HELPERS / "make_parents.py", shared / "parents", bundled("demo") / "corpus.en"]
+            subprocess.run([published_trainer.python, *words], check=True)
+    return shared / "parents"
+
+
+@pytest.fixture(scope="session")
+def finished_demo(shared, trainer):
+    """Read it, or change a copy."""
     with FileLock(shared / "demo.lock"):
         project = Project.demo(shared / "demo")
         if not (project.results / "report.html").exists():

@@ -37,3 +37,9 @@ def test_the_comparison_runs_and_finds_the_same_bytes(tmp_path):
 def test_the_gpu_checks_run_on_a_cpu(tmp_path, trainer):
     table = run("gpu_check.py", tmp_path, "--presets", "tiny", "--device", "cpu", "--steps", 3)
     assert "| tiny | 1 x CPU" in table
+
+
+def test_every_benchmark_can_be_imported():
+    scripts = [path.stem for path in bundled("benchmarks").glob("*.py")]
+    command = [sys.executable, "-c", f"import {', '.join(scripts)}"]
+    subprocess.run(command, cwd=bundled("benchmarks"), check=True)

@@ -1,12 +1,16 @@
 """A minute model on a toy corpus, trained by the real steps in the trainer's own Python."""
 
 import json
+import os
 import random
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
 from nmtflow.config.train import Train
+from nmtflow.envs.environment import ENTRY
 from nmtflow.runtime.launch_context import LaunchContext
 
 MINUTE = {
@@ -37,6 +41,17 @@ FORK = """
 spawn, fork = multiprocessing.get_context, multiprocessing.get_context("fork")
 multiprocessing.get_context = lambda method=None: fork
 """
+
+
+def serving(environment, backend):
+    """A Python of the trainer's that has imported a backend, for `Training`."""
+    return subprocess.Popen(
+        [environment.python, "-P", Path(__file__).parent / "trainer/server.py", ENTRY, backend],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
 def write_corpus(folder):

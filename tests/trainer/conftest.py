@@ -1,23 +1,12 @@
-import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
-from trainings import Training
-
-from nmtflow.envs.environment import ENTRY
+from trainings import Training, serving
 
 
 @pytest.fixture(scope="session")
 def server(trainer):
-    with subprocess.Popen(
-        [trainer.python, "-P", Path(__file__).with_name("server.py"), ENTRY],
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "1"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
+    with serving(trainer, "opennmt") as process:
         yield process
 
 

@@ -10,9 +10,11 @@ runpy.run_path(sys.argv[1])
 
 import torch._dynamo  # noqa: E402, F401 (the optimizer would, each time)
 
-import nmtflow.backends.opennmt.backend  # noqa: E402
 import nmtflow.trainer.export  # noqa: E402
 import nmtflow.trainer.train  # noqa: E402, F401
+from nmtflow.trainer.backend import load_backend  # noqa: E402
+
+load_backend(sys.argv[2])
 
 for line in sys.stdin if __name__ == "__main__" else ():  # A spawned worker runs this file too.
     case = json.loads(line)

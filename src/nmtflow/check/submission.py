@@ -4,6 +4,7 @@ from nmtflow.check import findings, gpus
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import together
+from nmtflow.project.gpus import too_small_ones
 from nmtflow.project.graph import Graph
 from nmtflow.project.ownership import refusals
 
@@ -11,7 +12,7 @@ from nmtflow.project.ownership import refusals
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
     found = violations(site, graph.needed) if site else []
-    found += [*refusals(graph.written), *gpus.too_small_ones(graph, site)]
+    found += [*refusals(graph.written), *too_small_ones(graph, site)]
     if found := [*findings(graph.project, graph.needs_trainer), *found]:
         raise together(found)
     if site:

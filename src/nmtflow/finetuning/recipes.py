@@ -103,7 +103,7 @@ def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
         "": Choice(
             "model",
             f"{shape.encoder_layers} + {shape.decoder_layers} layers of width {shape.width}",
-            f"those of {parent.name}, with {rounded(shape.weights / 1e5, 3) / 10:g}M weights",
+            f"those of {parent.name.partition('@')[0]}, with {shape.weights / 1e6:.3g}M weights",
         ),
         "learning_rate warmup_steps": Choice(
             "learning rate",
@@ -111,7 +111,7 @@ def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
             "a higher one would make the model forget what it knows",
         ),
         "batch_size accum_count batch_type": Choice(
-            "batch", f"{batch:,} tokens", f"an epoch has about {rounded(per_epoch):,} steps"
+            "batch", f"{batch:,} tokens", f"an epoch has about {max(1, rounded(per_epoch)):,} steps"
         ),
         "valid_steps": Choice(
             "validation",

@@ -11,10 +11,13 @@ import ctranslate2
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
+from nmtflow.tokenizers import DEFAULT
 
 Subwords = tuple[str, ...]
 
 _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
+# A smaller model is quick anyway, and suffers most where a CPU's 8-bit sums overflow, as with AVX2.
+_SMALL_BYTES = 8_000_000
 _NO_TEXT = ("<s>", "<blank>", "<pad>")
 
 
@@ -52,18 +55,19 @@ class Decoder:
     def __init__(
         self,
         folder: Path,
+        manifest: layout.Manifest,
         search: layout.Search,
         threads: int,
         device: str,
         never: set[str],
-        patience: int,
-        template: layout.Template,
     ) -> None:
-        """Load the model. It will write none of the subwords in `never`.
-
-        The search ends when `patience` times the beam's width of translations have ended.
-        """
-        self._patience, self._template = patience, template
+        """Load the model. It will write none of the subwords in `never`."""
+        # The default tokenizer's models must translate as they did in the first release.
+        as_released = manifest.tokenizer == DEFAULT
+        # With 1, short translations can end the search before the best one has ended.
+        self._patience, self._template = 1 if as_released else 2, manifest.template
+        is_small = (folder / layout.CTRANSLATE2 / "model.bin").stat().st_size < _SMALL_BYTES
+        on_cpus = "float32" if is_small and not as_released else "int8"
         self._kind, index = _device(device)
         self._folder, self._search, beam = folder, search, search.beam
         try:
@@ -73,7 +77,7 @@ class Decoder:
                 device=self._kind,
                 device_index=index,
                 # Not every GPU has int8.
-                compute_type="int8" if self._kind == "cpu" else "auto",
+                compute_type=on_cpus if self._kind == "cpu" else "auto",
                 inter_threads=threads if self._kind == "cpu" else 1,
                 intra_threads=1,
             )

@@ -11,7 +11,7 @@ from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
 from nmtflow.model.text import TextProcessor
-from nmtflow.tokenizers import DEFAULT, placeholder_subwords, tokenizer_class
+from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 _LINES_AT_ONCE = 5000
@@ -46,10 +46,7 @@ class Translator:
         threads = min(threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
         kind = tokenizer_class(manifest.tokenizer)
         never = set() if search.copy_through else set(placeholder_subwords(kind))
-        # With 1, short translations can end the search before the best one has ended. But the
-        # default tokenizer's models must translate as they did in the first release.
-        patience = 1 if manifest.tokenizer == DEFAULT else 2
-        self._decoder = Decoder(folder, search, threads, device, never, patience, manifest.template)
+        self._decoder = Decoder(folder, manifest, search, threads, device, never)
         try:
             tokenizer = kind(folder, manifest.source)
         except ValueError as error:

@@ -18,6 +18,7 @@ from nmtflow.cluster.site import JobSpec, Site
 from nmtflow.cluster.violations import violations
 from nmtflow.errors import UserError
 from nmtflow.project.forecast import FINISHED
+from nmtflow.project.gpus import too_small_ones
 from nmtflow.project.graph import Graph
 from nmtflow.project.ownership import refusals
 from nmtflow.project.project import Project
@@ -85,6 +86,7 @@ def plan(graph: Graph) -> dict[str, Any]:
         site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)
         site.jobs_to_queue = len(needed)
         problems += violations(site, graph.needed) if site.check else []
+    problems += too_small_ones(graph, site) if project.config.check else []
     if site and run.entries:
         record_outcomes(ledger, run, ledger.listed(run)[0])
     jobs = [

@@ -2,6 +2,7 @@
 
 from nmtflow.sizing import published
 from nmtflow.sizing.formula import Formula, Workload
+from nmtflow.sizing.network import network
 from nmtflow.steps.declaration import SPLIT, Stage, Step, SubwordSteps
 
 PARENT = Stage("parent", "filter", after=SPLIT)
@@ -9,10 +10,9 @@ PARENT = Stage("parent", "filter", after=SPLIT)
 
 
 def _apply(work: Workload, threads: int) -> Formula:
-    assert work.parent
-    rows, corpus = work.parent.vocabulary / 1e6, work.corpus
+    rows, corpus = work.vocabulary / 1e6, work.corpus
     memory = {"base": 75, "vocabulary": 1200 * rows, "words": 400 * min(corpus.words, 0.5)}
-    time = {"base": 5, "text": 2 * corpus.text, "weights": work.parent.weights / 1e8}
+    time = {"base": 5, "text": 2 * corpus.text, "weights": network(work).weights / 1e8}
     return Formula(1, memory | {"held_out": 8 * work.held_out_text}, time)
 
 

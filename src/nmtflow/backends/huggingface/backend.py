@@ -21,7 +21,7 @@ def _parent(options: dict[str, Any]) -> Path:
     return files.published_in(Path(options["parent"]["folder"]))
 
 
-def _start(options: dict[str, Any], folder: Path) -> tuple[Any, Numberer]:
+def start(options: dict[str, Any], folder: Path) -> tuple[Any, Numberer]:
     """Return the network that a child starts as, and put its tokenizer's files in `folder`."""
     tokenizer = unpacked(Path(options["src_vocab"]).with_name(ARCHIVE), folder)
     template = layout.Template(**options["parent"]["about"]["template"])
@@ -40,13 +40,13 @@ class HuggingFace(Backend):
 
     def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
         with TemporaryDirectory() as scratch:  # Its tokenizer has been given `added` already.
-            network, numberer = _start(options, Path(scratch))
+            network, numberer = start(options, Path(scratch))
         return PublishedModel(network, numberer, parse(options), device, scaler)
 
     def convert(
         self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path
     ) -> dict[str, Any]:
-        network, numberer = _start(options, saved := folder / layout.HUGGINGFACE)
+        network, numberer = start(options, saved := folder / layout.HUGGINGFACE)
         if snapshot:
             network.load_state_dict(snapshot.pop("model"))
         pairs, kind = conversion.sample(dev), network.config.model_type

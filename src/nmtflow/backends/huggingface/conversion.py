@@ -12,6 +12,7 @@ import torch
 
 from nmtflow import console
 from nmtflow.backends.huggingface.batches import Numberer, predictions
+from nmtflow.backends.huggingface.tokenizer import load_tokenizer, numbers_of
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json, write_json
@@ -20,6 +21,15 @@ from nmtflow.trainer.backend import Pairs
 _LINES, _MOST_SUBWORDS = 16, 60
 # Rounding gives a thousandth of this, and a wrong scale or a shifted vocabulary a hundred times it.
 _MOST_DIFFERENCE = 0.02
+_ADVICE = "It cannot convert this variant of its family. Choose another model."
+
+
+class _Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[misc]
+    def load_tokenizer(self, _: object, folder: str, **__: object) -> Any:
+        """Return a tokenizer that lists all its tokens, which M2M-100's does not by itself."""
+        tokenizer = load_tokenizer(Path(folder))
+        tokenizer.get_vocab = numbers_of(tokenizer).copy
+        return tokenizer
 
 
 def sample(dev: Pairs) -> Pairs:
@@ -41,11 +51,15 @@ def log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[fl
 
 def convert(folder: Path, template: layout.Template, kind: str) -> None:
     """Write the CTranslate2 model of a model folder from its `huggingface/`."""
-    converter = ctranslate2.converters.TransformersConverter(str(folder / layout.HUGGINGFACE))
-    converter.convert(str(folder / layout.CTRANSLATE2))
-    if kind == "mbart":  # For mBART, the converter guesses the token that the decoder starts from.
+    try:
+        _Converter(str(folder / layout.HUGGINGFACE)).convert(str(folder / layout.CTRANSLATE2))
+    except (AttributeError, KeyError, NotImplementedError, ValueError) as error:
+        raise UserError(f"CTranslate2's converter failed: {error!r}.\n{_ADVICE}") from None
+    if kind == "mbart":
+        # The converter guesses the decoder's first token, and leaves mBART-50 with no `bos_token`.
+        tokens = {"decoder_start_token": template.before_target[0], "bos_token": "<s>"}
         path = folder / layout.CTRANSLATE2 / "config.json"
-        write_json(path, read_json(path) | {"decoder_start_token": template.before_target[0]})
+        write_json(path, read_json(path) | tokens)
 
 
 def compare(
@@ -66,7 +80,6 @@ def compare(
     if not mean <= _MOST_DIFFERENCE:
         raise UserError(
             f"the model that CTranslate2 made differs from the original: on {len(pairs)} lines of "
-            f"dev, a token's log-probability is off by {mean:.2f}.\nCTranslate2 cannot convert "
-            "this variant of its family. Choose another model; any training is kept."
+            f"dev, a token's log-probability is off by {mean:.2f}.\n{_ADVICE}"
         )
     return {"lines": len(pairs), "mean_difference": float(f"{mean:.2g}")}

@@ -29,7 +29,7 @@ def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float)
     return shape.gpu_gigabytes(tokens * (2 if options.r_drop else 1), False) > gigabytes
 
 
-def _set_dropout(network: Any, share: float) -> None:
+def set_dropout(network: Any, share: float) -> None:
     """Change it in the layers alone, so that the saved config keeps the parent's."""
     for layer in network.modules():
         if isinstance(layer, torch.nn.Dropout):
@@ -63,7 +63,7 @@ class PublishedModel(Model):
             console.log("Using gradient checkpointing, which saves memory and costs time")
             network.gradient_checkpointing_enable({"use_reentrant": False})
         for share in options.dropout:
-            _set_dropout(network, share)
+            set_dropout(network, share)
         for stack in (network.get_encoder(), network.get_decoder()):
             stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
         self.module = network.to(device).train()
@@ -80,7 +80,7 @@ class PublishedModel(Model):
             return r_drop.loss(*predictions(self.module, batch, times=2), smoothing, weight)
         logits, labels = predictions(self.module, batch)
         loss = cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
-        return loss, [loss.item(), len(labels), (logits.argmax(1) == labels).sum().item()]
+        return loss, [loss.item(), len(labels), (logits.max(1).indices == labels).sum().item()]
 
     def translate(self, sources: list[list[str]]) -> list[list[str]]:
         batch, device = self._numberer.batch([(each, []) for each in sources]), self.module.device

@@ -66,6 +66,8 @@ def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
     start, *forced = (numbers[token] for token in template.before_target)
     config = network.config
     config.pad_token_id, config.decoder_start_token_id = tokenizer.pad_token_id, start
+    if config.model_type == "mbart":
+        config.normalize_before = True  # transformers always does so, but the converter asks.
     network.generation_config = GenerationConfig(
         bos_token_id=network.generation_config.bos_token_id,
         eos_token_id=tokenizer.eos_token_id,

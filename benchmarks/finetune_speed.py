@@ -1,0 +1,69 @@
+"""Compares nmtflow's fine-tuning with transformers' `Seq2SeqTrainer`, on a finished project.
+
+    python benchmarks/finetune_speed.py PROJECT [--model baseline] [--steps 60]
+
+Both get the same model, subwords, dropout and mean batch, on one CPU thread. The figure is target
+tokens a second, without the first sixth of the steps. `Seq2SeqTrainer` runs as it comes, and also
+with its batches grouped by length. It needs accelerate, which is installed in a temporary folder.
+"""
+
+import argparse
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+from measure import machine, print_table
+from train_speed import ours, run
+
+from nmtflow.config.cluster import Cluster
+from nmtflow.envs.environment import ENTRY, Environment
+from nmtflow.paths import Output
+from nmtflow.runtime.files import read_json
+
+NEEDED_BY_THE_PEER = ["accelerate==1.16.0", "psutil==7.2.2"]
+PEER = Path(__file__).with_name("seq2seq_trainer.py").absolute()
+RUN_WITH_PACKAGES = (
+    "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
+    "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--output", default="results", help="the config's `output`")
+    parser.add_argument("--model", default="baseline")
+    parser.add_argument("--steps", type=int, default=60)
+    given = parser.parse_args()
+    training = Output(str(given.project / given.output)).training(given.model)
+    options = yaml.safe_load(training.options.read_bytes()) | {"num_workers": 0}
+    options |= dict.fromkeys(["train_steps", "valid_steps", "save_checkpoint_steps"], given.steps)
+    options |= {"report_every": max(1, given.steps // 6)}
+    pairs = read_json(training.corpus_index)["texts"][0]["lines"]
+    sentences = str(round(pairs / read_json(training.progress)["steps_per_epoch"]))
+    trainer = Environment.chosen_by(Cluster()).for_backend("huggingface")
+    trainer.ensure()
+
+    speeds = {}
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        install = [trainer.python, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+        subprocess.run([*install, scratch / "packages", *NEEDED_BY_THE_PEER], check=True)
+        (scratch / "options.yaml").write_text(yaml.safe_dump(options))
+        peer = [trainer.python, "-c", RUN_WITH_PACKAGES, scratch / "packages", PEER, ENTRY]
+        for sampling in ("random", "group_by_length"):
+            _, said = run(
+                trainer, given.project, *peer, scratch / "options.yaml", sentences, sampling
+            )
+            speeds[f"Seq2SeqTrainer, {sampling}"] = float(said.split()[-1])
+        own = ours(trainer, given.project, options, scratch)[0]
+    print(f"{machine()}; {given.steps} steps of {sentences} sentences")
+    rows = [[name, f"{speed:.0f}", f"{own / speed:.2f}"] for name, speed in speeds.items()]
+    print_table(
+        ["", "tokens a second", "nmtflow is times as fast"], [*rows, ["nmtflow", f"{own:.0f}", ""]]
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+# yaml-language-server: $schema=../config.schema.json
+# Adapts a published Estonian-English model to a domain, and scores it beside the model as it is.
+#
+#   snakemake --profile slurm --configfile examples/adapt-opus-mt.yaml
+#
+# Put your own corpus in `medical/`. docs/finetuning.md says which models have been tried.
+defaults: 2
+source: et
+target: en
+corpora: [medical]
+dev: 500
+test: 1000
+train:
+  from: hf:Helsinki-NLP/opus-mt-et-en
+experiments:
+  published: {train: {steps: 0}}   # no training and no GPU
+  adapted: {}
