@@ -5,7 +5,7 @@
 #
 # Put your own corpus in `livonian/`. nmtflow adds the code `liv_Latn`, and any character that the
 # tokenizer lacks. For another script, name it with the language, as in `mdf-Cyrl`. The GPU needs
-# 16 GB. NLLB's licence, CC BY-NC 4.0, also holds for what you make from it.
+# 24 GB. NLLB's licence, CC BY-NC 4.0, also holds for what you make from it.
 defaults: 2
 source: et
 target: liv

@@ -8,7 +8,7 @@ from projects import Project
 from nmtflow.locations import bundled
 
 HELPERS = Path(__file__).parent / "finetuning"
-FAMILIES = ("marian", "nllb", "m2m", "mbart50", "mbart25", "t5", "mt5")
+FAMILIES = ("marian", "nllb", "m2m", "mbart50", "mbart25", "t5", "mt5", "madlad")
 LEARNING_BY_HEART = {"learning_rate": 0.01, "decay_steps": 300, "warmup_steps": 10}
 LEARNING_BY_HEART |= {"valid_steps": 100, "report_every": 100, "label_smoothing": 0}
 LEARNING_BY_HEART |= {"tensorboard": False}

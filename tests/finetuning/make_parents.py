@@ -77,5 +77,8 @@ for name, kind in {"mbart50": t.MBart50Tokenizer, "mbart25": t.MBartTokenizer}.i
     save(name, kind(vocab=[*scored, ("<mask>", 0.0)]), t.MBartConfig, **BART)
 
 scored = [(each, 0.0) for each in ("<pad>", "</s>", "<unk>")] + pieces
+madlad = [(each, 0.0) for each in ("<unk>", "<s>", "</s>", "<2de>")] + pieces
+later = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+save("madlad", t.T5Tokenizer(vocab=madlad, extra_ids=0, pad_token="<s>"), t.T5Config, **T5, **later)
 save("t5", t.T5Tokenizer(vocab=scored, extra_ids=4), t.T5Config, spare=5, **T5)
 save("mt5", t.T5Tokenizer(vocab=scored, extra_ids=0), t.MT5Config, spare=3, **T5)

@@ -11,7 +11,7 @@ from parents import FAMILIES, HELPERS, LEARNING_BY_HEART, SOURCES, TARGETS, into
 from nmtflow import Translator
 
 CODES = {"marian": ">>chr<<", "nllb": "chr_Cher", "m2m": "__chr__", "mbart50": "chr_XX"}
-CODES["mbart25"] = CODES["mbart50"]
+CODES |= {"mbart25": "chr_XX", "madlad": "<2chr>"}
 
 
 @pytest.fixture(scope="module")

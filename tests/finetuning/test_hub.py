@@ -1,5 +1,6 @@
 """Fetching, from a server on loopback that answers as the Hub does."""
 
+import hashlib
 import json
 import os
 import threading
@@ -38,7 +39,8 @@ def hub():
                 names = [{"rfilename": name} for name in server.files]
                 return 200, {}, json.dumps({"id": "org/m", "sha": server.commit, "siblings": names})
             name = path.split("/", 5)[5]
-            return 200, {"X-Repo-Commit": server.commit, "ETag": f'"{name}"'}, server.files[name]
+            tag = hashlib.sha1(name.encode()).hexdigest()
+            return 200, {"X-Repo-Commit": server.commit, "ETag": f'"{tag}"'}, server.files[name]
 
         def do_GET(self):
             status, headers, body = self.answer()

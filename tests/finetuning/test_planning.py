@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -53,6 +54,7 @@ def opened(tmp_path, monkeypatch):
         ("train: {form: nllb}", "Did you mean `from`?"),
         ("train: {parent: nllb}", "train.parent: unknown key"),
         ("train: {options: {train_from: a.pt}}", "`train.from` starts from another model"),
+        ("experiments: {a: {train: {options: {hidden_size: x}}}, b: {train: {from: a}}}", "whole"),
         ("experiments: {a: {}, b: {train: {from: a, prefix: x}}}", "`train.prefix` has no effect"),
         ("experiments: {a: {}, b: {source: en, target: et, train: {from: a}}}", "from et into en,"),
         ("experiments: {a: {}, b: {train: {from: a, options: {heads: 2}}}}", "`heads` cannot"),
@@ -97,6 +99,19 @@ def test_a_child_has_its_parents_shape_and_a_schedule_of_its_own(opened):
     options = child.train.trainer_options()
     assert (options["hidden_size"], options["seed"], child.train.gpus) == (64, 7, 0)
     assert "r_drop" not in options and options["warmup_steps"] < child.train.steps / 10 < 200
+
+
+def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened):
+    top = "train: {from: nllb, steps: 5, options: {decay_steps: 5}}"
+    a, b = opened(f"{top}\nexperiments: {{a: {{}}, b: {{train: {{from: }}}}}}").experiments.values()
+    assert a.parent and a.train.steps == 5
+    assert not b.parent and not b.train.options and b.train.steps > 5
+
+
+def test_reading_a_large_parents_text_is_in_the_request(opened):
+    work = opened("experiments: {a: {}, b: {train: {from: a}}}").experiments["b"].workload
+    large = STEPS["apply_parent"].cost(replace(work, parent_text=4000), 1)
+    assert work.parent_text > 0.4 and sum(large.cpu_seconds.values()) > 600
 
 
 def test_a_child_augments_if_its_parent_did_or_if_it_is_told_to(opened):

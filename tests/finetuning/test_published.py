@@ -113,7 +113,7 @@ from nmtflow.errors import UserError
 from nmtflow.finetuning.architecture import Architecture
 shape = Architecture("m2m_100", 1024, 4096, 12, 12, 256_206, 615e6)
 options = SimpleNamespace(batch_size=1024, batch_type="tokens", r_drop=0)
-assert [needs_checkpointing(shape, options, size) for size in (16, 24)] == [True, False]
+assert [needs_checkpointing(shape, options, size) for size in (18, 24)] == [True, False]
 try: needs_checkpointing(shape, options, 11)
 except UserError as error: print(error)
 """
@@ -127,6 +127,8 @@ except UserError as error: print(error)
         *[("nllb", "ko", "kor_Hang"), ("nllb", "no", "nob_Latn"), ("nllb", "fa", "pes_Arab")],
         *[("nllb", "ace_Arab", "ace_Arab"), ("nllb", "sr-Latn", "srp_Latn")],
         *[("nllb", "liv", "liv_Latn"), ("m2m", "est", "__et__"), ("m2m", "pt-BR", "__pt__")],
+        *[("nllb", "ps", "pbt_Arab"), ("nllb", "tw", "twi_Latn"), ("m2m", "nb", "__no__")],
+        *[("nllb", "tl", "tgl_Latn"), ("madlad", "de", "<2de>")],
         *[("mbart50", "zh", "zh_CN"), ("marian", "de", ">>deu<<")],
     ],
 )
@@ -143,7 +145,8 @@ print(*ParentTokenizer(Path({str(parents / family)!r}), child, Path("a.zip")).te
 
 def test_the_check_reports_what_the_tokenizer_lacks_and_finds_every_fault(parents, tmp_path):
     broken = shutil.copytree(parents / "t5", tmp_path / "broken")
-    (broken / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (broken / "model.safetensors").unlink()
+    (broken / "pytorch_model.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
     trains = {
         "sound": {"from": str(parents / "nllb")},
         "typo": {"from": str(parents / "nllb"), "options": {"learnig_rate": 1}},
@@ -156,7 +159,7 @@ def test_the_check_reports_what_the_tokenizer_lacks_and_finds_every_fault(parent
     assert "cannot write 0% of the en lines and 100% of the chr lines" in said
     assert "typo: train.options: a published model has no option `learnig_rate`" in said
     assert "unknown: nllb has no code for one of the languages" in said
-    assert "model.safetensors is damaged" in said
+    assert "pytorch_model.bin is damaged" in said
     assert "Rehearsing every step" in said and "in a rehearsal" not in said
 
 

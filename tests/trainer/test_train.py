@@ -137,3 +137,14 @@ def test_on_a_terminal_there_is_a_bar(trainer):
     os.close(terminal)
     with os.fdopen(screen, "rb", buffering=0) as shown:
         assert b"train:  50%" in shown.read(1000)
+
+
+def test_the_faster_dropout_drops_its_share_and_keeps_the_mean(training):
+    code = """
+from nmtflow.trainer import dropout
+layer = torch.nn.Dropout(0.3)
+dropout.speed_up(layer)
+values = layer(torch.ones(999, 1001))
+print(f"{(values == 0).float().mean():.2f} {values.mean():.2f} {layer.eval()(values) is values}")
+"""
+    assert training.python(code).said == "0.30 1.00 True\n"

@@ -22,12 +22,14 @@ def merged(base: Any, changes: Any) -> Any:
 def inherited(top: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return what a run takes from the top level.
 
-    The steps and options of a training from scratch do not suit one that has a parent.
+    The settings of a training from scratch do not suit one that has a parent, nor the reverse.
+    A blank `from`, unlike other blank keys, replaces the top level's.
     """
-    train = top.get("train") or {}
-    if not (changes.get("train") or {}).get("from") or train.get("from"):
+    train, own = top.get("train") or {}, changes.get("train") or {}
+    if bool(own.get("from", train.get("from"))) == bool(train.get("from")):
         return top
-    return {**top, "train": {k: v for k, v in train.items() if k not in ("steps", "options")}}
+    left_out = ("from", "prefix", "steps", "options")
+    return {**top, "train": {k: v for k, v in train.items() if k not in left_out}}
 
 
 def _nested(key: str, value: Any) -> dict[str, Any]:

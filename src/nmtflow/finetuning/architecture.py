@@ -44,8 +44,14 @@ class Architecture:
     def from_options(cls, options: Mapping[str, Any], vocabulary: float) -> Self:
         """Return the architecture of a model that has these options of OpenNMT-py."""
         shape = {k: v for k in SHAPE_OPTIONS if (v := options.get(k)) not in (None, False, -1)}
-        width, inner = int(shape["hidden_size"]), int(shape["transformer_ff"])
-        layers = [int(shape.get("layers") or shape[side]) for side in ("enc_layers", "dec_layers")]
+
+        def size(name: str) -> int:
+            if not str(shape.get(name)).isdecimal():
+                raise UserError(f"train.options: `{name}` needs a whole number from 1.\nMend it.")
+            return int(shape[name])
+
+        width, inner = size("hidden_size"), size("transformer_ff")
+        layers = [size("layers" if "layers" in shape else f"{s}_layers") for s in ("enc", "dec")]
         weights = _weights(width, width, 2 * inner, layers, vocabulary)
         return cls(OWN, width, inner, layers[0], layers[1], vocabulary, weights, shape)
 
@@ -78,6 +84,7 @@ class Architecture:
         """Estimate the memory of a GPU that trains on batches of so many tokens."""
         batch = _BYTES_PER_LOGIT * tokens * self.vocabulary
         batch += 4 * self.activations(tokens, checkpointing)
+        batch += 2 * 4 * self.vocabulary * self.width  # Further gradients of the embeddings.
         return (_CUDA_BYTES + _BYTES_PER_WEIGHT * self.weights + batch) / 2**30
 
 

@@ -7,7 +7,7 @@ from nmtflow import tokenizers
 from nmtflow.corpus.content import content_digest
 from nmtflow.corpus.names import Languages
 from nmtflow.errors import UserError
-from nmtflow.finetuning import architecture, files
+from nmtflow.finetuning import architecture, files, overlap
 from nmtflow.finetuning.architecture import Architecture
 from nmtflow.finetuning.hub import HubModel
 from nmtflow.model import layout
@@ -33,6 +33,8 @@ class Parent:
     splits_unknown: bool = False
     has_weights: bool = True
     """Whether it has more than what translating needs."""
+    text_bytes: float = 0
+    """The size of its training text, where that is known."""
     experiment: str | None = None
     """The experiment that makes it, if one of this project does."""
 
@@ -84,4 +86,5 @@ def in_folder(folder: Path) -> Parent:
         languages=Languages(manifest.source, manifest.target),
         has_placeholders=has_placeholders,
         splits_unknown=manifest.split_unknown,
+        text_bytes=sum(path.stat().st_size for path in overlap.training_text(folder, name)),
     )

@@ -11,7 +11,7 @@ import ctranslate2
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
-from nmtflow.tokenizers import DEFAULT
+from nmtflow.tokenizers import DEFAULT, PUBLISHED
 
 Subwords = tuple[str, ...]
 
@@ -69,6 +69,10 @@ class Decoder:
         is_small = (folder / layout.CTRANSLATE2 / "model.bin").stat().st_size < _SMALL_BYTES
         on_cpus = "float32" if is_small and not as_released else "int8"
         self._kind, index = _device(device)
+        on_gpus = "auto"  # Not every GPU has int8.
+        if self._kind == "cuda" and manifest.tokenizer == PUBLISHED:  # T5 overflows in fp16.
+            has_bf16 = "bfloat16" in ctranslate2.get_supported_compute_types("cuda", index)
+            on_gpus = "bfloat16" if has_bf16 else "float32"
         self._folder, self._search, beam = folder, search, search.beam
         try:
             self.vocabulary = vocabulary = read_json(folder / layout.VOCABULARY)
@@ -76,8 +80,7 @@ class Decoder:
                 str(folder / layout.CTRANSLATE2),
                 device=self._kind,
                 device_index=index,
-                # Not every GPU has int8.
-                compute_type=on_cpus if self._kind == "cpu" else "auto",
+                compute_type=on_cpus if self._kind == "cpu" else on_gpus,
                 inter_threads=threads if self._kind == "cpu" else 1,
                 intra_threads=1,
             )

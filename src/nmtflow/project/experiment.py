@@ -296,6 +296,7 @@ class Experiment:
             languages=Languages(self.config.source, self.config.target),
             has_placeholders=origin.has_placeholders or (self.trains and self.train.augment),
             splits_unknown=self.splits_unknown,
+            text_bytes=self.corpus_size.text_bytes * self.trains,
             experiment=self.name,
         )
 

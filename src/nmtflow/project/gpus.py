@@ -11,6 +11,8 @@ from nmtflow.project.experiment import Experiment
 from nmtflow.project.graph import Graph
 from nmtflow.sizing.network import network
 
+_USABLE = 0.91  # Of the memory that a card is sold with. torch sees 14.6 GB of a T4's 16.
+
 
 def possible_nodes(job: Job, site: Site) -> Iterator[tuple[set[str], Collection[str]]]:
     """Yield the types of GPU and the features of each node that a job may get."""
@@ -41,12 +43,15 @@ def too_small_ones(graph: Graph, site: Site | None) -> Iterator[UserError]:
                 sizes |= {each: gpu_gigabytes(each, features) or LARGEST_GB for each in types}
         shape, net = experiment.parent.architecture, network(experiment.workload)
         tokens = net.per_process(job.request.gpus * job.request.nodes)[1]
-        needed, smallest = shape.gpu_gigabytes(tokens, True), min(sizes, key=sizes.__getitem__)
+        needed, smallest = (
+            shape.gpu_gigabytes(tokens, True) / _USABLE,
+            min(sizes, key=sizes.__getitem__),
+        )
         if needed <= sizes[smallest]:
             continue
         larger = sorted(name for name in list(sizes)[1:] if sizes[name] >= needed)
         advice = f"Set `cluster.gpu_type: {larger[0]}`" if larger else "Choose a smaller model"
-        if shape.gpu_gigabytes(tokens / 8, True) <= sizes[smallest]:
+        if shape.gpu_gigabytes(tokens / 8, True) / _USABLE <= sizes[smallest]:
             advice += ", or lower `batch_size` and raise `accum_count` in `train.options`"
         yield UserError(
             f"{job.shown}: fine-tuning {experiment.parent.name} needs "

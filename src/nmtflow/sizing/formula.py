@@ -44,6 +44,8 @@ class Workload:
     vocabulary: float
     """About how many subwords the model will have."""
     parent: Architecture | None = None
+    parent_text: float = 0
+    """The millions of bytes that the parent was trained on, where that text is known."""
 
     @cached_property
     def corpus(self) -> Profile:

@@ -8,11 +8,11 @@ from nmtflow.sizing.formula import Formula, Workload
 from nmtflow.sizing.network import bucket_mb, effective_updates, network, subwords
 
 # A Python that has imported torch and transformers.
-_PROCESS_MB, _PROCESS_SECONDS = 400, 8
+_PROCESS_MB, _PROCESS_SECONDS = 340, 8
 _MB_PER_MILLION_PIECES = 2000
 # For each million weights and each token: in training, and in a search with a beam of 1.
-_TRAINING_SECONDS, _SEARCH_SECONDS = 1e-4, 2.5e-5
-_EXPORT_LINES = 0.001
+_TRAINING_SECONDS, _SEARCH_SECONDS = 1.15e-4, 3.5e-5
+_EXPORT_LINES, _LINES_FOR_FULL_BATCHES = 0.001, 0.0005
 
 
 def _shape(work: Workload) -> tuple[Architecture, float, float]:
@@ -24,10 +24,13 @@ def _shape(work: Workload) -> tuple[Architecture, float, float]:
 
 def apply_parent(work: Workload, threads: int) -> Formula:
     _, weights, tokenizer = _shape(work)
-    time = {"base": _PROCESS_SECONDS + tokenizer / 20, "text": 3 * work.corpus.text}
-    return Formula(
-        1, {"base": _PROCESS_MB, "tokenizer": 2 * tokenizer}, time | {"w": weights / 100}
-    )
+    time = {
+        "base": _PROCESS_SECONDS + tokenizer / 20,
+        "text": 3 * work.corpus.text,
+        "checksum": weights / 100,
+        "overlap": work.parent_text / 5,
+    }
+    return Formula(1, {"base": _PROCESS_MB, "tokenizer": 1.5 * tokenizer}, time)
 
 
 def train(work: Workload, threads: int) -> Formula:
@@ -38,7 +41,7 @@ def train(work: Workload, threads: int) -> Formula:
     pythons = processes * (1 + (net.loader_workers or 0)) + (processes > 1)
     checkpointing = section.options.get("gradient_checkpointing") is True
     each = {
-        "weights": 20 * weights,
+        "weights": 18 * weights,
         "tokenizer": tokenizer,
         "logits": 16 * tokens * shape.vocabulary / 1e6,
         "activations": 6 * shape.activations(tokens, checkpointing) / 1e6,
@@ -62,7 +65,7 @@ def export(work: Workload, threads: int) -> Formula:
     dev = subwords(text * min(1, _EXPORT_LINES / (pairs or 1)))
     memory = {
         "base": _PROCESS_MB,
-        "weights": (12 + 2 * candidates) * weights,
+        "weights": (8 + 2 * candidates) * weights,
         "tokenizer": tokenizer,
     }
     time = {"base": _PROCESS_SECONDS, "weights": (1 + candidates) * weights / 8}
@@ -71,14 +74,10 @@ def export(work: Workload, threads: int) -> Formula:
 
 def translate(work: Workload, threads: int) -> Formula:
     (shape, weights, tokenizer), beam = _shape(work), work.config.translate.beam
-    memory = {
-        "base": 90,
-        "weights": 6 * weights,
-        "tokenizer": tokenizer,
-        "search": threads
-        * beam
-        * (shape.vocabulary + 40 * shape.decoder_layers * shape.width)
-        / 5e3,
-    }
+    # Only a large set fills the batches, since those hold sentences of one length.
+    full = min(1, max(pairs for pairs, _ in work.held_out.values()) / _LINES_FOR_FULL_BATCHES)
+    per_beam = (shape.vocabulary + 40 * shape.decoder_layers * shape.width) / 2200
+    memory = {"base": 90, "weights": 2.5 * weights, "tokenizer": tokenizer}
+    memory["search"] = threads * beam * per_beam * full
     search = subwords(work.held_out_text) * beam * weights * _SEARCH_SECONDS
     return Formula(threads, memory, {"base": 3 + weights / 30, "search": search}, threads)

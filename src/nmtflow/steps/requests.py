@@ -35,7 +35,9 @@ def workload(
     if parent:
         chosen = finetuning.written_out(config.train, parent, corpus_size(config, train))
         config, shape = config.model_copy(update={"train": chosen}), parent.architecture
-        return Workload(config, train, own, shards, 0, shape.vocabulary, shape)
+        return Workload(
+            config, train, own, shards, 0, shape.vocabulary, shape, parent.text_bytes / 1e6
+        )
     tokenizer = TOKENIZERS[config.chosen_tokenizer]
     size = getattr(getattr(config, tokenizer.stage.section), str(tokenizer.stage.size_key))
     size = tokenizer.automatic_size(config, train) if size == "auto" else size

@@ -30,7 +30,12 @@ class _FromJson(Splitter):
     def __init__(self, saved: bytes) -> None:
         from tokenizers import Tokenizer
 
-        self._model = Tokenizer.from_buffer(saved)
+        described = json.loads(saved)
+        if described["model"]["type"] == "Unigram":
+            # transformers gives every T5 the number of the first one's, which is MADLAD's `</s>`.
+            pieces = [piece for piece, _ in described["model"]["vocab"]]
+            described["model"]["unk_id"] = pieces.index(UNKNOWN)
+        self._model = Tokenizer.from_str(json.dumps(described))
         self._model.no_truncation()
         self._model.no_padding()
         added = self._model.get_added_tokens_decoder().values()

@@ -12,6 +12,9 @@ _AS_JSON = TypeAdapter(Environment)
 
 # glibc otherwise hands each large tensor back to the kernel, and faults it in again at each update.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+# A published model's logits are above the highest threshold. Their faults cost a tenth of its time.
+_MALLOC_FOR_LARGE_MODELS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_TRAIN = "trainer.train:train"
 
 
 def encode(environment: Environment) -> str:
@@ -29,7 +32,8 @@ def main(encoded: str, *step: str) -> None:
     except UserError as error:
         sys.exit(error.report())
     python = str(environment.python)
-    os.execve(python, [python, str(ENTRY), *step], _MALLOC | environment.variables())
+    malloc = _MALLOC_FOR_LARGE_MODELS if environment.backend and step[0] == _TRAIN else _MALLOC
+    os.execve(python, [python, str(ENTRY), *step], malloc | environment.variables())
 
 
 if __name__ == "__main__":

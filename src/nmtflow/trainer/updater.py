@@ -14,7 +14,6 @@ import torch
 
 from nmtflow import console
 from nmtflow.errors import UserError
-from nmtflow.trainer import dropout
 from nmtflow.trainer.backend import Arrays, Model
 from nmtflow.trainer.failures import NOT_FINITE, OUT_OF_MEMORY, is_out_of_memory
 from nmtflow.trainer.loader import UpdateBatch, seed_for
@@ -40,8 +39,6 @@ class Updater:
     ) -> None:
         self.model, self._scaler, self._group = model, scaler, group
         self._half, self._seed = _HALF.get(precision), seed
-        if group.device.type == "cpu":
-            dropout.speed_up(model.module)
         # With one buffer, one call adds up the gradients, even if a process had no batch.
         trained = [weights for weights in model.module.parameters() if weights.requires_grad]
         sizes = [weights.numel() for weights in trained]

@@ -26,7 +26,7 @@ def start(options: dict[str, Any], folder: Path) -> tuple[Any, Numberer]:
     tokenizer = unpacked(Path(options["src_vocab"]).with_name(ARCHIVE), folder)
     template = layout.Template(**options["parent"]["about"]["template"])
     network = network_for(_parent(options), tokenizer, template)
-    return network, Numberer(numbers_of(tokenizer), template)
+    return network, Numberer(numbers_of(tokenizer), template, tokenizer.pad_token_id)
 
 
 class HuggingFace(Backend):

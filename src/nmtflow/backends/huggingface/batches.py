@@ -26,13 +26,14 @@ class Numberer:
 
     numbers: dict[str, int]
     template: Template
+    padding: int
 
     def _numbered(self, subwords: list[str]) -> list[int]:
         unknown = self.numbers["<unk>"]
         return [self.numbers.get(subword, unknown) for subword in subwords]
 
     def batch(self, pairs: Pairs) -> Arrays:
-        template, padding = self.template, self.numbers["<pad>"]
+        template, padding = self.template, self.padding
         sources = [self._numbered(template.source(source)) for source, _ in pairs]
         targets = [self._numbered([*template.before_target, *each, "</s>"]) for _, each in pairs]
         return {

@@ -21,7 +21,10 @@ from nmtflow.trainer.backend import Pairs
 _LINES, _MOST_SUBWORDS = 16, 60
 # Rounding gives a thousandth of this, and a wrong scale or a shifted vocabulary a hundred times it.
 _MOST_DIFFERENCE = 0.02
-_ADVICE = "It cannot convert this variant of its family. Choose another model."
+_ADVICE = (
+    "It cannot convert this variant of its family. Choose another model. If this is a Marian model "
+    "whose padding has been trained elsewhere, fine-tune it here, which mends that."
+)
 
 
 class _Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[misc]

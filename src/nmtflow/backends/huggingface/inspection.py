@@ -5,9 +5,12 @@ with a few random weights.
 """
 
 import json
+import pickle
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import is_zipfile
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -29,13 +32,25 @@ _MINIATURE = {
 }
 
 
-def _refuse_broken_weights(folder: Path) -> None:
-    """Read the header of each file, which shows one that is cut short or is a pointer of Git's."""
-    for path in map(folder.joinpath, files.matching(files.names_in(folder), "model*.safetensors")):
-        try:
+def _is_whole(path: Path) -> bool:
+    """Look at a file of weights enough to know one that is cut short, or a pointer of Git's."""
+    try:
+        if path.suffix == ".safetensors":
             safe_open(path, "pt")
-        except SafetensorError:
-            raise UserError(f"{path} is damaged.\nCopy or fetch the model again.") from None
+            return True
+        with path.open("rb") as file:  # torch's oldest files are pickles, and later ones zips.
+            return file.read(1) == pickle.PROTO or is_zipfile(file)
+    except (SafetensorError, OSError):
+        return False
+
+
+def _refuse_broken_weights(folder: Path) -> None:
+    names = set(files.weights(files.names_in(folder)))
+    for index in files.matching(names, "*.json"):
+        with suppress(ValueError, KeyError):  # It then counts as damaged.
+            names = {*read_json(folder / index)["weight_map"].values()}
+    for path in (folder / name for name in sorted(names) if not _is_whole(folder / name)):
+        raise UserError(f"{path} is damaged or missing.\nCopy or fetch the model again.")
 
 
 def _write_miniature(own: ParentTokenizer, folder: Path) -> None:

@@ -21,12 +21,14 @@ _TOKENS_PER_SENTENCE = 60
 def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float) -> bool:
     """Return whether only gradient checkpointing fits the model on a GPU. Fail if nothing does."""
     tokens = options.batch_size * (_TOKENS_PER_SENTENCE if options.batch_type == "sents" else 1)
-    if (least := shape.gpu_gigabytes(0, checkpointing=True)) > gigabytes:
+    tokens *= 2 if options.r_drop else 1
+    # The trainer takes a batch in halves if it has to.
+    if (least := shape.gpu_gigabytes(tokens / 2, checkpointing=True)) > gigabytes:
         raise UserError(
             f"this model needs over {least:.0f} GB on each GPU, and this one has {gigabytes:.0f}.\n"
-            "Choose a larger GPU with `cluster.gpu_type`, or a smaller model."
+            "Choose a larger GPU with `cluster.gpu_type`, a smaller model, or a lower `batch_size`."
         )
-    return shape.gpu_gigabytes(tokens * (2 if options.r_drop else 1), False) > gigabytes
+    return shape.gpu_gigabytes(tokens, checkpointing=False) > gigabytes
 
 
 def set_dropout(network: Any, share: float) -> None:

@@ -35,7 +35,7 @@ _MARIAN = _Codes(r">>([a-z][\w-]*)<<", lambda language: f">>{language.language}<
 _MADLAD = _Codes(r"<2([a-z][\w-]*)>", lambda language: f"<2{language.language}>")
 # For a script that Unicode's data names as a union of several, and for a few standard languages.
 _SCRIPTS = {"Kore": "Hang"}
-_ALSO_KNOWN_AS = {"no": "nb", "tl": "fil", "ku": "kmr"}
+_ALSO_KNOWN_AS = {"no": "nb", "nb": "no", "ku": "kmr", "ps": "pbt", "qu": "quy", "ff": "fuv"}
 
 
 def _language(code: str) -> Language:
@@ -61,9 +61,10 @@ def _code_for(written: str, codes: _Codes, vocabulary: Collection[str]) -> str:
     # A language that is named without a script takes the one that the model has for it.
     usable = [c for c, each in alike.items() if not wanted.script or _script(each) == wanted.script]
 
-    def distance(code: str) -> tuple[bool, bool, str]:
-        other = alike[code]
-        return _script(other) != _script(wanted), other.territory != wanted.territory, code
+    def distance(code: str) -> tuple[bool, bool, bool, str]:
+        other, is_itself = alike[code], alike[code].language == wanted.language
+        differences = _script(other) != _script(wanted), other.territory != wanted.territory
+        return differences[0], not is_itself, differences[1], code
 
     return min(usable, key=distance) if usable else codes.new(wanted)
 
@@ -98,5 +99,5 @@ def template_for(
     else:
         before = [] if codes is _MARIAN else pieces(child.task)
     if codes is _MADLAD and before and re.fullmatch(codes.pattern, before[0]):
-        before.insert(0, "▁")  # Its tokenizer has this before the code.
+        before.insert(0, "▁")  # SentencePiece put this before the code when MADLAD was trained.
     return Template(before, [end], [tokenizer.convert_ids_to_tokens(config.decoder_start_token_id)])

@@ -61,10 +61,15 @@ def _pack(tokenizer: Any, archive: Path) -> None:
 
 def _refuse_other_direction(tokenizer: Any, child: Child, folder: Path) -> None:
     known = [base_language(getattr(tokenizer, f"{s}_lang", "") or "") for s in ("source", "target")]
-    if known == list(map(base_language, child.languages))[::-1]:
+    own = list(map(base_language, child.languages))
+    # A longer name may be that of a group of languages.
+    differs = any(
+        len(theirs) == 2 and theirs != ours for theirs, ours in zip(known, own, strict=True)
+    )
+    if known == own[::-1] or (differs and not child.train):
         raise UserError(
-            f"{folder.name} translates from {known[0]} into {known[1]}, which is the other "
-            "direction.\nName the model for your direction, or swap `source` and `target`."
+            f"{folder.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
+            f"{own[1]}.\nName the model for your direction, or mend `source` and `target`."
         )
 
 

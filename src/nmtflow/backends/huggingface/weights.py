@@ -33,7 +33,7 @@ def load_network(folder: Path) -> Any:
     return network
 
 
-def _resize(network: Any, old: dict[str, int], new: dict[str, int]) -> None:
+def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int) -> None:
     """Move each token's rows to its new number. Tied weights stay tied, and others apart."""
     size = network.config.vocab_size
     # Most models have a few rows beyond their last token, which their converter expects.
@@ -51,7 +51,7 @@ def _resize(network: Any, old: dict[str, int], new: dict[str, int]) -> None:
     for table in tables[:-1]:
         table.num_embeddings = len(tokens)
         if table.padding_idx is not None:
-            table.padding_idx = new["<pad>"]
+            table.padding_idx = padding
     tables[-1].out_features = network.config.vocab_size = len(tokens)
     if hasattr(network, "final_logits_bias"):
         network.final_logits_bias = rows_for(tokens, known, network.final_logits_bias[0])[None]
@@ -62,7 +62,7 @@ def _resize(network: Any, old: dict[str, int], new: dict[str, int]) -> None:
 def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
     """Return the parent's network for the child's tokenizer, set up to generate its direction."""
     network, numbers = load_network(parent), numbers_of(tokenizer)
-    _resize(network, numbers_of(load_tokenizer(parent)), numbers)
+    _resize(network, numbers_of(load_tokenizer(parent)), numbers, tokenizer.pad_token_id)
     start, *forced = (numbers[token] for token in template.before_target)
     config = network.config
     config.pad_token_id, config.decoder_start_token_id = tokenizer.pad_token_id, start
