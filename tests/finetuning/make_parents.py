@@ -47,6 +47,8 @@ def save(name, tokenizer, kind, spare=0, **settings):
     model = t.AutoModelForSeq2SeqLM.from_config(kind(vocab_size=size + spare, **ends, **settings))
     if name == "mt5":  # The published ones have an output layer of their own.
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight) / 7)
+    if name == "t5":  # It scales its output down, which a trained one has learnt to offset.
+        model.decoder.final_layer_norm.weight.data *= 5
     model.save_pretrained(folder / name)
     tokenizer.save_pretrained(folder / name)
     (folder / name / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\nA model.\n")

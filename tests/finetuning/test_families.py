@@ -18,8 +18,6 @@ CODES |= {"mbart25": "chr_XX", "madlad": "<2chr>"}
 def run(tmp_path_factory, parents):
     train = {"steps": 300, "options": LEARNING_BY_HEART}
     experiments = {name: {"train": train | {"from": str(parents / name)}} for name in FAMILIES}
-    # This T5 scales its output down, and so needs larger steps to learn so soon.
-    experiments["t5"]["train"]["options"] = LEARNING_BY_HEART | {"learning_rate": 0.04}
     experiments["mbart50"]["train"]["options"] = LEARNING_BY_HEART | {"learning_rate": 0.005}
     project = into_a_new_language(tmp_path_factory.mktemp("families"), experiments=experiments)
     project.run("--cores", "1")

@@ -40,8 +40,8 @@ def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int
     spare = {number: number for number in range(max(old.values()) + 1, size)}
     by_number = {number: token for token, number in new.items()}
     tokens = [*map(by_number.get, range(max(by_number) + 1)), *spare]
-    known: dict[object, int] = {}
-    known |= {token: number for token, number in old.items() if number < size} | spare
+    known: dict[object, int] = {token: number for token, number in old.items() if number < size}
+    known.update(spare.items())
     if [known.get(token, number) for number, token in enumerate(tokens)] == list(range(size)):
         return
     stacks = (network, network.get_encoder(), network.get_decoder())
