@@ -12,6 +12,7 @@ from nmtflow.cluster.hardware import gpu_gigabytes
 from nmtflow.errors import UserError
 from nmtflow.finetuning import architecture
 from nmtflow.finetuning.architecture import Architecture
+from nmtflow.project import advice
 from nmtflow.project.project import Project
 from nmtflow.steps import STEPS
 from nmtflow.steps.declaration import SPLIT, TRAIN
@@ -185,3 +186,50 @@ def test_a_model_that_is_not_fetched_is_planned_with_a_warning(opened):
 )
 def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
     assert gpu_gigabytes(kind, features) == gigabytes
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("test: b\ntrain: {from: nllb, dev: ./b}", "`train.dev` is the set `test`"),
+        ("dev: b\ntrain: {from: nllb, dev: b}", None),
+        (
+            "train: {from: nllb, options: {learning_rate: 0.01}}",
+            "rises to 0.01, where about 0.0001",
+        ),
+        ("train: {from: nllb, options: {learning_rate: 0.0003}}", None),
+        ("experiments: {a: {}, b: {train: {from: a, options: {learning_rate: 0.0005}}}}", "Noam"),
+        ("experiments: {a: {}, b: {train: {from: a}}}", None),
+        ("{defaults: 2, dev: 5000, test: 5000}", "take 10,000 pairs, and the corpora have about 9"),
+    ],
+)
+def test_settings_that_suit_badly_get_a_warning(opened, text, said):
+    *_, experiment = opened(text).experiments.values()
+    assert [said in each for each in advice.misfits(experiment)] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("changes", "tokenizer", "steps", "warned"),
+    [
+        (T5_SMALL | {"task_specific_params": {"translation_en_to_de": {}}}, {}, 0, True),
+        (T5_SMALL | {"task_specific_params": {"translation_en_to_et": {}}}, {}, 9, False),
+        (T5_SMALL | {"task_specific_params": {"translation_et_to_en": {}}}, {}, 0, False),
+        ({"model_type": "marian"}, {"source_lang": "eng", "target_lang": "est"}, 9, True),
+        ({"model_type": "marian"}, {"source_lang": "fiu", "target_lang": "eng"}, 0, False),
+    ],
+)
+def test_so_does_a_model_for_another_direction(opened, tmp_path, changes, tokenizer, steps, warned):
+    (tmp_path / "nllb/config.json").write_text(json.dumps(NLLB_600M | changes))
+    (tmp_path / "nllb/tokenizer_config.json").write_text(json.dumps(tokenizer))
+    warnings = opened(f"train: {{from: nllb, steps: {steps}}}").warnings()
+    assert ["and not for et-en" in each for each in warnings] == [True] * warned
+
+
+def test_no_choice_is_explained_from_a_guess(opened):
+    for text in ("train: {from: 'hf:some/model'}", "{defaults: 2, dev: 5000, test: 5000}"):
+        assert opened(text).experiments["baseline"].choices == []
+
+
+def test_a_tokenizers_keys_are_said_to_yield_to_the_parent(opened):
+    [warning] = opened("{train: {from: nllb}, bpe: {merges: 500}}").warnings()
+    assert "the parent in `train.from` brings its tokenizer" in warning

@@ -174,6 +174,7 @@ def test_the_real_t5_translates_as_published_and_after_fine_tuning(published_tra
     train = {"from": "hf:google-t5/t5-small", "gpus": 0, "steps": 0}
     config = {"source": "en", "target": "de", "corpora": "few", "dev": "same", "test": "same"}
     config |= {"clean": {"drop_held_out": False}, "train": train}
+    config |= {"translate": {"copy_through": True}}
     config["experiments"] = {"published": {}, "tuned": {"train": {"steps": 10}}}
     (project.folder / "config.yaml").write_text(json.dumps(config))
     project.run("--cores", "1")
@@ -182,6 +183,8 @@ def test_the_real_t5_translates_as_published_and_after_fine_tuning(published_tra
         "Das Haus ist wunderbar.",
         "Ich habe einen Hund.",
     ]
+    paid = Translator(published).translate("Last year he has bought 12345 dogs.")
+    assert "12345 Hunde" in paid and Translator(published).translate("Ask {0}.").count("{0}") == 1
     assert [*Translator(tuned).translate(pairs)] == [*pairs.values()]
     assert "license: apache-2.0" in (tuned / "huggingface/README.md").read_text()
     shutil.rmtree(project.results)  # It takes over 3 GB.

@@ -42,6 +42,7 @@ def test_sentences(language, parts):
         *("{0}", "{name}", "{{user}}", "${HOME}", "%s", "%1$d", "%(name)s", "%.2f", "%1", "<b>"),
         *("48213", "4821", "AB12345", "+372-555-1234", "1,234,567", "192.168.10.1", FIRST),
         *("jürgen@example.de", "https://ja.wikipedia.org/wiki/東京", "-12345", "$12345"),
+        *("555 123 4567", "+372 5123 4567", "+1 (555) 123-4567", "1 000 000", '<img src="a.png"/>'),
     ],
 )
 @pytest.mark.parametrize("frame", ["See {} now.", "See {}.", "See it ({}), then.", "{} is new"])
@@ -51,7 +52,7 @@ def test_a_span_is_taken_out_and_comes_back(span, frame):
     assert masked.restore(masked.text) == sentence
 
 
-@pytest.mark.parametrize("sentence", ["In 2018, 50% of 120 came at 12:45.", "A B-52, e.g. this."])
+@pytest.mark.parametrize("sentence", ["In 2018 120 came at 12:45, or 50%.", "A B-52, e.g. this."])
 def test_ordinary_numbers_and_dots_are_left_to_the_model(sentence):
     assert Masked(sentence, slots=4).text == sentence
 
@@ -71,7 +72,26 @@ def test_each_span_stands_once_whatever_the_model_writes(written, expected):
     assert Masked("Take {0} and then take %d.", slots=4).restore(written) == expected
 
 
-def test_a_model_without_placeholders_never_sees_a_span():
+def test_tags_keep_to_the_words_that_they_enclose():
+    masked = Masked(sentence := 'Click <a href="http://a.org/x">here</a> to save.', slots=4)
+    assert masked.text == f"Click {FIRST} here {SECOND} to save."
+    assert masked.restore(masked.text) == sentence
+
+
+@pytest.mark.parametrize(
+    ("written", "copied"),
+    [
+        ("5554321 oder 5551234.", True),
+        ("5551234 oder 55543210.", False),
+        ("5551234, 5551234 oder 5554321.", False),
+        ("5551234.", False),
+    ],
+)
+def test_whether_a_model_has_copied_the_spans_itself(written, copied):
+    assert Masked("Call 5551234 or 5554321.", slots=0).is_copied_in(written) == copied
+
+
+def test_without_placeholders_the_spans_go_where_they_stood():
     masked = Masked("Call 5551234 or 5554321 now.", slots=0)
     assert masked.text == "Call or now."
     assert masked.restore("Ruf jetzt an.").replace("5551234 ", "").replace("5554321 ", "") == (
@@ -105,7 +125,8 @@ def test_the_model_gets_the_usual_case_and_the_reader_that_of_the_source(sentenc
 
 
 @pytest.mark.parametrize(
-    "sentence", ["Guten Morgen", "NATO", "A man rides.", "I", "Tom", "我在NASA和IBM工作"]
+    "sentence",
+    ["Guten Morgen", "NATO", "A man rides.", "I", "Tom", "I love New York", "我在NASA和IBM工作"],
 )
 def test_plain_text_keeps_its_case(sentence):
     recased = Recased(sentence, "en", usual_case)

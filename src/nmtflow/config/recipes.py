@@ -121,7 +121,7 @@ def choices(train: Train, size: CorpusSize) -> list[Choice]:
     recipe, model = _recipe(size, train.gpus), _preset(size, train.gpus)
     batch = model.batch_tokens * model.batches_per_step
     steps = written_out(train, size).steps
-    per_epoch = (size.tokens or 1) / batch
+    per_epoch = size.tokens / batch
     epochs = steps / per_epoch
     limited = "more would gain little" if train.gpus else "more would take a CPU too long"
     by_option = {
@@ -145,7 +145,9 @@ def choices(train: Train, size: CorpusSize) -> list[Choice]:
         "warmup_steps": Choice(
             "warm-up",
             f"{model.warmup_steps:,} steps",
-            f"it ends in epoch {math.ceil(model.warmup_steps / per_epoch)}",
+            f"it ends in epoch {math.ceil(model.warmup_steps / per_epoch)}"
+            if model.warmup_steps < steps
+            else "your `steps` end before it does, so the model will learn little",
         ),
         "valid_steps": Choice(
             "validation",

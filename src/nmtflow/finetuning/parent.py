@@ -1,5 +1,7 @@
 """What is known of a parent before any job has run."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +31,8 @@ class Parent:
     """It changes whenever the model does. It is None for a model that is not fetched yet."""
     languages: Languages | None = None
     """Its direction, if it is one of our model folders."""
+    published_for: tuple[Languages, ...] = ()
+    """The directions that the files of a published model name. Only T5's and Marian's do."""
     has_placeholders: bool = False
     splits_unknown: bool = False
     has_weights: bool = True
@@ -43,12 +47,22 @@ def _identity(folder: Path, names: list[str]) -> str:
     return digest({name: content_digest(folder / name) for name in names})
 
 
+def _directions(folder: Path) -> tuple[Languages, ...]:
+    tasks = read_json(folder / files.CONFIG).get("task_specific_params") or ()
+    named = (re.fullmatch(r"translation_(\w+)_to_(\w+)", each) for each in tasks)
+    found = [Languages(each[1], each[2]) for each in named if each]
+    with suppress(OSError, ValueError, KeyError):  # The check says if this file is damaged.
+        marian = read_json(folder / "tokenizer_config.json")
+        found.append(Languages(str(marian["source_lang"]), str(marian["target_lang"])))
+    return tuple(found)
+
+
 def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
     found, names = architecture.of_published(folder / files.CONFIG, name), files.names_in(folder)
     if not files.weights(names):
         raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
     identity = identity or _identity(folder, files.needed(names))
-    return Parent(name, folder, tokenizers.PUBLISHED, found, identity)
+    return Parent(name, folder, tokenizers.PUBLISHED, found, identity, None, _directions(folder))
 
 
 def on_hub(model: HubModel) -> Parent:

@@ -93,12 +93,23 @@ def written_out(train: Train, parent: Parent, size: CorpusSize) -> Train:
     return train.model_copy(update=unset | {"options": options | train.options})
 
 
+def highest_rate(train: Train, parent: Parent) -> float | None:
+    """Return the rate that a section reaches once written out, unless its schedule is unusual."""
+    rate, warmup = (train.options.get(name) for name in ("learning_rate", "warmup_steps"))
+    if not (isinstance(rate, int | float) and isinstance(warmup, int) and warmup > 0):
+        return None
+    if parent.architecture.family != OWN:
+        return rate
+    is_noam = train.options.get("decay_method") == "noam"
+    return rate / math.sqrt(parent.architecture.width * warmup) if is_noam else None
+
+
 def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
     """Return what was chosen for a fine-tuning and why, without what the user has set."""
     schedule, shape = _schedule(parent, size, train.gpus), parent.architecture
     options, steps = _options(parent, size, train.gpus), schedule.steps(size)
     batch = schedule.batch * schedule.batches_per_step
-    per_epoch = (size.tokens or 1) / batch
+    per_epoch, own_steps = size.tokens / batch, written_out(train, parent, size).steps
     by_option = {
         "": Choice(
             "model",
@@ -116,9 +127,11 @@ def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
         "valid_steps": Choice(
             "validation",
             f"every {options['valid_steps']:,} steps",
-            f"that gives about {math.ceil(steps / options['valid_steps'])} of them",
+            f"that gives about {math.ceil(own_steps / options['valid_steps'])} of them",
         ),
-        "steps": Choice("steps", f"up to {steps:,}", f"that is {steps / per_epoch:.3g} epochs"),
+        "steps": Choice(
+            "steps", f"up to {steps:,}", f"that is about {steps / per_epoch:,.1f} epochs"
+        ),
     }
     own = train.options.keys() | ({"steps"} & train.model_fields_set)
     return [choice for names, choice in by_option.items() if own.isdisjoint(names.split())]

@@ -4,6 +4,7 @@ A model meets few sentences in capitals or in Title Case, and splits their words
 """
 
 from collections.abc import Callable
+from itertools import groupby
 
 import regex
 
@@ -44,7 +45,9 @@ class Recased:
             # Names, and nouns in German, have their capitals in any sentence.
             later = [word for word in words[1:] if word.istitle() and len(word) > 1]
             raised = sum(usual(word).islower() for word in later)
-            if raised > len(small) and 3 * raised >= len(later):
+            runs = sum(is_title for is_title, _ in groupby(words[1:], str.istitle))
+            is_one_name = bool(small) and runs == 1  # As in `I love New York`.
+            if raised > len(small) and 3 * raised >= len(later) and not is_one_name:
                 self._title_from = _SMALL_WORD if small else 1
         if self._capitals or self._title_from:
             text = _WORD.sub(

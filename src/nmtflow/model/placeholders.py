@@ -23,9 +23,13 @@ _SPAN = re.compile(
     | \$?\{{\{{?[\w.:!$\ -]{{0,40}}\}}\}}?
     | (?<!\d)%(?:[1-9](?![\d$]|\.\d)
         | (?:\d\$|\(\w+\))?[-+\#0]?\d*(?:\.\d+)?l{{0,2}}[sdifuxc](?![a-z]))
-    | </?[A-Za-z][A-Za-z0-9]*\ ?/?>
+    | </?[A-Za-z][A-Za-z0-9]*(?:\ [\w:-]+=(?:"[^"<>]*"|'[^'<>]*'))*\ ?/?>
     | [{PLACEHOLDERS}]
-    | (?<![A-Za-z0-9])(?P<number>[-−+\#$€£¥]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*)
+    | (?<![A-Za-z0-9])(?P<number>
+        (?: \+\d{{1,3}}(?:\ \(\d{{1,4}}\))?(?:[\ -]\d+)+ | \d{{1,4}}(?:\ \d{{2,4}}){{2,}} )
+          (?![A-Za-z0-9]|[-.,:/]\d)
+        | [-−+\#$€£¥]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*
+      )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -70,6 +74,12 @@ class Masked:
             self.text = self.text.rstrip() + mark + gap + between[number + 1]
         self.text = self.text.strip()
 
+    def is_copied_in(self, translation: str) -> bool:
+        """Whether a translation of the whole sentence has each span as often as the source."""
+        return sorted(each[0] for each in _spans(translation)) == sorted(
+            span.text for span in self._spans
+        )
+
     def restore(self, translation: str) -> str:
         """Return the translation with each span in it exactly once."""
         if not (self._spans or _ANY_PLACEHOLDER.search(translation)):
@@ -95,12 +105,13 @@ class Masked:
 
 
 def _joined(parts: list[str | Span]) -> str:
-    """Join text and spans. A bracket or a sign that touched a span in the source does so again."""
+    """Join text and spans. What touched a span in the source does so again, if a sign or a tag."""
     text, previous = "", None
     for part in filter(None, parts):
         if isinstance(part, Span):
             touches = _is_sign(part.before) and text.rstrip().endswith(part.before)
             touches |= bool(_UNSPACED.match(text.rstrip()[-1:]))
+            touches |= part.text.startswith("</") and bool(part.before.strip())
             gap = " " * (bool(text) and (text[-1].isspace() or text[-1].isalnum()) and not touches)
             text, previous = text.rstrip() + gap + part.text, part
         elif previous and _closes(part.lstrip(), previous):
@@ -112,7 +123,8 @@ def _joined(parts: list[str | Span]) -> str:
 
 
 def _closes(text: str, span: Span) -> bool:
-    always = text[:1] in (".", ",") or bool(_UNSPACED.match(text))
+    opens = span.text.startswith("<") and not span.text.startswith("</") and span.after.isalnum()
+    always = opens or text[:1] in (".", ",") or bool(_UNSPACED.match(text))
     return always or (_is_sign(span.after) and text.startswith(span.after))
 
 

@@ -23,6 +23,11 @@ class Sentence(NamedTuple):
     segments: list[Subwords]
     masked: Masked | None = None
     recased: Recased | None = None
+    unmasked: "Sentence | None" = None
+    """For a model without placeholders: the sentence with its spans, which the model may copy."""
+
+    def to_translate(self) -> list[Subwords]:
+        return self.segments + (self.unmasked.segments if self.unmasked else [])
 
 
 class TextProcessor:
@@ -57,15 +62,20 @@ class TextProcessor:
             segments = [f" {' '.join(s)} ".replace(spelling, subword).split() for s in segments]
         return [tuple(self._segmenter.known(s) if self._splits_unknown else s) for s in segments]
 
+    def _encoded(self, text: str, has_placeholders: bool) -> Sentence:
+        recased = Recased(text, self._source, self._usual_case) if self._search.match_case else None
+        text = recased.text if recased else text
+        return Sentence(text, self._segments(text, has_placeholders), recased=recased)
+
     def _sentence(self, text: str) -> Sentence:
         masked = Masked(text, self._slots) if self._search.copy_through else None
         if masked and not masked.has_words:
             return Sentence(text, [])
-        has_placeholders = masked is not None and masked.text != text
-        text = masked.text if masked else text
-        recased = Recased(text, self._source, self._usual_case) if self._search.match_case else None
-        text = recased.text if recased else text
-        return Sentence(text, self._segments(text, has_placeholders), masked, recased)
+        if not masked or masked.text == text:
+            return self._encoded(text, has_placeholders=False)._replace(masked=masked)
+        unmasked = None if self._slots else self._encoded(text, has_placeholders=False)
+        found = self._encoded(masked.text, has_placeholders=True)
+        return found._replace(masked=masked, unmasked=unmasked)
 
     def sentences(self, line: str) -> list[Sentence]:
         """Return the parts of a normalised line that are translated one by one."""
@@ -76,6 +86,10 @@ class TextProcessor:
     def _translation(self, sentence: Sentence, translated: Mapping[Subwords, list[str]]) -> str:
         if not sentence.segments:
             return sentence.text
+        if sentence.masked and sentence.unmasked:
+            whole = self._translation(sentence.unmasked, translated)
+            if sentence.masked.is_copied_in(whole):
+                return whole
         text = self._tokenizer.decode([translated[s] for s in sentence.segments], sentence.text)
         text = without_loops(text, sentence.text) if self._search.drop_loops else text
         text = sentence.recased.restore(text, self._target) if sentence.recased else text

@@ -72,6 +72,6 @@ class Translator:
         while chunk := [
             self._text.sentences(normalize(x)) for x in islice(remaining, _LINES_AT_ONCE)
         ]:
-            segments = (each for line in chunk for sentence in line for each in sentence.segments)
+            segments = (each for line in chunk for part in line for each in part.to_translate())
             translated = self._decoder.decode(segments)
             yield from (self._text.line(sentences, translated) for sentences in chunk)

@@ -1,14 +1,21 @@
-"""Compares an experiment's own settings with what `auto` would choose for its corpus."""
+"""Finds the settings of an experiment that suit its corpus or its parent badly."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from os.path import realpath
 
 from nmtflow.config import recipes
 from nmtflow.config.train import Train
+from nmtflow.corpus.find import local_files
+from nmtflow.finetuning import recipes as finetuning
+from nmtflow.finetuning.architecture import OWN
+from nmtflow.finetuning.parent import Parent
+from nmtflow.languages import base_language
 from nmtflow.project.experiment import Experiment
 from nmtflow.sizing.network import Network, network
 
 _TOO_MANY_TIMES = 4
+_TIMES_THE_USUAL_RATE = 20
 _LATEST_VALIDATION_EPOCH, _LATEST_WARMUP_EPOCH = 25, 50
 
 
@@ -21,10 +28,56 @@ def _layer_weights(net: Network) -> float:
     return replace(net, vocabulary=0).weights
 
 
+def _misfit_rate(experiment: Experiment, parent: Parent) -> Iterator[str]:
+    train = Train.model_validate({"from": parent.name, "gpus": experiment.train.gpus})
+    usual_train = finetuning.written_out(train, parent, experiment.corpus_size)
+    own, usual = (finetuning.highest_rate(each, parent) for each in (experiment.train, usual_train))
+    if own and usual and max(own / usual, usual / own) > _TIMES_THE_USUAL_RATE:
+        said = f"the learning rate rises to {own:.1g}, where about {usual:.1g} suits {parent.name}."
+        noam = " For your own models, `learning_rate` is a factor of the Noam schedule."
+        default = f" Without your `learning_rate`, it is {usual_train.options['learning_rate']}."
+        yield said + noam * (parent.architecture.family == OWN) + default
+
+
+def misfit_direction(experiment: Experiment) -> Iterator[str]:
+    """Yield a warning if a published parent is known to be made for another direction."""
+    parent, config = experiment.parent, experiment.config
+    if not parent or parent.languages or config.train.prefix is not None:
+        return
+    own = base_language(config.source), base_language(config.target)
+    known = [tuple(map(base_language, each)) for each in parent.published_for]
+    # Marian's files may name a group of languages, and T5 can be taught any direction.
+    is_t5 = parent.architecture.family == "t5"
+    if known and own not in known and (not experiment.trains if is_t5 else own[::-1] in known):
+        yield (
+            f"{parent.name} was made for {', '.join(map('-'.join, known))}, and not for "
+            f"{'-'.join(own)}. Check `train.from`, `source` and `target`."
+        )
+
+
+def _validates_on_a_test(experiment: Experiment) -> Iterator[str]:
+    corpora = experiment.corpora
+    files = set(map(realpath, local_files(corpora.validation)))
+    for name, each in corpora.own.items() if files else ():
+        if name != "dev" and files & set(map(realpath, local_files(each))):
+            yield (
+                f"`train.dev` is the set `{name}`, so the weights are chosen on that set and its "
+                "score will be too high. Validate on other pairs."
+            )
+
+
 def misfits(experiment: Experiment) -> Iterator[str]:
     """Yield each way in which the user's settings suit the corpus badly, with what to do."""
     size, work = experiment.corpus_size, experiment.workload
-    if experiment.parent or not size.pairs:  # Without pairs, it has yet to be fetched.
+    yield from _validates_on_a_test(experiment)
+    if work.train.pairs and not size.pairs:
+        yield (
+            f"`dev` and `test` take {sum(experiment.config.drawn.values()):,} pairs, and the "
+            f"corpora have about {1e6 * work.train.pairs:,.0f}. Lower them, or add text."
+        )
+    if experiment.parent and experiment.parent.digest is not None:
+        yield from _misfit_rate(experiment, experiment.parent)
+    if experiment.parent or not size.pairs:  # A corpus that is not fetched yet has no pairs.
         return
     stage, pairs = experiment.tokenizer.stage, f"{size.pairs:,} pairs"
     suited = experiment.tokenizer.automatic_size(work.config, work.train)

@@ -259,6 +259,8 @@ class Experiment:
     @property
     def choices(self) -> list[recipes.Choice]:
         """What `auto` chose for it, or what follows from its parent, and why."""
+        if not self.corpus_size.tokens or (self.parent and self.parent.digest is None):
+            return []  # They would follow from a guess.
         if self.parent:
             return (
                 finetuning.choices(self.config.train, self.parent, self.corpus_size) * self.trains

@@ -190,6 +190,9 @@ class Project:
         for name in (name for name, outlook in self.forecasts.items() if outlook.kind == "afresh"):
             for misfit in advice.misfits(self.experiments[name]):
                 misfits[misfit].append(name)
+        for name, experiment in self.experiments.items():
+            for misfit in advice.misfit_direction(experiment):
+                misfits[misfit].append(name)
         for misfit, names in misfits.items():
             yield f"in {some_of(names)}, {misfit}" if self.config.experiments else misfit
         for typed in (self.config.output, *self.experiments):
@@ -207,7 +210,9 @@ class Project:
                 )
                 yield f"`{section}` has no effect on {each.name}, {why}."
             elif deciding(top) and section in self.written and name not in self.tokenizers:
-                yield f"`{section}` has no effect, because no experiment has `tokenizer: {name}`."
+                why = f"no experiment has `tokenizer: {name}`"
+                why = why if self.tokenizers else "the parent in `train.from` brings its tokenizer"
+                yield f"`{section}` has no effect, because {why}."
 
     def _own_estimate(self, experiment: Experiment, step: Step) -> Estimate:
         step = experiment.declared(step)
