@@ -76,7 +76,7 @@ def translate(work: Workload, threads: int) -> Formula:
     (shape, weights, tokenizer), beam = _shape(work), work.config.translate.beam
     # Only a large set fills the batches, since those hold sentences of one length.
     full = min(1, max(pairs for pairs, _ in work.held_out.values()) / _LINES_FOR_FULL_BATCHES)
-    per_beam = (shape.vocabulary + 40 * shape.decoder_layers * shape.width) / 2200
+    per_beam = (shape.vocabulary + 40 * shape.decoder_layers * shape.width) / 1700
     memory = {"base": 90, "weights": 2.5 * weights, "tokenizer": tokenizer}
     memory["search"] = threads * beam * per_beam * full
     search = subwords(work.held_out_text) * beam * weights * _SEARCH_SECONDS
