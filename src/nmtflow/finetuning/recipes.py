@@ -26,7 +26,7 @@ class _Schedule(NamedTuple):
     """The highest learning rate."""
     batch: int
     batches_per_step: int
-    epochs: int
+    epochs: float
     most_steps: int
     validations: int
 
@@ -43,7 +43,7 @@ def _schedule(parent: Parent, size: CorpusSize, gpus: int) -> _Schedule:
         return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if gpus else 4000, 20)
     rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
     if not gpus:
-        return _Schedule(rate, 512, 1, 2, 2000, 3)
+        return _Schedule(rate, 512, 1, 2.5, 2000, 3)
     return _Schedule(rate, 1024, 4 if many else 1, 8, 20_000, 16)
 
 
@@ -73,9 +73,7 @@ def _options(parent: Parent, size: CorpusSize, gpus: int) -> dict[str, Any]:
     longest = dict.fromkeys(
         ("src_seq_length", "tgt_seq_length"), MOST_POSITIONS - _ROOM_FOR_TEMPLATE
     )
-    # Dropout gains nothing in so few epochs as a CPU has time for, and is slow there.
-    dropout = {} if gpus else {"dropout": [0]}
-    return common | longest | dropout | {"learning_rate": schedule.rate, "decay_steps": steps}
+    return common | longest | {"learning_rate": schedule.rate, "decay_steps": steps}
 
 
 def written_out(train: Train, parent: Parent, size: CorpusSize) -> Train:
