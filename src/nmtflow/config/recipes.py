@@ -34,8 +34,10 @@ def _like(preset: str, epochs: int, options: dict[str, Any], **changes: Any) -> 
 _ON_CPUS = {"position_encoding": False, "max_relative_positions": 8, "attention_dropout": [0]}
 _REGULARISED = {"subword_dropout": 0.1, "r_drop": 2}
 _FEW = _like("tiny", 100, _ON_CPUS | _REGULARISED, dropout=0.1, steps=4200)
-_WIDER = {"encoder_layers": 3, "width": 192, "feed_forward": 384, "dropout": 0.1}
-_MORE = _like("tiny", 30, _ON_CPUS, **_WIDER, learning_rate=0.9, warmup_steps=500, steps=8000)
+_WIDER = {"encoder_layers": 3, "decoder_layers": 2, "width": 192, "feed_forward": 384}
+_MORE = _like(
+    "tiny", 30, _ON_CPUS, **_WIDER, dropout=0.1, learning_rate=0.9, warmup_steps=500, steps=7800
+)
 _NARROW = {"encoder_layers": 4, "decoder_layers": 4, "width": 256, "warmup_steps": 2000}
 _MANY = replace(_MORE, model=replace(_MORE.model, dropout=0, steps=12_000))
 # Each recipe is for corpora of up to so many pairs.

@@ -11,7 +11,7 @@ from nmtflow.sizing.network import bucket_mb, effective_updates, network, subwor
 _PROCESS_MB, _PROCESS_SECONDS = 340, 8
 _MB_PER_MILLION_PIECES = 2000
 # For each million weights and each token: in training, and in a search with a beam of 1.
-_TRAINING_SECONDS, _SEARCH_SECONDS = 1.15e-4, 3.5e-5
+_TRAINING_SECONDS, _SEARCH_SECONDS = 1.65e-4, 3.5e-5
 _EXPORT_LINES, _LINES_FOR_FULL_BATCHES = 0.001, 0.0005
 
 
