@@ -11,7 +11,7 @@ HELPERS = Path(__file__).parent / "finetuning"
 FAMILIES = ("marian", "nllb", "m2m", "mbart50", "mbart25", "t5", "mt5", "madlad")
 LEARNING_BY_HEART = {"learning_rate": 0.01, "decay_steps": 300, "warmup_steps": 10}
 LEARNING_BY_HEART |= {"valid_steps": 100, "report_every": 100, "label_smoothing": 0}
-LEARNING_BY_HEART |= {"tensorboard": False}
+LEARNING_BY_HEART |= {"dropout": 0, "tensorboard": False}
 
 _CHEROKEE = {code: 0x13A0 + code % 80 for code in range(0x100) if chr(code).isalpha()}
 SOURCES = (bundled("demo") / "corpus.en").read_text().splitlines()[:8]

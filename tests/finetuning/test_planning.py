@@ -15,7 +15,7 @@ from nmtflow.finetuning.architecture import Architecture
 from nmtflow.project import advice
 from nmtflow.project.project import Project
 from nmtflow.steps import STEPS
-from nmtflow.steps.declaration import SPLIT, TRAIN
+from nmtflow.steps.declaration import FILTER, SPLIT, TRAIN
 
 NLLB_600M = {"model_type": "m2m_100", "d_model": 1024, "encoder_ffn_dim": 4096}
 NLLB_600M |= {"encoder_layers": 12, "decoder_layers": 12, "vocab_size": 256_206}
@@ -233,3 +233,10 @@ def test_no_choice_is_explained_from_a_guess(opened):
 def test_a_tokenizers_keys_are_said_to_yield_to_the_parent(opened):
     [warning] = opened("{train: {from: nllb}, bpe: {merges: 500}}").warnings()
     assert "the parent in `train.from` brings its tokenizer" in warning
+
+
+def test_a_child_serves_no_job_of_a_later_experiment_on_the_same_corpora(opened):
+    child, alone = "{corpora: [a, b], train: {from: nllb}}", "{corpora: [a, b]}"
+    project = opened(f"experiments: {{child: {child}, alone: {alone}}}")
+    variant = project.experiments["alone"].variants[FILTER]
+    assert project.served(FILTER, variant, None).name == "alone"

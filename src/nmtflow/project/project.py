@@ -162,7 +162,13 @@ class Project:
 
     @cached_property
     def _first_with(self) -> dict[tuple[Stage, str], Experiment]:
-        return {key: each for each in reversed(self.everything) for key in each.variants.items()}
+        # A child has a variant for the tokenizers' stages too, but runs none of their jobs.
+        return {
+            (stage, variant): each
+            for each in reversed(self.everything)
+            for stage, variant in each.variants.items()
+            if not each.parent or stage in each.subword_steps.stage.chain()
+        }
 
     def title(self, step: Step, wildcards: Mapping[str, str]) -> str:
         """Return the name that users see for a job. It has an experiment in place of a variant."""
