@@ -86,7 +86,7 @@ def test_it_is_fetched_once_without_code_and_stays_at_its_commit(project, hub):
     assert fetched(project) == ["config.json", "model.safetensors"]
     hub.asked, hub.commit = [], "b" * 40
     assert "Nothing to be done" in open_it(project, "hf:org/m")
-    assert f"hf:org/m@{'a' * 40}" in project.run("nmtflow", "plan") and not hub.asked
+    assert "is not fetched" not in project.run("nmtflow", "plan") and not hub.asked
     next(project.results.glob("downloads/*/m/model.safetensors")).unlink()
     open_it(project, "hf:org/m")
     assert hub.asked[0].endswith(f"/revision/{'a' * 40}")

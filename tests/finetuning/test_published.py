@@ -93,7 +93,7 @@ def test_r_drop_and_half_precision_run_and_a_diverging_loss_is_loud(step):
 
 
 def test_a_wrong_conversion_is_caught(step):
-    step("m")
+    step("m", train_steps=60, valid_steps=60)  # An untrained model hardly depends on its input.
     unscaled = """
 from ctranslate2.converters.transformers import BartLoader
 real = BartLoader.set_common_layers

@@ -59,7 +59,8 @@ BF16 = """
 assert [devices.best_precision(gpus) for gpus in ([(6, 0)], [(7, 5), (9, 0)], [(8, 0)])] == [
     "fp32", "fp16", "bf16"]
 configure = devices.configure
-devices.configure = lambda group, threads, _: configure(group, threads, "bf16")
+from dataclasses import replace
+devices.configure = lambda group, n, given: configure(group, n, replace(given, model_dtype="bf16"))
 """
 
 

@@ -64,7 +64,7 @@ def _code_for(written: str, codes: _Codes, vocabulary: Collection[str]) -> str:
     def distance(code: str) -> tuple[bool, bool, bool, str]:
         other, is_itself = alike[code], alike[code].language == wanted.language
         differences = _script(other) != _script(wanted), other.territory != wanted.territory
-        return differences[0], not is_itself, differences[1], code
+        return *differences, not is_itself, code
 
     return min(usable, key=distance) if usable else codes.new(wanted)
 
@@ -74,10 +74,14 @@ def _uses(codes: _Codes, vocabulary: Collection[str]) -> bool:
 
 
 def template_for(
-    tokenizer: Any, config: Any, child: Child, pieces: Callable[[str], list[str]]
+    tokenizer: Any,
+    vocabulary: Collection[str],
+    config: Any,
+    child: Child,
+    pieces: Callable[[str], list[str]],
 ) -> Template:
     """Return the template for the child's direction. It may have tokens that the model lacks."""
-    vocabulary, end = tokenizer.get_vocab(), tokenizer.eos_token
+    end = tokenizer.eos_token
     if config.model_type in ("m2m_100", "mbart"):
         if child.prefix is not None:
             raise UserError(

@@ -84,7 +84,7 @@ class ParentTokenizer:
         _pack(self.tokenizer, archive)
         self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < config.vocab_size}
         pieces = published.splitter(archive).pieces
-        self.template = template_for(self.tokenizer, config, child, pieces)
+        self.template = template_for(self.tokenizer, self.known, config, child, pieces)
         if self.folder != parent and child.prefix is None:
             manifest = layout.read_manifest(parent)
             if [manifest.source, manifest.target] == child.languages:
