@@ -209,18 +209,12 @@ def test_settings_that_suit_badly_get_a_warning(opened, text, said):
 
 
 @pytest.mark.parametrize(
-    ("changes", "tokenizer", "steps", "warned"),
-    [
-        (T5_SMALL | {"task_specific_params": {"translation_en_to_de": {}}}, {}, 0, True),
-        (T5_SMALL | {"task_specific_params": {"translation_en_to_et": {}}}, {}, 9, False),
-        (T5_SMALL | {"task_specific_params": {"translation_et_to_en": {}}}, {}, 0, False),
-        ({"model_type": "marian"}, {"source_lang": "eng", "target_lang": "est"}, 9, True),
-        ({"model_type": "marian"}, {"source_lang": "fiu", "target_lang": "eng"}, 0, False),
-    ],
+    ("made_for", "steps", "warned"),
+    [("en_to_de", 0, True), ("en_to_de", 9, False), ("et_to_en", 0, False)],
 )
-def test_so_does_a_model_for_another_direction(opened, tmp_path, changes, tokenizer, steps, warned):
-    (tmp_path / "nllb/config.json").write_text(json.dumps(NLLB_600M | changes))
-    (tmp_path / "nllb/tokenizer_config.json").write_text(json.dumps(tokenizer))
+def test_so_does_a_model_for_another_direction(opened, tmp_path, made_for, steps, warned):
+    tasks = {"task_specific_params": {f"translation_{made_for}": {}}}
+    (tmp_path / "nllb/config.json").write_text(json.dumps(T5_SMALL | tasks))
     warnings = opened(f"train: {{from: nllb, steps: {steps}}}").warnings()
     assert ["and not for et-en" in each for each in warnings] == [True] * warned
 

@@ -143,6 +143,17 @@ print(*ParentTokenizer(Path({str(parents / family)!r}), child, Path("a.zip")).te
     assert repr(code) in Training(server, tmp_path).python(script).said
 
 
+def test_a_marian_model_is_not_scored_on_another_language(server, parents, tmp_path):
+    script = f"""
+from pathlib import Path
+from nmtflow.backends.huggingface.tokenizer import ParentTokenizer
+from nmtflow.finetuning.adapted import Child
+child = Child(["et", "de"], [], False, None, "")
+ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
+"""
+    assert "and not from et into de" in Training(server, tmp_path).python(script).said
+
+
 def test_the_check_reports_what_the_tokenizer_lacks_and_finds_every_fault(parents, tmp_path):
     broken = shutil.copytree(parents / "t5", tmp_path / "broken")
     (broken / "model.safetensors").unlink()

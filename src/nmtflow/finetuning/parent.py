@@ -1,7 +1,6 @@
 """What is known of a parent before any job has run."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,7 +31,7 @@ class Parent:
     languages: Languages | None = None
     """Its direction, if it is one of our model folders."""
     published_for: tuple[Languages, ...] = ()
-    """The directions that the files of a published model name. Only T5's and Marian's do."""
+    """The directions that the config of a published model names. Only T5's does."""
     has_placeholders: bool = False
     splits_unknown: bool = False
     has_weights: bool = True
@@ -50,11 +49,7 @@ def _identity(folder: Path, names: list[str]) -> str:
 def _directions(folder: Path) -> tuple[Languages, ...]:
     tasks = read_json(folder / files.CONFIG).get("task_specific_params") or ()
     named = (re.fullmatch(r"translation_(\w+)_to_(\w+)", each) for each in tasks)
-    found = [Languages(each[1], each[2]) for each in named if each]
-    with suppress(OSError, ValueError, KeyError):  # The check says if this file is damaged.
-        marian = read_json(folder / "tokenizer_config.json")
-        found.append(Languages(str(marian["source_lang"]), str(marian["target_lang"])))
-    return tuple(found)
+    return tuple(Languages(each[1], each[2]) for each in named if each)
 
 
 def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:

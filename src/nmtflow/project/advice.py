@@ -40,15 +40,13 @@ def _misfit_rate(experiment: Experiment, parent: Parent) -> Iterator[str]:
 
 
 def misfit_direction(experiment: Experiment) -> Iterator[str]:
-    """Yield a warning if a published parent is known to be made for another direction."""
+    """Yield a warning if a published model is scored in a direction that it was not made for."""
     parent, config = experiment.parent, experiment.config
-    if not parent or parent.languages or config.train.prefix is not None:
+    if not parent or parent.languages or experiment.trains or config.train.prefix is not None:
         return
     own = base_language(config.source), base_language(config.target)
     known = [tuple(map(base_language, each)) for each in parent.published_for]
-    # Marian's files may name a group of languages, and T5 can be taught any direction.
-    is_t5 = parent.architecture.family == "t5"
-    if known and own not in known and (not experiment.trains if is_t5 else own[::-1] in known):
+    if known and own not in known:
         yield (
             f"{parent.name} was made for {', '.join(map('-'.join, known))}, and not for "
             f"{'-'.join(own)}. Check `train.from`, `source` and `target`."
