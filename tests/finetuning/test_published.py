@@ -149,7 +149,8 @@ from pathlib import Path
 from nmtflow.backends.huggingface.tokenizer import ParentTokenizer
 from nmtflow.finetuning.adapted import Child
 child = Child(["et", "de"], [], False, None, "")
-ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
+try: ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
+except Exception as error: print(error)
 """
     assert "and not from et into de" in Training(server, tmp_path).python(script).said
 
