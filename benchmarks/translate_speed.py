@@ -55,7 +55,7 @@ def main() -> None:
 
     results = given.project / given.output
     model = results / "models" / given.model
-    manifest, beam = read_json(model / layout.MANIFEST), layout.beam_used(model)
+    manifest, beam = read_json(model / layout.MANIFEST), layout.read_search(model).beam
     source, reference = (results / f"data/split/test.{manifest[s]}" for s in ("source", "target"))
     lines = list(read_lines(source))
     encoder = Encoder(manifest["source"], model / moses_bpe.TRUECASER, model / moses_bpe.CODES)

@@ -34,6 +34,12 @@ def test_the_comparison_runs_and_finds_the_same_bytes(tmp_path):
     assert "| `learn_bpe-100` |" in table
 
 
+def test_translating_is_compared_with_onmt_translate(finished_demo):
+    table = run("translate_speed.py", finished_demo.folder, "--runs", 1)
+    theirs, ours = (float(row.split("|")[4]) for row in table.splitlines()[4:6])
+    assert ours == pytest.approx(theirs, abs=3) and ours > 80
+
+
 def test_the_gpu_checks_run_on_a_cpu(tmp_path, trainer):
     table = run("gpu_check.py", tmp_path, "--presets", "tiny", "--device", "cpu", "--steps", 3)
     assert "| tiny | 1 x CPU" in table
