@@ -10,6 +10,10 @@ from urllib.parse import urlsplit
 import pytest
 from projects import Project
 
+from nmtflow.finetuning.hub import HubModel
+from nmtflow.finetuning.parent import on_hub
+from nmtflow.paths import Output
+
 pytestmark = pytest.mark.slow
 
 CONFIG = {"model_type": "marian", "d_model": 8, "encoder_ffn_dim": 8, "vocab_size": 9}
@@ -79,7 +83,7 @@ def open_it(project: Project, name, outcome="run"):
     return getattr(project, outcome)("results/data/work/corpus/contents.json", "--cores", "1")
 
 
-def test_it_is_fetched_once_without_code_and_stays_at_its_commit(project, hub):
+def test_it_is_fetched_once_without_code_and_stays_at_its_commit(project, hub, monkeypatch):
     project.configure(train={"from": "hf:org/m"})
     assert "is not fetched yet" in project.run("nmtflow", "plan") and not hub.asked
     open_it(project, "hf:org/m")
@@ -87,6 +91,8 @@ def test_it_is_fetched_once_without_code_and_stays_at_its_commit(project, hub):
     hub.asked, hub.commit = [], "b" * 40
     assert "Nothing to be done" in open_it(project, "hf:org/m")
     assert "is not fetched" not in project.run("nmtflow", "plan") and not hub.asked
+    monkeypatch.chdir(project.folder)
+    assert on_hub(HubModel.named("hf:org/m", Output("results"))).name == f"hf:org/m@{'a' * 40}"
     next(project.results.glob("downloads/*/m/model.safetensors")).unlink()
     open_it(project, "hf:org/m")
     assert hub.asked[0].endswith(f"/revision/{'a' * 40}")

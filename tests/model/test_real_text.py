@@ -52,7 +52,14 @@ def test_a_span_is_taken_out_and_comes_back(span, frame):
     assert masked.restore(masked.text) == sentence
 
 
-@pytest.mark.parametrize("sentence", ["In 2018 120 came at 12:45, or 50%.", "A B-52, e.g. this."])
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "In 2018, 50% of 120 came at 12:45.",
+        "In 2018 120 came at 12:45, or 50%.",
+        "A B-52, e.g. this.",
+    ],
+)
 def test_ordinary_numbers_and_dots_are_left_to_the_model(sentence):
     assert Masked(sentence, slots=4).text == sentence
 

@@ -57,7 +57,8 @@ def _published_folder(folder: Path, name: str, identity: str | None = None) -> P
     if not files.weights(names):
         raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
     identity = identity or _identity(folder, files.needed(names))
-    return Parent(name, folder, tokenizers.PUBLISHED, found, identity, None, _directions(folder))
+    directions = _directions(folder)
+    return Parent(name, folder, tokenizers.PUBLISHED, found, identity, published_for=directions)
 
 
 def on_hub(model: HubModel) -> Parent:

@@ -29,7 +29,7 @@ def _layer_weights(net: Network) -> float:
 
 
 def _misfit_rate(experiment: Experiment, parent: Parent) -> Iterator[str]:
-    train = Train.model_validate({"from": parent.name, "gpus": experiment.train.gpus})
+    train = experiment.config.train.model_copy(update={"options": {}})
     usual_train = finetuning.written_out(train, parent, experiment.corpus_size)
     own, usual = (finetuning.highest_rate(each, parent) for each in (experiment.train, usual_train))
     if own and usual and max(own / usual, usual / own) > _TIMES_THE_USUAL_RATE:
