@@ -18,7 +18,8 @@ _URL = re.compile(r"(?:https?://|www\.)[!#-&*-;=?-Z_a-z~]+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:[.,:'’ ٫٬]\d+)*")
 _NOT_A_DIGIT = re.compile(r"\D")
 _MOST_DIGITS_SPELT_OUT = 2
-_TIME_OF_DAY = re.compile(r"\b(1[3-9]|2[0-3])([.:h][0-5]\d)?\b")
+_TIME_OF_DAY = re.compile(r"\d ?(?:p\.? ?m|h|o.clock)\b|\b\d\d?[.:h][0-5]\d\b", re.IGNORECASE)
+_AFTERNOON = re.compile(r"(?<!\d)(?:1[3-9]|2[0-3])(?!\d)")
 
 
 def _urls(text: str) -> set[str]:
@@ -38,9 +39,9 @@ def _lacking(text: str, other: str) -> list[str]:
     """Return the numbers of a text that the other one does not have, however it groups digits."""
     theirs = _numbers(other)
     known = {_significant(part) for groups in theirs for part in [*groups, "".join(groups)]}
-    known |= {_significant(str(int(hour) - 12)) for hour, _ in _TIME_OF_DAY.findall(other)}
-    # A time in the afternoon may have been rewritten with "p.m.".
-    known |= {str(n + 12).strip("0") for n in range(1, 12) if str(n).strip("0") in known}
+    if _TIME_OF_DAY.search(f"{text}\n{other}"):  # The other side may count the hours up to 12.
+        later = {str(n + 12).strip("0") for n in range(1, 12) if str(n).strip("0") in known}
+        known |= later | {str(int(hour) - 12).strip("0") for hour in _AFTERNOON.findall(other)}
     unknown = (groups for groups in _numbers(text) if _significant("".join(groups)) not in known)
     return [each for groups in unknown for each in map(_significant, groups) if each not in known]
 
