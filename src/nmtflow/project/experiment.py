@@ -1,14 +1,8 @@
-"""One model's settings, and where the data that it trains on lies.
-
-A stage whose settings are the top level's writes to `data/`. Any other writes to `data-XXXXXXXX/`.
-That ending is its *variant*: a digest of the settings that differ up to there, so that experiments
-that agree share the folder.
-"""
+"""One model's settings, and where the data that it trains on lies."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from operator import ne
 from pathlib import Path
 from typing import Self
 
@@ -16,22 +10,22 @@ from nmtflow import tokenizers
 from nmtflow.config import recipes
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.mixing import Weight
-from nmtflow.config.results import marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
 from nmtflow.corpus.find import VALIDATION, Corpora, Corpus, find_corpora, with_validation
 from nmtflow.corpus.names import Languages
-from nmtflow.finetuning import recipes as finetuning
 from nmtflow.finetuning.architecture import Architecture
 from nmtflow.finetuning.files import state_of
 from nmtflow.finetuning.parent import Parent
 from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name
 from nmtflow.model import layout
 from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
+from nmtflow.project.choices import choices
 from nmtflow.project.digests import digests
 from nmtflow.project.direction import for_data
 from nmtflow.project.mixing import used_share, weights
 from nmtflow.project.state import profile_of
+from nmtflow.project.variants import variants
 from nmtflow.runtime.files import digest
 from nmtflow.sizing.formula import Workload
 from nmtflow.sizing.profile import Profile
@@ -105,19 +99,12 @@ class Experiment:
     @cached_property
     def variants(self) -> dict[Stage, str]:
         """The ending of the folder's name, for each stage of the data of every tokenizer."""
-        found: dict[Stage, str] = {}
-        for way in (*TOKENIZERS.values(), FROM_PARENT):
-            differing: dict[str, object] = {}
-            for stage in way.stage.chain():
-                sections = (getattr(each.data_config, stage.section) for each in (self, self._top))
-                if ne(*sections) and (own := self._naming(stage)) != self._top._naming(stage):
-                    differing[stage.section] = own
-                if stage is SPLIT and self._validates_on:
-                    differing["train.dev"] = self._validates_on.model_dump(exclude_defaults=True)
-                if stage is PARENT and self.parent:
-                    differing["train.from"] = [self.config.train.parent, self.needs_of_parent]
-                found[stage] = f"-{digest(differing)[:8]}" if differing else ""
-        return found
+        more: dict[Stage, dict[str, object]] = {}
+        if self._validates_on:
+            more[SPLIT] = {"train.dev": self._validates_on.model_dump(exclude_defaults=True)}
+        if self.parent:
+            more[PARENT] = {"train.from": [self.config.train.parent, self.needs_of_parent]}
+        return variants(self.data_config, self._top.data_config, more)
 
     @property
     def _validates_on(self) -> CorpusEntry | None:
@@ -143,16 +130,6 @@ class Experiment:
     def mixing(self) -> list[Weight]:
         """The weight of each item of `corpora`, or nothing if all their pairs count alike."""
         return weights(self.config, self._top.config) if self.name and self.trains else []
-
-    def _naming(self, stage: Stage) -> object:
-        """Return the settings that name a stage's folder. A tokenizer's size has its own place."""
-        marked = marked_keys(Config)
-        if stage.size_key:
-            marked[stage.section][stage.size_key] = True
-        own = self.data_config.model_dump(
-            include={stage.section}, exclude=marked, exclude_defaults=True
-        )
-        return own if any(own.values()) else {}
 
     @cached_property
     def corpora(self) -> Corpora:
@@ -255,19 +232,7 @@ class Experiment:
 
     @property
     def choices(self) -> list[recipes.Choice]:
-        """What `auto` chose for it, or what follows from its parent, and why."""
-        if not self.corpus_size.tokens or (self.parent and self.parent.digest is None):
-            return []  # They would follow from a guess.
-        if self.parent:
-            return (
-                finetuning.choices(self.config.train, self.parent, self.corpus_size) * self.trains
-            )
-        stage, found = self.tokenizer.stage, recipes.choices(self.config.train, self.corpus_size)
-        if getattr(getattr(self.config, stage.section), str(stage.size_key)) != "auto":
-            return found
-        size = f"{self.workload.size:,} as `{stage.section}.{stage.size_key}`"
-        why = f"a larger one would be learnt less well from {self.corpus_size.pairs:,} pairs"
-        return [recipes.Choice("vocabulary", size, why), *found]
+        return choices(self.config, self.parent, self.workload)
 
     def with_size(self, stage: Stage, size: int) -> Self:
         """Return the experiment for subwords that only a target on the command line asks for."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nmtflow.cluster.table import some_of
 from nmtflow.config import mixing
 from nmtflow.config.mixing import Part, Weight
 from nmtflow.config.schema import Config
@@ -9,8 +10,6 @@ from nmtflow.corpus.find import Corpora
 from nmtflow.corpus.names import Languages
 from nmtflow.project.direction import entries_for_data
 from nmtflow.project.state import profile_of
-
-_NAMES_SHOWN = 3
 
 
 def weights(config: Config, top: Config) -> list[Weight]:
@@ -30,8 +29,7 @@ def names(corpora: Corpora, config: Config) -> list[str]:
     found = []
     for place, entry in enumerate(config.corpora):
         own = [corpus.name for corpus in corpora.of_entry(place)] or [str(entry.path)]
-        more = len(own) - _NAMES_SHOWN
-        found.append(", ".join(own[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0))
+        found.append(some_of(own))
     return found
 
 
