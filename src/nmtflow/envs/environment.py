@@ -1,4 +1,4 @@
-"""Builds the trainer's environment once, for all of a user's projects."""
+"""Builds the trainer's environment, and those on top of it, once for all of a user's projects."""
 
 import os
 import platform
@@ -25,6 +25,37 @@ ENTRY = Path(__file__).parents[1] / "trainer" / "entry.py"
 _READY = "nmtflow-ready"
 _PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 _LOG_LINES_SHOWN = 8
+COMET = "comet"
+"""What `for_backend` takes to give the environment of the metric COMET."""
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """How one kind of environment is installed, and what messages say of it."""
+
+    title: str = "the trainer's environment"
+    purpose: str = "train"
+    needs: str = "the trainer"
+    download: str = "up to 4 GB"
+    disk: str = "12 GB"
+    venv_options: tuple[str, ...] = ()
+    pip_options: tuple[str, ...] = ()
+
+
+_KINDS = {
+    None: _Kind(),
+    "huggingface": _Kind(download="about 40 MB"),
+    # It uses the pip of its base. Its self-test compiles the few modules that scoring imports.
+    COMET: _Kind(
+        title="COMET's environment",
+        purpose="score with COMET",
+        needs="torch",
+        download="about 90 MB",
+        disk="1 GB",
+        venv_options=("--without-pip",),
+        pip_options=("--no-deps", "--no-compile"),
+    ),
+}
 
 
 def _pins(path: Path) -> list[str]:
@@ -40,7 +71,7 @@ def _pins(path: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class Environment:
-    """A Python that can train. The commands of queued jobs hold these fields, as JSON."""
+    """A Python that has torch. The commands of queued jobs hold these fields, as JSON."""
 
     python: Path
     requirements: Path | None = None
@@ -48,7 +79,7 @@ class Environment:
     downloads: Path | None = None
     """The folder for pip's cache, or None for pip's own choice."""
     backend: str | None = None
-    """The backend that it is for, if that needs packages beside those of `base`."""
+    """The backend or the metric that it is for, if that needs packages beside those of `base`."""
     base: "Environment | None" = None
     """The environment whose packages it sees too, so that torch is installed only once."""
 
@@ -82,6 +113,10 @@ class Environment:
         return type(self)(python, requirements, self.downloads, backend, self)
 
     @property
+    def _kind(self) -> _Kind:
+        return _KINDS[self.backend]
+
+    @property
     def _self_test(self) -> list[str]:
         return [str(self.python), str(ENTRY), *filter(None, [self.backend])]
 
@@ -96,7 +131,7 @@ class Environment:
         return not found or (found[0] / "libtorch_cuda.so").exists()
 
     def ensure(self) -> None:
-        """Make sure that `python` can train. This writes nothing unless it has to build."""
+        """Make sure that `python` can do its work. This writes nothing unless it has to build."""
         if self.base:
             self.base.ensure()
         if self.requirements is None:
@@ -106,8 +141,8 @@ class Environment:
                 self._build_once(self.requirements)
             except OSError as error:
                 raise UserError(
-                    f"cannot build the trainer's environment: {error}.\n"
-                    "Set `cluster.env_dir` to a folder that you can write to, with 12 GB free."
+                    f"cannot build {self._kind.title}: {error}.\nSet `cluster.env_dir` to a folder "
+                    f"that you can write to, with {self._kind.disk} free."
                 ) from None
 
     def _ready(self) -> bool:
@@ -124,8 +159,9 @@ class Environment:
             cause = (probe.stderr.strip().splitlines() or ["it failed"])[-1]
         more = f" and {bundled('envs') / self.backend}.txt" if self.backend else ""
         raise UserError(
-            f"cluster.trainer_python: {self.python} cannot train: {cause}.\n"
-            f"Name a Python that has the trainer{more}, or remove the key and nmtflow builds one."
+            f"cluster.trainer_python: {self.python} cannot {self._kind.purpose}: {cause}.\n"
+            f"Name a Python that has {self._kind.needs}{more}, or remove the key and nmtflow "
+            "builds one."
         )
 
     def _build_once(self, requirements: Path) -> None:
@@ -141,16 +177,18 @@ class Environment:
                 self._build(requirements)
 
     def _build(self, requirements: Path) -> None:
-        log = Path(f"{self.folder}.log")
-        size = "about 40 MB" if self.base else "up to 4 GB"
+        log, kind = Path(f"{self.folder}.log"), self._kind
         console.tell(
-            f"Building the trainer's environment in {self.folder}\n"
-            f"This happens once, and downloads {size}. Its log is {log}"
+            f"Building {kind.title} in {self.folder}\n"
+            f"This happens once, and downloads {kind.download}. Its log is {log}"
         )
         if self.folder.exists():
             shutil.rmtree(self.folder)
         install = [str(self.python), "-m", "pip", "install", "--no-input", "--requirement"]
-        commands = [[sys.executable, "-m", "venv", str(self.folder)], [*install, str(requirements)]]
+        commands = [
+            [sys.executable, "-m", "venv", *kind.venv_options, str(self.folder)],
+            [*install, str(requirements), *kind.pip_options],
+        ]
         if self.base:
             write_text(self.folder / _PACKAGES / "base.pth", f"{self.base.folder / _PACKAGES}\n")
         else:
@@ -158,17 +196,17 @@ class Environment:
         commands.append(self._self_test)
         # pip unpacks gigabytes into TMPDIR, and a login node's /tmp is small.
         with log.open("w") as output, TemporaryDirectory(dir=self.folder.parent) as scratch:
-            variables = self.variables() | {"TMPDIR": scratch}
+            variables = self.variables() | {"TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": ""}
             if self.downloads:
                 variables["PIP_CACHE_DIR"] = str(self.downloads)
             for command in commands:
                 if subprocess.call(command, stdout=output, stderr=output, env=variables):
                     end = log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
                     raise UserError(
-                        f"building the trainer's environment failed at: {shlex.join(command)}\n"
+                        f"building {kind.title} failed at: {shlex.join(command)}\n"
                         + "".join(f"  {line}\n" for line in end)
-                        + "It needs the network and 12 GB free (`cluster.env_dir` moves it). "
-                        "Run again to start it afresh."
+                        + f"It needs the network and {kind.disk} free (`cluster.env_dir` moves "
+                        "it). Run again to start it afresh."
                     )
         write_text(self.folder / _READY, "")
 

@@ -63,6 +63,11 @@ class HubModel:
         whole = all((self.folder / name).is_file() for name in pin["files"])
         return str(pin["commit"]) if whole else None
 
+    @property
+    def gated(self) -> bool:
+        """Whether the Hub gives it only to those who accept its terms. False until it is here."""
+        return self._pin.exists() and bool(read_json(self._pin).get("gated"))
+
     def fetch(self, choose: Chooser = _of_a_translator) -> None:
         """Download the files that `choose` names, unless they are here already."""
         if self.commit:
@@ -104,4 +109,5 @@ class HubModel:
                 f"cannot fetch {name}: {cause}.\nRun this where the Hub can be reached, or "
                 "download the model elsewhere and name its folder."
             ) from None
-        write_json(self._pin, {"format": FORMAT, "commit": about.sha, "files": needed})
+        pin = {"format": FORMAT, "commit": about.sha, "files": needed, "gated": bool(about.gated)}
+        write_json(self._pin, pin)

@@ -1,7 +1,7 @@
 """Runs `nmtflow.step` in the trainer's Python, in which nmtflow is not installed.
 
 With no arguments, or just the name of a backend, it only tests that this Python can import all that
-training needs.
+training needs. With just `comet`, it tests the same for scoring with COMET.
 
 It loads this one package by its path. Putting the folder above on sys.path would also bring in
 the workflow's other libraries, ahead of the trainer's. Training processes and loader workers are
@@ -23,10 +23,14 @@ sys.modules["nmtflow"] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules["nmtflow"])
 
 from nmtflow import step  # noqa: E402
+from nmtflow.runtime.imports import load  # noqa: E402
 from nmtflow.trainer import backend  # noqa: E402
 
 if __name__ == "__main__":
     if sys.argv[2:]:
         sys.exit(step.main(sys.argv[1:]))
-    backend.load_backend([*sys.argv[1:], backend.DEFAULT][0])
+    if sys.argv[1:] == ["comet"]:
+        load("comet.predictor:Predictor")
+    else:
+        backend.load_backend([*sys.argv[1:], backend.DEFAULT][0])
     import tqdm  # noqa: F401 (only a terminal would show that it is missing)
