@@ -4,20 +4,20 @@ Usage: make_models.py FOLDER SOURCES TARGETS
 """
 
 import csv
-import gc
+import os
 import random
+import shutil
 import sys
 from pathlib import Path
 
-gc.disable()
-
-import pytorch_lightning as lightning  # noqa: E402
-import tokenizers  # noqa: E402
-import transformers  # noqa: E402
-from comet.models import RegressionMetric, UnifiedMetric  # noqa: E402
-from pytorch_lightning.core.saving import save_hparams_to_yaml  # noqa: E402
-from pytorch_lightning.plugins.environments import LightningEnvironment  # noqa: E402
-from torch.utils.data import DataLoader  # noqa: E402
+import pytorch_lightning as lightning
+import tokenizers
+import torch
+import transformers
+from comet.models import RegressionMetric, UnifiedMetric
+from pytorch_lightning.core.saving import save_hparams_to_yaml
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from torch.utils.data import DataLoader
 
 folder = Path(sys.argv[1]).absolute()
 sources, targets = (Path(path).read_text().splitlines()[:160] for path in sys.argv[2:])
@@ -78,4 +78,10 @@ def train(name, kind, **options):
 
 train("regression", RegressionMetric, layer_transformation="sparsemax", layer_norm=False)
 train("estimation", UnifiedMetric, input_segments=["mt", "src"], word_layer=2)
-gc.freeze()
+
+# What a checkpoint should never hold: a pickle that calls a function when it is loaded.
+(folder / "with-code/checkpoints").mkdir(parents=True)
+shutil.copy(folder / "regression/hparams.yaml", folder / "with-code")
+call = type("Call", (), {"__reduce__": lambda _: (os.mkdir, ("code-ran",))})()
+torch.save({"hyper_parameters": call}, folder / "with-code/checkpoints/model.ckpt")
+(folder / "made").touch()

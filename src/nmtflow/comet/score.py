@@ -50,7 +50,9 @@ class _Scorer:
         with console.progress(f"COMET {what}", len(samples), "lines") as advance:
             for place, value in self._predictor.scores(samples):
                 if not math.isfinite(value):
-                    raise unsuitable(self._model, f"it gives {value} for line {place + 1} of {what}")
+                    raise unsuitable(
+                        self._model, f"it gives {value} for line {place + 1} of {what}"
+                    )
                 found[place] = value
                 advance(1)
         files.write_note(stored, str(found))

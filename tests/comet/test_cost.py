@@ -1,0 +1,42 @@
+"""The request of a job, against jobs that were measured."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from nmtflow.comet.encoder import EncoderSize
+from nmtflow.comet.hparams import Hparams
+from nmtflow.comet.model import CometModel
+from nmtflow.config.schema import Config
+from nmtflow.sizing.comet import CometWorkload
+from nmtflow.sizing.profile import Profile
+from nmtflow.steps.comet import SCORE_COMET
+from nmtflow.steps.requests import request, workload
+
+LARGE = CometModel("large", Path())
+BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)
+
+
+def work(model, lines, references=1):
+    """Return the work on this many lines of news, half of them in dev and half in test."""
+    config = Config(source="et", target="en", corpora="news", dev=lines // 2, test=lines // 2)
+    news = Profile(text=236, pairs=1, words=1, characters=1)
+    return CometWorkload.of(workload(config, news, {}, 1), model, references)
+
+
+@pytest.mark.parametrize(("model", "mb", "seconds"), [(LARGE, 3609, 64.7), (BASE, 2335, 31.4)])
+def test_the_formula_gives_what_32_lines_of_news_took(model, mb, seconds):
+    formula = SCORE_COMET.cost(work(model, 32), 1)
+    assert sum(formula.mb.values()) == pytest.approx(mb, rel=0.02)
+    assert sum(formula.cpu_seconds.values()) == pytest.approx(seconds, rel=0.1)
+
+
+def test_references_cost_time_only_if_the_model_reads_them():
+    def asked(model, references):
+        return request(SCORE_COMET, work(model, 4000, references), "", []).request
+
+    one, two = asked(LARGE, 1), asked(LARGE, 2)
+    assert one.threads == 4 and two.minutes > 1.8 * one.minutes and two.mem_mb < 1.05 * one.mem_mb
+    estimation = replace(LARGE, hparams=Hparams(inputs=("mt", "src")))
+    assert asked(estimation, 1) == asked(estimation, 2)
