@@ -14,6 +14,9 @@ from typing import Self
 
 _DATA = re.compile(r"data(-[0-9a-f]{8})?")
 _IN_DATA = re.compile(r"stats\.json|split|tokenized|truecased|filtered|work")
+_INTERMEDIATE = re.compile(
+    r"corpus/pairs\.arrow|(tokenized/\d+-of-\d+|truecased/ids|bpe-\d+/segments)\.[\w-]+"
+)
 
 
 class DataFolder:
@@ -104,6 +107,7 @@ class Output:
         self.kills = self.usage / "killed"
         self.trials = self.usage / "trials"
         self.copied = self.usage / "copied"
+        self.latest = Path(root, "training", ".latest")
         self.models = f"{root}/models"
         self.comparison = f"{root}/comparison.json"
         self.report = f"{root}/report.html"
@@ -128,6 +132,13 @@ class Output:
 
     def data(self, variant: str = "") -> DataFolder:
         return DataFolder(f"{self.root}/data{variant}")
+
+    def intermediates(self) -> Iterator[Path]:
+        """Yield the large files in each `data/work/`, which only the steps on data read."""
+        for data in (each for each in Path(self.root).glob("data*") if _DATA.fullmatch(each.name)):
+            work = Path(DataFolder(str(data)).work)
+            names = (path.relative_to(work).as_posix() for path in work.glob("*/*"))
+            yield from (work / name for name in names if _INTERMEDIATE.fullmatch(name))
 
     def data_file(self, written: Path) -> Path:
         """Return where a file of data is now, given its path before this folder was moved."""

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.errors import UserError
-from nmtflow.paths import Output
 
 _SNAKEMAKE_FLAGS = {
     "--config": "KEY=VALUE",
     "--set-resources": "RULE:RESOURCE=VALUE",
     "--set-threads": "RULE=THREADS",
 }
+_OWN_OPTIONS = ("as_json", "wait", "name", "dry_run", "snapshots")
 
 
 def _positive(word: str) -> int:
@@ -45,18 +45,10 @@ def _init(given: argparse.Namespace) -> None:
     print(init(given.folder, given.demo))
 
 
-def _project_output() -> Output | None:
-    from nmtflow.cli.target import Target
-
-    return Output(Target([], []).output()) if Path("config.yaml").is_file() else None
-
-
 def _translate(given: argparse.Namespace) -> None:
-    from nmtflow.model.naming import find_model
-    from nmtflow.model.stream import translate_stream
+    from nmtflow.cli.translate import run
 
-    options = {name: vars(given)[name] for name in ("beam", "threads", "device", "split_sentences")}
-    translate_stream(str(find_model(given.model, _project_output)), **options)
+    run(given)
 
 
 def _on_project(given: argparse.Namespace) -> None:
@@ -64,9 +56,17 @@ def _on_project(given: argparse.Namespace) -> None:
 
     options = vars(given)
     passed = [word for flag in _SNAKEMAKE_FLAGS if options[flag] for word in (flag, *options[flag])]
-    own = {name: options[name] for name in ("as_json", "wait", "name") if name in options}
+    own = {name: options[name] for name in _OWN_OPTIONS if name in options}
     command = import_module(f"nmtflow.cli.{given.command}")
     sys.exit(command.run(Target(given.configfile, passed), **own))
+
+
+def _add_snakemake_flags(command: argparse.ArgumentParser, *flags: str) -> None:
+    like: dict[str, Any] = {"nargs": "+", "default": [], "help": "as for snakemake"}
+    command.add_argument("--configfile", metavar="FILE", **like)
+    for flag in flags:
+        form = _SNAKEMAKE_FLAGS[flag]
+        command.add_argument(flag, dest=flag, metavar=form, type=_shaped_like(form), **like)
 
 
 def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
@@ -75,7 +75,12 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
         "plan": add("plan", help="show each job's request, and where its figures come from"),
         "status": add("status", help="show each job's state, and why it waits or failed"),
         "cancel": add("cancel", help="stop this project's jobs on Slurm"),
+        "clean": add("clean", help="free the disk of what no result needs, and say how much"),
     }
+    parsers["clean"].add_argument("-n", "--dry-run", action="store_true", help="only say how much")
+    parsers["clean"].add_argument(
+        "--snapshots", action="store_true", help="also keep only the mean of the averaged snapshots"
+    )
     parsers["cancel"].add_argument("name", nargs="?", help="only this experiment or sweep")
     parsers["status"].add_argument(
         "--wait", action="store_true", help="follow the run; exit 0 only if all of it succeeded"
@@ -83,11 +88,30 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     for name, command in parsers.items():
         if name in ("plan", "status"):
             command.add_argument("--json", dest="as_json", action="store_true", help="as JSON")
-        like: dict[str, Any] = {"nargs": "+", "default": [], "help": "as for snakemake"}
-        command.add_argument("--configfile", metavar="FILE", **like)
-        for flag, form in _SNAKEMAKE_FLAGS.items():
-            command.add_argument(flag, dest=flag, metavar=form, type=_shaped_like(form), **like)
+        _add_snakemake_flags(command, *_SNAKEMAKE_FLAGS)
         command.set_defaults(run=_on_project, command=name)
+
+
+def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
+    command = add("translate", help="translate standard input or a file, line for line")
+    option, as_scored = command.add_argument, "default: as the model was scored"
+    option("model", metavar="MODEL", help="a model folder, or an experiment's name")
+    option("--latest", action="store_true", help="use the newest weights of a running training")
+    option("--input", metavar="FILE", type=Path, help="default: standard input")
+    option("--output", metavar="FILE", type=Path, help="the same command resumes it after a kill")
+    option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
+    option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
+    option("--beam", metavar="N", type=_positive, help=as_scored)
+    option("--length-penalty", metavar="X", type=float, help=f"higher is longer; {as_scored}")
+    option(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help=f"translate each sentence of a line by itself; {as_scored}",
+    )
+    option("--threads", metavar="N", type=_positive, help="default: the CPUs at hand, up to 4")
+    option("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
+    _add_snakemake_flags(command, "--config", "--set-resources")
+    command.set_defaults(run=_translate)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -105,18 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     command.set_defaults(run=_init)
 
     _project_commands(commands.add_parser)
-
-    command = commands.add_parser("translate", help="translate standard input, line for line")
-    command.add_argument("model", metavar="MODEL", help="a model folder, or an experiment's name")
-    command.add_argument("--beam", type=_positive, help="default: what the model was scored with")
-    command.add_argument("--threads", type=_positive, help="default: the CPUs at hand, up to 4")
-    command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
-    command.add_argument(
-        "--split-sentences",
-        action=argparse.BooleanOptionalAction,
-        help="translate each sentence of a line by itself; default: as the model was scored",
-    )
-    command.set_defaults(run=_translate)
+    _translate_command(commands.add_parser)
     return parser
 
 
@@ -127,7 +140,7 @@ def main() -> None:
     parser = _parser()
     given, rest = parser.parse_known_args()
     if rest:
-        hint = "; give a file as: < FILE" if given.run is _translate else ""
+        hint = "; give a file as: --input FILE" if given.run is _translate else ""
         parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
     try:
         given.run(given)

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nmtflow import console
 from nmtflow.cli.target import Target
@@ -13,16 +14,21 @@ from nmtflow.cluster.table import counted
 from nmtflow.errors import UserError
 from nmtflow.paths import Output
 from nmtflow.sizing import history
-from nmtflow.status import follow, processes, rows, show
+from nmtflow.status import follow, processes, rows, scores, show
 from nmtflow.status.row import Row
 from nmtflow.workflow import lsf
+
+if TYPE_CHECKING:
+    from nmtflow.project.graph import Graph
 
 FORMAT = 1
 CANNOT_KNOW = 3
 """The exit status if the run's state cannot be learnt. 1 is a failed run, and 2 a wrong option."""
 
 
-def _rows(target: Target, ledger: Ledger, wait: bool) -> tuple[list[Row], list[str], bool]:
+def rows_of(
+    target: Target, ledger: Ledger, wait: bool = False, graph: "Graph | None" = None
+) -> tuple[list[Row], list[str], bool]:
     """Return the rows, the remarks below them, and whether they are those of a submission."""
     usage = Output(ledger.output).usage
     if lsf.was_used(ledger.output):
@@ -34,7 +40,7 @@ def _rows(target: Target, ledger: Ledger, wait: bool) -> tuple[list[Row], list[s
         follow.without_ledger(ledger)
     queued = rows.unlisted_jobs(ledger)
     remarks = processes.remarks(None if queued else usage)
-    graph = target.graph()
+    graph = graph or target.graph()
     remarks += [show.INTERRUPTED] if queued or (ledger.was_interrupted() and graph.needed) else []
     return rows.of_files(graph, queued), remarks, False
 
@@ -42,7 +48,7 @@ def _rows(target: Target, ledger: Ledger, wait: bool) -> tuple[list[Row], list[s
 def run(target: Target, wait: bool, as_json: bool) -> int:
     ledger, behind = target.ledger(), 0
     try:
-        found, remarks, submitted = _rows(target, ledger, wait)
+        found, remarks, submitted = rows_of(target, ledger, wait)
     except slurm.SlurmUnavailable as error:
         console.log(f"{error.report()} The jobs may well be running.")
         return CANNOT_KNOW
@@ -53,16 +59,23 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     if submitted and state == "done" and not as_json:
         with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.
             behind = len(target.graph().needed)
-    report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
-    print(json.dumps(report, indent=2) if as_json else show.as_text(found))
-    page = Path(Output(ledger.output).report)
+    output = Output(ledger.output)
     reported = state == "done" or any((r.rule, r.state) == ("report", "done") for r in found)
+    page = output.report if reported and Path(output.report).exists() else None
+    scored = scores.of_run(output, found)
+    if as_json:
+        report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
+        print(json.dumps(report | {"scores": scored, "report": page}, indent=2))
+    else:
+        print(show.as_text(found))
+        if scored and state != "running":
+            print(f"\n{scores.as_text(scored)}\n")
     if behind:
         print(
             f"That was the last submission. For the config as it is now, {counted(behind)} must "
             "still run: `nmtflow plan` has the list."
         )
-    elif reported and page.exists() and not as_json:
+    elif page and not as_json:
         print(f"The results are in {page}")
     for remark in remarks:
         (console.log if as_json else print)(remark)

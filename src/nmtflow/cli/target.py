@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import yaml
+
 from nmtflow.cluster.ledger import Ledger
+from nmtflow.config.cluster import Cluster
+from nmtflow.config.experiments import merged
+from nmtflow.config.load import load
 from nmtflow.config.schema import Config
-from nmtflow.config.syntax import read_yaml
+from nmtflow.config.syntax import read_config, read_yaml
 from nmtflow.errors import UserError
 from nmtflow.locations import SNAKEFILES, expanded
 
@@ -45,6 +50,20 @@ class Target:
         for word in self.for_snakemake:
             output = word.removeprefix("output=") if word.startswith("output=") else output
         return os.path.normpath(expanded(str(output)))
+
+    def cluster(self) -> Cluster:
+        """Return the `cluster` keys of the site and of any project, whatever its other keys are."""
+        files = self.configfiles or ["config.yaml"] * Path("config.yaml").is_file()
+        keys: object = {}
+        for file in files:
+            keys = merged(keys, read_config(Path(file)).get("cluster"))
+        for word in (word for word in self.for_snakemake if word.startswith("cluster=")):
+            try:
+                keys = merged(keys, yaml.safe_load(word.removeprefix("cluster=")))
+            except yaml.YAMLError:
+                raise UserError(f"--config needs cluster={{KEY: VALUE}}, not {word!r}.") from None
+        required = {"source": "et", "target": "en", "corpora": ["none"]}
+        return load(required | {"cluster": keys}, " with ".join(files) or "--config").cluster
 
     def ledger(self) -> Ledger:
         """Find the ledger by `output` alone, because jobs go on even if the config is broken."""

@@ -10,6 +10,7 @@ from nmtflow.sizing.request import Request
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
 _HEADERS = ("job", "id", "state", "partition", *SIZES, "after")
 _AFTER_SHOWN = _NAMES_SHOWN = 3
+_COMMANDS = "`nmtflow status` follows the run, and `nmtflow cancel` stops it."
 
 
 def counted(jobs: int) -> str:
@@ -41,8 +42,8 @@ def about_trial(trial: str, trainings: list[str]) -> str:
     return f"{trial} tries a GPU for a few minutes, and stops {some_of(trainings)} if that fails."
 
 
-def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
-    """Return the table of the submission's jobs, with notes and advice below it."""
+def describe(jobs: list[Job], run: Run, changes: QueueChanges, commands: str = _COMMANDS) -> str:
+    """Return the table of the submission's jobs, with notes and the `commands` to type next."""
     if not jobs:
         return "Every step has finished."
     replaced = {entry.job.name: entry.id for entry in changes.superseded}
@@ -75,5 +76,4 @@ def describe(jobs: list[Job], run: Run, changes: QueueChanges) -> str:
     table = tabulate(rows, _HEADERS, colalign=aligned, disable_numparse=True)
     kept = f", and kept {len(changes.kept)} in the queue" if changes.kept else ""
     queued = f"Queued {counted(len(changes.new))}{kept}."
-    commands = "`nmtflow status` follows the run, and `nmtflow cancel` stops it."
     return "\n".join([table, "", *notes, f"{queued} You can log out.", commands])

@@ -1,10 +1,9 @@
 """Translates subwords into subwords with CTranslate2."""
 
-import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from nmtflow.errors import UserError
 from nmtflow.model import cublas, layout
 from nmtflow.model.batching import of_equal_length
+from nmtflow.model.options import parse_device
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import DEFAULT, PUBLISHED, TAG
 
@@ -23,11 +23,14 @@ _SMALL_BYTES = 8_000_000
 _NO_TEXT = ("<s>", "<blank>", "<pad>", TAG)
 
 
+class Hypothesis(NamedTuple):
+    subwords: list[str]
+    score: float
+    """Its log-probability, divided by its length to the power of the length penalty."""
+
+
 def _device(device: str) -> tuple[str, int]:
-    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", device):
-        raise UserError(f"there is no device {device!r}.\nChoose cpu, cuda or cuda:NUMBER.")
-    kind, _, number = device.partition(":")
-    index = int(number or 0)
+    kind, index = parse_device(device)
     if kind == "cuda" and index >= (count := ctranslate2.get_cuda_device_count()):
         found = f"only cuda:0 to cuda:{count - 1} exist" if count else "no NVIDIA GPU can be seen"
         raise UserError(
@@ -107,7 +110,7 @@ class Decoder:
             return min(6 * source + 20, layout.MOST_POSITIONS)
         return 3 * source + 10
 
-    def decode(self, sources: Iterable[Subwords]) -> dict[Subwords, list[str]]:
+    def _results(self, sources: Iterable[Subwords], **asked: object) -> dict[Subwords, Any]:
         started: dict[Subwords, Any] = {}
         forced = self._template.forced
         try:
@@ -123,8 +126,27 @@ class Decoder:
                     disable_unk=True,
                     suppress_sequences=self._never,
                     max_decoding_length=self._longest(len(batch[0])),
+                    **asked,
                 )
                 started.update(zip(batch, results, strict=True))
-            return {s: each.result().hypotheses[0][len(forced) :] for s, each in started.items()}
+            return {source: each.result() for source, each in started.items()}
         except RuntimeError as error:
             raise self._failure(error) from None
+
+    def decode(self, sources: Iterable[Subwords]) -> dict[Subwords, list[str]]:
+        """Return the best translation of each source."""
+        forced = len(self._template.forced)
+        return {s: each.hypotheses[0][forced:] for s, each in self._results(sources).items()}
+
+    def hypotheses(self, sources: Iterable[Subwords]) -> dict[Subwords, list[Hypothesis]]:
+        """Return all the translations that the search finds for each source, the best first."""
+        beam, forced = self._search.beam, len(self._template.forced)
+        most = beam * self._patience if beam > 1 else 1
+        results = self._results(sources, num_hypotheses=most, return_scores=True)
+        return {
+            source: [
+                Hypothesis(subwords[forced:], score)
+                for subwords, score in zip(each.hypotheses, each.scores, strict=True)
+            ]
+            for source, each in results.items()
+        }

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.paths import Output
 
@@ -16,10 +15,9 @@ def find_model(name: str, project_output: Callable[[], Output | None]) -> Path:
     """
     if "/" in name or Path(name, layout.MANIFEST).exists() or not (output := project_output()):
         return Path(name)
-    if not (folder := Path(output.model(name))).is_dir():
-        known = sorted(each.parent.name for each in folder.parent.glob(f"*/{layout.MANIFEST}"))
-        raise UserError(
-            f"`{name}` is not a model folder, and no experiment of that name has a model yet.\n"
-            + (f"Name one of: {', '.join(known)}." if known else "`nmtflow status` shows the run.")
-        )
-    return folder
+    return Path(output.model(name))
+
+
+def experiment_name(folder: Path, output: Output) -> str | None:
+    """Return the name of the experiment whose model this folder is, or would be."""
+    return folder.name if folder.parent.resolve() == Path(output.models).resolve() else None

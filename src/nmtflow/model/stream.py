@@ -6,10 +6,11 @@ import os
 import select
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from pathlib import Path
 
 from nmtflow.corpus.encoding import UNDECODABLE, decode
 from nmtflow.errors import UserError
+from nmtflow.model.options import Options
 
 _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.
@@ -73,21 +74,19 @@ def batches(descriptor: int) -> Iterator[list[str]]:
         done += len(lines)
 
 
-def translate_stream(folder: str, **options: Any) -> None:
-    """Translate standard input with a `Translator`, and answer each line as it comes."""
-    # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+def translate_stream(folder: Path, options: Options, source: int) -> None:
+    """Translate what the descriptor `source` gives, and answer each line as it comes."""
     gc.disable()  # Starting makes many objects and no garbage.
-    from nmtflow.model.translator import Translator
+    from nmtflow.model.translator import LineTranslator
 
     try:
         with open(1, "w", encoding="utf-8", newline="\n", closefd=False) as output:
-            os.fstat(0)  # If it is closed, the first file that is opened would take its place.
-            translator = Translator(folder, **options)
+            translator, done = LineTranslator.load(folder, options), 0
             gc.freeze()
             gc.enable()
-            for lines in batches(0):
-                output.writelines(f"{line}\n" for line in translator.translate(lines))
+            for lines in batches(source):
+                output.writelines(translator.output(lines, options.n_best, done))
                 output.flush()
+                done += len(lines)
     except OSError as error:
         raise UserError(f"{error}.\nCheck the model's folder, the input and the output.") from None

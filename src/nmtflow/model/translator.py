@@ -4,17 +4,23 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import overload
+from typing import Self, overload
 
 from nmtflow.corpus.normalize import normalize
 from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
-from nmtflow.model.text import TextProcessor
+from nmtflow.model.n_best import best_of_line
+from nmtflow.model.options import Options
+from nmtflow.model.text import Sentence, Subwords, TextProcessor
 from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 LINES_AT_ONCE = 5000
+
+
+def _segments(chunk: list[list[Sentence]]) -> Iterator[Subwords]:
+    return (each for line in chunk for sentence in line for each in sentence.to_translate())
 
 
 class LineTranslator:
@@ -37,22 +43,44 @@ class LineTranslator:
             raise UserError(f"{folder} is damaged: {error}.\nCopy the model again.") from None
         self._text = TextProcessor(tokenizer, self.decoder.vocabulary, manifest, search)
 
-    def lines(self, lines: Iterable[str]) -> Iterator[str]:
+    @classmethod
+    def load(cls, folder: Path, options: Options) -> Self:
+        """Load a model that translates as it was scored, apart from what `options` set."""
+        manifest, search = layout.read_manifest(folder), options.search(folder)
+        threads = min(options.threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
+        return cls(folder, manifest, search, threads, options.device)
+
+    def _chunks(self, lines: Iterable[str]) -> Iterator[list[list[Sentence]]]:
         remaining = iter(lines)
         while chunk := [
             self._text.sentences(normalize(x)) for x in islice(remaining, LINES_AT_ONCE)
         ]:
-            segments = (each for line in chunk for part in line for each in part.to_translate())
-            translated = self.decoder.decode(segments)
+            yield chunk
+
+    def lines(self, lines: Iterable[str]) -> Iterator[str]:
+        for chunk in self._chunks(lines):
+            translated = self.decoder.decode(_segments(chunk))
             yield from (self._text.line(sentences, translated) for sentences in chunk)
+
+    def output(self, lines: Iterable[str], n_best: int | None, before: int) -> Iterator[str]:
+        """Yield what `nmtflow translate` writes for these lines, which follow `before` others."""
+        if not n_best:
+            yield from (f"{line}\n" for line in self.lines(lines))
+            return
+        for chunk in self._chunks(lines):
+            found = self.decoder.hypotheses(_segments(chunk))
+            for number, sentences in enumerate(chunk, before + 1):
+                for text, score in best_of_line(self._text, sentences, found, n_best):
+                    yield f"{number}\t{score:.4f}\t{text}\n"
+            before += len(chunk)
 
 
 class Translator:
     """Translates raw text with a model folder, as `nmtflow translate` does.
 
-    `beam` and `split_sentences` default to what the model was scored with, and `threads` to the
-    CPUs at hand, up to 4. `device` is `cpu`, `cuda` or `cuda:NUMBER`. On a CPU, a line's
-    translation depends neither on the threads nor on the other lines.
+    `beam`, `length_penalty` and `split_sentences` default to what the model was scored with, and
+    `threads` to the CPUs at hand, up to 4. `device` is `cpu`, `cuda` or `cuda:NUMBER`. On a CPU, a
+    line's translation depends neither on the threads nor on the other lines.
     """
 
     def __init__(
@@ -63,18 +91,10 @@ class Translator:
         threads: int | None = None,
         device: str = "cpu",
         split_sentences: bool | None = None,
+        length_penalty: float | None = None,
     ) -> None:
-        for name, number in {"beam": beam, "threads": threads}.items():
-            if number is not None and number < 1:
-                raise UserError(f"`{name}` needs a whole number from 1, not {number}.")
-        folder = Path(folder)
-        manifest = layout.read_manifest(folder)
-        search = layout.read_search(folder)
-        search = search._replace(beam=beam or search.beam)
-        if split_sentences is not None:
-            search = search._replace(split_sentences=split_sentences)
-        threads = min(threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
-        self._lines = LineTranslator(folder, manifest, search, threads, device).lines
+        options = Options(beam, length_penalty, split_sentences, threads=threads, device=device)
+        self._lines = LineTranslator.load(Path(folder), options).lines
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]

@@ -7,6 +7,7 @@ Both are in the backend's own format, so its toolkit can read them.
 
 import errno
 import os
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,23 @@ def path_in(folder: Path, update: int) -> Path:
     return folder / f"model_step_{update}.pt"
 
 
+def mean_of(folder: TrainingFolder, updates: list[int]) -> Path:
+    """Return the file that has the mean of these snapshots, once a clean has replaced them."""
+    return folder.snapshots / f"mean_of_{'_'.join(map(str, updates))}.pt"
+
+
+def means_in(folder: TrainingFolder) -> list[list[int]]:
+    """Return the updates behind each such mean."""
+    names = (re.fullmatch(r"mean_of((?:_\d+)+)\.pt", p.name) for p in folder.snapshots.glob("*"))
+    return [list(map(int, name[1].split("_")[1:])) for name in names if name]
+
+
+def files_to_average(folder: TrainingFolder, updates: list[int]) -> list[Path]:
+    if (mean := mean_of(folder, updates)).exists():
+        return [mean]
+    return [path_in(folder.snapshots, update) for update in updates]
+
+
 def updates_in(folder: Path) -> list[int]:
     names = (path.stem.removeprefix("model_step_") for path in folder.glob("*.pt"))
     return sorted(int(name) for name in names if name.isdecimal())
@@ -74,6 +92,9 @@ def roll_back(folder: TrainingFolder, update: int, verify: bool) -> None:
     for taken in updates_in(folder.snapshots):
         path = path_in(folder.snapshots, taken)
         if taken > update or (verify and not is_intact(path)):
+            path.unlink()
+    for path in (mean_of(folder, updates) for updates in means_in(folder)) if verify else ():
+        if not is_intact(path):
             path.unlink()
     for kind in (folder.checkpoints, folder.snapshots):
         for draft in kind.glob(".*.partial"):
@@ -100,4 +121,6 @@ def export_candidates(
     late = (n for n in taken if first_averaged(last) <= n < last)
     spaced = [n for n in late if is_snapshot_update(n, settings)]
     best = [update for update in state.best_updates() if update in taken]
-    return {"best": best[-1:] or [last], "average": [*spaced, last]}
+    # A training that stopped early ends where it did, however far `steps` is raised.
+    as_before = (updates for updates in means_in(folder) if updates[-1] == last)
+    return {"best": best[-1:] or [last], "average": next(as_before, [*spaced, last])}

@@ -45,6 +45,12 @@ def _sample(path: Path) -> Sentences:
     return [line.split(" ") for line in islice(read_lines(path), 0, None, stride)]
 
 
+def dev_sample(paths: Iterable[str]) -> Pairs:
+    """Return the pairs on which a converted model is tried, from the two files of dev."""
+    sides = zip(*(_sample(Path(path)) for path in paths), strict=True)
+    return [(source[:MAX_SUBWORDS], target) for source, target in sides]
+
+
 def bleu(hypotheses: Sentences, references: Sentences, join: Join) -> float:
     """Return the BLEU of tokenized text, which is not the score that the workflow reports."""
     # "zh" parts Chinese characters, which have no spaces between them, and suits the rest too.
@@ -73,6 +79,15 @@ def average(paths: list[Path]) -> dict[str, Any]:
         for ours, theirs in zip(_distinct_tensors(mean), _distinct_tensors(other), strict=True):
             ours.lerp_(theirs, 1 / count)
     return mean
+
+
+def save_mean(training: Path, updates: list[int], backend: str) -> None:
+    """Write the mean of these snapshots, for `nmtflow clean` to keep in their place."""
+    torch.set_num_threads(1)
+    load_backend(backend)  # It lets torch load the toolkit's own classes.
+    folder = TrainingFolder(training)
+    mean = average(checkpoints.files_to_average(folder, updates))
+    checkpoints.save(mean, checkpoints.mean_of(folder, updates))
 
 
 def _translated(folder: Path, sources: Sentences, template: Template, threads: int) -> Sentences:
@@ -111,28 +126,24 @@ class _Exporter:
     def template(self) -> Template:
         return Template(**self.parent.get("template", {}))
 
-    def _dev(self, paths: Iterable[str]) -> Pairs:
-        sides = zip(*(_sample(Path(path)) for path in paths), strict=True)
-        return [(source[:MAX_SUBWORDS], target) for source, target in sides]
-
     def as_it_is(self, source: str) -> tuple[Path, dict[str, Any]]:
         """Return a draft that holds the parent, and what `training.json` says of it."""
         refuse_changed_parent(self.options)
         paths = sorted(
             self.options["data"]["valid"].values(), key=lambda p: Path(p).suffix != source
         )
-        found = self.toolkit.convert(None, self.options, self._dev(paths), self.scratch / "parent")
+        found = self.toolkit.convert(None, self.options, dev_sample(paths), self.scratch / "parent")
         return self.scratch / "parent", {"format": progress.FORMAT, "step": 0} | found
 
     def best(self, trained: Path, join: Join, threads: int) -> tuple[Path, dict[str, Any]]:
         """Return the draft of the candidate with the higher BLEU, and its `training.json`."""
         folder, result = TrainingFolder(trained.parent), read_json(trained)
-        dev, candidates, scores, found = self._dev(result["dev"]), result["candidates"], {}, {}
+        dev, candidates, scores, found = dev_sample(result["dev"]), result["candidates"], {}, {}
         sources, references = (list(side) for side in zip(*dev, strict=True))
         console.log(f"Comparing two candidates by {_MEASURE}")
         for kind in ("average", "best"):  # The first wins a tie.
             draft = self.scratch / kind
-            paths = [checkpoints.path_in(folder.snapshots, update) for update in candidates[kind]]
+            paths = checkpoints.files_to_average(folder, candidates[kind])
             found[kind] = self.toolkit.convert(average(paths), self.options, dev, draft)
             hypotheses = _translated(draft, sources, self.template, threads)
             scores[kind] = bleu(hypotheses, references, join)

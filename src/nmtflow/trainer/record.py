@@ -57,8 +57,8 @@ def identity(
 
 
 def _has_its_snapshots(folder: TrainingFolder, result: dict[str, Any]) -> bool:
-    updates = [update for each in result["candidates"].values() for update in each]
-    return all(checkpoints.is_intact(checkpoints.path_in(folder.snapshots, n)) for n in updates)
+    files = (checkpoints.files_to_average(folder, each) for each in result["candidates"].values())
+    return all(checkpoints.is_intact(path) for paths in files for path in paths)
 
 
 class EarlierTraining:

@@ -19,6 +19,7 @@ from nmtflow.trainer.backend import DEFAULT, load_backend
 from nmtflow.trainer.node import StartPoint, TrainingNode
 from nmtflow.trainer.parent import parent_identity, refuse_changed_parent
 from nmtflow.trainer.record import FORMAT, TrainingRecord, identity
+from nmtflow.trainer.retention import FinishedTraining
 from nmtflow.trainer.topology import Topology
 
 
@@ -100,5 +101,8 @@ def train(
             )
         result = asdict(end)
     record.finish(result)
+    if finished := FinishedTraining.of(folder):
+        for path in finished.spare_files():
+            path.unlink(missing_ok=True)
     dev = corpora["valid"]
     write_json(trained, {"format": FORMAT, **result, "dev": [dev.source.path, dev.target.path]})

@@ -1,0 +1,121 @@
+"""`nmtflow translate` finds the model, and translates a stream or a file with it.
+
+A model folder and a stream need no config, so all else is imported only where it is used.
+"""
+
+import argparse
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nmtflow import console
+from nmtflow.errors import UserError
+from nmtflow.model import layout
+from nmtflow.model.naming import experiment_name, find_model
+from nmtflow.model.options import Options
+from nmtflow.model.stream import translate_stream
+from nmtflow.paths import Output
+
+if TYPE_CHECKING:
+    from nmtflow.bulk.jobs import FileQueue
+    from nmtflow.cli.target import Target
+
+_RESOURCES = {"translate:mem_mb": "mem_mb", "translate:runtime": "minutes"}
+
+
+def _project(given: argparse.Namespace) -> "Target | None":
+    if not (given.configfile or Path("config.yaml").is_file()):
+        return None
+    from nmtflow.cli.target import Target
+
+    settings = vars(given)["--config"]
+    return Target(given.configfile, ["--config", *settings] if settings else [])
+
+
+def _model(given: argparse.Namespace) -> Path:
+    def output() -> Output | None:
+        return Output(target.output()) if (target := _project(given)) else None
+
+    folder = find_model(given.model, output)
+    if (folder / layout.MANIFEST).exists() and not given.latest:
+        return folder
+    if (target := _project(given)) and (name := experiment_name(folder, Output(target.output()))):
+        from nmtflow.cli import models
+
+        if given.latest:
+            return models.newest_model(target, name)
+        raise models.no_model(target, name)
+    if given.latest:
+        raise UserError(
+            f"--latest needs the name of an experiment, and {given.model} is none here.\n"
+            "Go to the project's folder, and name the experiment that is training."
+        )
+    return folder
+
+
+def _source(path: Path | None) -> int:
+    try:
+        if not path:
+            os.fstat(0)  # If it is closed, the first file that is opened would take its place.
+            return 0
+        with path.open("rb") as file:
+            return os.dup(file.fileno())
+    except OSError as error:
+        raise UserError(f"cannot read {path or 'standard input'}: {error.strerror}.") from None
+
+
+def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
+    from nmtflow.bulk.jobs import FileQueue
+    from nmtflow.cli.target import Target
+    from nmtflow.cluster import slurm
+    from nmtflow.model import cublas
+
+    own = {"threads": options.threads} if options.threads else {}
+    for word in vars(given)["--set-resources"]:
+        name, _, amount = word.partition("=")
+        if name not in _RESOURCES or not amount.isdecimal() or not int(amount):
+            raise UserError(
+                f"--set-resources cannot take {word!r} here.\n"
+                "Write translate:mem_mb=MB or translate:runtime=MINUTES, with a whole number."
+            )
+        own[_RESOURCES[name]] = int(amount)
+    if ":" in options.device:
+        raise UserError("Slurm chooses each job's GPU.\nWrite --device cuda, with no number.")
+    if not slurm.reachable():
+        raise UserError("this machine cannot reach Slurm.\nLog in to the cluster, or drop --slurm.")
+    keys = (_project(given) or Target([], [])).cluster()
+    if options.device == "cuda" and not (keys.placement(1).setup or cublas.is_installed()):
+        console.warn(cublas.MISSING)
+    return FileQueue(keys, own)
+
+
+def _to_file(given: argparse.Namespace, options: Options, source: int) -> None:
+    from nmtflow.bulk import files
+    from nmtflow.bulk.planning import Order
+
+    work = files.work_folder(given.output)
+    queue = _queue(given, options) if given.slurm else None
+    latest_of = given.model if given.latest else None
+    if kept := files.kept_model(work, latest_of) if latest_of else None:
+        console.log(f"Keeping to the weights with which {given.output} was begun.")
+    order = Order(kept or _model(given), options, source, latest_of)
+    if queue:
+        print(files.translate_on_slurm(work, order, queue))
+    else:
+        files.translate_here(work, order)
+
+
+def run(given: argparse.Namespace) -> None:
+    # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    options = Options(**{each.name: vars(given)[each.name] for each in fields(Options)})
+    if given.slurm and not (given.input and given.output):
+        raise UserError("--slurm needs files.\nName them with --input FILE --output FILE.")
+    if vars(given)["--set-resources"] and not given.slurm:
+        raise UserError("--set-resources is for jobs.\nAdd --slurm, or leave it out.")
+    source = _source(given.input)
+    if given.output:
+        _to_file(given, options, source)
+    else:
+        translate_stream(_model(given), options, source)
