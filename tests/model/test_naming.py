@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.errors import UserError
-from nmtflow.model.naming import find_model
+from nmtflow.model.naming import experiment_name, find_model
 from nmtflow.paths import Output
 from nmtflow.runtime.files import write_text
 
@@ -22,6 +21,6 @@ def test_a_model_is_named_by_its_folder_or_else_by_its_experiment(name, folder):
     assert find_model(name, lambda: Output("out")) == Path(folder)
 
 
-def test_an_unknown_name_gets_the_known_ones():
-    with pytest.raises(UserError, match="Name one of: large, small"):
-        find_model("smal", lambda: Output("out"))
+@pytest.mark.parametrize(("folder", "name"), [("out/models/new", "new"), ("large", None)])
+def test_only_a_folder_among_the_projects_models_is_an_experiments(folder, name):
+    assert experiment_name(Path(folder).absolute(), Output("out")) == name

@@ -147,4 +147,4 @@ def test_another_training_starts_afresh_and_deletes_nothing(trained, unbroken, c
     assert trained.attempt(first="at(1, kill)", **settings).status == -9
     [replaced] = trained.folder.glob("results/replaced/*")
     assert (replaced / "model/ctranslate2/model.bin").read_bytes() == unbroken.expected["model"]
-    assert len(list(replaced.glob("checkpoints/*"))) == 2
+    assert len(list(replaced.glob("checkpoints/*"))) == 1

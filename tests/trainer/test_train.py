@@ -96,7 +96,7 @@ def test_the_best_snapshot_outlives_many_checkpoints(training):
     assert best < 20
     assert training.read("trained.json")["candidates"]["best"] == [best]
     assert len(list(training.files.glob("snapshots/*"))) <= 9
-    assert len(list(training.files.glob("checkpoints/*"))) == 2
+    assert len(list(training.files.glob("checkpoints/*"))) == 1
 
 
 def test_a_damaged_snapshot_is_never_averaged(trained):

@@ -85,7 +85,10 @@ def _plan(work: WorkFolder, order: Order, queue: FileQueue | None) -> Plan:
 
 
 def _finished(work: WorkFolder, plan: Plan) -> str:
-    return f"Finished: {work.output} has the translation of all {plan.lines:,} lines."
+    said = f"Finished: {work.output} has the translation of all {plan.lines:,} lines."
+    if plan.latest_of and work.receipt.exists():
+        said += " It is by the weights that were newest when it was begun; delete it to redo it."
+    return said
 
 
 def translate_here(work: WorkFolder, order: Order) -> None:

@@ -68,12 +68,18 @@ def refuse_changes(work: WorkFolder, plan: Plan, order: Order) -> None:
         )
 
 
+def _is_same(plan: Plan, task: Task, order: Order) -> bool:
+    """A command with `--latest` that only looks how far its jobs are may find newer weights."""
+    is_of_one_training = order.latest_of and order.latest_of == plan.latest_of
+    return plan.task.differences(task) in ([], ["model"] if is_of_one_training else [])
+
+
 def afresh(work: WorkFolder, order: Order, most_shards: Callable[[Sizes], int]) -> Plan:
     """Return a new plan, or the folder's own if that has finished this very task."""
     earlier = work.read_plan()
     with publish(work.source) as draft, draft.open("wb") as copy:
         task, lines = _task(order, copy)
-        if not (is_made := earlier and earlier.task == task and work.has_finished()):
+        if not (is_made := earlier and _is_same(earlier, task, order) and work.has_finished()):
             work.forget()
     if earlier and is_made:
         work.source.unlink()

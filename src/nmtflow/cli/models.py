@@ -31,7 +31,8 @@ def _state(target: Target, graph: Graph, experiment: Experiment) -> tuple[str, s
         rows = rows_of(target, target.ledger(), graph=graph)[0]
     except SlurmUnavailable:
         return "Slurm does not say how far it is", "Try `nmtflow status` in a moment."
-    return why_no_model(experiment, graph, rows, bool(processes.snakemakes()))
+    saved, _ = latest.newest_weights(experiment) or (0, None)
+    return why_no_model(experiment, graph, rows, saved, bool(processes.snakemakes()))
 
 
 def no_model(target: Target, name: str) -> UserError:

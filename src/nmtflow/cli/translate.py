@@ -24,13 +24,15 @@ if TYPE_CHECKING:
 _RESOURCES = {"translate:mem_mb": "mem_mb", "translate:runtime": "minutes"}
 
 
-def _project(given: argparse.Namespace) -> "Target | None":
-    if not (given.configfile or Path("config.yaml").is_file()):
-        return None
+def _target(given: argparse.Namespace) -> "Target":
     from nmtflow.cli.target import Target
 
     settings = vars(given)["--config"]
     return Target(given.configfile, ["--config", *settings] if settings else [])
+
+
+def _project(given: argparse.Namespace) -> "Target | None":
+    return _target(given) if given.configfile or Path("config.yaml").is_file() else None
 
 
 def _model(given: argparse.Namespace) -> Path:
@@ -67,7 +69,6 @@ def _source(path: Path | None) -> int:
 
 def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
     from nmtflow.bulk.jobs import FileQueue
-    from nmtflow.cli.target import Target
     from nmtflow.cluster import slurm
     from nmtflow.model import cublas
 
@@ -84,7 +85,7 @@ def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
         raise UserError("Slurm chooses each job's GPU.\nWrite --device cuda, with no number.")
     if not slurm.reachable():
         raise UserError("this machine cannot reach Slurm.\nLog in to the cluster, or drop --slurm.")
-    keys = (_project(given) or Target([], [])).cluster()
+    keys = _target(given).cluster()
     if options.device == "cuda" and not (keys.placement(1).setup or cublas.is_installed()):
         console.warn(cublas.MISSING)
     return FileQueue(keys, own)

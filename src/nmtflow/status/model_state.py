@@ -17,20 +17,22 @@ def _rows_up_to(last: str, graph: Graph, rows: list[Row]) -> list[Row]:
 
 
 def why_no_model(
-    experiment: Experiment, graph: Graph, rows: list[Row], is_running_here: bool
+    experiment: Experiment, graph: Graph, rows: list[Row], saved: int, is_running_here: bool
 ) -> tuple[str, str]:
     """Return how far the experiment is, as a clause, and a sentence on what to do.
 
+    `saved` is the step of its newest weights, which may be ahead of its last report.
     `is_running_here` says that a Snakemake is at work, whose later jobs count as not run.
     """
     ahead = _rows_up_to(job_name("export", {"model": experiment.name}), graph, rows)
     name = job_name("train", {"model": experiment.trained_as})
     train = next((row for row in ahead if row.name == name), None)
     known = train.training if train and train.training else {}
-    step = f" at step {known['step']:,} of {known['steps']:,}" if known.get("step") else ""
+    reached = known.get("step") and max(known["step"], saved)
+    step = f" at step {reached:,} of {known['steps']:,}" if reached else ""
     follow = "`nmtflow status --wait` waits for the model."
     if train and train.state == "running":
-        return f"its training is running{step and ','}{step}", follow
+        return f"its training is running{step}", follow
     if stopped := next((row for row in ahead if row.state in ("failed", "cancelled")), None):
         how = "failed" if stopped.state == "failed" else "was cancelled"
         what = f"its training {how}{step}" if stopped is train else f"{stopped.title} {how}"

@@ -1,0 +1,149 @@
+"""`--input` and `--output` on this machine."""
+
+import os
+import shutil
+
+import pytest
+
+from nmtflow.bulk import files, planning, shards, sizes
+from nmtflow.bulk.shape import architecture_of
+from nmtflow.errors import UserError
+from nmtflow.finetuning.architecture import of_checkpoint
+from nmtflow.model.options import Options
+from nmtflow.model.translator import LineTranslator
+from nmtflow.runtime import locks
+from nmtflow.runtime.files import read_lines
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def case(finished_demo, tmp_path, monkeypatch):
+    """42 lines in 4 shards, and a model of its own."""
+    monkeypatch.setattr(shards, "_FIRST_LINES", 4)
+    monkeypatch.setattr(sizes, "_LINES_WORTH_A_SHARD", 10)
+
+    class Case:
+        model = shutil.copytree(finished_demo.model, tmp_path / "model")
+        source, output = tmp_path / "in", tmp_path / "out"
+        lines = ["", *list(read_lines(finished_demo.results / "data/split/test.et"))[:41]]
+        work = files.work_folder(output)
+
+        def run(self, output=output, **options):
+            with self.source.open("rb") as file:
+                order = planning.Order(self.model, Options(threads=1, **options), file.fileno())
+                files.translate_here(files.work_folder(output), order)
+
+        def kill_in_the_second_shard(self, **options):
+            """Stop it after a block is written, and before that is noted."""
+            syncs = iter(range(3))
+
+            def fsync(_):
+                if next(syncs, None) is None:
+                    raise Killed
+
+            with monkeypatch.context() as patch, pytest.raises(Killed):
+                patch.setattr(os, "fsync", fsync)
+                self.run(**options)
+
+    Case.source.write_bytes("\r\n".join(Case.lines).encode("utf-16"))
+    return Case()
+
+
+@pytest.mark.parametrize("n_best", [None, 2])
+def test_a_killed_file_goes_on_and_equals_the_stream(case, n_best, monkeypatch):
+    expected = LineTranslator.load(case.model, Options()).output(case.lines, n_best, 0)
+    expected, real, seen = "".join(expected), LineTranslator.output, []
+    case.output.write_text("earlier")
+    case.kill_in_the_second_shard(n_best=n_best)
+    done = case.work.lines_done(plan := case.work.read_plan())
+    assert len(plan.shards) == 4 and plan.shards[0].lines < done < 42
+    assert case.output.read_text() == "earlier"
+
+    def output(self, lines, *more):
+        seen.extend(lines)
+        return real(self, lines, *more)
+
+    monkeypatch.setattr(LineTranslator, "output", output)
+    case.run(n_best=n_best)
+    assert case.output.read_text() == expected
+    assert len(seen) == 42 - done
+    assert sorted(os.listdir(case.output.parent)) == ["in", "model", "out"]  # noqa: PTH208
+
+
+def test_a_change_is_refused_and_loses_nothing(case):
+    case.kill_in_the_second_shard()
+    done = case.work.lines_done(plan := case.work.read_plan())
+    with pytest.raises(UserError, match=r"another `beam` \(4, not 2\) and another --n-best"):
+        case.run(beam=2, n_best=2)
+    case.source.write_text("\n".join(case.lines[::-1]))
+    (case.model / "model.json").unlink()
+    (case.model / "model.json").write_text('{"format": 1, "source": "et", "target": "en"}')
+    with pytest.raises(UserError, match="another input and another model"):
+        case.run()
+    assert case.work.lines_done(plan) == done
+
+
+def test_mistakes_leave_nothing_behind(case):
+    (link := case.output.with_name("link")).symlink_to(case.source)
+    for output, words in {
+        link: "is the input too",
+        case.model / "codes": "a file of the model",
+        case.model: "needs the name of a file",
+        case.output / "below": "there is no folder",
+    }.items():
+        with pytest.raises(UserError, match=words):
+            case.run(output)
+    with locks.lock(case.work.plan_file), pytest.raises(UserError, match="another command"):
+        case.run()
+    with pytest.raises(UserError, match="too wide"):
+        case.run(beam=10**4)
+    case.source.write_bytes(b"Tere.\ncaf\xe9\n")
+    with pytest.raises(UserError, match="line 2 of the input"):
+        case.run()
+    assert not case.output.exists() and not case.work.root.exists()
+
+
+def test_latest_keeps_to_the_weights_with_which_it_began(case):
+    def plan():
+        with case.source.open("rb") as file:
+            order = planning.Order(case.model, Options(), file.fileno(), latest_of="m")
+            return planning.afresh(case.work, order, lambda _: 1)
+
+    first = plan()
+    assert files.kept_model(case.work, "m") is None
+    (case.model / "model.json").unlink()
+    (case.model / "model.json").write_text('{"format": 1, "source": "et", "target": "en"}')
+    shards.resume(case.work, first, 1, shards.translator_for(case.work, first, 1, "cpu"), print)
+    assert files.kept_model(case.work, "m") == case.work.model
+    shards.write_output(case.work, first)  # As the join does.
+    assert plan() == first
+    case.output.unlink()
+    assert plan().task.differences(first.task) == ["model"]
+
+
+def test_an_empty_file_gives_an_empty_file(case):
+    case.source.write_text("")
+    case.run()
+    assert case.output.read_bytes() == b""
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
+def test_shards_have_each_line_once(tmp_path, count):
+    lines = [b"a\n", b"b" * 100 + b"\n", b"\n", b"c\rd\n", b"e\n"]
+    (tmp_path / "text").write_bytes(b"".join(lines))
+    cut = planning.cut(tmp_path / "text", count)
+    assert len(cut) <= count
+    assert [n for each in cut for n in range(each.before, each.before + each.lines)] == [*range(5)]
+    assert [each.offset for each in cut] == [len(b"".join(lines[: each.before])) for each in cut]
+
+
+def test_the_shape_in_the_converted_model_is_that_of_the_weights(finished_demo):
+    ours, real = (
+        architecture_of(finished_demo.model),
+        of_checkpoint(finished_demo.model / "model.pt"),
+    )
+    for name in ("width", "feed_forward", "encoder_layers", "decoder_layers", "vocabulary"):
+        assert getattr(ours, name) == getattr(real, name)
