@@ -16,6 +16,9 @@ include: "rules/sentencepiece.smk"
 include: "rules/finetuning.smk"
 include: "rules/model.smk"
 include: "rules/evaluate.smk"
+include: "rules/systems.smk"
+include: "rules/comet.smk"
+include: "rules/report.smk"
 
 
 onstart:

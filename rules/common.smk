@@ -16,7 +16,9 @@ steps = wire(project)
 # The top level's direction, in which all data is prepared.
 SRC, TGT = project.config.source, project.config.target
 SIDES = [f".{SRC}", f".{TGT}"]
-HELD_OUT = ["dev", "test", *project.config.extra_tests]
+EVALUATION = project.evaluation
+# The sets that `split` writes. Those that were added later are no job's inputs or outputs.
+HELD_OUT = EVALUATION.split_sets
 
 DATA = project.output.data("{variant}")
 MODEL = project.output.model("{model}")

@@ -3,6 +3,8 @@
 # Those files are not inputs of a rule. Snakemake would judge them by their dates, and misread some
 # of their names. The digest has their content, and each job checks that it still holds.
 
+from nmtflow.project.added_sets import with_overlap_allowed
+
 
 rule concatenate:
     """Read and normalise every training corpus."""
@@ -56,7 +58,11 @@ rule split:
     params:
         **steps.split.params,
         stored=steps.split.stored(
-            corpora=lambda e: [e.corpora.model_dump_json(exclude={"train"}, exclude_defaults=True)]
+            corpora=lambda e: [
+                e.corpora.without(with_overlap_allowed(e.config)).model_dump_json(
+                    exclude={"train"}, exclude_defaults=True
+                )
+            ]
         ),
         counts=steps.split.setting(lambda e: json.dumps(e.config.drawn)),
         clean=steps.split.setting(lambda e: e.config.clean.model_dump_json()),
@@ -72,3 +78,4 @@ rule split:
         " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"
         " --drawn-before {input.drawn_before:q}"
         " --similarities {input.similarities:q} --answers {input.answers:q}"
+        " --digest {params.digest}"

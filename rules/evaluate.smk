@@ -1,10 +1,8 @@
-# From a model folder to scores and the report.
+# From a model folder to scores.
 
-from nmtflow.project import reporting
-
-EXPERIMENTS = project.experiments.values()
-COMPARED = reporting.compared(project)
-HELD_OUT_IN = lambda language: [f"{SCORED_ON}/{name}.{language}" for name in HELD_OUT]
+HELD_OUT_IN = lambda language: EVALUATION.files(HELD_OUT, language)
+EVERY_SET_IN = lambda language: EVALUATION.files(EVALUATION.sets, language)
+STATISTICS = project.output.data().statistics
 
 
 rule translate:
@@ -15,7 +13,7 @@ rule translate:
         manifest=rules.export.output.manifest,
         sources=steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),
     output:
-        hypotheses=[f"{MODEL}/{layout.hypotheses(name)}" for name in HELD_OUT],
+        hypotheses=[f"{MODEL}/{layout.hypotheses(name)}" for name in EVALUATION.sets],
         search=f"{MODEL}/{layout.SEARCH}",
     log:
         steps.translate.log,
@@ -26,13 +24,14 @@ rule translate:
         **steps.translate.resources,
     params:
         **steps.translate.params,
+        sources=steps.translate.setting(lambda e: EVERY_SET_IN(e.config.source)),
         beam=steps.translate.setting(lambda e: e.config.translate.beam),
         settings=steps.translate.setting(
             lambda e: e.config.translate.model_dump_json(exclude={"beam"})
         ),
     shell:
         "{params.step} --log {log:q}"
-        " --manifest {input.manifest:q} --sources {input.sources:q}"
+        " --manifest {input.manifest:q} --sources {params.sources:q}"
         " --beam {params.beam} --settings {params.settings:q}"
         " --threads {threads} --hypotheses {output.hypotheses:q}"
 
@@ -42,6 +41,7 @@ rule score:
     input:
         hypotheses=rules.translate.output.hypotheses,
         references=steps.score.follows(lambda e: HELD_OUT_IN(e.config.target)),
+        comet=f"{MODEL}/{layout.COMET_SCORES}" if EVALUATION.comet else [],
     output:
         scores=f"{MODEL}/{layout.SCORES}",
     log:
@@ -52,77 +52,13 @@ rule score:
     resources:
         **steps.score.resources,
     params:
-        **steps.score.params,
+        **steps.score.params_with(EVALUATION.digest_of),
+        references=steps.score.setting(lambda e: EVERY_SET_IN(e.config.target)),
         language=steps.score.setting(lambda e: e.config.target),
+        metrics=steps.score.setting(lambda _: EVALUATION.metrics),
+        cache=steps.score.setting(lambda _: STATISTICS),
     shell:
         "{params.step} --log {log:q}"
-        " --hypotheses {input.hypotheses:q} --references {input.references:q}"
-        " --language {params.language:q} --scores {output.scores:q}"
-
-
-rule compare:
-    """Test each experiment against the first of its direction, by a paired bootstrap."""
-    input:
-        hypotheses=expand(rules.translate.output.hypotheses, model=COMPARED),
-        references=HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
-    output:
-        comparison=project.output.comparison,
-    log:
-        steps.compare.log,
-    conda:
-        steps.compare.conda
-    threads: steps.compare.threads
-    resources:
-        **steps.compare.resources,
-    params:
-        **steps.compare.params,
-        digests=[project.experiments[name].digests[TRANSLATE] for name in COMPARED],
-        targets=lambda _: json.dumps(COMPARED),
-        sets=HELD_OUT,
-        models=steps.compare.setting(lambda _: project.output.models),
-        split=steps.compare.setting(lambda _: SCORED_ON),
-    shell:
-        "{params.step} --log {log:q}"
-        " --models {params.models:q} --targets {params.targets:q}"
-        " --split {params.split:q} --sets {params.sets:q} --comparison {output.comparison:q}"
-
-
-rule report:
-    """Write one page that says how the run went."""
-    input:
-        scores=expand(rules.score.output, model=project.experiments),
-        hypotheses=expand(f"{MODEL}/{layout.hypotheses('test')}", model=project.experiments),
-        comparison=rules.compare.output if COMPARED else [],
-        stats=[e.data(SPLIT).stats for e in EXPERIMENTS],
-        filtered=[e.filter_stats for e in EXPERIMENTS],
-        mixtures=[path for e in EXPERIMENTS for path in e.mixture],
-        test=multiext(f"{SCORED_ON}/test", *SIDES),
-    output:
-        page=project.output.report,
-    log:
-        steps.report.log,
-    conda:
-        steps.report.conda
-    threads: steps.report.threads
-    resources:
-        **steps.report.resources,
-    params:
-        **steps.report.params,
-        digests=[e.digests[TRANSLATE] for e in EXPERIMENTS],
-        # These two are recorded, so that a change to either writes the report again.
-        settings=lambda _: reporting.settings(project),
-        models=lambda _: reporting.models(project),
-        stored=steps.report.stored(
-            settings=lambda _: [reporting.settings(project)],
-            models=lambda _: reporting.models(project),
-            files=lambda _: reporting.corpus_files(project),
-            jobs=lambda _: reporting.jobs(project),
-        ),
-        needs_spaces=steps.report.setting(lambda _: project.needs_spaces),
-        split=steps.report.setting(lambda _: SCORED_ON),
-        usage=steps.report.setting(lambda _: str(project.output.usage)),
-    shell:
-        "{params.step} --log {log:q}"
-        " --stored {params.stored} --split {params.split:q} --comparison {input.comparison:q}"
-        " --usage {params.usage:q} --needs-spaces {params.needs_spaces}"
-        " --page {output.page:q}"
+        " --hypotheses {input.hypotheses:q} --references {params.references:q}"
+        " --language {params.language:q} --metrics {params.metrics} --cache {params.cache:q}"
+        " --scores {output.scores:q}"

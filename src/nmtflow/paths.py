@@ -9,6 +9,7 @@ Rules put wildcards in these paths, and Snakemake compares them as text. So they
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,16 @@ _IN_DATA = re.compile(r"stats\.json|split|tokenized|truecased|filtered|work")
 _INTERMEDIATE = re.compile(
     r"corpus/pairs\.arrow|(tokenized/\d+-of-\d+|truecased/ids|bpe-\d+/segments)\.[\w-]+"
 )
+
+
+def further_references(first: Path) -> Iterator[Path]:
+    """Yield, without end, the names that the other references of a held-out set would have."""
+    return (first.with_name(f"{first.name}.{number}") for number in count(2))
+
+
+def references(first: Path) -> list[Path]:
+    """Return the files of all the references that a held-out set has."""
+    return [first, *takewhile(Path.exists, further_references(first))]
 
 
 class DataFolder:
@@ -36,6 +47,8 @@ class DataFolder:
         self.pairs = f"{self.work}/corpus/pairs.arrow"
         self.contents = f"{self.work}/corpus/contents.json"
         self.origins = f"{self.work}/corpus/origins"
+        self.split_digest = Path(self.work, "corpus", "digest")
+        self.statistics = Path(self.work, "statistics")
         self.token_ids = f"{self.work}/tokenized"
         self.truecased_ids = f"{self.work}/truecased/ids"
         self.keep = f"{self.work}/filtered/keep"
@@ -50,6 +63,10 @@ class DataFolder:
 
     def pair_scores(self, text: str, shard: str) -> str:
         return f"{self.work}/scores/{text}/{shard}.npz"
+
+    def origins_of(self, held_out: str) -> Path:
+        """The corpus from which each line of a held-out set came."""
+        return Path(self.work, "held_out", f"{held_out}.json")
 
     def spacing_model(self, language: str) -> str:
         return f"{self.work}/restore.{language}.json"
@@ -124,7 +141,7 @@ class Output:
             yield from (path for path in data.glob("*") if _IN_DATA.fullmatch(path.name))
             # A folder of subwords is known by its files, since `data/wmt-2018` may be the user's.
             yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
-        for folder in (self.models, self.training("").root):
+        for folder in (self.models, self.training("").root, self.system("")):
             yield from (p for p in Path(folder).glob("*") if p.name in models)
         made = str(Path(self.synthetic("*").monolingual).parent)
         for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report, made):
@@ -153,6 +170,9 @@ class Output:
 
     def model(self, name: str) -> str:
         return f"{self.models}/{name}"
+
+    def system(self, name: str) -> str:
+        return f"{self.root}/systems/{name}"
 
     def log(self, job: str) -> str:
         return f"{self.root}/logs/{job}.log"

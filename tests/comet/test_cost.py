@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from nmtflow.steps.comet import SCORE_COMET
 
 from nmtflow.comet.encoder import EncoderSize
 from nmtflow.comet.hparams import Hparams
@@ -11,7 +12,6 @@ from nmtflow.comet.model import CometModel
 from nmtflow.config.schema import Config
 from nmtflow.sizing.comet import CometWorkload
 from nmtflow.sizing.profile import Profile
-from nmtflow.steps.comet import SCORE_COMET
 from nmtflow.steps.requests import request, workload
 
 LARGE = CometModel("large", Path())

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 import subprocess
 import tracemalloc
 
@@ -15,7 +16,7 @@ from sacrebleu.significance import _bootstrap_resample
 from nmtflow.errors import UserError
 from nmtflow.evaluate import measure
 from nmtflow.evaluate.compare import compare
-from nmtflow.evaluate.metrics import metrics
+from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.score import score
 from nmtflow.runtime.files import read_json, write_text
 
@@ -71,6 +72,37 @@ def test_scores_and_intervals_equal_the_commands(run, model):
     assert read_json(folder / "scores.json") == {"test": expected}
 
 
+@pytest.mark.parametrize("model", ["first", "back"])
+def test_every_metric_equals_the_commands_with_two_references(run, model):
+    language, folder = MODELS[model][0], run / "models" / model
+    other = run / "models" / ("far" if language == "en" else "back-too") / "dev.hyp"
+    references = [run / f"dev.{language}", other.rename(run / f"dev.{language}.2")]
+    command = [BIN / "sacrebleu", *references, "-i", folder / "dev.hyp", "-l", f"et-{language}"]
+    command += ["-m", "bleu", "chrf", "ter", "--chrf-word-order=2", "-w4", "--confidence"]
+    command += ["--ter-normalized", "--ter-asian-support"] * (language == "zh")
+    printed = json.loads(subprocess.check_output([*command, "--quiet"], text=True))
+    metrics = ["bleu", "chrf++", "ter"]
+    for _ in ("found", "kept"):
+        files = [folder / "dev.hyp"], references[:1]
+        score(*files, language, folder / "scores.json", metrics, run / "cache")
+        ours = read_json(folder / "scores.json")["dev"]
+        assert [(ours[m], ours[f"{m}_ci"], ours[f"{m}_signature"]) for m in metrics] == [
+            (each["score"], each["confidence_var"], each["signature"]) for each in printed
+        ]
+        assert len(list((run / "cache").iterdir())) == 3
+    assert ours["ter_signature"].startswith("nrefs:2|")
+
+
+def test_equal_outputs_are_called_equal(run):
+    shutil.copytree(run / "models/first", run / "models/copy")
+    targets = dict.fromkeys(["first", "copy", "far"], "en")
+    compare(run / "models", targets, run, ["dev"], run / "comparison.json")
+    found = read_json(run / "comparison.json")
+    assert found["systems"] == found["experiments"]
+    copy, far = (found["systems"][name]["sets"]["dev"] for name in ("copy", "far"))
+    assert (copy["equal"], copy["bleu_p"], copy["chrf_p"], far["equal"]) == (True, 1, 1, False)
+
+
 def test_p_values_equal_the_commands_in_each_direction(run):
     targets = {model: language for model, (language, _) in MODELS.items()}
     compare(run / "models", targets, run, list(SETS), run / "comparison.json")
@@ -92,7 +124,7 @@ def test_p_values_equal_the_commands_in_each_direction(run):
 
 def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
     counts = np.random.default_rng(1).integers(10**6, 10**7, (101, 18))
-    ours = measure._resampled(CHRF(), counts)
+    ours = measure._resampled(CHRF()._compute_score_from_stats, counts)
     theirs = _bootstrap_resample(counts.tolist(), CHRF())[1]
     assert list(ours) == [sample.score for sample in theirs]
 
@@ -100,7 +132,7 @@ def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
 def test_memory_does_not_grow_by_lines_times_samples():
     counts = np.ones((2000, 18), np.int64)
     tracemalloc.start()
-    measure._resampled(CHRF(), counts)
+    measure._resampled(CHRF()._compute_score_from_stats, counts)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < counts.size * measure.SAMPLES * 4 / 50
@@ -109,14 +141,17 @@ def test_memory_does_not_grow_by_lines_times_samples():
 def test_a_model_that_says_nothing_scores_zero(run):
     write_text(run / "empty.hyp", "\n" * SETS["dev"])
     found = measure.measure(run / "empty.hyp", run / "dev.en", "en")
-    assert [(each.score, each.half_interval) for each in found.values()] == [(0, 0), (0, 0)]
+    assert [(each.score, measure.interval(each.samples)[1]) for each in found.values()] == [
+        (0, 0),
+        (0, 0),
+    ]
 
 
 def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
     write_text(run / "few.hyp", "the cat saw a dog\n\n\n")
     write_text(run / "few.en", "the cat saw a dog\nit ran\nhome\n")
     for found in measure.measure(run / "few.hyp", run / "few.en", "en").values():
-        assert found.half_interval == pytest.approx(50)
+        assert measure.interval(found.samples)[1] == pytest.approx(50)
 
 
 def test_unequal_files_are_refused(run):
@@ -126,6 +161,6 @@ def test_unequal_files_are_refused(run):
 
 @pytest.mark.parametrize("language", ["th", "khm", "lo", "my"])
 def test_bleu_is_by_characters_where_words_have_no_spaces(language):
-    bleu = metrics(language)["bleu"]
+    bleu = METRICS["bleu"].build(language)
     assert bleu.corpus_score(["แมวกินปลาในครัว"], [["แมวกินปลาในสวน"]]).score > 50
     assert "tok:char" in str(bleu.get_signature())

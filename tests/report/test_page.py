@@ -1,10 +1,13 @@
 """report.html in headless Chromium."""
 
 import json
+import re
 import subprocess
+from statistics import mean, stdev
 
 import pytest
 import yaml
+from sacrebleu import corpus_bleu
 
 from nmtflow.config.load import load
 from nmtflow.runtime.files import read_lines
@@ -72,18 +75,49 @@ def test_it_follows_the_colour_scheme(open_page):
 def test_scores_stand_side_by_side_with_a_verdict(open_page, marked_up):
     page = open_page()
     rows = page.locator(".scores").first.locator("tbody tr").all()
-    rows = {row.locator(".name").inner_text(): row for row in rows}
-    assert len(rows) == 10
-    for name, row in rows.items():
-        test = json.loads((marked_up.results / "models" / name / "scores.json").read_text())["test"]
-        assert f"{test['bleu']:.1f} ±\xa0{test['bleu_ci']:.1f}" in row.inner_text()
+    rows = {row.locator("th .name").inner_text(): row for row in rows}
+    seeded = ["grid-merges8000", "grid-merges16000"]
+    assert {*rows} == {"baseline", "same", "good", "bad", *seeded, marked_up.outside}
+
+    def on_test(name):
+        return json.loads((marked_up.results / "models" / name / "scores.json").read_text())["test"]
+
+    for name in ("baseline", "same", "good", "bad"):
+        shown = "{bleu:.1f} ±\xa0{bleu_ci:.1f}".format(**on_test(name))
+        assert shown in rows[name].inner_text()
+    for name in seeded:
+        runs = [on_test(f"{name}-seed{seed}")["ter"] for seed in (1, 2, 3)]
+        assert f"{mean(runs):.1f} sd\xa0{stdev(runs):.1f}" in rows[name].inner_text()
     verdicts = [rows[name].locator(".verdict").inner_text() for name in ("same", "good", "bad")]
-    assert verdicts == ["The same scores", "Better", "Worse"]
-    assert rows["grid-merges8000-seed2"].locator(".change").all_inner_texts() == [
-        "bpe.merges: 8000",
-        "train.seed: 2",
-    ]
-    assert "good scores highest of 10" in page.inner_text("header")
+    assert verdicts == ["The same output", "Better\nwith one seed", "Worse\nwith one seed"]
+    assert rows[seeded[0]].locator(".change").all_inner_texts() == ["bpe.merges: 8000"]
+    assert "good is the best of 6 on dev" in page.inner_text("header")
+
+
+def test_the_parts_of_a_set_are_scored_as_sacrebleu_scores_them(open_page, marked_up):
+    names = ("data/split/test.ar", "models/bad/test.hyp", "data/split/test.en")
+    lines = list(zip(*(read_lines(marked_up.results / name) for name in names), strict=True))
+    table = open_page().locator(".breakdown").first
+    *scores, ratio = table.locator("tr", has_text="bad").locator("td").all_inner_texts()
+    headings = table.locator("thead .name").all_inner_texts()
+    assert len(headings) == len(scores) > 1
+    for heading, shown in zip(headings, scores, strict=True):
+        ends = list(map(int, re.findall(r"\d+", heading)))
+        _, own, references = zip(
+            *(e for e in lines if ends[0] <= len(e[0].split()) <= ends[-1]), strict=True
+        )
+        assert shown == f"{corpus_bleu(own, [references]).score:.1f}"
+    _, own, references = zip(*lines, strict=True)
+    assert ratio == f"{corpus_bleu(own, [references]).ratio:.2f}"
+
+
+def test_the_methods_cite_what_the_bibtex_has(open_page):
+    page = open_page()
+    text = " ".join(page.locator(".methods").all_inner_texts())
+    assert "1,200 parameters" in text and "with the seeds 1, 2 and 3" in text
+    cited = set(re.findall(r"\(([^()]+, \d{4}[ab]?)\)", text))
+    assert "Snover et al., 2006" in cited and not any("Kudo" in each for each in cited)
+    assert len(cited) == page.text_content("#bibtex").count("\n  year = ")
 
 
 def test_a_curve_can_be_hidden(open_page):
@@ -95,17 +129,21 @@ def test_a_curve_can_be_hidden(open_page):
 
 
 def test_an_example_shows_one_line_of_every_file(open_page, marked_up):
-    example = open_page().locator(".example").first
+    example = open_page().locator("#translations .example").first
     labels = example.locator("dt").all_inner_texts()
     texts = example.locator(".text").all_text_contents()
     number = int(labels[0].rpartition(" ")[2]) - 1
     shown = {
-        f"data/split/test.{side}": text for side, text in zip(("ar", "en"), texts, strict=False)
+        marked_up.results / f"data/split/test.{side}": text
+        for side, text in zip(("ar", "en"), texts, strict=False)
+    }
+    folders = {
+        run.name: run.folder for each in marked_up.directions[0].systems for run in each.runs
     }
     for names, text in zip(labels[2:], texts[2:], strict=True):
-        shown |= {f"models/{name}/test.hyp": text for name in names.split(", ")}
-    assert len(shown) == 12
-    assert shown == {path: list(read_lines(marked_up.results / path))[number] for path in shown}
+        shown |= {marked_up.folder / folders[name] / "test.hyp": text for name in names.split(", ")}
+    assert len(shown) == 7
+    assert shown == {path: list(read_lines(path))[number] for path in shown}
 
 
 def test_each_job_shows_what_it_asked_and_used(open_page, marked_up):

@@ -7,13 +7,15 @@ import pytest
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.content import content_digest
+from nmtflow.corpus.mismatch import numbers_kept
 from nmtflow.locations import bundled
-from nmtflow.project import reporting
+from nmtflow.project import reporting, written_out
 from nmtflow.project.project import Project
 from nmtflow.report import corpora, curves, resources
 from nmtflow.report.language import Language
-from nmtflow.report.run import CorpusFile
-from nmtflow.report.scores import verdict
+from nmtflow.report.portable import Portable
+from nmtflow.report.run import CorpusFile, ReportedModel
+from nmtflow.report.scores import directions, verdict
 from nmtflow.runtime.files import write_json
 from nmtflow.steps.declaration import SPLIT
 
@@ -31,7 +33,52 @@ from nmtflow.steps.declaration import SPLIT
 )
 def test_a_verdict(bleu, chrf, words):
     keys = ["bleu_difference", "bleu_p", "chrf_difference", "chrf_p"]
-    assert verdict(dict(zip(keys, bleu + chrf, strict=True))).words == words
+    assert verdict(dict(zip(keys, bleu + chrf, strict=True)), ["bleu", "chrf"]).words == words
+
+
+def test_a_lower_ter_is_better():
+    test = {"bleu_difference": 1, "bleu_p": 0.3, "ter_difference": -1, "ter_p": 0.01}
+    assert verdict(test, ["bleu", "ter"]).words == "Better by TER only"
+
+
+def test_the_best_system_and_its_best_seed_are_chosen_on_dev():
+    def run(name, system, dev, test):
+        model = ReportedModel.model_construct(name=name, system=system, target="en")
+        vars(model)["scores"] = {"dev": {"ter": dev}, "test": {"ter": test}}
+        return model
+
+    runs = [run("a", "", 50, 10), run("b1", "b", 45, 20), run("b2", "b", 44, 90)]
+    [direction] = directions(runs, {}, ["ter"])
+    assert [each.chosen.name for each in direction.ranked] == ["b2", "a"]
+
+
+def test_numbers_count_as_kept_however_they_are_written():
+    assert numbers_kept("1 200,5 eurot 3. mail 2019", "EUR 1,200.50 on 4 May 2019") == (2, 3)
+
+
+def test_a_portable_config_names_no_folder_outside_the_project(tmp_path, monkeypatch):
+    (home := tmp_path / "home/a lice").joinpath("project").mkdir(parents=True)
+    monkeypatch.chdir(home / "project")
+    monkeypatch.setenv("HOME", str(home))
+    paths = Portable()
+    config = {
+        "corpora": [
+            f"{home}/project/raw",
+            "~/news",
+            "/corpora/news",
+            "../c/*/x.tsv",
+            "https://a.ee/b",
+        ],
+        "clean": {"command": f"python '{home}/keep.py' | sed '/^a/d' 2>/dev/null"},
+        "train": {"from": "hf:a/b", "prefix": "/x/y"},
+    }
+    assert paths.config(config, {"hf:a/b": "hf:a/b@1"}) == {
+        "corpora": ["raw", "news", "other-2/news", "*/x.tsv", "https://a.ee/b"],
+        "clean": {"command": "python 'keep.py' | sed '/^a/d' 2>/dev/null"},
+        "train": {"from": "hf:a/b@1", "prefix": "/x/y"},
+    }
+    files = [home / "news.et", Path("/corpora/news/a.et"), Path("../c/d/x.tsv")]
+    assert list(map(paths.file, files)) == ["news.et", "other-2/news/a.et", "d/x.tsv"]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +102,7 @@ def test_any_curve_stays_inside_its_chart():
         spread = chance.choice([0, 1e-5, 0.1, 1])
         values = [size * (1 - spread * chance.random()) for _ in range(chance.choice([1, 2, 9]))]
         values = chance.choice([values, [0] * len(values)])
-        svg = curves._svg("", {0: [(stride * n, value) for n, value in enumerate(values, 1)]})
+        svg = curves._svg("", [(0, [(stride * n, value) for n, value in enumerate(values, 1)])])
         path = re.search(r' d="([^"]+)"', svg)[1]
         numbers = [float(word) for word in path.split() if word not in "ML"]
         assert all(0 <= x <= curves._WIDTH for x in numbers[::2])
@@ -69,7 +116,7 @@ def test_a_long_curve_is_thinned_but_keeps_its_end_and_skips_unknowns():
     assert points == sorted(points) and points[-1][0] == 4999
 
 
-def test_a_file_that_has_changed_gets_a_warning_and_no_checksum(tmp_path, monkeypatch):
+def test_a_file_that_has_changed_gets_no_checksum(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = []
     for path in map(Path, ["kept", "changed", "gone"]):
@@ -77,9 +124,7 @@ def test_a_file_that_has_changed_gets_a_warning_and_no_checksum(tmp_path, monkey
         files.append(CorpusFile(path=path, content=content_digest(path)))
     Path("changed").write_text("More.\n")
     Path("gone").unlink()
-    lines, warnings = corpora.checksums(files)
-    assert [name for _, name in lines] == ["kept"]
-    assert [warning.split()[0] for warning in warnings] == ["changed", "gone"]
+    assert list(corpora.checksums(files)) == [Path("kept")]
 
 
 def test_every_reason_has_words():
@@ -106,4 +151,4 @@ def test_jobs_of_an_earlier_config_are_left_out(tmp_path, monkeypatch):
 
 def test_a_url_is_shown_without_its_secrets():
     entry = CorpusEntry(path="https://me:secret@example.org/news.tsv?token=secret")
-    assert reporting._entry(entry) == "https://example.org/news.tsv"
+    assert written_out._entry(entry) == "https://example.org/news.tsv"

@@ -7,7 +7,7 @@ modules start no process and import nothing heavy.
 from pathlib import Path
 
 from nmtflow import console
-from nmtflow.check import corpora, disk, published, rehearsal, setup, training_options
+from nmtflow.check import corpora, disk, published, rehearsal, setup, systems, training_options
 from nmtflow.errors import UserError
 from nmtflow.project.advice import what_auto_would_choose
 from nmtflow.project.project import Project
@@ -23,7 +23,7 @@ def findings(project: Project, training: bool) -> list[UserError]:
         found += disk.findings(project, training)
         found += (bad_setup := setup.findings(cluster))
         faults, sample, sample_of = corpora.findings(project)
-        found += faults
+        found += [*faults, *systems.findings(project)]
         first = next(iter(project.experiments.values()))
         if (
             training

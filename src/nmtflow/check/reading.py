@@ -18,10 +18,10 @@ from nmtflow.corpus.clean import Cleaner
 from nmtflow.corpus.concatenate import concatenate
 from nmtflow.corpus.draw import HeldOutSampler
 from nmtflow.corpus.find import Corpora, Corpus, text_bytes
+from nmtflow.corpus.held_out import read_own
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.own import read_own
 from nmtflow.corpus.read import FaultCounter, normalize_block, readers
 from nmtflow.corpus.split import split
 from nmtflow.corpus.stats import CorpusStats, Stats
@@ -90,8 +90,8 @@ def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
 
 
 def read_held_out(corpora: Sequence[Corpus], languages: Languages) -> dict[str, Any]:
-    found, warnings = read_own(corpora, languages)
-    return {"pairs": len(found), "warnings": warnings}
+    found = read_own(corpora, languages)
+    return {"pairs": len(found.pairs), "warnings": found.warnings}
 
 
 def read_monolingual(corpora: Sequence[Corpus], languages: Languages, side: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder
 from nmtflow.check.shrink import shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
+from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
 from nmtflow.corpus.content import content_digest
 from nmtflow.errors import UserError
@@ -48,7 +49,10 @@ def _tokenizer_settings(experiment: Experiment) -> dict[str, Any]:
 
 def _data_settings(project: Project) -> dict[str, Any]:
     tokenizer = _tokenizer_settings(next(iter(project.experiments.values())))
-    return rehearsed_data.top_level(project) | tokenizer | {"check": False, "output": _OUTPUT}
+    # A login node may lack the gigabytes that a COMET model takes. Fetching it has checked it.
+    metrics = [name for name in project.config.metrics if name != COMET] or None
+    own = {"metrics": metrics, "check": False, "output": _OUTPUT}
+    return rehearsed_data.top_level(project) | tokenizer | own
 
 
 def _trainer_settings(project: Project) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _SNAKEMAKE_FLAGS = {
     "--set-resources": "RULE:RESOURCE=VALUE",
     "--set-threads": "RULE=THREADS",
 }
-_OWN_OPTIONS = ("as_json", "wait", "name", "dry_run", "snapshots")
+_OWN_OPTIONS = ("as_json", "wait", "name", "dry_run", "snapshots", "style")
 
 
 def _positive(word: str) -> int:
@@ -74,6 +74,9 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
         "check": add("check", help="check the config, the data and the requests, and rehearse"),
         "plan": add("plan", help="show each job's request, and where its figures come from"),
         "status": add("status", help="show each job's state, and why it waits or failed"),
+        "scores": add(
+            "scores", help="print a table of the scores, with seeds as mean and deviation"
+        ),
         "cancel": add("cancel", help="stop this project's jobs on Slurm"),
         "clean": add("clean", help="free the disk of what no result needs, and say how much"),
     }
@@ -81,6 +84,8 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     parsers["clean"].add_argument(
         "--snapshots", action="store_true", help="also keep only the mean of the averaged snapshots"
     )
+    styles = ["text", "csv", "markdown", "latex"]
+    parsers["scores"].add_argument("--format", dest="style", choices=styles, default="text")
     parsers["cancel"].add_argument("name", nargs="?", help="only this experiment or sweep")
     parsers["status"].add_argument(
         "--wait", action="store_true", help="follow the run; exit 0 only if all of it succeeded"

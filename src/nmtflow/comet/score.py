@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
-from itertools import count, takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 from nmtflow import console
 from nmtflow.comet.hparams import Hparams, folder_of, unsuitable
 from nmtflow.errors import UserError
+from nmtflow.paths import references as all_references
 from nmtflow.runtime import files
 from nmtflow.runtime.imports import load
 
@@ -60,12 +60,6 @@ class _Scorer:
         return found
 
 
-def _with_further(reference: Path) -> list[Path]:
-    """Return a reference file and those beside it that end in .2, .3 and so on."""
-    further = (Path(f"{reference}.{number}") for number in count(2))
-    return [reference, *takewhile(Path.exists, further)]
-
-
 def _aligned(paths: list[Path]) -> list[list[str]]:
     """Return the lines of each file, stripped as `comet-score` strips them."""
     texts = [[line.strip() for line in files.read_lines(path)] for path in paths]
@@ -79,7 +73,7 @@ def _aligned(paths: list[Path]) -> list[list[str]]:
 
 
 def _score_set(scorer: _Scorer, source: Path, hypothesis: Path, reference: Path) -> list[float]:
-    paths = _with_further(reference) if scorer.hparams.needs_references else []
+    paths = all_references(reference) if scorer.hparams.needs_references else []
     sources, translations, *references = _aligned([source, hypothesis, *paths])
     pairs = [{"src": src, "mt": mt} for src, mt in zip(sources, translations, strict=True)]
     if not references:

@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nmtflow.config.section import NUMBER, Positive, Section, Text, as_list
 
@@ -85,9 +85,8 @@ class CorpusEntry(Section):
 
     @model_validator(mode="after")
     def _one_way_of_naming(self) -> Self:
-        if len(self._locations()) != (2 if self.source and self.target else 1) or (
-            bool(self.source) != bool(self.target)
-        ):
+        expected = 1 + len(self.targets) if self.source else 1
+        if len(self._locations()) != expected or bool(self.source) != bool(self.target):
             raise ValueError(f"needs {self._WAYS_OF_NAMING}")
         if self.columns and self.source:
             raise ValueError("`columns` is for one file that holds both sides, given as `path`")
@@ -96,12 +95,39 @@ class CorpusEntry(Section):
         return self
 
     def _locations(self) -> list[str]:
-        return [location for location in (self.path, self.source, self.target) if location]
+        return [location for location in (self.path, self.source, *self.targets) if location]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(as_list(self.target or []))
 
     def checksums(self) -> list[tuple[str, str | None]]:
         """Return each path or URL, with its checksum if it has one."""
         left = iter(self.sha256)
         return [(each, next(left, None) if is_url(each) else None) for each in self._locations()]
+
+
+def _one_or_several(value: Any) -> str:
+    return "<several>" if isinstance(value, list | tuple) else "<one>"
+
+
+References = Annotated[
+    Annotated[Location, Tag("<one>")]
+    | Annotated[list[Location], Field(min_length=1), Tag("<several>")],
+    Discriminator(_one_or_several),
+]
+
+
+class HeldOutEntry(CorpusEntry):
+    """A set to score on. It may have several references."""
+
+    target: References | None = None  # type: ignore[assignment]
+    """With `source`: the file or URL of the reference, or a list of several."""
+
+
+class ExtraTest(HeldOutEntry):
+    allow_overlap: bool = False
+    """Whether to leave its sentences in the training data, so that adding it trains nothing."""
 
 
 _MIXING = ("repeat", "share", "max_pairs", "tag")

@@ -19,9 +19,16 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.config.corpus import Clean, CorpusEntry, TrainingEntry, with_possible_shares
+from nmtflow.config.corpus import (
+    Clean,
+    ExtraTest,
+    HeldOutEntry,
+    TrainingEntry,
+    with_possible_shares,
+)
 from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
+from nmtflow.config.scoring import DEFAULT_METRICS, Metrics, Systems
 from nmtflow.config.section import (
     NUMBER,
     Count,
@@ -69,7 +76,7 @@ def _held_out_kind(value: Any) -> str:
 Language = Annotated[str, BeforeValidator(_language)]
 TokenizerName = Literal["moses-bpe", "sentencepiece", "auto"]
 HeldOut = Annotated[
-    Annotated[Positive, Tag("<count>")] | Annotated[CorpusEntry, Tag("<corpus>")],
+    Annotated[Positive, Tag("<count>")] | Annotated[HeldOutEntry, Tag("<corpus>")],
     Discriminator(_held_out_kind),
 ]
 
@@ -187,7 +194,7 @@ class Config(Section):
     """Pairs to hold out for validation, or a corpus of your own."""
     test: HeldOut = 2000
     """Pairs to hold out for scoring, or a corpus of your own."""
-    extra_tests: dict[Annotated[str, AfterValidator(_test_name)], CorpusEntry] = {}
+    extra_tests: dict[Annotated[str, AfterValidator(_test_name)], ExtraTest] = {}
     """`NAME: corpus`, for each further set to score on."""
     seed: Count = 1
     """Seeds the split and the shuffle."""
@@ -209,6 +216,12 @@ class Config(Section):
     """The model and its training."""
     translate: Translate = Translate()
     """How dev and test are translated."""
+    metrics: Metrics = DEFAULT_METRICS
+    """[What to score by](scores.md): `bleu`, `chrf`, `chrf++`, `ter`, `comet`. The first ranks."""
+    comet_model: Text = "hf:Unbabel/wmt22-comet-da"
+    """The model of the metric `comet`: `hf:ORG/NAME`, or a folder."""
+    systems: Systems = {}
+    """`NAME: {SET: file}`, for [translations made elsewhere](scores.md#other-systems)."""
     experiments: dict[Annotated[str, AfterValidator(_name)], Changes] = {}
     """`NAME: changes`, for each model to compare. By default there is one, `baseline`."""
     cluster: Annotated[Cluster, CHANGES_NO_RESULT] = Cluster()
@@ -277,6 +290,17 @@ class Config(Section):
             raise ValueError("`source` and `target` must differ: they name the files of each side")
         return self
 
+    @model_validator(mode="after")
+    def _systems_have_known_sets(self) -> Self:
+        known = ["dev", "test", *self.extra_tests]
+        for name, sets in self.systems.items():
+            if unknown := [each for each in sets if each not in known]:
+                raise ValueError(
+                    f"`systems.{name}` names the set `{unknown[0]}`, and the sets are: "
+                    + ", ".join(known)
+                )
+        return self
+
     @model_validator(mode="wrap")
     @classmethod
     def _with_runs(cls, written: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
@@ -284,6 +308,8 @@ class Config(Section):
         config = validate(written)
         if config.experiments and isinstance(written, dict):
             config._runs = _runs(config, written)
+        if taken := config.systems.keys() & {*config.runs(), *config.experiments}:
+            raise ValueError(f"`{min(taken)}` names both a system and an experiment; rename one")
         return config
 
 
@@ -296,7 +322,7 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
         faults[where] = InitErrorDetails(type="value_error", loc=where, input=None, ctx=context)
 
     # With the corpora as they are already validated, since there may be thousands.
-    shared, names = written | {"experiments": {}, "corpora": top.corpora}, set()
+    shared, names = written | {"experiments": {}, "systems": {}, "corpora": top.corpora}, set()
     for key, changed in written["experiments"].items():
         entry = str(key)
         for name, changes in runs(entry, changed):

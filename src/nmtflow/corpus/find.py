@@ -3,8 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, Field
@@ -39,7 +41,10 @@ class Source(BaseModel):
 
 
 class Corpus(BaseModel, extra="forbid"):
-    """One file with both sides, or a file for each. A zip is looked into when it is read."""
+    """One file with both sides, or a file for each. A zip is looked into when it is read.
+
+    Any files after the second are further references of a held-out set.
+    """
 
     name: str
     files: list[Source]
@@ -73,6 +78,10 @@ class Corpora(BaseModel):
 
     def held_out(self) -> dict[str, list[Corpus]]:
         return self.own | ({VALIDATION: self.validation} if self.validation else {})
+
+    def without(self, sets: Collection[str]) -> Self:
+        own = {name: each for name, each in self.own.items() if name not in sets}
+        return self.model_copy(update={"own": own})
 
     def own_corpora(self) -> list[Corpus]:
         return [corpus for corpora in self.held_out().values() for corpus in corpora]
@@ -149,8 +158,10 @@ def _find(entry: CorpusEntry, search: Search, side: int | None = None) -> list[C
                 _check(file)
             if len(corpus.files) == 1 and local:
                 in_zip(File(local[0].path), search.languages, entry.encoding, side)
-            elif len(local) == 2 and local[0].path.samefile(local[1].path):
-                raise UserError(f"{local[0].path} is both sides of a corpus.\nName two files.")
+            for one, other in combinations(local, 2):
+                if one.path.samefile(other.path):
+                    what = "both sides of a corpus" if one is corpus.files[0] else "two references"
+                    raise UserError(f"{one.path} is {what}.\nName two files.")
     except OSError as error:
         raise unreadable(error.filename, error) from None
     return corpora
@@ -186,6 +197,14 @@ def with_validation(corpora: Corpora, config: Config) -> Corpora:
 def find_monolingual(entry: TrainingEntry, config: Config) -> list[Corpus]:
     """Return the text that `back_translate` or `forward_translate` names."""
     return _find(entry, _search(config), side=int(bool(entry.back_translate)))
+
+
+def find_translations(entry: CorpusEntry, config: Config) -> Corpus:
+    """Return the file in which one of `systems` has its translation of a set."""
+    if is_url(str(entry.path)):
+        return _find(entry, _search(config), side=1)[0]
+    _check(source := Source(path=expanded(str(entry.path))))
+    return Corpus(name=source.path.name, files=[source], encoding=entry.encoding, side=1)
 
 
 def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:

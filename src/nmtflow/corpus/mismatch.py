@@ -6,6 +6,7 @@ without the zeros at either end, and a small one may be missing from one side.
 
 import re
 import unicodedata
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +36,7 @@ def _numbers(text: str) -> list[list[str]]:
     return [_NOT_A_DIGIT.split(each) for each in _NUMBER.findall(_URL.sub(" ", text))]
 
 
-def _lacking(text: str, other: str) -> list[str]:
+def _lacking(text: str, other: str) -> list[list[str]]:
     """Return the numbers of a text that the other one does not have, however it groups digits."""
     theirs = _numbers(other)
     known = {_significant(part) for groups in theirs for part in [*groups, "".join(groups)]}
@@ -43,13 +44,20 @@ def _lacking(text: str, other: str) -> list[str]:
         later = {str(n + 12).strip("0") for n in range(1, 12) if str(n).strip("0") in known}
         known |= later | {str(int(hour) - 12).strip("0") for hour in _AFTERNOON.findall(other)}
     unknown = (groups for groups in _numbers(text) if _significant("".join(groups)) not in known)
-    return [each for groups in unknown for each in map(_significant, groups) if each not in known]
+    found = ([n for n in map(_significant, groups) if n and n not in known] for groups in unknown)
+    return list(filter(None, found))
+
+
+def numbers_kept(source: str, translation: str) -> tuple[int, int]:
+    """Return how many of the source's numbers a translation has, and how many there are."""
+    total = len(_numbers(source))
+    return total - (len(_lacking(source, translation)) if total else 0), total
 
 
 def disagree(source: str, target: str) -> bool:
     if _urls(source) != _urls(target):
         return True
-    lacking = [list(filter(None, _lacking(*way))) for way in ((source, target), (target, source))]
+    lacking = [list(chain(*_lacking(*way))) for way in ((source, target), (target, source))]
     return all(lacking) or any(len(n) > _MOST_DIGITS_SPELT_OUT for side in lacking for n in side)
 
 

@@ -26,13 +26,15 @@ class CorpusReader:
     name: str
     files: Sequence[File]
     options: Corpus
+    reference: int = 0
+    """Which translation to read, of several in one of WMT's files."""
 
     def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
         """Yield the pairs as the files have them, and refuse a corpus that has none."""
         # Blank lines that end both training files are counted as dropped, to agree with `wc -l`.
         counted = training and len(self.files) == 2
         empty = True
-        blocks = read_files(self.files, self.options, languages, threads)
+        blocks = read_files(self.files, self.options, languages, threads, self.reference)
         for block in _to_last_text(blocks, counted):
             empty = False
             yield block
@@ -47,7 +49,7 @@ def readers(corpora: Iterable[Corpus], languages: Languages) -> Iterator[CorpusR
     """Yield a reader for each corpus, and for each one inside a zip, under a unique name."""
     seen: set[str] = set()
     for corpus in corpora:
-        files = [File(source.path) for source in corpus.files]
+        files = [File(source.path) for source in corpus.files[:2]]
         how = languages, corpus.encoding
         inside = in_zip(files[0], *how, corpus.side) if len(files) == 1 else None
         groups = inside or [(corpus.name, files)]

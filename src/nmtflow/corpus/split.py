@@ -12,8 +12,8 @@ from nmtflow.corpus.clean import Cleaner, HashSet, LeakDetector
 from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.draw import HeldOutSampler, draw
 from nmtflow.corpus.find import VALIDATION, Corpora, Corpus, Source
+from nmtflow.corpus.held_out import HeldOutSet, read_own
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.own import read_own
 from nmtflow.corpus.pairs import SIDES, Pairs
 from nmtflow.corpus.parallel import Workers
 from nmtflow.corpus.scores import PairScores
@@ -50,9 +50,9 @@ def _refuse_nothing_left(stats: Stats) -> None:
         )
 
 
-def _finish_stats(stats: Stats, sets: dict[str, Pairs]) -> None:
+def _finish_stats(stats: Stats, sets: dict[str, HeldOutSet]) -> None:
     """Record the size of each set, log the totals, and warn about a corpus that lost most pairs."""
-    stats.sets = {"train": stats.kept(), **{name: len(sets[name]) for name in sorted(sets)}}
+    stats.sets = {"train": stats.kept(), **{name: len(sets[name].pairs) for name in sorted(sets)}}
     for name, corpus in stats.corpora.items():
         console.log(f"{name}: {corpus.summary()}")
         if 2 * sum(corpus.dropped.values()) > corpus.read:
@@ -64,7 +64,7 @@ def _read_drawn(paths: list[Path], languages: Languages) -> dict[str, Pairs]:
     sets = {}
     for sides in zip(paths[::2], paths[1::2], strict=True):
         corpus = Corpus(name=sides[0].stem, files=[Source(path=path) for path in sides])
-        sets[corpus.name], _ = read_own([corpus], languages)
+        sets[corpus.name] = read_own([corpus], languages).pairs
     return sets
 
 
@@ -83,13 +83,15 @@ def split(
     needs_spaces: bool = True,
     similarities: list[Path] = [],  # noqa: B006
     answers: list[Path] = [],  # noqa: B006
+    digest: str = "",
 ) -> None:
     """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
     `counts` has the size of each set to draw. `drawn_before` has both sides of each set that
     another split drew; those sets are then held out, and none is drawn. A `train.dev` is
     held out too, and is written in place of dev. `similarities` and `answers` have the scores for
-    `clean.min_similarity` and `clean.command`.
+    `clean.min_similarity` and `clean.command`. `digest` is recorded, so that a later run can tell
+    whether this split is current apart from a new test set.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
@@ -105,14 +107,15 @@ def split(
     own = {}
     for name, found in corpora.held_out().items():
         with as_submitted(found):
-            own[name], warnings = read_own(found, languages)
-        stats.warn(relevant(warnings, needs_spaces))
+            own[name] = read_own(found, languages)
+        stats.warn(relevant(own[name].warnings, needs_spaces))
+    own_pairs = [text for each in own.values() for text in each.references]
     batches = _read(concatenated, "drawing dev and test", stats.kept())
     drawn = _read_drawn(drawn_before, languages) or draw(
-        batches, counts, list(own.values()), known.hold_out, sampler, cleaner
+        batches, counts, own_pairs, known.hold_out, sampler, cleaner
     )
-    sets = own | drawn
-    leaks = LeakDetector(list(sets.values()), known.made)
+    sets = own | {name: HeldOutSet([each], list(stats.corpora)) for name, each in drawn.items()}
+    leaks = LeakDetector([*own_pairs, *drawn.values()], known.made)
     if corpora.validation:
         sets["dev"] = sets.pop(VALIDATION)
     held_out = HashSet(map(shuffle.pair_ids, drawn.values()))
@@ -130,13 +133,10 @@ def split(
 
     data = DataFolder(str(stats_file.parent))
     with ExitStack() as stack:
-        drafts = {}
-        for name in ("train", *sets):
-            paths = [Path(data.split, f"{name}.{code}") for code in languages]
-            drafts[name] = [stack.enter_context(files.publish(path)) for path in paths]
-            for draft in drafts[name]:
-                draft.write_bytes(b"")  # A killed attempt may have left one.
-            _append(drafts[name], sets.get(name, pairs.empty()))
+        paths = (Path(data.split, f"train.{code}") for code in languages)
+        drafts = [stack.enter_context(files.publish(path)) for path in paths]
+        for draft in drafts:
+            draft.write_bytes(b"")  # A killed attempt may have left one.
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
         buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
         workers = stack.enter_context(Workers(threads))
@@ -145,7 +145,10 @@ def split(
         _refuse_nothing_left(stats)
         with stack.enter_context(files.publish(Path(data.origins))).open("wb") as origins:
             for batch in buckets.drain(stats, workers) if stats.kept() else ():
-                _append(drafts["train"], batch)
+                _append(drafts, batch)
                 origins.write(pairs.column(batch, "corpus").astype(ORIGIN).data)
+    for name, each in sets.items():
+        each.write(data, name, languages)
+    files.write_text(data.split_digest, digest)
     _finish_stats(stats, sets)
     files.write_json(stats_file, stats.model_dump())

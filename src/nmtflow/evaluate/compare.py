@@ -1,14 +1,53 @@
-"""The `compare` step tests whether the experiments' scores differ by more than chance."""
+"""The `compare` step tests whether scores differ by more than chance."""
 
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from nmtflow import console
-from nmtflow.evaluate.measure import DIGITS, measure
+from nmtflow.config.scoring import DEFAULT_METRICS
+from nmtflow.evaluate.measure import DIGITS, Measurement, measure
+from nmtflow.evaluate.significance import Runs, p_value
+from nmtflow.evaluate.system import System
 from nmtflow.model.layout import hypotheses
-from nmtflow.runtime.files import write_json
+from nmtflow.runtime.files import sha256, write_json
 
 FORMAT = 1
+
+
+class _Tester:
+    """This tests systems on one set. It measures each run once."""
+
+    def __init__(self, split: Path, held_out: str, metrics: list[str], cache: Path | None) -> None:
+        self._metrics, self._file = metrics, hypotheses(held_out)
+
+        @functools.cache
+        def measured(folder: Path, language: str) -> dict[str, Measurement]:
+            reference = split / f"{held_out}.{language}"
+            return measure(folder / self._file, reference, language, metrics, cache)
+
+        self._measured = measured
+
+    def test(self, own: System, baseline: System) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for metric in self._metrics:
+            ours, theirs = (
+                Runs([self._measured(f, each.target)[metric] for f in each.folders], each.has_seed)
+                for each in (own, baseline)
+            )
+            found[f"{metric}_difference"] = round(ours.mean - theirs.mean, DIGITS)
+            found[f"{metric}_p"] = p_value(ours, theirs)
+        texts = [{sha256(f / self._file) for f in each.folders} for each in (own, baseline)]
+        return found | {"equal": texts[0] == texts[1]}
+
+
+def _against_the_first(systems: Sequence[System]) -> Iterator[tuple[System, System]]:
+    """Yield each system with the first of its direction."""
+    first: dict[str, System] = {}
+    for system in systems:
+        if (baseline := first.setdefault(system.target, system)) is not system:
+            yield system, baseline
 
 
 def compare(
@@ -17,26 +56,32 @@ def compare(
     split: Path,
     sets: list[str],
     comparison: Path,
-    without: list[str] = [],  # noqa: B006 (never changed)
+    systems: list[str] = [],  # noqa: B006 (never changed)
+    metrics: list[str] = DEFAULT_METRICS,
+    cache: Path | None = None,
+    without: list[str] = [],  # noqa: B006
 ) -> None:
-    """Test each experiment against the first of its direction, by a paired bootstrap.
+    """Test each run, and each system, against the first of its direction.
 
-    `targets` holds each experiment's target language, in the order of the config. `without` names
-    those that were cancelled.
+    `targets` holds each run's target language, in the order of the config. `systems` has a JSON
+    text for each system; without any, each run is one. `without` names
+     the runs that were cancelled.
     """
-    targets = {name: language for name, language in targets.items() if name not in without}
-    found: dict[str, dict[str, Any]] = {}
-    for language in dict.fromkeys(targets.values()):
-        first, *others = (name for name in targets if targets[name] == language)
-        for held_out in sets:
-            reference = split / f"{held_out}.{language}"
-            baseline = measure(models / first / hypotheses(held_out), reference, language)
-            for name in others:
-                own = measure(models / name / hypotheses(held_out), reference, language)
-                tests = {}
-                for metric, theirs in baseline.items():
-                    tests[f"{metric}_difference"] = round(own[metric].score - theirs.score, DIGITS)
-                    tests[f"{metric}_p"] = own[metric].p_value(theirs)
-                found.setdefault(name, {"against": first, "sets": {}})["sets"][held_out] = tests
-                console.log(f"{name} against {first} on {held_out}: {tests}")
-    write_json(comparison, {"format": FORMAT, "experiments": found})
+    runs = [
+        System(name=name, target=each, folders=[models / name]) for name, each in targets.items()
+    ]
+    parts = {"experiments": runs, "systems": list(map(System.model_validate_json, systems)) or runs}
+    cancelled = {models / name for name in without}
+    for system in parts["systems"] + runs:
+        system.folders = [folder for folder in system.folders if folder not in cancelled]
+    found: dict[str, dict[str, Any]] = {part: {} for part in parts}
+    for held_out in sets:
+        tester = _Tester(split, held_out, metrics, cache)
+        for part, compared in parts.items():
+            for own, baseline in _against_the_first([each for each in compared if each.folders]):
+                entry = found[part].setdefault(own.name, {"against": baseline.name, "sets": {}})
+                if all(held_out in (each.sets or sets) for each in (own, baseline)):
+                    entry["sets"][held_out] = tester.test(own, baseline)
+    for name, entry in found["systems"].items():
+        console.log(f"{name} against {entry['against']}: {entry['sets']}")
+    write_json(comparison, {"format": FORMAT, **found})

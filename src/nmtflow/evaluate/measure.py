@@ -6,18 +6,24 @@ sample, at a time. Some of those functions are private, so sacreBLEU is pinned, 
 compare our results with its command's.
 """
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
+from nmtflow import paths
+from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.errors import UserError
-from nmtflow.evaluate.metrics import metrics
-from nmtflow.runtime.files import read_lines
+from nmtflow.evaluate.metrics import METRICS
+from nmtflow.model.layout import COMET_SCORES
+from nmtflow.runtime.files import digest, read_json, read_lines, sha256
 
 SAMPLES = 1000
 SEED = 12345
@@ -25,58 +31,106 @@ DIGITS = 4
 
 _LINES_AT_ONCE = 200
 
+Statistics = NDArray[Any]
+"""A row of counts for each line. The score of some lines follows from the sum of their rows."""
 
-def _statistics(metric: Metric, pairs: Iterable[tuple[str, str]]) -> NDArray[np.int64]:
-    """Return a row of the metric's counts for each pair of a hypothesis and its reference."""
-    remaining, parts = iter(pairs), []
+
+def _statistics(metric: Metric, lines: Iterable[tuple[str, ...]]) -> Statistics:
+    """Return the metric's counts for each hypothesis, which its references follow."""
+    remaining, parts = iter(lines), []
     while chunk := list(islice(remaining, _LINES_AT_ONCE)):
-        hypotheses, references = zip(*chunk, strict=True)
-        parts.append(np.array(metric._extract_corpus_statistics(hypotheses, [references])))
+        hypotheses, *references = zip(*chunk, strict=True)
+        parts.append(np.array(metric._extract_corpus_statistics(hypotheses, references)))
     return np.concatenate(parts)
 
 
-def _resampled(metric: Metric, statistics: NDArray[np.int64]) -> NDArray[np.floating]:
+def _resampled(score_of: Callable[[Any], Score], statistics: Statistics) -> NDArray[np.floating]:
     """Return the score of each bootstrap sample of the lines."""
     # In single precision and in this order, so that sums over 2**24 round as sacreBLEU's do.
     rows, chance = statistics.astype(np.float32), np.random.default_rng(SEED)
     draws = (chance.choice(len(rows), size=len(rows)) for _ in range(SAMPLES))
-    sums = (rows.take(draw, 0).sum(0) for draw in draws)
     # All of one type: sacreBLEU fails to average a score of 0, a float, with its float32 others.
-    return np.array([metric._compute_score_from_stats(each).score for each in sums])
+    return np.array([score_of(rows.take(draw, 0).sum(0)).score for draw in draws])
 
 
 class Measurement:
     """A measurement is one metric's score of one file of translations, with its bootstrap."""
 
-    def __init__(self, metric: Metric, hypothesis: Path, reference: Path) -> None:
-        pairs = zip(read_lines(hypothesis), read_lines(reference), strict=True)
-        statistics = _statistics(metric, pairs)
-        self.lines = len(statistics)
-        self.samples = _resampled(metric, statistics)
+    def __init__(
+        self, statistics: Statistics, score_of: Callable[[Any], Score], signature: str
+    ) -> None:
+        self.statistics, self._score_of, self.signature = statistics, score_of, signature
+        self.lines, self.score = len(statistics), self.score_on(slice(None))
+
+    def score_on(self, lines: slice | NDArray[np.bool_]) -> float:
+        return float(self._score_of(self.statistics[lines].sum(0).tolist()).score)
+
+    @cached_property
+    def samples(self) -> NDArray[np.floating]:
         """These are the scores of the resampled sets. Files of one length are resampled alike."""
-        whole = metric._compute_score_from_stats(statistics.sum(0).tolist())
-        whole.estimate_ci([Score("sample", sample) for sample in self.samples])
-        self.score: float = whole.score
-        self.mean = float(whole._mean)
-        self.half_interval = float(whole._ci)
-        """This is half the width of the interval that holds 95% of the samples."""
-        self.signature = metric.get_signature()
-        self.signature.update("bs", SAMPLES)
-        self.signature.update("seed", SEED)
+        return _resampled(self._score_of, self.statistics)
 
     def p_value(self, baseline: "Measurement") -> float:
         """Return the p-value of a paired bootstrap test against the baseline."""
+        if np.array_equal(self.statistics, baseline.statistics):
+            return 1  # sacreBLEU gives these its smallest p.
         differences = np.abs(self.samples - baseline.samples)
         return _compute_p_value(differences - differences.mean(), abs(baseline.score - self.score))
 
 
-def measure(hypothesis: Path, reference: Path, language: str) -> dict[str, Measurement]:
-    """Score a file of translations by every metric, and return the results by metric name."""
-    counts = [sum(1 for _ in read_lines(path)) for path in (hypothesis, reference)]
-    if counts[0] != counts[1]:
-        raise UserError(
-            f"{hypothesis} has {counts[0]:,} lines but {reference} has {counts[1]:,}.\n"
-            "If either was edited, delete it and run again."
-        )
-    scorers = metrics(language)
-    return {name: Measurement(scorer, hypothesis, reference) for name, scorer in scorers.items()}
+def interval(samples: NDArray[np.floating]) -> tuple[float, float]:
+    """Return the mean of bootstrap samples, and half the width of the interval that has 95%."""
+    whole = Score("whole", 0)
+    whole.estimate_ci([Score("sample", sample) for sample in samples])
+    return float(whole._mean), float(whole._ci)
+
+
+def _by_sacrebleu(metric: Metric, files: list[Path], cache: Path | None) -> Measurement:
+    metric.num_refs = len(files) - 1
+    signature = metric.get_signature()
+    signature.update("bs", SAMPLES)
+    signature.update("seed", SEED)
+    key = digest([type(metric).__name__, signature.format(), *map(sha256, files)])
+    if cache and (stored := cache / f"{key}.npz").exists():
+        statistics = np.load(stored)["statistics"]
+    else:
+        statistics = _statistics(metric, zip(*map(read_lines, files), strict=True))
+        if cache:
+            cache.mkdir(parents=True, exist_ok=True)
+            # Two jobs may have the same translations, so each has a draft of its own.
+            np.savez_compressed(draft := cache / f".{key}.{os.getpid()}.npz", statistics=statistics)
+            draft.replace(stored)
+    return Measurement(statistics, metric._compute_score_from_stats, signature.format())
+
+
+def _by_comet(hypothesis: Path) -> Measurement:
+    scored = read_json(hypothesis.with_name(COMET_SCORES))
+    statistics = np.array([(line, 1) for line in scored["sets"][hypothesis.stem]])
+    return Measurement(statistics, lambda s: Score("COMET", s[0] / s[1]), scored["signature"])
+
+
+def measure(
+    hypothesis: Path,
+    reference: Path,
+    language: str,
+    metrics: Sequence[str] = tuple(DEFAULT_METRICS),
+    cache: Path | None = None,
+) -> dict[str, Measurement]:
+    """Score a file of translations by each metric, against a reference and any beside that.
+
+    The folder `cache` keeps the counts of each line, since TER's take long to find.
+    """
+    files = [hypothesis, *paths.references(reference)]
+    counts = [sum(1 for _ in read_lines(path)) for path in files]
+    for path, count in zip(files, counts, strict=True):
+        if count != counts[0]:
+            raise UserError(
+                f"{hypothesis} has {counts[0]:,} lines but {path} has {count:,}.\n"
+                "If either was edited, delete it and run again."
+            )
+    return {
+        name: _by_sacrebleu(build(language), files, cache)
+        if (build := METRICS[name].build)
+        else _by_comet(hypothesis)
+        for name in metrics
+    }

@@ -1,6 +1,5 @@
 """This module holds the table of metrics, which scoring, comparing and the report all read.
 
-To add one of sacreBLEU's metrics for which a higher score is better, add a line to `METRICS`.
 sacreBLEU is imported only when a metric is built, so reading the names and titles is quick.
 """
 
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from nmtflow.config.scoring import COMET
 from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
 
 # sacreBLEU's own choices for Japanese and Korean need MeCab, which it does not install.
@@ -16,10 +16,18 @@ _TOKENIZERS = dict.fromkeys(WRITTEN_WITHOUT_SPACES, "char") | {"zh": "zh", "ko":
 
 
 class Metric(NamedTuple):
-    """A metric has a title to show, and builds its sacreBLEU scorer for a target language."""
-
     title: str
-    build: Callable[[str], Any]
+    citation: str
+    """This is the key of its paper in report/citations.yaml."""
+    build: Callable[[str], Any] | None
+    """This makes its sacreBLEU scorer for a target language. Without it, a job scores the lines."""
+    digits: int = 1
+    """Scores are shown with this many decimals."""
+    sign: int = 1
+    """This is -1 if a lower score is better."""
+
+    def shown(self, score: float) -> str:
+        return f"{score:.{self.digits}f}"
 
 
 def _bleu(language: str) -> Any:
@@ -28,13 +36,18 @@ def _bleu(language: str) -> Any:
     return import_module("sacrebleu").BLEU(tokenize=tokenizer, force=True)
 
 
+def _ter(language: str) -> Any:
+    by_character = base_language(language) in ("zh", "ja")
+    return import_module("sacrebleu").TER(normalized=by_character, asian_support=by_character)
+
+
 METRICS = {
-    "bleu": Metric("BLEU", _bleu),
-    "chrf": Metric("chrF", lambda language: import_module("sacrebleu").CHRF()),
+    "bleu": Metric("BLEU", "papineni2002bleu", _bleu),
+    "chrf": Metric("chrF", "popovic2015chrf", lambda _: import_module("sacrebleu").CHRF()),
+    "chrf++": Metric(
+        "chrF++", "popovic2017chrf", lambda _: import_module("sacrebleu").CHRF(word_order=2)
+    ),
+    "ter": Metric("TER", "snover2006ter", _ter, sign=-1),
+    COMET: Metric("COMET", "rei2020comet", None, digits=3),
 }
-"""Each key is the metric's name in scores.json. The report ranks and plots by the first metric."""
-
-
-def metrics(language: str) -> dict[str, Any]:
-    """Return the scorer of each metric for this target language, by the metric's name."""
-    return {name: metric.build(language) for name, metric in METRICS.items()}
+"""Each key is the metric's name in the config and in scores.json."""

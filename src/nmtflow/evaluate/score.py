@@ -1,36 +1,61 @@
-"""The `score` step writes a model's scores.json."""
+"""The steps `score` and `score_system` write a scores.json."""
 
 from pathlib import Path
+from typing import Any
 
 from nmtflow import console
-from nmtflow.evaluate.measure import DIGITS, measure
+from nmtflow.config.scoring import COMET, DEFAULT_METRICS
+from nmtflow.evaluate.measure import DIGITS, Measurement, interval, measure
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
+from nmtflow.model.layout import COMET_SCORES
 from nmtflow.runtime.files import write_json
 
 
-def _scores(hypothesis: Path, reference: Path, language: str) -> dict[str, object]:
+def _fields(measured: dict[str, Measurement]) -> dict[str, Any]:
     """Return the fields of scores.json for one held-out set."""
-    scores: dict[str, object] = {}
-    for name, found in measure(hypothesis, reference, language).items():
-        scores |= {
+    fields: dict[str, Any] = {}
+    for name, found in measured.items():
+        mean, half_width = interval(found.samples)
+        fields |= {
             "lines": found.lines,
             name: round(found.score, DIGITS),
-            f"{name}_mean": round(found.mean, DIGITS),
-            f"{name}_ci": round(found.half_interval, DIGITS),
-            f"{name}_signature": found.signature.format(),
+            f"{name}_mean": round(mean, DIGITS),
+            f"{name}_ci": round(half_width, DIGITS),
+            f"{name}_signature": found.signature,
         }
-    return scores
+    return fields
 
 
-def score(hypotheses: list[Path], references: list[Path], language: str, scores: Path) -> None:
-    """Score each NAME.hyp against its raw reference."""
+def score_system(
+    hypotheses: list[Path],
+    references: list[Path],
+    language: str,
+    scores: Path,
+    metrics: list[str],
+    cache: Path | None,
+) -> None:
+    """Score each NAME.hyp against its raw references."""
     sets = {
-        hypothesis.stem: _scores(hypothesis, reference, language)
+        hypothesis.stem: _fields(measure(hypothesis, reference, language, metrics, cache))
         for hypothesis, reference in zip(hypotheses, references, strict=True)
     }
     write_json(scores, sets)
-    ModelArchive.of(scores.parent).keep(scores.name)
     for held_out, found in sets.items():
-        shown = (f"{m.title} {found[n]:.1f} ± {found[f'{n}_ci']:.1f}" for n, m in METRICS.items())
+        own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
+        shown = (f"{each.title} {each.shown(value)} ± {each.shown(ci)}" for each, value, ci in own)
         console.tell(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
+
+
+def score(
+    hypotheses: list[Path],
+    references: list[Path],
+    language: str,
+    scores: Path,
+    metrics: list[str] = DEFAULT_METRICS,
+    cache: Path | None = None,
+) -> None:
+    """Score a model's translations, and keep the scores with the model."""
+    score_system(hypotheses, references, language, scores, metrics, cache)
+    for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
+        ModelArchive.of(scores.parent).keep(name)

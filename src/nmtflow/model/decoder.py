@@ -58,6 +58,8 @@ class Decoder:
         is_small = (folder / layout.CTRANSLATE2 / "model.bin").stat().st_size < _SMALL_BYTES
         on_cpus = "float32" if is_small and not as_released else "int8"
         self._kind, index = _device(device)
+        # A small model spends much of each step on overhead, and its batches take little memory.
+        self._batch = _BATCH_SUBWORDS[self._kind] * (2 if is_small and self._kind == "cpu" else 1)
         if self._kind == "cuda":
             cublas.load()
         on_gpus = "auto"  # Not every GPU has int8.
@@ -114,7 +116,7 @@ class Decoder:
         started: dict[Subwords, Any] = {}
         forced = self._template.forced
         try:
-            for batch in of_equal_length(dict.fromkeys(sources), _BATCH_SUBWORDS[self._kind]):
+            for batch in of_equal_length(dict.fromkeys(sources), self._batch):
                 results = self._model.translate_batch(
                     list(map(self._template.source, batch)),
                     target_prefix=[forced] * len(batch) if forced else None,

@@ -21,6 +21,11 @@ TRAINING = "training.json"
 SEARCH = "search.json"
 """Written by `translate`, not `export`, so that another beam needs no new model."""
 SCORES = "scores.json"
+COMET_SCORES = "comet.json"
+"""COMET's score of each line of each set."""
+CARD = "README.md"
+SYSTEM = "system.json"
+"""What the folder of an outside system has in place of a model: its sets and any warnings."""
 SPEED = "speed.json"
 """How fast `translate` was."""
 
@@ -54,6 +59,8 @@ def patterns() -> list[str]:
         SEARCH,
         TRAINING,
         SCORES,
+        COMET_SCORES,
+        CARD,
         SPEED,
         hypotheses("*"),
     ]

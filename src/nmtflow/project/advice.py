@@ -21,6 +21,10 @@ _TIMES_THE_USUAL_RATE = 20
 _LATEST_VALIDATION_EPOCH, _LATEST_WARMUP_EPOCH = 25, 50
 
 
+def not_fetched(model: str) -> str:
+    return f"{model} is not fetched yet, so its size is a guess. `nmtflow check` fetches it."
+
+
 def _automatic(experiment: Experiment) -> Train:
     train = Train(preset="auto", gpus=experiment.config.train.gpus)
     return recipes.written_out(train, experiment.corpus_size)

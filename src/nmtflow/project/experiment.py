@@ -20,8 +20,9 @@ from nmtflow.finetuning.parent import Parent
 from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name
 from nmtflow.model import layout
 from nmtflow.paths import DataFolder, Output, SubwordFolder, TrainingFolder
+from nmtflow.project.added_sets import AddedSets, added_sets
 from nmtflow.project.choices import choices
-from nmtflow.project.digests import digests
+from nmtflow.project.digests import digests, identity
 from nmtflow.project.direction import for_data
 from nmtflow.project.mixing import used_share, weights
 from nmtflow.project.state import profile_of
@@ -90,6 +91,7 @@ class Experiment:
         self.trained_as = name
         """Whose training it uses: another's, if the two differ only in `translate`."""
         self._readers: dict[str, Experiment] = top._readers if top else {"": self}
+        self._splitters: dict[str, Experiment] = top._splitters if top else {"": self}
 
     @cached_property
     def data_config(self) -> Config:
@@ -176,7 +178,25 @@ class Experiment:
         ]
 
     @cached_property
+    def added(self) -> AddedSets:
+        """The extra tests that its split does without."""
+        if (first := self._splitters.setdefault(self.variants[SPLIT], self)) is not self:
+            return first.added
+        return added_sets(
+            self.data_config,
+            self.corpora,
+            self.data(SPLIT),
+            lambda sets: self._digests(sets)[SPLIT],
+        )
+
+    @cached_property
     def digests(self) -> dict[Stage, str]:
+        found = self._digests(self.added.names)
+        if added := {name: identity(self.corpora.own[name]) for name in self.added.names}:
+            found[TRANSLATE] = digest([found[TRANSLATE], added])
+        return found
+
+    def _digests(self, added: list[str]) -> dict[Stage, str]:
         stages = [*self.subword_steps.stage.chain(), TRAIN, TRANSLATE]
         more: dict[Stage, object] = {
             SPLIT: self._top.digests[SPLIT] if self.drawn_before else None,
@@ -187,13 +207,13 @@ class Experiment:
         if self._top.serves_unspaced_text:
             # A split by the first release missed the leaks in such text, and must be made again.
             more[SPLIT] = [more[SPLIT], "words are estimated"]
-        for stage, added in {SPLIT: self._filters, TRAIN: self.mixing}.items():
-            more[stage] = [more[stage], added] if added else more[stage]
-        config = self.resolved(self.data_config)
+        for stage, also in {SPLIT: self._filters, TRAIN: self.mixing}.items():
+            more[stage] = [more[stage], also] if also else more[stage]
+        config, corpora = self.resolved(self.data_config), self.corpora.without(added)
         if self._reader is self:
-            return digests(stages, config, self.corpora, more)
+            return digests(stages, config, corpora, more)
         first = self._reader.digests[CONCATENATE]
-        return {CONCATENATE: first} | digests(stages[1:], config, self.corpora, more, first)
+        return {CONCATENATE: first} | digests(stages[1:], config, corpora, more, first)
 
     @property
     def data_digest(self) -> str:

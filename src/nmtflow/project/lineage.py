@@ -9,6 +9,7 @@ from nmtflow.corpus.find import Corpora
 from nmtflow.finetuning.parent import Parent
 from nmtflow.paths import Output
 from nmtflow.project.experiment import Experiment
+from nmtflow.project.outside import OutsideSystem
 from nmtflow.project.parents import Parents, refuse_misfit
 from nmtflow.project.scoring import Scorer, Scorers, Scoring
 from nmtflow.project.synthesis import Synthesis, made_entries, translator_of
@@ -40,7 +41,9 @@ class Lineage:
         splits = {e.variants[SPLIT]: e for e in reversed([self.top, *self.experiments.values()])}
         self._scorings = {variant: self._scorings_for(each) for variant, each in splits.items()}
         scorings = {each.name: each for some in self._scorings.values() for each in some}
-        self.text_work: dict[str, TextWork] = {**self._syntheses, **scorings}
+        self.outside = [OutsideSystem(title, self.top, output) for title in config.systems]
+        outside = {each.name: each for each in self.outside}
+        self.text_work: dict[str, TextWork] = {**self._syntheses, **scorings, **outside}
 
     def _filters(self, config: Config) -> list[str | None]:
         return [scorer.digest for scorer in self._scorers.of(config.clean)]

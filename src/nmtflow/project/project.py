@@ -16,11 +16,12 @@ from nmtflow.config.section import as_yaml
 from nmtflow.corpus.download import fetch_missing
 from nmtflow.envs import builds
 from nmtflow.envs.cards import Gpu
-from nmtflow.envs.environment import Environment
+from nmtflow.envs.environment import COMET, Environment
 from nmtflow.locations import expanded
 from nmtflow.paths import Output
 from nmtflow.project import advice
 from nmtflow.project.copies import last_copied
+from nmtflow.project.evaluation import Evaluation
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.forecast import FINISHED, Forecast
 from nmtflow.project.lineage import Lineage
@@ -31,12 +32,14 @@ from nmtflow.project.sweeps import common_requests, raised
 from nmtflow.project.synthesis import lacking_translators
 from nmtflow.project.text_work import TextWork
 from nmtflow.sizing import floors, history
+from nmtflow.sizing.comet import CometWorkload
 from nmtflow.sizing.kills import Kills
 from nmtflow.sizing.request import Estimate, Request
 from nmtflow.steps import STEPS, TOKENIZERS, steps_with
 from nmtflow.steps.declaration import TRAIN, Stage, Step
 from nmtflow.steps.model import MIX
 from nmtflow.steps.requests import request
+from nmtflow.steps.scores import SCORE_COMET
 from nmtflow.trainer import backend
 
 
@@ -62,6 +65,7 @@ class Project:
             config = load({**raw, "experiments": {**own, **added}}, origin)
         self.config, self.lineage = config, Lineage(config, self.output, fetch)
         self.top, self.experiments = self.lineage.top, self.lineage.experiments
+        self.evaluation = Evaluation(self.lineage, self.output, fetch)
         self.everything = [self.top, *self.experiments.values()]
         found = {id(each.corpora): each.corpora for each in self.everything}.values()
         corpora = (corpus for each in found for corpus in each.users_own())
@@ -71,8 +75,10 @@ class Project:
         }
         parents = [each.parent for each in self.experiments.values() if each.parent]
         named |= {each.folder for each in parents if not each.experiment}
+        named |= {c.files[0].path for each in self.lineage.outside for c in each.corpora}
         inputs = [*(file.path for file in self.corpus_files), *named]
-        refuse_inputs_among_results(self.output, self.experiments, inputs)
+        folders = [*self.experiments, *(each.name for each in self.lineage.outside)]
+        refuse_inputs_among_results(self.output, folders, inputs)
         self.copied = last_copied(self.output)
         for each in found if fetch else ():
             fetch_missing(each)
@@ -106,11 +112,19 @@ class Project:
         """Return the environment in which an experiment trains, or would with this `build`."""
         on_cpus = experiment.trains and not experiment.config.train.on_gpu
         build = build or (builds.FOR_CPUS if on_cpus else self.build)
-        return self._environment(build, experiment.is_published)
+        return self._environment(build, backend.PUBLISHED if experiment.is_published else None)
 
-    def _chosen_environment(self, build: str, published: bool) -> Environment:
+    def environment_of(
+        self, step: Step, experiment: Experiment, build: str | None = None
+    ) -> Environment:
+        """Return the environment in which a step runs, if it needs torch."""
+        if step.in_comet:
+            return self._environment(builds.FOR_CPUS, COMET)
+        return self.environment(experiment, build)
+
+    def _chosen_environment(self, build: str, addition: str | None) -> Environment:
         chosen = Environment.chosen_by(self.config.cluster, build)
-        return chosen.for_backend(backend.PUBLISHED) if published else chosen
+        return chosen.for_backend(addition) if addition else chosen
 
     def size_for(self, cluster: str, gpus: Collection[Gpu] = ()) -> None:
         """Choose the torch for these GPUs, and size the jobs anew by this cluster's history."""
@@ -118,7 +132,7 @@ class Project:
         automatic = builds.best_for(gpus).name if self.on_gpus else builds.FOR_CPUS
         self.build = automatic if chosen == "auto" else chosen
         """The name of the build of torch. Under `auto`, trainings on CPUs may have another."""
-        self.trainer_environment = self._environment(self.build, False)
+        self.trainer_environment = self._environment(self.build, None)
         self.cluster_name, self.cuda_torch = cluster, self.trainer_environment.has_cuda
         self._history = cache(lambda: history.load(cluster))
         self._kills = cache(lambda: Kills(self.output.kills))
@@ -166,6 +180,8 @@ class Project:
                 if each.name or not (step.stage and step.stage.per_model):
                     yield from ((step, wildcards) for wildcards in each.jobs(step))
             yield from ((MIX, wildcards) for wildcards in each.jobs(MIX) if each.mixing)
+            if each.name and self.evaluation.comet:
+                yield from ((SCORE_COMET, wildcards) for wildcards in each.jobs(SCORE_COMET))
         for work in self.lineage.text_work.values():
             yield from ((step, wildcards) for step in work.steps for wildcards in work.jobs(step))
 
@@ -174,9 +190,10 @@ class Project:
         for name, outlook in self.forecasts.items():
             if outlook.surprising:
                 yield f"the training of {name} {outlook.words}"
+        yield from self.evaluation.warnings()
         parents = (each.parent for each in self.experiments.values() if each.parent)
         for name in dict.fromkeys(each.name for each in parents if each.digest is None):
-            yield f"{name} is not fetched yet, so its size is a guess. `nmtflow check` fetches it."
+            yield advice.not_fetched(name)
         scorers = {s.written: s for e in self.everything for s in self.lineage.scorers(e)}
         for scorer in scorers.values():
             if unknown := scorer.unknown((self.config.source, self.config.target)):
@@ -221,9 +238,10 @@ class Project:
     def _own_estimate(self, experiment: Experiment | TextWork, step: Step) -> Estimate:
         step = experiment.declared(step)
         if (key := (experiment, step.sized_as)) not in self._estimates:
+            work, comet = experiment.workload, self.evaluation.comet
             estimate = request(
                 step,
-                experiment.workload,
+                CometWorkload.of(work, comet) if comet and step.in_comet else work,
                 self.cluster_name,
                 self._history(),
                 self.cuda_torch,

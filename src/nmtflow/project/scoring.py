@@ -41,6 +41,12 @@ class Scorer:
     folder: Path = Path()
     encoder: EncoderCard = EncoderCard()  # noqa: RUF009 (it is frozen)
 
+    @property
+    def pinned(self) -> str | None:
+        """The name of a published encoder with its commit."""
+        is_published = self.step is SCORE_PAIRS and self.written.startswith(SCHEME)
+        return f"{self.written.partition('@')[0]}@{self.digest}" if is_published else None
+
     def unknown(self, languages: tuple[str, str]) -> list[str]:
         """Return those of the languages that an encoder's card leaves out of its list."""
         listed = card.languages_of(self.folder) if self.step is SCORE_PAIRS else []

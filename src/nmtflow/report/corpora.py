@@ -1,11 +1,15 @@
 """This module reports how the corpora were cleaned, and the checksums of their files."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_128
 
+from nmtflow.corpus.names import Languages
+from nmtflow.paths import DataFolder
 from nmtflow.report.run import CorpusFile, ReportedModel, grouped
 from nmtflow.runtime.files import read_json
 
@@ -69,18 +73,25 @@ def _sha256(file: CorpusFile) -> str | None:
     return hashes[0].hexdigest() if hashes[1].hexdigest() == file.content else None
 
 
-def checksums(files: list[CorpusFile]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Return each file's checksum and name as `sha256sum` prints them, and a list of warnings.
+def checksums(files: list[CorpusFile]) -> dict[Path, tuple[str, str | None]]:
+    """Return the SHA-256 and any URL of each file that is as it was when the run started."""
+    return {file.path: (found, file.url) for file in files if (found := _sha256(file))}
 
-    There is a warning for each file that has no checksum.
-    """
-    lines, warnings = [], []
-    for file in files:
-        name = str(file.path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-        if found := _sha256(file):
-            lines.append(("\\" * (name != str(file.path)) + found, name))
-        else:
-            warnings.append(
-                f"{name} has changed or gone since the run was started, so it has no checksum."
-            )
-    return lines, warnings
+
+def as_sha256sum(path: Path, checksum: str) -> tuple[str, str]:
+    """Return a file's checksum and name as `sha256sum` prints them."""
+    name = str(path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    return "\\" * (name != str(path)) + checksum, name
+
+
+def overlap(stats: Path, top: Mapping[str, Any], split: Path) -> dict[str, int]:
+    """Count the lines that one split's training text has, of each set with `allow_overlap`."""
+    entries = (each for each in top["extra_tests"].items() if isinstance(each[1], dict))
+    if not (names := [name for name, entry in entries if entry.get("allow_overlap")]):
+        return {}
+    from nmtflow.corpus.overlap import shared_with_split  # The readers are slow to import.
+
+    train = Path(DataFolder(str(stats.parent)).split, "train")
+    return shared_with_split(
+        [split / name for name in names], train, Languages(top["source"], top["target"])
+    )

@@ -44,13 +44,13 @@ class _Line(leather.Line):  # type: ignore[misc]
         return []
 
 
-def _svg(title: str, lines: dict[int, Points]) -> Markup:
+def _svg(title: str, lines: list[tuple[int, Points]]) -> Markup:
     chart = leather.Chart()
-    for points in lines.values():
+    for _, points in lines:
         # A round cap makes a dot of a line from one point to itself.
         series = leather.Series(points * 2 if len(points) == 1 else points)
         chart.add_series(series, _Line("currentColor"))
-    steps, values = zip(*(point for points in lines.values() for point in points), strict=True)
+    steps, values = zip(*(point for _, points in lines for point in points), strict=True)
     room = (max(values) - min(values)) / 100 or abs(values[0]) / 10 or 1
     chart.add_x_scale(0, max(*steps, 5))
     chart.add_y_scale(max(min(values) - room, min(0, *values)), max(values) + room)
@@ -59,7 +59,7 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
     box = f"0 0 {_WIDTH} {_HEIGHT}"
     svg = ElementTree.Element("svg", {"viewBox": box, "role": "img", "aria-label": title})
     svg.append(chart.to_svg_group(_WIDTH, _HEIGHT))
-    for number, group in zip(lines, svg.findall(".//g[@class='series lines']"), strict=True):
+    for (number, _), group in zip(lines, svg.findall(".//g[@class='series lines']"), strict=True):
         group.set("class", f"line m{number}")
     # leather writes each coordinate with 28 digits.
     for element in svg.iter():
@@ -68,12 +68,16 @@ def _svg(title: str, lines: dict[int, Points]) -> Markup:
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 
-def charts(models: list[ReportedModel]) -> dict[str, Markup]:
-    """Return the charts by title. The line of `models[N]` has the CSS class `mN`."""
+def _curve(model: ReportedModel, part: str, figure: str) -> Points:
+    records = model.training.get(part) or []
+    return _points(records[figure] if isinstance(records, dict) else records, figure)
+
+
+def charts(systems: list[list[ReportedModel]]) -> dict[str, Markup]:
+    """Return the charts by title. The line of each run in `systems[N]` has the CSS class `mN`."""
     found = {}
-    for title, (part, figure) in _CHARTS.items():
-        curves = (model.training.get(part) or [] for model in models)
-        every = (_points(c[figure] if isinstance(c, dict) else c, figure) for c in curves)
-        if lines := {number: points for number, points in enumerate(every) if points}:
+    for title, which in _CHARTS.items():
+        every = ((n, _curve(run, *which)) for n, runs in enumerate(systems) for run in runs)
+        if lines := [line for line in every if line[1]]:
             found[title] = _svg(title, lines)
     return found

@@ -9,14 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from nmtflow import console
+from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.corpus.words import relevant
-from nmtflow.report import corpora, curves, resources, scores
+from nmtflow.evaluate.metrics import METRICS
+from nmtflow.paths import DataFolder
+from nmtflow.report import card, corpora, curves, escaping, methods, resources, scores
+from nmtflow.report.breakdown import Breakdown
+from nmtflow.report.citations import Citations
 from nmtflow.report.examples import examples
 from nmtflow.report.language import Language, isolated
-from nmtflow.report.run import CorpusFile, ReportedModel, grouped
+from nmtflow.report.recipe import Recipe
+from nmtflow.report.run import CorpusFile, OutsideRun, Provenance, ReportedModel, Run, grouped
 from nmtflow.runtime.files import read_json, read_lines, write_text
 
 _LIBRARIES = (
@@ -54,26 +60,58 @@ def _versions(models: list[ReportedModel]) -> list[tuple[str, str]]:
 
 
 def _direction(
-    models: list[ReportedModel], comparison: dict[str, Any], split: Path
+    direction: scores.Direction, split: Path, recipes: Mapping[str, Recipe], cite: Citations
 ) -> dict[str, Any]:
-    """Return what the page shows of the models of one direction. The first is the baseline."""
-    tables = scores.tables(models, comparison)
-    # Experiments that share a training have the same curves.
-    trained = list({model.trained_as: model for model in models}.values())
+    """Return what the page shows of the systems of one direction."""
+    # Systems that share their trainings have the same curves.
+    ours = (each for each in direction.systems if each.models)
+    trained = [group[0] for group in grouped(ours, "trainings")]
+    data = DataFolder(str(split.parent))
     return {
-        "models": models,
-        "tables": tables,
-        "by_set": scores.by_set(tables),
+        "scores": direction,
         "trained": trained,
-        "charts": curves.charts(trained),
-        "examples": examples(models, split),
+        "charts": curves.charts([each.models for each in trained]),
+        "examples": examples(direction, split),
+        "breakdowns": {
+            name: Breakdown([row.system for row in table.rows], name, data)
+            for name, table in direction.tables.items()
+            if name != "dev"
+        },
+        "methods": {
+            each.name: methods.paragraph(
+                recipes[each.chosen.name],
+                each,
+                [s for s in direction.systems if s is not each],
+                cite,
+            )
+            for each in direction.ranked
+        },
     }
+
+
+def _warnings(
+    runs: list[Run],
+    preparations: list[corpora.Preparation],
+    overlaps: Mapping[Path, dict[str, int]],
+) -> Iterator[str]:
+    for each in preparations:
+        yield from each.stats["warnings"]
+        trained = [model.name for model in each.models if model.training.get("step")]
+        for name, count in overlaps[each.models[0].stats].items() if trained else ():
+            whose = scores.listed(trained[:3] + [f"{len(trained) - 3} more"] * (len(trained) > 3))
+            if count:
+                lines = f"{count:,} of the {each.models[0].scores[name]['lines']:,} lines of {name}"
+                yield f"The training data of {whose} has {lines}, so the scores there are too high."
+    for run in runs:
+        if isinstance(run, ReportedModel) and (advice := run.training.get("advice")):
+            yield f"{run.trained_as}: {advice}"
+        yield from run.warnings
 
 
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("nmtflow.report"),
-        autoescape=True,
+        autoescape=select_autoescape(["html", "css"]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -83,6 +121,8 @@ def _templates() -> Environment:
         "duration": resources.duration,
         "isolated": isolated,
         "size": resources.size,
+        "markdown": escaping.markdown,
+        "fenced": escaping.fenced,
         "dotted": lambda changes: list(_dotted(changes)),
         "reason": lambda key: corpora.REASONS.get(key, key),
     }
@@ -98,32 +138,49 @@ def report(
     usage: Path,
     page: Path,
     jobs: list[str] = [],  # noqa: B006 (never changed)
+    outside: list[str] = [],  # noqa: B006
+    provenance: str = "{}",
     needs_spaces: bool = True,
     without: list[str] = [],  # noqa: B006
 ) -> None:
-    """Write the page.
+    """Write the page, and the card of each model.
 
-    `models` and `files` are JSON, `settings` is YAML, and `comparison` is one file or none.
-    `without` names the experiments that were cancelled.
+    `models`, `outside`, `provenance` and `files` are JSON, `settings` is YAML, and `comparison` is
+    one file or none. `without` names the experiments that were cancelled.
     """
-    found = [m for m in map(ReportedModel.model_validate_json, models) if m.name not in without]
-    top = yaml.safe_load(settings)
-    compared = read_json(comparison[0])["experiments"] if comparison else {}
-    preparations = corpora.preparations(found)
-    checksums, warnings = corpora.checksums(list(map(CorpusFile.model_validate_json, files)))
+    every = {model.name: model for model in map(ReportedModel.model_validate_json, models)}
+    found = [model for model in every.values() if model.name not in without]
+    runs: list[Run] = [*found, *map(OutsideRun.model_validate_json, outside)]
+    top, origins = yaml.safe_load(settings), Provenance.model_validate_json(provenance)
+    recipes = {model.name: Recipe(model, top, every, origins) for model in found}
+    metrics, preparations = top.get("metrics", DEFAULT_METRICS), corpora.preparations(found)
+    overlaps = {path: corpora.overlap(path, top, split) for path in {m.stats for m in found}}
+    checksums = corpora.checksums(read := list(map(CorpusFile.model_validate_json, files)))
+    warnings = [
+        f"{file.path} has changed or gone since the run was started, so it has no checksum."
+        for file in read
+        if file.path not in checksums
+    ]
     warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
-    warnings += [warning for each in preparations for warning in each.stats["warnings"]]
-    warnings += [f"{m.trained_as}: {advice}" for m in found if (advice := m.training.get("advice"))]
-    warnings += [warning for model in found for warning in model.tokenizer_warnings]
-    used = resources.jobs(usage, set(jobs))
+    warnings += _warnings(runs, preparations, overlaps)
+    used, templates, cite = resources.jobs(usage, set(jobs)), _templates(), Citations()
     codes = top["source"], top["target"]
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
-    template = _templates().get_template("page.html")
-    html = template.render(
+    # A job that an earlier release queued does not know what each model was made from.
+    for model in found if origins.files else ():
+        more = {
+            "languages": languages,
+            "versions": _versions([model]),
+            "overlap": overlaps[model.stats],
+        }
+        card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
+    directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
+    html = templates.get_template("page.html").render(
         models=found,
         languages=languages,
-        directions=[_direction(group, compared, split) for group in grouped(found, "target")],
-        metrics=scores.METRICS,
+        directions=[_direction(each, split, recipes, cite) for each in directions],
+        bibtex=cite.bibtex(),
+        metrics={name: METRICS[name] for name in metrics},
         level=scores.LEVEL,
         warnings=relevant(dict.fromkeys(warnings), needs_spaces),
         preparations=preparations,
@@ -132,7 +189,7 @@ def report(
         top=top,
         config=_config(settings, found),
         versions=_versions(found),
-        checksums=checksums,
+        checksums=[corpora.as_sha256sum(path, sha) for path, (sha, _) in checksums.items()],
         today=date.today(),
     )
     write_text(page, html)

@@ -1,13 +1,31 @@
 """What the `report` step is told of the run. All else it reads from the run's files."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, JsonValue
 
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
+
+
+class OutsideRun(BaseModel):
+    """The translations of one of `systems`."""
+
+    name: str
+    source: str
+    target: str
+    folder: Path
+
+    @cached_property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        return dict(read_json(self.folder / layout.SCORES))
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(read_json(self.folder / layout.SYSTEM)["warnings"])
 
 
 class ReportedModel(BaseModel):
@@ -22,10 +40,18 @@ class ReportedModel(BaseModel):
     filtered: Path
     mixture: list[Path] = []
     """The file that says how its corpora were mixed, if they were."""
+    system: str = ""
+    """The name that it shares with the runs that differ from it only in their seed, if any do."""
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         return dict(read_json(self.folder / layout.SCORES))
+
+    @property
+    def seed(self) -> int | None:
+        """Its `train.seed`, unless that is the top level's."""
+        train = self.changes.get("train")
+        return cast(int | None, train.get("seed")) if isinstance(train, dict) else None
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -56,7 +82,7 @@ class ReportedModel(BaseModel):
         return dict(read_json(self.filtered).get("train", {}))
 
     @property
-    def tokenizer_warnings(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return list(read_json(self.filtered).get("warnings", []))
 
 
@@ -64,11 +90,31 @@ class CorpusFile(BaseModel):
     path: Path
     content: str | None
     """Its XXH3 when the run was started."""
+    url: str | None = None
 
 
-def grouped(models: list[ReportedModel], field: str) -> list[list[ReportedModel]]:
+class Provenance(BaseModel):
+    """What each model was made from."""
+
+    added: list[str] = []
+    """The extra tests that some split did without."""
+    needs: dict[str, list[str]] = {}
+    """The experiments that made each model's parent and its corpora."""
+    pinned: dict[str, dict[str, str]] = {}
+    """For each model: the exact name of each other model that its config names."""
+    hardware: dict[str, dict[str, Any]] = {}
+    """Each model's keys for GPUs. The schedule of a fine-tuning depends on whether it has any."""
+    files: dict[str, list[Path]] = {}
+    """The user's files from which each split was made, by the path of its stats.json."""
+
+
+Run = ReportedModel | OutsideRun
+_Grouped = TypeVar("_Grouped")
+
+
+def grouped(models: Iterable[_Grouped], field: str) -> list[list[_Grouped]]:
     """Group the models that agree in one field, and keep their order."""
-    groups: dict[str, list[ReportedModel]] = {}
+    groups: dict[str, list[_Grouped]] = {}
     for model in models:
         groups.setdefault(repr(getattr(model, field)), []).append(model)
     return list(groups.values())

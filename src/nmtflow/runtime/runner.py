@@ -1,8 +1,9 @@
 """Runs one function of the package as a job, from the words `MODULE:FUNCTION --log FILE ...`.
 
-Each parameter of the function is an option. `Path`, `str`, `int`, `float` and `bool` take one word,
-a list of the first four takes any number, and every other type takes JSON. A job's command thus
-holds all of its settings, and reads no config. `--stored FILE` adds the options in that file.
+Each parameter of the function is an option. `Path`, `str`, `int`, `float`, `bool` and
+`Path | None` take one word, a list of the first four takes any number, and every other type takes
+JSON. A job's command thus holds all of its settings, and reads no config. `--stored FILE` adds the
+options in that file.
 """
 
 import argparse
@@ -29,6 +30,8 @@ def _reader(kind: Any) -> dict[str, Any]:
     """Return the argparse keywords that read an option of this type."""
     if kind in _WORDS:
         return {"type": kind}
+    if kind == Path | None:
+        return {"type": Path}
     if kind is bool:
         return {"type": {"True": True, "False": False}.__getitem__}
     if get_origin(kind) is list and get_args(kind)[0] in _WORDS:

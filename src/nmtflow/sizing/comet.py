@@ -24,13 +24,11 @@ class CometWorkload(Workload):
     """An experiment's work, with the model that scores its held-out sets."""
 
     model: CometModel
-    references: float = 1
-    """How many references a line has, on average."""
 
     @classmethod
-    def of(cls, work: Workload, model: CometModel, references: float = 1) -> Self:
+    def of(cls, work: Workload, model: CometModel) -> Self:
         inherited = {field.name: getattr(work, field.name) for field in fields(Workload)}
-        return cls(**inherited, model=model, references=references)
+        return cls(**inherited, model=model)
 
 
 def score(work: Workload, threads: int) -> Formula:

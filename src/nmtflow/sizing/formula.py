@@ -75,6 +75,17 @@ class Workload:
         return self.held_out.get(VALIDATION) or self.held_out["dev"]
 
     @property
+    def largest_set(self) -> float:
+        """The pairs of the largest held-out set, in millions."""
+        return max(pairs for pairs, _ in self.held_out.values())
+
+    @property
+    def references(self) -> int:
+        """The most references that the config names for a set."""
+        sets = (self.config.dev, self.config.test, *self.config.extra_tests.values())
+        return max(1 if isinstance(each, int) else len(each.targets) or 1 for each in sets)
+
+    @property
     def held_out_text(self) -> float:
         return sum(text for _, text in self.held_out.values())
 

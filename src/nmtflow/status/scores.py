@@ -1,10 +1,12 @@
 """The scores that `nmtflow status` shows once a run has ended."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
 from tabulate import tabulate
 
+from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model import layout
 from nmtflow.paths import Output
 from nmtflow.runtime.files import read_json
@@ -15,7 +17,6 @@ Scores = dict[str, dict[str, dict[str, float]]]
 """By model, then by held-out set, and then by metric."""
 
 _MOST_SHOWN = 8
-_TITLES = {"bleu": "BLEU", "chrf": "chrF"}
 
 
 def of_run(output: Output, rows: list[Row]) -> Scores:
@@ -34,11 +35,18 @@ def of_run(output: Output, rows: list[Row]) -> Scores:
 
 def as_text(scores: Scores) -> str:
     """Return a table of the scores on test. Of many models, it has those that are best on dev."""
-    names, more = list(scores), ""
-    metrics = list(dict.fromkeys(metric for sets in scores.values() for metric in sets["test"]))
+    names = list(scores)
+    metrics = {key: METRICS[key] for key in scores[names[0]]["test"]}
+    key, main = next(iter(metrics.items()))
+    more = "\n`nmtflow scores` compares them, with seeds together." * (len(names) > 1)
     if len(names) > _MOST_SHOWN:
-        names = sorted(names, key=lambda name: -scores[name]["dev"].get("bleu", 0))[:_MOST_SHOWN]
-        more = f"\nThese are the {len(names)} of {len(scores)} models with the best BLEU on dev."
-    cells = ([name, *(scores[name]["test"].get(each) for each in metrics)] for name in names)
-    headers = ["on test", *(_TITLES.get(each, each) for each in metrics)]
-    return tabulate(cells, headers, floatfmt=".1f", disable_numparse=[0]) + more
+        names.sort(
+            key=lambda name: -main.sign * scores[name]["dev"].get(key, -main.sign * math.inf)
+        )
+        more = f"\nThese are the {_MOST_SHOWN} of {len(names)} models that are best on dev.{more}"
+    cells = (
+        [name, *(m.shown(own[k]) if k in own else "" for k, m in metrics.items())]
+        for name, own in ((name, scores[name]["test"]) for name in names[:_MOST_SHOWN])
+    )
+    headers = ["on test", *(each.title for each in metrics.values())]
+    return tabulate(cells, headers, disable_numparse=True) + more

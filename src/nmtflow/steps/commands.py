@@ -10,8 +10,9 @@ def trainer_command(environment: Environment) -> str:
     return python_module("nmtflow.trainer.launch", launch.encode(environment))
 
 
-def launcher(step: Step, trainer: Environment) -> str:
+def launcher(step: Step, environment: Environment) -> str:
     """Return the words that go before the step's function and its options."""
-    command = trainer_command(trainer) if step.in_trainer else python_module("nmtflow.step")
+    has_torch = step.in_trainer or step.in_comet
+    command = trainer_command(environment) if has_torch else python_module("nmtflow.step")
     # Under Slurm, this runs the command on each node and tells it the time limit.
     return f"{python_module('nmtflow.cluster.allocation')} {command}" if step.trains else command

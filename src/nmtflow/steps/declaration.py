@@ -73,6 +73,8 @@ class Step:
     """Its wildcards beyond those of its stage, each with a function that gives all its values."""
     in_trainer: bool = False
     """Whether it runs in the trainer's environment. A model's step that does so replaces it."""
+    in_comet: bool = False
+    """Whether it runs in COMET's environment."""
     trains: bool = False
     """Whether it may use GPUs and several nodes, and goes on in a new job after a time limit."""
     fitted_as: str | None = None

@@ -1,9 +1,9 @@
-"""The steps from training to the report, on CPUs. Bytes and counts are in millions."""
+"""The steps from training to translating, on CPUs. Bytes and counts are in millions."""
 
 import math
 
 from nmtflow.sizing import published
-from nmtflow.sizing.formula import Formula, Terms, Workload
+from nmtflow.sizing.formula import Formula, Workload
 from nmtflow.sizing.network import bucket_mb, effective_updates, network
 from nmtflow.steps.declaration import TRAIN, TRANSLATE, Step
 
@@ -25,10 +25,6 @@ def _output_length(work: Workload) -> int:
     """Return how many times as long as its source a translation will be."""
     is_untrained = work.config.train.steps < _UNTRAINED_UPDATES and not work.parent
     return _UNTRAINED_LENGTH if is_untrained else 1
-
-
-def _largest_set(work: Workload) -> float:
-    return max(pairs for pairs, _ in work.held_out.values())
 
 
 def _train(work: Workload, threads: int) -> Formula:
@@ -76,26 +72,13 @@ def _translate(work: Workload, threads: int) -> Formula:
     net, beam, threads = network(work), work.config.translate.beam, _useful(work, threads)
     loaded = {"weights": net.weights / 1e6, "words": work.train.words}
     memory = loaded | {
-        "lines": min(_largest_set(work), _TRANSLATED_AT_ONCE),
+        "lines": min(work.largest_set, _TRANSLATED_AT_ONCE),
         "search": threads * beam * net.decoder_layers * net.width / 1e3,
         "logits": threads * beam * net.vocabulary / 1e6,
     }
     written = _output_length(work) * work.held_out_text * beam
     time = {"products": written * loaded["weights"], "logits": written * net.vocabulary / 1e6}
     return Formula(threads, memory, loaded | time | {"text": work.held_out_text}, threads)
-
-
-def _score(work: Workload, threads: int, models: int = 1) -> Formula:
-    return Formula(1, {"pairs": _largest_set(work)}, {"text": models * work.held_out_text})
-
-
-def _compare(work: Workload, threads: int) -> Formula:
-    return _score(work, threads, len(work.config.runs()))
-
-
-def _report(work: Workload, threads: int) -> Formula:
-    models: Terms = {"models": len(work.config.runs())}
-    return Formula(1, models | {"test": work.held_out["test"][1]}, models)
 
 
 _TRAIN = Step("train", "trainer.train:train", TRAIN, _train, in_trainer=True, trains=True)
@@ -109,7 +92,4 @@ STEPS = (
     _TRAIN.with_published(published.train),
     _EXPORT.with_published(published.export),
     TRANSLATING,
-    Step("score", "evaluate.score:score", TRANSLATE, _score, target="all"),
-    Step("compare", "evaluate.compare:compare", None, _compare),
-    Step("report", "report.page:report", None, _report, target="all"),
 )

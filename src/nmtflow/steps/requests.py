@@ -72,6 +72,7 @@ def request(
         basis = estimate.for_training(step.sized_as, basis, formula, work, gpu.slowest(gpus))
     if isinstance(work, TextWorkload) and work.on_gpu and step.name == SYNTHESIZE.name:
         basis = estimate.for_translating_on_a_gpu(basis, formula, 1e6 * work.held_out["shard"][0])
-    if step.in_trainer and cuda_torch and not (step.trains and work.config.train.on_gpu):
+    has_torch = step.in_trainer or step.in_comet
+    if has_torch and cuda_torch and not (step.trains and work.config.train.on_gpu):
         basis = estimate.with_cuda_libraries(basis, formula.torch_processes)
     return estimate.corrected(basis, [each for each in history if each.rule == step.sized_as])

@@ -1,8 +1,10 @@
 """Reports on a training as it runs: in its log, in progress.json and for TensorBoard."""
 
+import re
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -26,6 +28,11 @@ _UPDATES_REMEMBERED = 1000
 
 def _rounded(point: Point) -> Point:
     return {name: v if isinstance(v, int) else float(f"{v:.6g}") for name, v in point.items()}
+
+
+def _processor() -> str | None:
+    named = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return named[1] if named else None
 
 
 class ProgressReporter(ExitStack):
@@ -54,6 +61,11 @@ class ProgressReporter(ExitStack):
         self._first: tuple[float, int] | None = None
         self._sample, self._updates, self._seconds = sample, 0, 0.0
         self._translated: dict[str, Any] = {"chrf": [], "lines": []}
+        # The first release did not record the time, so that of its trainings stays unknown.
+        self._began: float | None = None if state.step else time.monotonic()
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            self._began = self._began or time.monotonic() - read_json(self._path)["seconds"]
+        self._processor = None if self._on_gpu else _processor()
         with suppress(OSError, ValueError, LookupError, TypeError):  # From the job before.
             before = read_json(self._path)["sample"]
             if curve := [point for point in before["chrf"] if point["step"] <= state.step]:
@@ -153,6 +165,8 @@ class ProgressReporter(ExitStack):
             "steps_per_epoch": self._per_epoch,
             **self._speed(),
             **({"seconds_left": 0} if state.is_finished(settings) else {}),
+            "seconds": self._began and round(time.monotonic() - self._began, 1),
+            "processor": self._processor,
             "stopped_early": state.stopped_early(settings),
             "train": [_rounded(point) for point in [*state.train, closing] if point],
             "dev": [_rounded(point) for point in state.validations],

@@ -47,7 +47,8 @@ def _users_own_fields(planned: Any, request: Request, ours: Request) -> frozense
 def launch_words(command: Command, build: str | None = None) -> list[str]:
     """Return the parts of a command that decide how it runs, though they change no result."""
     device = f"--device {command.experiment.config.train.device}" * command.step.trains
-    return [launcher(command.step, command.project.environment(command.experiment, build)), device]
+    environment = command.project.environment_of(command.step, command.experiment, build)
+    return [launcher(command.step, environment), device]
 
 
 def _declared(command: Command, planned: Any) -> dict[str, Any]:

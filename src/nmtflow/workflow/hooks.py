@@ -21,12 +21,13 @@ from nmtflow.workflow.graph import files_written, forecast_trainings
 from nmtflow.workflow.wiring import Command, own_jobs
 
 
-def _build_the_trainer(project: Project, commands: list[Command], queueing: bool) -> None:
-    """Build it on this machine, since compute nodes may have no internet."""
+def _build_environments(project: Project, commands: list[Command], queueing: bool) -> None:
+    """Build them on this machine, since compute nodes may have no internet."""
     cluster = project.config.cluster
     needs_setup = queueing and (cluster.setup or cluster.gpu.setup)
     if not (cluster.trainer_python and needs_setup):  # That one may run only after `module load`.
-        for environment in {each.environment for each in commands if each.step.in_trainer}:
+        with_torch = (each for each in commands if each.step.in_trainer or each.step.in_comet)
+        for environment in {each.environment for each in with_torch}:
             environment.ensure()
 
 
@@ -87,13 +88,15 @@ def start(workflow: Any, project: Project) -> None:
             lsf.prepare(workflow, project, jobs)
         elif jobs:
             lsf.forget(project.output.root)
-        if archives and not workflow.touch:
-            _build_the_trainer(project, commands, queueing or on_lsf)
+        if not workflow.touch:
+            _build_environments(project, commands, queueing or on_lsf)
             if queueing and project.cuda_torch != project.trainer_environment.has_cuda:
                 # The trainer has only now been built.
                 project.size_for(project.cluster_name, project.gpus)
                 for job in jobs:
                     internals.reset_request(job)
+        for warning in project.evaluation.write_added_sets() if jobs else ():
+            console.warn(warning)
         for archive in archives:
             archive.keep_all()
         for job, command in zip(jobs, commands, strict=True):

@@ -77,6 +77,7 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
     Snakemake runs a job again when its command's text changes, or it loses a param or an input.
     If the text of one of our commands has changed, only a new param or input makes its job stale.
     Snakemake also takes outputs of which it has no record as current, whatever the settings.
+    It does so even if only one output lacks a record, as one does that a rule declares only later.
     """
     prepare_dag = workflow._prepare_dag
 
@@ -106,7 +107,11 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
                 else change
             )
 
-        records.has_metadata = lambda job: has_record(job) or is_unknown(job)
+        def has_metadata(job: Any) -> bool:
+            has_some = is_ours(job) and any(map(records.metadata, job.output))
+            return bool(has_some or has_record(job) or is_unknown(job))
+
+        records.has_metadata = has_metadata
         records._code_changed = lambda job, file: not is_ours(job) and code(job, file)
         records._input_changed, records.params_changed = input_changed, params_changed
 

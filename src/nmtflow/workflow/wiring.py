@@ -32,7 +32,7 @@ class Command(str):
 
     @property
     def environment(self) -> Environment:
-        return self.project.environment(self.experiment)
+        return self.project.environment_of(self.step, self.experiment)
 
 
 def command_of(job: Any) -> Command | None:
@@ -60,6 +60,10 @@ class Wiring:
         self.params: dict[str, object] = {"step": self._command}
         if stage := step.stage:
             self.params["digest"] = self.follows(lambda experiment: experiment.digests[stage])
+
+    def params_with(self, digest: Callable[[Any], str]) -> dict[str, object]:
+        """Return the `params` of a step that depends on more than its stage."""
+        return self.params | {"digest": self.follows(digest)}
 
     def experiment(self, wildcards: Any) -> Experiment:
         """Return one of the experiments that a job serves."""
@@ -121,7 +125,7 @@ class Wiring:
         command = Command(
             f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
             f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
-            f"{launcher(step, project.environment(experiment))} {step.function}"
+            f"{launcher(step, project.environment_of(step, experiment))} {step.function}"
         )
         command.project, command.step, command.name = project, step, name
         command.experiment, command.estimate = experiment, estimate

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from nmtflow.corpus import decode
@@ -26,8 +27,11 @@ def _root(head: str) -> str:
     return found[1].lower() if found else ""
 
 
-def _sgml(file: File, encoding: str | None) -> dict[wmt.Key, str] | None:
-    """Return the segments of a file in WMT's SGML, or None if it is plain text."""
+def _sgml(file: File, encoding: str | None, reference: int) -> dict[wmt.Key, str] | None:
+    """Return the segments of a file in WMT's SGML, or None if it is plain text.
+
+    Where this `reference` lacks a segment, the first stands in.
+    """
     head = decode.head(file, encoding)
     if (root := _root(head)) in ("tmx", "dataset") and "<seg" in head:
         raise UserError(
@@ -35,7 +39,9 @@ def _sgml(file: File, encoding: str | None) -> dict[wmt.Key, str] | None:
         )
     if root not in _SGML_ROOTS or not re.search(r"(?i)<seg\s+id|<(src|ref|tst)set", head):
         return None
-    return wmt.read_sgml(file, "\n".join(decode.text_lines(file, encoding)))
+    text = "\n".join(decode.text_lines(file, encoding))
+    own = wmt.read_sgml(file, text, reference) if reference else {}
+    return {key: own.get(key) or first for key, first in wmt.read_sgml(file, text).items()}
 
 
 def _as_blocks(texts: Iterable[str]) -> Iterator[bytes]:
@@ -44,8 +50,10 @@ def _as_blocks(texts: Iterable[str]) -> Iterator[bytes]:
         yield decode.encode(block)
 
 
-def _two_files(files: Sequence[File], encoding: str | None, threads: int) -> Iterator[Block]:
-    marked = [_sgml(file, encoding) for file in files]
+def _two_files(
+    files: Sequence[File], encoding: str | None, threads: int, reference: int
+) -> Iterator[Block]:
+    marked = [_sgml(files[0], encoding, 0), _sgml(files[1], encoding, reference)]
     if marked[0] and marked[1]:
         marked[1] = wmt.in_source_order(files, marked[0], marked[1])
     sides = [
@@ -57,14 +65,16 @@ def _two_files(files: Sequence[File], encoding: str | None, threads: int) -> Ite
     return aligned.read(files, sides, "line" if marked == [None, None] else "segment")
 
 
-def read_records(file: File, options: Corpus, languages: Languages) -> Iterator[Record]:
+def read_records(
+    file: File, options: Corpus, languages: Languages, reference: int = 0
+) -> Iterator[Record]:
     """Return the pairs of a file that holds both sides, one record at a time."""
     inside = None if file.member else members(file.path)
     kind = parse((inside or [file])[0].name, languages).kind or parse(file.name, languages).kind
     head = decode.head(file, options.encoding)
     root = "" if kind in TABLES and "<?xml" not in head[:10] else _root(head)
     if root in ("tmx", "dataset"):
-        reader = tmx.read if root == "tmx" else wmt.read_xml
+        reader = tmx.read if root == "tmx" else partial(wmt.read_xml, reference=reference)
         return reader(file, decode.utf8_chunks(file, options.encoding), languages)
     if root in _SGML_ROOTS[:4]:
         raise UserError(
@@ -83,9 +93,12 @@ def read_records(file: File, options: Corpus, languages: Languages) -> Iterator[
 
 
 def read_files(
-    files: Sequence[File], options: Corpus, languages: Languages, threads: int
+    files: Sequence[File], options: Corpus, languages: Languages, threads: int, reference: int = 0
 ) -> Iterator[Block]:
-    """Return the pairs of a corpus of one or two files, in blocks."""
+    """Return the pairs of a corpus of one or two files, in blocks.
+
+    `reference` chooses among the translations that one of WMT's files may hold.
+    """
     if len(files) == 2:
-        return _two_files(files, options.encoding, threads)
-    return in_blocks(read_records(files[0], options, languages))
+        return _two_files(files, options.encoding, threads, reference)
+    return in_blocks(read_records(files[0], options, languages, reference))

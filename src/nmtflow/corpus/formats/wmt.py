@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
@@ -31,10 +31,12 @@ def _segments(version: Element) -> dict[tuple[str, int], Element]:
     return found
 
 
-def read_xml(file: File, chunks: Iterable[bytes], languages: Languages) -> Iterator[Record]:
-    """Yield a record for each segment of WMT's XML.
+def read_xml(
+    file: File, chunks: Iterable[bytes], languages: Languages, reference: int = 0
+) -> Iterator[Record]:
+    """Yield a record for each segment of WMT's XML. The outputs of systems are ignored.
 
-    Of several references, the first that has text is used. The outputs of systems are ignored.
+    `reference` chooses among those that have text. Where it lacks a segment, the first stands in.
     """
     seen: set[str] = set()
     paired = False
@@ -42,7 +44,11 @@ def read_xml(file: File, chunks: Iterable[bytes], languages: Languages) -> Itera
         versions = [version for version in document if version.tag in ("src", "ref")]
         seen.update(map(markup.language_of, versions), [""])
         versions.sort(key=lambda version: not "".join(version.itertext()).strip())
-        sides = [_segments(side[0]) if side else {} for side in markup.by_side(versions, languages)]
+        by_side = markup.by_side(versions, languages)
+        sides = [_segments(side[0]) if side else {} for side in by_side]
+        for version in by_side[1][reference : reference + 1] if reference else ():
+            own = {k: v for k, v in _segments(version).items() if "".join(v.itertext()).strip()}
+            sides[1] = {key: own.get(key, first) for key, first in sides[1].items()}
         for key, segment in (sides[0] | sides[1]).items():
             source, target = ("".join(s[key].itertext()) if key in s else "" for s in sides)
             whole = key in sides[0] and key in sides[1]
@@ -57,15 +63,15 @@ def _attributes(text: str) -> dict[str, str]:
     return {name.lower(): "".join(value) for name, *value in _ATTRIBUTE.findall(text)}
 
 
-def read_sgml(file: File, text: str) -> dict[Key, str]:
+def read_sgml(file: File, text: str, translator: int = 0) -> dict[Key, str]:
     """Return the segments of one side in order.
 
-    Of a document that several translators did, only the first one's version is returned.
+    Of a document that several translators did, only this one's version is returned.
     """
     segments: dict[Key, str] = {}
     seen: Counter[tuple[str, str]] = Counter()
-    first_system: dict[str, str] = {}
-    document, wanted = "", True
+    translators: dict[str, dict[str, int]] = defaultdict(dict)
+    document, wanted = "", not translator
     opened: re.Match[str] | None = None
 
     def close(start: re.Match[str], end: int) -> None:
@@ -91,7 +97,8 @@ def read_sgml(file: File, text: str) -> dict[Key, str]:
         elif not opened and not closing:
             attributes = _attributes(tag[3])
             document, system = attributes.get("docid", ""), attributes.get("sysid", "")
-            wanted = first_system.setdefault(document, system) == system
+            known = translators[document]
+            wanted = known.setdefault(system, len(known)) == translator
     if opened:
         line = text.count("\n", 0, opened.start()) + 1
         raise UserError(

@@ -1,0 +1,35 @@
+"""`nmtflow scores` prints the scores of every system."""
+
+from pathlib import Path
+
+from nmtflow import console
+from nmtflow.cli.target import Target
+from nmtflow.cluster.table import some_of
+from nmtflow.errors import UserError
+from nmtflow.model import layout
+from nmtflow.project import reporting
+from nmtflow.report import scores, tables
+from nmtflow.report.run import Run
+from nmtflow.runtime.files import read_json
+
+
+def run(target: Target, style: str) -> int:
+    graph = target.graph()
+    project, stale = graph.project, {Path(path) for job in graph.needed for path in job.writes}
+    runs: list[Run] = [*reporting.reported_models(project), *reporting.outside(project)]
+    lacking = [each.name for each in runs if each.folder / layout.SCORES in stale]
+    if len(lacking) == len(runs):
+        raise UserError(
+            "nothing has been scored with the config as it is now.\n"
+            "`nmtflow status` says how far the run is, and `nmtflow plan` what is left."
+        )
+    if lacking:
+        console.warn(f"left out, because not yet scored with this config: {some_of(lacking)}.")
+    comparison = Path(project.output.comparison)
+    is_current = project.evaluation.systems and comparison not in stale and not lacking
+    scored = [each for each in runs if each.name not in lacking]
+    found = scores.directions(
+        scored, read_json(comparison) if is_current else {}, project.config.metrics
+    )
+    print(tables.written(found, project.config.metrics, style), end="")
+    return 0

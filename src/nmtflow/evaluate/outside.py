@@ -1,0 +1,77 @@
+"""The `read_system` step reads translations that were made elsewhere, line for line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sacrebleu import CHRF
+
+from nmtflow import console
+from nmtflow.corpus import lines
+from nmtflow.corpus.content import as_submitted
+from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.formats.detect import read_files
+from nmtflow.corpus.names import Languages
+from nmtflow.corpus.read import CorpusReader, FaultCounter, normalize_block
+from nmtflow.corpus.unpack import File
+from nmtflow.errors import UserError
+from nmtflow.model.layout import hypotheses
+from nmtflow.runtime.files import read_lines, write_json, write_text
+
+_LINES_COMPARED, _FEWEST_COMPARED = 200, 20
+_LEAST_GAIN = 1.15  # Of chrF against the right references, over that against the next line's.
+
+
+def translations(corpus: Corpus, languages: Languages, held_out: str, count: int) -> list[str]:
+    """Return the normalised lines of a file. Refuse it unless they are as many as the set has."""
+    reading = CorpusReader(corpus.name, [File(corpus.files[0].path)] * 2, corpus)
+    faults, found = FaultCounter(reading), []
+    for block in read_files(reading.files, corpus, languages, threads=1):
+        faults.add(normalized := normalize_block(block, training=False))
+        found += lines.to_strings(normalized.block.target)
+    faults.check(0)
+    if len(found) < count or any(found[count:]):
+        raise UserError(
+            f"{corpus.files[0].path} has {len(found):,} lines, but the set `{held_out}` has "
+            f"{count:,}.\nIt needs one translation on each line, in the order of the set's source."
+        )
+    return found[:count]
+
+
+def doubts(
+    corpus: Corpus, found: Sequence[str], sources: Sequence[str], references: Sequence[str]
+) -> list[str]:
+    """Return a warning if a file with the right number of lines seems to be the wrong file."""
+    path, step = corpus.files[0].path, max(1, len(found) // _LINES_COMPARED)
+    for texts, what in ((sources, "source"), (references, "reference")):
+        if 10 * sum(map(str.__eq__, found, texts)) > 9 * len(found):
+            return [f"{path} is nearly the same as the {what} of its set. Check `systems`."]
+    sample, right, wrong = found[:-1:step], references[:-1:step], references[1::step]
+    if len(sample) < _FEWEST_COMPARED:
+        return []
+    scores = [CHRF().corpus_score(sample, [each]).score for each in (right, wrong)]
+    if scores[0] > _LEAST_GAIN * scores[1]:
+        return []
+    return [
+        f"the lines of {path} do not seem to translate those of its set. Check their order. A set "
+        "that is drawn from the corpora changes whenever they do."
+    ]
+
+
+def read(
+    sets: list[str], corpora: list[str], languages: list[str], split: Path, note: Path
+) -> None:
+    """Write NAME.hyp beside `note` for each set. `corpora` has a JSON text for each one's file."""
+    found, both, warnings = (
+        list(map(Corpus.model_validate_json, corpora)),
+        Languages(*languages),
+        [],
+    )
+    with as_submitted(found):
+        for name, corpus in zip(sets, found, strict=True):
+            sides = [list(read_lines(split / f"{name}.{code}")) for code in both]
+            text = translations(corpus, both, name, len(sides[0]))
+            warnings += doubts(corpus, text, *sides)
+            write_text(note.with_name(hypotheses(name)), "".join(f"{line}\n" for line in text))
+    for warning in warnings:
+        console.warn(warning)
+    write_json(note, {"format": 1, "sets": sets, "warnings": warnings})

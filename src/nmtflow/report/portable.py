@@ -1,0 +1,75 @@
+"""This module rewrites a config for others to read, without the folders of the user's machine.
+
+A path inside the project becomes relative. Any other keeps only its last part, as if the corpora
+had been copied into the project.
+"""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nmtflow.locations import expanded
+
+
+def _absolute(written: str | Path) -> Path:
+    return Path(os.path.abspath(expanded(str(written))))  # noqa: PTH100 (it must not follow links)
+
+
+def _leaves_the_project(text: str) -> bool:
+    return bool(re.match(r"/|~[^/]*/|(\./)?\.\./", text)) and not text.startswith("/dev/")
+
+
+class Portable:
+    """This gives each path its portable name, and remembers it for the files below that path."""
+
+    def __init__(self) -> None:
+        self._homes: dict[Path, Path] = {Path.cwd(): Path()}
+        """This has what stands for each folder that is left out."""
+        self._owners: dict[str, Path] = {}
+
+    def path(self, written: str) -> str:
+        if not _leaves_the_project(written):
+            return written
+        if (path := _absolute(written)).is_relative_to(Path.cwd()):
+            return str(path.relative_to(Path.cwd()))
+        folder = next(
+            each for each in path.parents if each.exists() or not glob.has_magic(str(each))
+        )
+        kept = path.relative_to(folder)
+        is_taken = self._owners.setdefault(kept.parts[0].partition(".")[0], folder) != folder
+        home = self._homes.setdefault(folder, Path(f"other-{len(self._homes)}" * is_taken))
+        return str(home / kept)
+
+    def file(self, path: str | Path) -> str:
+        """Return the name of a file that lies at or below a path which has been named."""
+        if not _leaves_the_project(str(path)):
+            return str(path)
+        whole = _absolute(path)
+        folder = next((each for each in whole.parents if each in self._homes), whole.parent)
+        return str(self._homes.get(folder, Path()) / whole.relative_to(folder))
+
+    def _command(self, command: str) -> str:
+        with suppress(ValueError):
+            for word in shlex.split(command):
+                for part in filter(_leaves_the_project, re.split("[=<>|;&]", word)):
+                    # A pattern of sed or awk may look like a path, but is in no folder.
+                    if len((folder := _absolute(part).parent).parts) > 1 and folder.is_dir():
+                        command = command.replace(part, self.path(part))
+        return command
+
+    def config(self, value: Any, pinned: Mapping[str, str], key: str = "") -> Any:
+        """Return settings with portable paths, and with the exact name of each model."""
+        if isinstance(value, dict):
+            return {name: self.config(each, pinned, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self.config(each, pinned, key) for each in value]
+        if not isinstance(value, str) or key in ("prefix", "columns"):
+            return value
+        if key in ("from", "with", "similarity_model", "comet_model"):
+            value = pinned.get(value, value)
+        return self._command(value) if key == "command" else self.path(value)

@@ -1,0 +1,76 @@
+"""This module gathers all that made one model, for its card and its paragraph on methods."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nmtflow.config.experiments import inherited, merged
+from nmtflow.paths import Output
+from nmtflow.report.portable import Portable
+from nmtflow.report.run import Provenance, ReportedModel
+from nmtflow.runtime.files import read_json
+
+
+class Recipe:
+    """A recipe holds no absolute path, since it is meant to be published."""
+
+    def __init__(
+        self,
+        model: ReportedModel,
+        top: Mapping[str, Any],
+        models: Mapping[str, ReportedModel],
+        provenance: Provenance,
+    ) -> None:
+        """`top` has the settings of the top level, and `models` has every model by its name."""
+        self.model, self.paths, self._provenance = model, Portable(), provenance
+        self.lineage = [model]
+        """This is the model, after those that made its parent and its corpora."""
+        for each in self.lineage:  # The list grows, and so reaches what those need in turn.
+            needed = (models[name] for name in provenance.needs.get(each.name, ()))
+            self.lineage += [other for other in needed if other not in self.lineage]
+        self.lineage.reverse()
+        pinned = {k: v for e in self.lineage for k, v in provenance.pinned.get(e.name, {}).items()}
+        config = {key: value for key, value in top.items() if key != "systems"}
+        # A set that the split did without must have no bearing on it when it is made again.
+        config["extra_tests"] = {
+            name: (entry if isinstance(entry, dict) else {"path": entry}) | {"allow_overlap": True}
+            if name in provenance.added
+            else entry
+            for name, entry in top["extra_tests"].items()
+        }
+        config["experiments"] = {
+            each.name: merged(each.changes, {"train": provenance.hardware.get(each.name, {})})
+            for each in self.lineage
+        }
+        self.config: dict[str, Any] = self.paths.config(config, pinned)
+        """This is a whole config.yaml that makes the model again."""
+        changes = self.config["experiments"][model.name]
+        self.settings: dict[str, Any] = merged(inherited(self.config, changes), changes)
+
+    @cached_property
+    def stats(self) -> dict[str, Any]:
+        return dict(read_json(self.model.stats))
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """These are the options with which the trainer ran, unless its folder has been removed."""
+        path = Output.around(self.model.folder).training(self.model.trained_as).options
+        with suppress(FileNotFoundError):
+            return dict(yaml.safe_load(path.read_bytes()))
+        return dict(self.settings["train"]["options"])
+
+    @property
+    def files(self) -> list[Path]:
+        """These are the user's files from which it and its lineage were made."""
+        read = (self._provenance.files.get(str(each.stats), ()) for each in self.lineage)
+        return list(dict.fromkeys(path for paths in read for path in paths))
+
+    @property
+    def parent(self) -> dict[str, Any]:
+        """This is what training.json says of its parent, with a portable name."""
+        known = self.model.training.get("parent")
+        return known | {"name": self.settings["train"]["from"].removeprefix("hf:")} if known else {}
