@@ -7,7 +7,7 @@ TESTS ?= tests/slurm
 PROCESSES ?= 2
 BIN := .venv/bin
 
-.PHONY: setup demo test test-newer-slurm quick lint reference
+.PHONY: setup demo test test-environments test-newer-slurm quick lint reference
 
 setup: .venv/workflow.installed
 
@@ -17,6 +17,10 @@ demo: setup
 # More processes than a small machine has cores, since some are always waiting for Slurm.
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 4
+
+# The tests would build these themselves, but most of them would have to wait for that.
+test-environments: .venv/dev.installed
+	$(BIN)/python tests/environments.py
 
 # The Slurm tests on the Slurm of a newer Debian, such as SUITE=trixie.
 test-newer-slurm: .venv/dev.installed

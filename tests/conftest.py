@@ -1,6 +1,10 @@
 import os
+import shlex
 import signal
 import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from clusters import started
@@ -9,8 +13,9 @@ from parents import HELPERS
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import Environment
+from nmtflow.envs.environment import ENTRY, Environment
 from nmtflow.locations import bundled, user_config
+from nmtflow.runtime.files import write_text
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -50,7 +55,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _not_the_developers_own_files(tmp_path_factory):
+def user_settings(tmp_path_factory):
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         os.environ[name] = str(tmp_path_factory.mktemp("home"))
     # `auto` would download a torch for CUDA for each test that asks for a fake GPU.
@@ -58,6 +63,7 @@ def _not_the_developers_own_files(tmp_path_factory):
     (user_config() / "config.yaml").write_text("cluster: {trainer_env: current}")
     # No test may reach this machine's own Slurm. The test cluster's commands name their config.
     os.environ["SLURM_CONF"] = os.devnull
+    return {"XDG_CONFIG_HOME": os.environ["XDG_CONFIG_HOME"]}
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +87,33 @@ def published_trainer(trainer):
 
 
 @pytest.fixture(scope="session")
+def _forking_site(published_trainer):
+    """A folder of settings whose site file names `forking_python.py` as the trainer's Python."""
+    with TemporaryDirectory() as folder:  # Short, since it holds a socket.
+        script, address = Path(__file__).with_name("forking_python.py"), f"{folder}/socket"
+        words = shlex.join([sys.executable, "-IS", str(script), "call", address])
+        write_text(python := Path(folder, "python"), f'#!/bin/sh\nexec {words} "$@"\n')
+        python.chmod(0o755)
+        write_text(Path(folder, "nmtflow/config.yaml"), f"cluster: {{trainer_python: {python}}}")
+        serve = [published_trainer.python, "-P", script, "serve", address, ENTRY]
+        variables = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TORCH_DISABLE_NATIVE_JIT": "1"}
+        with subprocess.Popen(serve, stdout=subprocess.PIPE, env=variables) as server:
+            assert server.stdout.readline()
+            yield folder
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def quick_trainer(request):
+    """For modules that start many local trainings, and neither kill nor measure one."""
+    with pytest.MonkeyPatch.context() as patch:
+        own = (item for item in request.session.items if item.module is request.module)
+        if any("trainer" in item.fixturenames for item in own):  # `make quick` has left those out.
+            patch.setenv("XDG_CONFIG_HOME", request.getfixturevalue("_forking_site"))
+        yield
+
+
+@pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """A folder that all of pytest's processes see."""
     base = tmp_path_factory.getbasetemp()
@@ -98,12 +131,13 @@ def parents(shared, published_trainer):
 
 
 @pytest.fixture(scope="session")
-def finished_demo(shared, trainer):
+def finished_demo(shared, trainer, user_settings):
     """Read it, or change a copy."""
     with FileLock(shared / "demo.lock"):
         project = Project.demo(shared / "demo")
         if not (project.results / "report.html").exists():
             as_a_user = Project(project.folder, forked=False)
+            as_a_user.variables = user_settings
             as_a_user.run("--cores", "1")
     return project
 

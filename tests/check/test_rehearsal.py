@@ -71,6 +71,8 @@ _AGAIN = """
 import subprocess, sys, yaml
 from nmtflow.check import disk, findings
 from nmtflow.project.project import Project
+
+pytestmark = pytest.mark.usefixtures("quick_trainer")
 project = Project(yaml.safe_load(sys.argv[1]), "config.yaml")
 before, subprocess.Popen = set(sys.modules), None
 disk.findings = lambda *_: []

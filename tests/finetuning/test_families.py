@@ -10,6 +10,8 @@ from parents import FAMILIES, HELPERS, LEARNING_BY_HEART, SOURCES, TARGETS, into
 
 from nmtflow import Translator
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 CODES = {"marian": ">>chr<<", "nllb": "chr_Cher", "m2m": "__chr__", "mbart50": "chr_XX"}
 CODES |= {"mbart25": "chr_XX", "madlad": "<2chr>"}
 

@@ -11,6 +11,8 @@ from release.conftest import ARCHIVE
 from nmtflow import Translator
 from nmtflow.runtime.files import read_lines, write_text
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 # The demo's parent has neither this word nor its letter `þ`.
 WORD, NEW_WORD = "book", "þook"
 

@@ -148,6 +148,8 @@ def test_a_marian_model_is_not_scored_on_another_language(server, parents, tmp_p
 from pathlib import Path
 from nmtflow.backends.huggingface.tokenizer import ParentTokenizer
 from nmtflow.finetuning.adapted import Child
+
+pytestmark = pytest.mark.usefixtures("quick_trainer")
 child = Child(["et", "de"], [], False, None, "")
 try: ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
 except Exception as error: print(error)

@@ -9,6 +9,8 @@ from projects import Project
 from nmtflow import Translator
 from nmtflow.runtime.files import read_lines
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 
 def configure(project, **keys):
     least = {"source": "et", "target": "en", "corpora": ["demo/corpus"], "dev": 50, "test": 50}

@@ -14,6 +14,8 @@ from nmtflow.project.project import Project
 from nmtflow.project.sweeps import common_requests
 from nmtflow.sizing.request import Request
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 TOP = {"source": "et", "target": "en", "corpora": "demo/corpus"}
 AFTER_TRAINING = {"export": 1, "translate": 1, "score": 1}
 

@@ -5,6 +5,8 @@ import shutil
 import pytest
 import yaml
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 TRAINED = "results/models/baseline/model.pt"
 
 

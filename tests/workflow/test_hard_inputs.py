@@ -7,6 +7,8 @@ from projects import BRIEF_TRAINING, Project
 
 from nmtflow.runtime.files import read_lines
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 TRAINING = ["menu\uffe8home", "a <s> b <unk> c <blank> </s>", "no\u00a0break", "x" * 20_000]
 TEST = [
     ("Tere.", "Hi."),

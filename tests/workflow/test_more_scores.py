@@ -6,12 +6,15 @@ import io
 import re
 import shutil
 
+import pytest
 import yaml
 from huggingface_hub import ModelCard
 from projects import BRIEF_TRAINING, MINUTE_MODEL, Project
 
 from nmtflow.cli.init import init
 from nmtflow.runtime.files import read_json, read_lines, write_text
+
+pytestmark = pytest.mark.usefixtures("quick_trainer")
 
 SCORING = {"score", "report"}
 

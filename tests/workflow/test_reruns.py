@@ -8,6 +8,8 @@ import pytest
 from nmtflow.project.project import Project
 from nmtflow.steps.declaration import TRANSLATE
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 SCORING = {"translate", "score", "report"}
 TRAINING = {"train", "export"} | SCORING
 SUBWORDS = {"learn_bpe", "apply_bpe", "preprocess"} | TRAINING
