@@ -3,8 +3,6 @@
 # Those files are not inputs of a rule. Snakemake would judge them by their dates, and misread some
 # of their names. The digest has their content, and each job checks that it still holds.
 
-from nmtflow.project.added_sets import with_overlap_allowed
-
 
 rule concatenate:
     """Read and normalise every training corpus."""
@@ -59,7 +57,7 @@ rule split:
         **steps.split.params,
         stored=steps.split.stored(
             corpora=lambda e: [
-                e.corpora.without(with_overlap_allowed(e.config)).model_dump_json(
+                e.corpora.without(e.added.unknown_to_split).model_dump_json(
                     exclude={"train"}, exclude_defaults=True
                 )
             ]

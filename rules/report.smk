@@ -13,7 +13,7 @@ rule compare:
         hypotheses=expand(rules.translate.output.hypotheses, model=COMPARED),
         references=HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
         # Scoring leaves the counts of each line, which take long to find for some metrics.
-        scores=expand(rules.score.output, model=COMPARED) if EVALUATION.is_costly else [],
+        scores=expand(rules.score.output, model=COMPARED) if EVALUATION.has_other_metrics else [],
         outside=OUTSIDE_SCORES,
     output:
         comparison=project.output.comparison,

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from nmtflow.config.load import load
@@ -10,7 +11,7 @@ from nmtflow.corpus.concatenate import concatenate
 from nmtflow.corpus.find import find_corpora
 from nmtflow.corpus.held_out import read_own
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.overlap import shared_with_split
+from nmtflow.corpus.overlap import shared_lines, shared_with_split
 from nmtflow.corpus.split import split
 from nmtflow.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
@@ -60,6 +61,18 @@ def test_each_reference_is_written_and_kept_out_of_training():
     split_with("a")
     assert not Path("out/split/test.en.2").exists()
     assert shared_with_split([Path("out/split/test")], Path("train"), LANGUAGES) == {"test": 0}
+
+
+def test_a_short_line_is_shared_only_where_a_model_made_it():
+    own = read_own(
+        corpora_with({"source": write("t.et", SOURCES), "target": write("a", FIRST)})[1].own[
+            "test"
+        ],
+        LANGUAGES,
+    )
+    train = [Path(write("x.et", ["Tere.", "Muu."])), Path(write("x.en", ["Good day.", "Other."]))]
+    for made, count in [([True, False], 1), ([False, True], 0)]:
+        assert shared_lines({"t": own.references}, train, LANGUAGES, np.array(made)) == {"t": count}
 
 
 def test_wmts_xml_gives_every_reference_and_the_first_fills_a_gap():

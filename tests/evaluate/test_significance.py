@@ -20,7 +20,11 @@ class Simulated(measure.Measurement):
         self.samples = self.DRAWS @ lines
 
 
-def share_significant(runs, seed_spread, gain=0, own_taste=0, test=p_value):
+def by_welch(one, other):
+    return p_value(Runs.of(one, True), Runs.of(other, True))
+
+
+def share_significant(runs, seed_spread, gain=0, own_taste=0, test=by_welch):
     """A line's score has its difficulty, the run's luck on it, and the luck of the whole run."""
     chance, found = np.random.default_rng(1), 0
     for _ in range(COMPARISONS):
@@ -31,7 +35,7 @@ def share_significant(runs, seed_spread, gain=0, own_taste=0, test=p_value):
             lines = (
                 usual + chance.normal(chance.normal(0, seed_spread), 5, LINES) for _ in range(count)
             )
-            systems.append(Runs(list(map(Simulated, lines))))
+            systems.append(list(map(Simulated, lines)))
         found += test(*systems) < 0.05
     return found / COMPARISONS
 
@@ -48,9 +52,17 @@ def test_nor_are_systems_that_are_each_better_on_other_lines():
 
 def test_a_bootstrap_alone_is_fooled_by_the_same_seeds():
     def of_first_runs(one, other):
-        return one.measurements[0].p_value(other.measurements[0])
+        return one[0].p_value(other[0])
 
     assert share_significant((3, 3), seed_spread=2, test=of_first_runs) > 0.5
+
+
+def test_a_steady_gain_of_the_same_trainings_is_not_hidden_by_their_spread():
+    chance = np.random.default_rng(1)
+    before = [chance.normal(30 + luck, 15, LINES) for luck in (-2, 0, 2)]
+    after = [lines + chance.normal(0.5, 1, LINES) for lines in before]
+    runs = [Runs.of(list(map(Simulated, each)), True) for each in (after, before)]
+    assert p_value(*runs, paired=True) < 0.05 < p_value(*runs)
 
 
 def test_a_true_gain_is_found():

@@ -38,8 +38,10 @@ def test_a_written_out_experiment_inherits_nothing_that_it_had_not():
         "auto": {},
         "plain": {"train": {"preset": "tiny", "augment": False}},
         "literal": {"translate": {"copy_through": False}, "bpe": {"split_unknown": False}},
+        "raw": {"clean": {"drop_mismatched": False}},
     }
-    project = Project(CONFIG | {"defaults": 2, "experiments": experiments}, "")
+    top = {"defaults": 2, "clean": {"drop_mismatched": True}}
+    project = Project(CONFIG | top | {"experiments": experiments}, "")
     top, changes = written_out(project)
     again = Project(top | {"experiments": changes}, "")
     for name, own in project.experiments.items():

@@ -77,6 +77,13 @@ def test_a_portable_config_names_no_folder_outside_the_project(tmp_path, monkeyp
         "clean": {"command": "python 'keep.py' | sed '/^a/d' 2>/dev/null"},
         "train": {"from": "hf:a/b@1", "prefix": "/x/y"},
     }
+    monkeypatch.setenv("LOGNAME", "bob")
+    command = (
+        f"API_KEY=abc PATH={tmp_path}/a:{tmp_path}/b bash -c 'cd {tmp_path}/bob && {tmp_path}/f'"
+    )
+    assert paths.config({"command": command}, {}) == {
+        "command": "API_KEY=... PATH=a:b bash -c 'cd home && f'"
+    }
     files = [home / "news.et", Path("/corpora/news/a.et"), Path("../c/d/x.tsv")]
     assert list(map(paths.file, files)) == ["news.et", "other-2/news/a.et", "d/x.tsv"]
 

@@ -65,9 +65,9 @@ def test_a_metric_a_system_and_a_test_set_train_nothing(finished):
     write_set(finished, "fresh", ["Ka seda lauset ei ole nähtud."], ["Nor was this line seen."])
     assert finished.would_run() == SCORING | {"translate", "compare"}
     assert "not yet scored with this config: baseline" in finished.run("nmtflow", "scores")
-    finished.configure(seed=2)
-    [split] = (job for job in finished.jobs("plan").values() if job["rule"] == "split")
-    assert split["needed"]
+    assert "split" in finished.would_run("--config", "seed=2")
+    finished.run("--cores", "1", "--forcerun", "split", "--until", "split")
+    assert "split" not in finished.would_run()
 
 
 def test_a_set_that_training_has_seen_is_said_to_train_again(finished):

@@ -83,10 +83,14 @@ class LeakDetector:
 
     def among_made(self, pairs: Pairs) -> Mask:
         """Return a mask of the synthetic `pairs` that hold any held-out line, however short."""
+        return np.isin(column(pairs, "corpus"), self._made) & self.shares_a_line(pairs)
+
+    def shares_a_line(self, pairs: Pairs) -> Mask:
+        """Return a mask of the `pairs` with any held-out line. It needs some `made` corpus."""
         if not self._lines:
             return np.zeros(len(pairs), bool)
         source, target = map(self._lines.holds, _caseless(pairs))
-        return np.isin(column(pairs, "corpus"), self._made) & (source | target)
+        return source | target
 
 
 class Cleaner:

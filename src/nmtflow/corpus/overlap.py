@@ -13,31 +13,42 @@ from nmtflow.corpus.lines import Mask
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import Pairs
 from nmtflow.corpus.read import readers
-from nmtflow.paths import references
+from nmtflow.corpus.split import ORIGIN
+from nmtflow.corpus.stats import Contents
+from nmtflow.paths import DataFolder, references
 
 
-def _leaks(sets: Sequence[Pairs], batch: Pairs, every_line: bool) -> Mask:
-    detector = LeakDetector(list(sets), np.unique(batch["corpus"]).tolist() if every_line else ())
-    return detector.among(batch) | detector.among_made(batch)
+def made_lines(data: DataFolder) -> Mask:
+    """Return a mask of the lines of a split's training text that a model made."""
+    made = Contents.model_validate_json(Path(data.contents).read_bytes()).made
+    return np.isin(np.fromfile(data.origins, ORIGIN), made)
 
 
 def shared_lines(
-    sets: Mapping[str, Sequence[Pairs]], train: list[Path], languages: Languages, every_line: bool
+    sets: Mapping[str, Sequence[Pairs]],
+    train: list[Path],
+    languages: Languages,
+    made: Mask | None = None,
 ) -> dict[str, int]:
     """Count the lines of each set for which `split` would drop a pair of these two files.
 
-    A set has its pairs with each of its references. With `every_line`, a short line counts too, as
-    it does in a corpus that a model has made.
+    A set has its pairs with each of its references. In `made` lines, a short one counts too.
     """
     seen = {name: np.zeros(len(each[0]), bool) for name, each in sets.items()}
-    detector = LeakDetector([each for own in sets.values() for each in own], [0] * every_line)
+    detector = LeakDetector([each for own in sets.values() for each in own], [0])
     [reading] = readers([Corpus(name="train", files=[Source(path=p) for p in train])], languages)
     for block in reading.blocks(languages, training=True) if train[0].stat().st_size else ():
         batch = pairs.of_block(0, block)
-        if len(hits := batch.filter(detector.among(batch) | detector.among_made(batch))):
+        is_made = np.zeros(len(batch), bool) if made is None else made[block.line - 1]
+        hits = [
+            batch.filter(detector.among(batch)),
+            batch.filter(detector.among_made(batch) & is_made),
+        ]
+        if any(map(len, hits)):
+            long, short = LeakDetector(hits[:1]), LeakDetector(hits[1:], [0])
             for name, versions in sets.items():
                 for each in versions:
-                    seen[name] |= _leaks([hits], each, every_line)
+                    seen[name] |= long.among(each) | short.shares_a_line(each)
     return {name: int(each.sum()) for name, each in seen.items()}
 
 
@@ -48,4 +59,4 @@ def shared_with_split(sets: Sequence[Path], train: Path, languages: Languages) -
         source, target = (Path(f"{prefix}.{code}") for code in languages)
         files = [Source(path=path) for path in (source, *references(target))]
         texts[prefix.name] = read_own([Corpus(name=prefix.name, files=files)], languages).references
-    return shared_lines(texts, [Path(f"{train}.{code}") for code in languages], languages, False)
+    return shared_lines(texts, [Path(f"{train}.{code}") for code in languages], languages)

@@ -33,11 +33,17 @@ class _Tester:
         found: dict[str, Any] = {}
         for metric in self._metrics:
             ours, theirs = (
-                Runs([self._measured(f, each.target)[metric] for f in each.folders], each.has_seed)
+                [self._measured(folder, each.target)[metric] for folder in each.folders]
                 for each in (own, baseline)
             )
-            found[f"{metric}_difference"] = round(ours.mean - theirs.mean, DIGITS)
-            found[f"{metric}_p"] = p_value(ours, theirs)
+            runs = Runs.of(ours, bool(own.trainings)), Runs.of(theirs, bool(baseline.trainings))
+            difference = float(runs[0].scores.mean() - runs[1].scores.mean())
+            found[f"{metric}_difference"] = round(difference, DIGITS)
+            if len(ours) == len(theirs) == 1:
+                found[f"{metric}_p"] = ours[0].p_value(theirs[0])
+            else:
+                is_paired = bool(own.trainings) and own.trainings == baseline.trainings
+                found[f"{metric}_p"] = p_value(*runs, is_paired)
         texts = [{sha256(f / self._file) for f in each.folders} for each in (own, baseline)]
         return found | {"equal": texts[0] == texts[1]}
 
@@ -64,16 +70,12 @@ def compare(
     """Test each run, and each system, against the first of its direction.
 
     `targets` holds each run's target language, in the order of the config. `systems` has a JSON
-    text for each system; without any, each run is one. `without` names
-     the runs that were cancelled.
+    text for each system; without any, each run is one. `without` names the cancelled runs.
     """
-    runs = [
-        System(name=name, target=each, folders=[models / name]) for name, each in targets.items()
-    ]
-    parts = {"experiments": runs, "systems": list(map(System.model_validate_json, systems)) or runs}
+    runs = [System(name=n, target=each, folders=[models / n]) for n, each in targets.items()]
+    every = {"experiments": runs, "systems": list(map(System.model_validate_json, systems)) or runs}
     cancelled = {models / name for name in without}
-    for system in parts["systems"] + runs:
-        system.folders = [folder for folder in system.folders if folder not in cancelled]
+    parts = {part: [each.without(cancelled) for each in own] for part, own in every.items()}
     found: dict[str, dict[str, Any]] = {part: {} for part in parts}
     for held_out in sets:
         tester = _Tester(split, held_out, metrics, cache)

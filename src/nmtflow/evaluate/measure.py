@@ -6,12 +6,13 @@ sample, at a time. Some of those functions are private, so sacreBLEU is pinned, 
 compare our results with its command's.
 """
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
+from zipfile import is_zipfile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,14 +92,15 @@ def _by_sacrebleu(metric: Metric, files: list[Path], cache: Path | None) -> Meas
     signature.update("bs", SAMPLES)
     signature.update("seed", SEED)
     key = digest([type(metric).__name__, signature.format(), *map(sha256, files)])
-    if cache and (stored := cache / f"{key}.npz").exists():
+    stored = cache and cache / f"{key}.npz"
+    if stored and is_zipfile(stored):  # That is false for one that is missing or cut short.
         statistics = np.load(stored)["statistics"]
     else:
         statistics = _statistics(metric, zip(*map(read_lines, files), strict=True))
-        if cache:
-            cache.mkdir(parents=True, exist_ok=True)
+        if stored:
+            stored.parent.mkdir(parents=True, exist_ok=True)
             # Two jobs may have the same translations, so each has a draft of its own.
-            np.savez_compressed(draft := cache / f".{key}.{os.getpid()}.npz", statistics=statistics)
+            np.savez_compressed(draft := stored.with_stem(f".{uuid4()}"), statistics=statistics)
             draft.replace(stored)
     return Measurement(statistics, metric._compute_score_from_stats, signature.format())
 

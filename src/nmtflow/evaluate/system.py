@@ -1,6 +1,9 @@
 """What the `compare` step is told of one system."""
 
+from collections.abc import Collection
+from itertools import compress
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -11,6 +14,13 @@ class System(BaseModel):
     name: str
     target: str
     folders: list[Path]
-    has_seed: bool = True
+    trainings: list[str] = []
+    """These name the training of each run, if it was trained here."""
     sets: list[str] | None = None
     """These are the sets that it has translated, if that is not all of them."""
+
+    def without(self, folders: Collection[Path]) -> Self:
+        """Return the system without the runs in these folders."""
+        kept = [each not in folders for each in self.folders]
+        lists = {"folders": self.folders, "trainings": self.trainings}
+        return self.model_copy(update={k: list(compress(v, kept)) for k, v in lists.items()})

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.find import Corpora, Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.locations import PROJECT_STATE
 from nmtflow.paths import DataFolder
@@ -26,35 +26,36 @@ class AddedSets(NamedTuple):
     names: list[str]
     overlapping: dict[str, int] = {}
     """The new sets for which the data is split again, with the lines that training has of each."""
+    unread: list[str] = []
+    """The new sets that a dry run has not downloaded, and takes to share nothing."""
+    held_if_split: list[str] = []
+    """Those that the job holds out if it runs after all, because its split may be stale."""
 
-
-def with_overlap_allowed(config: Config) -> list[str]:
-    return [name for name, each in config.extra_tests.items() if each.allow_overlap]
+    @property
+    def unknown_to_split(self) -> list[str]:
+        return [name for name in self.names if name not in self.held_if_split]
 
 
 def _shared_lines(
-    new: list[str], corpora: Corpora, config: Config, train: list[Path]
+    sets: dict[str, list[Corpus]], config: Config, train: list[Path], with_made: DataFolder | None
 ) -> dict[str, int]:
-    """Count the lines of each new set that training has, once for each state of the files."""
-    has_made = any(corpus.is_made for corpus in corpora.train)
-    # A dry run downloads nothing, and takes a set that it lacks to share nothing.
-    sets = {
-        n: corpora.own[n]
-        for n in new
-        if all(f.path.exists() for c in corpora.own[n] for f in c.files)
-    }
-    if not sets or not (config.clean.drop_held_out or has_made):
+    """Count the lines of each set that training has, once for each state of the files.
+
+    `with_made` is the folder of the split, if a model made one of its corpora.
+    """
+    if not sets or not (config.clean.drop_held_out or with_made):
         return {}
     question = [{name: identity(each) for name, each in sets.items()}, *map(stamp, train)]
     cached = PROJECT_STATE / "overlap" / digest(question)
     with suppress(*DAMAGE):
         return dict(read_json(cached))
     from nmtflow.corpus.held_out import read_own  # The readers are slow to import.
-    from nmtflow.corpus.overlap import shared_lines
+    from nmtflow.corpus.overlap import made_lines, shared_lines
 
     languages = Languages(config.source, config.target)
     texts = {name: read_own(each, languages).references for name, each in sets.items()}
-    found = {k: v for k, v in shared_lines(texts, train, languages, has_made).items() if v}
+    made = made_lines(with_made) if with_made else None
+    found = {k: v for k, v in shared_lines(texts, train, languages, made).items() if v}
     with suppress(OSError):
         write_note(cached, json.dumps(found))
     return found
@@ -64,7 +65,7 @@ def added_sets(
     config: Config, corpora: Corpora, data: DataFolder, digest_without: Callable[[list[str]], str]
 ) -> AddedSets:
     """Return the added sets of one split. `digest_without` gives its digest without some sets."""
-    allowed = with_overlap_allowed(config)
+    allowed = [name for name, each in config.extra_tests.items() if each.allow_overlap]
     train = [Path(data.split, f"train.{code}") for code in (config.source, config.target)]
     new: list[str] = []
     with suppress(*DAMAGE):
@@ -72,12 +73,16 @@ def added_sets(
         new = [name for name in config.extra_tests if name not in held]
     if not new or not all(map(Path.exists, train)):
         return AddedSets(allowed)
-    # The first release recorded no digest. If its split is stale, the job holds out every set.
+    # The first release recorded no digest, so its split is taken to be current.
     recorded = data.split_digest.read_text() if data.split_digest.exists() else ""
     if recorded and recorded != digest_without([*allowed, *new]):
         return AddedSets(allowed)
-    overlapping = _shared_lines(new, corpora, config, train)
-    return AddedSets(allowed, overlapping) if overlapping else AddedSets([*allowed, *new])
+    unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
+    sets = {name: corpora.own[name] for name in new if name not in unread}
+    has_made = any(corpus.is_made for corpus in corpora.train)
+    if overlapping := _shared_lines(sets, config, train, data if has_made else None):
+        return AddedSets(allowed, overlapping)
+    return AddedSets([*allowed, *new], unread=unread, held_if_split=[] if recorded else new)
 
 
 def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFolder) -> list[str]:

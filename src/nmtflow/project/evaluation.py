@@ -60,6 +60,11 @@ class Evaluation:
         """Yield a warning for each new test set that trains a model again, and for a guess."""
         if self.comet and not self.comet.digest:
             yield not_fetched(self.comet.name)
+        for name in dict.fromkeys(n for e in self._runs.values() for n in e.added.unread):
+            yield (
+                f"the new set `{name}` is not fetched yet. If the training data has some of its "
+                "lines, that trains again. `nmtflow check` fetches it, and says."
+            )
         trained: dict[tuple[str, int], list[str]] = {}
         for each in (self._top, *self._runs.values()):
             for overlap in each.added.overlapping.items():
@@ -82,7 +87,7 @@ class Evaluation:
     def digest_of(self, scored: Experiment | OutsideSystem) -> str:
         """Return the digest of some scores. With the first release's metrics, it is as it was."""
         before = self.digest_of_lines(scored)
-        return digest([before, self.metrics]) if self.is_costly else before
+        return digest([before, self.metrics]) if self.has_other_metrics else before
 
     def comet_options(self, sets: list[str], source: str, target: str) -> list[str]:
         """Return the words that tell a job of COMET its model, and these sets."""
@@ -110,15 +115,13 @@ class Evaluation:
                 name=name,
                 target=runs[0].config.target,
                 folders=[Path(each.model) for each in runs],
-                has_seed=runs[0].trains,
+                trainings=[each.trained_as for each in runs if each.trains],
             )
             for name, runs in self.runs_by_system.items()
         ]
         target = self._top.config.target
         found += [
-            System(
-                name=e.title, target=target, folders=[Path(e.folder)], has_seed=False, sets=e.sets
-            )
+            System(name=e.title, target=target, folders=[Path(e.folder)], sets=e.sets)
             for e in self.outside
         ]
         counts = Counter(each.target for each in found for _ in each.folders)
@@ -133,8 +136,8 @@ class Evaluation:
         }
 
     @property
-    def is_costly(self) -> bool:
-        """Whether it has other metrics than those of the first release, which are quick."""
+    def has_other_metrics(self) -> bool:
+        """Whether its metrics are not just those of the first release."""
         return self.metrics != DEFAULT_METRICS
 
     def digests(self, runs: Iterable[str]) -> list[str]:

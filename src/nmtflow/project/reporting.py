@@ -53,7 +53,7 @@ def outside(project: Project) -> list[OutsideRun]:
 
 def provenance(project: Project) -> str:
     """Return, as JSON, what the model cards need beside the models and their settings."""
-    found, lineage = Provenance(added=project.evaluation.added), project.lineage
+    found, lineage = Provenance(), project.lineage
     for name, each in project.experiments.items():
         makers = {s.entry.model: s.experiment.name for s in lineage.synthetic[name].values()}
         if parent := each.parent:
@@ -61,6 +61,7 @@ def provenance(project: Project) -> str:
         found.hardware[name] = each.config.train.model_dump(
             include={"gpus", "nodes", "device"}, exclude_defaults=True
         ) | {"gpus": each.config.train.gpus}
+        found.added[name] = each.added.names
         found.needs[name] = [maker for maker in makers.values() if maker in project.experiments]
         found.pinned[name] = {str(written): exact for written, exact in makers.items()}
         found.pinned[name] |= {s.written: s.pinned for s in lineage.scorers(each) if s.pinned}

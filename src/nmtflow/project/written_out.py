@@ -1,5 +1,6 @@
 """Writes a project's config out in full, so that it makes the same models in any later release."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -36,8 +37,13 @@ def _entry(entry: CorpusEntry | int) -> object:
     return keys["path"] if list(keys) == ["path"] else keys
 
 
-def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
-    """Spell out every default, since a later release may have others, but no key without effect."""
+def _settings(
+    experiment: Experiment, project: Project, top: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """Spell out every default, since a later release may have others, but no key without effect.
+
+    Each key that `top` shows is shown too, or the experiment would take that one's value.
+    """
     config = experiment.resolved(experiment.config)
     unused = {
         each.stage.section for name, each in TOKENIZERS.items() if name not in project.tokenizers
@@ -51,7 +57,7 @@ def _settings(experiment: Experiment, project: Project) -> dict[str, Any]:
     left_out = marked_keys(Config) | dict.fromkeys([*unused, "experiments", "systems"], True)
     shown = config.model_dump(mode="json", exclude=left_out)
     for name in shown.keys() & _ALWAYS_SHOWN:
-        wanted = {*_ALWAYS_SHOWN[name], *deciding(getattr(config, name))}
+        wanted = {*_ALWAYS_SHOWN[name], *deciding(getattr(config, name)), *top.get(name, ())}
         shown[name] = {key: value for key, value in shown[name].items() if key in wanted}
     if config.clean.min_similarity is not None:
         shown["clean"]["similarity_model"] = config.clean.similarity_model
@@ -78,15 +84,6 @@ def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def _without_what_is_lacking(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Return a section without the keys that an experiment lacks, since it could not unset them."""
-    return {
-        key: _without_what_is_lacking(value, own[key]) if key == "options" else value
-        for key, value in top.items()
-        if key in own
-    }
-
-
 class WrittenOut(NamedTuple):
     top: dict[str, Any]
     changes: dict[str, dict[str, Any]]
@@ -96,14 +93,12 @@ class WrittenOut(NamedTuple):
 @cache
 def written_out(project: Project) -> WrittenOut:
     top = _settings(project.top, project)
-    runs = {name: _settings(each, project) for name, each in project.experiments.items()}
-    for own in runs.values():
-        # A child takes neither the preset nor the options of the top level.
-        not_taken = ("preset", "options") if "from" in own["train"] else ()
-        train = own["train"] | {key: top["train"][key] for key in not_taken}
-        for name, section in (own | {"train": train}).items():
-            if name in _ALWAYS_SHOWN and name in top:
-                top[name] = _without_what_is_lacking(top[name], section)
+    runs = {name: _settings(each, project, top) for name, each in project.experiments.items()}
+    # An experiment cannot unset an option, so the top level keeps only those that all of them have.
+    for own in (each["train"] for each in runs.values() if "from" not in each["train"]):
+        top["train"]["options"] = {
+            k: v for k, v in top["train"]["options"].items() if k in own["options"]
+        }
     changes = {name: _changes(dict(inherited(top, own)), own) for name, own in runs.items()}
     if systems := project.config.systems.items():
         top["systems"] = {name: {k: _entry(v) for k, v in own.items()} for name, own in systems}

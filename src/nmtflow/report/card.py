@@ -87,7 +87,6 @@ def write(
     """Write the card. `files` has the SHA-256 and any URL of each corpus file."""
     metrics, cite = recipe.settings.get("metrics", DEFAULT_METRICS), Citations()
     known = ((path, *files[path]) for path in recipe.files if path in files)
-    threads = re.match(r"1 x CPU \((\d+) thread", recipe.model.training.get("devices", ""))
     text = template.render(
         recipe=recipe,
         model=recipe.model,
@@ -96,7 +95,6 @@ def write(
         metrics={name: METRICS[name] for name in metrics},
         checksums="".join(f"{sha}  {url or recipe.paths.file(path)}\n" for path, sha, url in known),
         config=_as_yaml(recipe.config),
-        threads=f" --set-threads train={threads[1]}" if threads else "",
         bibtex=cite.bibtex(),
         **more,
     )

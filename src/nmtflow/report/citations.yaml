@@ -65,7 +65,7 @@ liang2021rdrop:
   cited: Liang et al., 2021
   author: Liang, Xiaobo and Wu, Lijun and Li, Juntao and Wang, Yue and others
   title: "{R-Drop}: Regularized Dropout for Neural Networks"
-  booktitle: Advances in Neural Information Processing Systems 34
+  booktitle: Advances in Neural Information Processing Systems
 post2018sacrebleu:
   cited: Post, 2018
   author: Post, Matt

@@ -1,8 +1,7 @@
 """This module says in sentences how a system was made, from what really ran."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from typing import Any
 
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
@@ -55,18 +54,13 @@ class Methods:
         names = [self._recipe.paths.file(name) for name in corpora]
         pairs = sum(each["read"] for each in corpora.values())
         yield f"We took {pairs:,} sentence pairs from {_some(names)}."
-        made = [each for each in self._settings["corpora"] if isinstance(each, dict)]
-        if models := {each["with"]: 0 for each in made if "back_translate" in each}:
-            by = listed(list(models))
-            yield f"Some were back-translated {cite('sennrich2016monolingual')} by {by}."
-        if models := {each["with"]: 0 for each in made if "forward_translate" in each}:
-            by = listed(list(models))
-            yield f"Some had their targets translated by {by} {cite('kim2016distillation')}."
+        yield from self._made()
         if (least := clean.get("min_similarity")) is not None:
             encoder = (
                 f"{clean['similarity_model'].removeprefix('hf:')} {cite('reimers2019sentence')}"
             )
-            yield f"A pair needed a cosine of {least} between its sides under {encoder}."
+            yield f"A pair needed a cosine of {least} between its sides under {encoder},"
+            yield "or half of that if neither side had more than three words."
         sets = self._recipe.stats["sets"]
         if drawn := [name for name in ("dev", "test") if isinstance(self._settings[name], int)]:
             sizes = listed([f"{self._settings[name]:,} for {name}" for name in drawn])
@@ -82,6 +76,17 @@ class Methods:
         yield from self._mixture()
         yield from self._subwords()
 
+    def _made(self) -> Iterator[str]:
+        top, makers = self._recipe.config, defaultdict[bool, dict[str, None]](dict)
+        for entry in (e for e in self._settings["corpora"] if isinstance(e, dict) and "with" in e):
+            # An item of the top level is in that one's direction.
+            is_turned = self._model.source != top["source"] and entry in top["corpora"]
+            makers[("back_translate" in entry) != is_turned][entry["with"]] = None
+        if by := listed(list(makers[True])):
+            yield f"Some were back-translated {self._cite('sennrich2016monolingual')} by {by}."
+        if by := listed(list(makers[False])):
+            yield f"Some had their targets translated by {by} {self._cite('kim2016distillation')}."
+
     def _mixture(self) -> Iterator[str]:
         def name(part: dict[str, Any]) -> str:
             return ", ".join(map(self._recipe.paths.file, part["name"].split(", ")))
@@ -89,6 +94,11 @@ class Methods:
         if parts := self._model.parts:
             shares = [f"{part['share']:.0%} from {name(part)}" for part in parts]
             yield f"An epoch drew {'; '.join(shares)}."
+        if any(
+            isinstance(each, dict) and "max_pairs" in each for each in self._settings["corpora"]
+        ):
+            sample = sum(part["pairs"] for part in parts)
+            yield f"We trained on a random sample of {sample:,} of the pairs."
         if any(part["tagged"] for part in parts):
             yield f"Synthetic sources began with a tag {self._cite('caswell2019tagged')}."
 
@@ -147,7 +157,7 @@ class Methods:
             options = {"decay_method": "linear", "label_smoothing": 0.1} | options
         else:
             toolkit, name = f"OpenNMT-py {cite('klein2017opennmt')}", options.get("optim", "adam")
-        tool = f"nmtflow {version('nmtflow')}, a Snakemake workflow {cite('molder2021snakemake')}"
+        tool = f"nmtflow, a Snakemake workflow {cite('molder2021snakemake')}"
         epochs = f" ({training['epoch']:,.1f} epochs)" if "epoch" in training else ""
         stopped = ", when it stopped early" * bool(training.get("stopped_early"))
         yield f"We trained it with {toolkit} and {tool},"

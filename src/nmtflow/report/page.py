@@ -168,11 +168,7 @@ def report(
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
     # A job that an earlier release queued does not know what each model was made from.
     for model in found if origins.files else ():
-        more = {
-            "languages": languages,
-            "versions": _versions([model]),
-            "overlap": overlaps[model.stats],
-        }
+        more = {"languages": languages, "versions": _versions([]), "overlaps": overlaps}
         card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
     directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
     html = templates.get_template("page.html").render(

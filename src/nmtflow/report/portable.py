@@ -4,6 +4,7 @@ A path inside the project becomes relative. Any other keeps only its last part, 
 had been copied into the project.
 """
 
+import getpass
 import glob
 import os
 import re
@@ -14,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.locations import expanded
+
+_BETWEEN = re.compile(r"""[\s=<>|;&:,'"()]"""), re.compile("[=<>|;&:,]")
+_SECRET = re.compile(r"""([\w-]*(?:token|key|secret|password))=(?:'[^']*'|"[^"]*"|\S+)""", re.I)
 
 
 def _absolute(written: str | Path) -> Path:
@@ -37,6 +41,8 @@ class Portable:
             return written
         if (path := _absolute(written)).is_relative_to(Path.cwd()):
             return str(path.relative_to(Path.cwd()))
+        if path.name == getpass.getuser():
+            return str(self._homes.setdefault(path, Path("home")))
         folder = next(
             each for each in path.parents if each.exists() or not glob.has_magic(str(each))
         )
@@ -54,13 +60,15 @@ class Portable:
         return str(self._homes.get(folder, Path()) / whole.relative_to(folder))
 
     def _command(self, command: str) -> str:
+        words = [command]
         with suppress(ValueError):
-            for word in shlex.split(command):
-                for part in filter(_leaves_the_project, re.split("[=<>|;&]", word)):
-                    # A pattern of sed or awk may look like a path, but is in no folder.
-                    if len((folder := _absolute(part).parent).parts) > 1 and folder.is_dir():
-                        command = command.replace(part, self.path(part))
-        return command
+            words += shlex.split(command)  # For a quoted path with a space in it.
+        parts = {part for word in words for between in _BETWEEN for part in between.split(word)}
+        for part in sorted(filter(_leaves_the_project, parts), key=lambda p: (-len(p), p)):
+            # A pattern of sed or awk may look like a path, but is in no folder.
+            if len((folder := _absolute(part).parent).parts) > 1 and folder.is_dir():
+                command = command.replace(part, self.path(part))
+        return _SECRET.sub(r"\1=...", command)
 
     def config(self, value: Any, pinned: Mapping[str, str], key: str = "") -> Any:
         """Return settings with portable paths, and with the exact name of each model."""

@@ -35,10 +35,10 @@ class Recipe:
         self.lineage.reverse()
         pinned = {k: v for e in self.lineage for k, v in provenance.pinned.get(e.name, {}).items()}
         config = {key: value for key, value in top.items() if key != "systems"}
-        # A set that the split did without must have no bearing on it when it is made again.
+        # A set that the splits did without must have no bearing on them when they are made again.
         config["extra_tests"] = {
             name: (entry if isinstance(entry, dict) else {"path": entry}) | {"allow_overlap": True}
-            if name in provenance.added
+            if all(name in provenance.added.get(each.name, ()) for each in self.lineage)
             else entry
             for name, entry in top["extra_tests"].items()
         }
@@ -68,6 +68,17 @@ class Recipe:
         """These are the user's files from which it and its lineage were made."""
         read = (self._provenance.files.get(str(each.stats), ()) for each in self.lineage)
         return list(dict.fromkeys(path for paths in read for path in paths))
+
+    @property
+    def trained(self) -> list[ReportedModel]:
+        """These are the models of its lineage that were trained here."""
+        return [each for each in self.lineage if each.training.get("step")]
+
+    @property
+    def threads(self) -> int | None:
+        """This is how many threads its lineage trained with, if all did so on CPUs and alike."""
+        counts = {each.training.get("threads") for each in self.trained}
+        return counts.pop() if len(counts) == 1 else None
 
     @property
     def parent(self) -> dict[str, Any]:

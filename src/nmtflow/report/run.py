@@ -96,8 +96,8 @@ class CorpusFile(BaseModel):
 class Provenance(BaseModel):
     """What each model was made from."""
 
-    added: list[str] = []
-    """The extra tests that some split did without."""
+    added: dict[str, list[str]] = {}
+    """The extra tests that each model's split did without."""
     needs: dict[str, list[str]] = {}
     """The experiments that made each model's parent and its corpora."""
     pinned: dict[str, dict[str, str]] = {}

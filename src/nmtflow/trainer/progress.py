@@ -167,6 +167,7 @@ class ProgressReporter(ExitStack):
             **({"seconds_left": 0} if state.is_finished(settings) else {}),
             "seconds": self._began and round(time.monotonic() - self._began, 1),
             "processor": self._processor,
+            "threads": None if self._on_gpu else torch.get_num_threads(),
             "stopped_early": state.stopped_early(settings),
             "train": [_rounded(point) for point in [*state.train, closing] if point],
             "dev": [_rounded(point) for point in state.validations],
