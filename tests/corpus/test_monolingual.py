@@ -65,6 +65,32 @@ def test_a_zip_may_hold_one_side_or_both(members):
     assert sorted(read("news.zip")) == sorted(LINES)
 
 
+@pytest.mark.parametrize(
+    ("name", "row", "column"),
+    [
+        ("dated.txt", "{line}\t2020-03-0{n}", 1),
+        ("numbered.tsv", "{n}\t{line}\t2020", 2),
+        ("web.jsonl", '{{"id": "a{n}", "url": "u", "text": "{line}"}}', "text"),
+    ],
+)
+def test_a_table_of_one_language_needs_its_column(name, row, column):
+    Path(name).write_text("".join(row.format(n=n, line=x) + "\n" for n, x in enumerate(LINES, 1)))
+    with pytest.raises(UserError, match=r"name its column alone, as in .back_translate: "):
+        read(name)
+    assert sorted(read(name, columns=column)) == sorted(LINES)
+
+
+def test_tabs_inside_sentences_are_not_taken_for_columns():
+    sentences = [
+        f"The weather was very pleasant on day {n}\tand so they went outside" for n in range(9)
+    ]
+    for name in ("news.txt", "news.en"):
+        Path(name).write_text("\n".join(sentences))
+    with pytest.raises(UserError, match=r"give its name the ending `\.en`"):
+        read("news.txt")
+    assert sorted(read("news.en")) == [each.replace("\t", " ") for each in sentences]
+
+
 def test_another_encoding_must_be_named():
     Path("news.en").write_text(TEXT, "cp1252")
     with pytest.raises(UserError, match=r"news\.en is not valid UTF-8 at line 2"):
@@ -114,4 +140,4 @@ def test_every_drop_is_counted_and_no_held_out_line_is_trained_on():
 
 def test_a_model_that_only_loops_is_an_error():
     with pytest.raises(UserError, match="every translation is empty or repeats itself"):
-        made({"A dog.": "ja ja ja ja koer"})
+        made({"A dog.": "ja ja ja ja koer", "A cat.": "..."})

@@ -72,7 +72,7 @@ def test_a_portable_config_names_no_folder_outside_the_project(tmp_path, monkeyp
         "clean": {"command": f"python '{home}/keep.py' | sed '/^a/d' 2>/dev/null"},
         "train": {"from": "hf:a/b", "prefix": "/x/y"},
     }
-    assert paths.config(config, {"hf:a/b": "hf:a/b@1"}) == {
+    assert paths.config(config, {"from hf:a/b": "hf:a/b@1", "with hf:a/b": "x"}) == {
         "corpora": ["raw", "news", "other-2/news", "*/x.tsv", "https://a.ee/b"],
         "clean": {"command": "python 'keep.py' | sed '/^a/d' 2>/dev/null"},
         "train": {"from": "hf:a/b@1", "prefix": "/x/y"},

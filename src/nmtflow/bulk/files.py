@@ -19,6 +19,10 @@ from nmtflow.runtime import locks
 
 
 def work_folder(output: Path) -> WorkFolder:
+    if output.suffix in (".gz", ".xz", ".bz2", ".zst", ".zip"):
+        raise UserError(
+            f"{output} would be plain text.\nName it {output.stem}, and pack it afterwards."
+        )
     """Return the work folder of an output. Raise an error if that cannot be written."""
     if output.exists() and not output.is_file():
         raise UserError(

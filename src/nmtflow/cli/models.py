@@ -18,6 +18,8 @@ from nmtflow.status.model_state import why_no_model
 
 def _experiment(graph: Graph, name: str) -> Experiment:
     if name not in (known := graph.project.experiments):
+        if runs := [each.name for each in known.values() if each.sweep == name]:
+            raise UserError(f"`{name}` is a sweep.\nName one of its runs: {some_of(runs)}.")
         near = get_close_matches(name, known, n=1)
         raise UserError(
             f"`{name}` is neither a model folder nor an experiment of this project.\n"

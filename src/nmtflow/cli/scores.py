@@ -25,6 +25,10 @@ def run(target: Target, style: str) -> int:
         )
     if lacking:
         console.warn(f"left out, because not yet scored with this config: {some_of(lacking)}.")
+    for name in (name for name, each in project.config.extra_tests.items() if each.allow_overlap):
+        console.warn(
+            f"`{name}` has `allow_overlap`. The report says how much of it was trained on."
+        )
     comparison = Path(project.output.comparison)
     is_current = project.evaluation.systems and comparison not in stale and not lacking
     scored = [each for each in runs if each.name not in lacking]

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from nmtflow.config.section import NUMBER, Positive, Section, Text, as_list
 
+_TWO_COLUMNS = "needs two columns, source then target: numbers from 1, or header names"
+
 
 def is_url(written: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+]*://", written))
@@ -28,12 +30,12 @@ def _columns(value: Any) -> Any:
     def valid(column: Any) -> bool:
         return column >= 1 if type(column) is int else isinstance(column, str) and column != ""
 
-    if isinstance(value, list | tuple):
-        # YAML reads Norwegian's code as false.
-        value = ["no" if column is False else column for column in value]
-        if len(value) == 2 and all(map(valid, value)) and value[0] != value[1]:
-            return value
-    raise ValueError("needs two columns, source then target: numbers from 1, or header names")
+    both = value if isinstance(value, list | tuple) else [value] * 2
+    # YAML reads Norwegian's code as false.
+    both = ["no" if column is False else column for column in both]
+    if len(both) == 2 and all(map(valid, both)):
+        return both
+    raise ValueError(_TWO_COLUMNS)
 
 
 def _encoding(name: str) -> str:
@@ -68,7 +70,8 @@ class CorpusEntry(Section):
     target: Location | None = None
     """With `source`: the file or URL of the target side."""
     columns: Annotated[tuple[int | str, int | str], BeforeValidator(_columns)] | None = None
-    """The source's and the target's column in a table: numbers from 1, or header names."""
+    """The source's and the target's column in a table: numbers from 1, or header names.
+    For a model to translate, one is enough."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The encoding of a file that is not UTF-8, such as `cp1257`."""
     sha256: Checksums = []
@@ -88,6 +91,8 @@ class CorpusEntry(Section):
         expected = 1 + len(self.targets) if self.source else 1
         if len(self._locations()) != expected or bool(self.source) != bool(self.target):
             raise ValueError(f"needs {self._WAYS_OF_NAMING}")
+        if self.columns and self.columns[0] == self.columns[1] and not self.monolingual:
+            raise ValueError(f"`columns` {_TWO_COLUMNS}")
         if self.columns and self.source:
             raise ValueError("`columns` is for one file that holds both sides, given as `path`")
         if self.sha256 and len(self.sha256) != sum(map(is_url, self._locations())):
@@ -96,6 +101,11 @@ class CorpusEntry(Section):
 
     def _locations(self) -> list[str]:
         return [location for location in (self.path, self.source, *self.targets) if location]
+
+    @property
+    def monolingual(self) -> str | None:
+        """The text from which a model makes this corpus, if one does."""
+        return None
 
     @property
     def targets(self) -> list[str]:
@@ -162,7 +172,7 @@ class TrainingEntry(CorpusEntry):
     sample: Annotated[Positive, Field(ge=2)] | None = None
     """In place of `beam`: draw each subword from so many of the likeliest ones."""
     drop_loops: bool = True
-    """Whether a translation is dropped if it repeats itself and the text does not."""
+    """Whether a translation is dropped if it repeats itself or lacks letters, unlike its text."""
     gpus: Annotated[Literal[0, 1], NUMBER] | None = None
     """Whether each job that translates gets a GPU. By default, only very long work does."""
     shards: Annotated[Positive, Field(le=1000)] | None = None
@@ -170,7 +180,6 @@ class TrainingEntry(CorpusEntry):
 
     @property
     def monolingual(self) -> str | None:
-        """The text from which a model makes this corpus, if one does."""
         return self.back_translate or self.forward_translate
 
     def _locations(self) -> list[str]:

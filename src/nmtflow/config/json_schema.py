@@ -76,7 +76,7 @@ class _Lenient(GenerateJsonSchema):
             if key in ("source", "target") and not is_corpus:
                 others.append(_NORWEGIAN)
             if key == "columns":
-                value = {"type": "array", "minItems": 2, "maxItems": 2}
+                value = {"type": ["array", "integer", "string"], "minItems": 2, "maxItems": 2}
             keys[key] = about | _any_of(value, *others)
         if is_corpus:
             return found | {"type": ["object", "string", "number"]}

@@ -14,7 +14,7 @@ from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.formats.detect import read_files
 from nmtflow.corpus.group import holds_both_sides, in_zip
 from nmtflow.corpus.limits import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
-from nmtflow.corpus.names import Languages
+from nmtflow.corpus.names import Languages, parse
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 
@@ -61,7 +61,9 @@ def readers(corpora: Iterable[Corpus], languages: Languages) -> Iterator[CorpusR
                 unique = f"{name} ({number})"
             seen.add(unique)
             is_plain = corpus.side is not None and not corpus.columns
-            is_plain = is_plain and not holds_both_sides(group[0], *how)
+            named = parse(group[0].name, languages)
+            is_named_for_it = named.side == corpus.side and not named.kind
+            is_plain = is_plain and (is_named_for_it or not holds_both_sides(group[0], *how))
             yield CorpusReader(unique, group * 2 if is_plain else group, corpus)
 
 

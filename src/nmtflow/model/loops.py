@@ -15,7 +15,7 @@ def without_loops(translation: str, source: str) -> str:
     text = f"{translation} "
     is_one_word = " " not in source and not _UNSPACED.search(source)
     for loop in (_THRICE, _WORDS_TWICE) if is_one_word else (_THRICE,):
-        if not _THRICE.search(f"{source} ") and (found := list(loop.finditer(text))):
+        if (found := list(loop.finditer(text))) and not _THRICE.search(f"{source} "):
             last = found[-1]
             # The length limit cuts a loop anywhere.
             if last[1].lower().startswith(text[last.end() :].strip().lower()):

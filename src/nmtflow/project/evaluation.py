@@ -56,8 +56,11 @@ class Evaluation:
         top = self._top
         return added_sets.write(self.added, top.corpora, top.config, self._output.data())
 
-    def warnings(self) -> Iterator[str]:
-        """Yield a warning for each new test set that trains a model again, and for a guess."""
+    def warnings(self, retrained: list[str]) -> Iterator[str]:
+        """Yield a warning for each new test set that trains a model again, and for a guess.
+
+        `retrained` names the earlier trainings that start afresh.
+        """
         if self.comet and not self.comet.digest:
             yield not_fetched(self.comet.name)
         for name in dict.fromkeys(n for e in self._runs.values() for n in e.added.unread):
@@ -65,14 +68,11 @@ class Evaluation:
                 f"the new set `{name}` is not fetched yet. If the training data has some of its "
                 "lines, that trains again. `nmtflow check` fetches it, and says."
             )
-        trained: dict[tuple[str, int], list[str]] = {}
+        overlapping: Counter[str] = Counter()
         for each in (self._top, *self._runs.values()):
-            for overlap in each.added.overlapping.items():
-                trained.setdefault(overlap, []).extend(
-                    [each.name] * bool(each.name and each.trains)
-                )
-        for (name, count), names in trained.items():
-            again = f", and {some_of(names)} will be trained again" if names else ""
+            overlapping |= Counter(each.added.overlapping)
+        again = f", and {some_of(retrained)} will be trained again" if retrained else ""
+        for name, count in overlapping.items():
             yield (
                 f"the training data has {count:,} of the lines of the new set `{name}`. So it will "
                 f"be prepared again without them{again}. To score on that set as things are, give "

@@ -190,7 +190,9 @@ class Project:
         for name, outlook in self.forecasts.items():
             if outlook.surprising:
                 yield f"the training of {name} {outlook.words}"
-        yield from self.evaluation.warnings()
+        afresh = (name for name, outlook in self.forecasts.items() if outlook.kind == "afresh")
+        retrained = sorted(name for name in afresh if self.output.training(name).record.exists())
+        yield from self.evaluation.warnings(retrained)
         parents = (each.parent for each in self.experiments.values() if each.parent)
         for name in dict.fromkeys(each.name for each in parents if each.digest is None):
             yield advice.not_fetched(name)

@@ -55,18 +55,22 @@ def provenance(project: Project) -> str:
     """Return, as JSON, what the model cards need beside the models and their settings."""
     found, lineage = Provenance(), project.lineage
     for name, each in project.experiments.items():
-        makers = {s.entry.model: s.experiment.name for s in lineage.synthetic[name].values()}
+        found.added[name], train = each.added.names, each.config.train
+        found.hardware[name] = train.model_dump(include={"nodes", "device"}, exclude_defaults=True)
+        found.hardware[name]["gpus"] = train.gpus
+        pinned = {
+            f"with {s.entry.model}": s.experiment.name for s in lineage.synthetic[name].values()
+        }
         if parent := each.parent:
-            makers[each.config.train.parent] = parent.experiment or parent.name
-        found.hardware[name] = each.config.train.model_dump(
-            include={"gpus", "nodes", "device"}, exclude_defaults=True
-        ) | {"gpus": each.config.train.gpus}
-        found.added[name] = each.added.names
-        found.needs[name] = [maker for maker in makers.values() if maker in project.experiments]
-        found.pinned[name] = {str(written): exact for written, exact in makers.items()}
-        found.pinned[name] |= {s.written: s.pinned for s in lineage.scorers(each) if s.pinned}
+            pinned[f"from {train.parent}"] = parent.experiment or parent.name
+        found.needs[name] = [each.experiment.name for each in lineage.synthetic[name].values()]
+        found.needs[name] += [parent.experiment] if parent and parent.experiment else []
+        pinned |= {
+            f"similarity_model {s.written}": s.pinned for s in lineage.scorers(each) if s.pinned
+        }
         if (comet := project.evaluation.comet) and each.config.comet_model.startswith(SCHEME):
-            found.pinned[name][each.config.comet_model] = SCHEME + comet.name
+            pinned[f"comet_model {each.config.comet_model}"] = SCHEME + comet.name
+        found.pinned[name] = pinned
         # Its dev and test may be drawn from the top level's corpora.
         read = [each.corpora, *[project.top.corpora] * bool(each.drawn_before)]
         if (stats := str(Path(each.data(SPLIT).stats))) not in found.files:

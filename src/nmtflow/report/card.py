@@ -17,7 +17,7 @@ from nmtflow.languages import base_language
 from nmtflow.model import layout
 from nmtflow.model.archive import ModelArchive
 from nmtflow.report.citations import Citations
-from nmtflow.report.methods import Methods
+from nmtflow.report.methods import Methods, signatures
 from nmtflow.report.recipe import Recipe
 from nmtflow.runtime.files import digest, write_text
 
@@ -95,6 +95,7 @@ def write(
         metrics={name: METRICS[name] for name in metrics},
         checksums="".join(f"{sha}  {url or recipe.paths.file(path)}\n" for path, sha, url in known),
         config=_as_yaml(recipe.config),
+        signatures=signatures(recipe.model),
         bibtex=cite.bibtex(),
         **more,
     )

@@ -14,6 +14,7 @@ from nmtflow.report.citations import Citations
 from nmtflow.report.corpora import REASONS
 from nmtflow.report.recipe import Recipe
 from nmtflow.report.resources import duration
+from nmtflow.report.run import ReportedModel
 from nmtflow.report.scores import System, listed
 from nmtflow.runtime.files import read_json
 
@@ -24,11 +25,6 @@ _REAL_TEXT = {
     "match_case": "normalised and restored capitals",
     "drop_loops": "removed repetitions",
 }
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return listed([*names[:_MOST_NAMED], f"{more:,} more"] if more > 1 else names)
 
 
 def _first(value: Any) -> Any:
@@ -51,9 +47,17 @@ class Methods:
 
     def _data(self) -> Iterator[str]:
         corpora, clean, cite = self._recipe.stats["corpora"], self._settings["clean"], self._cite
-        names = [self._recipe.paths.file(name) for name in corpora]
+        parts = [f"{e['read']:,} from {self._recipe.paths.file(n)}" for n, e in corpora.items()]
+        more = [f"the rest from {len(parts) - _MOST_NAMED:,} more corpora"] * (
+            len(parts) > _MOST_NAMED + 1
+        )
         pairs = sum(each["read"] for each in corpora.values())
-        yield f"We took {pairs:,} sentence pairs from {_some(names)}."
+        shown = "; ".join(parts[:_MOST_NAMED] + more if more else parts)
+        yield (
+            f"We took {pairs:,} sentence pairs: {shown}."
+            if parts[1:]
+            else f"We took {shown.replace(' from ', ' sentence pairs from ', 1)}."
+        )
         yield from self._made()
         if (least := clean.get("min_similarity")) is not None:
             encoder = (
@@ -66,7 +70,10 @@ class Methods:
             sizes = listed([f"{self._settings[name]:,} for {name}" for name in drawn])
             yield f"We held out pairs at random: {sizes}."
         dropped = sum((Counter(each["dropped"]) for each in corpora.values()), Counter[str]())
-        if reasons := [f"{count:,} {REASONS.get(k, k)}" for k, count in dropped.most_common()]:
+        if reasons := [
+            f"{count:,} {REASONS.get(k, k).replace('your', 'our')}"
+            for k, count in dropped.most_common()
+        ]:
             yield f"Cleaning dropped pairs: {listed(reasons)}."
         limits, kept = self._settings["filter"], self._model.filtering.get("kept", sets["train"])
         yield (
@@ -81,7 +88,14 @@ class Methods:
         for entry in (e for e in self._settings["corpora"] if isinstance(e, dict) and "with" in e):
             # An item of the top level is in that one's direction.
             is_turned = self._model.source != top["source"] and entry in top["corpora"]
-            makers[("back_translate" in entry) != is_turned][entry["with"]] = None
+            search = (
+                f"sampling from the top {entry['sample']}"
+                if "sample" in entry
+                else f"a beam of {entry.get('beam', 4)}"
+            )
+            makers[("back_translate" in entry) != is_turned][f"{entry['with']} with {search}"] = (
+                None
+            )
         if by := listed(list(makers[True])):
             yield f"Some were back-translated {self._cite('sennrich2016monolingual')} by {by}."
         if by := listed(list(makers[False])):
@@ -130,7 +144,7 @@ class Methods:
         if "hidden_size" in options and not parent:
             both = int(options.get("layers", 0))
             layers = (both if both > 0 else options[f"{side}_layers"] for side in ("enc", "dec"))
-            shape = "{} encoder and {} decoder layers, ".format(*layers)
+            shape = "{} + {} encoder and decoder layers, ".format(*layers)
             shape += "width {hidden_size}, feed-forward width {transformer_ff}, ".format(**options)
             shape += f"{options['heads']} heads, "
         cited = self._cite("vaswani2017attention")
@@ -143,7 +157,7 @@ class Methods:
             how = (
                 "was fine-tuned from"
                 if self._training.get("step")
-                else "is, without further training,"
+                else "was taken without any training from"
             )
             licence = (
                 f", which has the licence {parent['license']}" if parent.get("license") else ""
@@ -220,17 +234,25 @@ class Methods:
         yield f"We scored the detokenized output by {listed(named)}."
         if ours := [METRICS[each].title for each in metrics if each != COMET]:
             yield f"sacreBLEU {cite('post2018sacrebleu')} computed {listed(ours)}."
+        yield from self._recipe.caveats
+
+
+def signatures(model: ReportedModel) -> Iterator[tuple[str, str]]:
+    """Yield each signature after its metric, and after its sets if those have different ones."""
+    for key, metric in ((k, m) for k, m in METRICS.items() if k in model.scores["test"]):
+        sets = defaultdict(list)
+        for name, scores in model.scores.items():
+            sets[scores[f"{key}_signature"]].append(name)
+        for text, names in sets.items():
+            yield metric.title + f" on {listed(names)}" * (len(sets) > 1), text
 
 
 def paragraph(recipe: Recipe, system: System, others: Sequence[System], cite: Citations) -> str:
     """Return the methods of a system. `others` are those with which it is compared."""
     seeds = [model.seed or recipe.config["train"]["seed"] for model in system.models]
     sentences = list(Methods(recipe, cite, seeds).sections.values())
-    scores = recipe.model.scores["test"]
-    signatures = (
-        f"{m.title}: {scores[f'{n}_signature']}" for n, m in METRICS.items() if n in scores
-    )
-    sentences.append(f"The signatures are {'; '.join(signatures)}.")
+    signed = (f"{title}: {text}" for title, text in signatures(recipe.model))
+    sentences.append(f"The signatures are {'; '.join(signed)}.")
     if any(len(each.runs) == 1 for each in others) and len(seeds) == 1:
         sentences.append(
             f"We compared single runs by a paired bootstrap {cite('koehn2004significance')}."

@@ -152,9 +152,9 @@ def report(
     found = [model for model in every.values() if model.name not in without]
     runs: list[Run] = [*found, *map(OutsideRun.model_validate_json, outside)]
     top, origins = yaml.safe_load(settings), Provenance.model_validate_json(provenance)
-    recipes = {model.name: Recipe(model, top, every, origins) for model in found}
     metrics, preparations = top.get("metrics", DEFAULT_METRICS), corpora.preparations(found)
     overlaps = {path: corpora.overlap(path, top, split) for path in {m.stats for m in found}}
+    recipes = {model.name: Recipe(model, top, every, origins, overlaps) for model in found}
     checksums = corpora.checksums(read := list(map(CorpusFile.model_validate_json, files)))
     warnings = [
         f"{file.path} has changed or gone since the run was started, so it has no checksum."
@@ -168,7 +168,7 @@ def report(
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
     # A job that an earlier release queued does not know what each model was made from.
     for model in found if origins.files else ():
-        more = {"languages": languages, "versions": _versions([]), "overlaps": overlaps}
+        more = {"languages": languages, "versions": _versions([])}
         card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
     directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
     html = templates.get_template("page.html").render(

@@ -78,6 +78,5 @@ class Portable:
             return [self.config(each, pinned, key) for each in value]
         if not isinstance(value, str) or key in ("prefix", "columns"):
             return value
-        if key in ("from", "with", "similarity_model", "comet_model"):
-            value = pinned.get(value, value)
+        value = pinned.get(f"{key} {value}", value)
         return self._command(value) if key == "command" else self.path(value)

@@ -1,6 +1,6 @@
 """This module gathers all that made one model, for its card and its paragraph on methods."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,13 @@ class Recipe:
         top: Mapping[str, Any],
         models: Mapping[str, ReportedModel],
         provenance: Provenance,
+        overlaps: Mapping[Path, dict[str, int]],
     ) -> None:
-        """`top` has the settings of the top level, and `models` has every model by its name."""
+        """`top` has the settings of the top level, and `models` has every model by its name.
+
+        `overlaps` has the lines that each split has of each set, by the path of its stats.json.
+        """
+        self._overlaps = overlaps
         self.model, self.paths, self._provenance = model, Portable(), provenance
         self.lineage = [model]
         """This is the model, after those that made its parent and its corpora."""
@@ -73,6 +78,32 @@ class Recipe:
     def trained(self) -> list[ReportedModel]:
         """These are the models of its lineage that were trained here."""
         return [each for each in self.lineage if each.training.get("step")]
+
+    @property
+    def caveats(self) -> Iterator[str]:
+        """These sentences say which of its scores may be too high."""
+        for each in self.trained:
+            for name, count in self._overlaps.get(each.stats, {}).items():
+                if count:
+                    yield f"The training data of {each.name} has {count:,} of the lines of {name}."
+        seen = self.parent.get("held_out_pairs_seen")
+        if self.parent and not seen:
+            yield "The parent's training text is not known, so it may hold sentences of these sets."
+        for name, count in (seen or {}).items():
+            if count:
+                yield f"The parent was trained on {count:,} of the pairs of {name}."
+
+    @property
+    def also_needed(self) -> list[str]:
+        """These are words for what its config needs beside the corpora."""
+        runs = [merged(self.config, each) for each in self.config["experiments"].values()]
+        named = [run["train"].get("from") for run in runs] + [self.config.get("comet_model")]
+        named += [run["clean"].get("similarity_model") for run in runs]
+        folders = (n for n in named if n and n not in self.config["experiments"] and n[:3] != "hf:")
+        found = [f"the model in {name}" for name in dict.fromkeys(folders)]
+        return found + ["the programs that its filter command runs"] * any(
+            "command" in r["clean"] for r in runs
+        )
 
     @property
     def threads(self) -> int | None:

@@ -101,7 +101,7 @@ class Provenance(BaseModel):
     needs: dict[str, list[str]] = {}
     """The experiments that made each model's parent and its corpora."""
     pinned: dict[str, dict[str, str]] = {}
-    """For each model: the exact name of each other model that its config names."""
+    """For each model: the exact name of each other model, by `KEY VALUE` as its config has it."""
     hardware: dict[str, dict[str, Any]] = {}
     """Each model's keys for GPUs. The schedule of a fine-tuning depends on whether it has any."""
     files: dict[str, list[Path]] = {}

@@ -20,7 +20,7 @@ def _read(work: Workload, threads: int) -> Formula:
 
 def _join(work: Workload, threads: int) -> Formula:
     assert isinstance(work, TextWorkload)
-    return Formula(1, {"base": 110}, {"base": 2, "text": 2 * work.text.text})
+    return Formula(1, {"base": 110}, {"base": 2, "text": 2.5 * work.text.text})
 
 
 def _like_translating(step: Step) -> Step:

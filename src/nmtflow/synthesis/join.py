@@ -17,7 +17,8 @@ from nmtflow.runtime.files import publish, read_lines, write_json
 def _records(both: Iterable[tuple[str, str]], side: int, drop_loops: bool) -> Iterator[Record]:
     for number, (line, translation) in enumerate(both, 1):
         reason = DropReason.NONE
-        if not translation:
+        lacks_letters = any(map(str.isalpha, line)) and not any(map(str.isalpha, translation))
+        if not translation or (drop_loops and lacks_letters):
             reason = DropReason.EMPTY_TRANSLATION
         elif drop_loops and without_loops(translation, line) != translation:
             reason = DropReason.LOOPING_TRANSLATION

@@ -8,20 +8,65 @@ import numpy as np
 
 from nmtflow import console
 from nmtflow.corpus import lines, pairs, shuffle
-from nmtflow.corpus.block import DropReason
+from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.draw import HeldOutSampler
 from nmtflow.corpus.find import Corpus, text_bytes
+from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.parallel import Workers
-from nmtflow.corpus.read import FaultCounter, normalize_block, readers
+from nmtflow.corpus.read import CorpusReader, FaultCounter, normalize_block, readers
 from nmtflow.corpus.stats import CorpusStats, Stats, count_drops
 from nmtflow.errors import UserError
 from nmtflow.runtime import files
 
 _BYTES_WITH_HASHES = 1.5
+_ROWS_JUDGED = 200
+
+
+def _refuse_wrong_column(
+    reading: CorpusReader, block: Block, side: int, languages: Languages
+) -> None:
+    """Refuse a table that was taken for a parallel corpus, but whose first rows are not pairs."""
+    sides = (lines.to_strings(each) for each in (block.source, block.target))
+    rows = [row for row in zip(*sides, strict=True) if all(row)]
+    own = sum(any(map(str.isalpha, row[side])) for row in rows)
+    other = sum(map(LanguageIdentifier(languages[side]).confirms, (row[1 - side] for row in rows)))
+    if 2 * own < len(rows) or 2 * other > len(rows):
+        raise UserError(
+            f"{reading.files[0]} has columns, but they do not seem to be `{languages.source}` "
+            f"and `{languages.target}`. It starts with: {' | '.join(rows[0])[:100]}\n"
+            f"If its tabs are part of the sentences, give its name the ending `.{languages[side]}`."
+        )
+
+
+def _one_side(reading: CorpusReader, languages: Languages, side: int) -> Iterator[Block]:
+    """Yield normalised blocks that have the text of one side as both of theirs."""
+    faults, is_guessed = (
+        FaultCounter(reading),
+        len(reading.files) == 1 and not reading.options.columns,
+    )
+    try:
+        for number, block in enumerate(reading.blocks(languages, training=True)):
+            if is_guessed and not number:
+                start = normalize_block(block[:_ROWS_JUDGED], True).block
+                _refuse_wrong_column(reading, start, side, languages)
+            text = (block.source, block.target)[side]
+            faults.add(
+                normalized := normalize_block(replace(block, source=text, target=text), True)
+            )
+            yield normalized.block
+        faults.check(TOO_MANY_FAULTS)
+    except UserError as error:
+        key = "back_translate" if side else "forward_translate"
+        advice = (
+            f"\nFor text in one language, name its column alone, as in {{{key}: ..., columns: 2}} "
+            "or `columns: text`. Or save it as plain text, with a sentence on each line."
+        )
+        said = str(error).replace("{path: ", f"{{{key}: ")
+        raise UserError(said + advice * (len(reading.files) == 1)) from None
 
 
 def usable_lines(
@@ -30,18 +75,13 @@ def usable_lines(
     """Yield the lines of one side as both sides of pairs, and count all as the first corpus's."""
     [totals] = stats.corpora.values()
     for reading in readers(corpora, languages):
-        faults, inspector = FaultCounter(reading), Inspector(reading, languages)
-        for block in reading.blocks(languages, training=True):
-            text = (block.source, block.target)[side]
-            faults.add(
-                normalized := normalize_block(replace(block, source=text, target=text), True)
-            )
-            inspector.add(normalized.block)
-            batch, drop_reasons = pairs.of_block(0, normalized.block), normalized.block.drop_reason
+        inspector = Inspector(reading, languages)
+        for block in _one_side(reading, languages, side):
+            inspector.add(block)
+            batch = pairs.of_block(0, block)
             totals.read, totals.kept = totals.read + len(batch), totals.kept + len(batch)
-            stats.add_drops(count_drops(batch, drop_reasons))
-            yield batch.filter(drop_reasons == DropReason.NONE)
-        faults.check(TOO_MANY_FAULTS)
+            stats.add_drops(count_drops(batch, block.drop_reason))
+            yield batch.filter(block.drop_reason == DropReason.NONE)
         stats.warnings += inspector.warnings_about(side)
     if not totals.kept:
         raise UserError(

@@ -77,7 +77,9 @@ def as_given(names: Sequence[str], columns: Columns) -> tuple[int, int] | None:
         else [column - 1] * (column <= len(names))
         for column in columns
     ]
-    if len(places[0]) == len(places[1]) == 1 and places[0] != places[1]:
+    if len(places[0]) == len(places[1]) == 1 and (
+        places[0] != places[1] or columns[0] == columns[1]
+    ):
         return places[0][0], places[1][0]
     return None
 
