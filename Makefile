@@ -1,5 +1,5 @@
-SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])
-PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
+SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12), (3, 13), (3, 14)])
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 CORES ?= all
 SUITE ?= forky
@@ -42,11 +42,12 @@ reference: setup
 	$(BIN)/python docs/reference.py
 
 .venv/workflow.installed: envs/workflow.txt pyproject.toml
-	@test -n "$(PYTHON)" || { echo "error: nmtflow needs Python 3.11 or 3.12." \
+	@test -n "$(PYTHON)" || { echo "error: nmtflow needs Python 3.11 to 3.14." \
 		"Load one, or name it: make PYTHON=/path/to/python3.12" >&2; exit 1; }
+	@echo "Installing nmtflow into .venv. This happens once, and takes a minute or two."
 	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement envs/workflow.txt --editable .
-	touch $@
+	@touch $@
 
 .venv/dev.installed: envs/dev.txt .venv/workflow.installed
 	$(BIN)/python -m pip install --quiet --constraint envs/workflow.txt --requirement envs/dev.txt

@@ -18,19 +18,13 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import ENTRY, Environment
+from nmtflow.envs.environment import Environment
 from nmtflow.evaluate.metrics import metrics
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import moses_bpe
 from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
 from nmtflow.tokenizers.moses_bpe.encode import Encoder
-
-# Importing the backend applies what OpenNMT-py needs in order to start in this environment.
-ONMT_TRANSLATE = (
-    "import runpy, sys; runpy.run_path(sys.argv.pop(1)); import nmtflow.backends.opennmt; "
-    "from onmt.bin.translate import main; main()"
-)
 
 
 def timed(command: list[object], source: Path, **how: object) -> tuple[float, float, str]:
@@ -68,7 +62,7 @@ def main() -> None:
         onmt_in, onmt_out = Path(scratch, "in"), Path(scratch, "out")
         # onmt_translate would drop an empty line.
         write_text(onmt_in, "".join(f"{line}\n" for line in subwords if line))
-        theirs = [trainer.python, "-c", ONMT_TRANSLATE, ENTRY, "-model", model / layout.WEIGHTS]
+        theirs = [trainer.python.with_name("onmt_translate"), "-model", model / layout.WEIGHTS]
         theirs += ["-src", onmt_in, "-output", onmt_out, "-beam_size", beam, "-ban_unk_token"]
         ours = [Path(sys.executable).with_name("nmtflow"), "translate", model]
         ours += ["--threads", given.threads]

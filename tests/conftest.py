@@ -138,7 +138,7 @@ def finished_demo(shared, trainer, user_settings):
         if not (project.results / "report.html").exists():
             as_a_user = Project(project.folder, forked=False)
             as_a_user.variables = user_settings
-            as_a_user.run("--cores", "1")
+            (shared / "demo.output").write_text(as_a_user.run("--cores", "1"))
     return project
 
 

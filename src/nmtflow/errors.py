@@ -1,4 +1,4 @@
-"""Defines the one exception whose message is shown to users, without a traceback."""
+"""Defines the exceptions whose message is shown to users, without a traceback."""
 
 
 class UserError(Exception):
@@ -6,6 +6,10 @@ class UserError(Exception):
 
     def report(self) -> str:
         return f"error: {self}"
+
+
+class NoCorpus(UserError):
+    """A file is whole, but has nothing that is known to be in the config's two languages."""
 
 
 def together(errors: list[UserError]) -> UserError:

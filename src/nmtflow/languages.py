@@ -22,6 +22,22 @@ def base_language(code: str) -> str:
 
 
 @cache
+def are_other_varieties(one: str, other: str) -> bool:
+    """Return whether two codes of one language name different scripts or different countries.
+
+    A country stands for its usual script, so `zh-TW` and `zh-Hans` differ. A bare `zh` fits both.
+    """
+    try:
+        tags = [langcodes.Language.get(code) for code in (one, other)]
+    except ValueError:
+        return False
+    if not all(tag.script or tag.territory for tag in tags):
+        return False
+    countries = {tag.territory for tag in tags if (tag.territory or "").isalpha()}
+    return len(countries) > 1 or len({tag.maximize().script for tag in tags}) > 1
+
+
+@cache
 def english_name(code: str) -> str:
     """Return the language's name, or nothing if it is not one of the 200 best known."""
     import pycld2  # The trainer's environment lacks it.

@@ -7,17 +7,18 @@ import io
 import json
 import lzma
 import random
+import tarfile
 import zipfile
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
-from backports import zstd
 
 from nmtflow.config.load import load
 from nmtflow.corpus import lines, pairs
 from nmtflow.corpus.concatenate import concatenate
 from nmtflow.corpus.find import find_corpora
+from nmtflow.corpus.packing import zstd
 from nmtflow.corpus.split import split
 from nmtflow.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
@@ -125,6 +126,16 @@ def zipped(members):
     return buffer.getvalue()
 
 
+def tarred(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in members.items():
+            data = content.encode() if isinstance(content, str) else content
+            (info := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
 PACKERS = {
     "gz": lambda data: gzip.compress(data, mtime=0),  # The bytes are in the ids of some tests.
     "bz2": bz2.compress,
@@ -161,6 +172,28 @@ def segs(corpus, number):
     return "".join(f'<seg id="{i}">{escape(p[number])}</seg>\n' for i, p in enumerate(corpus, 1))
 
 
+def xliff_of(body, source="en", target="et"):
+    file = f'<file source-language="{source}" target-language="{target}"><body>'
+    root = '<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">'
+    return f'<?xml version="1.0"?>\n{root}{file}\n{body}</body></file></xliff>\n'
+
+
+def second_xliff_of(body, source="et", target="en"):
+    root = f'<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="{source}"'
+    return f'{root} trgLang="{target}"><file id="f">\n{body}</file></xliff>\n'
+
+
+def both(source, target):
+    return f"<source>{escape(source)}</source><target>{escape(target)}</target>"
+
+
+def po_of(entries, language="et", more=""):
+    """`entries` are pairs of a msgid and its translation."""
+    header = f'msgid ""\nmsgstr ""\n"Language: {language}\\n"\n{more}\n'
+    quoted = ([json.dumps(text, ensure_ascii=False) for text in entry] for entry in entries)
+    return header + "".join(f"#: a.c:1\nmsgid {one}\nmsgstr {other}\n\n" for one, other in quoted)
+
+
 def in_every_format(corpus):
     """By format, the text of each file."""
     header = [("en", "id", "et")]
@@ -176,6 +209,21 @@ def in_every_format(corpus):
         "xml": {
             "c.xml": f'<dataset><doc id="d"><src lang="et"><p>{segs(corpus, 0)}</p></src>'
             f'<ref lang="en"><p>{segs(corpus, 1)}</p></ref></doc></dataset>\n'
+        },
+        "xliff 1.2": {
+            "c.xlf": xliff_of(
+                "".join(f"<trans-unit>{both(t, s)}</trans-unit>\n" for s, t in corpus)
+            )
+        },
+        "xliff 2": {
+            "c.xliff": second_xliff_of(
+                "".join(f"<unit><segment>{both(*pair)}</segment></unit>\n" for pair in corpus)
+            )
+        },
+        "po": {"c.po": po_of((t, s) for s, t in corpus)},
+        "sides with ids": {
+            f"c.{code}": as_tsv((str(i), pair[n]) for i, pair in enumerate(corpus))
+            for n, code in enumerate(["et", "en"])
         },
         "sgml": {
             "c-src.et.sgm": f'<srcset>\n<doc docid="d">\n{segs(corpus, 0)}</doc>\n</srcset>\n',

@@ -202,7 +202,7 @@ def test_packed_files_joined_with_cat(packing):
         (b"<!DOCTYPE html>\n<html><body>404</body></html>\n", "HTML page"),
         (b"<html>\r\n<head><title>502</title></head>\r\n", "HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (bytes(257) + b"ustar\x0000", "tar archive"),
+        (bytes(257) + b"ustar\x0000", "truncated or damaged"),
     ],
 )
 @pytest.mark.parametrize("names", [["c.et.gz", "c.en"], ["c.tsv"], ["c.tmx"], ["c.jsonl"]])

@@ -97,8 +97,8 @@ def test_a_broken_link_is_not_passed_over():
 
 
 def test_a_spreadsheet():
-    write("c.xlsx", zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}))
-    assert "Export it as CSV" in refusal("c.xlsx", find)
+    write("c.ods", zipped({"META-INF/manifest.xml": "", "content.xml": ""}))
+    assert "Export it as xlsx or CSV" in refusal("c.ods", find)
 
 
 def test_a_folder_leaves_out_what_is_named_by_itself():
@@ -129,7 +129,9 @@ def test_text_bytes(packing):
     [
         ({"path": "a", "columns": [0, 1]}, "numbers from 1"),
         ({"path": "a", "columns": [1, 1]}, "two columns"),
-        ({"source": "a", "target": "b", "columns": [1, 2]}, "one file"),
+        ({"path": "sacrebleu:wmt18", "columns": [1, 2]}, "a whole corpus"),
+        ({"mtdata": "OPUS-x-1-eng-est"}, "`mtdata:OPUS-x-1-eng-est`, with no space"),
+        ({"path": "a", "repair": "untokenize"}, "detokenize"),
         ({"path": "a", "encoding": "klingon"}, "not a known encoding"),
         ({"path": "a", "encoding": "hex"}, "not a known encoding"),
         ({"path": "a", "sha256": "a" * 64}, "pins downloads"),

@@ -42,7 +42,9 @@ def test_tmx_languages():
     }
     sets, stats = prepare(write_pairs("other", sentences(9)), test="c.tmx")
     assert len(sets["test"]) == 2
-    assert stats["warnings"] == ["c: left out 1 of its units, which lack a language."]
+    assert stats["warnings"] == [
+        "c: left out 1 of its units, which lack a language or a finished translation."
+    ]
     assert "Its languages: ET-EE, de, en, en-GB, en-US, est" in refusal("c.tmx", source="fi")
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.corpus.concatenate import concatenate
-from nmtflow.corpus.find import Corpora, Corpus, Source, find_monolingual
+from nmtflow.corpus.corpora import Corpora, Corpus, Source
+from nmtflow.corpus.find import find_monolingual
 from nmtflow.corpus.split import split
 from nmtflow.errors import UserError
 from nmtflow.locations import bundled

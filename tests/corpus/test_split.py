@@ -30,7 +30,16 @@ def test_neither_threads_nor_buckets_change_a_byte(monkeypatch, clean):
     again = prepare(corpora, threads=3, clean=clean)
     assert again == expected and str(again[1]) == str(expected[1])
     left = sorted(path.name for path in Path("out/work").rglob("*"))
-    assert left == ["contents", "corpus", "origins", "pairs"]
+    assert left == [
+        "contents",
+        "corpus",
+        "dev.json",
+        "digest",
+        "held_out",
+        "origins",
+        "pairs",
+        "test.json",
+    ]
 
 
 def test_cleaning_is_counted_by_corpus_and_reason():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.load import load
-from nmtflow.corpus.find import Corpus, Source
+from nmtflow.corpus.corpora import Corpus, Source
 from nmtflow.corpus.names import Languages
 from nmtflow.errors import UserError
 from nmtflow.evaluate.outside import doubts, translations

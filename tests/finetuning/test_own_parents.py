@@ -43,7 +43,7 @@ def run(finished_demo, tmp_path_factory):
 
 
 def test_a_child_learns_a_new_character_and_keeps_what_its_parent_knew(run):
-    assert "for 2 kinds of model" in run.checked and run.said.count("localrule train:") == 1
+    assert "for 2 kinds of model" in run.checked and run.said.count(" train-") == 1
     written = list(read_lines(run.results / "models/adapted/test.hyp"))
     expected = [line.replace(WORD, NEW_WORD) for line in read_lines(run.model / "test.hyp")]
     assert any(NEW_WORD in line for line in written)
@@ -87,7 +87,7 @@ def test_test_sentences_that_the_parent_has_seen_are_counted(run, tmp_path):
     project.configure(test="seen", train={"from": str(run.model), "steps": 0})
     said = project.run("--cores", "1")
     count = record(project, "baseline")["parent"]["held_out_pairs_seen"]["test"]
-    assert 0 < long <= count <= 30 and "localrule train:" not in said
+    assert 0 < long <= count <= 30 and " train-" not in said and " export-" in said
     assert (
         f"trained on {count} of the 30 pairs of test"
         in (project.results / "report.html").read_text()

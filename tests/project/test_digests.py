@@ -7,7 +7,7 @@ import pytest
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
-from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.corpora import Corpora
 from nmtflow.locations import bundled
 from nmtflow.project.digests import digests
 from nmtflow.project.project import job_name

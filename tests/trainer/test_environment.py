@@ -2,13 +2,17 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from nmtflow import console
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs import environment
+from nmtflow.envs import builds, environment
+from nmtflow.envs.cards import Gpu
 from nmtflow.envs.environment import Environment
+from nmtflow.envs.install import call_showing_progress
 from nmtflow.errors import UserError
 
 pytestmark = pytest.mark.slow
@@ -87,3 +91,28 @@ def test_preparing_data_builds_nothing(project, tmp_path):
     project.run("data", "--cores", "2")
     assert (project.results / "data/bpe-500/vocab").exists()
     assert not (tmp_path / "envs").exists()
+
+
+def test_a_pin_for_other_pythons_changes_no_folder(lists):
+    (lists / "common.txt").write_text("six==1.16.0\n")
+    before = Environment.chosen_by(Cluster())
+    pins = 'six==1.16.0; python_version >= "3"\nidna==3.0; python_version < "3"\n'
+    (lists / "common.txt").write_text(pins)
+    assert Environment.chosen_by(Cluster()) == before
+
+
+def test_a_torch_without_wheels_for_this_python_is_neither_chosen_nor_built(tmp_path, monkeypatch):
+    old = replace(builds.BUILDS["older-gpus"], newest_python=(3, 10))
+    monkeypatch.setitem(builds.BUILDS, old.name, old)
+    pascal = [Gpu("p100", capability=6.0)]
+    assert builds.best_for(pascal) != old and "Python 3.10 or older" in builds.advice(pascal)
+    with pytest.raises(UserError, match=r"no wheels for this Python.\nInstall nmtflow with Python"):
+        Environment.chosen_by(Cluster(trainer_env=old.name, env_dir=str(tmp_path))).ensure()
+
+
+def test_a_build_says_how_far_it_is(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(console, "LOG_EVERY_SECONDS", 0)
+    writer = "import time; print('x' * 5000, flush=True); time.sleep(2); exit(3)"
+    with (tmp_path / "log").open("w") as log:
+        assert call_showing_progress([sys.executable, "-c", writer], log, {}) == 3
+    assert "downloading and unpacking: 5,001 bytes" in capsys.readouterr().err

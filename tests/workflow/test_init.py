@@ -1,5 +1,8 @@
+import re
 import subprocess
 
+import pytest
+import yaml
 from projects import BIN, Project
 
 
@@ -35,3 +38,34 @@ def test_nothing_is_written_if_a_file_is_in_the_way(tmp_path):
 def test_a_file_is_no_folder(tmp_path):
     (tmp_path / "file").touch()
     assert nmtflow("init", tmp_path / "file").stderr.startswith("error: cannot make a project")
+
+
+def test_with_languages_it_lists_names_that_work(tmp_path):
+    assert nmtflow("init", tmp_path, "--source", "no", "--target", "en").returncode == 0
+    text = (tmp_path / "config.yaml").read_text()
+    assert yaml.safe_load(text) == {
+        "source": "no",
+        "target": "en",
+        "corpora": ["corpus"],
+        "defaults": 2,
+    }
+    assert nmtflow("init", tmp_path / "et", "--source", "et", "--target", "en").returncode == 0
+    tests, corpora = (tmp_path / "et/config.yaml").read_text().split("# Public corpora")
+    tests, corpora = (re.findall(r"^#   (\w+:\S+)$", part, re.M) for part in (tests, corpora))
+    assert {"sacrebleu:wmt18/dev", "mtdata:Statmt-newstest_eten-2018-est-eng"} <= set(tests)
+    assert "mtdata:OPUS-europarl-v8-eng-est" in corpora and not {*tests} & {*corpora}
+    project = Project(tmp_path / "et")
+    project.configure(corpora=corpora, dev=tests[2], test=tests[0])
+    assert "train" in project.would_run()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--source", "et"], "both --source and --target"),
+        (["--source", "et", "--target", "et"], "is not valid"),
+        (["--source", "et: {x", "--target", "en"], "needs a language code"),
+    ],
+)
+def test_wrong_languages_make_nothing(tmp_path, flags, words):
+    assert words in nmtflow("init", tmp_path, *flags).stderr and not list(tmp_path.iterdir())

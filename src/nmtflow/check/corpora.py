@@ -10,7 +10,7 @@ from nmtflow.check.cache import CheckCache
 from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
 from nmtflow.corpus.content import content_of
-from nmtflow.corpus.find import Corpora, Corpus
+from nmtflow.corpus.corpora import Corpora, Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.words import relevant
 from nmtflow.errors import UserError

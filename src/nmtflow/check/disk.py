@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nmtflow.corpus.find import text_bytes
+from nmtflow.corpus.corpora import text_bytes
 from nmtflow.errors import UserError
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.project import Project

@@ -12,7 +12,7 @@ from nmtflow.check.cache import CheckCache
 from nmtflow.check.corpora import Sample
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.check.wording import whose
-from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.corpora import Corpora
 from nmtflow.errors import UserError
 from nmtflow.locations import PROJECT_STATE
 from nmtflow.project.experiment import Experiment

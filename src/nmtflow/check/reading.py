@@ -16,8 +16,8 @@ from nmtflow.corpus import lines, pairs
 from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.clean import Cleaner
 from nmtflow.corpus.concatenate import concatenate
+from nmtflow.corpus.corpora import Corpora, Corpus, text_bytes
 from nmtflow.corpus.draw import HeldOutSampler
-from nmtflow.corpus.find import Corpora, Corpus, text_bytes
 from nmtflow.corpus.held_out import read_own
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS

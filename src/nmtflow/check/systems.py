@@ -2,7 +2,7 @@
 
 from nmtflow import console
 from nmtflow.check.cache import CheckCache
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.errors import UserError
 from nmtflow.project.digests import identity
 from nmtflow.project.outside import OutsideSystem

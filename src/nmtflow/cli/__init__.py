@@ -41,8 +41,12 @@ def _shaped_like(form: str) -> Callable[[str], str]:
 # Each command imports its own code, so that `translate` starts quickly.
 def _init(given: argparse.Namespace) -> None:
     from nmtflow.cli.init import init
+    from nmtflow.corpus.names import Languages
 
-    print(init(given.folder, given.demo))
+    codes = [code for code in (given.source, given.target) if code is not None]
+    if len(codes) == 1 or (codes and given.demo):
+        raise UserError("give both --source and --target, or --demo, or none of them.")
+    print(init(given.folder, given.demo, Languages(*codes) if codes else None))
 
 
 def _translate(given: argparse.Namespace) -> None:
@@ -130,6 +134,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("init", help="make a project folder")
     command.add_argument("folder", metavar="DIR", type=Path)
+    command.add_argument("--source", metavar="LANG", help="the language to translate from")
+    command.add_argument(
+        "--target", metavar="LANG", help="and into; the config then lists the public corpora"
+    )
     command.add_argument("--demo", action="store_true", help="with the demo's corpus and config")
     command.set_defaults(run=_init)
 

@@ -3,7 +3,9 @@
 import shlex
 from pathlib import Path
 
+from nmtflow.cli.first_config import first_config
 from nmtflow.config import json_schema
+from nmtflow.corpus.names import Languages
 from nmtflow.errors import UserError
 from nmtflow.locations import bundled
 from nmtflow.runtime.files import publish, write_text
@@ -15,28 +17,11 @@ from nmtflow import snakefile
 workflow.include(snakefile(), overwrite_default_target=True)
 """
 
-_CONFIG = f"""\
-# yaml-language-server: $schema={json_schema.FILE}
-source: et          # the language to translate from
-target: en          # and the one to translate into
-corpora: [corpus]   # a folder that holds NAME.et and NAME.en; or globs, files, prefixes or URLs
-defaults: 2         # the corpus decides the vocabulary, the model and its training
 
-# Everything else is optional. These are the keys most often changed, with their defaults.
-# dev: 2000
-# test: 2000
-# train: {{gpus: 1}}         # 0 chooses a model that a CPU can finish
-# cluster:
-#   account:
-#   partition:              # if blank, one that fits each job
-#   gpu: {{partition: }}      # for the training
-"""
-
-
-def _files(demo: bool) -> dict[str, bytes]:
+def _files(config: bytes, demo: bool) -> dict[str, bytes]:
     files = {
         "Snakefile": _SNAKEFILE.encode(),
-        "config.yaml": bundled("config.yaml").read_bytes() if demo else _CONFIG.encode(),
+        "config.yaml": config,
         "slurm/config.yaml": bundled("profiles/slurm/config.yaml").read_bytes(),
         "lsf/config.yaml": bundled("profiles/lsf/config.yaml").read_bytes(),
     }
@@ -47,12 +32,13 @@ def _files(demo: bool) -> dict[str, bytes]:
     return files
 
 
-def init(folder: Path, demo: bool) -> str:
+def init(folder: Path, demo: bool, languages: Languages | None = None) -> str:
     """Add the project's files to `folder`, overwriting only the schema. Return what to do next."""
-    files = {folder / name: content for name, content in _files(demo).items()}
+    written = bundled("config.yaml").read_bytes() if demo else first_config(languages).encode()
+    files = {folder / name: content for name, content in _files(written, demo).items()}
     config = folder / "config.yaml"
     try:
-        if own_config := config.exists() and not demo:
+        if own_config := config.exists() and not (demo or languages):
             del files[config]
         for path, content in files.items():
             if path.exists() and path.read_bytes() != content:
@@ -64,7 +50,8 @@ def init(folder: Path, demo: bool) -> str:
         write_text(folder / json_schema.FILE, json_schema.text())
     except OSError as error:
         raise UserError(f"cannot make a project in {folder}: {error}.") from None
-    edit = [] if demo or own_config else ["# name your languages and corpora in config.yaml"]
+    to_name = "corpora" if languages else "languages and corpora"
+    edit = [] if demo or own_config else [f"# name your {to_name} in config.yaml"]
     kept = ", with the config.yaml that it had" if own_config else ""
     steps = [
         *[f"cd {shlex.quote(str(folder))}"] * (folder != Path()),

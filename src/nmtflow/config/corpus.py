@@ -12,6 +12,15 @@ from nmtflow.config.section import NUMBER, Positive, Section, Text, as_list
 _TWO_COLUMNS = "needs two columns, source then target: numbers from 1, or header names"
 
 
+MTDATA, SACREBLEU = "mtdata:", "sacrebleu:"
+Repair = Literal["fix-encoding", "unquote", "join-subwords", "unescape", "detokenize"]
+
+
+def is_public_name(written: str) -> bool:
+    """Return whether this names a corpus in a catalogue, as `sacrebleu:wmt18` does."""
+    return written.startswith((MTDATA, SACREBLEU))
+
+
 def is_url(written: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+]*://", written))
 
@@ -64,18 +73,20 @@ class CorpusEntry(Section):
     _WAYS_OF_NAMING: ClassVar[str] = "either `path`, or both `source` and `target`"
 
     path: Location | None = None
-    """A folder, glob, file, prefix or URL."""
+    """A folder, glob, file, prefix, URL or [public name](data.md#corpora-by-name)."""
     source: Location | None = None
     """In place of `path`: the file or URL of the source side."""
     target: Location | None = None
     """With `source`: the file or URL of the target side."""
     columns: Annotated[tuple[int | str, int | str], BeforeValidator(_columns)] | None = None
     """The source's and the target's column in a table: numbers from 1, or header names.
-    For a model to translate, one is enough."""
+    For two files, that of each. For a model to translate, one is enough."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The encoding of a file that is not UTF-8, such as `cp1257`."""
+    repair: Annotated[list[Repair], BeforeValidator(as_list)] = []
+    """[What to undo](data.md#warnings-and-repairs) in its text, such as `detokenize`."""
     sha256: Checksums = []
-    """Pins a download: one checksum for each URL."""
+    """Pins a download: one checksum for each file that is fetched."""
     hold_out: bool = True
     """Whether dev and test pairs may be drawn from this corpus."""
 
@@ -84,6 +95,9 @@ class CorpusEntry(Section):
     def _a_name_is_a_path(cls, value: Any) -> Any:
         if isinstance(value, list):
             raise ValueError("needs one name, or {source: FILE, target: FILE}, not a list")
+        for scheme in (MTDATA, SACREBLEU) if isinstance(value, dict) else ():
+            if scheme[:-1] in value:
+                raise ValueError(f"write `{scheme}{value[scheme[:-1]]}`, with no space")
         return value if isinstance(value, dict | cls) else {"path": value}
 
     @model_validator(mode="after")
@@ -91,11 +105,13 @@ class CorpusEntry(Section):
         expected = 1 + len(self.targets) if self.source else 1
         if len(self._locations()) != expected or bool(self.source) != bool(self.target):
             raise ValueError(f"needs {self._WAYS_OF_NAMING}")
-        if self.columns and self.columns[0] == self.columns[1] and not self.monolingual:
+        is_one_table = not (self.monolingual or self.source)
+        if self.columns and self.columns[0] == self.columns[1] and is_one_table:
             raise ValueError(f"`columns` {_TWO_COLUMNS}")
-        if self.columns and self.source:
-            raise ValueError("`columns` is for one file that holds both sides, given as `path`")
-        if self.sha256 and len(self.sha256) != sum(map(is_url, self._locations())):
+        if any(map(is_public_name, self._locations())):
+            if self.source or self.columns:
+                raise ValueError("a public name stands for a whole corpus, with its columns")
+        elif self.sha256 and len(self.sha256) != sum(map(is_url, self._locations())):
             raise ValueError("`sha256` pins downloads, and needs one checksum for each URL")
         return self
 
@@ -110,6 +126,10 @@ class CorpusEntry(Section):
     @property
     def targets(self) -> list[str]:
         return list(as_list(self.target or []))
+
+    @property
+    def public_name(self) -> str | None:
+        return next(filter(is_public_name, self._locations()), None)
 
     def checksums(self) -> list[tuple[str, str | None]]:
         """Return each path or URL, with its checksum if it has one."""

@@ -31,6 +31,12 @@ class DropReason(IntEnum):
     COMMAND = auto()
     EMPTY_TRANSLATION = auto()
     LOOPING_TRANSLATION = auto()
+    UNTRANSLATED = auto()
+    FUZZY = auto()
+
+
+NO_PAIR = (DropReason.MISSING_LANGUAGE, DropReason.UNTRANSLATED, DropReason.FUZZY)
+"""An entry with one of these reasons is whole, but gives no pair. A held-out set leaves it out."""
 
 
 DropReasons: TypeAlias = NDArray[np.uint8]

@@ -9,7 +9,7 @@ from nmtflow import console
 from nmtflow.corpus import pairs
 from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.content import as_submitted
-from nmtflow.corpus.find import Corpus, text_bytes
+from nmtflow.corpus.corpora import Corpus, text_bytes
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages

@@ -2,17 +2,22 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from xxhash import xxh3_128
 
-from nmtflow.corpus.find import Corpus, Source
+from nmtflow.corpus.corpora import Corpus, Source
+from nmtflow.corpus.remember import remembered
 from nmtflow.errors import UserError
-from nmtflow.locations import PROJECT_STATE
-from nmtflow.runtime.files import digest, stamp, write_note
+from nmtflow.runtime.files import stamp
 
 _WORTH_REMEMBERING_BYTES = 2**16
+
+
+def _hashed(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
 def content_digest(path: Path) -> str | None:
@@ -21,15 +26,7 @@ def content_digest(path: Path) -> str | None:
         return None
     if path.stat().st_size < _WORTH_REMEMBERING_BYTES:
         return xxh3_128(path.read_bytes()).hexdigest()
-    cached = PROJECT_STATE / "contents" / digest(stamp(path))
-    with suppress(OSError):
-        if known := cached.read_text():
-            return known
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, xxh3_128).hexdigest()
-    with suppress(OSError):
-        write_note(cached, found)
-    return found
+    return remembered("contents", path, lambda: _hashed(path))
 
 
 def content_of(file: Source) -> str | None:

@@ -7,23 +7,26 @@ from itertools import chain
 
 from nmtflow.corpus.encoding import decode
 from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
-from nmtflow.corpus.unpack import CHUNK_BYTES, File, chunks
+from nmtflow.corpus.unpack import CHUNK_BYTES, File, binary_format_of, chunks
 from nmtflow.errors import UserError
 
 HEAD_BYTES = 1 << 16
 
 # webencodings does not know UTF-32, and takes the first of these marks for that of UTF-16.
 _UTF32_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"}
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+_DECLARED = re.compile(
+    rb"""(?:\s*<\?xml[^>]*encoding=["']"""
+    rb"""|(?:(?:[#"m].*|\r?)\n)*?"Content-Type: .*charset=)([\w.-]+)"""  # In gettext's header.
+)
 _NOT_CORPORA = {
     rb"(?is)\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)?"
     rb"(<!doctype html[^>]*>\s*<|<html\b[^>]*>\s*<|<html\b.*</html>\s*\Z)": (
         "an HTML page, such as a failed download leaves.\nDownload the corpus again"
     ),
     rb"version https://git-lfs": "a Git LFS pointer.\nFetch the file itself with `git lfs pull`",
-    rb"(?s).{257}ustar(\x0000|  \0)": "a tar archive.\nUnpack it, and name the folder",
-    rb"%PDF-\d|PAR1\x15|\xd0\xcf\x11\xe0|7z\xbc\xaf|Rar!\x1a": (
-        "in a binary format that nmtflow does not read.\nExport it as text, TSV, CSV or TMX"
+    rb"%PDF-\d|\xd0\xcf\x11\xe0|7z\xbc\xaf|Rar!\x1a": (
+        "in a binary format that nmtflow does not read.\n"
+        "Export it as text, TSV, CSV, TMX, or xlsx without a password"
     ),
 }
 
@@ -93,6 +96,11 @@ def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> It
     """
     parts = chunks(file, size)
     first = next(parts, b"")
+    if binary := binary_format_of(first):
+        raise UserError(
+            f"{file} is a table in {binary}, where text is needed.\n"
+            "If it has both languages, name it alone, as `path`. Otherwise export it as text."
+        )
     if first[:4] in _UTF32_MARKS:
         encoding, first = _UTF32_MARKS[first[:4]], first[4:]
     encoding = _unmarked_encoding(first[:HEAD_BYTES], encoding)
@@ -117,7 +125,8 @@ def text_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
     parts = utf8_chunks(file, encoding)
     first = next(parts)
     parts = chain([first], parts)
-    if b"\r" in first and not any(b"\n" in part for part in utf8_chunks(file, encoding)):
+    may_lack_lf = b"\r" in first and b"\n" not in first
+    if may_lack_lf and not any(b"\n" in part for part in utf8_chunks(file, encoding)):
         parts = (part.replace(b"\r", b"\n") for part in parts)
     unfinished: list[bytes] = []
     done = 0

@@ -1,11 +1,13 @@
-"""This module downloads the corpora that the config gives as URLs, each of them once."""
+"""This module downloads the corpora that the config gives by URL or by name, each of them once."""
 
+import hashlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from nmtflow import console
 from nmtflow.corpus import decode, unpack
-from nmtflow.corpus.find import Corpora, Source
+from nmtflow.corpus.corpora import Corpora, Source
+from nmtflow.corpus.public import sacrebleu
 from nmtflow.corpus.transfer import Draft, TemporaryFailure, Untrusted, transfer
 from nmtflow.errors import UserError
 from nmtflow.runtime import files, locks
@@ -24,14 +26,20 @@ def _check_whole(draft: Path) -> None:
 
     A server that gives no length can stop early unnoticed, and some send errors as pages.
     """
-    inside = unpack.members(draft)
-    if not (inside or decode.head(unpack.File(draft), None)):
+    unpack.check_whole(draft)
+    file = unpack.File(draft)
+    if not (unpack.members(draft) or unpack.binary_format(file) or decode.head(file, None)):
         raise UserError("it is empty")
-    if inside:
-        unpack.check_zip(draft)
-    else:
-        for _ in unpack.chunks(unpack.File(draft)):
-            pass
+
+
+def _check_as_listed(draft: Path, md5: str, sha256: str) -> None:
+    with draft.open("rb") as file:
+        found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    if found != md5:
+        raise UserError(
+            f"its MD5 is {found}, not the {md5} that sacreBLEU lists. If the set has been revised "
+            f"and you trust it, name it as {{path: ..., sha256: {sha256}}}"
+        )
 
 
 def _download(source: Source, url: str) -> None:
@@ -44,6 +52,8 @@ def _download(source: Source, url: str) -> None:
             if source.sha256 and checksum != source.sha256:
                 raise UserError(f"its sha256 is {checksum}, not the config's {source.sha256}")
             _check_whole(draft.path)
+            if source.md5 and not source.sha256:
+                _check_as_listed(draft.path, source.md5, checksum)
         except UserError as error:
             draft.discard()
             cause = str(error).partition(".\n")[0].replace(str(draft.path), "it")
@@ -93,20 +103,30 @@ def _advice(error: Exception, source: Source) -> str:
     return "Check the address and run again"
 
 
+def _fetch_once(source: Source) -> None:
+    if not source.url or _is_fetched(source):
+        return
+    try:
+        source.path.parent.mkdir(parents=True, exist_ok=True)
+        with locks.lock(source.path.with_name(".download")):
+            if not _is_fetched(source):  # Another run may have been fetching it.
+                _fetch(source, source.url)
+    except (UserError, TemporaryFailure, OSError) as error:
+        raise UserError(
+            f"cannot fetch {shown_url(source.url)}: {error}.\n"
+            f"{_advice(error, source)}, or download the file yourself and name it in the "
+            "config. Nothing was run or queued."
+        ) from None
+
+
 def fetch_missing(corpora: Corpora) -> None:
     """Download each file of `corpora` that has a URL and has not been fetched yet."""
     for corpus in corpora.users_own():
-        for source in corpus.files:
-            if not source.url or _is_fetched(source):
-                continue
-            try:
-                source.path.parent.mkdir(parents=True, exist_ok=True)
-                with locks.lock(source.path.with_name(".download")):
-                    if not _is_fetched(source):  # Another run may have been fetching it.
-                        _fetch(source, source.url)
-            except (UserError, TemporaryFailure, OSError) as error:
-                raise UserError(
-                    f"cannot fetch {shown_url(source.url)}: {error}.\n"
-                    f"{_advice(error, source)}, or download the file yourself and name it in the "
-                    "config. Nothing was run or queued."
-                ) from None
+        if not (extraction := corpus.extracted_from):
+            for source in corpus.files:
+                _fetch_once(source)
+        elif not all(side.path.exists() for side in corpus.files):
+            for source in extraction.downloads:
+                _fetch_once(source)
+            fetched = [source.path for source in extraction.downloads]
+            sacrebleu.write(extraction.listing, fetched, *(side.path for side in corpus.files))

@@ -3,116 +3,24 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
-from typing import Self
-from urllib.parse import unquote, urlsplit
-
-from pydantic import BaseModel, Field
 
 from nmtflow.config.corpus import CorpusEntry, TrainingEntry, is_url
 from nmtflow.config.schema import Config
-from nmtflow.corpus.group import in_zip
+from nmtflow.corpus import remote
+from nmtflow.corpus.corpora import Corpora, Corpus, Source, local_files
+from nmtflow.corpus.group import in_archive
 from nmtflow.corpus.names import Languages, is_clutter, parse
+from nmtflow.corpus.options import ReadOptions
 from nmtflow.corpus.search import Search, missing
-from nmtflow.corpus.size import unpacked_bytes
-from nmtflow.corpus.unpack import File, unreadable
+from nmtflow.corpus.unpack import File, is_tar, unreadable
 from nmtflow.errors import UserError
 from nmtflow.locations import expanded
 from nmtflow.paths import Output
-from nmtflow.runtime.files import digest
 
-VALIDATION = "train/dev"
-"""The name of the set that `train.dev` gives. No extra test can have it."""
 _LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
-
-
-class Source(BaseModel):
-    """One file of a corpus. It is on the disk already, or is fetched from a URL, or is made."""
-
-    path: Path
-    url: str | None = None
-    sha256: str | None = None
-    made: str | None = None
-    """If a job of the same run makes it: that job's digest, which stands for its content."""
-    content: str | None = None
-    """The hash that it had when the run was started. See `corpus.content`."""
-
-
-class Corpus(BaseModel, extra="forbid"):
-    """One file with both sides, or a file for each. A zip is looked into when it is read.
-
-    Any files after the second are further references of a held-out set.
-    """
-
-    name: str
-    files: list[Source]
-    columns: tuple[int | str, int | str] | None = None
-    encoding: str | None = None
-    hold_out: bool = True
-    side: int | None = None
-    """For text to translate, the one side that is wanted. Plain text is then read as both."""
-    entry: int = Field(default=0, exclude=True)
-    """The place in `corpora` of the item that names it."""
-    made_from: list["Corpus"] = Field(default=[], exclude=True)
-    """The text that a model translates to make it. That exists already, and is about as large."""
-
-    @property
-    def is_made(self) -> bool:
-        return any(file.made for file in self.files)
-
-
-def existing(corpora: Sequence[Corpus]) -> list[Corpus]:
-    """Return the corpora, with the text that it is made from in place of each synthetic one."""
-    return [each for corpus in corpora for each in corpus.made_from or [corpus]]
-
-
-class Corpora(BaseModel):
-    """Every corpus of a run: those for training, and the user's own dev and test sets by name."""
-
-    train: list[Corpus] = []
-    own: dict[str, list[Corpus]] = {}
-    validation: list[Corpus] = []
-    """What `train.dev` names."""
-
-    def held_out(self) -> dict[str, list[Corpus]]:
-        return self.own | ({VALIDATION: self.validation} if self.validation else {})
-
-    def without(self, sets: Collection[str]) -> Self:
-        own = {name: each for name, each in self.own.items() if name not in sets}
-        return self.model_copy(update={"own": own})
-
-    def own_corpora(self) -> list[Corpus]:
-        return [corpus for corpora in self.held_out().values() for corpus in corpora]
-
-    def users_own(self) -> list[Corpus]:
-        """Return every corpus that is read and that no job makes."""
-        return [*existing(self.train), *self.own_corpora()]
-
-    def of_entry(self, place: int) -> list[Corpus]:
-        return [corpus for corpus in self.train if corpus.entry == place]
-
-    def text_bytes(self) -> int:
-        """Return about how large the training text is once unpacked, both sides together."""
-        return text_bytes(existing(self.train))
-
-
-def text_bytes(corpora: Sequence[Corpus]) -> int:
-    paths = [file.path for c in corpora for file in (c.files if c.side is None else c.files * 2)]
-    return sum(unpacked_bytes(path) for path in paths if path.exists())
-
-
-def local_files(corpora: Sequence[Corpus]) -> list[str]:
-    """List the files, without the downloads, which a dry run does not have yet."""
-    return [str(file.path) for corpus in corpora for file in corpus.files if not file.url]
-
-
-def _download_path(url: str, output: Output) -> Path:
-    parts = urlsplit(url)
-    name = unquote(parts.path).rstrip("/").rpartition("/")[2]
-    name = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-100:].lstrip(".") or "download"
-    return output.downloads / digest(url) / name
 
 
 def _check(source: Source) -> None:
@@ -134,12 +42,12 @@ def _sources(
 ) -> Iterator[tuple[str, list[Source]]]:
     if not entry.source and not is_url(written := entry.checksums()[0][0]):
         path = expanded(written)
-        given = path, entry.encoding
+        given = path, ReadOptions(columns=entry.columns, encoding=entry.encoding)
         found = search.groups(*given) if side is None else search.texts(*given, side)
         yield from ((name, [Source(path=file.path) for file in files]) for name, files in found)
         return
     sources = [
-        Source(path=_download_path(written, search.output), url=written, sha256=checksum)
+        remote.at_url(written, checksum, search.output)
         if is_url(written)
         else Source(path=expanded(written))
         for written, checksum in entry.checksums()
@@ -148,16 +56,20 @@ def _sources(
 
 
 def _find(entry: CorpusEntry, search: Search, side: int | None = None) -> list[Corpus]:
-    options = entry.model_dump(include={"columns", "encoding", "hold_out"})
+    options = entry.model_dump(include={"columns", "encoding", "hold_out", "repair"})
     options["side"] = side
+    if name := entry.public_name:
+        named = remote.by_name(name, entry.sha256, search.languages, search.output, side)
+        return [each.model_copy(update=options | {"columns": each.columns}) for each in named]
     try:
         corpora = [Corpus(name=n, files=f, **options) for n, f in _sources(entry, search, side)]
         for corpus in corpora:
             local = [file for file in corpus.files if not file.url]
             for file in local:
                 _check(file)
-            if len(corpus.files) == 1 and local:
-                in_zip(File(local[0].path), search.languages, entry.encoding, side)
+            # A tar would have to be read to its end.
+            if len(corpus.files) == 1 and local and not is_tar(local[0].path):
+                in_archive(File(local[0].path), search.languages, corpus, side)
             for one, other in combinations(local, 2):
                 if one.path.samefile(other.path):
                     what = "both sides of a corpus" if one is corpus.files[0] else "two references"
@@ -167,8 +79,8 @@ def _find(entry: CorpusEntry, search: Search, side: int | None = None) -> list[C
     return corpora
 
 
-def _identity(corpus: Corpus) -> frozenset[Path]:
-    return frozenset(file.path.resolve() for file in corpus.files)
+def _identity(corpus: Corpus) -> frozenset[object]:
+    return frozenset((file.path.resolve(), file.member) for file in corpus.files)
 
 
 def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
@@ -204,7 +116,8 @@ def find_translations(entry: CorpusEntry, config: Config) -> Corpus:
     if is_url(str(entry.path)):
         return _find(entry, _search(config), side=1)[0]
     _check(source := Source(path=expanded(str(entry.path))))
-    return Corpus(name=source.path.name, files=[source], encoding=entry.encoding, side=1)
+    options = entry.model_dump(include={"encoding", "repair"})
+    return Corpus(name=source.path.name, files=[source], side=1, **options)
 
 
 def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:

@@ -1,19 +1,36 @@
-"""This module sorts the files of a folder or a zip into corpora."""
+"""This module sorts the files of a folder or an archive into corpora."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from nmtflow.corpus.decode import head
-from nmtflow.corpus.names import BOTH_SIDES, Languages, Name, parse
-from nmtflow.corpus.unpack import File, members
-from nmtflow.errors import UserError
+from nmtflow.corpus.names import BOTH_SIDES, MAYBE_CORPORA, Languages, Name, parse
+from nmtflow.corpus.options import ReadOptions
+from nmtflow.corpus.remember import remembered
+from nmtflow.corpus.unpack import File, binary_format, members
+from nmtflow.errors import NoCorpus, UserError
+from nmtflow.languages import base_language
 
 # A corpus's name and its files: one with both sides, or one for each side.
 Group = tuple[str, list[File]]
 
 
-def _pair(named: Sequence[tuple[File, Name]], languages: Languages) -> list[File]:
+def _other_variety(others: Iterable[File], stem: str, language: str) -> str:
+    """Return a sentence on a file that would be a missing side, but for its script or country."""
+    bare = Languages(base_language(language), "")
+    for file in others:
+        if (name := parse(file.name, bare)).side == 0 and name.stem.lower() == stem.lower():
+            return (
+                f"{file} is not taken for it, since `{name.tag}` is another variety than "
+                f"`{language}`. A config with `{bare.source}` takes any.\n"
+            )
+    return ""
+
+
+def _pair(
+    named: Sequence[tuple[File, Name]], others: Iterable[File], languages: Languages
+) -> list[File]:
     """Return the source's and the target's file among files that share a stem."""
     pair = []
     for side, language in enumerate(languages):
@@ -21,8 +38,9 @@ def _pair(named: Sequence[tuple[File, Name]], languages: Languages) -> list[File
         if not ranked:
             file, name = named[0]
             before, _, after = str(file).rpartition(name.tag)
-            raise UserError(
+            raise NoCorpus(
                 f"{file} has no other side: {before}{language}{after} is missing.\n"
+                f"{_other_variety(others, name.stem, language)}"
                 "Add that file, or move this one away. "
                 "Two files of any names can be given as {source: FILE, target: FILE}."
             )
@@ -36,6 +54,8 @@ def _pair(named: Sequence[tuple[File, Name]], languages: Languages) -> list[File
 
 
 def _is_table(file: File, encoding: str | None) -> bool:
+    if binary_format(file):
+        return True
     lines = [line for line in head(file, encoding).splitlines() if line.strip()]
     return 2 * sum("\t" in line.strip() for line in lines) > len(lines)
 
@@ -45,8 +65,28 @@ def _is_whole(file: File, encoding: str | None) -> bool:
     return (not file.member and len(members(file.path) or []) > 1) or _is_table(file, encoding)
 
 
-def group(files: Iterable[File], languages: Languages, encoding: str | None) -> list[Group]:
+def _has_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
+    """Return whether a file or an archive has pairs in our languages. A damaged one is an error."""
+
+    def find_out() -> str:
+        from nmtflow.corpus.formats.detect import read_files  # Slow to import.
+
+        try:
+            if file.member or not in_archive(file, languages, options):
+                if parse(file.name, languages).kind == "tar":
+                    return str(bool(group(members(file.path) or [], languages, options)))
+                next(read_files([file], options, languages), None)
+        except NoCorpus:
+            return str(False)
+        return str(True)
+
+    question = file.member, languages, options.columns, options.encoding
+    return remembered("beside-corpora", file.path, find_out, *question) == str(True)
+
+
+def group(files: Iterable[File], languages: Languages, options: ReadOptions) -> list[Group]:
     """Return the corpora among `files`, sorted by name. Other files are ignored."""
+    encoding = options.encoding
     sides: defaultdict[tuple[str, str], list[tuple[File, Name]]] = defaultdict(list)
     others = []
     for file in sorted(files, key=str):
@@ -63,23 +103,33 @@ def group(files: Iterable[File], languages: Languages, encoding: str | None) -> 
         may_be_table = name.kind == "txt" or name.zipped
         whole = len(named) == 1 and may_be_table and _is_whole(file, encoding)
         title = name.stem or (name.tag if whole else PurePosixPath(folder).name) or "corpus"
-        groups.append((title, [file] if whole else _pair(named, languages)))
+        beside = (other for key, other, _ in others if key[0] == folder)
+        groups.append((title, [file] if whole else _pair(named, beside, languages)))
+    doubtful: list[Group] = []
     for key, file, name in others:
         if name.kind == "xml" and key in sides:  # OPUS puts its alignments beside the text.
             continue
         by_name = name.zipped or name.kind in BOTH_SIDES
-        if by_name or (name.kind == "txt" and _is_table(file, encoding)):
+        if name.kind in MAYBE_CORPORA:
+            doubtful += [] if file.member and name.kind == "tar" else [(name.stem, [file])]
+        elif by_name or (name.kind == "txt" and _is_table(file, encoding)):
             groups.append((name.stem, [file]))
+    if groups or len(doubtful) > 1:
+        groups += [each for each in doubtful if _has_our_pairs(each[1][0], languages, options)]
+    groups = groups or doubtful[:1]  # Reading it says what it lacks.
     return sorted(groups, key=lambda found: (found[0], str(found[1][0])))
 
 
-def nothing_in(place: str, files: Sequence[File], languages: Languages) -> UserError:
-    """Return the error for a folder, a glob or a zip that holds no corpus."""
+def nothing_in(place: str, files: Sequence[File], languages: Languages) -> NoCorpus:
+    """Return the error for a folder, a glob or an archive that holds no corpus."""
     some = ", ".join(file.name for file in files[:5]) + (", ..." if len(files) > 5 else "")
-    return UserError(
+    nested = any(file.member and parse(file.name, languages).kind == "tar" for file in files)
+    return NoCorpus(
         f"{place} holds no corpus{f', only {some}' if files else ''}.\n"
-        f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a TSV, CSV, JSONL, "
-        "TMX or WMT XML file. Two files of any names can be given as {source: FILE, target: FILE}."
+        + "A tar inside another archive is not read: unpack the outer one. " * nested
+        + f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a table, JSONL, "
+        "Parquet, TMX, XLIFF, .po or WMT XML file. Two files of any names can be given as "
+        "{source: FILE, target: FILE}."
     )
 
 
@@ -89,14 +139,14 @@ def holds_both_sides(file: File, languages: Languages, encoding: str | None) -> 
 
 
 def texts_of(
-    place: str, files: Sequence[File], languages: Languages, encoding: str | None, side: int
+    place: str, files: Sequence[File], languages: Languages, options: ReadOptions, side: int
 ) -> list[Group]:
     """Return each of the files that may hold text of one side, by itself."""
     named = {file: parse(file.name, languages) for file in sorted(files, key=str)}
     own = [file for file, name in named.items() if name.side == side]
     others = [file for file, name in named.items() if name.side is None]
     if own:  # Other plain text is then a note, or is in another language.
-        others = [whole[0] for _, whole in group(others, languages, encoding)]
+        others = [whole[0] for _, whole in group(others, languages, options)]
     if own or others:
         return [(named[file].stem or file.name, [file]) for file in own + others]
     raise UserError(
@@ -106,10 +156,10 @@ def texts_of(
     )
 
 
-def in_zip(
-    file: File, languages: Languages, encoding: str | None, side: int | None = None
+def in_archive(
+    file: File, languages: Languages, options: ReadOptions, side: int | None = None
 ) -> list[Group] | None:
-    """Return the corpora in `file`, or None unless it is a zip of several files.
+    """Return the corpora in `file`, or None unless it is an archive of several files.
 
     With `side`, only the text of that side is wanted.
     """
@@ -117,9 +167,12 @@ def in_zip(
     if inside is None or len(inside) == 1:
         return None
     if any(member.member in ("[Content_Types].xml", "META-INF/manifest.xml") for member in inside):
-        raise UserError(f"{file} is a spreadsheet or a document.\nExport it as CSV, and name that.")
+        raise NoCorpus(
+            f"{file} is a spreadsheet or a document that nmtflow does not read.\n"
+            "Export it as xlsx or CSV, and name that."
+        )
     if side is not None:
-        return texts_of(str(file), inside, languages, encoding, side)
-    if groups := group(inside, languages, encoding):
+        return texts_of(str(file), inside, languages, options, side)
+    if groups := group(inside, languages, options):
         return groups
     raise nothing_in(str(file), inside, languages)

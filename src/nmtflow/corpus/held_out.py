@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from nmtflow.corpus import lines, pairs
-from nmtflow.corpus.block import DropReason
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.block import NO_PAIR
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import SIDES, Pairs
@@ -52,11 +53,14 @@ def _read(reading: CorpusReader, number: int, languages: Languages) -> tuple[Pai
     for raw in reading.blocks(languages, training=False):
         faults.add(normalized := normalize_block(raw, training=False))
         inspector.add(normalized.block)
-        paired = normalized.block.drop_reason != DropReason.MISSING_LANGUAGE
+        paired = ~np.isin(normalized.block.drop_reason, NO_PAIR)
         lacking += int((~paired).sum())
         batches.append(pairs.of_block(number, normalized.block).filter(paired))
     faults.check(0)
-    left_out = f"{reading.name}: left out {lacking:,} of its units, which lack a language."
+    left_out = (
+        f"{reading.name}: left out {lacking:,} of its units, which lack a language or a finished "
+        "translation."
+    )
     return pa.concat_batches(batches), [*inspector.warnings(), *[left_out] * bool(lacking)]
 
 

@@ -1,6 +1,5 @@
 """This module warns about a corpus that can be read, but is probably not what its user expects."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,64 +9,13 @@ from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import CorpusReader
+from nmtflow.corpus.text_faults import faults_in
 from nmtflow.errors import UserError
 
 _SAMPLE = 1000
 _SAMPLE_CHARACTERS = 500
 _FEWEST_LINES = 2
 _MISMATCHED = 0.15  # A fifth, less the error of the estimate.
-
-# Runs of scripts that put no spaces between words, and the mean length that words do not reach.
-_UNSPACED = {
-    re.compile(f"[{words.HAN_AND_KANA}][^ ]*"): 5,
-    re.compile(f"[{words.THAI_AND_ALIKE}][^ ]*"): 11,
-}
-
-
-def _often(pattern: str, sample: Sequence[str], share: float) -> bool:
-    count = sum(map(bool, map(re.compile(pattern).search, sample)))
-    return count >= max(_FEWEST_LINES, share * len(sample))
-
-
-def _is_tokenized(sample: Sequence[str]) -> bool:
-    spaced = sum(" , " in line or line.endswith(" .") for line in sample)
-    attached = sum(bool(re.search(r"\w(, |\.$)", line)) for line in sample)
-    return spaced >= max(_FEWEST_LINES, 0.1 * len(sample), attached)
-
-
-def _is_unspaced(sample: Sequence[str]) -> bool:
-    text = " ".join(sample)
-    for pattern, word_length in _UNSPACED.items():
-        runs = pattern.findall(text)
-        if sum(map(len, runs)) > max(0.3 * len(text), word_length * len(runs)):
-            return True
-    return False
-
-
-def _about_text(sample: Sequence[str]) -> Iterator[str]:
-    """Yield a warning for each sign that the sampled lines are not raw text with spaces."""
-    if _often(r"\w@@ |(^| )▁\w| ##\w|\w￭", sample, 0.05):
-        yield (
-            "is already split into subwords, whose marks would be learnt as text. "
-            "Use the raw text, or join the subwords."
-        )
-    if _is_tokenized(sample):
-        yield (
-            "looks already tokenized, with spaces before commas and full stops, which a model "
-            "would learn to write. Use the raw text, or detokenize it."
-        )
-    if _often(r"& ?(amp|apos|quot|lt|gt|nbsp|#\d+|#x[0-9a-fA-F]+) ?;", sample, 0.01):
-        yield (
-            "is escaped: many lines hold entities such as &amp; or &apos;, which would be learnt "
-            "as text. Use the raw text, or unescape it."
-        )
-    if _often(r'^"[^"]*""(?:[^"]|"")*+"$', sample, 0.01):
-        yield (
-            "is escaped as in CSV, with doubled quotes, which would be learnt as text. "
-            "Unquote it. A tab-separated table is unquoted for you if its name ends in .csv."
-        )
-    if _is_unspaced(sample):
-        yield words.NO_SPACES
 
 
 def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> bool:
@@ -139,7 +87,7 @@ class Inspector:
             )
         files = self._reading.files[0], self._reading.files[-1]
         for language, file, sample in zip(self._languages, files, samples, strict=True):
-            found += [f"the `{language}` text in {file} {fault}" for fault in _about_text(sample)]
+            found += [f"the `{language}` text in {file} {fault}" for fault in faults_in(sample)]
         return [f"{self._reading.name}: {warning}" for warning in found]
 
     def warnings_about(self, side: int) -> list[str]:
@@ -154,4 +102,4 @@ class Inspector:
                 f"{file} reads as `{other}`, where `{own}` text is needed.\n`back_translate` takes "
                 "text in the target language, and `forward_translate` text in the source language."
             )
-        return [f"the `{own}` text in {file} {fault}" for fault in _about_text(sample)]
+        return [f"the `{own}` text in {file} {fault}" for fault in faults_in(sample)]

@@ -5,15 +5,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmtflow.languages import base_language
+from nmtflow.languages import are_other_varieties, base_language
 
 PACKINGS = ("gz", "bz2", "xz", "zst", "zstd", "zip")
+TARS = ("tar", "tgz", "tbz", "tbz2", "txz", "tzst")
 SGML = ("sgm", "sgmm", "sgml")
 TABLES = ("tsv", "tab", "csv")
-BOTH_SIDES = (*TABLES, "jsonl", "ndjson", "tmx", "xml")
+XLIFF = ("xlf", "xliff", "sdlxliff", "mqxliff", "mxliff")
+BINARY = {"parquet": "Parquet", "arrow": "Arrow", "feather": "Arrow", "xlsx": "xlsx"}
+MAYBE_CORPORA = (*TARS, *XLIFF, *BINARY, "po")
+"""Beside corpora, such a file may as well be a backup or a note, or be in other languages."""
+BOTH_SIDES = (*TABLES, "jsonl", "ndjson", "tmx", "xml", *XLIFF, *BINARY, "po")
 
 _CLUTTER = re.compile(
-    r"(^|/)(__MACOSX/|(\.|~\$|_about\.|(readme|licen[cs]e|copying)(\.|$))[^/]*$)",
+    r"(^|/)(__MACOSX/|(\.|~\$|_about\.|(readme|licen[cs]e|copying)(\.|$))[^/]*$"
+    r"|(dataset_info|dataset_dict|state)\.json$)",
     re.IGNORECASE,
 )
 _TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?")
@@ -39,7 +45,7 @@ class Languages(NamedTuple):
         """Return the side that `tag` names and how loosely, or None if it names neither.
 
         The side is 0 for the source and 1 for the target. The looseness is 0 for the same code, and
-        1 for a variant: `en-US` will do for `en` if there is nothing better.
+        1 for a variant: `en-US` will do for `en` if there is nothing better, but not for `en-GB`.
         """
         tag, own = _plain(tag), [_plain(language) for language in self]
         if tag in own:
@@ -47,9 +53,14 @@ class Languages(NamedTuple):
         bases = [base_language(language) for language in own]
         if not _TAG.fullmatch(tag) or base_language(tag) not in bases:
             return None
-        if bases[0] != bases[1]:
-            return bases.index(base_language(tag)), 1
-        return None
+        fitting = [
+            side
+            for side, base in enumerate(bases)
+            if base == base_language(tag) and not are_other_varieties(tag, own[side])
+        ]
+        # Of `pt` and `pt-BR`, it is not known which one `pt-PT` is meant for.
+        is_clear = bases[0] != bases[1] or all("-" in each for each in own)
+        return (fitting[0], 1) if len(fitting) == 1 and is_clear else None
 
 
 @dataclass(frozen=True)
@@ -74,12 +85,16 @@ def parse(name: str, languages: Languages) -> Name:
     while len(parts) > 1 and parts[-1].lower() in PACKINGS:
         parts.pop()
     kind = ""
+    # `tar` is a language too.
+    if len(parts) > 1 and parts[-1].lower() in TARS and not languages.match(parts[-1]):
+        return Name(".".join(parts[:-1]), "tar", zipped)
     if len(parts) > 1 and parts[-1].lower() in (*BOTH_SIDES, *SGML, "txt"):
         kind = parts.pop().lower()
     found = None if kind in BOTH_SIDES else languages.match(parts[-1])
     # In `opus.en-fr.txt.zip`, `en-fr` is a pair of languages, not the English of France.
-    if found and found[1] and any(map(languages.match, re.split("[-_]", parts[-1])[1:])):
-        found = None
+    if found and found[1]:
+        further = filter(None, map(languages.match, re.split("[-_]", parts[-1])[1:]))
+        found = None if any(side != found[0] for side, _ in further) else found
     if not found:
         return Name(".".join(parts), kind, zipped)
     stem = ".".join(parts[:-1])

@@ -7,7 +7,7 @@ import numpy as np
 
 from nmtflow.corpus import pairs
 from nmtflow.corpus.clean import LeakDetector
-from nmtflow.corpus.find import Corpus, Source
+from nmtflow.corpus.corpora import Corpus, Source
 from nmtflow.corpus.held_out import read_own
 from nmtflow.corpus.lines import Mask
 from nmtflow.corpus.names import Languages

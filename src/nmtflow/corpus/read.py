@@ -10,31 +10,35 @@ import pyarrow.compute as pc
 
 from nmtflow.corpus import lines
 from nmtflow.corpus.block import Block, DropReason
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.formats.detect import read_files
-from nmtflow.corpus.group import holds_both_sides, in_zip
+from nmtflow.corpus.group import holds_both_sides, in_archive
 from nmtflow.corpus.limits import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
 from nmtflow.corpus.names import Languages, parse
-from nmtflow.corpus.unpack import File
+from nmtflow.corpus.repair import repaired
+from nmtflow.corpus.unpack import File, member_like
 from nmtflow.errors import UserError
 
 
 @dataclass(frozen=True)
 class CorpusReader:
-    """This is one corpus to be read, which may be one of several in a zip."""
+    """This is one corpus to be read, which may be one of several in an archive."""
 
     name: str
     files: Sequence[File]
     options: Corpus
     reference: int = 0
-    """Which translation to read, of several in one of WMT's files."""
+    """Which translation to read, of several in the file of a held-out set."""
 
     def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
         """Yield the pairs as the files have them, and refuse a corpus that has none."""
         # Blank lines that end both training files are counted as dropped, to agree with `wc -l`.
         counted = training and len(self.files) == 2
         empty = True
-        blocks = read_files(self.files, self.options, languages, threads, self.reference)
+        reference = None if training else self.reference
+        blocks = read_files(self.files, self.options, languages, threads, reference)
+        if self.options.repair:
+            blocks = repaired(blocks, self.options.repair, languages)
         for block in _to_last_text(blocks, counted):
             empty = False
             yield block
@@ -46,12 +50,16 @@ class CorpusReader:
 
 
 def readers(corpora: Iterable[Corpus], languages: Languages) -> Iterator[CorpusReader]:
-    """Yield a reader for each corpus, and for each one inside a zip, under a unique name."""
+    """Yield a reader for each corpus, and for each one inside an archive, under a unique name."""
     seen: set[str] = set()
     for corpus in corpora:
-        files = [File(source.path) for source in corpus.files[:2]]
+        files = [
+            member_like(source.path, source.member) if source.member else File(source.path)
+            for source in corpus.files[:2]
+        ]
         how = languages, corpus.encoding
-        inside = in_zip(files[0], *how, corpus.side) if len(files) == 1 else None
+        may_be_archive = len(files) == 1 and not files[0].member
+        inside = in_archive(files[0], languages, corpus, corpus.side) if may_be_archive else None
         groups = inside or [(corpus.name, files)]
         for inner, group in groups:
             name = unique = corpus.name if len(groups) == 1 else f"{corpus.name}/{inner}"

@@ -4,14 +4,17 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 from nmtflow.corpus.group import Group, group, nothing_in, texts_of
 from nmtflow.corpus.names import Languages, Name, is_clutter, parse
+from nmtflow.corpus.options import ReadOptions
 from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
+from nmtflow.languages import base_language
 from nmtflow.paths import Output
 
 
@@ -38,12 +41,15 @@ class Search:
 
     def __init__(self, languages: Languages, output: Output) -> None:
         self.languages, self.output = languages, output
+        self._bare = Languages(*map(base_language, languages))
         self._by_stem = cache(self._index)
 
     def _index(self, folder: Path) -> dict[str, list[tuple[File, Name]]]:
         found = defaultdict(list)
         for path in sorted(folder.iterdir()) if folder.is_dir() else ():
             name = parse(path.name, self.languages)
+            if name.side is None and not name.kind and (bare := parse(path.name, self._bare)).tag:
+                name = replace(name, stem=bare.stem)  # A message will say why it is not taken.
             found[name.stem.lower()].append((File(path), name))
         return found
 
@@ -75,16 +81,16 @@ class Search:
         files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
         return files + [file for match in matches for file in _listing(match)]
 
-    def groups(self, path: Path, encoding: str | None) -> list[Group]:
+    def groups(self, path: Path, options: ReadOptions) -> list[Group]:
         """Return the corpora that the path names. Raise an error if there is none."""
         if path.is_file() and (name := parse(path.name, self.languages)).side is None:
             return [(name.stem, [File(path)])]
         files = [File(path)] if path.is_file() else self._matching(path)
-        if groups := group(self._with_other_sides(files), self.languages, encoding):
+        if groups := group(self._with_other_sides(files), self.languages, options):
             return groups
         raise nothing_in(str(path), files, self.languages)
 
-    def texts(self, path: Path, encoding: str | None, side: int) -> list[Group]:
+    def texts(self, path: Path, options: ReadOptions, side: int) -> list[Group]:
         """Return each file that the path names and that may hold text of one side."""
         files = [File(path)] if path.is_file() else self._matching(path)
-        return texts_of(str(path), files, self.languages, encoding, side)
+        return texts_of(str(path), files, self.languages, options, side)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from backports import zstd
-
-from nmtflow.corpus.unpack import DAMAGE, packing
+from nmtflow.corpus.packing import DAMAGE, packing, zstd
+from nmtflow.corpus.unpack import binary_format_of
 
 # For text whose packing does not record its size.
-_USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5}
+_USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5, "Parquet": 2}
 # A truncated file seems to record a random size, so a ratio above this one is not believed.
 _CREDIBLE_RATIO = 200
+_UNRECORDED = (*DAMAGE, struct.error, NotImplementedError)
 
 
 def _numbers(data: bytes) -> Iterator[int]:
@@ -54,12 +54,13 @@ def unpacked_bytes(path: Path, ratio: float | None = None) -> int:
     """
     size = path.stat().st_size
     with path.open("rb") as stream:
-        if not (kind := packing(stream)):
+        kind = packing(stream) or binary_format_of(stream.peek(8)) or ""
+        if kind not in _USUAL_RATIO:
             return size
         ratio = ratio or _USUAL_RATIO[kind]
         try:
             recorded = _recorded(kind, stream, size, ratio)
-        except (*DAMAGE, struct.error, OSError, NotImplementedError):
+        except _UNRECORDED:
             recorded = 0  # Reading the file will say what is wrong with it.
     # A file of several streams records the size of one, which is too small to believe.
     credible = size <= recorded <= size * _CREDIBLE_RATIO

@@ -10,8 +10,8 @@ from nmtflow.corpus import lines, pairs, shuffle, spread
 from nmtflow.corpus.block import DropReason, DropReasons
 from nmtflow.corpus.clean import Cleaner, HashSet, LeakDetector
 from nmtflow.corpus.content import as_submitted
+from nmtflow.corpus.corpora import VALIDATION, Corpora, Corpus, Source
 from nmtflow.corpus.draw import HeldOutSampler, draw
-from nmtflow.corpus.find import VALIDATION, Corpora, Corpus, Source
 from nmtflow.corpus.held_out import HeldOutSet, read_own
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.pairs import SIDES, Pairs

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,13 +16,15 @@ from filelock import Timeout
 
 from nmtflow import console
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.builds import FOR_CPUS
+from nmtflow.envs.builds import FOR_CPUS, refuse_unless_installable
+from nmtflow.envs.install import call_showing_progress
 from nmtflow.errors import UserError
 from nmtflow.locations import bundled, expanded, user_cache
 from nmtflow.runtime import locks
-from nmtflow.runtime.files import digest, write_text
+from nmtflow.runtime.files import digest, write_note, write_text
 
 ENTRY = Path(__file__).parents[1] / "trainer" / "entry.py"
+_STANDALONE = Path(__file__).parents[1] / "backends" / "opennmt" / "standalone.py"
 _READY = "nmtflow-ready"
 _PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 _LOG_LINES_SHOWN = 8
@@ -59,13 +62,16 @@ _KINDS = {
 
 
 def _pins(path: Path) -> list[str]:
-    """Return the requirements in a file and in those that it includes, without comments."""
+    """Return the requirements for this Python in a file and in those that it includes."""
+    from packaging.markers import Marker
+
     pins = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.startswith("-r "):
             pins += _pins(path.with_name(line.removeprefix("-r ")))
         elif line and not line.startswith("#"):
-            pins.append(line)
+            pin, _, marker = line.partition(";")
+            pins += [pin] if not marker or Marker(marker).evaluate() else []
     return pins
 
 
@@ -131,7 +137,7 @@ class Environment:
         return not found or (found[0] / "libtorch_cuda.so").exists()
 
     def ensure(self) -> None:
-        """Make sure that `python` can do its work. This writes nothing unless it has to build."""
+        """Make sure that `python` can do its work. This writes nothing if all is in place."""
         if self.base:
             self.base.ensure()
         if self.requirements is None:
@@ -144,6 +150,20 @@ class Environment:
                     f"cannot build {self._kind.title}: {error}.\nSet `cluster.env_dir` to a folder "
                     f"that you can write to, with {self._kind.disk} free."
                 ) from None
+        if self.requirements and not self.base:
+            self._enable_opennmts_commands()
+
+    def _enable_opennmts_commands(self) -> None:
+        """Add our work-arounds to the environment, even to one that an earlier release built."""
+        files = {
+            "nmtflow_opennmt.py": _STANDALONE.read_text(encoding="utf-8"),
+            "nmtflow_opennmt.pth": "import nmtflow_opennmt; nmtflow_opennmt.before_importing()\n",
+        }
+        with suppress(OSError):  # It may be another user's, and our own jobs do without.
+            for name, text in files.items():
+                path = self.folder / _PACKAGES / name
+                if not (path.exists() and path.read_text(encoding="utf-8") == text):
+                    write_note(path, text)
 
     def _ready(self) -> bool:
         return (self.folder / _READY).exists() and self.python.exists()
@@ -178,6 +198,7 @@ class Environment:
 
     def _build(self, requirements: Path) -> None:
         log, kind = Path(f"{self.folder}.log"), self._kind
+        refuse_unless_installable(requirements.stem.removeprefix("trainer-"))
         console.tell(
             f"Building {kind.title} in {self.folder}\n"
             f"This happens once, and downloads {kind.download}. Its log is {log}"
@@ -200,7 +221,7 @@ class Environment:
             if self.downloads:
                 variables["PIP_CACHE_DIR"] = str(self.downloads)
             for command in commands:
-                if subprocess.call(command, stdout=output, stderr=output, env=variables):
+                if call_showing_progress(command, output, variables):
                     end = log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
                     raise UserError(
                         f"building {kind.title} failed at: {shlex.join(command)}\n"

@@ -8,7 +8,7 @@ from sacrebleu import CHRF
 from nmtflow import console
 from nmtflow.corpus import lines
 from nmtflow.corpus.content import as_submitted
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.formats.detect import read_files
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import CorpusReader, FaultCounter, normalize_block

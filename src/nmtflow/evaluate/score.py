@@ -44,7 +44,7 @@ def score_system(
     for held_out, found in sets.items():
         own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
         shown = (f"{each.title} {each.shown(value)} ± {each.shown(ci)}" for each, value, ci in own)
-        console.tell(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
+        console.tell_result(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
 
 
 def score(

@@ -22,5 +22,5 @@ class System(BaseModel):
     def without(self, folders: Collection[Path]) -> Self:
         """Return the system without the runs in these folders."""
         kept = [each not in folders for each in self.folders]
-        lists = {"folders": self.folders, "trainings": self.trainings}
-        return self.model_copy(update={k: list(compress(v, kept)) for k, v in lists.items()})
+        left, trainings = list(compress(self.folders, kept)), list(compress(self.trainings, kept))
+        return self.model_copy(update={"folders": left, "trainings": trainings})

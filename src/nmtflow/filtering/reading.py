@@ -8,7 +8,7 @@ import numpy as np
 from nmtflow.corpus import lines, pairs
 from nmtflow.corpus.block import DropReason
 from nmtflow.corpus.content import as_submitted
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import normalize_block, readers
 from nmtflow.corpus.scores import keys_of

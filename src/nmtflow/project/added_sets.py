@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import Corpora, Corpus
+from nmtflow.corpus.corpora import Corpora, Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.locations import PROJECT_STATE
 from nmtflow.paths import DataFolder

@@ -6,7 +6,7 @@ from os.path import realpath
 
 from nmtflow.config import recipes
 from nmtflow.config.train import Train
-from nmtflow.corpus.find import local_files
+from nmtflow.corpus.corpora import local_files
 from nmtflow.envs.cards import Gpu
 from nmtflow.finetuning import recipes as finetuning
 from nmtflow.finetuning.architecture import OWN

@@ -13,7 +13,7 @@ from nmtflow import tokenizers
 from nmtflow.config.results import deciding
 from nmtflow.config.schema import Config
 from nmtflow.corpus.content import content_of
-from nmtflow.corpus.find import Corpora, Corpus
+from nmtflow.corpus.corpora import Corpora, Corpus
 from nmtflow.runtime.files import digest
 from nmtflow.steps import STEPS
 from nmtflow.steps.declaration import CONCATENATE, SPLIT, Stage

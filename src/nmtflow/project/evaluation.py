@@ -8,8 +8,8 @@ from pathlib import Path
 from nmtflow.cluster.table import some_of
 from nmtflow.comet.model import find_model
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
+from nmtflow.corpus.corpora import Corpora
 from nmtflow.corpus.download import fetch_missing
-from nmtflow.corpus.find import Corpora
 from nmtflow.evaluate.system import System
 from nmtflow.paths import Output
 from nmtflow.project import added_sets, seeds

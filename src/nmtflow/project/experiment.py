@@ -12,7 +12,8 @@ from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.mixing import Weight
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
-from nmtflow.corpus.find import VALIDATION, Corpora, Corpus, find_corpora, with_validation
+from nmtflow.corpus.corpora import VALIDATION, Corpora, Corpus
+from nmtflow.corpus.find import find_corpora, with_validation
 from nmtflow.corpus.names import Languages
 from nmtflow.finetuning.architecture import Architecture
 from nmtflow.finetuning.files import state_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
+from nmtflow.corpus.corpora import Corpora
 from nmtflow.corpus.download import fetch_missing
-from nmtflow.corpus.find import Corpora
 from nmtflow.finetuning.parent import Parent
 from nmtflow.paths import Output
 from nmtflow.project.experiment import Experiment

@@ -6,7 +6,7 @@ from nmtflow.cluster.table import some_of
 from nmtflow.config import mixing
 from nmtflow.config.mixing import Part, Weight
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import Corpora
+from nmtflow.corpus.corpora import Corpora
 from nmtflow.corpus.names import Languages
 from nmtflow.project.direction import entries_for_data
 from nmtflow.project.state import profile_of

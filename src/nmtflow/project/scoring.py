@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nmtflow.config.corpus import Clean
 from nmtflow.corpus.content import content_digest
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.errors import UserError
 from nmtflow.filtering import card
 from nmtflow.filtering.card import EncoderCard

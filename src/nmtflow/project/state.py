@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
 
-from nmtflow.corpus.find import Corpus, existing
+from nmtflow.corpus.corpora import Corpus, existing
 from nmtflow.corpus.names import Languages
 from nmtflow.locations import PROJECT_STATE
 from nmtflow.runtime import runner
@@ -24,6 +24,9 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     corpora = existing(corpora)
     stamps = [[c.columns, c.encoding, *(stamp(file.path) for file in c.files)] for c in corpora]
     stamps += [[n] for n, corpus in enumerate(corpora) if corpus.side is not None]
+    stamps += [
+        [n, c.name, c.repair] for n, c in enumerate(corpora) if c.repair or c.files[0].member
+    ]
     cached = PROJECT_STATE / "profiles" / digest([_PROFILE_FORMAT, languages, stamps])
     with suppress(*DAMAGE):
         return Profile(**{name: amount(value) for name, value in read_json(cached).items()})

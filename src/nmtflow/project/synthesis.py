@@ -9,7 +9,8 @@ from typing import Any
 
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import Corpus, Source, find_monolingual
+from nmtflow.corpus.corpora import Corpus, Source
+from nmtflow.corpus.find import find_monolingual
 from nmtflow.envs import builds
 from nmtflow.errors import UserError
 from nmtflow.paths import Output

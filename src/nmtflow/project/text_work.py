@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.project.experiment import Experiment
 from nmtflow.project.state import profile_of

@@ -16,6 +16,8 @@ from nmtflow.runtime.files import read_json
 REASONS = {
     "malformed": "with a broken row",
     "missing_language": "lacking one language",
+    "untranslated": "not translated",
+    "fuzzy": "with a translation that is marked as unfinished",
     "bad_encoding": "with bytes that cannot be decoded",
     "too_long": "too long",
     "too_short": "too short",

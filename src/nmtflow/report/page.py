@@ -189,4 +189,4 @@ def report(
         today=date.today(),
     )
     write_text(page, html)
-    console.tell(f"The report is {page}")
+    console.tell_result(f"The report is {page}")

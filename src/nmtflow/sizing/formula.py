@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nmtflow.config.recipes import CorpusSize
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import VALIDATION
+from nmtflow.corpus.corpora import VALIDATION
 from nmtflow.finetuning.architecture import Architecture
 from nmtflow.runtime.files import read_json
 from nmtflow.sizing.profile import Profile

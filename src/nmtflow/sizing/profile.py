@@ -31,6 +31,11 @@ class Profile:
     xz: float = 0
     gz: float = 0
 
+    # What the fitted jobs did not do: repairs, the passes over a tar, and reading xlsx or .po.
+    further_seconds: float = 0
+    further_bytes: float = 0
+    """Of memory."""
+
     @property
     def pair_bytes(self) -> float:
         return self.text / (self.pairs or 1)

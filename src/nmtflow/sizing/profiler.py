@@ -5,15 +5,17 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, chain
 
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.decode import encode
-from nmtflow.corpus.find import Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import CorpusReader, readers
 from nmtflow.errors import UserError
+from nmtflow.sizing import slow_reading
 from nmtflow.sizing.profile import Profile
-from nmtflow.sizing.sample import excerpt, rough_bytes, sentences
+from nmtflow.sizing.sample import excerpt, of_all_pairs, rough_bytes, sentences, uncut_format
 
 SAMPLE_BYTES = 12_000_000
 _MOST_CORPORA = 24
@@ -80,6 +82,33 @@ def _usual(size: float) -> dict[str, float]:
     return found | {"chunks": 1.6 * words, "chunk_bytes": 16 * words}
 
 
+def _samples(
+    reading: CorpusReader, share: float, languages: Languages
+) -> Iterator[tuple[Sequence[list[str]], float, dict[str, float]]]:
+    """Yield, for each file, its sampled sides, how much more it holds, and what is slow in it."""
+    with suppress(*_UNREADABLE):
+        if uncut := uncut_format(reading):
+            as_it_is = replace(reading, options=reading.options.model_copy(update={"repair": []}))
+            whole, scale = of_all_pairs(as_it_is, share, languages)
+            text = scale * sum(len(encode("\n".join(side))) for side in whole)
+            yield whole, scale, slow_reading.of_format(uncut, text)
+            return
+    for side, file in enumerate(reading.files):
+        sides: Sequence[list[str]] = ()
+        with suppress(*_UNREADABLE):
+            part = excerpt(file, share)
+            sides = sentences(reading, side, part.data, languages)
+        if not any(sides):
+            yield (), 0, {}
+            continue
+        slow = {}
+        if part.packing:
+            slow[part.packing if part.packing in ("xz", "bz2") else "gz"] = part.whole_bytes
+        if len(reading.files) == 1:
+            slow["xml" if part.is_xml else "table"] = part.whole_bytes
+        yield sides, part.whole_bytes / len(part.data), slow
+
+
 def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     """Sample the corpora, and return the profile that the sample suggests for all of them."""
     found = list(_readers(corpora, languages))
@@ -90,20 +119,13 @@ def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile
     for index, weight in _weights([size for _, size in found]).items():
         reading, size = found[index]
         share = min(1, SAMPLE_BYTES / total * weight / size)
-        for side, file in enumerate(reading.files):
-            sides: Sequence[list[str]] = ()
-            with suppress(*_UNREADABLE):
-                part = excerpt(file, share)
-                sides = sentences(reading, side, part.data, languages)
+        for sides, scale, slow in _samples(reading, share, languages):
             if not any(sides):
                 unread += weight / len(reading.files)
                 continue
-            whole = part.whole_bytes * weight / size
-            scale = whole / len(part.data)
-            if part.packing:
-                sums[part.packing if part.packing in ("xz", "bz2") else "gz"] += whole
-            if len(reading.files) == 1:
-                sums["xml" if part.is_xml else "table"] += whole
+            scale *= weight / size
+            for name, value in slow.items():
+                sums[name] += value * weight / size
             for lines, distinct in zip(sides, seen, strict=True):
                 text = encode("\n".join(lines))
                 distinct.update(lines)
@@ -111,6 +133,10 @@ def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile
                 sums["text"] += scale * len(text)
                 sums["pairs"] += scale * len(lines) / 2
                 sums["running_words"] += scale * (text.count(b" ") + len(lines))
+                if repairs := reading.options.repair:
+                    sums["further_seconds"] += slow_reading.of_repairs(repairs, scale * len(text))
+    with suppress(*_UNREADABLE):
+        sums["further_seconds"] += slow_reading.of_tars(r.files[0].path for r, _ in found)
     for distinct in seen if sums["sampled"] else ():
         for name, value in _vocabulary(distinct, max(1, sums["text"] / sums["sampled"])).items():
             sums[name] += value

@@ -1,5 +1,6 @@
 """This module takes a bounded sample of a corpus, and parses it with the usual readers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,13 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from nmtflow.corpus import decode
+from nmtflow.corpus import decode, lines
 from nmtflow.corpus.block import DropReason
+from nmtflow.corpus.formats import po
 from nmtflow.corpus.formats.detect import read_records
 from nmtflow.corpus.names import Languages
+from nmtflow.corpus.packing import packing
 from nmtflow.corpus.read import CorpusReader
 from nmtflow.corpus.size import unpacked_bytes
-from nmtflow.corpus.unpack import File, opened, packing, stored_bytes
+from nmtflow.corpus.unpack import File, binary_format, opened, stored_bytes
 from nmtflow.errors import UserError
 
 _PIECE_BYTES = 1 << 15
@@ -78,6 +81,28 @@ def excerpt(file: File, share: float) -> Excerpt:
             whole = unpacked_bytes(file.path, unpacked / taken)
         stored.seek(0)
         return Excerpt(data, whole, packing(stored))
+
+
+def uncut_format(reading: CorpusReader) -> str | None:
+    """Return the format of a corpus of which no excerpt can be read, or else None."""
+    file = reading.files[0]
+    found = binary_format(file)
+    return found or ("po" if po.is_catalogue(decode.head(file, reading.options.encoding)) else None)
+
+
+def of_all_pairs(
+    reading: CorpusReader, share: float, languages: Languages
+) -> tuple[list[list[str]], float]:
+    """Read a whole corpus, and return that share of each side with how much more it all is."""
+    found: list[list[str]] = [[], []]
+    count = 0
+    for block in reading.blocks(languages, training=True):
+        usable = block.drop_reason == DropReason.NONE
+        before, count = count, count + int(usable.sum())
+        wanted = math.ceil(share * count) - math.ceil(share * before)
+        for sample, side in zip(found, (block.source, block.target), strict=True):
+            sample += lines.to_strings(side.filter(usable)[:wanted], "surrogateescape")
+    return found, count / max(len(found[0]), 1)
 
 
 def sentences(

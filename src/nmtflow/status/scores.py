@@ -1,4 +1,4 @@
-"""The scores that `nmtflow status` shows once a run has ended."""
+"""The scores that are shown once a run has ended."""
 
 import math
 from contextlib import suppress
@@ -20,11 +20,16 @@ _MOST_SHOWN = 8
 
 
 def of_run(output: Output, rows: list[Row]) -> Scores:
-    """Return the scores on dev and test of each model that these jobs have scored."""
+    """Return the scores of each model that these jobs have scored."""
+    scored = (row.name for row in rows if (row.rule, row.state) == ("score", "done"))
+    return of_models(output, [name.removeprefix("score-") for name in scored])
+
+
+def of_models(output: Output, names: list[str]) -> Scores:
+    """Return the scores on dev and test of those of the models that have any."""
     found: Scores = {}
-    for row in (row for row in rows if (row.rule, row.state) == ("score", "done")):
+    for name in names:
         with suppress(*DAMAGE):
-            name = row.name.removeprefix("score-")
             sets = read_json(Path(output.model(name), layout.SCORES))
             found[name] = {
                 part: {k: float(v) for k, v in sets[part].items() if f"{k}_signature" in sets[part]}

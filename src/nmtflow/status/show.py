@@ -20,7 +20,7 @@ INTERRUPTED = (
 _WHILE_FOLLOWING = "Ctrl-C leaves the jobs alone."
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
@@ -45,8 +45,8 @@ def _cells(row: Row) -> tuple[str, ...]:
         *(row.title, row.id or "", row.state),
         f"{used['peak_mb']:.0f}" if used else "",
         str(asked.mem_mb) if asked else "",
-        _clock(used["seconds"]) if used else "",
-        _clock(60 * asked.minutes) if asked else "",
+        clock(used["seconds"]) if used else "",
+        clock(60 * asked.minutes) if asked else "",
         remark(row),
     )
 
@@ -61,7 +61,7 @@ def training(name: str, known: dict[str, Any], with_lines: bool = False) -> str:
         (sample.get("chrf"), "chrF {} on a sample of dev".format),
         (known["tokens_per_second"], "{:,.0f} tokens a second".format),
         (known["computing_share"], "{:.0%} of the time computing".format),
-        (known["seconds_left"] or None, lambda seconds: f"{_clock(seconds)} left"),
+        (known["seconds_left"] or None, lambda seconds: f"{clock(seconds)} left"),
     ]
     line = ", ".join(words(figure) for figure, words in figures if figure is not None)
     for each in sample.get("lines", []) if with_lines else []:

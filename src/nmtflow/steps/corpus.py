@@ -15,7 +15,9 @@ def _concatenate(work: Workload, threads: int) -> Formula:
         "records": min(corpus.xml + corpus.table, 8),
     }
     time = {name: getattr(corpus, name) for name in ("text", "pairs", "table", "bz2", "xz", "gz")}
-    return Formula(threads, memory, time | {"xml": corpus.xml, "records": records})
+    time |= {"xml": corpus.xml, "records": records}
+    more = 1e6 * corpus.further_seconds
+    return Formula(threads, memory, time, more_mb=corpus.further_bytes, more_seconds=more)
 
 
 def _split(work: Workload, threads: int) -> Formula:

@@ -10,8 +10,8 @@ from nmtflow import console
 from nmtflow.corpus import lines, pairs, shuffle
 from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.content import as_submitted
+from nmtflow.corpus.corpora import Corpus, text_bytes
 from nmtflow.corpus.draw import HeldOutSampler
-from nmtflow.corpus.find import Corpus, text_bytes
 from nmtflow.corpus.identify import LanguageIdentifier
 from nmtflow.corpus.inspection import Inspector
 from nmtflow.corpus.limits import TOO_MANY_FAULTS

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nmtflow import console
 from nmtflow.config import mixing
-from nmtflow.corpus.find import Corpus
+from nmtflow.corpus.corpora import Corpus
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.read import readers
 from nmtflow.corpus.split import ORIGIN

@@ -4,6 +4,7 @@ Each function names the behaviour that it corrects. Snakemake is pinned, and `te
 `tests/workflow` and `tests/release` are the check for a new version.
 """
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -186,6 +187,12 @@ def retry_when(executor: Any, goes_on: Callable[[Any], bool]) -> None:
             report_error(info, *arguments, **more)
 
     executor.report_job_error = report
+
+
+def terminal_handler() -> logging.Handler:
+    """Return the handler that writes to the terminal. A Snakefile cannot choose a logger plugin."""
+    handlers: list[logging.Handler] = logger.handlers
+    return next(each for each in handlers if each.name == "DefaultStreamHandler")
 
 
 def module_name(workflow: Any) -> str | None:

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from nmtflow.project.forecast import Forecast
 from nmtflow.project.project import Project
 from nmtflow.sizing import history
 from nmtflow.status.processes import noting_snakemake
-from nmtflow.workflow import internals, lsf, lsf_job, preview, queueing
+from nmtflow.workflow import internals, local_output, lsf, lsf_job, preview, queueing
 from nmtflow.workflow.overrides import refuse_misread_values
 from nmtflow.workflow.wiring import command_of
 
@@ -80,7 +80,11 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
             elif executor != lsf.EXECUTOR and not project.lsf_jobs:
                 survey.of_this_machine(project)
         try:
-            with noting_snakemake() if at_work else nullcontext():
+            with ExitStack() as stack:
+                if at_work:
+                    stack.enter_context(noting_snakemake())
+                if at_work and local_output.is_wanted(workflow, executor, projects(workflow)[0]):
+                    stack.enter_context(local_output.shown(workflow, projects(workflow)[0]))
                 result = run()
         finally:
             _update_history(workflow)

@@ -9,8 +9,8 @@ from langcodes.registry_parser import parse_registry
 
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.normalize import normalize
-from nmtflow.errors import UserError
-from nmtflow.languages import base_language
+from nmtflow.errors import NoCorpus
+from nmtflow.languages import base_language, english_name
 
 Columns: TypeAlias = tuple[int | str, int | str]
 
@@ -34,7 +34,8 @@ def _language_names() -> dict[str, str]:
     return names
 
 
-def _words(name: str) -> list[str]:
+def words_in(name: str) -> list[str]:
+    """Return the words of a column's name, without those like `text` that say nothing."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME])
     words = re.split(r"[\s_.:()\[\]-]+", normalize(spaced).lower())
     return [word for word in words if word and word not in _FILLERS]
@@ -43,7 +44,7 @@ def _words(name: str) -> list[str]:
 @lru_cache(maxsize=1000)
 def _meaning(name: str, languages: Languages) -> tuple[int, int] | None:
     """Return the side that a column's name stands for and how loosely, or None."""
-    words = _words(name)
+    words = words_in(name)
     if len(words) == 1 and words[0] in _ROLES:
         return _ROLES[words[0]], _ROLE
     if len(words) == 1 and words[0] in _LOOSE_ROLES:
@@ -59,8 +60,38 @@ def _language_named(name: str) -> str | None:
 
     `English`, `English (US)` and `Source text: English` all give `en`.
     """
-    words = [w for w in _words(re.sub(r"(?<=\w) \([\w -]{2,5}\)", "", name)) if w not in _ROLES]
+    words = [w for w in words_in(re.sub(r"(?<=\w) \([\w -]{2,5}\)", "", name)) if w not in _ROLES]
     return _language_names().get(" ".join(words)) if 0 < len(words) <= 2 else None
+
+
+def language_in(name: str) -> str | None:
+    """Return the code of a well-known language, if `name` is such a code or its English name.
+
+    Nearly every word of three letters is the code of some language.
+    """
+    tag = "-".join(word for word in words_in(name) if word not in _ROLES)
+    is_code = re.fullmatch(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2})?", tag) and english_name(tag)
+    code = tag if is_code else _language_named(name[:_LONGEST_NAME])
+    return code if code and english_name(code) else None
+
+
+def side_named(name: str, languages: Languages) -> int | None:
+    """Return the side whose language a text gives, by its code or its English name."""
+    found = languages.match(name) or languages.match(_language_named(name[:_LONGEST_NAME]) or "")
+    return found[0] if found else None
+
+
+def role_of(name: str) -> int | None:
+    """Return 0 for a name like `src_text` or `sentence1`, 1 for its counterpart, and else None."""
+    if numbered := re.search(r"\D([12])$", name):
+        return int(numbered[1]) - 1
+    roles = _ROLES | _LOOSE_ROLES
+    return next((roles[word] for word in reversed(words_in(name)) if word in roles), None)
+
+
+def is_id(field: str) -> bool:
+    """Return whether a field may be the id of a sentence, such as `17` or `GEN.1.1`."""
+    return bool(re.fullmatch(r"(?=\D*\d)[!-~]{1,60}", field.strip()))
 
 
 def _same(name: str, wanted: str) -> bool:
@@ -121,9 +152,17 @@ def names_a_language(names: Sequence[str], languages: Languages) -> bool:
     return named or (len(bases) == len(names) and any(map(languages.match, codes)))
 
 
+def is_foreign_header(names: Sequence[str]) -> bool:
+    """Return whether these fields name columns, though not for the config's languages."""
+    if len(codes := {language_in(name) for name in names}) == len(names) and all(codes):
+        return True
+    numbered = r"(?i)(text|sentence|sent|segment|col|column|lang|language)[ _]?[12ab]"
+    return all(re.fullmatch(numbered, name.strip()) for name in names)
+
+
 def ask(
     place: object, names: Sequence[str], columns: Columns | None, languages: Languages
-) -> UserError:
+) -> NoCorpus:
     """Return the error that shows the columns and asks the user for the `columns` key."""
     shown = "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
     problem = (
@@ -131,7 +170,7 @@ def ask(
         if columns
         else f"cannot tell which columns of {place} hold `{'` and `'.join(languages)}`"
     )
-    return UserError(
+    return NoCorpus(
         f"{problem}. It starts with:{shown}\n"
         "Name the source's and then the target's with the `columns` key, by number or by header: "
         "{path: ..., columns: [1, 2]}."

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nmtflow.corpus.limits import MAX_LINE_BYTES
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_MANY_LINES = 10
 _NUMBER = re.compile(r"[-+]?\d*+[.,]?\d*+(?<=\d)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -34,7 +35,8 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, float]:
     return common[0] if common else (1, 0)
 
 
-def _unquoted(field: str) -> str:
+def unquoted(field: str) -> str:
+    """Return a field without CSV's quoting, if it has that."""
     return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
 
 
@@ -55,8 +57,24 @@ class Dialect:
             return self._csv_rows(lines)
         rows = (Row(number, line.split(self.separator)) for number, line in enumerate(lines, 1))
         if self.all_quoted:
-            return (Row(number, list(map(_unquoted, fields))) for number, fields in rows)
+            return (Row(number, list(map(unquoted, fields))) for number, fields in rows)
         return rows
+
+    def rows_inside(self, row: Row) -> int:
+        """Return how many further rows lie between two stray quotes in this row, or 0.
+
+        A text may have line breaks. But then its lines do not each look like a whole row.
+        """
+        text = self.separator.join(row.fields)
+        if "\n" not in text:
+            return 0
+        lines = [line for line in text.split("\n") if line.strip()]
+        is_lopsided = len(lines) >= _MANY_LINES and sum("\n" in each for each in row.fields) == 1
+        # A comma or a semicolon that is punctuation has a space after it.
+        between = re.escape(self.separator) + ("" if is_lopsided else r"(?=\S)")
+        whole = sum(len(re.findall(between, line)) >= len(row.fields) - 1 for line in lines)
+        looks_so = len(row.fields) > 1 and len(lines) > 1 and whole >= 0.9 * len(lines)
+        return text.count("\n") if looks_so else 0
 
     def _csv_rows(self, lines: Iterable[str]) -> Iterator[Row]:
         csv.field_size_limit(MAX_LINE_BYTES)

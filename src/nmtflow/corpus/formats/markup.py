@@ -1,7 +1,7 @@
 """This module streams the units of an XML file. Nothing outside the file is ever loaded."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -22,6 +22,15 @@ _CONTROL = re.compile(
     r"|&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));",
     re.IGNORECASE,
 )
+_ROOT = re.compile(
+    r"(?:\s|<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*>|\]\s*>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL
+)
+
+
+def root_of(head: str) -> str:
+    """Return the name of the first element in `head`, or "" if `head` is not markup."""
+    found = _ROOT.match(head)
+    return found[1].lower() if found else ""
 
 
 def _space_or_nothing(match: re.Match[str]) -> str:
@@ -46,10 +55,11 @@ def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
 class _Collector:
     """This parses XML, and gathers in `found` a tree for each element that is called `unit`."""
 
-    def __init__(self, file: File, unit: str) -> None:
+    def __init__(self, file: File, unit: str, inherited: Container[str]) -> None:
         self.found: list[Element] = []
         self._file, self._unit = file, unit
         self._depth = self._unit_depth = 0
+        self._inherited, self._above = inherited, [dict[str, str]()]
         self._builder: TreeBuilder | None = None
         self.parser = parser = expat.ParserCreate()
         parser.buffer_text = True
@@ -66,9 +76,13 @@ class _Collector:
         name = name.rpartition(":")[2].lower()
         if name == self._unit and not self._builder:
             self._builder, self._unit_depth = TreeBuilder(), self._depth
+            attributes = self._above[-1] | attributes
         if self._builder:
             attributes["line"] = str(self.parser.CurrentLineNumber)
             self._builder.start(name, attributes)
+        else:
+            own = {key: value for key, value in attributes.items() if key in self._inherited}
+            self._above.append(self._above[-1] | own)
 
     def _end(self, name: str) -> None:
         if self._builder:
@@ -76,6 +90,8 @@ class _Collector:
             if self._depth == self._unit_depth:
                 self.found.append(element)
                 self._builder = None
+        else:
+            self._above.pop()
         self._depth -= 1
 
     def _text(self, text: str) -> None:
@@ -98,9 +114,14 @@ class _Collector:
         )
 
 
-def units(file: File, chunks: Iterable[bytes], unit: str) -> Iterator[Element]:
-    """Yield each element that is called `unit`, with lower-case tags and the attribute `line`."""
-    collector, since_last = _Collector(file, unit), 0
+def units(
+    file: File, chunks: Iterable[bytes], unit: str, inherited: Container[str] = ()
+) -> Iterator[Element]:
+    """Yield each element that is called `unit`, with lower-case tags and the attribute `line`.
+
+    It also gets those attributes of the elements around it that are in `inherited`.
+    """
+    collector, since_last = _Collector(file, unit, inherited), 0
     try:
         for text in _parsable(chunks):
             collector.parser.Parse(text)
@@ -130,12 +151,9 @@ def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Elem
     return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
 
 
-def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
-    """Refuse a file that has no pair in our languages, and name those that it has."""
-    if file.member:  # It cannot be left out of its zip. Its units are counted as dropped.
-        return
-    found = ", ".join(sorted(seen - {""})[:20]) or "none"
-    raise UserError(
-        f"{file} has no text in both `{languages.source}` and `{languages.target}`. "
-        f"Its languages: {found}.\nCheck `source` and `target`, or leave the file out."
-    )
+def text_without(element: Element | None, codes: Container[str]) -> str:
+    """Return an element's text, without that of the elements in `codes` inside it."""
+    if element is None or element.tag in codes:
+        return ""
+    inner = (text_without(child, codes) + (child.tail or "") for child in element)
+    return "".join([element.text or "", *inner])

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
+from nmtflow.corpus.formats.direction import refuse_other_languages
 from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
@@ -16,6 +17,7 @@ from nmtflow.errors import UserError
 # A segment's key: its document's id, its own id, and a count that tells repeated ids apart.
 Key = tuple[str, str, int]
 
+SGML_ROOTS = ("srcset", "refset", "tstset", "mteval")
 _TAG = re.compile(r"<(/?)(seg|doc)(?=[\s/>])([^<>]*)>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(\w{1,20})\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 # The files are not XML: a bare `&` or `<` is text.
@@ -56,7 +58,7 @@ def read_xml(
             drop_reason = DropReason.NONE if whole else DropReason.MISSING_LANGUAGE
             yield int(sides[0].get(key, segment).attrib["line"]), source, target, drop_reason
     if seen and not paired:
-        markup.refuse_other_languages(file, seen, languages)
+        refuse_other_languages(file, seen, languages)
 
 
 def _attributes(text: str) -> dict[str, str]:

@@ -1,0 +1,146 @@
+"""XLIFF and gettext's catalogues."""
+
+import pytest
+from corpus.support import (
+    PAIRS,
+    both,
+    corpus_stats,
+    po_of,
+    prepare,
+    read,
+    refusal,
+    second_xliff_of,
+    sentences,
+    write,
+    write_pairs,
+    xliff_of,
+)
+
+
+def trans_unit(inside, attributes=""):
+    return f"<trans-unit {attributes}>{inside}</trans-unit>\n"
+
+
+def test_xliff_1_2():
+    body = trans_unit(
+        '<source>A <g id="1">red</g><x id="2"/> <bpt>&lt;b&gt;</bpt>car<ept>&lt;/b&gt;</ept>'
+        '</source><target state="final">Punane <ph>{0}</ph>auto</target>'
+        "<alt-trans><target>Vale</target></alt-trans><note>Note</note>"
+    )
+    marks = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'.format
+    body += trans_unit(
+        f"<source>One. Two.</source><seg-source>{marks('One.', 'Two.')}</seg-source>"
+        f"<target>{marks('Üks.', 'Kaks.')}</target>"
+    )
+    body += trans_unit("<source>No target</source>") + trans_unit(both("Empty", ""))
+    body += f'<group translate="no">{trans_unit(both("Name", "Nimi"))}</group>'
+    for state in ('state="needs-review-translation"', 'state-qualifier="fuzzy-match"'):
+        body += trans_unit(f"<source>Door</source><target {state}>Aken</target>")
+    body += trans_unit('<source>Door</source><target xml:lang="fi">Ovi</target>')
+    write("c.sdlxliff", xliff_of(body, "en-US", "et-EE"))
+    assert read("c.sdlxliff") == [("Punane auto", "A red car"), ("Üks.", "One."), ("Kaks.", "Two.")]
+    assert corpus_stats()["dropped"] == {"fuzzy": 2, "missing_language": 1, "untranslated": 3}
+
+
+def test_xliff_2():
+    body = (
+        '<unit id="1"><originalData><data id="d">&lt;b&gt;</data></originalData>'
+        '<segment state="translated"><source><pc id="1">Üks</pc><ph id="2"/>.</source>'
+        '<target>One<cp hex="000C"/>x.</target></segment><ignorable><source> </source></ignorable>'
+        f"<segment>{both('Kaks.', 'Two.')}</segment></unit>"
+        f'<unit id="2"><segment state="initial">{both("Uks", "Window")}</segment>'
+        "<segment><source>Aken</source></segment></unit>"
+    )
+    assert read(write("c.xlf", second_xliff_of(body))) == [("Üks.", "One x."), ("Kaks.", "Two.")]
+    assert corpus_stats()["dropped"] == {"fuzzy": 1, "untranslated": 1}
+
+
+def test_xliff_that_cannot_be_used():
+    whole = xliff_of(trans_unit(both("Door", "Tür")), "en", "de")
+    assert "Its languages: de, en" in refusal(write("c.xlf", whole))
+    assert "not well-formed XML at line 3" in refusal(write("c.xlf", whole[:-40]))
+    assert "neither TMX nor XLIFF" in refusal(write("c.xlf", "Door\tUks\n"))
+
+
+ENTRIES = r"""
+#comment without a space
+#, c-format
+msgctxt "menu"
+msgid ""
+"Open \"%s\"\n"
+"now"
+msgstr "Ava \"%s\"\n"
+"kohe"
+
+#, fuzzy
+#| msgid "Window"
+msgid "Door"
+msgstr "Aken"
+
+msgid "New"
+msgstr ""
+
+#, fuzzy
+#~ msgid "Old"
+#~ msgstr "Vana"
+
+msgid "One file"
+msgid_plural "Many files"
+msgstr[0] "Üks fail"
+msgstr[1] "Kaks faili"
+msgstr[2] "Palju faile"
+# The end.
+"""
+THREE_FORMS = '"Plural-Forms: nplurals=3; plural=n==1 ? 0 : n==2 ? 1 : 2;\\n"\n'
+FOUND = [
+    ('Ava "%s" kohe', 'Open "%s" now'),
+    ("Üks fail", "One file"),
+    ("Palju faile", "Many files"),
+]
+
+
+def test_a_catalogue():
+    write("c.po", po_of([], "et_EE", THREE_FORMS) + ENTRIES)
+    assert read("c.po") == FOUND
+    assert corpus_stats()["dropped"] == {"fuzzy": 1, "untranslated": 1}
+    assert read("c.po", source="en", target="et") == [pair[::-1] for pair in FOUND]
+    sets, stats = prepare(write_pairs("other", sentences(9)), test="c.po")
+    assert sets["test"] == FOUND and "left out 2 of its units" in stats["warnings"][0]
+
+
+def test_a_long_catalogue_in_the_encoding_that_it_declares():
+    corpus = sentences(3000)
+    text = po_of([p[::-1] for p in corpus], more='"Content-Type: text/plain; charset=cp1257\\n"\n')
+    assert read(write("c.po", text.encode("cp1257"))) == corpus
+    lines = text.split("\n")
+    lines[9002] = "nonsense"
+    assert "at line 9,003" in refusal(write("c.po", "\n".join(lines)))
+
+
+@pytest.mark.parametrize("end", ['msgid "Door"\nmsgstr "U', 'msgid "Door"\n', 'msgstr "a"b"\n'])
+def test_a_catalogue_that_is_cut_short(end):
+    assert "not a valid gettext catalogue" in refusal(write("c.po", po_of([("a", "b")]) + end))
+
+
+def test_a_folder_of_catalogues_gives_only_our_language():
+    write("po/et.po", po_of([pair[::-1] for pair in PAIRS], language=""))
+    write("po/de.po", po_of([("Door", "Tür")], language=""))
+    write("po/app.po", po_of([("Door", "Ovi")], language="fi"))
+    assert read("po") == PAIRS
+    assert "from `en` into `de`" in refusal("po/de.po")
+    assert "from `en` into `et`" in refusal("po/et.po", target="de")
+
+
+def test_two_catalogues_are_paired_by_their_msgids():
+    write("et.po", po_of([("Door", "Uks"), ("Car", "Auto"), ("Sun", "Päike")]))
+    write("de.po", po_of([("Sun", "Sonne"), ("Car", ""), ("Door", "Tür")], "de"))
+    write("en.po", po_of([("Sun", "The sun"), ("Car", ""), ("Door", "")], "en"))
+    pair = {"source": "et.po", "target": "de.po"}
+    assert read([pair], target="de") == [("Uks", "Tür"), ("Päike", "Sonne")]
+    assert "for `de`, not for `en`" in refusal([pair])
+    assert read([pair | {"target": "en.po"}]) == [
+        ("Uks", "Door"),
+        ("Auto", "Car"),
+        ("Päike", "The sun"),
+    ]
+    assert "Name it alone" in refusal([pair | {"target": write("plain", "a\nb\nc\n")}])

@@ -1,0 +1,76 @@
+"""What a run on this machine prints."""
+
+import os
+import pty
+import re
+import subprocess
+from contextlib import suppress
+
+import pytest
+from projects import BIN
+
+from nmtflow.status.screen import Activity, Lines
+
+SPLIT = "results/data/stats.json"
+
+
+def test_the_demo_prints_a_line_for_each_step_and_ends_with_its_results(finished_demo, shared):
+    said = (shared / "demo.output").read_text()
+    steps = re.findall(r"^\[ ?(\d+)/(\d+)\] [\d:]+ (\S+)$", said, re.M)
+    assert [int(number) for number, _, _ in steps] == list(range(1, int(steps[0][1]) + 1))
+    assert {name for _, _, name in steps} == finished_demo.jobs("status").keys()
+    assert "\x1b" not in said and "\r" not in said
+    for output in (said, finished_demo.run("--cores", "1")):
+        # On a busy machine, a long step also says now and then how far it is.
+        lines = [line for line in output.splitlines() if not re.match(r"\S+: (step|running)", line)]
+        assert len(lines) <= 30 and lines[-1] == "The report is results/report.html"
+        assert f"{finished_demo.scores()['test']['bleu']:.1f}" in lines[-3]
+
+
+def test_snakemakes_own_output_is_in_its_log_and_one_flag_away(project):
+    assert "localrule" not in project.run(SPLIT, "--cores", "1")
+    [log] = (project.folder / ".snakemake/log").iterdir()
+    assert "localrule split:" in log.read_text()
+    assert "localrule split:" in project.run(SPLIT, "--cores", "1", "--forceall", "-p")
+
+
+def test_warnings_and_errors_stay_whole_and_stay_text(project):
+    name = "[bold]a[-x] :smile:"
+    for code in ("et", "en"):
+        lines = (f"{code} &amp; {n}\n" for n in range(9))
+        (project.folder / f"{name}.{code}").write_text("".join(lines))
+    project.configure(corpora=[name])
+    said = in_a_terminal(project, SPLIT)
+    assert f"warning: {name}: the `et` text in {name}.et is escaped" in said
+    assert "Error in rule split:" in said and "split failed: " in said and "Complete log" in said
+    assert "[1/2]" in said and "[2/2]" not in said and "The report is" not in said
+
+
+def in_a_terminal(project, *arguments):
+    ours, theirs = pty.openpty()
+    variables = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    command, parts = [BIN / "snakemake", *arguments, "--cores", "2"], []
+    with subprocess.Popen(command, cwd=project.folder, env=variables, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with suppress(OSError):  # The end of a terminal's output.
+            while part := os.read(ours, 1 << 16):
+                parts.append(part)
+    os.close(ours)
+    return b"".join(parts).decode()
+
+
+@pytest.mark.usefixtures("trainer")
+def test_a_terminal_gets_a_bar_with_the_step_the_dev_score_and_the_time_left(project):
+    project.shorten()
+    project.configure(train={"steps": 120, "options": {"valid_steps": 10}})
+    said = in_a_terminal(project, "results/training/baseline/trained.json")
+    bar = r"train-baseline.*━.*step \d+ of 120, dev (chrF|perplexity) [\d.]+, \d:\d\d:\d\d left"
+    assert re.search(bar, said) and said.rindex("\x1b[?25h") > said.rindex("\x1b[?25l")
+
+
+def test_a_log_gets_ever_fewer_lines_of_a_long_step(capsys):
+    screen = Lines()
+    for seconds in range(0, 86_400, 5):
+        screen.show([Activity("train", seconds, None, str(seconds))])
+    times = [int(line.removeprefix("train: ")) for line in capsys.readouterr().err.splitlines()]
+    assert times[0] == 30 and times[-1] - times[-2] == 600
