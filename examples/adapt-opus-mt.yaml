@@ -3,11 +3,12 @@
 #
 #   snakemake --profile slurm --configfile examples/adapt-opus-mt.yaml
 #
-# Put your own corpus in `medical/`. docs/finetuning.md says which models have been tried.
+# The corpus is text of the European Medicines Agency, compiled by Tilde. Name your own in its place.
+# docs/finetuning.md says which models have been tried.
 defaults: 2
 source: et
 target: en
-corpora: [medical]
+corpora: [mtdata:Tilde-ema-2016-eng-est]
 dev: 500
 test: 1000
 train:

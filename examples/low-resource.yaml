@@ -3,14 +3,14 @@
 #
 #   snakemake --profile slurm --configfile examples/low-resource.yaml
 #
-# Put your trusted pairs in `clean/`, crawled ones in `crawl/`, and English text in `news.en.gz`.
+# TED talks stand for the trusted pairs, and WikiMatrix for the crawl. Name your own in their place.
 # docs/filtering.md and docs/synthetic.md explain the keys.
 defaults: 2
 source: et
 target: en
 corpora:
-  - clean
-  - {path: crawl, hold_out: false}
+  - &clean mtdata:OPUS-ted2020-v1-eng-est
+  - &crawl {path: mtdata:Facebook-wikimatrix-1-eng-est, hold_out: false}
 dev: 500
 test: 1000
 clean: {drop_mismatched: true, min_similarity: 0.5}
@@ -19,7 +19,7 @@ experiments:
   backwards: {source: en, target: et}
   mixed:
     corpora:
-      - {path: clean, repeat: 3}
-      - {path: crawl, hold_out: false}
-      - {back_translate: news.en.gz, with: backwards, share: 0.5}
-  final: {corpora: [clean], train: {from: mixed}}
+      - {path: *clean, repeat: 3}
+      - *crawl
+      - {back_translate: mtdata:Leipzig-news-2020_1m-eng, with: backwards, share: 0.5}
+  final: {corpora: [*clean], train: {from: mixed}}

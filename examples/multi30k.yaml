@@ -4,6 +4,7 @@
 #   snakemake --cores 1 --configfile examples/multi30k.yaml
 #
 # It has been run on a copy of these files. That copy was packed anew, so there is no `sha256`.
+# No catalogue has its train and dev, which are therefore named by their addresses.
 # The data is Multi30k (Elliott, Frank, Sima'an and Specia 2016): cite the paper.
 source: en
 target: de
@@ -13,9 +14,7 @@ corpora:
 dev:
   source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.en.gz
   target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.de.gz
-test:
-  source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.en.gz
-  target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.de.gz
+test: sacrebleu:multi30k/2016
 bpe: {merges: 4000}
 train:
   preset: tiny

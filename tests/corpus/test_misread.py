@@ -212,8 +212,9 @@ def test_two_stray_quotes(separator, last):
 
 def test_line_breaks_inside_a_text_are_no_stray_quotes():
     letter = [("Kallis Tom,\nma tulen, ausalt,\nhomme.", "Dear Tom,\nI come, truly,\ntomorrow.")]
+    letter += [('"Jah," ütles ta.\nAusalt.', "Yes."), ("Hind 1,5\neurot", "One euro fifty")]
     write("c.csv", as_csv([*PAIRS, *letter]))
-    assert read("c.csv") == [*PAIRS, tuple(text.replace("\n", " ") for text in letter[0])]
+    assert read("c.csv") == [*PAIRS, *(tuple(t.replace("\n", " ") for t in p) for p in letter)]
 
 
 RAW = [(f'Õun {n} läks koju, "kiiresti".', f"Tom's {n} dogs & cats ran, fast.") for n in range(6)]

@@ -70,8 +70,9 @@ class Dialect:
             return 0
         lines = [line for line in text.split("\n") if line.strip()]
         is_lopsided = len(lines) >= _MANY_LINES and sum("\n" in each for each in row.fields) == 1
-        # A comma or a semicolon that is punctuation has a space after it.
-        between = re.escape(self.separator) + ("" if is_lopsided else r"(?=\S)")
+        # As punctuation, a separator has a space or a quote after it, or stands inside a number.
+        mark = re.escape(self.separator)
+        between = mark if is_lopsided else rf"{mark}(?=[^\s\"'”’»])(?!(?<=\d{mark})\d)"
         whole = sum(len(re.findall(between, line)) >= len(row.fields) - 1 for line in lines)
         looks_so = len(row.fields) > 1 and len(lines) > 1 and whole >= 0.9 * len(lines)
         return text.count("\n") if looks_so else 0

@@ -32,7 +32,8 @@ class _Message(NamedTuple):
 
 
 def is_catalogue(head: str) -> bool:
-    return bool(re.search(r'(?m)^msgid\s+"', head) and re.search(r'(?m)^msgstr(\[0\])?\s+"', head))
+    starts = (rf'(\A|[\r\n]){keyword}\s+"' for keyword in ("msgid", r"msgstr(\[0\])?"))
+    return "msgid" in head and all(re.search(each, head) for each in starts)
 
 
 def _broken(file: File, line: int) -> UserError:

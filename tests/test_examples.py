@@ -1,0 +1,16 @@
+import pytest
+
+from nmtflow.config.load import load
+from nmtflow.config.syntax import read_config
+from nmtflow.corpus.find import find_corpora, find_monolingual
+from nmtflow.locations import bundled
+
+
+@pytest.mark.parametrize("path", sorted(bundled("examples").iterdir()), ids=lambda path: path.name)
+def test_every_corpus_of_an_example_is_known_with_no_file_of_the_users(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    top = load(read_config(path))
+    found = find_corpora(top).users_own()
+    for config, _ in top.runs().values():
+        found += [c for e in config.corpora if e.monolingual for c in find_monolingual(e, config)]
+    assert found and all(file.url for corpus in found for file in corpus.files)
