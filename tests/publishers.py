@@ -1,6 +1,7 @@
 """A server on loopback that stands in for those who publish corpora, as the client's proxy."""
 
 import gzip
+import io
 import ssl
 import subprocess
 import threading
@@ -42,6 +43,7 @@ def serving(files, folder):
                 self.setup()
                 self.handle()
                 self.finish()
+            self.wfile, self.close_connection = io.BytesIO(), True
 
         def do_GET(self):
             is_whole = self.path.startswith("http")

@@ -72,6 +72,13 @@ def warn(message: str) -> None:
     tell(f"warning: {message}")
 
 
+def amount_done(done: int, total: int | None, unit: str) -> str:
+    """Return words like `3 of 40 MB`. A total that has proved too low is left out."""
+    if unit == "bytes":
+        done, total, unit = round(done / 1e6), round((total or 0) / 1e6), "MB"
+    return f"{done:,} of {total:,} {unit}" if total and total >= done else f"{done:,} {unit}"
+
+
 def _leave_bar(folder: Path, **bar: object) -> None:
     with suppress(OSError):
         draft = folder / str(os.getpid())
@@ -108,7 +115,7 @@ def progress(what: str, total: int | None, unit: str) -> Iterator[Callable[[int]
             bar.update(amount)
         if time.monotonic() - logged >= LOG_EVERY_SECONDS and not sys.stderr.isatty():
             logged = time.monotonic()
-            log(f"{what}: {done:,} of {total:,} {unit}" if total else f"{what}: {done:,} {unit}")
+            log(f"{what}: {amount_done(done, total, unit)}")
 
     with nullcontext() if bar is None else bar:
         yield advance

@@ -22,19 +22,25 @@ def base_language(code: str) -> str:
 
 
 @cache
-def are_other_varieties(one: str, other: str) -> bool:
-    """Return whether two codes of one language name different scripts or different countries.
+def have_other_scripts(one: str, other: str) -> bool:
+    """Return whether two codes of one language name different scripts.
 
-    A country stands for its usual script, so `zh-TW` and `zh-Hans` differ. A bare `zh` fits both.
+    A country stands for its usual script, so `zh-TW` and `zh-CN` differ. A bare `zh` fits both.
     """
     try:
         tags = [langcodes.Language.get(code) for code in (one, other)]
     except ValueError:
         return False
-    if not all(tag.script or tag.territory for tag in tags):
-        return False
-    countries = {tag.territory for tag in tags if (tag.territory or "").isalpha()}
-    return len(countries) > 1 or len({tag.maximize().script for tag in tags}) > 1
+    are_specific = all(tag.script or tag.territory for tag in tags)
+    return are_specific and len({tag.maximize().script for tag in tags}) > 1
+
+
+def country_of(code: str) -> str | None:
+    """Return the country that a code such as `pt-BR` names."""
+    try:
+        return langcodes.Language.get(code).territory
+    except ValueError:
+        return None
 
 
 @cache

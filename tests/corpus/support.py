@@ -174,7 +174,7 @@ def segs(corpus, number):
 
 def xliff_of(body, source="en", target="et"):
     file = f'<file source-language="{source}" target-language="{target}"><body>'
-    root = '<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">'
+    root = '<xliff version="1.2" m:version="2.4" xmlns="urn:oasis:names:tc:xliff:document:1.2">'
     return f'<?xml version="1.0"?>\n{root}{file}\n{body}</body></file></xliff>\n'
 
 

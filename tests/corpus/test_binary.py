@@ -144,6 +144,7 @@ def test_a_folder_as_the_hub_saves_it():
     for number in range(2):
         write(f"raw/data-0000{number}-of-00002.arrow", arrow(AS_THE_HUB.slice(2 * number, 2)))
     write("raw/dataset_info.json", "{}")
+    write("raw/cache-1a2b3c4d5e6f7a8b.arrow", arrow(AS_THE_HUB))
     write("raw/embeddings.parquet", parquet(pa.table({"id": [1], "vector": [0.5]})))
     assert read("raw") == PAIRS
 
@@ -177,3 +178,11 @@ def test_several_sheets():
 
 def test_a_text_that_excel_has_made_an_error_of():
     assert "#NAME? in row 5" in refusal(write("c.xlsx", workbook(a=[*PAIRS, ("#NAME?", "- Hi")])))
+
+
+def test_beside_other_corpora_a_workbook_must_name_its_languages():
+    write_pairs("raw/a", PAIRS[:2])
+    write("raw/b.xlsx", workbook(a=[("et", "en"), *PAIRS[2:]]))
+    write("raw/notes.xlsx", workbook(a=[("Corpus", "Licence"), ("Europarl", "CC0")]))
+    write("raw/with-a-password.xlsx", b"\xd0\xcf\x11\xe0" + bytes(99))
+    assert read("raw") == PAIRS

@@ -23,8 +23,9 @@ def trans_unit(inside, attributes=""):
 
 def test_xliff_1_2():
     body = trans_unit(
-        '<source>A <g id="1">red</g><x id="2"/> <bpt>&lt;b&gt;</bpt>car<ept>&lt;/b&gt;</ept>'
-        '</source><target state="final">Punane <ph>{0}</ph>auto</target>'
+        '<source>A <g id="1">red</g><x id="2"/><x ctype="lb"/>'
+        "<bpt>&lt;b&gt;</bpt>car<ept>&lt;/b&gt;</ept>"
+        '</source><target state="final">Punane<ph>&lt;br/&gt;</ph>au<ph>{0}</ph>to</target>'
         "<alt-trans><target>Vale</target></alt-trans><note>Note</note>"
     )
     marks = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'.format

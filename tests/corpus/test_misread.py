@@ -54,9 +54,9 @@ def test_other_columns_in_a_reference_are_no_references(row):
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [("sr-Latn", "sr-Cyrl"), ("zh_CN", "zh_TW"), ("zh-Hans", "zh-HK"), ("pt-BR", "pt-PT")],
+    [("sr-Latn", "sr-Cyrl"), ("zh_CN", "zh_TW"), ("zh-Hans", "zh-HK")],
 )
-def test_another_variety_is_not_taken(ours, theirs):
+def test_another_script_is_not_taken(ours, theirs):
     write_pairs("raw/a", PAIRS, (theirs, "en"))
     for corpus in ("raw", "raw/a"):
         assert f"raw/a.{theirs} is not taken for it" in refusal(corpus, source=ours)
@@ -73,6 +73,18 @@ def test_the_same_variety_by_another_name_is_taken(ours, theirs):
     assert read(write_pairs("a", PAIRS, (theirs, "en")), source=ours) == PAIRS
 
 
+def test_another_country_is_taken_and_said():
+    assert read(write_pairs("a", PAIRS, ("et", "en-GB")), target="en-US") == PAIRS
+    assert "a.en-GB is taken for `en-US`" in read_stats()["warnings"][0]
+    assert read(write_pairs("b", PAIRS, ("et-EE", "de-DE")), target="de") == PAIRS
+
+
+def test_a_second_reference_on_only_some_lines():
+    write("t.et", side(MANY[:10], 0))
+    write("t.en", as_tsv((t, "Or so.")[: 1 + (n < 4)] for n, (_, t) in enumerate(MANY[:10])))
+    assert "a tab inside 4 of its first 10" in refusal(write_pairs("c", MANY), prepare, test="t")
+
+
 def test_the_markup_of_talks_and_sittings():
     talk = '<doc docid="1">\n<url>http://example.org/1</url>\n{}<title>{}</title>\n{}\n</doc>\n'
     write("t.et", talk.format("<translator href='x'>A</translator>\n", "Mesilastest", "Tants."))
@@ -81,6 +93,7 @@ def test_the_markup_of_talks_and_sittings():
     marks = [("<CHAPTER ID=1>",) * 2, ('<SPEAKER ID=1 NAME="A">',) * 2, ("<P>",) * 2]
     assert read(write_pairs("e", [*marks, *PAIRS, marks[2]])) == PAIRS
     menu = [("<b>Paks</b>", "<b>Bold</b>"), ("<tühi>", "<empty>"), *PAIRS]
+    menu += [("aadress", "<url>http://example.org</url>"), ("<speaker>Mari</speaker>", "Mari")]
     assert read(write_pairs("m", menu)) == menu
 
 
@@ -93,7 +106,7 @@ def test_the_markup_of_talks_and_sittings():
         lambda n, text: as_csv([(n, text)])[:-1],
         lambda n, text: as_csv([(n, text)], delimiter=";")[:-1],
         lambda n, text: json.dumps({"id": n, "text": text, "url": "x"}),
-        lambda n, text: json.dumps({"content": text}),
+        lambda n, text: json.dumps({"id": n, "source": "wikipedia", "content": text}),
     ],
 )
 def test_sides_with_more_than_the_text(render):
@@ -120,7 +133,7 @@ def test_ids_that_differ_are_refused_until_the_columns_are_named():
     [
         ("{}\tnews\t{}".format, 3),
         ("{1}\t{0}".format, 1),
-        (lambda _, text: json.dumps({"title": "x", "body": text}), "body"),
+        (lambda n, text: json.dumps({"title": f"x{n}", "body": text}), "body"),
     ],
 )
 def test_sides_whose_text_is_in_doubt(render, column):
@@ -176,6 +189,10 @@ def test_each_row_is_read_in_its_own_direction(records, kind):
 def test_the_original_language_does_not_turn_named_columns():
     write("c.jsonl", as_jsonl({"source_et": s, "target_en": t, "src_lang": "en"} for s, t in PAIRS))
     assert read("c.jsonl") == PAIRS
+    write(
+        "c.tsv", as_tsv([("source", "target", "original_language"), *((*p, "en") for p in PAIRS)])
+    )
+    assert read("c.tsv") == PAIRS
 
 
 @pytest.mark.parametrize(
@@ -248,6 +265,12 @@ def test_a_warning_names_the_file_and_the_key_that_repairs_it(damage, repair):
     assert read_stats()["warnings"] == []
 
 
+def test_repairs_that_could_go_too_far():
+    write_pairs("c", [("dÅ¯m a stÅ¯l", "Smith &amp; Sons; 1900")], ("cs", "en"))
+    entry = {"path": "c", "repair": ["fix-encoding", "unescape"]}
+    assert read([entry], source="cs") == [("dům a stůl", "Smith & Sons; 1900")]
+
+
 def test_repairs_leave_clean_text_alone():
     clean = [*PAIRS, ("Hind on 10 % & rohkem", "See example.org/?a=1&copy=2&notes;")]
     every = ["detokenize", "unescape", "join-subwords", "unquote", "fix-encoding"]
@@ -258,7 +281,10 @@ def test_repairs_leave_clean_text_alone():
     ("damage", "words"),
     [
         (lambda n, text: text.replace("Õ", "\ufffd"), "U+FFFD"),
-        ("{}. {}".format, "a number at the start"),
+        (lambda n, text: text.replace("ä", "?"), "lost letters"),
+        (lambda n, text: str(n), "only numbers or ids"),
+        ("{}. {}".format, "a number or an id at the start"),
+        ("utt_00{} {}".format, "a number or an id at the start"),
         ("<s>{1}</s>".format, "tags around its lines"),
     ],
 )
@@ -271,3 +297,43 @@ def test_one_quoted_line_in_a_test_set_is_enough():
     write_pairs("t", [*sentences(200, seed=1), ("Ta ütles jah.", '"He said ""yes""."')])
     _, stats = prepare(write_pairs("c", MANY), test="t")
     assert ["t.en is escaped as in CSV" in said for said in stats["warnings"]] == [True]
+
+
+def test_a_part_in_the_other_direction():
+    pair = (
+        "Täna on väljas väga ilus ilm ja me läheme metsa.",
+        "The weather is very nice outside today.",
+    )
+    read(write_pairs("c", [pair] * 14 + [pair[::-1]] * 6))
+    assert "30% or more of its pairs look swapped" in read_stats()["warnings"][0]
+
+
+def test_a_data_sets_own_test_among_the_training_corpora():
+    for name in ("train", "test", "contest"):
+        write_pairs(f"raw/{name}-0", PAIRS)
+    read("raw")
+    assert read_stats()["warnings"][0].startswith("the training corpora include test-0. ")
+    read("raw", test="raw/test-0")
+    assert read_stats()["warnings"] == []
+
+
+def test_jsonl_for_each_side_in_a_folder():
+    write_sides(
+        lambda n, text: json.dumps({"id": n, "text": text}), ("a/c.et.jsonl", "a/c.en.jsonl")
+    )
+    assert read("a") == PAIRS
+    assert "{source: FILE, target: FILE}" in refusal("a/c.et.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("wmt18/dev", "write sacrebleu:wmt18/dev"),
+        ("OPUS-kde4-v2-eng-est", "write mtdata:OPUS-kde4"),
+        ("hf:org/name", "download its Parquet"),
+        ("hub", "name one, such as hub/en-et"),
+    ],
+)
+def test_hints_for_what_was_meant(name, hint):
+    write("hub/en-et/train.parquet", "x")
+    assert hint in refusal(name)

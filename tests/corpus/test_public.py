@@ -147,6 +147,7 @@ def test_a_test_set_has_the_references_that_sacrebleu_uses(publish):
     assert [s for s, _ in prepare(corpus, **keys)[0]["test"]] == [s for s, _ in PAIRS]
     found = [list(read_lines(path)) for path in sorted(Path("out/split").glob("test.en*"))]
     assert found == [[f"{name} {t}" for _, t in PAIRS] for name in "AB"]
+    assert read([keys["test"]], source="cs") == [(s, f"A {t}") for s, t in PAIRS]
 
 
 def test_a_download_without_the_listed_files(publish):

@@ -112,7 +112,7 @@ def test_a_torch_without_wheels_for_this_python_is_neither_chosen_nor_built(tmp_
 
 def test_a_build_says_how_far_it_is(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(console, "LOG_EVERY_SECONDS", 0)
-    writer = "import time; print('x' * 5000, flush=True); time.sleep(2); exit(3)"
+    writer = "import time; print('x' * 5_000_000, flush=True); time.sleep(2); exit(3)"
     with (tmp_path / "log").open("w") as log:
         assert call_showing_progress([sys.executable, "-c", writer], log, {}) == 3
-    assert "downloading and unpacking: 5,001 bytes" in capsys.readouterr().err
+    assert "downloading and unpacking: 5 MB" in capsys.readouterr().err

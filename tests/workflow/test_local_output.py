@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -42,8 +43,19 @@ def test_warnings_and_errors_stay_whole_and_stay_text(project):
     project.configure(corpora=[name])
     said = in_a_terminal(project, SPLIT)
     assert f"warning: {name}: the `et` text in {name}.et is escaped" in said
-    assert "Error in rule split:" in said and "split failed: " in said and "Complete log" in said
+    assert said.count("error: ") == 1 and "split failed. Its log is results/logs/split.log" in said
+    assert "NMTFLOW_JOB" not in said and "Complete log" in said
     assert "[1/2]" in said and "[2/2]" not in said and "The report is" not in said
+
+
+@pytest.mark.parametrize(
+    ("number", "words"),
+    [(signal.SIGINT, "was interrupted"), (signal.SIGKILL, "was killed. Its log is")],
+)
+def test_a_job_that_is_stopped_is_explained(project, number, words):
+    project.configure(clean={"command": f"kill -{int(number)} $PPID; sleep 1"})
+    said = project.fails(SPLIT, "--cores", "1")
+    assert re.search(rf"^run_filter\S* {words}", said, re.M)
 
 
 def in_a_terminal(project, *arguments):

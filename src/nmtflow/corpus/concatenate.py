@@ -10,7 +10,7 @@ from nmtflow.corpus import pairs
 from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.content import as_submitted
 from nmtflow.corpus.corpora import Corpus, text_bytes
-from nmtflow.corpus.inspection import Inspector
+from nmtflow.corpus.inspection import Inspector, published_splits
 from nmtflow.corpus.limits import TOO_MANY_FAULTS
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.parallel import Workers
@@ -59,6 +59,7 @@ def concatenate(
     languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
     found = list(readers(train, languages))
     stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
+    stats.warn(published_splits(list(stats.corpora)))
     made = [corpus for corpus, reading in enumerate(found) if reading.options.is_made]
     for corpus in made:
         _add_earlier_drops(found[corpus], stats)

@@ -24,6 +24,7 @@ _NOT_CORPORA = {
         "an HTML page, such as a failed download leaves.\nDownload the corpus again"
     ),
     rb"version https://git-lfs": "a Git LFS pointer.\nFetch the file itself with `git lfs pull`",
+    rb"\xde\x12\x04\x95": "a compiled gettext catalogue.\n`msgunfmt` makes a .po file of it",
     rb"%PDF-\d|\xd0\xcf\x11\xe0|7z\xbc\xaf|Rar!\x1a": (
         "in a binary format that nmtflow does not read.\n"
         "Export it as text, TSV, CSV, TMX, or xlsx without a password"

@@ -60,6 +60,8 @@ def _find(entry: CorpusEntry, search: Search, side: int | None = None) -> list[C
     options["side"] = side
     if name := entry.public_name:
         named = remote.by_name(name, entry.sha256, search.languages, search.output, side)
+        for each in (c for c in named if c.extracted_from and isinstance(entry, TrainingEntry)):
+            each.columns = 1, 1  # Of several references, training takes the first.
         return [each.model_copy(update=options | {"columns": each.columns}) for each in named]
     try:
         corpora = [Corpus(name=n, files=f, **options) for n, f in _sources(entry, search, side)]

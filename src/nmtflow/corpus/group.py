@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from nmtflow.corpus.decode import head
 from nmtflow.corpus.names import BOTH_SIDES, MAYBE_CORPORA, Languages, Name, parse
@@ -14,15 +14,16 @@ from nmtflow.languages import base_language
 
 # A corpus's name and its files: one with both sides, or one for each side.
 Group = tuple[str, list[File]]
+_JUDGEMENT_VERSION = 1
 
 
-def _other_variety(others: Iterable[File], stem: str, language: str) -> str:
-    """Return a sentence on a file that would be a missing side, but for its script or country."""
+def _other_script(others: Iterable[File], stem: str, language: str) -> str:
+    """Return a sentence on a file that would be a missing side, but for its script."""
     bare = Languages(base_language(language), "")
     for file in others:
         if (name := parse(file.name, bare)).side == 0 and name.stem.lower() == stem.lower():
             return (
-                f"{file} is not taken for it, since `{name.tag}` is another variety than "
+                f"{file} is not taken for it, since `{name.tag}` has another script than "
                 f"`{language}`. A config with `{bare.source}` takes any.\n"
             )
     return ""
@@ -40,7 +41,7 @@ def _pair(
             before, _, after = str(file).rpartition(name.tag)
             raise NoCorpus(
                 f"{file} has no other side: {before}{language}{after} is missing.\n"
-                f"{_other_variety(others, name.stem, language)}"
+                f"{_other_script(others, name.stem, language)}"
                 "Add that file, or move this one away. "
                 "Two files of any names can be given as {source: FILE, target: FILE}."
             )
@@ -69,9 +70,12 @@ def _has_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bo
     """Return whether a file or an archive has pairs in our languages. A damaged one is an error."""
 
     def find_out() -> str:
-        from nmtflow.corpus.formats.detect import read_files  # Slow to import.
+        from nmtflow.corpus.formats.detect import read_files  # These are slow to import.
+        from nmtflow.corpus.formats.xlsx import names_our_columns
 
         try:
+            if parse(file.name, languages).kind == "xlsx":  # Any two columns would pass for pairs.
+                return str(names_our_columns(file, options.columns, languages))
             if file.member or not in_archive(file, languages, options):
                 if parse(file.name, languages).kind == "tar":
                     return str(bool(group(members(file.path) or [], languages, options)))
@@ -80,8 +84,19 @@ def _has_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bo
             return str(False)
         return str(True)
 
-    question = file.member, languages, options.columns, options.encoding
+    question = _JUDGEMENT_VERSION, file.member, languages, options.columns, options.encoding
     return remembered("beside-corpora", file.path, find_out, *question) == str(True)
+
+
+def _pairs_of_jsonl(
+    others: Iterable[tuple[tuple[str, str], File, Name]], languages: Languages
+) -> list[Group]:
+    """Return each NAME.et.jsonl that has a NAME.en.jsonl. One alone may hold both sides."""
+    sides: defaultdict[tuple[str, str], dict[int, File]] = defaultdict(dict)
+    for (folder, _), file, name in others:
+        if name.kind == "jsonl" and (inner := parse(name.stem, languages)).side is not None:
+            sides[folder, inner.stem][inner.side] = file
+    return [(stem or "corpus", [f[0], f[1]]) for (_, stem), f in sides.items() if len(f) == 2]
 
 
 def group(files: Iterable[File], languages: Languages, options: ReadOptions) -> list[Group]:
@@ -105,8 +120,9 @@ def group(files: Iterable[File], languages: Languages, options: ReadOptions) -> 
         title = name.stem or (name.tag if whole else PurePosixPath(folder).name) or "corpus"
         beside = (other for key, other, _ in others if key[0] == folder)
         groups.append((title, [file] if whole else _pair(named, beside, languages)))
-    doubtful: list[Group] = []
-    for key, file, name in others:
+    groups += (paired := _pairs_of_jsonl(others, languages))
+    taken, doubtful = {file for _, two in paired for file in two}, list[Group]()
+    for key, file, name in (each for each in others if each[1] not in taken):
         if name.kind == "xml" and key in sides:  # OPUS puts its alignments beside the text.
             continue
         by_name = name.zipped or name.kind in BOTH_SIDES
@@ -116,20 +132,23 @@ def group(files: Iterable[File], languages: Languages, options: ReadOptions) -> 
             groups.append((name.stem, [file]))
     if groups or len(doubtful) > 1:
         groups += [each for each in doubtful if _has_our_pairs(each[1][0], languages, options)]
-    groups = groups or doubtful[:1]  # Reading it says what it lacks.
+    groups = groups or doubtful  # With nothing beside them, reading them says what they lack.
     return sorted(groups, key=lambda found: (found[0], str(found[1][0])))
 
 
 def nothing_in(place: str, files: Sequence[File], languages: Languages) -> NoCorpus:
     """Return the error for a folder, a glob or an archive that holds no corpus."""
-    some = ", ".join(file.name for file in files[:5]) + (", ..." if len(files) > 5 else "")
-    nested = any(file.member and parse(file.name, languages).kind == "tar" for file in files)
+    some = ", ".join(file.member or file.name for file in files[:5]) + ", ..." * (len(files) > 5)
+    first = ""
+    if any(file.member for file in files):
+        first = "To name single files or another archive in it, unpack the outer one. "
+    elif inner := next((p for p in sorted(Path(place).glob("[!.]*")) if p.is_dir()), None):
+        first = f"Subfolders are not read: name one, such as {inner}. "
     return NoCorpus(
-        f"{place} holds no corpus{f', only {some}' if files else ''}.\n"
-        + "A tar inside another archive is not read: unpack the outer one. " * nested
-        + f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a table, JSONL, "
-        "Parquet, TMX, XLIFF, .po or WMT XML file. Two files of any names can be given as "
-        "{source: FILE, target: FILE}."
+        f"{place} holds no corpus{f', only {some}' if files else ''}.\n{first}"
+        f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a TSV, CSV, xlsx, "
+        "JSONL, Parquet, Arrow, TMX, XLIFF, .po or WMT XML file. Two files of any names can be "
+        "given as {source: FILE, target: FILE}."
     )
 
 

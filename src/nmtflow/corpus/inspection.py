@@ -1,5 +1,6 @@
 """This module warns about a corpus that can be read, but is probably not what its user expects."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,14 +8,17 @@ import numpy as np
 from nmtflow.corpus import drift, lines, words
 from nmtflow.corpus.block import Block, DropReason
 from nmtflow.corpus.identify import LanguageIdentifier
-from nmtflow.corpus.names import Languages
+from nmtflow.corpus.names import Languages, parse
 from nmtflow.corpus.read import CorpusReader
 from nmtflow.corpus.text_faults import faults_in
 from nmtflow.errors import UserError
+from nmtflow.languages import country_of
 
 _SAMPLE = 1000
 _SAMPLE_CHARACTERS = 500
 _FEWEST_LINES = 2
+_PARTLY_SWAPPED = 0.05
+_HELD_OUT = {"dev", "devtest", "test", "valid", "validation"}
 _MISMATCHED = 0.15  # A fifth, less the error of the estimate.
 
 
@@ -27,6 +31,27 @@ def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> boo
     here, there = (sum(counts) for counts in zip((0, 0), *votes, strict=True))
     enough = max(_FEWEST_LINES, 3 * here, 0.1 * len(votes) * len(samples[0]))
     return there >= enough and all(h <= t for h, t in votes)
+
+
+def _swapped_share(samples: Sequence[Sequence[str]], languages: Languages) -> float:
+    """Return the share of the pairs in which each side is surely in the other's language."""
+    source, target = map(LanguageIdentifier, languages)
+    swapped = sum(
+        source.confirms(two) and target.confirms(one) and not source.confirms(one)
+        for one, two in zip(*samples, strict=True)
+    )
+    return swapped / len(samples[0]) if swapped > _FEWEST_LINES else 0
+
+
+def published_splits(names: Sequence[str]) -> Iterator[str]:
+    """Yield a warning if these training corpora seem to include a data set's own dev and test."""
+    words_of = {name: set(re.split(r"[\W_]+", name.rpartition("/")[2].lower())) for name in names}
+    held_out = [name for name, own in words_of.items() if own & _HELD_OUT and "train" not in own]
+    if held_out and any("train" in own for own in words_of.values()):
+        yield (
+            f"the training corpora include {', '.join(held_out[:3])}. To score on such a set, name "
+            "it as `dev` or `test`, which keeps it out of training. An archive must be unpacked."
+        )
 
 
 class Inspector:
@@ -85,9 +110,17 @@ class Inspector:
                 f"the sides look swapped: the `{source}` side reads as `{target}`, or the reverse. "
                 "Exchange the two files, or the two `columns`."
             )
+        elif (share := _swapped_share(samples, self._languages)) >= _PARTLY_SWAPPED:
+            found.append(
+                f"{share:.0%} or more of its pairs look swapped, with `{target}` as their source. "
+                "Put those in a file of their own, and exchange its `columns`."
+            )
         files = self._reading.files[0], self._reading.files[-1]
         for language, file, sample in zip(self._languages, files, samples, strict=True):
             found += [f"the `{language}` text in {file} {fault}" for fault in faults_in(sample)]
+            tag = parse(file.name, self._languages).tag
+            if len(countries := {country_of(tag), country_of(language)}) > 1 and all(countries):
+                found.append(f"{file} is taken for `{language}`, though it is of another country.")
         return [f"{self._reading.name}: {warning}" for warning in found]
 
     def warnings_about(self, side: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""This module holds the limits on input that no real corpus comes near. docs/formats.md lists them."""
+"""This module holds the limits on input that no real corpus comes near. The manual lists them."""
 
 from nmtflow.errors import UserError
 

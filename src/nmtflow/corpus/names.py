@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmtflow.languages import are_other_varieties, base_language
+from nmtflow.languages import base_language, have_other_scripts
 
 PACKINGS = ("gz", "bz2", "xz", "zst", "zstd", "zip")
 TARS = ("tar", "tgz", "tbz", "tbz2", "txz", "tzst")
@@ -19,7 +19,8 @@ BOTH_SIDES = (*TABLES, "jsonl", "ndjson", "tmx", "xml", *XLIFF, *BINARY, "po")
 
 _CLUTTER = re.compile(
     r"(^|/)(__MACOSX/|(\.|~\$|_about\.|(readme|licen[cs]e|copying)(\.|$))[^/]*$"
-    r"|(dataset_info|dataset_dict|state)\.json$)",
+    # The library `datasets` keeps these beside its text.
+    r"|((dataset_info|dataset_dict|state)\.json|cache-[0-9a-f]{16}\w*\.arrow)$)",
     re.IGNORECASE,
 )
 _TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?")
@@ -45,7 +46,7 @@ class Languages(NamedTuple):
         """Return the side that `tag` names and how loosely, or None if it names neither.
 
         The side is 0 for the source and 1 for the target. The looseness is 0 for the same code, and
-        1 for a variant: `en-US` will do for `en` if there is nothing better, but not for `en-GB`.
+        1 for a variant: `en-US` will do for `en` if there is nothing better, but no other script.
         """
         tag, own = _plain(tag), [_plain(language) for language in self]
         if tag in own:
@@ -56,7 +57,7 @@ class Languages(NamedTuple):
         fitting = [
             side
             for side, base in enumerate(bases)
-            if base == base_language(tag) and not are_other_varieties(tag, own[side])
+            if base == base_language(tag) and not have_other_scripts(tag, own[side])
         ]
         # Of `pt` and `pt-BR`, it is not known which one `pt-PT` is meant for.
         is_clear = bases[0] != bases[1] or all("-" in each for each in own)

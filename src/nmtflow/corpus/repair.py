@@ -16,21 +16,22 @@ from nmtflow.corpus.limits import MAX_TRAINING_LINE_BYTES
 from nmtflow.corpus.names import Languages
 from nmtflow.languages import base_language
 
-_ENTITY = re.compile(r"& ?(?:amp ?; ?(?=#?\w+ ?;))*(#?\w+) ?;")
+_BALTIC = ("et", "lv", "lt")
+_ENTITY = re.compile(r"& ?(?:amp ?; ?(?=(?:amp|apos|quot|lt|gt|nbsp|#\w+) ?;))*(#?\w+) ?;")
 _SUBWORD_MARK = re.compile(r"@@( |$)| ##(?=\w)|￭ | ￭")
 _TOKENIZED = re.compile(r"""(^| )([,.!?;:()\[\]"]|@-@)( |$)| '\w|\w' """)
 
 
-def fix_encoding(line: str) -> str:
+def fix_encoding(line: str, language: str = "") -> str:
     """Return a line of UTF-8 that was once read in another encoding as it was before that."""
     import ftfy  # Slow to import.
 
     if line.isascii() or (fixed := ftfy.fix_encoding(line)) == line:
         return line
     # ftfy takes the Baltic code page for the Central European one, and makes rare letters of it.
-    with suppress(UnicodeError):
-        baltic = line.encode("sloppy-windows-1257").decode()
-        return baltic if len(baltic) == len(fixed) and baltic < fixed else fixed
+    if language in _BALTIC:
+        with suppress(UnicodeError):
+            return line.encode("sloppy-windows-1257").decode()
     return fixed
 
 
@@ -62,7 +63,7 @@ def _detokenize(language: str, line: str) -> str:
 def _repairs(language: str) -> dict[Repair, Callable[[str], str]]:
     """Return the repairs in the reverse of the order in which tools do their damage."""
     return {
-        "fix-encoding": fix_encoding,
+        "fix-encoding": partial(fix_encoding, language=base_language(language)),
         "unquote": unquoted,
         "join-subwords": _join_subwords,
         "unescape": partial(_ENTITY.sub, _character),

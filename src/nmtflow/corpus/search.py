@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,12 @@ from nmtflow.errors import UserError
 from nmtflow.languages import base_language
 from nmtflow.paths import Output
 
+_HINTS = {
+    r"(wmt|iwslt)\d\d(/\w+)?": "For the public test set, write sacrebleu:{}. ",
+    r"\w+-\w+-[\w.]+(-[a-z]{3}\w*){1,2}": "For a public corpus, write mtdata:{}. ",
+    r"hf:.+": "For a data set of the Hub, download its Parquet files, and name those. ",
+}
+
 
 def _listing(folder: Path) -> list[File]:
     if not folder.is_dir():
@@ -29,8 +36,10 @@ def missing(path: Path) -> UserError:
     """Return the error for a path that names nothing."""
     beside = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
     near = get_close_matches(path.name, sorted(beside), n=1)
+    hints = (hint for pattern, hint in _HINTS.items() if re.fullmatch(pattern, str(path)))
     return UserError(
         f"no file, folder or corpus matches {path}.\n"
+        + next(hints, "").format(path)
         + (f"Did you mean {path.parent / near[0]}? " if near else "")
         + f"Paths in the config start from {Path.cwd()}."
     )

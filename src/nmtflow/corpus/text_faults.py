@@ -10,7 +10,7 @@ from nmtflow.corpus.repair import fix_encoding
 
 _FEWEST_LINES = 2
 _FEWEST_ALIKE = 5
-_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257")
+_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257", "mac-roman")
 _QUOTED = r'^"(?:[^"]|"")*+"$'
 
 # Runs of scripts that put no spaces between words, and the mean length that words do not reach.
@@ -103,15 +103,17 @@ def faults_in(sample: Sequence[str]) -> Iterator[str]:
             "has garbled letters, such as Ã¤ for ä: its UTF-8 was once read in another encoding. "
             + _with_key("fix-encoding")
         )
-    if _often("\ufffd", sample, 0.01):
+    if _often("\ufffd", sample, 0.01) or _often(r"(^| )[^\W\d_]+\?[a-z]+[ .,]", sample, 0.1):
         yield (
-            "has lost letters: many lines hold U+FFFD, which a program wrote for bytes that it "
-            "could not decode. Get the text again from before that, and give its `encoding`."
+            "has lost letters: on many lines a program has written U+FFFD or `?` for what it "
+            "could not convert. Get the text again from before that, and give its `encoding`."
         )
-    if len(sample) >= _FEWEST_ALIKE and _often(r"^\d+[.:)]? ", sample, 0.95):
+    if len(sample) >= _FEWEST_ALIKE and _often(r"^(?=\D*\d)[!-~]+$", sample, 0.95):
+        yield "holds only numbers or ids. Check the `columns`."
+    elif len(sample) >= _FEWEST_ALIKE and _often(r"^[\w.-]*\d[.:)]? ", sample, 0.95):
         yield (
-            "has a number at the start of its lines, which would be learnt as text. "
-            "`sed -E 's/^[0-9]+[.:)]? //'` removes it."
+            "has a number or an id at the start of its lines, which would be learnt as text. "
+            "`cut -d ' ' -f 2-` removes it."
         )
     if _often(r"^<(\w+)[^<>]*>.*</\1>$", sample, 0.5):
         yield (

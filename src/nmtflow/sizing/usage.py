@@ -1,6 +1,7 @@
 """This module reads the usage files that `runtime.meter` writes, one for each job."""
 
 import math
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +46,10 @@ class Usage:
     basis: Any
     host: str = ""
     pid: int = 0
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.status in (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
     @property
     def finished(self) -> bool:

@@ -133,7 +133,9 @@ def of_files(graph: "Graph", queued: list[Queued]) -> list[Row]:
         if used and state == "failed":
             row.cause, row.why = Outcome.ERROR, "it stopped before it had finished"
             row.advice = "Mend what the log says, and run again. Finished steps are kept."
-            if used.status is None:
+            if used.was_interrupted:
+                row.why, row.advice = "it was interrupted", "Run again. Finished steps are kept."
+            elif used.status is None:
                 row.why, row.advice = "it was killed", "Run again, with --rerun-incomplete."
     others = []
     for each in (each for each in queued if each.name != RECOVERY_JOB):

@@ -31,12 +31,9 @@ def _dev_score(progress: Path) -> str:
 
 
 def _amount(bar: dict[str, Any]) -> str:
-    in_bytes = bar["unit"] == "bytes"
-    done, total = (round((bar[key] or 0) / (1e6 if in_bytes else 1)) for key in ("done", "total"))
-    counts = f"{done:,}" + f" of {total:,}" * (0 < total >= done)
     if bar["unit"] == "steps":
-        return f"step {counts}"
-    return f"{bar['what']}: {counts} {'MB' if in_bytes else bar['unit']}"
+        return f"step {bar['done']:,} of {bar['total']:,}"
+    return f"{bar['what']}: {console.amount_done(bar['done'], bar['total'], bar['unit'])}"
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """What happens on the submitting machine before the first job, and after a failed one."""
 
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -123,9 +124,15 @@ def before_deleting(workflow: Any, project: Project) -> None:
         sys.exit(error.report())
 
 
-def repeat_errors(workflow: Any, project: Project) -> None:
-    """Print each failed job's own message, which Snakemake buries under its command."""
+def errors_of(workflow: Any, project: Project) -> Iterator[str]:
+    """Yield each failed job's own message."""
     for job in own_jobs(workflow.scheduler.failed, project):
         for log in filter(Path.exists, map(Path, job.log)):
             if message := error_in(log.read_text(errors="replace")):
-                console.tell(f"\n{job.rule.name} failed: {message}")
+                yield f"\n{job.rule.name} failed: {message}"
+
+
+def repeat_errors(workflow: Any, project: Project) -> None:
+    """Print the jobs' errors again, if Snakemake's output has buried them under their commands."""
+    for message in () if console.WATCHED in os.environ else errors_of(workflow, project):
+        console.tell(message)

@@ -1,6 +1,10 @@
 """This module reads Parquet and Arrow, in which the Hugging Face Hub keeps its data sets."""
 
+import io
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -134,7 +138,11 @@ def _blocks(file: File, table: _Table, columns: Columns | None, on: Languages) -
 
 def read(file: File, kind: str, columns: Columns | None, languages: Languages) -> Iterator[Block]:
     """Yield the pairs of a file in `Parquet` or `Arrow`. Its rows count as its lines."""
-    with opened(file) as (_, stream):
+    with opened(file) as (_, stream), ExitStack() as stack:
+        # Parquet is read out of order, and each step back would decompress it from the start.
+        if kind == "Parquet" and not isinstance(getattr(stream, "raw", None), io.FileIO):
+            shutil.copyfileobj(stream, copy := stack.enter_context(TemporaryFile()))
+            stream = copy
         try:
             yield from _blocks(file, _Table(stream, kind), columns, languages)
         except (pa.ArrowException, KeyError) as error:

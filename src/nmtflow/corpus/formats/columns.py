@@ -1,4 +1,4 @@
-"""This module tells by their names which two columns, or keys of records, hold the text."""
+"""This module tells by their names which two columns, keys or units hold our languages."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from langcodes.registry_parser import parse_registry
 
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.normalize import normalize
+from nmtflow.corpus.unpack import File
 from nmtflow.errors import NoCorpus
 from nmtflow.languages import base_language, english_name
 
@@ -160,18 +161,37 @@ def is_foreign_header(names: Sequence[str]) -> bool:
     return all(re.fullmatch(numbered, name.strip()) for name in names)
 
 
+def listed(names: Sequence[str]) -> str:
+    return "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
+
+
 def ask(
     place: object, names: Sequence[str], columns: Columns | None, languages: Languages
 ) -> NoCorpus:
     """Return the error that shows the columns and asks the user for the `columns` key."""
-    shown = "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
     problem = (
         f"{place} does not have the columns {list(columns)}, once each"
         if columns
         else f"cannot tell which columns of {place} hold `{'` and `'.join(languages)}`"
     )
+    advice = (
+        "Export it with a column for each language. If"
+        if len(names) == 1
+        else "Name the source's and then the target's with the `columns` key, by number or by "
+        "header: {path: ..., columns: [1, 2]}. But if"
+    )
     return NoCorpus(
-        f"{problem}. It starts with:{shown}\n"
-        "Name the source's and then the target's with the `columns` key, by number or by header: "
-        "{path: ..., columns: [1, 2]}."
+        f"{problem}. It starts with:{listed(names)}\n{advice} it has only one language, give it "
+        "with the other's file as {source: FILE, target: FILE}."
+    )
+
+
+def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
+    """Refuse a file that has no pair in our languages, and name those that it has."""
+    if file.member:  # It cannot be left out of its archive. Its units are counted as dropped.
+        return
+    found = ", ".join(sorted(seen - {""})[:20]) or "none"
+    raise NoCorpus(
+        f"{file} has no text in both `{languages.source}` and `{languages.target}`. "
+        f"Its languages: {found}.\nCheck `source` and `target`, or leave the file out."
     )

@@ -12,35 +12,21 @@ from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import columns as naming
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
-from nmtflow.errors import NoCorpus
 
 _LANGUAGE = re.compile(r"(lang|language|locale|lng)[12]?")
 _JOINED = re.compile(r"(?i)(src|source|tgt|trg|target)(?=lang)")
 _SHORT = {"sl": 0, "tl": 1}
-_PAIR = re.compile(r"(.* )?((lang|language) ?pair|langs|languages|lp|direction|pair)")
+_PAIR = re.compile(r"(.* )?((lang|language) ?pair|lp|direction|pair)")
 _SEPARATORS = ("->", "→", ">", "-", "2", "_", "/", ":", " ")
 _OTHER = -1
-_MOST_SHOWN = 20
-
-
-def other_languages(file: object, seen: set[str], languages: Languages) -> NoCorpus:
-    """Return the error for a file that has no pair in our languages, with those that it has."""
-    found = ", ".join(sorted(seen - {""})[:_MOST_SHOWN]) or "none"
-    return NoCorpus(
-        f"{file} has no text in both `{languages.source}` and `{languages.target}`. "
-        f"Its languages: {found}.\nCheck `source` and `target`, or leave the file out."
-    )
-
-
-def refuse_other_languages(file: File, seen: set[str], languages: Languages) -> None:
-    if not file.member:  # It cannot be left out of its archive. Its units are counted as dropped.
-        raise other_languages(file, seen, languages)
+_MOST_REMEMBERED = 20
 
 
 def _language_role(name: str) -> int | None:
     """Return 0 for a name like `src_lang`, 1 for one like `target.language`, and else None."""
     words = naming.words_in(spaced := _JOINED.sub(r"\1_", name))
-    if any(map(_LANGUAGE.fullmatch, words)):
+    # `original_language` says which of the two texts was written first.
+    if any(map(_LANGUAGE.fullmatch, words)) and "original" not in words:
         return naming.role_of(spaced)
     return _SHORT.get(words[-1]) if words else None
 
@@ -109,7 +95,7 @@ class Direction:
         by_role = _halves(given[None]) if None in given else [given.get(r, "") for r in (0, 1)]
         one, other = (_side(by_role[role], self._languages) for role in self._roles)
         if _OTHER in (one, other) or (one == other and one is not None):
-            self._seen.update(by_role if len(self._seen) < _MOST_SHOWN else ())
+            self._seen.update(by_role if len(self._seen) < _MOST_REMEMBERED else ())
             return line, first, second, DropReason.MISSING_LANGUAGE
         self._paired = True
         if one == 1 or other == 0:
@@ -119,4 +105,4 @@ class Direction:
     def check(self, file: File) -> None:
         """Raise an error if every record was in other languages."""
         if self._seen and not self._paired:
-            refuse_other_languages(file, self._seen, self._languages)
+            naming.refuse_other_languages(file, self._seen, self._languages)

@@ -18,7 +18,7 @@ from nmtflow.corpus.unpack import File
 from nmtflow.errors import UserError
 
 _FEWEST_LINES = 3
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _A_FEW = 0.9, 0.1
 _AFTER_ID = {"\t": r"[^\t]+", "|||": r" *\d+ *", **dict.fromkeys("|;,", r'"?\d+"? *')}
 _ID_NAME = re.compile(r"(?i)(\w+[ _])?(id|idx|index|no|nr|num|number|key|line)|#|")
 _TEXT_NAME = re.compile(r"(?i)text|sentence|segment|source|target|src|tgt|translation|reference")
@@ -39,7 +39,7 @@ def whole(line: str) -> Field:
 
 
 def _ask(file: File, what: str, names: Sequence[str]) -> UserError:
-    shown = "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:20], 1))
+    shown = naming.listed(names)
     return UserError(
         f"{file} is one side of a corpus, but its lines have several {what}, and it is not clear "
         f"which holds the text. It starts with:{shown}\nName that of the source's file and that of "
@@ -51,31 +51,52 @@ def _most(sample: Sequence[str], test: Callable[[str], object], share: float = _
     return bool(sample) and sum(map(bool, map(test, sample))) >= share * len(sample)
 
 
-def _text_key(names: Sequence[str], side: int, languages: Languages) -> int | None:
+def _text_key(
+    leaves: list[records.Keys], sample: Sequence[Any], side: int, languages: Languages
+) -> int | None:
     """Return the place of the one key that holds the text: by its name, or as the only one."""
-    last = [name.rpartition(".")[2] for name in names]
-    tests: list[Callable[[str], object]] = [
-        lambda name: naming.side_named(name, languages) == side,
-        _TEXT_NAME.fullmatch,
-        lambda name: not _ID_NAME.fullmatch(name),
-    ]
-    found = next(filter(None, ([n for n, x in enumerate(last) if test(x)] for test in tests)), [])
+
+    def varies(keys: records.Keys) -> bool:  # `source` may as well say where the text is from.
+        distinct = {str(records.at(each, keys)) for each in sample}
+        return len(sample) < _FEWEST_LINES or 2 * len(distinct) > len(sample)
+
+    names = {place: str(keys[-1]) for place, keys in enumerate(leaves)}
+    others = {p: n for p, n in names.items() if varies(leaves[p]) and not _ID_NAME.fullmatch(n)}
+    found = (
+        [place for place, name in names.items() if naming.side_named(name, languages) == side]
+        or [place for place, name in others.items() if _TEXT_NAME.fullmatch(name)]
+        or list(others)
+    )
     return found[0] if len(found) == 1 else None
 
 
+def _json_values(file: File, sample: Sequence[str], is_named_so: bool) -> list[Any]:
+    """Return the records in the sampled lines, or nothing unless most lines are records."""
+    if not (is_named_so or sample[0].lstrip().startswith(('{"', "{ ", '["'))):
+        return []
+    kinds = (dict, list, str) if is_named_so else (dict, list)
+    values = (jsonl.parse(file, number, line) for number, line in enumerate(sample, 1))
+    found = [value for value in values if isinstance(value, kinds)]
+    return found if 2 * len(found) >= len(sample) else []
+
+
 def _of_json(
-    file: File, first: Any, column: int | str | None, side: int, on: Languages
+    file: File, values: Sequence[Any], column: int | str | None, side: int, on: Languages
 ) -> Extractor:
-    leaves = [()] if isinstance(first, str) else records.leaves_of(first)
-    names = records.dotted(leaves)
-    given = naming.as_given(names, (column, column)) if column else None
-    place = 0 if leaves == [()] else given and given[0] if column else _text_key(names, side, on)
-    if place is None:
-        raise _ask(file, "keys", names)
+    keys: records.Keys = ()
+    if not isinstance(values[0], str):
+        names = records.dotted(leaves := records.leaves_of(values[0]))
+        if column:
+            place = (naming.as_given(names, (column, column)) or [None])[0]
+        else:
+            place = _text_key(leaves, values, side, on)
+        if place is None:
+            raise _ask(file, "keys", names)
+        keys = leaves[place]
 
     def extract(line: str) -> Field:
         record = jsonl.parse(file, 1, line)
-        if not isinstance(text := records.at(record, leaves[place]), str):
+        if not isinstance(text := records.at(record, keys), str):
             return Field(line, is_broken=bool(line.strip()))
         key = None if column else records.at(record, ("id",))
         return Field(text, key if isinstance(key, str) else "")
@@ -137,8 +158,18 @@ def _of_column(file: File, sample: Sequence[str], separator: str, column: int | 
 
 def _references(
     file: File, sample: Sequence[str], sources: Sequence[str], number: int
-) -> Extractor:
-    """Return what takes one of the references on a line, which sacreBLEU parts by tabs."""
+) -> Extractor | None:
+    """Return what takes one of the references on a line, if tabs part several as in sacreBLEU."""
+    if not (several := sum(map(_has_tab, sample))):
+        return None
+    if not _most(sample, lambda line: "\t" in line, 0.5):
+        if several < max(2, _A_FEW * len(sample)):
+            return None
+        raise UserError(
+            f"{file} has a tab inside {several} of its first {len(sample)} lines.\nIf a second "
+            "reference follows it, end the other lines with a tab. If not, make the tabs spaces: "
+            "`tr '\\t' ' '` does that."
+        )
     rows = [line.split("\t") for line in sample]
     for column in zip(*rows, strict=False):
         is_no_text = _most(column, lambda field: is_number(field) or naming.is_id(field))
@@ -184,21 +215,18 @@ def _extractor(
     sample, kind = samples[side], parse(file.name, languages).kind
     if not sample:
         return None
-    is_named_json = kind in ("jsonl", "ndjson")
-    if is_named_json or sample[0].lstrip().startswith(('{"', "{ ", '["')):
-        values = [jsonl.parse(file, number, line) for number, line in enumerate(sample, 1)]
-        whole_ones = [v for v in values if isinstance(v, dict | list) or (is_named_json and v)]
-        if whole_ones and 2 * len(whole_ones) >= len(values) and whole_ones[0] is not True:
-            return _of_json(file, whole_ones[0], column, side, languages)
+    if values := _json_values(file, sample, kind in ("jsonl", "ndjson")):
+        return _of_json(file, values, column, side, languages)
     has_tabs = _most(sample, _has_tab, 0.5)
     separator = "\t" if has_tabs else _separator_of_csv(sample) if kind == "csv" else None
     if column and separator:
         return _of_column(file, sample, separator, column)
     if after_ids := _after_ids(sample, languages):
         return after_ids
-    only_here = has_tabs and not _most(samples[1 - side], _has_tab, 0.1)
-    if only_here and side and reference is not None:
-        return _references(file, sample, samples[0], reference)
+    only_here = has_tabs and not _most(samples[1 - side], _has_tab, _A_FEW)
+    may_be_references = side and reference is not None and not _most(samples[0], _has_tab, _A_FEW)
+    if may_be_references and (references := _references(file, sample, samples[0], reference or 0)):
+        return references
     is_table = only_here or not has_tabs or _most(sample, _has_tab)
     # Text for a model to translate is read as both sides, and is named as plain text.
     if separator and is_table and len(sample) >= _FEWEST_LINES and samples[0] != samples[1]:

@@ -22,6 +22,7 @@ _CONTROL = re.compile(
     r"|&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));",
     re.IGNORECASE,
 )
+_BREAK = re.compile(r"(?i)<br\s*/?>|\\n|\s+")
 _ROOT = re.compile(
     r"(?:\s|<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*>|\]\s*>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL
 )
@@ -151,9 +152,17 @@ def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Elem
     return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
 
 
+def _stands_for_a_break(element: Element) -> bool:
+    kinds = (element.get(name, "") for name in ("ctype", "type", "subType"))
+    code = element.get("equiv-text") or element.get("equiv") or element.text or ""
+    return any(kind in ("lb", "xlf:lb") for kind in kinds) or bool(_BREAK.fullmatch(code))
+
+
 def text_without(element: Element | None, codes: Container[str]) -> str:
-    """Return an element's text, without that of the elements in `codes` inside it."""
-    if element is None or element.tag in codes:
+    """Return an element's text without the `codes` inside it. One for a line break is a space."""
+    if element is None:
         return ""
+    if element.tag in codes:
+        return " " * _stands_for_a_break(element)
     inner = (text_without(child, codes) + (child.tail or "") for child in element)
     return "".join([element.text or "", *inner])

@@ -101,6 +101,7 @@ def _tag(locale: str) -> str:
     """Return a locale such as `sr_RS.UTF-8@latin` as a language tag."""
     name, _, variant = locale.strip().partition("@")
     language, _, country = name.partition(".")[0].partition("_")
+    language = "en" if language in ("C", "POSIX") else language
     return language + _SCRIPTS.get(variant, "") + f"-{country}" * bool(country)
 
 

@@ -19,9 +19,8 @@ from nmtflow.errors import UserError
 _LINES_JUDGED = 200
 _TALK = "url|keywords|speaker|talkid|reviewer|translator"
 # IWSLT's talks and Europarl's sittings have such lines between their sentences.
-_HAS_MARKUP = re.compile(
-    rf"(?m)^[ \t]*<(({_TALK})>.*</\2>|(CHAPTER|SPEAKER) ID=.*>|doc docid=.*>)\s*$"
-    r"|\A\s*<(title|description)>.*</\4>\s*$"
+_SURE_MARKUP = re.compile(
+    rf"\s*<(({_TALK}|title|description)>.*</\2>|(CHAPTER|SPEAKER) ID=.*>|doc docid=.*>)\s*"
 )
 _MARKUP_LINE = re.compile(
     rf"(?m)^[ \t]*<(({_TALK})\b[^>\n]*(/>|>.*</\2>)"
@@ -73,7 +72,7 @@ def _as_blocks(texts: Iterable[str]) -> Iterator[bytes]:
         yield decode.encode(block)
 
 
-def _text_blocks(file: File, head: str, encoding: str | None) -> Iterator[bytes]:
+def _text_blocks(file: File, head: str, encoding: str | None, has_markup: bool) -> Iterator[bytes]:
     """Return the blocks of a side that has a line for each sentence."""
     if po.is_catalogue(head):
         raise UserError(
@@ -84,13 +83,14 @@ def _text_blocks(file: File, head: str, encoding: str | None) -> Iterator[bytes]
         if re.match(pattern, head):
             raise UserError(f"{file} {what}.")
     blocks = decode.text_blocks(file, encoding)
-    if not _has_markup(head):
+    if not has_markup:
         return blocks
     return filter(None, (_MARKED_TEXT.sub(rb"\2", _MARKUP_LINE.sub(b"", b)) for b in blocks))
 
 
-def _has_markup(head: str) -> bool:
-    return "<" in head and bool(_HAS_MARKUP.search(head))
+def _have_markup(samples: Sequence[Sequence[str]]) -> bool:
+    """Return whether both sides have markup in one place. On one side alone, it is a sentence."""
+    return any(all(map(_SURE_MARKUP.fullmatch, row)) for row in zip(*samples, strict=False))
 
 
 def _first_lines(head: str) -> list[str]:
@@ -141,15 +141,17 @@ def read(
     target = _sgml(files[1], heads[1], encoding, reference or 0)
     if source and target:
         target = wmt.in_source_order(files, source, target)
+    has_markup = _have_markup(samples := list(map(_first_lines, heads)))
     sides = [
-        _text_blocks(file, head, encoding) if segments is None else _as_blocks(segments.values())
+        _text_blocks(file, head, encoding, has_markup)
+        if segments is None
+        else _as_blocks(segments.values())
         for file, head, segments in zip(files, heads, (source, target), strict=True)
     ]
     if threads > 1:  # Unpacking is the slowest part, and a side cannot be shared out.
         sides = [read_ahead(side) for side in sides]
-    if source is not None or target is not None or any(map(_has_markup, heads)):
+    if source is not None or target is not None or has_markup:
         return aligned.read(files, sides, "segment")
-    samples = list(map(_first_lines, heads))
     extractors = fields.extractors(files, samples, options.columns, languages, reference)
     blocks = aligned.read(files, sides, "line")
     return _texts(files, blocks, extractors) if any(extractors) else blocks

@@ -24,7 +24,7 @@ _NO_TEXT = re.compile("_ ?_ ?NULL ?_ ?_")  # In the TED talks of Qi et al. (2018
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     """This says at which line a table's pairs start, and in which columns they are."""
 
     first_line: int
@@ -127,7 +127,7 @@ def _of_width(rows: Sequence[Row], width: int) -> list[Row]:
 
 def _under_header(
     place: object, header: Row, rows: list[Row], columns: Columns | None, languages: Languages
-) -> _Layout:
+) -> Layout:
     """Return the layout of a table that has a header."""
     # Only padding may set the header's width apart from the rows'.
     width, _ = usual_width(rows)
@@ -145,12 +145,12 @@ def _under_header(
         raise naming.ask(place, header.fields, columns, languages)
     blank = () if columns else range(named, width)
     direction = Direction.among(names, chosen, languages)
-    return _Layout(header.line + 1, width, *chosen, blank, names, direction)
+    return Layout(header.line + 1, width, *chosen, blank, names, direction)
 
 
 def _by_position(
     place: object, rows: list[Row], columns: Columns | None, languages: Languages
-) -> _Layout:
+) -> Layout:
     """Return the layout of a table that has no header with names that we know."""
     width, _ = usual_width(rows)
     rows = _without_titles(rows, width)
@@ -178,15 +178,15 @@ def _by_position(
         raise naming.ask(place, first, columns, languages)
     blank = [] if columns else [i for i in range(width) if i not in chosen]
     if not is_header and start <= full[0].line:
-        return _Layout(start, width, *chosen, blank)
+        return Layout(start, width, *chosen, blank)
     header = _names(full[0], width)
     direction = Direction.among(header, chosen, languages)
-    return _Layout(full[0].line + 1, width, *chosen, blank, header, direction)
+    return Layout(full[0].line + 1, width, *chosen, blank, header, direction)
 
 
 def layout_of(
     place: object, rows: list[Row], columns: Columns | None, languages: Languages
-) -> _Layout:
+) -> Layout:
     """Return where the pairs are in a table that starts with `rows`. Messages call it `place`."""
     if header := named_header(rows, columns, languages):
         below = [row for row in rows if row.line > header.line]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
-from nmtflow.corpus.formats.direction import refuse_other_languages
+from nmtflow.corpus.formats.columns import refuse_other_languages
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
-from nmtflow.corpus.formats.direction import refuse_other_languages
+from nmtflow.corpus.formats.columns import refuse_other_languages
 from nmtflow.corpus.limits import MAX_LINE_BYTES, too_long
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File

@@ -7,12 +7,12 @@ from xml.etree.ElementTree import Element
 
 from nmtflow.corpus.block import DropReason, Record
 from nmtflow.corpus.formats import markup
-from nmtflow.corpus.formats.direction import refuse_other_languages
+from nmtflow.corpus.formats.columns import refuse_other_languages
 from nmtflow.corpus.names import Languages
 from nmtflow.corpus.unpack import File
 
 # These elements hold the formatting codes of the original document.
-_CODES = ("bpt", "ept", "ph", "it")
+_CODES = ("bpt", "ept", "ph", "it", "x")
 _LANGUAGES = ("source-language", "srcLang"), ("target-language", "trgLang")
 _INHERITED = (*_LANGUAGES[0], *_LANGUAGES[1], "translate")
 _FINISHED = ("translated", "reviewed", "final", "signed-off")
@@ -74,7 +74,7 @@ def _first_side(tags: list[str], languages: Languages) -> int | None:
 
 def read(file: File, head: str, chunks: Iterable[bytes], languages: Languages) -> Iterator[Record]:
     """Yield a record for each segment, and refuse a file in other languages."""
-    is_second = re.search(r"""xliff:document:2|<(\w+:)?xliff\b[^>]*version=["']2""", head)
+    is_second = re.search(r"""xliff:document:2|<(\w+:)?xliff\b[^>]*\sversion=["']2""", head)
     seen: set[str] = set()
     paired = False
     for unit in markup.units(file, chunks, "unit" if is_second else "trans-unit", _INHERITED):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, time
 from itertools import chain, islice
@@ -12,7 +13,7 @@ from nmtflow.corpus.formats import table
 from nmtflow.corpus.formats.columns import Columns
 from nmtflow.corpus.formats.dialect import Row
 from nmtflow.corpus.names import Languages
-from nmtflow.corpus.unpack import File, damaged, opened
+from nmtflow.corpus.unpack import File, binary_format, damaged, opened
 from nmtflow.errors import NoCorpus, UserError
 
 # What openpyxl raises for a workbook that lacks a part, or has a broken one.
@@ -80,21 +81,35 @@ def _records(
         for line, source, target, reason in layout.records(file, sheet.rows):
             if _ERROR in (source, target):
                 raise UserError(
-                    f"{place} has an error such as #NAME? in row {line:,}.\nExcel takes a text "
-                    "that starts with `=`, `+` or `-` for a formula: type `'` in front of it."
+                    f"{place} has an error such as #NAME? in row {line:,}.\nMend or clear that "
+                    "cell. If Excel has taken a text that starts with `=`, `+` or `-` for a "
+                    "formula, type `'` in front of it."
                 )
             yield line, source, target, reason
 
 
-def read(file: File, columns: Columns | None, languages: Languages) -> Iterator[Record]:
-    """Yield a record for each row. The workbook's list of distinct texts is held in memory."""
+@contextmanager
+def _sheets(file: File) -> Iterator[list[_Sheet]]:
     import openpyxl  # Slow to import.
 
     warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles and extensions.
     with opened(file) as (_, stream):
         try:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-            sheets = [_Sheet(each) for each in book.worksheets if each.sheet_state == "visible"]
-            yield from _records(file, sheets, columns, languages)
+            yield [_Sheet(each) for each in book.worksheets if each.sheet_state == "visible"]
         except _DAMAGE as error:
             raise damaged(file, error) from None
+
+
+def names_our_columns(file: File, columns: Columns | None, languages: Languages) -> bool:
+    """Return whether a file is a workbook in which a header names a column for each side."""
+    if binary_format(file) != "xlsx":
+        return False
+    with _sheets(file) as sheets:
+        return any(table.named_header(each.sample, columns, languages) for each in sheets)
+
+
+def read(file: File, columns: Columns | None, languages: Languages) -> Iterator[Record]:
+    """Yield a record for each row. The workbook's list of distinct texts is held in memory."""
+    with _sheets(file) as sheets:
+        yield from _records(file, sheets, columns, languages)
