@@ -19,7 +19,7 @@ from tabulate import tabulate
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.envs.environment import Environment
-from nmtflow.evaluate.metrics import metrics
+from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import moses_bpe
@@ -77,7 +77,7 @@ def main() -> None:
         restorer.detokenize(next(translated).split() if encoded else [], line)
         for line, encoded in zip(lines, subwords, strict=True)
     ]
-    bleu, references = metrics(manifest["target"])["bleu"], [list(read_lines(reference))]
+    bleu, references = METRICS["bleu"].build(manifest["target"]), [list(read_lines(reference))]
     scores = [
         bleu.corpus_score(hypotheses, references).score
         for hypotheses in (restored, fast[2].split("\n")[:-1])

@@ -11,6 +11,8 @@ from nmtflow.check import disk, findings, training_options
 from nmtflow.check.shrink import shrunk
 from nmtflow.config.train import Train
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 
 def small(text):
     return Train(**shrunk(Train(**yaml.safe_load(text)))).trainer_options()
@@ -71,8 +73,6 @@ _AGAIN = """
 import subprocess, sys, yaml
 from nmtflow.check import disk, findings
 from nmtflow.project.project import Project
-
-pytestmark = pytest.mark.usefixtures("quick_trainer")
 project = Project(yaml.safe_load(sys.argv[1]), "config.yaml")
 before, subprocess.Popen = set(sys.modules), None
 disk.findings = lambda *_: []

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from nmtflow.steps.comet import SCORE_COMET
 
 from nmtflow.comet.encoder import EncoderSize
 from nmtflow.comet.hparams import Hparams
@@ -13,6 +12,7 @@ from nmtflow.config.schema import Config
 from nmtflow.sizing.comet import CometWorkload
 from nmtflow.sizing.profile import Profile
 from nmtflow.steps.requests import request, workload
+from nmtflow.steps.scores import SCORE_COMET
 
 LARGE = CometModel("large", Path())
 BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)
@@ -20,9 +20,11 @@ BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)
 
 def work(model, lines, references=1):
     """Return the work on this many lines of news, half of them in dev and half in test."""
-    config = Config(source="et", target="en", corpora="news", dev=lines // 2, test=lines // 2)
+    own = {"source": "s", "target": [f"t{n}" for n in range(references)]}
+    config = Config(source="et", target="en", corpora="news", dev=own, test=own)
     news = Profile(text=236, pairs=1, words=1, characters=1)
-    return CometWorkload.of(workload(config, news, {}, 1), model, references)
+    half = Profile(text=236 * lines / 2e6, pairs=lines / 2e6)
+    return CometWorkload.of(workload(config, news, {"dev": half, "test": half}, 1), model)
 
 
 @pytest.mark.parametrize(("model", "mb", "seconds"), [(LARGE, 3609, 64.7), (BASE, 2335, 31.4)])

@@ -64,7 +64,8 @@ def test_the_folder_says_what_was_added_and_carries_the_licence(run, moved, fami
 
 def test_the_report_credits_each_parent(run):
     page = " ".join((run.results / "report.html").read_text().split())
-    assert page.count("is fine-tuned from") == page.count("cc-by-nc-4.0") == len(FAMILIES)
+    # The licence stands with the scores, and again in the methods.
+    assert page.count("is fine-tuned from") == page.count("cc-by-nc-4.0") / 2 == len(FAMILIES)
     assert "and the language code chr_Cher." in page
 
 

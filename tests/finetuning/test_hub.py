@@ -33,12 +33,6 @@ def hub():
                     return status, {"X-Error-Code": code}, ""
             if path.endswith("/revision/never"):
                 return 404, {"X-Error-Code": "RevisionNotFound"}, ""
-            if "/tree/" in path:
-                listed = [
-                    {"type": "file", "path": name, "size": len(text), "oid": f"{n:040}"}
-                    for n, (name, text) in enumerate(server.files.items())
-                ]
-                return 200, {}, json.dumps(listed)
             if path.startswith("/api/"):
                 names = [{"rfilename": name} for name in server.files]
                 return 200, {}, json.dumps({"id": "org/m", "sha": server.commit, "siblings": names})

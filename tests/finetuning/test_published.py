@@ -13,6 +13,8 @@ from nmtflow import Translator
 from nmtflow.project.project import Project
 from nmtflow.runtime.launch_context import LaunchContext
 
+pytestmark = pytest.mark.usefixtures("quick_trainer")
+
 OPTIONS = LEARNING_BY_HEART | {"batch_size": 64, "valid_steps": 5, "dropout": 0.1}
 OPTIONS["learning_rate"] = 0.003
 
@@ -148,8 +150,6 @@ def test_a_marian_model_is_not_scored_on_another_language(server, parents, tmp_p
 from pathlib import Path
 from nmtflow.backends.huggingface.tokenizer import ParentTokenizer
 from nmtflow.finetuning.adapted import Child
-
-pytestmark = pytest.mark.usefixtures("quick_trainer")
 child = Child(["et", "de"], [], False, None, "")
 try: ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
 except Exception as error: print(error)

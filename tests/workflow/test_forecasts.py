@@ -47,7 +47,7 @@ def test_lowered_steps_are_warned_of_before_the_training_restarts(finished):
         "nmtflow", "plan"
     )
     said = finished.run(TRAINED, "--cores", "1")
-    assert said.index(warning) < said.index("rule train:")
+    assert said.index(warning) < said.index(" train-baseline")
 
 
 def test_deleted_checkpoints_are_warned_of(finished):

@@ -53,7 +53,9 @@ def test_a_metric_a_system_and_a_test_set_train_nothing(finished):
 
     assert not finished.would_run()
     assert (finished.model / "model.pt").stat().st_mtime_ns == trained
-    rows = csv.DictReader(io.StringIO(finished.run("nmtflow", "scores", "--format", "csv")))
+    warning, table = finished.run("nmtflow", "scores", "--format", "csv").split("\n", 1)
+    assert "`seen` has `allow_overlap`" in warning
+    rows = csv.DictReader(io.StringIO(table))
     printed = {(r["name"], r["set"]): float(r["score"]) for r in rows if r["metric"] == "chrf++"}
     assert printed.pop(("R&D 1", "test")) > 80
     assert printed == {("baseline", name): e["chrf++"] for name, e in finished.scores().items()}

@@ -73,7 +73,7 @@ class HubModel:
         if self.commit:
             return
         import httpx2  # These are slow to import.
-        from huggingface_hub import errors, model_info, snapshot_download
+        from huggingface_hub import errors, hf_hub_download, model_info
 
         name = f"{SCHEME}{self.repository}"
         pinned = read_json(self._pin)["commit"] if self._pin.exists() else self.revision
@@ -83,9 +83,11 @@ class HubModel:
             names = [each.rfilename for each in about.siblings or ()]
 
             def download(some: list[str]) -> Path:
-                snapshot_download(
-                    self.repository, revision=about.sha, local_dir=self.folder, allow_patterns=some
-                )
+                # `snapshot_download` would list the commit's files again, which mirrors may refuse.
+                for each in some:
+                    hf_hub_download(
+                        self.repository, each, revision=about.sha, local_dir=self.folder
+                    )
                 return self.folder
 
             download(needed := choose(name, names, download))

@@ -66,7 +66,8 @@ class Portable:
         parts = {part for word in words for between in _BETWEEN for part in between.split(word)}
         for part in sorted(filter(_leaves_the_project, parts), key=lambda p: (-len(p), p)):
             # A pattern of sed or awk may look like a path, but is in no folder.
-            if len((folder := _absolute(part).parent).parts) > 1 and folder.is_dir():
+            folder = _absolute(part).parent
+            if part in command and len(folder.parts) > 1 and folder.is_dir():
                 command = command.replace(part, self.path(part))
         return _SECRET.sub(r"\1=...", command)
 

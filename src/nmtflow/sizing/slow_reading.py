@@ -11,17 +11,17 @@ from nmtflow.corpus.packing import packing
 from nmtflow.corpus.size import unpacked_bytes
 from nmtflow.corpus.unpack import is_tar
 
-_FORMAT_SECONDS = {"xlsx": 0.5, "po": 0.4}
-# A workbook's distinct texts are held in memory.
+_FORMAT_SECONDS = {"xlsx": 0.4, "po": 0.17}
+# A workbook's distinct texts are held in memory. This is an estimate from Python's strings.
 _BYTES_PER_BYTE = {"xlsx": 2.5}
 _REPAIR_SECONDS: dict[Repair, float] = {
-    "fix-encoding": 0.2,
-    "unquote": 0.02,
-    "join-subwords": 0.05,
-    "unescape": 0.02,
-    "detokenize": 3,
+    "fix-encoding": 0.26,
+    "unquote": 0.01,
+    "join-subwords": 0.03,
+    "unescape": 0.01,
+    "detokenize": 0.38,
 }
-_UNPACKING_SECONDS = {"gz": 0.003, "zst": 0.002, "xz": 0.015, "bz2": 0.06}
+_UNPACKING_SECONDS = {"gz": 0.002, "zst": 0.002, "xz": 0.014, "bz2": 0.06}
 _PASSES_OVER_A_TAR = 3  # One lists it, and each side is reached from its start.
 
 
