@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from isal import igzip, isal_zlib
 
@@ -26,7 +26,7 @@ _PACKING = re.compile(
 )
 DAMAGE: tuple[type[Exception], ...] = (
     *(EOFError, ValueError, zipfile.BadZipFile, tarfile.TarError),
-    *(zlib.error, isal_zlib.error, lzma.LZMAError, zstd.ZstdError),
+    *(zlib.error, cast(type[Exception], isal_zlib.error), lzma.LZMAError, zstd.ZstdError),
     OSError,
 )
 

@@ -13,7 +13,7 @@ from nmtflow.corpus.unpack import binary_format_of
 _USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5, "Parquet": 2}
 # A truncated file seems to record a random size, so a ratio above this one is not believed.
 _CREDIBLE_RATIO = 200
-_UNRECORDED = (*DAMAGE, struct.error, NotImplementedError)
+_UNRECORDED: tuple[type[Exception], ...] = (*DAMAGE, struct.error, NotImplementedError)
 
 
 def _numbers(data: bytes) -> Iterator[int]:
