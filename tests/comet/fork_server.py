@@ -4,6 +4,7 @@ A line of its input is JSON: a folder, a file for the output, and a script with 
 answers with the exit status.
 """
 
+import functools
 import gc
 import json
 import os
@@ -12,6 +13,7 @@ import sys
 
 os.environ["OMP_NUM_THREADS"] = "1"
 gc.disable()
+vars(functools).setdefault("_HashedSeq", tuple)  # As nmtflow does, for Python 3.14.
 __import__("comet.cli.score")
 gc.freeze()
 

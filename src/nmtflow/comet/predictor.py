@@ -4,6 +4,7 @@ It calls the model's prediction step itself. The library's `predict` starts a Li
 which takes a Slurm job for a distributed training and handles its signals.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,10 +13,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from comet.models import str2model
 
 from nmtflow.comet.checkpoint import Checkpoint
 from nmtflow.comet.hparams import Hparams, unsuitable
+
+# COMET makes the keys of a cache with this private class, which Python 3.14 has dropped for tuples.
+vars(functools).setdefault("_HashedSeq", tuple)
+
+from comet.models import str2model  # noqa: E402
 
 _BATCH_SIZE = 16
 
