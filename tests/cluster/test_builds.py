@@ -21,6 +21,7 @@ DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test
 @pytest.fixture(autouse=True)
 def _an_x86_machine_with_no_site_file(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(builds.Build, "is_installable", True)  # Whichever Python runs the tests.
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     for side in bundled("demo").glob("corpus.*"):

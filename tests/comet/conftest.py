@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,8 @@ def comet_models(shared, in_comet):
 @pytest.fixture(scope="session")
 def comet_score(comet_environment, in_comet, tmp_path_factory):
     """Gives the score of each line, as the library's command `comet-score` finds it."""
+    if sys.version_info >= (3, 13):
+        pytest.skip("the parser of arguments that COMET pins fails on this Python")
     command, folder = (
         comet_environment.python.with_name("comet-score"),
         tmp_path_factory.mktemp("c"),

@@ -57,14 +57,13 @@ def hub(mine, monkeypatch):
         siblings = [SimpleNamespace(rfilename=str(path)) for path in paths]
         return SimpleNamespace(sha=revision or state.commit, siblings=siblings, gated="auto")
 
-    def snapshot_download(name, revision, local_dir, allow_patterns):
-        state.fetched += allow_patterns
-        for file in allow_patterns:
-            (local_dir / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(folders[name] / file, local_dir / file)
+    def hf_hub_download(name, file, revision, local_dir):
+        state.fetched.append(file)
+        (local_dir / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(folders[name] / file, local_dir / file)
 
     monkeypatch.setattr(huggingface_hub, "model_info", model_info)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hf_hub_download)
     return state
 
 

@@ -152,7 +152,7 @@ def test_a_language_that_the_identifier_lacks_is_left_alone():
     )
     sets, stats = prepare("c", source="vro", clean={"drop_wrong_language": True})
     assert len(sets["train"]) == 5
-    assert "`vro` side of all corpora unchecked" in stats["warnings"][0]
+    assert "`vro` side of all corpora unchecked" in stats["warnings"][-1]
 
 
 def test_a_full_disk_leaves_nothing_behind(monkeypatch):

@@ -35,12 +35,12 @@ class _Header(tarfile.TarInfo):
     """tarfile takes a damaged or missing header for the archive's end. This one reports it."""
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Any:
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:  # type: ignore[override]
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # The true end.
+            raise
         except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):  # The true end.
-                raise
             raise tarfile.ReadError(str(error)) from None
 
 
