@@ -35,10 +35,10 @@ class _Header(tarfile.TarInfo):
     """tarfile takes a damaged or missing header for the archive's end. This one reports it."""
 
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:  # type: ignore[override]
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
         try:
             return super().fromtarfile(archive)
-        except tarfile.EOFHeaderError:  # The true end.
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined] # The true end.
             raise
         except tarfile.HeaderError as error:
             raise tarfile.ReadError(str(error)) from None
