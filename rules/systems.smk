@@ -12,10 +12,10 @@ rule read_system:
         note=f"{SYSTEM}/{layout.SYSTEM}",
     log:
         steps.read_system.log,
-    conda:
-        steps.read_system.conda
     # A local run then finds a wrong file before it trains.
     priority: 1
+    conda:
+        steps.read_system.conda
     threads: steps.read_system.threads
     resources:
         **steps.read_system.resources,
