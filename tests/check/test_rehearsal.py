@@ -11,8 +11,6 @@ from nmtflow.check import disk, findings, training_options
 from nmtflow.check.shrink import shrunk
 from nmtflow.config.train import Train
 
-pytestmark = pytest.mark.usefixtures("quick_trainer")
-
 
 def small(text):
     return Train(**shrunk(Train(**yaml.safe_load(text)))).trainer_options()

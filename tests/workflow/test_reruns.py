@@ -87,7 +87,7 @@ def test_no_model_or_checkpoint_is_ever_deleted(finished):
     assert checkpoints
 
     finished.configure(train={"options": {"drop_out": 0.1}})
-    refusal = "train failed: train.options: OpenNMT-py has no option `drop_out`; try `dropout`"
+    refusal = "error: train.options: OpenNMT-py has no option `drop_out`; try `dropout`"
     assert refusal in finished.fails("--cores", "1")
     assert contents(finished.model) == model
 
