@@ -108,7 +108,7 @@ class CorpusEntry(Section):
         is_one_table = not (self.monolingual or self.source)
         if self.columns and self.columns[0] == self.columns[1] and is_one_table:
             raise ValueError(f"`columns` {_TWO_COLUMNS}")
-        if any(map(is_public_name, self._locations())):
+        if self.public_name:
             if self.source or self.columns:
                 raise ValueError("a public name stands for a whole corpus, with its columns")
         elif self.sha256 and len(self.sha256) != sum(map(is_url, self._locations())):

@@ -66,23 +66,29 @@ def _is_whole(file: File, encoding: str | None) -> bool:
     return (not file.member and len(members(file.path) or []) > 1) or _is_table(file, encoding)
 
 
+def _starts_with_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
+    from nmtflow.corpus.formats.detect import read_files  # These are slow to import.
+    from nmtflow.corpus.formats.xlsx import names_our_columns
+
+    kind = parse(file.name, languages).kind
+    try:
+        if kind == "xlsx":  # Any two columns would pass for pairs.
+            return names_our_columns(file, options.columns, languages)
+        if not file.member and in_archive(file, languages, options):
+            return True
+        if kind == "tar":
+            return bool(group(members(file.path) or [], languages, options))
+        next(read_files([file], options, languages), None)
+    except NoCorpus:
+        return False
+    return True
+
+
 def _has_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
     """Return whether a file or an archive has pairs in our languages. A damaged one is an error."""
 
     def find_out() -> str:
-        from nmtflow.corpus.formats.detect import read_files  # These are slow to import.
-        from nmtflow.corpus.formats.xlsx import names_our_columns
-
-        try:
-            if parse(file.name, languages).kind == "xlsx":  # Any two columns would pass for pairs.
-                return str(names_our_columns(file, options.columns, languages))
-            if file.member or not in_archive(file, languages, options):
-                if parse(file.name, languages).kind == "tar":
-                    return str(bool(group(members(file.path) or [], languages, options)))
-                next(read_files([file], options, languages), None)
-        except NoCorpus:
-            return str(False)
-        return str(True)
+        return str(_starts_with_our_pairs(file, languages, options))
 
     question = _JUDGEMENT_VERSION, file.member, languages, options.columns, options.encoding
     return remembered("beside-corpora", file.path, find_out, *question) == str(True)

@@ -63,6 +63,11 @@ class Languages(NamedTuple):
         is_clear = bases[0] != bases[1] or all("-" in each for each in own)
         return (fitting[0], 1) if len(fitting) == 1 and is_clear else None
 
+    def side_of(self, tag: str) -> int | None:
+        """Return the side that `tag` names, however loosely."""
+        found = self.match(tag)
+        return found[0] if found else None
+
 
 @dataclass(frozen=True)
 class Name:

@@ -6,12 +6,12 @@ from functools import cache
 
 from nmtflow.config.corpus import Repair
 from nmtflow.corpus import words
+from nmtflow.corpus.formats.dialect import unquoted
 from nmtflow.corpus.repair import fix_encoding
 
 _FEWEST_LINES = 2
 _FEWEST_ALIKE = 5
 _CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257", "mac-roman")
-_QUOTED = r'^"(?:[^"]|"")*+"$'
 
 # Runs of scripts that put no spaces between words, and the mean length that words do not reach.
 _UNSPACED = {
@@ -60,7 +60,7 @@ def _is_mojibake(sample: Sequence[str]) -> bool:
 def _is_quoted(sample: Sequence[str]) -> bool:
     """Return whether the lines are written as CSV's fields: all, or those that need quotes."""
     with_quotes = [line for line in sample if '"' in line]
-    quoted = list(filter(re.compile(_QUOTED).search, with_quotes))
+    quoted = [line for line in with_quotes if unquoted(line) != line]
     doubled = [line for line in quoted if '""' in line[1:-1]]
     if len(doubled) >= max(_FEWEST_LINES, 0.01 * len(sample)):
         return True
@@ -68,7 +68,7 @@ def _is_quoted(sample: Sequence[str]) -> bool:
         return len(quoted) == len(with_quotes)
     with_commas = [line for line in sample if "," in line]
     return any(
-        len(each) >= _FEWEST_ALIKE and _often(_QUOTED, each, 1) for each in (with_commas, sample)
+        len(each) >= _FEWEST_ALIKE and set(each) <= set(quoted) for each in (with_commas, sample)
     )
 
 

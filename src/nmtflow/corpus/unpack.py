@@ -15,6 +15,7 @@ from nmtflow.corpus.limits import MAX_LAYERS
 from nmtflow.corpus.names import is_clutter
 from nmtflow.corpus.packing import DAMAGE, DECOMPRESSORS, packing
 from nmtflow.errors import UserError
+from nmtflow.runtime.files import stamp
 
 CHUNK_BYTES = 1 << 20
 
@@ -76,8 +77,7 @@ def _opened_archive(path: Path, _version: object) -> zipfile.ZipFile | tar.Archi
 
 
 def _archive(path: Path) -> zipfile.ZipFile | tar.Archive:
-    status = path.stat()
-    return _opened_archive(path.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
+    return _opened_archive(path.absolute(), str(stamp(path)))
 
 
 def _contents(archive: zipfile.ZipFile | tar.Archive) -> list[str]:

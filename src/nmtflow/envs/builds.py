@@ -74,7 +74,7 @@ def advice(gpus: Collection[Gpu]) -> str:
     best = best_for(gpus)
     if not any(best.why_not(gpu) for gpu in gpus):
         return f"Set `cluster.trainer_env: {best.name}`, without a `cluster.trainer_python`."
-    for build in (b for b in BUILDS.values() if not any(b.why_not(gpu) for gpu in gpus)):
+    if build := next((b for b in BUILDS.values() if not any(map(b.why_not, gpus))), None):
         return f"`{build.name}` would do, but has no wheels for this Python. {build.older_python}"
     return (
         "No torch that nmtflow installs will do. Choose other GPUs with `cluster.gpu_type` or "

@@ -78,8 +78,9 @@ def language_in(name: str) -> str | None:
 
 def side_named(name: str, languages: Languages) -> int | None:
     """Return the side whose language a text gives, by its code or its English name."""
-    found = languages.match(name) or languages.match(_language_named(name[:_LONGEST_NAME]) or "")
-    return found[0] if found else None
+    if (side := languages.side_of(name)) is not None:
+        return side
+    return languages.side_of(_language_named(name[:_LONGEST_NAME]) or "")
 
 
 def role_of(name: str) -> int | None:

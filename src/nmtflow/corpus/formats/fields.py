@@ -223,11 +223,11 @@ def _extractor(
         return _of_column(file, sample, separator, column)
     if after_ids := _after_ids(sample, languages):
         return after_ids
-    only_here = has_tabs and not _most(samples[1 - side], _has_tab, _A_FEW)
-    may_be_references = side and reference is not None and not _most(samples[0], _has_tab, _A_FEW)
+    other_is_plain = not _most(samples[1 - side], _has_tab, _A_FEW)
+    may_be_references = side and reference is not None and other_is_plain
     if may_be_references and (references := _references(file, sample, samples[0], reference or 0)):
         return references
-    is_table = only_here or not has_tabs or _most(sample, _has_tab)
+    is_table = other_is_plain or not has_tabs or _most(sample, _has_tab)
     # Text for a model to translate is read as both sides, and is named as plain text.
     if separator and is_table and len(sample) >= _FEWEST_LINES and samples[0] != samples[1]:
         raise _ask(file, "columns", _split(sample[0], separator))

@@ -38,9 +38,9 @@ class Layout:
 
     def _is_header(self, fields: list[str]) -> bool:
         """Return whether a row repeats the header, as in files that were joined with `cat`."""
-        if not self.header or fields[self.target].strip('\ufeff" ') != self.header[self.target]:
+        if not self.header or _name(fields[self.target]) != self.header[self.target]:
             return False
-        return all(a.strip('\ufeff" ') == b for a, b in zip(fields, self.header, strict=False))
+        return _names(fields, len(self.header)) == self.header
 
     def records(self, file: File, rows: Iterable[Row]) -> Iterator[Record]:
         for row in rows:
@@ -65,8 +65,12 @@ class Layout:
             self.direction.check(file)
 
 
-def _names(header: Row, width: int) -> list[str]:
-    return [name.strip('\ufeff" ') for name in header.fields[:width]]
+def _name(field: str) -> str:
+    return field.strip('\ufeff" ')
+
+
+def _names(fields: list[str], width: int) -> list[str]:
+    return list(map(_name, fields[:width]))
 
 
 def named_header(rows: Sequence[Row], columns: Columns | None, languages: Languages) -> Row | None:
@@ -134,7 +138,7 @@ def _under_header(
     named = max(i for i, name in enumerate(header.fields, 1) if name.strip())
     if width < named or any("".join(r.fields[named:]).strip() for r in _of_width(rows, width)):
         width = len(header.fields)
-    names, full = _names(header, width), _of_width(rows, width)
+    names, full = _names(header.fields, width), _of_width(rows, width)
     chosen = (
         naming.as_given(names, columns)
         if columns
@@ -179,7 +183,7 @@ def _by_position(
     blank = [] if columns else [i for i in range(width) if i not in chosen]
     if not is_header and start <= full[0].line:
         return Layout(start, width, *chosen, blank)
-    header = _names(full[0], width)
+    header = _names(first, width)
     direction = Direction.among(header, chosen, languages)
     return Layout(full[0].line + 1, width, *chosen, blank, header, direction)
 

@@ -32,10 +32,9 @@ def _segments(unit: Element) -> list[_Segment]:
     """Return the pairs of a unit, which is a paragraph if its tool has cut it into sentences."""
     if unit.tag == "unit":
         return [(s, s.find("source"), s.find("target")) for s in unit.findall("segment")]
-    if targets := _marked(unit.find("target")):
-        sources = _marked(unit.find("seg-source"))
-        if sources:
-            return [(source, source, targets.get(mid)) for mid, source in sources.items()]
+    sources, targets = _marked(unit.find("seg-source")), _marked(unit.find("target"))
+    if sources and targets:
+        return [(source, source, targets.get(mid)) for mid, source in sources.items()]
     return [(unit, unit.find("source"), unit.find("target"))]
 
 

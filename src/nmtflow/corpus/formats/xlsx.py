@@ -24,13 +24,13 @@ _ERROR = "\0"
 
 def _text(cell: Any) -> str:
     """Return a cell about as Excel shows it. It takes a line such as `1990` for a number."""
-    from openpyxl.utils.escape import unescape
-
     value = cell.value
     if cell.data_type == "e":
         return _ERROR
-    if isinstance(value, str):
-        return str(unescape(value)) if "_x" in value else value
+    if isinstance(value, str) and "_x" in value:
+        from openpyxl.utils.escape import unescape  # Slow to import, and few cells need it.
+
+        return str(unescape(value))
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime) and value.time() == time():

@@ -12,18 +12,18 @@ from collections import defaultdict
 
 from nmtflow.corpus.public.mtdata import Listing, part_for
 
-_TABLES = {"csvwithheader": "table", "xlsx": "table", "tmx": "xml", "wmt21xml": "xml"}
+_KINDS = {"tsv": "tsv", "csvwithheader": "table", "xlsx": "table", "tmx": "xml", "wmt21xml": "xml"}
 
 
 def _kind(extension: str) -> str:
     if extension in ("hfds", "opus_xces"):
         return "unread"
-    found = (kind for word, kind in {"tsv": "tsv", **_TABLES}.items() if word in extension)
+    found = (kind for word, kind in _KINDS.items() if word in extension)
     return next(found, "text")
 
 
 def write(path: str) -> None:
-    gc.disable()  # Looking for garbage among its 300,000 entries would double the time.
+    gc.disable()  # Its 300,000 entries are all kept, so there is no garbage to look for.
     from mtdata.index import INDEX
 
     parts = defaultdict(list)

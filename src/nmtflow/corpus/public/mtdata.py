@@ -39,7 +39,7 @@ class Listing(NamedTuple):
 
     def first_side(self, languages: Languages) -> int | None:
         """Return our side of its first language, or None if it is not in our languages."""
-        sides = [found[0] if (found := languages.match(code)) else None for code in self.languages]
+        sides = list(map(languages.side_of, self.languages))
         if len(sides) == 1 or set(sides) == {0, 1}:
             return sides[0]
         # Of `zho` and `zho_TW`, only the second says which of two varieties it is.

@@ -39,7 +39,7 @@ def listings(languages: Languages) -> list[Listing]:
         Listing(name, pair, each.data, each.md5 or [])
         for name, each in _catalogue().items()
         for pair in each.langpairs
-        if [(languages.match(code) or [None])[0] for code in pair.split("-")] == [0, 1]
+        if list(map(languages.side_of, pair.split("-"))) == [0, 1]
     ]
 
 
