@@ -17,9 +17,9 @@ from measure import machine, print_table
 from train_speed import trainer_in
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import ENTRY, Environment
-from nmtflow.paths import Output
+from nmtflow.runtime.envs.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
+from nmtflow.runtime.paths import Output
 
 NEEDED_BY_THE_PEER = ["accelerate==1.16.0", "psutil==7.2.2"]
 PEER = Path(__file__).with_name("seq2seq_trainer.py").absolute()

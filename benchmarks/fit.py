@@ -10,12 +10,12 @@ import numpy as np
 from measure import print_table
 
 from nmtflow.config.schema import Config
+from nmtflow.data.profile import Profile
+from nmtflow.plan.sizing.formula import FITTED, total
+from nmtflow.plan.steps import STEPS
+from nmtflow.plan.steps.requests import workload
+from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime.files import read_lines, write_json
-from nmtflow.sizing.formula import FITTED, total
-from nmtflow.sizing.profile import Profile
-from nmtflow.steps import STEPS
-from nmtflow.steps.requests import workload
-from nmtflow.steps.synthesis import SYNTHESIZE
 
 MEASUREMENTS = Path(__file__).with_name("measurements.jsonl")
 HELD_OUT = MEASUREMENTS.with_name("measurements_held_out.jsonl")

@@ -11,11 +11,11 @@ from fit_cases import CASES, corpus
 from measure import new_project, snakemake
 
 from nmtflow.config.schema import Config
-from nmtflow.corpus.find import find_corpora
-from nmtflow.corpus.names import Languages
+from nmtflow.data.find import find_corpora
+from nmtflow.data.names import Languages
+from nmtflow.data.profiler import estimate_profile
 from nmtflow.runtime.files import read_lines, write_text
-from nmtflow.sizing.profiler import estimate_profile
-from nmtflow.sizing.usage import read_all
+from nmtflow.runtime.usage import read_all
 
 THREADED = "concatenate split tokenize train_truecaser truecase learn_bpe apply_bpe tokenized_text"
 THREADED += " apply_sentencepiece"

@@ -20,9 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tabulate import tabulate
 
-from nmtflow.corpus import decode, lines, pairs
-from nmtflow.corpus.corpora import Corpus, Source
-from nmtflow.corpus.unpack import File
+from nmtflow.data import decode, lines, pairs
+from nmtflow.data.corpora import Corpus, Source
+from nmtflow.data.unpack import File
 
 CODES = "xx", "en"
 FORMATS = {"gzip": ["xx.gz", "en.gz"], "Parquet": ["c.parquet"], "tar.gz": ["c.tar.gz"]}
@@ -41,7 +41,7 @@ def write(sides: list[Path], count: int, folder: Path) -> None:
 
 def concatenate(names: list[str], folder: Path) -> measure.Usage:
     corpus = Corpus(name="c", files=[Source(path=Path(name)) for name in names])
-    command = [sys.executable, "-m", "nmtflow.step", "corpus.concatenate:concatenate"]
+    command = [sys.executable, "-m", "nmtflow.runtime.runner", "data.concatenate:concatenate"]
     command += ["--log", "log", "--corpora", corpus.model_dump_json()]
     command += ["--source", CODES[0], "--target", CODES[1], "--output", "out", "--contents", "json"]
     usage = measure.run(command, folder, watch_jobs=True)

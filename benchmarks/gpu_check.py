@@ -117,7 +117,7 @@ class ModelCheck:
         words |= {"source": "src", "target": "tgt", "log": "log"}
         words |= {"threads": min(8, len(os.sched_getaffinity(0)))}
         words |= {"data": "data.yaml"} if self.trainer.backend else {}
-        export = ["trainer.export:export", "--tokenizer-files", *files]
+        export = ["train.export:export", "--tokenizer-files", *files]
         return {"seconds": self.trainer.step(self.folder, *export, **words)}
 
     def translate(self):
@@ -148,8 +148,8 @@ def _results(check):
 def _in_the_trainers_python(device):
     """Run this command again there. It was started in the workflow's Python."""
     from nmtflow.config.cluster import Cluster
-    from nmtflow.envs import builds, cards
-    from nmtflow.envs.environment import Environment
+    from nmtflow.runtime.envs import builds, cards
+    from nmtflow.runtime.envs.environment import Environment
 
     build = builds.FOR_CPUS if device == "cpu" else builds.best_for(cards.on_this_machine()).name
     (environment := Environment.chosen_by(Cluster(), build)).ensure()
@@ -168,7 +168,7 @@ def main():
         _in_the_trainers_python(given.device)
     if given.device == "cuda" and not shutil.which("nvidia-smi"):
         print("This machine seems to have no GPU. `--device cpu` checks without one.")
-    launcher = [sys.executable, str(HERE.parent / "src/nmtflow/trainer/entry.py")]
+    launcher = [sys.executable, str(HERE.parent / "src/nmtflow/train/entry.py")]
     trainer = Trainer(sys.executable, launcher, dict(os.environ), deadline=deadline)
     report = {"format": FORMAT, "torch": version("torch"), "models": {}}
     for name in given.presets:

@@ -42,7 +42,7 @@ def write_published(folder, size, minute):
     import transformers
 
     from nmtflow.tokenizers import published
-    from nmtflow.trainer.parent import checksum
+    from nmtflow.train.parent import checksum
 
     pieces = [(each, 0.0) for each in ("<pad>", "</s>", "<unk>", *subwords(size))]
     shape = _T5_SMALL | ({"d_model": 32, "d_ff": 32, "num_layers": 1} if minute else {})

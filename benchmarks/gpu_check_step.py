@@ -15,13 +15,13 @@ import torch
 import trainer_runs  # noqa: F401 (this puts nmtflow on the path)
 import yaml
 
-from nmtflow.trainer import corpus, devices
-from nmtflow.trainer.backend import DEFAULT, PUBLISHED, load_backend
-from nmtflow.trainer.loader import UpdateLoader
-from nmtflow.trainer.passes import PassLimit
-from nmtflow.trainer.process_group import ProcessGroup
-from nmtflow.trainer.sampler import BatchSampler, DataPosition
-from nmtflow.trainer.updater import Updater
+from nmtflow.train import corpus, devices
+from nmtflow.train.backend import DEFAULT, PUBLISHED, load_backend
+from nmtflow.train.loader import UpdateLoader
+from nmtflow.train.passes import PassLimit
+from nmtflow.train.process_group import ProcessGroup
+from nmtflow.train.sampler import BatchSampler, DataPosition
+from nmtflow.train.updater import Updater
 
 _MOST_DIFFERENCE = {"fp32": 0.005, "fp16": 0.05, "bf16": 0.05}
 _TIMES_UNTIL_A_GRAPH_IS_REPLAYED = 3

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from measure import NMTFLOW, SUBMIT, Usage, machine, new_project, print_table, run, snakemake
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 SIZES = (50, 500)
 MOST_SECONDS, MOST_MB, MOST_GROWTH = 30, 400, 10

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from nmtflow.locations import bundled
 from nmtflow.runtime import meter
+from nmtflow.runtime.locations import bundled
 
 SAMPLE_SECONDS = 0.025
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(bundled("Snakefile"))]
@@ -38,7 +38,7 @@ def _sample(pid: int, started: dict[str, float], jobs: dict[str, Usage]) -> None
     core at this rate of sampling, from the run that is being timed.
     """
     words = psutil.Process(pid).cmdline()
-    if "nmtflow.step" not in words:
+    if "nmtflow.runtime.runner" not in words:
         for child in meter.children(pid):
             _sample(child, started, jobs)
         return

@@ -20,7 +20,7 @@ from sacremoses import MosesDetokenizer, MosesTruecaser
 from subword_nmt.learn_bpe import learn_bpe
 from tabulate import tabulate
 
-from nmtflow.corpus.normalize import normalize
+from nmtflow.data.normalize import normalize
 from nmtflow.runtime.files import write_text
 from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer, learn
 from nmtflow.tokenizers.moses_bpe.encode import Encoder

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from measure import machine, new_project, print_table, run, snakemake
 
-from nmtflow.project.project import Project
-from nmtflow.steps import STEPS
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps import STEPS
 
 
 def measure(folder: Path, pairs: int, cores: int, seed: int) -> float:

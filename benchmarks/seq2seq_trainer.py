@@ -16,10 +16,10 @@ def main(entry, options_file, sentences, sampling):
     runpy.run_path(entry)
     import transformers
 
-    from nmtflow.backends.huggingface.backend import start
-    from nmtflow.backends.huggingface.model import set_dropout
-    from nmtflow.backends.huggingface.tokenizer import load_tokenizer
     from nmtflow.runtime.files import read_lines
+    from nmtflow.train.backends.huggingface.backend import start
+    from nmtflow.train.backends.huggingface.model import set_dropout
+    from nmtflow.train.backends.huggingface.tokenizer import load_tokenizer
 
     options, marks = yaml.safe_load(Path(options_file).read_bytes()), []
 

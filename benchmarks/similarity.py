@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from nmtflow.config.corpus import Clean
-from nmtflow.corpus import lines, pairs, scores
-from nmtflow.corpus.block import Block, DropReason
-from nmtflow.corpus.clean import Cleaner
-from nmtflow.corpus.names import Languages
-from nmtflow.filtering.encoder import SentenceEncoder
-from nmtflow.filtering.similarity import similarities
+from nmtflow.data import lines, pairs, scores
+from nmtflow.data.block import Block, DropReason
+from nmtflow.data.clean import Cleaner
+from nmtflow.data.names import Languages
+from nmtflow.model.similarity.encoder import SentenceEncoder
+from nmtflow.model.similarity.score import similarities
 from nmtflow.runtime.files import read_lines
 
 _PEER = """

@@ -2,7 +2,7 @@
 
 import trainer_runs  # noqa: F401 (this puts nmtflow on the path)
 
-import nmtflow.backends.opennmt  # noqa: F401 (OpenNMT-py needs this to start in that environment)
+import nmtflow.train.backends.opennmt  # noqa: F401 (OpenNMT-py needs this to start in that environment)
 
 if __name__ == "__main__":
     from onmt.bin.train import main

@@ -15,8 +15,8 @@ from pathlib import Path
 import ctranslate2
 
 from nmtflow.model import layout
+from nmtflow.model.synthesis.translate import synthesize
 from nmtflow.runtime.files import read_lines, write_json
-from nmtflow.synthesis.translate import synthesize
 from nmtflow.tokenizers import tokenizer_class
 
 

@@ -17,8 +17,8 @@ from measure import machine, print_table
 from trainer_runs import Trainer
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import Environment
-from nmtflow.steps.commands import trainer_command
+from nmtflow.plan.steps.commands import trainer_command
+from nmtflow.runtime.envs.environment import Environment
 
 
 def trainer_in(environment):

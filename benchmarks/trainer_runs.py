@@ -81,7 +81,7 @@ class Trainer:
         arguments = {"data": scratch / "data.yaml", "settings": json.dumps(options)}
         arguments |= {"gpus": gpus, "device": device, "threads": threads, "log": scratch / "log"}
         arguments |= {"trained": folder / "trained.json"}
-        seconds = self.step(project, "trainer.train:train", **arguments)
+        seconds = self.step(project, "train.train:train", **arguments)
         progress = read_json(folder / "progress.json")
         speed = median(point["tokens_per_second"] for point in progress["train"][1:])
         return speed, seconds, progress["computing_share"]

@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import Environment
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model import layout
+from nmtflow.runtime.envs.environment import Environment
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import moses_bpe
 from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer

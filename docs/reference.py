@@ -11,7 +11,7 @@ from nmtflow.config import json_schema
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 
 def _default(key: str, field: FieldInfo) -> str:

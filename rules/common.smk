@@ -4,10 +4,10 @@ import json
 import re
 
 from nmtflow.model import layout
-from nmtflow.steps.declaration import CONCATENATE, FILTER, SPLIT, TRANSLATE, shard_names
+from nmtflow.plan.steps.declaration import CONCATENATE, FILTER, SPLIT, TRANSLATE, shard_names
 from nmtflow.workflow.wiring import wire
 
-# `steps.NAME` has the directives that follow from a step's declaration in nmtflow.steps.
+# `steps.NAME` has the directives that follow from a step's declaration in nmtflow.plan.steps.
 # Its `follows(lambda e: ...)` is an input, and its `setting(lambda e: ...)` a param, that is taken
 # from the experiment `e` that a job serves. For a rule with the wildcard `text`, it is the work on
 # that text.

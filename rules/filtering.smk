@@ -1,6 +1,6 @@
 # The scores by which `split` drops pairs. `w` is the work on one item of `corpora`.
 
-from nmtflow.project.scoring import WHOLE
+from nmtflow.plan.scoring import WHOLE
 
 
 rule score_pairs:

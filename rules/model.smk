@@ -1,7 +1,7 @@
 # From subwords to a model folder.
 
-from nmtflow.project import mixing
-from nmtflow.steps.moses_bpe import TOKENIZER as MOSES
+from nmtflow.plan import mixing
+from nmtflow.plan.steps.moses_bpe import TOKENIZER as MOSES
 
 MIXTURE = project.output.data().mixture("{model}")
 # A rule's outputs cannot vary by job, so these are only the files that all the models have.

@@ -1,6 +1,6 @@
 # From the scores of every system to their comparison and the report.
 
-from nmtflow.project import reporting
+from nmtflow.plan import reporting
 
 EXPERIMENTS = project.experiments.values()
 COMPARED = EVALUATION.compared

@@ -13,9 +13,9 @@ from parents import HELPERS
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import ENTRY, Environment
-from nmtflow.locations import bundled, user_config
+from nmtflow.runtime.envs.environment import ENTRY, Environment
 from nmtflow.runtime.files import write_text
+from nmtflow.runtime.locations import bundled, user_config
 
 # Tests share their cores. Threads that spin while they wait then train ten times slower.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -30,15 +30,15 @@ SLOW_FIXTURES = {"trainer", "running_cluster", "browser"}
 # with other work, and no long file is left to run alone at the end.
 FIRST = [
     "workflow/test_demo.py",
-    "finetuning/test_families.py",
+    "train/finetuning/test_families.py",
     "slurm/test_recovery.py",
     "slurm/test_sites.py",
     "check/test_rehearsal.py",
     "slurm/",
-    "finetuning/",
+    "train/finetuning/",
     "workflow/",
     "test_benchmarks.py",
-    "trainer/",
+    "train/",
 ]
 
 

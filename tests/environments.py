@@ -1,10 +1,10 @@
 """Builds the environments in which the tests train and score, and indexes the public corpora."""
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.corpus.names import Languages
-from nmtflow.corpus.public import mtdata
-from nmtflow.envs.environment import COMET, Environment
-from nmtflow.trainer.backend import PUBLISHED
+from nmtflow.data.names import Languages
+from nmtflow.data.public import mtdata
+from nmtflow.runtime.envs.environment import COMET, Environment
+from nmtflow.train.backend import PUBLISHED
 
 for addition in (PUBLISHED, COMET):
     Environment.chosen_by(Cluster()).for_backend(addition).ensure()

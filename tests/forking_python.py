@@ -28,14 +28,14 @@ def serve(address, entry):
     import traceback
 
     runpy.run_path(entry)
-    from nmtflow import step
+    from nmtflow.runtime import runner
     from nmtflow.runtime.imports import load
-    from nmtflow.trainer.backend import CLASSES, load_backend
+    from nmtflow.train.backend import CLASSES, load_backend
 
     __import__("torch._dynamo")  # The optimizer would, each time.
     for backend in CLASSES:
         load_backend(backend)
-    load("trainer.train:train"), load("trainer.export:export")
+    load("train.train:train"), load("train.export:export")
 
     class Job(socketserver.StreamRequestHandler):
         def handle(self):
@@ -46,7 +46,7 @@ def serve(address, entry):
             os.environ.clear()
             os.environ.update(variables)
             try:
-                status = step.main(words)
+                status = runner.main(words)
             except SystemExit as stop:
                 status = stop.code
             except BaseException:

@@ -5,9 +5,9 @@ from pathlib import Path
 import yaml
 from projects import Project
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
-HELPERS = Path(__file__).parent / "finetuning"
+HELPERS = Path(__file__).parent / "train/finetuning"
 FAMILIES = ("marian", "nllb", "m2m", "mbart50", "mbart25", "t5", "mt5", "madlad")
 LEARNING_BY_HEART = {"learning_rate": 0.01, "decay_steps": 300, "warmup_steps": 10}
 LEARNING_BY_HEART |= {"valid_steps": 100, "report_every": 100, "label_smoothing": 0}

@@ -10,7 +10,7 @@ from nmtflow.cluster.job import Job
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
 from nmtflow.config.cluster import Cluster
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.runtime.request import Estimate, Request
 
 SPLIT_FAILS_ONCE = first_time_in("split", f"{sys.executable} -c 'raise MemoryError'")
 """This `setup` line makes the recovery job queue `split` again."""

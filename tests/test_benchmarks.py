@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from nmtflow.locations import bundled
 from nmtflow.runtime import files
+from nmtflow.runtime.locations import bundled
 
 
 def run(script, *words):

@@ -2,8 +2,8 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.config.syntax import read_config
-from nmtflow.corpus.find import find_corpora, find_monolingual
-from nmtflow.locations import bundled
+from nmtflow.data.find import find_corpora, find_monolingual
+from nmtflow.runtime.locations import bundled
 
 
 @pytest.mark.parametrize("path", sorted(bundled("examples").iterdir()), ids=lambda path: path.name)

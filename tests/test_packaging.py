@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 ROOT = bundled("")
 

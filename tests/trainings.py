@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from nmtflow.config.train import Train
-from nmtflow.envs.environment import ENTRY
+from nmtflow.runtime.envs.environment import ENTRY
 from nmtflow.runtime.launch_context import LaunchContext
 
 MINUTE = {
@@ -23,8 +23,8 @@ PAIRS = 600
 # `at(number, action)` acts in every training process, just before that update.
 PRELUDE = """
 import json, multiprocessing, os, signal, sys, time, torch
-from nmtflow import step
-from nmtflow.trainer import export, loader, timer, updater
+from nmtflow.runtime import runner
+from nmtflow.train import export, loader, timer, updater
 def at(number, action):
     real = updater.Updater.update
     def train(self, n, batches):
@@ -46,7 +46,7 @@ multiprocessing.get_context = lambda method=None: fork
 def serving(environment, *backends, **variables):
     """A Python of the trainer's that has imported these backends, for `Training`."""
     return subprocess.Popen(
-        [environment.python, "-P", Path(__file__).parent / "trainer/server.py", ENTRY, *backends],
+        [environment.python, "-P", Path(__file__).parent / "train/server.py", ENTRY, *backends],
         env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "1"} | variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -79,7 +79,7 @@ def train_words(steps=30, options=None, preset="tiny", augment=False, settings=N
     arguments = {"gpus": 0, "device": "cpu", "threads": 1, **arguments}
     arguments |= {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
     arguments |= {"trained": "results/training/m/trained.json"}
-    return ["trainer.train:train", *(f"--{name}={value}" for name, value in arguments.items())]
+    return ["train.train:train", *(f"--{name}={value}" for name, value in arguments.items())]
 
 
 @dataclass
@@ -107,7 +107,7 @@ class Training:
 
     def attempt(self, first="", deadline=None, spawn=False, **settings):
         (self.files / "trained.json").unlink(missing_ok=True)  # As Snakemake does.
-        code = f"{'' if spawn else FORK}{first}\nsys.exit(step.main({train_words(**settings)!r}))"
+        code = f"{'' if spawn else FORK}{first}\nsys.exit(runner.main({train_words(**settings)!r}))"
         done = self.python(code, **LaunchContext(deadline).variables())
         assert (self.files / "trained.json").exists() == (done.status == 0)
         return done
@@ -123,10 +123,10 @@ class Training:
         return done.said
 
     def export(self, first="", status=0):
-        words = ["trainer.export:export", "--log=log", "--source=a", "--target=b", "--threads=1"]
+        words = ["train.export:export", "--log=log", "--source=a", "--target=b", "--threads=1"]
         words += ["--tokenizer=moses-bpe", "--tokenizer-files", "vocab", "vocab", "vocab"]
         words += [f"--trained={self.files}/trained.json", f"--manifest={self.model}/model.json"]
-        done = self.python(f"{first}\nsys.exit(step.main({words!r}))")
+        done = self.python(f"{first}\nsys.exit(runner.main({words!r}))")
         assert done.status == status, done.said
         return done.said
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from nmtflow.errors import UserError
-from nmtflow.locations import bundled
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import bundled
 
 if TYPE_CHECKING:
     from nmtflow.model.translator import Translator

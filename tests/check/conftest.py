@@ -4,8 +4,8 @@ import pytest
 import yaml
 from projects import AWKWARD_NAME
 
-from nmtflow.locations import bundled
-from nmtflow.project.project import Project
+from nmtflow.plan.project import Project
+from nmtflow.runtime.locations import bundled
 
 DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test": 200}
 

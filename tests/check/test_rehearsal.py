@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nmtflow.check import disk, findings, training_options
+from nmtflow.check import disk, training_options
+from nmtflow.check.findings import findings
 from nmtflow.check.shrink import shrunk
 from nmtflow.config.train import Train
 
@@ -69,8 +70,9 @@ def test_all_faults_are_found_at_once(opened, trainer):
 
 _AGAIN = """
 import subprocess, sys, yaml
-from nmtflow.check import disk, findings
-from nmtflow.project.project import Project
+from nmtflow.check import disk
+from nmtflow.check.findings import findings
+from nmtflow.plan.project import Project
 project = Project(yaml.safe_load(sys.argv[1]), "config.yaml")
 before, subprocess.Popen = set(sys.modules), None
 disk.findings = lambda *_: []

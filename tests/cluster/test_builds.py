@@ -8,12 +8,12 @@ import pytest
 import yaml
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs import builds, cards, verdicts
-from nmtflow.envs.environment import Environment
-from nmtflow.envs.verdicts import Question, Verdict
-from nmtflow.locations import bundled
-from nmtflow.project import advice, survey
-from nmtflow.project.project import Project
+from nmtflow.plan import advice, survey
+from nmtflow.plan.project import Project
+from nmtflow.runtime.envs import builds, cards, verdicts
+from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.envs.verdicts import Question, Verdict
+from nmtflow.runtime.locations import bundled
 
 DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test": 200}
 

@@ -10,8 +10,8 @@ from nmtflow.cluster.held import HeldJobs
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger
 from nmtflow.cluster.site import JobSpec
-from nmtflow.errors import UserError
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.request import Estimate, Request
 
 BUSY = "echo Socket timed out >&2; exit 1"
 REQUEST = Request(1, 100, 5)

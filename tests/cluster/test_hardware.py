@@ -11,7 +11,7 @@ from nmtflow.cluster import slurm
 from nmtflow.cluster.gpus import possible_gpus
 from nmtflow.cluster.site import Site
 from nmtflow.config.cluster import Cluster
-from nmtflow.paths import Output
+from nmtflow.runtime.paths import Output
 
 GPU = job(gpus=1)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.status import words
+from nmtflow.workflow.status import words
 
 NEVER = [
     *("QOSMinGRES", "QOSMinCpuNotSatisfied", "QOSMinMemory", "MaxMemPerLimit", "BadConstraints"),

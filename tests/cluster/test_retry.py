@@ -5,7 +5,7 @@ import pytest
 from nmtflow.cluster import retry
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Outcome
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.runtime.request import Estimate, Request
 
 
 @pytest.mark.parametrize(("step", "failures"), [(900, 5), (901, 0)])

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from nmtflow.envs.environment import COMET
-from nmtflow.locations import bundled
+from nmtflow.runtime.envs.environment import COMET
 from nmtflow.runtime.files import read_json
+from nmtflow.runtime.locations import bundled
 
 HERE = Path(__file__).parent
 

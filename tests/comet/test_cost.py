@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.comet.encoder import EncoderSize
-from nmtflow.comet.hparams import Hparams
-from nmtflow.comet.model import CometModel
 from nmtflow.config.schema import Config
-from nmtflow.sizing.comet import CometWorkload
-from nmtflow.sizing.profile import Profile
-from nmtflow.steps.requests import request, workload
-from nmtflow.steps.scores import SCORE_COMET
+from nmtflow.data.profile import Profile
+from nmtflow.evaluate.comet.encoder import EncoderSize
+from nmtflow.evaluate.comet.hparams import Hparams
+from nmtflow.evaluate.comet.model import CometModel
+from nmtflow.plan.sizing.comet import CometWorkload
+from nmtflow.plan.steps.requests import request, workload
+from nmtflow.plan.steps.scores import SCORE_COMET
 
 LARGE = CometModel("large", Path())
 BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)

@@ -11,13 +11,13 @@ import huggingface_hub
 import pytest
 import yaml
 
-from nmtflow.comet.encoder import EncoderSize
-from nmtflow.comet.hparams import DEFAULT_MODEL
-from nmtflow.comet.model import CHECKPOINT, find_model
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import COMET, Environment
-from nmtflow.errors import UserError
-from nmtflow.paths import Output
+from nmtflow.evaluate.comet.encoder import EncoderSize
+from nmtflow.evaluate.comet.hparams import DEFAULT_MODEL
+from nmtflow.evaluate.comet.model import CHECKPOINT, find_model
+from nmtflow.runtime.envs.environment import COMET, Environment
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import Output
 
 HPARAMS = {"class_identifier": "regression_metric", "encoder_model": "XLM-RoBERTa"}
 CONFIG = {"num_hidden_layers": 2, "hidden_size": 8, "intermediate_size": 16, "vocab_size": 50}

@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from nmtflow.comet.model import find_model
-from nmtflow.envs.environment import ENTRY
-from nmtflow.locations import bundled
-from nmtflow.paths import Output
+from nmtflow.evaluate.comet.model import find_model
+from nmtflow.runtime.envs.environment import ENTRY
 from nmtflow.runtime.files import read_json, read_lines
-from nmtflow.trainer import launch
+from nmtflow.runtime.locations import bundled
+from nmtflow.runtime.paths import Output
+from nmtflow.train import launch
 
 LINES = 40
 # Two neighbouring 16-bit numbers below 1 are at most this far apart.
@@ -37,7 +37,13 @@ def texts(tmp_path, monkeypatch):
 
 def step(folder, *sets):
     model = find_model(str(folder), Output("results"), fetch=False)
-    words = ["comet.score:score", "--log=log", "--threads=1", "--cache=cache", "--output=out.json"]
+    words = [
+        "evaluate.comet.score:score",
+        "--log=log",
+        "--threads=1",
+        "--cache=cache",
+        "--output=out.json",
+    ]
     words += [f"--model={model.checkpoint}", f"--encoder={model.encoder}", f"--name={model.name}"]
     for name in sets or ["test"]:
         words += [f"--sources={name}.et", f"--hypotheses={name}.hyp", f"--references={name}.en"]
@@ -61,7 +67,7 @@ def test_a_job_gives_the_scores_of_comet_score_quietly_and_offline(
     comet_environment, comet_models, comet_score, texts, tmp_path
 ):
     model = comet_models / "regression"
-    words = ["-m", "nmtflow.trainer.launch", launch.encode(comet_environment), *step(model)]
+    words = ["-m", "nmtflow.train.launch", launch.encode(comet_environment), *step(model)]
     # Lightning's trainer refuses to start in a job with these.
     variables = os.environ | {"SLURM_NTASKS": "2", "SLURM_JOB_NAME": "a", "HF_HUB_OFFLINE": "1"}
     subprocess.run([sys.executable, *words], env=variables, check=True)

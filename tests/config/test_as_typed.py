@@ -3,8 +3,8 @@
 import pytest
 
 from nmtflow.config.syntax import MOST_BYTES, read_config
-from nmtflow.errors import UserError
-from nmtflow.project.project import Project
+from nmtflow.plan.project import Project
+from nmtflow.runtime.errors import UserError
 
 LEAST = "source: et\ntarget: en\ncorpora: a\n"
 ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(

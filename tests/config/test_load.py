@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from nmtflow.config.load import load
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}
 

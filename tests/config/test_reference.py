@@ -15,8 +15,8 @@ from nmtflow.config.load import load
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
 from nmtflow.config.syntax import read_yaml
-from nmtflow.errors import UserError
-from nmtflow.locations import bundled
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import bundled
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}
 EDITOR = Draft7Validator(json.loads(json_schema.text()))

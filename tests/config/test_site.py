@@ -3,7 +3,7 @@ import yaml
 
 from nmtflow.config.load import load
 from nmtflow.config.syntax import read_config
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.load import load
-from nmtflow.corpus.corpora import Corpus, Source
-from nmtflow.corpus.names import Languages
-from nmtflow.errors import UserError
+from nmtflow.data.corpora import Corpus, Source
+from nmtflow.data.names import Languages
 from nmtflow.evaluate.outside import doubts, translations
-from nmtflow.locations import bundled
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines
+from nmtflow.runtime.locations import bundled
 
 TEXT = ['"Yes," she said.', "", "17\tis a number", "Café", ""]
 

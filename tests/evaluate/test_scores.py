@@ -13,11 +13,11 @@ from projects import BIN
 from sacrebleu import CHRF
 from sacrebleu.significance import _bootstrap_resample
 
-from nmtflow.errors import UserError
 from nmtflow.evaluate import measure
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.score import score
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_text
 
 WORDS = {

@@ -1,7 +1,7 @@
 import os
 
 from nmtflow.model.archive import ModelArchive
-from nmtflow.paths import Output
+from nmtflow.runtime.paths import Output
 
 
 def test_models_are_kept_where_there_are_no_hard_links(tmp_path, monkeypatch):

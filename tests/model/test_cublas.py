@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from yaml import _yaml
 
-from nmtflow.errors import UserError
 from nmtflow.model import cublas
+from nmtflow.runtime.errors import UserError
 
 
 @pytest.fixture(autouse=True)

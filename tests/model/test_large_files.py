@@ -5,13 +5,14 @@ import shutil
 
 import pytest
 
-from nmtflow.bulk import files, planning, shards, sizes
-from nmtflow.bulk.shape import architecture_of
-from nmtflow.errors import UserError
-from nmtflow.finetuning.architecture import of_checkpoint
+from nmtflow.cli import shard_planning, shard_sizes, translate_file
+from nmtflow.model.architecture import of_checkpoint
 from nmtflow.model.options import Options
+from nmtflow.model.shards import shards
+from nmtflow.model.shards.shape import architecture_of
 from nmtflow.model.translator import LineTranslator
 from nmtflow.runtime import locks
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines
 
 
@@ -23,18 +24,20 @@ class Killed(BaseException):
 def case(finished_demo, tmp_path, monkeypatch):
     """42 lines in 4 shards, and a model of its own."""
     monkeypatch.setattr(shards, "_FIRST_LINES", 4)
-    monkeypatch.setattr(sizes, "_LINES_WORTH_A_SHARD", 10)
+    monkeypatch.setattr(shard_sizes, "_LINES_WORTH_A_SHARD", 10)
 
     class Case:
         model = shutil.copytree(finished_demo.model, tmp_path / "model")
         source, output = tmp_path / "in", tmp_path / "out"
         lines = ["", *list(read_lines(finished_demo.results / "data/split/test.et"))[:41]]
-        work = files.work_folder(output)
+        work = translate_file.work_folder(output)
 
         def run(self, output=output, **options):
             with self.source.open("rb") as file:
-                order = planning.Order(self.model, Options(threads=1, **options), file.fileno())
-                files.translate_here(files.work_folder(output), order)
+                order = shard_planning.Order(
+                    self.model, Options(threads=1, **options), file.fileno()
+                )
+                translate_file.translate_here(translate_file.work_folder(output), order)
 
         def kill_in_the_second_shard(self, **options):
             """Stop it after a block is written, and before that is noted."""
@@ -109,15 +112,15 @@ def test_mistakes_leave_nothing_behind(case):
 def test_latest_keeps_to_the_weights_with_which_it_began(case):
     def plan():
         with case.source.open("rb") as file:
-            order = planning.Order(case.model, Options(), file.fileno(), latest_of="m")
-            return planning.afresh(case.work, order, lambda _: 1)
+            order = shard_planning.Order(case.model, Options(), file.fileno(), latest_of="m")
+            return shard_planning.afresh(case.work, order, lambda _: 1)
 
     first = plan()
-    assert files.kept_model(case.work, "m") is None
+    assert translate_file.kept_model(case.work, "m") is None
     (case.model / "model.json").unlink()
     (case.model / "model.json").write_text('{"format": 1, "source": "et", "target": "en"}')
     shards.resume(case.work, first, 1, shards.translator_for(case.work, first, 1, "cpu"), print)
-    assert files.kept_model(case.work, "m") == case.work.model
+    assert translate_file.kept_model(case.work, "m") == case.work.model
     shards.write_output(case.work, first)  # As the join does.
     assert plan() == first
     case.output.unlink()
@@ -134,7 +137,7 @@ def test_an_empty_file_gives_an_empty_file(case):
 def test_shards_have_each_line_once(tmp_path, count):
     lines = [b"a\n", b"b" * 100 + b"\n", b"\n", b"c\rd\n", b"e\n"]
     (tmp_path / "text").write_bytes(b"".join(lines))
-    cut = planning.cut(tmp_path / "text", count)
+    cut = shard_planning.cut(tmp_path / "text", count)
     assert len(cut) <= count
     assert [n for each in cut for n in range(each.before, each.before + each.lines)] == [*range(5)]
     assert [each.offset for each in cut] == [len(b"".join(lines[: each.before])) for each in cut]

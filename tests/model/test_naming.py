@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from nmtflow.model.naming import experiment_name, find_model
-from nmtflow.paths import Output
 from nmtflow.runtime.files import write_text
+from nmtflow.runtime.paths import Output
 
 
 @pytest.fixture(autouse=True)

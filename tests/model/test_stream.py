@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from nmtflow.errors import UserError
 from nmtflow.model import stream
+from nmtflow.runtime.errors import UserError
 
 
 @pytest.fixture

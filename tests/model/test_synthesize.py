@@ -2,9 +2,9 @@
 
 import pytest
 
-from nmtflow.locations import bundled
+from nmtflow.model.synthesis import translate
 from nmtflow.runtime.files import read_lines, write_json, write_text
-from nmtflow.synthesis import translate
+from nmtflow.runtime.locations import bundled
 
 LINES = list(read_lines(bundled("demo") / "corpus.et"))[:50]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from projects import Project
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 ARCHIVE = Path(__file__).with_name("18310cd.tar.xz")
 

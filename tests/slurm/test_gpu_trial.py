@@ -10,14 +10,14 @@ from clusters import SLURM, TWO_JOBS, only_in
 from projects import MINUTE_MODEL, Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.envs.environment import Environment
+from nmtflow.runtime.envs.environment import Environment
 
 TRIAL, TRAINING = "gpu_trial-baseline", "train-baseline"
 TRAINED = ("results/training/baseline/trained.json", *SLURM)
 # In place of the trainer: a trial gives the verdict in the file `verdict`, and a training ends.
 STAND_IN = f"""#!{sys.executable}
 import json, pathlib, sys, time
-if "trainer.train:train" in sys.argv:
+if "train.train:train" in sys.argv:
     pathlib.Path(sys.argv[-1]).touch()
     sys.exit()
 given = dict(word.split("=", 1) for word in sys.argv if "=" in word)

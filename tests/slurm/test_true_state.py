@@ -10,7 +10,7 @@ from projects import BRIEF_TRAINING, MINUTE_MODEL
 from nmtflow.cli.status import CANNOT_KNOW, run
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
-from nmtflow.status import follow
+from nmtflow.workflow.status import follow
 
 SUBMIT = ("data", *SLURM)
 

@@ -5,9 +5,9 @@ import random
 import pytest
 from sentencepiece import SentencePieceProcessor
 
-from nmtflow.corpus.normalize import normalize
-from nmtflow.corpus.words import count_words
-from nmtflow.errors import UserError
+from nmtflow.data.normalize import normalize
+from nmtflow.data.words import count_words
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import MAX_SUBWORDS
 from nmtflow.tokenizers.sentencepiece import MODEL, SentencePiece

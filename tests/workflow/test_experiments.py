@@ -9,10 +9,10 @@ import pytest
 from projects import BRIEF_TRAINING, MINUTE_MODEL
 
 from nmtflow.config.load import load
-from nmtflow.errors import UserError
-from nmtflow.project.project import Project
-from nmtflow.project.sweeps import common_requests
-from nmtflow.sizing.request import Request
+from nmtflow.plan.project import Project
+from nmtflow.plan.sweeps import common_requests
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.request import Request
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 

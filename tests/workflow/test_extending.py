@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 
 def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
@@ -15,8 +15,8 @@ def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
     page = bundled("docs/extending.md").read_text()
     module, declaration, rule = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
 
-    (copy / "src/nmtflow/corpus/count.py").write_text(module)
-    declared = copy / "src/nmtflow/steps/corpus.py"
+    (copy / "src/nmtflow/data/count.py").write_text(module)
+    declared = copy / "src/nmtflow/plan/steps/corpus.py"
     declared.write_text(declared.read_text().replace("STEPS = (\n", f"STEPS = (\n{declaration},"))
     with (copy / "rules/corpus.smk").open("a") as file:
         file.write(f"\n\n{rule}")

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from nmtflow.paths import TrainingFolder
 from nmtflow.runtime.files import read_lines, write_json, write_text
-from nmtflow.status import scores
-from nmtflow.status.model_state import why_no_model
-from nmtflow.status.row import Row
+from nmtflow.runtime.paths import TrainingFolder
+from nmtflow.workflow import final_scores
+from nmtflow.workflow.status.model_state import why_no_model
+from nmtflow.workflow.status.row import Row
 
 TRANSLATE = ("nmtflow", "translate", "baseline")
 
@@ -114,6 +114,6 @@ def test_the_last_status_has_the_scores_and_the_report(finished):
 
 def test_of_many_models_the_status_shows_the_best_on_dev():
     many = {f"1e{n}": {"dev": {"bleu": n}, "test": {"bleu": 40.0 - n}} for n in range(40)}
-    _, _, *rows, last, _ = scores.as_text(many).splitlines()
+    _, _, *rows, last, _ = final_scores.as_text(many).splitlines()
     assert [row.split()[0] for row in rows] == [f"1e{n}" for n in range(39, 31, -1)]
     assert "8 of 40" in last

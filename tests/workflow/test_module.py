@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.locations import bundled
+from nmtflow.runtime.locations import bundled
 
 IMPORTER = """
 import nmtflow

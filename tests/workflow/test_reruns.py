@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from nmtflow.project.project import Project
-from nmtflow.steps.declaration import TRANSLATE
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.declaration import TRANSLATE
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 

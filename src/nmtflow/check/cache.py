@@ -6,8 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from nmtflow.locations import PROJECT_STATE
 from nmtflow.runtime.files import digest, read_json, write_note
+from nmtflow.runtime.locations import PROJECT_STATE
 
 FORMAT = 1
 

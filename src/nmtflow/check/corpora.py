@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any, Literal
 
-from nmtflow import console
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
-from nmtflow.corpus.content import content_of
-from nmtflow.corpus.corpora import Corpora, Corpus
-from nmtflow.corpus.names import Languages
-from nmtflow.corpus.words import relevant
-from nmtflow.errors import UserError
-from nmtflow.project.project import Project
-from nmtflow.project.synthesis import Synthesis
-from nmtflow.steps.declaration import SPLIT
+from nmtflow.data.content import content_of
+from nmtflow.data.corpora import Corpora, Corpus
+from nmtflow.data.names import Languages
+from nmtflow.data.words import relevant
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.declaration import SPLIT
+from nmtflow.plan.synthesis import Synthesis
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 SAMPLE_PAIRS = 200
 

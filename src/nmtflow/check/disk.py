@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nmtflow.corpus.corpora import text_bytes
-from nmtflow.errors import UserError
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
-from nmtflow.project.synthesis import Synthesis
-from nmtflow.sizing.network import network
-from nmtflow.steps.declaration import CONCATENATE, SPLIT
+from nmtflow.data.corpora import text_bytes
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project
+from nmtflow.plan.sizing.network import network
+from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT
+from nmtflow.plan.synthesis import Synthesis
+from nmtflow.runtime.errors import UserError
 
 # Bytes written for each byte of the corpora.
 _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS, _SYNTHETIC = 1.3, 1.7, 1.0, 2.0

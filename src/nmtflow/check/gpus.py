@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
-from nmtflow import console
 from nmtflow.check import in_trainer
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.cluster.arguments import user_sets
 from nmtflow.cluster.gpus import possible_gpus
 from nmtflow.cluster.site import Site, split_commas
-from nmtflow.envs import builds, verdicts
-from nmtflow.errors import UserError
 from nmtflow.model import cublas
-from nmtflow.project.gpus import trainings
-from nmtflow.project.graph import Graph
-from nmtflow.project.project import Project
+from nmtflow.plan.gpus import trainings
+from nmtflow.plan.graph import Graph
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console
+from nmtflow.runtime.envs import builds, verdicts
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 
 
@@ -26,7 +26,7 @@ def torch_for_cpus(project: Project) -> list[UserError]:
         return []
     # The check of the training options reports a trainer that does not start.
     with suppress(UserError), scratch_folder() as folder:
-        step = "trainer.torch_build:describe"
+        step = "train.torch_build:describe"
         in_trainer.run(environment, setup, folder, step, f"--result={folder / 'found'}")
         if not (found := read_json(folder / "found"))["for_gpus"]:
             advice = (

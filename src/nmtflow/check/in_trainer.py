@@ -5,9 +5,9 @@ from pathlib import Path
 
 from nmtflow.check.scratch import as_a_job, run_script
 from nmtflow.check.wording import error_in, last_lines
-from nmtflow.envs.environment import Environment
-from nmtflow.errors import UserError
-from nmtflow.steps.commands import trainer_command
+from nmtflow.plan.steps.commands import trainer_command
+from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.errors import UserError
 
 LIMIT_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
 from nmtflow.check import in_trainer
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.corpora import Sample
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.check.wording import whose
-from nmtflow.corpus.corpora import Corpora
-from nmtflow.errors import UserError
-from nmtflow.locations import PROJECT_STATE
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
+from nmtflow.data.corpora import Corpora
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.finetuning import PARENT
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.steps.finetuning import PARENT
+from nmtflow.runtime.locations import PROJECT_STATE
 
 _PIECES_SHOWN = 12
 _WORTH_A_WARNING = 0.05
@@ -46,7 +46,7 @@ def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[st
                 *languages,
             ]
             in_trainer.run(
-                environment, setup, folder, "backends.huggingface.inspection:inspect", *words
+                environment, setup, folder, "train.backends.huggingface.inspection:inspect", *words
             )
     return result
 

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nmtflow import console
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.config.corpus import Clean
 from nmtflow.config.schema import Config
-from nmtflow.corpus import lines, pairs
-from nmtflow.corpus.block import DropReason
-from nmtflow.corpus.clean import Cleaner
-from nmtflow.corpus.concatenate import concatenate
-from nmtflow.corpus.corpora import Corpora, Corpus, text_bytes
-from nmtflow.corpus.draw import HeldOutSampler
-from nmtflow.corpus.held_out import read_own
-from nmtflow.corpus.inspection import Inspector
-from nmtflow.corpus.limits import TOO_MANY_FAULTS
-from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import FaultCounter, normalize_block, readers
-from nmtflow.corpus.split import split
-from nmtflow.corpus.stats import CorpusStats, Stats
-from nmtflow.synthesis.monolingual import usable_lines
+from nmtflow.data import lines, pairs
+from nmtflow.data.block import DropReason
+from nmtflow.data.clean import Cleaner
+from nmtflow.data.concatenate import concatenate
+from nmtflow.data.corpora import Corpora, Corpus, text_bytes
+from nmtflow.data.draw import HeldOutSampler
+from nmtflow.data.held_out import read_own
+from nmtflow.data.inspection import Inspector
+from nmtflow.data.limits import TOO_MANY_FAULTS
+from nmtflow.data.monolingual import usable_lines
+from nmtflow.data.names import Languages
+from nmtflow.data.read import FaultCounter, normalize_block, readers
+from nmtflow.data.split import split
+from nmtflow.data.stats import CorpusStats, Stats
+from nmtflow.runtime import console
 
 _MOST_COUNTED = 1_000_000
 _SAMPLE = 200

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
 from nmtflow.check import rehearsed_data
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder
@@ -12,15 +11,15 @@ from nmtflow.check.shrink import shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
-from nmtflow.corpus.content import content_digest
-from nmtflow.errors import UserError
-from nmtflow.locations import PROJECT_STATE, bundled, python_module
+from nmtflow.data.content import content_digest
 from nmtflow.model import layout
-from nmtflow.paths import Output
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console, usage
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_json, write_text
-from nmtflow.sizing import usage
+from nmtflow.runtime.locations import PROJECT_STATE, bundled, python_module
+from nmtflow.runtime.paths import Output
 
 LIMIT_SECONDS = 900  # For each model.
 

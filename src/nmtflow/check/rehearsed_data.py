@@ -6,10 +6,10 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.filtering import SCORE_PAIRS
 from nmtflow.runtime.files import write_text
-from nmtflow.steps.filtering import SCORE_PAIRS
 
 # So that there are merges to learn and subwords to search, even if no corpus could be read.
 _FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2

@@ -4,13 +4,13 @@ import re
 import time
 from datetime import date
 
-from nmtflow import console
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import run_script, scratch_folder
 from nmtflow.check.wording import last_lines
 from nmtflow.cluster.script import preamble
 from nmtflow.config.cluster import Cluster
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 LIMIT_SECONDS = 120
 # What the lines load can change while they do not, so only slow ones are remembered, for a day.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nmtflow.config.train import Train
-from nmtflow.finetuning.architecture import SHAPE_OPTIONS
+from nmtflow.model.architecture import SHAPE_OPTIONS
 
 STEPS = 2
 

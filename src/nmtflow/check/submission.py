@@ -1,12 +1,13 @@
 """All the checks before a submission, including those against the cluster."""
 
-from nmtflow.check import findings, gpus
+from nmtflow.check import gpus
+from nmtflow.check.findings import findings
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.violations import violations
-from nmtflow.errors import together
-from nmtflow.project.gpus import too_small_ones, trainings
-from nmtflow.project.graph import Graph
-from nmtflow.project.ownership import refusals
+from nmtflow.plan.gpus import too_small_ones, trainings
+from nmtflow.plan.graph import Graph
+from nmtflow.plan.ownership import refusals
+from nmtflow.runtime.errors import together
 
 
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:

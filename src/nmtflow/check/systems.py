@@ -1,17 +1,20 @@
 """Reads the file of each outside system, and compares it with its set as far as that is known."""
 
-from nmtflow import console
 from nmtflow.check.cache import CheckCache
-from nmtflow.corpus.corpora import Corpus
-from nmtflow.errors import UserError
-from nmtflow.project.digests import identity
-from nmtflow.project.outside import OutsideSystem
-from nmtflow.project.project import Project
+from nmtflow.data.corpora import Corpus
+from nmtflow.plan.digests import identity
+from nmtflow.plan.outside import OutsideSystem
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 
 def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
-    from nmtflow.corpus import lines, pairs  # The readers are slow to import.
-    from nmtflow.corpus.held_out import read_own
+    from nmtflow.data import (
+        lines,
+        pairs,  # The readers are slow to import.
+    )
+    from nmtflow.data.held_out import read_own
     from nmtflow.evaluate.outside import doubts, translations
 
     top, languages = system.experiment, system.languages

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from typing import Any
 
-from nmtflow import console
 from nmtflow.check import in_trainer
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.check.wording import whose
-from nmtflow.envs.environment import Environment
-from nmtflow.errors import UserError
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console
+from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
 
 
@@ -22,7 +22,7 @@ def _probe(
         given, faults = folder / "given", folder / "faults"
         write_json(given, settings)
         words = [f"--settings={given}", f"--faults={faults}", f"--backend={backend}"]
-        in_trainer.run(environment, setup, folder, "trainer.probe:probe", *words)
+        in_trainer.run(environment, setup, folder, "train.probe:probe", *words)
         return list(read_json(faults))
 
 

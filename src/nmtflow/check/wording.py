@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nmtflow.project.project import Project
+from nmtflow.plan.project import Project
 
 _LINES_SHOWN = 12
 _NAMES_SHOWN = 3

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 _SNAKEMAKE_FLAGS = {
     "--config": "KEY=VALUE",
@@ -41,7 +41,7 @@ def _shaped_like(form: str) -> Callable[[str], str]:
 # Each command imports its own code, so that `translate` starts quickly.
 def _init(given: argparse.Namespace) -> None:
     from nmtflow.cli.init import init
-    from nmtflow.corpus.names import Languages
+    from nmtflow.data.names import Languages
 
     codes = [code for code in (given.source, given.target) if code is not None]
     if len(codes) == 1 or (codes and given.demo):

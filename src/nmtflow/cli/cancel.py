@@ -5,10 +5,9 @@ from nmtflow.cluster import slurm
 from nmtflow.cluster.cancel import cancel
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.cluster.table import counted
-from nmtflow.errors import UserError
-from nmtflow.paths import Output
-from nmtflow.status import processes
-from nmtflow.workflow import lsf
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import Output
+from nmtflow.workflow import lsf, processes
 
 
 def run(target: Target, name: str | None) -> int:

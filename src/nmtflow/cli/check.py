@@ -1,10 +1,10 @@
 """`nmtflow check` runs the checks of a submission, and queues nothing."""
 
-from nmtflow import console
 from nmtflow.check.submission import refuse_mistakes
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.site import Site
+from nmtflow.runtime import console
 
 
 def run(target: Target) -> int:

@@ -4,12 +4,12 @@ from contextlib import nullcontext
 
 from tabulate import tabulate
 
-from nmtflow import cleanup
+from nmtflow.cli import cleanup
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.ledger import Ledger
-from nmtflow.paths import Output
-from nmtflow.status import processes
+from nmtflow.runtime.paths import Output
+from nmtflow.workflow import processes
 
 _SNAPSHOTS_COST = "If you then raise `steps` by less than a quarter, fewer snapshots are averaged."
 

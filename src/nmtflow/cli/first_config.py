@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from nmtflow import console
 from nmtflow.config import json_schema
 from nmtflow.config.corpus import MTDATA, SACREBLEU
 from nmtflow.config.load import load
-from nmtflow.corpus.names import Languages
-from nmtflow.corpus.public import mtdata, sacrebleu
-from nmtflow.errors import UserError
+from nmtflow.data.names import Languages
+from nmtflow.data.public import mtdata, sacrebleu
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 _EXAMPLE = Languages("et", "en")
 _FOR_SCORING = re.compile(r"(?i)test|dev($|[^e])|valid|ntrex|wmt_news|flores")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from nmtflow.cli.first_config import first_config
 from nmtflow.config import json_schema
-from nmtflow.corpus.names import Languages
-from nmtflow.errors import UserError
-from nmtflow.locations import bundled
+from nmtflow.data.names import Languages
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, write_text
+from nmtflow.runtime.locations import bundled
 
 _SNAKEFILE = """\
 # Runs the installed nmtflow on the config.yaml in this folder.

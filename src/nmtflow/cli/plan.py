@@ -3,7 +3,7 @@
 import json
 
 from nmtflow.cli.target import Target
-from nmtflow.status.plan import as_table, plan
+from nmtflow.workflow.plan_table import as_table, plan
 
 
 def run(target: Target, as_json: bool) -> int:

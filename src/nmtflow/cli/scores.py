@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from nmtflow import console
 from nmtflow.cli.target import Target
 from nmtflow.cluster.table import some_of
-from nmtflow.errors import UserError
+from nmtflow.evaluate.report import scores, tables
+from nmtflow.evaluate.report.run import Run
 from nmtflow.model import layout
-from nmtflow.project import reporting
-from nmtflow.report import scores, tables
-from nmtflow.report.run import Run
+from nmtflow.plan import reporting
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 
 

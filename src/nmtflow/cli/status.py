@@ -6,20 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nmtflow import console
 from nmtflow.cli.target import Target
-from nmtflow.cluster import slurm
+from nmtflow.cluster import history, slurm
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.cluster.table import counted
-from nmtflow.errors import UserError
-from nmtflow.paths import Output
-from nmtflow.sizing import history
-from nmtflow.status import follow, processes, rows, scores, show
-from nmtflow.status.row import Row
-from nmtflow.workflow import lsf
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import Output
+from nmtflow.workflow import final_scores, lsf, processes
+from nmtflow.workflow.status import follow, rows, show
+from nmtflow.workflow.status.row import Row
 
 if TYPE_CHECKING:
-    from nmtflow.project.graph import Graph
+    from nmtflow.plan.graph import Graph
 
 FORMAT = 1
 CANNOT_KNOW = 3
@@ -62,14 +61,14 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     output = Output(ledger.output)
     reported = state == "done" or any((r.rule, r.state) == ("report", "done") for r in found)
     page = output.report if reported and Path(output.report).exists() else None
-    scored = scores.of_run(output, found)
+    scored = final_scores.of_run(output, found)
     if as_json:
         report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
         print(json.dumps(report | {"scores": scored, "report": page}, indent=2))
     else:
         print(show.as_text(found))
         if scored and state != "running":
-            print(f"\n{scores.as_text(scored)}\n")
+            print(f"\n{final_scores.as_text(scored)}\n")
     if behind:
         print(
             f"That was the last submission. For the config as it is now, {counted(behind)} must "

@@ -13,11 +13,11 @@ from nmtflow.config.experiments import merged
 from nmtflow.config.load import load
 from nmtflow.config.schema import Config
 from nmtflow.config.syntax import read_config, read_yaml
-from nmtflow.errors import UserError
-from nmtflow.locations import SNAKEFILES, expanded
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import SNAKEFILES, expanded
 
 if TYPE_CHECKING:
-    from nmtflow.project.graph import Graph
+    from nmtflow.plan.graph import Graph
 
 
 @dataclass(frozen=True)

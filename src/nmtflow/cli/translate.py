@@ -9,16 +9,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nmtflow import console
-from nmtflow.errors import UserError
 from nmtflow.model import layout
 from nmtflow.model.naming import experiment_name, find_model
 from nmtflow.model.options import Options
 from nmtflow.model.stream import translate_stream
-from nmtflow.paths import Output
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import Output
 
 if TYPE_CHECKING:
-    from nmtflow.bulk.jobs import FileQueue
+    from nmtflow.cli.shard_jobs import FileQueue
     from nmtflow.cli.target import Target
 
 _RESOURCES = {"translate:mem_mb": "mem_mb", "translate:runtime": "minutes"}
@@ -68,7 +68,7 @@ def _source(path: Path | None) -> int:
 
 
 def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
-    from nmtflow.bulk.jobs import FileQueue
+    from nmtflow.cli.shard_jobs import FileQueue
     from nmtflow.cluster import slurm
     from nmtflow.model import cublas
 
@@ -92,19 +92,19 @@ def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
 
 
 def _to_file(given: argparse.Namespace, options: Options, source: int) -> None:
-    from nmtflow.bulk import files
-    from nmtflow.bulk.planning import Order
+    from nmtflow.cli import translate_file
+    from nmtflow.cli.shard_planning import Order
 
-    work = files.work_folder(given.output)
+    work = translate_file.work_folder(given.output)
     queue = _queue(given, options) if given.slurm else None
     latest_of = given.model if given.latest else None
-    if kept := files.kept_model(work, latest_of) if latest_of else None:
+    if kept := translate_file.kept_model(work, latest_of) if latest_of else None:
         console.log(f"Keeping to the weights with which {given.output} was begun.")
     order = Order(kept or _model(given), options, source, latest_of)
     if queue:
-        print(files.translate_on_slurm(work, order, queue))
+        print(translate_file.translate_on_slurm(work, order, queue))
     else:
-        files.translate_here(work, order)
+        translate_file.translate_here(work, order)
 
 
 def run(given: argparse.Namespace) -> None:

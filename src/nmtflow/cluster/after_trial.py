@@ -5,11 +5,11 @@ It stops the waiting trainings itself, since the recovery job may have to wait i
 
 import sys
 
-from nmtflow import console
 from nmtflow.cluster import trials
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.cluster.outcome import record_outcomes
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 
 def main(output: str) -> None:

@@ -20,7 +20,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nmtflow.cluster import slurm
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.launch_context import LaunchContext
 
 _PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"

@@ -5,7 +5,7 @@ import os
 import re
 
 from nmtflow.config.cluster import Placement
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.request import Request
 
 # For some of our options, those of the user's that Slurm would refuse beside it, or add to it.
 _RIVALS = {

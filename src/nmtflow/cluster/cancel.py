@@ -12,7 +12,7 @@ from nmtflow.cluster.recover import queue_again
 from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 
 

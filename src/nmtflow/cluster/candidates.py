@@ -11,7 +11,7 @@ from nmtflow.cluster.accounts import Accounts, LimitSet
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Node, Partition
 from nmtflow.config.cluster import Cluster
-from nmtflow.sizing.request import UNITS, Request
+from nmtflow.runtime.request import UNITS, Request
 
 _PER_NODE = ("threads", "mem_mb", "gpus")
 # Too many GPUs bring too many CPUs and too much memory with them.

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 from nmtflow.cluster import arguments, hardware, slurm
 from nmtflow.cluster.site import JobSpec, Site, split_commas
-from nmtflow.envs import cards
-from nmtflow.envs.cards import Gpu
-from nmtflow.envs.verdicts import Verdict
+from nmtflow.runtime.envs import cards
+from nmtflow.runtime.envs.cards import Gpu
+from nmtflow.runtime.envs.verdicts import Verdict
 from nmtflow.runtime.files import digest
 
 

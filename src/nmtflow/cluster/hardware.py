@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from nmtflow.cluster.partitions import Node
 from nmtflow.config.cluster import Cluster
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.request import Request
 
 _AMD_CARD = re.compile(r"(?<![a-z])(mi\d{2,3}|rocm|instinct|radeon|gfx\d)", re.IGNORECASE)
 _MIG_SLICE = re.compile(r"\dg[._](\d+)gb", re.IGNORECASE)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.runtime.request import Estimate, Request
 
 
 class Job(BaseModel, frozen=True):

@@ -19,11 +19,11 @@ from nmtflow.cluster import slurm
 from nmtflow.cluster.accounts import Accounts
 from nmtflow.cluster.job import Job
 from nmtflow.config.cluster import Cluster
-from nmtflow.errors import UserError
-from nmtflow.locations import SUBMISSIONS
 from nmtflow.runtime import locks
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_text
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.locations import SUBMISSIONS
+from nmtflow.runtime.request import Request
 
 FORMAT = 1
 RECOVERY_JOB = "nmtflow-recovery"

@@ -7,11 +7,10 @@ import os
 import re
 from pathlib import Path
 
-from nmtflow.cluster import slurm
+from nmtflow.cluster import kills, slurm
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
 from nmtflow.cluster.retry import SHORT_OF
-from nmtflow.paths import Output
-from nmtflow.sizing import kills
+from nmtflow.runtime.paths import Output
 
 _LOG_BYTES = 32_000
 _STATES = {

@@ -13,16 +13,15 @@ from pathlib import Path
 
 import tenacity
 
-from nmtflow import console
-from nmtflow.cluster import arguments, recovery_job, retry, slurm, trials
+from nmtflow.cluster import arguments, history, recovery_job, retry, slurm, trials
 from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Ledger, Outcome
 from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.cluster.refusal import amount, flag
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
-from nmtflow.errors import UserError
-from nmtflow.paths import Output
-from nmtflow.sizing import history
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import Output
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 3600, 5
 

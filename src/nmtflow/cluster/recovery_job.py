@@ -7,17 +7,16 @@ module.
 import shlex
 from pathlib import Path
 
-from nmtflow.cluster import script, slurm
+from nmtflow.cluster import floors, script, slurm
 from nmtflow.cluster.held import HeldJobs
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Run
 from nmtflow.cluster.site import Site
 from nmtflow.config.cluster import FLOORS
-from nmtflow.locations import python_module
-from nmtflow.paths import Output
 from nmtflow.runtime.files import digest
-from nmtflow.sizing import floors
-from nmtflow.sizing.request import Estimate, Request
+from nmtflow.runtime.locations import python_module
+from nmtflow.runtime.paths import Output
+from nmtflow.runtime.request import Estimate, Request
 
 _REQUEST = Request(threads=1, mem_mb=200, minutes=5)
 

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from nmtflow.cluster.candidates import Candidate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
-from nmtflow.errors import UserError
-from nmtflow.sizing.request import UNITS
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.request import UNITS
 
 # The option by which the user sets each field of a request.
 _FLAGS = {

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nmtflow.cluster.job import Job
+from nmtflow.cluster.kills import AFTER_A_KILL
 from nmtflow.cluster.ledger import Attempt, Entry, Outcome
 from nmtflow.runtime.files import read_json
-from nmtflow.sizing.kills import AFTER_A_KILL
-from nmtflow.sizing.request import LEAST
-from nmtflow.sizing.usage import DAMAGE
+from nmtflow.runtime.request import LEAST
+from nmtflow.runtime.usage import DAMAGE
 
 MOST_RETRIES = 4
 """This limits the retries in a row. An attempt that gets further than any before resets the count.

@@ -14,8 +14,8 @@ from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Partition
 from nmtflow.cluster.submit_filter import SOME_DAY, SubmitFilter, at_least
 from nmtflow.config.cluster import Cluster, Placement
-from nmtflow.errors import UserError
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.request import Request
 
 # A training fits any time limit, but in shorter parts than these it would mostly wait in the queue.
 _USEFUL_PART_MINUTES = 240

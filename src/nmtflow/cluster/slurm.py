@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import tenacity
 
-from nmtflow import console
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 _PAUSES = (1, 3, 10)
 _CANCEL_SECONDS = 300

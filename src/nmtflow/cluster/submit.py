@@ -12,7 +12,7 @@ from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.outcome import record_outcomes
 from nmtflow.cluster.reconcile import QueueChanges, reconcile
 from nmtflow.cluster.site import JobSpec, Site
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_text
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import zip_longest
 
 from nmtflow.cluster import slurm
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.request import Request
 
 SOME_DAY = slurm.Start("some day", "")
 """This is the start of a job that Slurm accepts but cannot place now. It sorts after every date."""

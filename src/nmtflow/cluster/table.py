@@ -5,7 +5,7 @@ from tabulate import tabulate
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import RECOVERY_JOB, Run
 from nmtflow.cluster.reconcile import QueueChanges
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.request import Request
 
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
 _HEADERS = ("job", "id", "state", "partition", *SIZES, "after")

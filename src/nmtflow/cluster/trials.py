@@ -8,13 +8,13 @@ the ledger to its caller.
 from collections.abc import Collection
 from contextlib import suppress
 
-from nmtflow import console
 from nmtflow.cluster import script, slurm
 from nmtflow.cluster.held import HeldJobs, TooManyJobs
 from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial
 from nmtflow.cluster.site import JobSpec
-from nmtflow.envs import verdicts
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.envs import verdicts
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_text
 
 RULE = "gpu_trial"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nmtflow.cluster import refusal
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.site import Site, split_commas
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 
 def _unknown_names(site: Site, gpus: int) -> Iterator[UserError]:

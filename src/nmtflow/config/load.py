@@ -12,7 +12,7 @@ from nmtflow.config.experiments import merged
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
 from nmtflow.config.site import site_file, site_keys
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 _S = TypeVar("_S", bound=Section)
 

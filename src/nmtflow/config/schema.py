@@ -42,7 +42,7 @@ from nmtflow.config.section import (
 )
 from nmtflow.config.sentencepiece import SentencePieceKeys
 from nmtflow.config.train import Train
-from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
+from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")

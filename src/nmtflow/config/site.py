@@ -6,8 +6,8 @@ from typing import Any
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.schema import Config
 from nmtflow.config.syntax import read_yaml
-from nmtflow.errors import UserError
-from nmtflow.locations import user_config
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import user_config
 
 _NAMES = ("config.yaml", "config.yml")
 

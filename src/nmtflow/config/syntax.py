@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 MOST_BYTES, MOST_VALUES = 4_000_000, 200_000
 _TEXT = "tag:yaml.org,2002:str"

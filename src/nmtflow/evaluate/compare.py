@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
 from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.evaluate.measure import DIGITS, Measurement, measure
 from nmtflow.evaluate.significance import Runs, p_value
 from nmtflow.evaluate.system import System
 from nmtflow.model.layout import hypotheses
+from nmtflow.runtime import console
 from nmtflow.runtime.files import sha256, write_json
 
 FORMAT = 1

@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
-from nmtflow import paths
 from nmtflow.config.scoring import DEFAULT_METRICS
-from nmtflow.errors import UserError
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.layout import COMET_SCORES
+from nmtflow.runtime import paths
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json, read_lines, sha256
 
 SAMPLES = 1000

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from nmtflow.config.scoring import COMET
-from nmtflow.languages import WRITTEN_WITHOUT_SPACES, base_language
+from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language
 
 # sacreBLEU's own choices for Japanese and Korean need MeCab, which it does not install.
 # Its default would take a whole Thai sentence for one word.

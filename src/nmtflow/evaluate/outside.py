@@ -5,16 +5,16 @@ from pathlib import Path
 
 from sacrebleu import CHRF
 
-from nmtflow import console
-from nmtflow.corpus import lines
-from nmtflow.corpus.content import as_submitted
-from nmtflow.corpus.corpora import Corpus
-from nmtflow.corpus.formats.detect import read_files
-from nmtflow.corpus.names import Languages
-from nmtflow.corpus.read import CorpusReader, FaultCounter, normalize_block
-from nmtflow.corpus.unpack import File
-from nmtflow.errors import UserError
+from nmtflow.data import lines
+from nmtflow.data.content import as_submitted
+from nmtflow.data.corpora import Corpus
+from nmtflow.data.formats.detect import read_files
+from nmtflow.data.names import Languages
+from nmtflow.data.read import CorpusReader, FaultCounter, normalize_block
+from nmtflow.data.unpack import File
 from nmtflow.model.layout import hypotheses
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines, write_json, write_text
 
 _LINES_COMPARED, _FEWEST_COMPARED = 200, 20

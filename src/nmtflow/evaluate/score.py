@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
 from nmtflow.evaluate.measure import DIGITS, Measurement, interval, measure
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.layout import COMET_SCORES
+from nmtflow.runtime import console
 from nmtflow.runtime.files import write_json
 
 

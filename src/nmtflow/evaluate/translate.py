@@ -4,10 +4,10 @@ import json
 import time
 from pathlib import Path
 
-from nmtflow import console
 from nmtflow.model import layout
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.translator import Translator
+from nmtflow.runtime import console
 from nmtflow.runtime.files import publish, read_lines, write_json
 
 

@@ -13,10 +13,10 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from nmtflow import console
 from nmtflow.model import layout
-from nmtflow.paths import Output
+from nmtflow.runtime import console
 from nmtflow.runtime.files import publish
+from nmtflow.runtime.paths import Output
 
 
 class ModelArchive:

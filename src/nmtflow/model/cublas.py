@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nmtflow.errors import UserError
-from nmtflow.locations import user_cache
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import user_cache
 
 LIBRARY = "libcublas.so.12"
 MISSING = (

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import ctranslate2
 import numpy as np
 
-from nmtflow.errors import UserError
 from nmtflow.model import cublas, layout
 from nmtflow.model.batching import of_equal_length
 from nmtflow.model.options import parse_device
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import DEFAULT, PUBLISHED, TAG
 

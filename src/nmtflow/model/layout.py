@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmtflow import tokenizers
-from nmtflow.errors import UserError
-from nmtflow.paths import Output
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, sha256, write_json
+from nmtflow.runtime.paths import Output
 
 WEIGHTS = "model.pt"
 HUGGINGFACE = "huggingface"

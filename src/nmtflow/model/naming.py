@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nmtflow.model import layout
-from nmtflow.paths import Output
+from nmtflow.runtime.paths import Output
 
 
 def find_model(name: str, project_output: Callable[[], Output | None]) -> Path:

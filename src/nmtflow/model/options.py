@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from nmtflow.errors import UserError
 from nmtflow.model import layout
+from nmtflow.runtime.errors import UserError
 
 _MOST_LENGTH_PENALTY = 5  # As for the config key.
 

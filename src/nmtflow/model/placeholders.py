@@ -7,7 +7,7 @@ it goes. A span that has no place in the translation goes where it stood in the 
 import re
 from typing import NamedTuple
 
-from nmtflow.corpus.words import HAN_AND_KANA
+from nmtflow.data.words import HAN_AND_KANA
 from nmtflow.tokenizers import PLACEHOLDERS
 
 _IN_URL = rf"""[^\s<>"()\[\]«»“”„‘’。，、！？；：（）「」{HAN_AND_KANA}]"""

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from nmtflow.corpus.encoding import UNDECODABLE, decode
-from nmtflow.errors import UserError
+from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model.options import Options
+from nmtflow.runtime.errors import UserError
 
 _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.

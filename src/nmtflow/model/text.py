@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmtflow.languages import WITHOUT_SENTENCE_SPACES, base_language
 from nmtflow.model import sentences
 from nmtflow.model.casing import Recased
 from nmtflow.model.layout import Manifest, Search
 from nmtflow.model.loops import without_loops
 from nmtflow.model.placeholders import Masked
+from nmtflow.runtime.languages import WITHOUT_SENTENCE_SPACES, base_language
 from nmtflow.tokenizers import PLACEHOLDERS, Piece, Tokenizer, placeholder_subwords
 from nmtflow.tokenizers.segmenter import Segmenter
 

@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Self, overload
 
-from nmtflow.corpus.normalize import normalize
-from nmtflow.errors import UserError
+from nmtflow.data.normalize import normalize
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
 from nmtflow.model.n_best import best_of_line
 from nmtflow.model.options import Options
 from nmtflow.model.text import Sentence, Subwords, TextProcessor
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.

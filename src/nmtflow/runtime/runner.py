@@ -16,8 +16,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from nmtflow import console
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.imports import load
 from nmtflow.runtime.meter import measured
@@ -108,3 +108,7 @@ def main(words: Sequence[str]) -> int:
         finally:
             record["status"] = status
     return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

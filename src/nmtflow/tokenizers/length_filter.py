@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtflow import console
-from nmtflow.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 
 FORMAT = 1
 LONGEST_WORD = 1000

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from nmtflow import console
+from nmtflow.runtime import console
 from nmtflow.runtime.files import read_lines, write_text
 
 # OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.cluster.job import Job
-from nmtflow.errors import UserError
 from nmtflow.model import layout
-from nmtflow.project.forecast import forecast
-from nmtflow.project.graph import Graph
-from nmtflow.project.ownership import JobFiles
-from nmtflow.project.project import Project, job_name
+from nmtflow.plan.forecast import forecast
+from nmtflow.plan.graph import Graph
+from nmtflow.plan.ownership import JobFiles
+from nmtflow.plan.project import Project, job_name
+from nmtflow.plan.steps.commands import launcher
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
-from nmtflow.sizing.request import Estimate, Request
-from nmtflow.steps.commands import launcher
+from nmtflow.runtime.request import Estimate, Request
 from nmtflow.workflow import internals
 from nmtflow.workflow.overrides import FIELDS, refuse_unknown_names
 from nmtflow.workflow.wiring import Command, command_of, own_jobs

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
-from nmtflow.check import findings
+from nmtflow.check.findings import findings
 from nmtflow.check.gpus import torch_for_cpus
 from nmtflow.check.wording import error_in
-from nmtflow.corpus.find import passed_over
-from nmtflow.errors import UserError
-from nmtflow.locations import SUBMISSIONS
+from nmtflow.data.find import passed_over
 from nmtflow.model.archive import ModelArchive
-from nmtflow.project.ownership import protect
-from nmtflow.project.project import Project
-from nmtflow.steps.declaration import CONCATENATE, Step
+from nmtflow.plan.ownership import protect
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.declaration import CONCATENATE, Step
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import SUBMISSIONS
 from nmtflow.workflow import internals, lsf
 from nmtflow.workflow.graph import files_written, forecast_trainings
 from nmtflow.workflow.wiring import Command, own_jobs

@@ -12,14 +12,12 @@ from typing import Any
 
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from nmtflow import console
 from nmtflow.check.wording import error_in, last_lines
-from nmtflow.project.project import Project
-from nmtflow.sizing import usage
-from nmtflow.status import scores, screen
-from nmtflow.status.watch import Watch, watching
-from nmtflow.workflow import internals
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console, usage
+from nmtflow.workflow import final_scores, internals, screen
 from nmtflow.workflow.hooks import errors_of
+from nmtflow.workflow.watch import Watch, watching
 from nmtflow.workflow.wiring import Command, command_of, own_jobs
 
 # The starts of Snakemake's routine remarks. One that is not known here is shown.
@@ -113,8 +111,8 @@ def _results(workflow: Any, project: Project) -> str:
     """Return the scores and the report that the run's targets include."""
     commands = [job.params.step for job in own_jobs(workflow.dag.jobs, project)]
     scored = {each.experiment.name for each in commands if each.step.name == "score"}
-    found = scores.of_models(project.output, [n for n in project.experiments if n in scored])
-    parts = [scores.as_text(found)] if found else []
+    found = final_scores.of_models(project.output, [n for n in project.experiments if n in scored])
+    parts = [final_scores.as_text(found)] if found else []
     if (
         any(each.step.name == "report" for each in commands)
         and Path(project.output.report).exists()

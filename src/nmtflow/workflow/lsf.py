@@ -10,13 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nmtflow import console
 from nmtflow.config.cluster import Cluster
-from nmtflow.errors import UserError
-from nmtflow.paths import TrainingFolder
-from nmtflow.project.project import Project
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
-from nmtflow.sizing.request import Request
+from nmtflow.runtime.paths import TrainingFolder
+from nmtflow.runtime.request import Request
 from nmtflow.workflow import internals, lsf_job
 
 EXECUTOR = "lsf"

@@ -12,7 +12,7 @@ from typing import Any
 import snakemake_executor_plugin_lsf as plugin  # type: ignore[import-untyped]
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 from nmtflow.workflow.wiring import command_of
 
 SNAKEMAKE_MB = 150

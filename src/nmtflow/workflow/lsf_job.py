@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.cluster.script import preamble
-from nmtflow.locations import PROJECT_STATE
 from nmtflow.runtime.files import digest, read_json, write_json
+from nmtflow.runtime.locations import PROJECT_STATE
 
 FORMAT = 1
 _VARIABLE = "NMTFLOW_LSF"

@@ -11,19 +11,18 @@ from typing import Any
 
 from snakemake.settings.types import DeploymentMethod
 
-from nmtflow.cluster import slurm
+from nmtflow.cluster import history, slurm
 from nmtflow.config.experiments import merged
 from nmtflow.config.schema import Config
 from nmtflow.config.syntax import read_config
-from nmtflow.errors import UserError
-from nmtflow.locations import expanded
-from nmtflow.project import survey
-from nmtflow.project.forecast import Forecast
-from nmtflow.project.project import Project
-from nmtflow.sizing import history
-from nmtflow.status.processes import noting_snakemake
+from nmtflow.plan import survey
+from nmtflow.plan.forecast import Forecast
+from nmtflow.plan.project import Project
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import expanded
 from nmtflow.workflow import internals, local_output, lsf, lsf_job, preview, queueing
 from nmtflow.workflow.overrides import refuse_misread_values
+from nmtflow.workflow.processes import noting_snakemake
 from nmtflow.workflow.wiring import command_of
 
 _OPENED = "nmtflow_projects"

@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 
 # The field of a request that each of Snakemake's resources sets.
 FIELDS = {

@@ -8,10 +8,10 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from nmtflow.errors import UserError
-from nmtflow.locations import SNAKEFILES, bundled
-from nmtflow.project.graph import Graph
-from nmtflow.project.project import Project
+from nmtflow.plan.graph import Graph
+from nmtflow.plan.project import Project
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.locations import SNAKEFILES, bundled
 
 
 @dataclass
@@ -48,8 +48,11 @@ def is_for_slurm(workflow: Any, executor: str) -> bool:
 
 def after_dry_run(workflow: Any, project: Project) -> None:
     """Print the plan, or hand the graph to the `nmtflow` command that asked for it."""
-    from nmtflow.status.plan import as_table, plan  # These are slow to import.
     from nmtflow.workflow.graph import graph_of
+    from nmtflow.workflow.plan_table import (
+        as_table,
+        plan,  # These are slow to import.
+    )
 
     graph = graph_of(workflow, project)
     if _inquiry:

@@ -5,19 +5,19 @@ from typing import Any
 
 import tenacity
 
-from nmtflow import console
 from nmtflow.check.submission import refuse_mistakes
+from nmtflow.check.trial.planning import wanted as wanted_trials
 from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission
-from nmtflow.envs import builds
-from nmtflow.errors import UserError
-from nmtflow.project.graph import Graph
-from nmtflow.project.project import Project
-from nmtflow.project.trials import wanted as wanted_trials
+from nmtflow.plan.graph import Graph
+from nmtflow.plan.project import Project
+from nmtflow.runtime import console
+from nmtflow.runtime.envs import builds
+from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import internals
 from nmtflow.workflow.graph import graph_of, launch_words, name_of
 from nmtflow.workflow.wiring import command_of

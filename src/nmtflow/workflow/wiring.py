@@ -8,15 +8,15 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-from nmtflow.envs.environment import Environment
-from nmtflow.project.experiment import Experiment
-from nmtflow.project.project import Project, job_name
-from nmtflow.project.state import stored_options
-from nmtflow.project.text_work import TextWork
-from nmtflow.sizing.request import Estimate, Request
-from nmtflow.steps import STEPS
-from nmtflow.steps.commands import launcher
-from nmtflow.steps.declaration import Step
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.project import Project, job_name
+from nmtflow.plan.state import stored_options
+from nmtflow.plan.steps import STEPS
+from nmtflow.plan.steps.commands import launcher
+from nmtflow.plan.steps.declaration import Step
+from nmtflow.plan.text_work import TextWork
+from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.request import Estimate, Request
 from nmtflow.workflow import lsf_job
 
 

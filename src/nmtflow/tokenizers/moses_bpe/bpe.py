@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmtflow import console
-from nmtflow.corpus.parallel import Workers
+from nmtflow.data.parallel import Workers
+from nmtflow.runtime import console
 from nmtflow.tokenizers.moses_bpe import MosesBpe, spell, store, strings
 from nmtflow.tokenizers.moses_bpe.codes import Codes, write_codes
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText

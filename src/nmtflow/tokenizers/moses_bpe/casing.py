@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmtflow import console
-from nmtflow.corpus.parallel import Workers
-from nmtflow.errors import UserError
-from nmtflow.runtime import files
+from nmtflow.data.parallel import Workers
+from nmtflow.runtime import console, files
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.moses_bpe import sentences, strings
 from nmtflow.tokenizers.moses_bpe.ids import IdText
 from nmtflow.tokenizers.moses_bpe.store import Array

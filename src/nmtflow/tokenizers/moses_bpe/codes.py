@@ -5,8 +5,8 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import encode
 
-from nmtflow.errors import UserError
 from nmtflow.runtime import files
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.moses_bpe.symbols import SEPARATOR, replay
 
 _HEADER = "#version: 0.2"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nmtflow.errors import UserError
 from nmtflow.runtime import files
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.length_filter import FORMAT, LONGEST_WORD, LengthFilter
 from nmtflow.tokenizers.moses_bpe import store
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText

@@ -2,8 +2,8 @@
 
 from sacremoses import MosesTokenizer, NonbreakingPrefixes
 
-from nmtflow import console
-from nmtflow.languages import base_language
+from nmtflow.runtime import console
+from nmtflow.runtime.languages import base_language
 
 _CODES: dict[str, str] = NonbreakingPrefixes().available_langs
 # These have letters of their own in sacremoses, though no list of abbreviations.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmtflow.corpus.parallel import Workers
+from nmtflow.data.parallel import Workers
 from nmtflow.runtime import files
 from nmtflow.tokenizers.moses_bpe import strings
 from nmtflow.tokenizers.moses_bpe.ids import IdText

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtflow.errors import UserError
 from nmtflow.runtime import files
+from nmtflow.runtime.errors import UserError
 
 _VERSION = b"nmtflow arrays 1\n"
 _LONGEST_HEADER = 200

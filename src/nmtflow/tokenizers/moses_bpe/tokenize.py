@@ -9,9 +9,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nmtflow import console
-from nmtflow.corpus.parallel import Workers
-from nmtflow.errors import UserError
+from nmtflow.data.parallel import Workers
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.moses_bpe import chunks, shapes, store, strings
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdLines
 from nmtflow.tokenizers.moses_bpe.moses import warn_of_missing_rules

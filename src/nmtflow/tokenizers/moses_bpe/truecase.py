@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nmtflow.corpus.parallel import Workers
+from nmtflow.data.parallel import Workers
 from nmtflow.tokenizers.moses_bpe import sentences, store, strings
 from nmtflow.tokenizers.moses_bpe.casing import kinds_of, read_model
 from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdLines, IdText

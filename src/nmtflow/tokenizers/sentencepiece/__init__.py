@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from nmtflow.corpus.normalize import normalize
-from nmtflow.corpus.words import HAN_AND_KANA
+from nmtflow.data.normalize import normalize
+from nmtflow.data.words import HAN_AND_KANA
 from nmtflow.tokenizers import MAX_SUBWORDS, Piece
 
 MODEL, FILTER_STATS = "sentencepiece.model", "stats.json"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from nmtflow import console
+from nmtflow.runtime import console
 from nmtflow.runtime.files import publish, write_json
 from nmtflow.tokenizers import length_filter
 from nmtflow.tokenizers.length_filter import LengthFilter

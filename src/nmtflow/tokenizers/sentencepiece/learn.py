@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from nmtflow import console
+from nmtflow.runtime import console
 from nmtflow.runtime.files import publish
 from nmtflow.tokenizers.length_filter import LengthFilter
 from nmtflow.tokenizers.sentencepiece import RESERVED_PIECES, SAMPLE_BYTES

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtflow.corpus.words import count_words
-from nmtflow.errors import UserError
+from nmtflow.data.words import count_words
+from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.length_filter import LengthFilter
 
 _BLOCK_BYTES = 200_000

@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from nmtflow.languages import base_language
 from nmtflow.runtime.files import write_json
+from nmtflow.runtime.languages import base_language
 from nmtflow.tokenizers.moses_bpe.detokenize import capitals, quotes, spaces
 from nmtflow.tokenizers.moses_bpe.detokenize.corrections import Examples, learn_layers
 from nmtflow.tokenizers.moses_bpe.detokenize.spacing_model import VERSION, SpacingModel

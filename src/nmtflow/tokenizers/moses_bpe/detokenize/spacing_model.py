@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, TypedDict
 
-from nmtflow.errors import UserError
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers.moses_bpe.detokenize.capitals import Start
 from nmtflow.tokenizers.moses_bpe.detokenize.corrections import Layer

@@ -1,0 +1,108 @@
+"""Runs a trial's updates on its GPU, and writes the verdict."""
+
+import json
+import re
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from nmtflow import tokenizers
+from nmtflow.check.trial import made_up
+from nmtflow.runtime import console
+from nmtflow.runtime.envs import cards
+from nmtflow.runtime.envs.verdicts import Question, Result, Verdict
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.imports import load
+from nmtflow.runtime.paths import Output, SubwordFolder
+from nmtflow.train import devices, failures
+from nmtflow.train.backend import PUBLISHED, load_backend
+from nmtflow.train.topology import Topology
+from nmtflow.train.train import train
+
+# Enough for the trainer to give up on batches that only ever fit in halves.
+_STEPS = 12
+_BRIEF = {"train_steps": _STEPS, "valid_steps": _STEPS, "num_workers": 0, "tensorboard": False}
+_NEEDS_REAL_TEXT = ("augment", "subword_dropout")
+# The training may well get another GPU than this one.
+_OF_THIS_NODE = re.compile(
+    "busy or unavailable|ECC|unknown error|launch failure|out of memory|No CUDA GPUs are available"
+    "|not yet initialized|driver initialization failed"
+)
+_SMALLER = (
+    "Halve `batch_size` and double `accum_count` in `train.options`, or choose a larger GPU with "
+    "`cluster.gpu_type`."
+)
+
+
+def _own_gpu(device: str) -> cards.Gpu | None:
+    """Return the job's GPU. Only torch knows a MIG slice, and only `nvidia-smi` the driver."""
+    listed = next(iter(cards.on_this_machine()), None)
+    if device == "cpu" or not torch.cuda.is_initialized():
+        return listed
+    seen = torch.cuda.get_device_properties(0)
+    gpu = cards.Gpu(seen.name, seen.total_memory // 2**20, seen.major + seen.minor / 10)
+    return replace(gpu, driver=listed.driver) if listed else gpu
+
+
+def _judged(error: Exception) -> tuple[Result, str]:
+    """Return the result for a failure. Only one that the training would share stops that."""
+    said = str(error)
+    if isinstance(error, devices.UnusableGpu):
+        return "unclear" if _OF_THIS_NODE.search(said) else "torch", said
+    if failures.OUT_OF_MEMORY in said:
+        return "memory", f"the largest batch does not fit in the GPU's memory.\n{_SMALLER}"
+    if "GB on each GPU" in said:  # The backend of published models refuses before the first step.
+        return "memory", said
+    if failures.WITHOUT_GRAPHS in said:
+        return "graphs", said
+    if missing := failures.NO_KERNELS.search(said):
+        return "torch", str(devices.UnusableGpu.because(missing[0]))
+    return "unclear", said
+
+
+def attempt(
+    question: str,
+    settings: str,
+    backend: str,
+    vocabulary: int,
+    lengths: list[int],
+    verdict: Path,
+    device: str = "auto",
+    parent: str = "",
+    about: str = "{}",
+) -> None:
+    """Train for a few steps, write the `verdict`, and raise an error unless the trial passed.
+
+    `question`, `settings` and `about` are JSON. `lengths` has the subwords of a usual line and of
+    the longest. A published model is named by `parent`; any other starts from random weights.
+    """
+    options: dict[str, Any] = json.loads(settings) | _BRIEF
+    options = {name: value for name, value in options.items() if name not in _NEEDS_REAL_TEXT}
+    scratch = Output(str(verdict.with_suffix("")))
+    folder = SubwordFolder(scratch.data().root)
+    found: tuple[Result, str] = ("passed", "")
+    shutil.rmtree(scratch.root, ignore_errors=True)  # A trial that was killed leaves it.
+    try:
+        devices.select_device(Topology(1, 1, device), 0)
+        subwords, origin, tokenizer = [f"w{n}" for n in range(vocabulary)], None, tokenizers.DEFAULT
+        if backend == PUBLISHED:
+            subwords, origin = load("check.trial.published:prepare")(Path(parent), about, folder)
+            tokenizer = tokenizers.PUBLISHED
+        data = {"data": {}, "src_vocab": folder.vocab, "share_vocab": True}
+        parsed = load_backend(backend).settings(data | options)
+        made_up.write(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
+        trained = Path(scratch.training("trial").trained)
+        given = Path(folder.config), json.dumps(options)
+        train(*given, 1, device, 1, trained, backend=backend, tokenizer=tokenizer)
+    except (UserError, OSError) as error:
+        found = _judged(error)
+    finally:
+        shutil.rmtree(scratch.root, ignore_errors=True)
+    Verdict(Question(**json.loads(question)), *found, _own_gpu(device), time.time()).write(verdict)
+    if found[0] != "passed":
+        raise UserError(found[1])
+    console.log("The trial has passed.")

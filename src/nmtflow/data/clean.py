@@ -1,0 +1,149 @@
+"""This module finds the pairs that are unfit for training.
+
+Each pair is checked by itself. Duplicates are found later, by `shuffle`.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtflow.config.corpus import Clean
+from nmtflow.data import lines, mismatch
+from nmtflow.data.block import DropReason, DropReasons
+from nmtflow.data.identify import LanguageIdentifier
+from nmtflow.data.lines import Hashes, Mask
+from nmtflow.data.names import Languages
+from nmtflow.data.pairs import SIDES, Pairs, column, mix
+from nmtflow.data.scores import PairScores
+from nmtflow.data.words import count_words
+
+# "Thank you, sir." is in many corpora by chance; a longer sentence was copied.
+MAX_SHARED_WORDS = 3
+# An encoder has little to go on in a word or two, and scores good pairs of them far lower.
+_MOST_WORDS_OF_A_SHORT_PAIR, _THRESHOLD_OF_A_SHORT_PAIR = 3, 0.5
+
+
+class HashSet:
+    """This set of hashes can be asked about a whole array at once."""
+
+    def __init__(self, parts: Iterable[Hashes]) -> None:
+        self._sorted = np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
+        # Most hashes are ruled out by their low bits, which is far quicker than a search.
+        self._low_bits = np.zeros(1 << 22, bool)
+        self._low_bits[self._low(self._sorted)] = True
+
+    def _low(self, hashes: Hashes) -> Hashes:
+        return hashes & np.uint64(len(self._low_bits) - 1)
+
+    def holds(self, hashes: Hashes) -> Mask:
+        """Return a mask of the `hashes` that are in the set."""
+        found: Mask = self._low_bits[self._low(hashes)]
+        places = np.searchsorted(self._sorted, hashes[found])
+        found[found] = self._sorted.take(places, mode="clip") == hashes[found]
+        return found
+
+
+def _caseless(pairs: Pairs) -> list[Hashes]:
+    return [column(pairs, f"{side}_caseless") for side in SIDES]
+
+
+def _words(pairs: Pairs, side: str) -> NDArray[np.int64]:
+    return np.fromiter(map(count_words, lines.to_strings(pairs[side])), np.int64)
+
+
+def _long_sentences(pairs: Pairs, side: str) -> Hashes:
+    return column(pairs, f"{side}_caseless")[_words(pairs, side) > MAX_SHARED_WORDS]
+
+
+def is_short(pairs: Pairs) -> Mask:
+    """Return a mask of the pairs that need only half of `min_similarity`."""
+    longer: NDArray[np.int64] = np.maximum(*(_words(pairs, side) for side in SIDES))
+    return longer <= _MOST_WORDS_OF_A_SHORT_PAIR
+
+
+class LeakDetector:
+    """This finds the pairs that repeat a pair or a sentence of the held-out sets.
+
+    Letter case does not matter, nor on which side the text stands.
+    """
+
+    def __init__(self, sets: list[Pairs], made: Sequence[int] = ()) -> None:
+        """`made` has the indices of the corpora that a model made."""
+        self._made = made
+        self._lines = HashSet(side for pairs in sets for side in _caseless(pairs)) if made else None
+        self._pairs = HashSet(mix(*_caseless(pairs)[::way]) for pairs in sets for way in (1, -1))
+        self._sentences = HashSet(_long_sentences(pairs, side) for pairs in sets for side in SIDES)
+
+    def among(self, pairs: Pairs) -> Mask:
+        """Return a mask of the `pairs` that would leak held-out text into training."""
+        source, target = _caseless(pairs)
+        shared = self._sentences.holds(source) | self._sentences.holds(target)
+        return shared | self._pairs.holds(mix(source, target))
+
+    def among_made(self, pairs: Pairs) -> Mask:
+        """Return a mask of the synthetic `pairs` that hold any held-out line, however short."""
+        return np.isin(column(pairs, "corpus"), self._made) & self.shares_a_line(pairs)
+
+    def shares_a_line(self, pairs: Pairs) -> Mask:
+        """Return a mask of the `pairs` with any held-out line. It needs some `made` corpus."""
+        if not self._lines:
+            return np.zeros(len(pairs), bool)
+        source, target = map(self._lines.holds, _caseless(pairs))
+        return source | target
+
+
+class Cleaner:
+    """This applies the checks that the config's `clean` section turns on."""
+
+    def __init__(
+        self,
+        clean: Clean,
+        languages: Languages,
+        similarities: PairScores | None = None,
+        answers: PairScores | None = None,
+    ) -> None:
+        """The last two are what the jobs for `min_similarity` and for `command` have found."""
+        self._clean, self._similarities, self._answers = clean, similarities, answers
+        asked = zip(SIDES, languages, strict=True) if clean.drop_wrong_language else ()
+        self._identifiers = {side: (code, LanguageIdentifier(code)) for side, code in asked}
+
+    def warnings(self) -> list[str]:
+        """Return a warning for each side whose language cannot be checked."""
+        return [
+            f"`drop_wrong_language` leaves the `{code}` side of all corpora unchecked: "
+            "the language identifier does not know that language."
+            for code, identifier in self._identifiers.values()
+            if not identifier.is_known
+        ]
+
+    def _is_dissimilar(self, pairs: Pairs) -> Mask:
+        least = self._clean.min_similarity
+        if not self._similarities or least is None:
+            return np.zeros(len(pairs), bool)
+        scores = self._similarities.of(pairs)
+        found = scores < least
+        unsure = found & (scores >= _THRESHOLD_OF_A_SHORT_PAIR * least)
+        found[unsure] = ~is_short(pairs.filter(unsure))
+        return found
+
+    def drop_reasons(self, pairs: Pairs, leaks: LeakDetector | None = None) -> DropReasons:
+        """Return each pair's drop reason, which is `NONE` for a pair that passes."""
+        reasons = np.zeros(len(pairs), np.uint8)
+        reasons[self._is_dissimilar(pairs)] = DropReason.DISSIMILAR
+        if self._answers:
+            reasons[self._answers.of(pairs) == 0] = DropReason.COMMAND
+        if self._clean.drop_mismatched:
+            reasons[mismatch.among(pairs)] = DropReason.MISMATCHED
+        if leaks:
+            reasons[leaks.among_made(pairs)] = DropReason.IN_DEV_OR_TEST
+        if leaks and self._clean.drop_held_out:
+            reasons[leaks.among(pairs)] = DropReason.IN_DEV_OR_TEST
+        if self._clean.drop_copies:
+            reasons[column(pairs, "source_hash") == column(pairs, "target_hash")] = DropReason.COPY
+        for side, (_, identifier) in self._identifiers.items():
+            rows = np.flatnonzero(reasons == DropReason.NONE)
+            texts = lines.to_strings(pairs[side].take(rows))
+            is_wrong = np.fromiter(map(identifier.rules_out, texts), bool)
+            reasons[rows[is_wrong]] = DropReason.WRONG_LANGUAGE
+        return reasons

@@ -1,0 +1,89 @@
+"""The `concatenate` step reads and normalises every training corpus into one file."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from nmtflow.data import pairs
+from nmtflow.data.block import Block, DropReason
+from nmtflow.data.content import as_submitted
+from nmtflow.data.corpora import Corpus, text_bytes
+from nmtflow.data.inspection import Inspector, published_splits
+from nmtflow.data.limits import TOO_MANY_FAULTS
+from nmtflow.data.names import Languages
+from nmtflow.data.parallel import Workers
+from nmtflow.data.read import CorpusReader, FaultCounter, NormalizedBlock, normalize_block, readers
+from nmtflow.data.stats import Contents, CorpusStats, Stats, count_drops
+from nmtflow.data.words import relevant
+from nmtflow.runtime import console, files
+from nmtflow.runtime.paths import SyntheticFolder
+
+
+def _prepare(item: tuple[int, Block]) -> tuple[int, NormalizedBlock, pairs.Pairs]:
+    corpus, block = item
+    normalized = normalize_block(block, training=True)
+    return corpus, normalized, pairs.of_block(corpus, normalized.block)
+
+
+def _add_earlier_drops(made: CorpusReader, stats: Stats) -> None:
+    """Start the counts of a synthetic corpus with what was dropped while it was made."""
+    path = Path(SyntheticFolder(made.files[0].path.parent).stats)
+    earlier = Stats.model_validate_json(path.read_bytes())
+    [totals] = earlier.corpora.values()
+    totals.read, totals.kept = totals.read - totals.kept, 0
+    stats.corpora[made.name] = totals
+    stats.warn(earlier.warnings)
+
+
+def concatenate(
+    corpora: list[str],
+    source: str,
+    target: str,
+    output: Path,
+    contents: Path,
+    threads: int = 1,
+    needs_spaces: bool = True,
+) -> None:
+    """Write the usable pairs of all corpora to `output`, and their statistics to `contents`.
+
+    `corpora` has a JSON text for each corpus.
+    """
+    languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
+    found = list(readers(train, languages))
+    stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
+    stats.warn(published_splits(list(stats.corpora)))
+    made = [corpus for corpus, reading in enumerate(found) if reading.options.is_made]
+    for corpus in made:
+        _add_earlier_drops(found[corpus], stats)
+
+    def blocks() -> Iterator[tuple[int, Block]]:
+        for corpus, reading in enumerate(found):
+            for block in reading.blocks(languages, training=True, threads=threads):
+                yield corpus, block
+
+    with (
+        files.publish(output) as draft,
+        as_submitted(train),
+        pairs.writer(draft) as writer,
+        Workers(threads).showing("reading", text_bytes(train), "bytes") as workers,
+    ):
+        for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
+            reading = found[corpus]
+            corpus_stats = stats.corpora[reading.name]
+            faults, inspector = FaultCounter(reading), Inspector(reading, languages)
+            for _, normalized, batch in results:
+                drop_reasons = normalized.block.drop_reason
+                corpus_stats.read += len(drop_reasons)
+                corpus_stats.kept += len(drop_reasons)
+                stats.add_drops(count_drops(batch, drop_reasons))
+                faults.add(normalized)
+                inspector.add(normalized.block)
+                kept = drop_reasons == DropReason.NONE
+                writer.write_batch(batch if kept.all() else batch.filter(kept))
+                workers.advance(pairs.text_bytes(batch))
+            faults.check(TOO_MANY_FAULTS)
+            console.log(f"{reading.name}: read {corpus_stats.read:,} pairs")
+            stats.warn(relevant(() if corpus in made else inspector.warnings(), needs_spaces))
+    hold_out = [reading.options.hold_out for reading in found]
+    files.write_json(contents, Contents(stats=stats, hold_out=hold_out, made=made).model_dump())

@@ -1,0 +1,113 @@
+"""The `read_monolingual` step reads the text to translate, and drops its duplicates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nmtflow.data import lines, pairs, shuffle
+from nmtflow.data.block import Block, DropReason
+from nmtflow.data.content import as_submitted
+from nmtflow.data.corpora import Corpus, text_bytes
+from nmtflow.data.draw import HeldOutSampler
+from nmtflow.data.identify import LanguageIdentifier
+from nmtflow.data.inspection import Inspector
+from nmtflow.data.limits import TOO_MANY_FAULTS
+from nmtflow.data.names import Languages
+from nmtflow.data.parallel import Workers
+from nmtflow.data.read import CorpusReader, FaultCounter, normalize_block, readers
+from nmtflow.data.stats import CorpusStats, Stats, count_drops
+from nmtflow.runtime import console, files
+from nmtflow.runtime.errors import UserError
+
+_BYTES_WITH_HASHES = 1.5
+_ROWS_JUDGED = 200
+
+
+def _refuse_wrong_column(
+    reading: CorpusReader, block: Block, side: int, languages: Languages
+) -> None:
+    """Refuse a table that was taken for a parallel corpus, but whose first rows are not pairs."""
+    sides = (lines.to_strings(each) for each in (block.source, block.target))
+    rows = [row for row in zip(*sides, strict=True) if all(row)]
+    own = sum(any(map(str.isalpha, row[side])) for row in rows)
+    other = sum(map(LanguageIdentifier(languages[side]).confirms, (row[1 - side] for row in rows)))
+    if 2 * own < len(rows) or 2 * other > len(rows):
+        raise UserError(
+            f"{reading.files[0]} has columns, but they do not seem to be `{languages.source}` "
+            f"and `{languages.target}`. It starts with: {' | '.join(rows[0])[:100]}\n"
+            f"If its tabs are part of the sentences, give its name the ending `.{languages[side]}`."
+        )
+
+
+def _one_side(reading: CorpusReader, languages: Languages, side: int) -> Iterator[Block]:
+    """Yield normalised blocks that have the text of one side as both of theirs."""
+    faults, is_guessed = (
+        FaultCounter(reading),
+        len(reading.files) == 1 and not reading.options.columns,
+    )
+    try:
+        for number, block in enumerate(reading.blocks(languages, training=True)):
+            if is_guessed and not number:
+                start = normalize_block(block[:_ROWS_JUDGED], True).block
+                _refuse_wrong_column(reading, start, side, languages)
+            text = (block.source, block.target)[side]
+            faults.add(
+                normalized := normalize_block(replace(block, source=text, target=text), True)
+            )
+            yield normalized.block
+        faults.check(TOO_MANY_FAULTS)
+    except UserError as error:
+        key = "back_translate" if side else "forward_translate"
+        advice = (
+            f"\nFor text in one language, name its column alone, as in {{{key}: ..., columns: 2}} "
+            "or `columns: text`. Or save it as plain text, with a sentence on each line."
+        )
+        said = str(error).replace("{path: ", f"{{{key}: ")
+        raise UserError(said + advice * (len(reading.files) == 1)) from None
+
+
+def usable_lines(
+    corpora: Sequence[Corpus], languages: Languages, side: int, stats: Stats
+) -> Iterator[pairs.Pairs]:
+    """Yield the lines of one side as both sides of pairs, and count all as the first corpus's."""
+    [totals] = stats.corpora.values()
+    for reading in readers(corpora, languages):
+        inspector = Inspector(reading, languages)
+        for block in _one_side(reading, languages, side):
+            inspector.add(block)
+            batch = pairs.of_block(0, block)
+            totals.read, totals.kept = totals.read + len(batch), totals.kept + len(batch)
+            stats.add_drops(count_drops(batch, block.drop_reason))
+            yield batch.filter(block.drop_reason == DropReason.NONE)
+        stats.warnings += inspector.warnings_about(side)
+    if not totals.kept:
+        raise UserError(
+            f"{corpora[0].files[0].path} has no line to translate: {totals.summary()}.\n"
+            "Name a file with one sentence on each line."
+        )
+
+
+def read(
+    corpora: list[str], languages: list[str], side: int, name: str, text: Path, stats_file: Path
+) -> None:
+    """Write the distinct lines of one side to `text`. `corpora` has a JSON text for each corpus.
+
+    They are shuffled, which finds the duplicates in fixed memory and gives each shard equal work.
+    """
+    found, both = list(map(Corpus.model_validate_json, corpora)), Languages(*languages)
+    stats, size = Stats(corpora={name: CorpusStats()}), int(_BYTES_WITH_HASHES * text_bytes(found))
+    with (
+        files.publish(text) as draft,
+        draft.open("wb") as file,
+        as_submitted(found),
+        shuffle.buckets(text.with_name("buckets"), size, HeldOutSampler(0, both), True) as buckets,
+        Workers(1) as workers,
+    ):
+        batches = usable_lines(found, both, side, stats)
+        buckets.fill(batches, lambda batch: np.zeros(len(batch), np.uint8), stats, workers)
+        for batch in buckets.drain(stats, workers):
+            file.write(lines.to_bytes(batch["source"]))
+    console.log(f"{name}: {stats.corpora[name].summary()}")
+    files.write_json(stats_file, stats.model_dump())

@@ -1,0 +1,153 @@
+"""The `split` step holds out dev and test, and then cleans and shuffles the other pairs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from nmtflow.config.corpus import Clean
+from nmtflow.data import lines, pairs, shuffle, spread
+from nmtflow.data.block import DropReason, DropReasons
+from nmtflow.data.clean import Cleaner, HashSet, LeakDetector
+from nmtflow.data.content import as_submitted
+from nmtflow.data.corpora import VALIDATION, Corpora, Corpus, Source
+from nmtflow.data.draw import HeldOutSampler, draw
+from nmtflow.data.held_out import HeldOutSet, read_own
+from nmtflow.data.names import Languages
+from nmtflow.data.pairs import SIDES, Pairs
+from nmtflow.data.parallel import Workers
+from nmtflow.data.scores import PairScores
+from nmtflow.data.stats import Contents, Stats
+from nmtflow.data.words import relevant
+from nmtflow.runtime import console, files
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.paths import DataFolder
+
+ORIGIN = "<u4"
+"""The file of origins has one such number for each line of train: the index of its corpus."""
+
+
+def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
+    with console.progress(what, total, "pairs") as advance:
+        for batch in pairs.read(path):
+            yield batch
+            advance(len(batch))
+
+
+def _append(outputs: Sequence[Path], batch: Pairs) -> None:
+    for side, path in zip(SIDES, outputs, strict=True):
+        with path.open("ab") as file:
+            file.write(lines.to_bytes(batch[side]))
+
+
+def _refuse_nothing_left(stats: Stats) -> None:
+    # A top level whose corpora are all synthetic has none of its own, and only holds out its sets.
+    if stats.corpora and not stats.kept():
+        summary = "".join(f"\n  {name}: {each.summary()}" for name, each in stats.corpora.items())
+        raise UserError(
+            f"no pair is left to train on:{summary}\n"
+            "Add corpora, hold out fewer pairs, or turn off a step under `clean`."
+        )
+
+
+def _finish_stats(stats: Stats, sets: dict[str, HeldOutSet]) -> None:
+    """Record the size of each set, log the totals, and warn about a corpus that lost most pairs."""
+    stats.sets = {"train": stats.kept(), **{name: len(sets[name].pairs) for name in sorted(sets)}}
+    for name, corpus in stats.corpora.items():
+        console.log(f"{name}: {corpus.summary()}")
+        if 2 * sum(corpus.dropped.values()) > corpus.read:
+            stats.warn([f"{name}: most of it was dropped ({corpus.summary()}). See stats.json."])
+    console.log(", ".join(f"{name}: {count:,} pairs" for name, count in stats.sets.items()))
+
+
+def _read_drawn(paths: list[Path], languages: Languages) -> dict[str, Pairs]:
+    sets = {}
+    for sides in zip(paths[::2], paths[1::2], strict=True):
+        corpus = Corpus(name=sides[0].stem, files=[Source(path=path) for path in sides])
+        sets[corpus.name] = read_own([corpus], languages).pairs
+    return sets
+
+
+def split(
+    concatenated: Path,
+    contents: Path,
+    corpora: Corpora,
+    source: str,
+    target: str,
+    counts: dict[str, int],
+    seed: int,
+    clean: Clean,
+    stats_file: Path,
+    threads: int = 1,
+    drawn_before: list[Path] = [],  # noqa: B006 (never changed)
+    needs_spaces: bool = True,
+    similarities: list[Path] = [],  # noqa: B006
+    answers: list[Path] = [],  # noqa: B006
+    digest: str = "",
+) -> None:
+    """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
+
+    `counts` has the size of each set to draw. `drawn_before` has both sides of each set that
+    another split drew; those sets are then held out, and none is drawn. A `train.dev` is
+    held out too, and is written in place of dev. `similarities` and `answers` have the scores for
+    `clean.min_similarity` and `clean.command`. `digest` is recorded, so that a later run can tell
+    whether this split is current apart from a new test set.
+    """
+    languages = Languages(source, target)
+    known = Contents.model_validate_json(contents.read_bytes())
+    stats = known.stats
+    similar, answered = (PairScores(each) if each else None for each in (similarities, answers))
+    sampler, cleaner = HeldOutSampler(seed, languages), Cleaner(clean, languages, similar, answered)
+    stats.warn(cleaner.warnings())
+    if similar and clean.min_similarity is not None:
+        stats.warnings = relevant(stats.warnings, needs_spaces, filters=True)
+        for batch in pairs.read(concatenated):
+            spread.add(stats, batch, similar.of(batch), clean.min_similarity)
+
+    own = {}
+    for name, found in corpora.held_out().items():
+        with as_submitted(found):
+            own[name] = read_own(found, languages)
+        stats.warn(relevant(own[name].warnings, needs_spaces))
+    own_pairs = [text for each in own.values() for text in each.references]
+    batches = _read(concatenated, "drawing dev and test", stats.kept())
+    drawn = _read_drawn(drawn_before, languages) or draw(
+        batches, counts, own_pairs, known.hold_out, sampler, cleaner
+    )
+    sets = own | {name: HeldOutSet([each], list(stats.corpora)) for name, each in drawn.items()}
+    leaks = LeakDetector([*own_pairs, *drawn.values()], known.made)
+    if corpora.validation:
+        sets["dev"] = sets.pop(VALIDATION)
+    held_out = HashSet(map(shuffle.pair_ids, drawn.values()))
+    drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
+
+    def find_drops(batch: Pairs) -> DropReasons:
+        drop_reasons = cleaner.drop_reasons(batch, leaks)
+        if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
+            drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
+            return drop_reasons
+        if clean.drop_duplicates:
+            drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.DUPLICATE
+        drop_reasons[held_out.holds(shuffle.pair_ids(batch))] = DropReason.HELD_OUT
+        return drop_reasons
+
+    data = DataFolder(str(stats_file.parent))
+    with ExitStack() as stack:
+        paths = (Path(data.split, f"train.{code}") for code in languages)
+        drafts = [stack.enter_context(files.publish(path)) for path in paths]
+        for draft in drafts:
+            draft.write_bytes(b"")  # A killed attempt may have left one.
+        folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
+        buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
+        workers = stack.enter_context(Workers(threads))
+        batches = _read(concatenated, "cleaning", stats.kept())
+        buckets.fill(batches, find_drops, stats, workers)
+        _refuse_nothing_left(stats)
+        with stack.enter_context(files.publish(Path(data.origins))).open("wb") as origins:
+            for batch in buckets.drain(stats, workers) if stats.kept() else ():
+                _append(drafts, batch)
+                origins.write(pairs.column(batch, "corpus").astype(ORIGIN).data)
+    for name, each in sets.items():
+        each.write(data, name, languages)
+    files.write_text(data.split_digest, digest)
+    _finish_stats(stats, sets)
+    files.write_json(stats_file, stats.model_dump())

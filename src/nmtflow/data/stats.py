@@ -1,0 +1,125 @@
+"""This module counts, for each corpus, the pairs that were read, dropped, held out and kept."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from nmtflow.data.block import DropReason, DropReasons
+from nmtflow.data.pairs import SIDES, Pairs, column
+from nmtflow.runtime import console
+
+EXAMPLES = 3
+EXAMPLE_CHARACTERS = 200
+
+
+class Example(BaseModel):
+    """This is a dropped pair, as `stats.json` shows it."""
+
+    line: int
+    source: str
+    target: str
+
+
+class ScoredExample(Example):
+    score: float
+
+
+class Spread(BaseModel):
+    """This says how similar the sides of a corpus's pairs are."""
+
+    threshold: float
+    counts: list[int]
+    """These are the pairs in equal ranges from 0 to 1. The first also has those below 0."""
+    below: list[ScoredExample] = []
+    above: list[ScoredExample] = []
+
+
+class CorpusStats(BaseModel):
+    """These are the counts of one corpus. `read` is the sum of all the others."""
+
+    read: int = 0
+    dropped: dict[str, int] = {}
+    held_out: int = 0
+    kept: int = 0
+    examples: dict[str, list[Example]] = {}
+    similarity: Spread | None = Field(default=None, exclude_if=lambda spread: spread is None)
+
+    def summary(self) -> str:
+        counts = {"read": self.read, **self.dropped, "held out": self.held_out, "kept": self.kept}
+        return ", ".join(f"{what} {count:,}" for what, count in counts.items())
+
+
+class DropCount(NamedTuple):
+    """This counts the pairs of one corpus that were left out for one reason."""
+
+    corpus: int
+    drop_reason: DropReason
+    pairs: int
+    examples: list[Example]
+
+
+def example(pairs: Pairs, row: int) -> Example:
+    texts = [pairs[side][row].as_py().decode()[:-1] for side in SIDES]
+    source, target = (
+        text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS) for text in texts
+    )
+    return Example(line=pairs["line"][row].as_py(), source=source, target=target)
+
+
+def count_drops(pairs: Pairs, drop_reasons: DropReasons) -> list[DropCount]:
+    """Count the pairs that are not kept, by corpus and reason, with the first few as examples."""
+    rows = np.flatnonzero(drop_reasons)
+    kinds = column(pairs, "corpus")[rows] * len(DropReason) + drop_reasons[rows]
+    found = []
+    for kind in np.unique(kinds).tolist():
+        alike = rows[kinds == kind]
+        first = alike[np.argsort(column(pairs, "line")[alike], kind="stable")[:EXAMPLES]]
+        corpus, reason = divmod(kind, len(DropReason))
+        examples = [example(pairs, row) for row in first]
+        found.append(DropCount(corpus, DropReason(reason), len(alike), examples))
+    return found
+
+
+class Stats(BaseModel):
+    """This is the content of `stats.json`. A pair counts as kept until dropped or held out."""
+
+    format: Literal[1] = 1
+    corpora: dict[str, CorpusStats] = {}
+    sets: dict[str, int] = {}
+    warnings: list[str] = []
+
+    def kept(self) -> int:
+        return sum(totals.kept for totals in self.corpora.values())
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Record and print each warning that has not been given before."""
+        for warning in warnings:
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+                console.warn(warning)
+
+    def add_drops(self, found: Iterable[DropCount]) -> None:
+        """Move these pairs from the count of kept ones to that of dropped or held-out ones."""
+        by_corpus = list(self.corpora.values())
+        for corpus, drop_reason, count, examples in found:
+            totals, reason = by_corpus[corpus], drop_reason.name.lower()
+            totals.kept -= count
+            if drop_reason == DropReason.HELD_OUT:
+                totals.held_out += count
+                continue
+            # Sorted, so that the file does not show in what order the blocks came.
+            dropped = {**totals.dropped, reason: totals.dropped.get(reason, 0) + count}
+            totals.dropped = dict(sorted(dropped.items()))
+            known = sorted([*totals.examples.get(reason, []), *examples], key=lambda e: e.line)
+            totals.examples = dict(sorted({**totals.examples, reason: known[:EXAMPLES]}.items()))
+
+
+class Contents(BaseModel):
+    """This is what `concatenate` tells `split`, apart from the pairs themselves."""
+
+    stats: Stats
+    hold_out: list[bool]
+    made: list[int] = []
+    """These are the indices of the corpora that a model made."""

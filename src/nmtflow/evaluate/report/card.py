@@ -1,0 +1,104 @@
+"""This module writes a model's card: a README.md in the format of the Hugging Face Hub."""
+
+import re
+import shutil
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Template
+
+from nmtflow.config.scoring import DEFAULT_METRICS
+from nmtflow.evaluate.metrics import METRICS
+from nmtflow.evaluate.report.citations import Citations
+from nmtflow.evaluate.report.methods import Methods, signatures
+from nmtflow.evaluate.report.recipe import Recipe
+from nmtflow.model import layout
+from nmtflow.model.archive import ModelArchive
+from nmtflow.runtime import console
+from nmtflow.runtime.files import digest, write_text
+from nmtflow.runtime.languages import base_language
+
+FORMAT = 1
+
+
+def _credit(recipe: Recipe) -> dict[str, Any]:
+    """Return the licence and the name of the published model from which it stems, if any."""
+    inherited = recipe.model.folder / layout.HUGGINGFACE / layout.CARD
+    if not inherited.exists():
+        return {}
+    return dict(next(yaml.safe_load_all(inherited.read_text(encoding="utf-8"))))
+
+
+def _metadata(recipe: Recipe, metrics: list[str]) -> dict[str, Any]:
+    model = recipe.model
+    results = [
+        {
+            "task": {"type": "translation"},
+            "dataset": {"type": name, "name": name, "config": f"{model.source}-{model.target}"},
+            "metrics": [
+                {
+                    "type": m,
+                    "name": METRICS[m].title,
+                    "value": own[m],
+                    "args": {"signature": own[f"{m}_signature"]},
+                }
+                for m in metrics
+            ],
+        }
+        for name, own in model.scores.items()
+    ]
+    return _credit(recipe) | {
+        "language": [base_language(model.source), base_language(model.target)],
+        "pipeline_tag": "translation",
+        "library_name": "ctranslate2",
+        "tags": ["translation", "nmtflow"],
+        "metrics": metrics,
+        "model-index": [{"name": model.name, "results": results}],
+    }
+
+
+def _as_yaml(value: object) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _with_checksum(text: str) -> str:
+    return f"{text}<!-- nmtflow's card, format {FORMAT}, checksum {digest(text)} -->\n"
+
+
+def _save_if_edited(archive: ModelArchive) -> None:
+    """Copy a card to `replaced/` unless it is as nmtflow wrote it."""
+    if not (path := archive.model / layout.CARD).is_file():
+        return
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if _with_checksum(re.sub(r"<!-- nmtflow's card.*\n\Z", "", text)) != text:
+        date = datetime.fromtimestamp(path.stat().st_mtime)
+        saved = archive.output.replaced / f"yours-{date:%Y%m%d-%H%M%S}/models/{archive.name}"
+        saved.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, saved)
+        console.warn(f"{path} has been changed, and is made again. It is saved in {saved}")
+
+
+def write(
+    recipe: Recipe, template: Template, files: Mapping[Path, tuple[str, str | None]], **more: Any
+) -> None:
+    """Write the card. `files` has the SHA-256 and any URL of each corpus file."""
+    metrics, cite = recipe.settings.get("metrics", DEFAULT_METRICS), Citations()
+    known = ((path, *files[path]) for path in recipe.files if path in files)
+    text = template.render(
+        recipe=recipe,
+        model=recipe.model,
+        metadata=_as_yaml(_metadata(recipe, metrics)),
+        sections=Methods(recipe, cite).sections,
+        metrics={name: METRICS[name] for name in metrics},
+        checksums="".join(f"{sha}  {url or recipe.paths.file(path)}\n" for path, sha, url in known),
+        config=_as_yaml(recipe.config),
+        signatures=signatures(recipe.model),
+        bibtex=cite.bibtex(),
+        **more,
+    )
+    _save_if_edited(archive := ModelArchive.of(recipe.model.folder))
+    write_text(archive.model / layout.CARD, _with_checksum(f"{text}\n"))
+    archive.keep(layout.CARD)

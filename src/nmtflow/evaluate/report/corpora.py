@@ -1,0 +1,99 @@
+"""This module reports how the corpora were cleaned, and the checksums of their files."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from nmtflow.data.names import Languages
+from nmtflow.evaluate.report.run import CorpusFile, ReportedModel, grouped
+from nmtflow.runtime.files import read_json
+from nmtflow.runtime.paths import DataFolder
+
+REASONS = {
+    "malformed": "with a broken row",
+    "missing_language": "lacking one language",
+    "untranslated": "not translated",
+    "fuzzy": "with a translation that is marked as unfinished",
+    "bad_encoding": "with bytes that cannot be decoded",
+    "too_long": "too long",
+    "too_short": "too short",
+    "empty": "with an empty side",
+    "copy": "the same on both sides",
+    "duplicate": "repeating an earlier pair",
+    "in_dev_or_test": "repeating a dev or test sentence",
+    "wrong_language": "in another language",
+    "mismatched": "with different numbers or URLs",
+    "dissimilar": "with sides unlike in meaning",
+    "command": "refused by your filter",
+    "empty_translation": "with an empty translation",
+    "looping_translation": "with a translation that repeats itself",
+    "ratio": "with sides too unequal in length",
+    "long_word": "with an over-long word",
+}
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A preparation is one choice of corpora and cleaning, with the models that share it."""
+
+    stats: dict[str, Any]
+    models: list[ReportedModel]
+
+    def total(self, field: str) -> int:
+        """Return the sum of one count over all corpora."""
+        return sum(corpus[field] for corpus in self.stats["corpora"].values())
+
+    @property
+    def filters(self) -> list[list[ReportedModel]]:
+        """Return the models in groups that share their length filters."""
+        return grouped([each for each in self.models if each.filtering], "filtered")
+
+    @property
+    def mixtures(self) -> list[list[ReportedModel]]:
+        """Return the models that mix their corpora, in groups that do so alike."""
+        return grouped([each for each in self.models if each.parts], "parts")
+
+
+def preparations(models: list[ReportedModel]) -> list[Preparation]:
+    return [Preparation(read_json(group[0].stats), group) for group in grouped(models, "stats")]
+
+
+def _sha256(file: CorpusFile) -> str | None:
+    """Return the file's SHA-256, or None if it has changed or gone since the run started."""
+    hashes = hashlib.sha256(), xxh3_128()
+    try:
+        with file.path.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                for each in hashes:
+                    each.update(block)
+    except OSError:
+        return None
+    return hashes[0].hexdigest() if hashes[1].hexdigest() == file.content else None
+
+
+def checksums(files: list[CorpusFile]) -> dict[Path, tuple[str, str | None]]:
+    """Return the SHA-256 and any URL of each file that is as it was when the run started."""
+    return {file.path: (found, file.url) for file in files if (found := _sha256(file))}
+
+
+def as_sha256sum(path: Path, checksum: str) -> tuple[str, str]:
+    """Return a file's checksum and name as `sha256sum` prints them."""
+    name = str(path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    return "\\" * (name != str(path)) + checksum, name
+
+
+def overlap(stats: Path, top: Mapping[str, Any], split: Path) -> dict[str, int]:
+    """Count the lines that one split's training text has, of each set with `allow_overlap`."""
+    entries = (each for each in top["extra_tests"].items() if isinstance(each[1], dict))
+    if not (names := [name for name, entry in entries if entry.get("allow_overlap")]):
+        return {}
+    from nmtflow.data.overlap import shared_with_split  # The readers are slow to import.
+
+    train = Path(DataFolder(str(stats.parent)).split, "train")
+    return shared_with_split(
+        [split / name for name in names], train, Languages(top["source"], top["target"])
+    )

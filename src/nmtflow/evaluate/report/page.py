@@ -1,0 +1,199 @@
+"""The `report` step: one page that opens with no network, and holds no script."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from nmtflow.config.scoring import DEFAULT_METRICS
+from nmtflow.data.words import relevant
+from nmtflow.evaluate.metrics import METRICS
+from nmtflow.evaluate.report import card, corpora, curves, escaping, methods, resources, scores
+from nmtflow.evaluate.report.breakdown import Breakdown
+from nmtflow.evaluate.report.citations import Citations
+from nmtflow.evaluate.report.examples import examples
+from nmtflow.evaluate.report.language import Language, isolated
+from nmtflow.evaluate.report.recipe import Recipe
+from nmtflow.evaluate.report.run import (
+    CorpusFile,
+    OutsideRun,
+    Provenance,
+    ReportedModel,
+    Run,
+    grouped,
+)
+from nmtflow.runtime import console
+from nmtflow.runtime.files import read_json, read_lines, write_text
+from nmtflow.runtime.paths import DataFolder
+
+_LIBRARIES = (
+    "nmtflow",
+    "snakemake",
+    "sacremoses",
+    "subword-nmt",
+    "sentencepiece",
+    "ctranslate2",
+    "sacrebleu",
+)
+
+
+def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, text
+
+
+def _config(settings: str, models: list[ReportedModel]) -> str:
+    """Return a config.yaml that makes these models, with a sweep's runs spelt out."""
+    changes = {model.name: model.changes for model in models}
+    if changes == {"baseline": {}}:
+        return settings
+    return settings + yaml.safe_dump({"experiments": changes}, sort_keys=False, allow_unicode=True)
+
+
+def _versions(models: list[ReportedModel]) -> list[tuple[str, str]]:
+    own = [(name, version(name)) for name in _LIBRARIES]
+    trainers = [pair for m in models for pair in (m.training.get("versions") or {}).items()]
+    return list(dict.fromkeys([*own, *trainers, ("Python", platform.python_version())]))
+
+
+def _direction(
+    direction: scores.Direction, split: Path, recipes: Mapping[str, Recipe], cite: Citations
+) -> dict[str, Any]:
+    """Return what the page shows of the systems of one direction."""
+    # Systems that share their trainings have the same curves.
+    ours = (each for each in direction.systems if each.models)
+    trained = [group[0] for group in grouped(ours, "trainings")]
+    data = DataFolder(str(split.parent))
+    return {
+        "scores": direction,
+        "trained": trained,
+        "charts": curves.charts([each.models for each in trained]),
+        "examples": examples(direction, split),
+        "breakdowns": {
+            name: Breakdown([row.system for row in table.rows], name, data)
+            for name, table in direction.tables.items()
+            if name != "dev"
+        },
+        "methods": {
+            each.name: methods.paragraph(
+                recipes[each.chosen.name],
+                each,
+                [s for s in direction.systems if s is not each],
+                cite,
+            )
+            for each in direction.ranked
+        },
+    }
+
+
+def _warnings(
+    runs: list[Run],
+    preparations: list[corpora.Preparation],
+    overlaps: Mapping[Path, dict[str, int]],
+) -> Iterator[str]:
+    for each in preparations:
+        yield from each.stats["warnings"]
+        trained = [model.name for model in each.models if model.training.get("step")]
+        for name, count in overlaps[each.models[0].stats].items() if trained else ():
+            whose = scores.listed(trained[:3] + [f"{len(trained) - 3} more"] * (len(trained) > 3))
+            if count:
+                lines = f"{count:,} of the {each.models[0].scores[name]['lines']:,} lines of {name}"
+                yield f"The training data of {whose} has {lines}, so the scores there are too high."
+    for run in runs:
+        if isinstance(run, ReportedModel) and (advice := run.training.get("advice")):
+            yield f"{run.trained_as}: {advice}"
+        yield from run.warnings
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("nmtflow.evaluate.report"),
+        autoescape=select_autoescape(["html", "css"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "number": "{:,}".format,
+        "duration": resources.duration,
+        "isolated": isolated,
+        "size": resources.size,
+        "markdown": escaping.markdown,
+        "fenced": escaping.fenced,
+        "dotted": lambda changes: list(_dotted(changes)),
+        "reason": lambda key: corpora.REASONS.get(key, key),
+    }
+    return templates
+
+
+def report(
+    models: list[str],
+    settings: str,
+    files: list[str],
+    split: Path,
+    comparison: list[Path],
+    usage: Path,
+    page: Path,
+    jobs: list[str] = [],  # noqa: B006 (never changed)
+    outside: list[str] = [],  # noqa: B006
+    provenance: str = "{}",
+    needs_spaces: bool = True,
+    without: list[str] = [],  # noqa: B006
+) -> None:
+    """Write the page, and the card of each model.
+
+    `models`, `outside`, `provenance` and `files` are JSON, `settings` is YAML, and `comparison` is
+    one file or none. `without` names the experiments that were cancelled.
+    """
+    every = {model.name: model for model in map(ReportedModel.model_validate_json, models)}
+    found = [model for model in every.values() if model.name not in without]
+    runs: list[Run] = [*found, *map(OutsideRun.model_validate_json, outside)]
+    top, origins = yaml.safe_load(settings), Provenance.model_validate_json(provenance)
+    metrics, preparations = top.get("metrics", DEFAULT_METRICS), corpora.preparations(found)
+    overlaps = {path: corpora.overlap(path, top, split) for path in {m.stats for m in found}}
+    recipes = {model.name: Recipe(model, top, every, origins, overlaps) for model in found}
+    checksums = corpora.checksums(read := list(map(CorpusFile.model_validate_json, files)))
+    warnings = [
+        f"{file.path} has changed or gone since the run was started, so it has no checksum."
+        for file in read
+        if file.path not in checksums
+    ]
+    warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
+    warnings += _warnings(runs, preparations, overlaps)
+    used, templates, cite = resources.jobs(usage, set(jobs)), _templates(), Citations()
+    codes = top["source"], top["target"]
+    languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
+    # A job that an earlier release queued does not know what each model was made from.
+    for model in found if origins.files else ():
+        more = {"languages": languages, "versions": _versions([])}
+        card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
+    directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
+    html = templates.get_template("page.html").render(
+        models=found,
+        languages=languages,
+        directions=[_direction(each, split, recipes, cite) for each in directions],
+        bibtex=cite.bibtex(),
+        metrics={name: METRICS[name] for name in metrics},
+        level=scores.LEVEL,
+        warnings=relevant(dict.fromkeys(warnings), needs_spaces),
+        preparations=preparations,
+        jobs=used,
+        memory_share=resources.memory_share(used),
+        top=top,
+        config=_config(settings, found),
+        versions=_versions(found),
+        checksums=[corpora.as_sha256sum(path, sha) for path, (sha, _) in checksums.items()],
+        today=date.today(),
+    )
+    write_text(page, html)
+    console.tell_result(f"The report is {page}")

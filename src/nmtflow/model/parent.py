@@ -1,0 +1,102 @@
+"""What is known of a parent before any job has run."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nmtflow import tokenizers
+from nmtflow.data.content import content_digest
+from nmtflow.data.names import Languages
+from nmtflow.model import architecture, layout, overlap, pretrained
+from nmtflow.model.architecture import Architecture
+from nmtflow.model.hub import HubModel
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import digest, read_json
+
+# A model that is not fetched yet is planned as one of OPUS-MT.
+_USUAL = Architecture("marian", 512, 2048, 6, 6, vocabulary=60_000, weights=75e6)
+
+
+@dataclass(frozen=True)
+class Parent:
+    name: str
+    """What reports and model folders call it. It holds no path."""
+    folder: Path
+    """Where it is, or will be: a model folder of ours, or the files of a published model."""
+    tokenizer: str
+    architecture: Architecture
+    digest: str | None
+    """It changes whenever the model does. It is None for a model that is not fetched yet."""
+    languages: Languages | None = None
+    """Its direction, if it is one of our model folders."""
+    published_for: tuple[Languages, ...] = ()
+    """The directions that the config of a published model names. Only T5's does."""
+    has_placeholders: bool = False
+    splits_unknown: bool = False
+    has_weights: bool = True
+    """Whether it has more than what translating needs."""
+    text_bytes: float = 0
+    """The size of its training text, where that is known."""
+    experiment: str | None = None
+    """The experiment that makes it, if one of this project does."""
+
+
+def _identity(folder: Path, names: list[str]) -> str:
+    return digest({name: content_digest(folder / name) for name in names})
+
+
+def _directions(folder: Path) -> tuple[Languages, ...]:
+    tasks = read_json(folder / pretrained.CONFIG).get("task_specific_params") or ()
+    named = (re.fullmatch(r"translation_(\w+)_to_(\w+)", each) for each in tasks)
+    return tuple(Languages(each[1], each[2]) for each in named if each)
+
+
+def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
+    found, names = (
+        architecture.of_published(folder / pretrained.CONFIG, name),
+        pretrained.names_in(folder),
+    )
+    if not pretrained.weights(names):
+        raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
+    identity = identity or _identity(folder, pretrained.needed(names))
+    directions = _directions(folder)
+    return Parent(name, folder, tokenizers.PUBLISHED, found, identity, published_for=directions)
+
+
+def on_hub(model: HubModel) -> Parent:
+    name = f"hf:{model.repository}"
+    if not (commit := model.commit):
+        return Parent(name, model.folder, tokenizers.PUBLISHED, _USUAL, None)
+    return _published_folder(model.folder, f"{name}@{commit}", commit)
+
+
+def in_folder(folder: Path) -> Parent:
+    """Return the parent in a model folder of ours, or in a folder that transformers has saved."""
+    name = folder.resolve().name
+    if (folder / pretrained.CONFIG).is_file() and not (folder / layout.MANIFEST).exists():
+        return _published_folder(folder, name)
+    manifest = layout.read_manifest(folder, verify=False)  # Its job does that.
+    needed = layout.files_to_translate(manifest.tokenizer)
+    if manifest.tokenizer == tokenizers.PUBLISHED:
+        if not (folder / layout.HUGGINGFACE / pretrained.CONFIG).is_file():
+            raise UserError(f"{folder} lacks {layout.HUGGINGFACE}/.\nCopy the whole folder.")
+        found = _published_folder(folder / layout.HUGGINGFACE, name)
+    elif (weights := folder / layout.WEIGHTS).is_file():
+        shape = architecture.of_checkpoint(weights)
+        found = Parent(name, folder, manifest.tokenizer, shape, content_digest(weights))
+    else:
+        found = Parent(name, folder, manifest.tokenizer, _USUAL, "", has_weights=False)
+    placeholders = tokenizers.placeholder_subwords(tokenizers.tokenizer_class(manifest.tokenizer))
+    try:
+        has_placeholders = placeholders[0] in read_json(folder / layout.VOCABULARY)
+    except ValueError:
+        raise UserError(f"{folder / layout.VOCABULARY} is damaged.\nCopy it again.") from None
+    return replace(
+        found,
+        folder=folder,
+        digest=digest([found.digest, _identity(folder, needed)]),
+        languages=Languages(manifest.source, manifest.target),
+        has_placeholders=has_placeholders,
+        splits_unknown=manifest.split_unknown,
+        text_bytes=sum(path.stat().st_size for path in overlap.training_text(folder, name)),
+    )

@@ -1,0 +1,94 @@
+"""Loads a BERT or XLM-R encoder into CTranslate2, in 8 bits.
+
+CTranslate2's own converter needs torch, which a project would have to install just to prepare its
+data. It also holds the model in memory several times over, and refuses XLM-R without a classifier.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ctranslate2
+import numpy as np
+from ctranslate2 import specs
+from safetensors import safe_open
+
+from nmtflow.model.similarity.card import CONFIG, WEIGHTS
+from nmtflow.runtime.files import read_json
+
+_ROWS_AT_ONCE = 8192
+# With the usual 127, the sums overflow on CPUs that lack VNNI, and the vectors come out wrong.
+_LARGEST_WEIGHT = 63
+
+
+class _Weights:
+    """Fills the parts of a specification with a model's tensors."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with safe_open(path, "np") as stored:
+            names = stored.keys()
+        self._names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in names}
+
+    def tensor(self, name: str, first: int = 0, rows: int = 2**31) -> Any:
+        # Opened anew each time, since Slurm counts the mapped pages as memory.
+        with safe_open(self._path, "np") as stored:
+            whole = stored.get_slice(self._names[name])
+            return whole[first : min(first + rows, whole.get_shape()[0])].astype(np.float32)
+
+    def matrix(self, part: Any, heights: dict[str, int]) -> None:
+        """Stack the matrices that have these names and heights, with a scale for each row."""
+        blocks, scales = [], []
+        for name, height in heights.items():
+            for first in range(0, height, _ROWS_AT_ONCE):
+                rows = self.tensor(f"{name}.weight", first, _ROWS_AT_ONCE)
+                scales.append(_LARGEST_WEIGHT / np.maximum(abs(rows).max(1), 1e-9))
+                blocks.append(np.rint(rows * scales[-1][:, None]).astype(np.int8))
+        part.weight, part.weight_scale = np.concatenate(blocks), np.concatenate(scales)
+
+    def linear(self, part: Any, *names: str) -> None:
+        biases = {name: self.tensor(f"{name}.bias") for name in names}
+        self.matrix(part, {name: len(bias) for name, bias in biases.items()})
+        part.bias = np.concatenate(list(biases.values()))
+
+    def norm(self, part: Any, name: str) -> None:
+        part.gamma, part.beta = (self.tensor(f"{name}.LayerNorm.{n}") for n in ("weight", "bias"))
+
+
+def _specification(config: dict[str, Any], weights: _Weights) -> Any:
+    encoder = specs.TransformerEncoderSpec(
+        config["num_hidden_layers"],
+        config["num_attention_heads"],
+        pre_norm=False,
+        activation=specs.Activation.GELU,
+        layernorm_embedding=True,
+    )
+    encoder.scale_embeddings = False
+    weights.matrix(encoder.embeddings[0], {"embeddings.word_embeddings": config["vocab_size"]})
+    first = config["pad_token_id"] + 1 if config["model_type"] == "xlm-roberta" else 0
+    # A single sentence has only the first token type, so that is added to every position.
+    positions = weights.tensor("embeddings.position_embeddings.weight", first)
+    kind = weights.tensor("embeddings.token_type_embeddings.weight", rows=1)
+    encoder.position_encodings.encodings = positions + kind
+    weights.norm(encoder.layernorm_embedding, "embeddings")
+    for number, layer in enumerate(encoder.layer):
+        own, attention = f"encoder.layer.{number}", layer.self_attention
+        projections = (f"{own}.attention.self.{each}" for each in ("query", "key", "value"))
+        weights.linear(attention.linear[0], *projections)
+        weights.linear(attention.linear[1], f"{own}.attention.output.dense")
+        weights.norm(attention.layer_norm, f"{own}.attention.output")
+        weights.linear(layer.ffn.linear_0, f"{own}.intermediate.dense")
+        weights.linear(layer.ffn.linear_1, f"{own}.output.dense")
+        weights.norm(layer.ffn.layer_norm, f"{own}.output")
+    whole = specs.TransformerEncoderModelSpec(encoder)
+    whole.register_vocabulary(list(map(str, range(config["vocab_size"]))))  # It is given numbers.
+    whole.config.layer_norm_epsilon = config["layer_norm_eps"]
+    whole.validate()
+    return whole
+
+
+def load(folder: Path, scratch: Path) -> Any:
+    """Return the model in `folder` as a `ctranslate2.Encoder`. It passes through `scratch`."""
+    with TemporaryDirectory(dir=scratch, prefix=".encoder-") as converted:
+        _specification(read_json(folder / CONFIG), _Weights(folder / WEIGHTS)).save(converted)
+        return ctranslate2.Encoder(converted, compute_type="int8", intra_threads=1)

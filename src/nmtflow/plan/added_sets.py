@@ -1,0 +1,100 @@
+"""Finds the extra tests that can be scored without splitting the data again.
+
+An *added* set is one that the existing split was made without, and that shares no sentence with its
+training text, or one that has `allow_overlap`. The split's digest leaves it out. No job writes its
+text: that is done where the command is typed, before the jobs that translate it.
+"""
+
+import json
+import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nmtflow.config.schema import Config
+from nmtflow.data.corpora import Corpora, Corpus
+from nmtflow.data.names import Languages
+from nmtflow.plan.digests import identity
+from nmtflow.runtime.files import digest, read_json, stamp, write_note
+from nmtflow.runtime.locations import PROJECT_STATE
+from nmtflow.runtime.paths import DataFolder
+from nmtflow.runtime.usage import DAMAGE
+
+
+class AddedSets(NamedTuple):
+    names: list[str]
+    overlapping: dict[str, int] = {}
+    """The new sets for which the data is split again, with the lines that training has of each."""
+    unread: list[str] = []
+    """The new sets that a dry run has not downloaded, and takes to share nothing."""
+    held_if_split: list[str] = []
+    """Those that the job holds out if it runs after all, because its split may be stale."""
+
+    @property
+    def unknown_to_split(self) -> list[str]:
+        return [name for name in self.names if name not in self.held_if_split]
+
+
+def _shared_lines(
+    sets: dict[str, list[Corpus]], config: Config, train: list[Path], with_made: DataFolder | None
+) -> dict[str, int]:
+    """Count the lines of each set that training has, once for each state of the files.
+
+    `with_made` is the folder of the split, if a model made one of its corpora.
+    """
+    if not sets or not (config.clean.drop_held_out or with_made):
+        return {}
+    question = [{name: identity(each) for name, each in sets.items()}, *map(stamp, train)]
+    cached = PROJECT_STATE / "overlap" / digest(question)
+    with suppress(*DAMAGE):
+        return dict(read_json(cached))
+    from nmtflow.data.held_out import read_own  # The readers are slow to import.
+    from nmtflow.data.overlap import made_lines, shared_lines
+
+    languages = Languages(config.source, config.target)
+    texts = {name: read_own(each, languages).references for name, each in sets.items()}
+    made = made_lines(with_made) if with_made else None
+    found = {k: v for k, v in shared_lines(texts, train, languages, made).items() if v}
+    with suppress(OSError):
+        write_note(cached, json.dumps(found))
+    return found
+
+
+def added_sets(
+    config: Config, corpora: Corpora, data: DataFolder, digest_without: Callable[[list[str]], str]
+) -> AddedSets:
+    """Return the added sets of one split. `digest_without` gives its digest without some sets."""
+    allowed = [name for name, each in config.extra_tests.items() if each.allow_overlap]
+    train = [Path(data.split, f"train.{code}") for code in (config.source, config.target)]
+    new: list[str] = []
+    with suppress(*DAMAGE):
+        held = {*allowed, *read_json(Path(data.stats))["sets"]} if config.extra_tests else set()
+        new = [name for name in config.extra_tests if name not in held]
+    if not new or not all(map(Path.exists, train)):
+        return AddedSets(allowed)
+    # The first release recorded no digest, so its split is taken to be current.
+    recorded = data.split_digest.read_text() if data.split_digest.exists() else ""
+    if recorded and recorded != digest_without([*allowed, *new]):
+        return AddedSets(allowed)
+    unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
+    sets = {name: corpora.own[name] for name in new if name not in unread}
+    has_made = any(corpus.is_made for corpus in corpora.train)
+    if overlapping := _shared_lines(sets, config, train, data if has_made else None):
+        return AddedSets(allowed, overlapping)
+    return AddedSets([*allowed, *new], unread=unread, held_if_split=[] if recorded else new)
+
+
+def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFolder) -> list[str]:
+    """Write the text of added sets beside that of the others, and return any warnings."""
+    from nmtflow.data.held_out import read_own
+
+    languages, warnings = Languages(config.source, config.target), []
+    for name in names:
+        found = read_own(corpora.own[name], languages)
+        warnings += found.warnings
+        for path in found.write(data, name, languages):
+            # With a later date, the next split would take it for a file that the user has edited.
+            with suppress(FileNotFoundError):
+                os.utime(path, (date := Path(data.stats).stat().st_mtime, date))
+    return warnings

@@ -1,0 +1,135 @@
+"""The schedule of a fine-tuning. docs/finetuning.md says where its values come from.
+
+As with `plan.recipes`, the choices are part of the digests, and must not change after a release.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from nmtflow.config.presets import TRANSFORMER
+from nmtflow.config.train import Train
+from nmtflow.model.architecture import OWN, SHAPE_OPTIONS
+from nmtflow.model.layout import MOST_POSITIONS
+from nmtflow.model.parent import Parent
+from nmtflow.plan.recipes import Choice, CorpusSize, rounded
+from nmtflow.runtime.errors import UserError
+
+_FEW_PAIRS = 15_000
+_FEWEST_STEPS = 50
+_RATES = {"marian": 5e-5, "m2m_100": 1e-4, "mbart": 5e-5, "t5": 1e-3}
+_SMALL_T5_WIDTH, _LARGE_T5_RATE = 512, 3e-4
+_ROOM_FOR_TEMPLATE = 40
+
+
+class _Schedule(NamedTuple):
+    rate: float
+    """The highest learning rate."""
+    batch: int
+    batches_per_step: int
+    epochs: float
+    most_steps: int
+    validations: int
+
+    def steps(self, size: CorpusSize) -> int:
+        wanted = self.epochs * size.tokens / (self.batch * self.batches_per_step)
+        return rounded(min(self.most_steps, max(wanted, _FEWEST_STEPS)))
+
+
+def _schedule(parent: Parent, size: CorpusSize, gpus: int) -> _Schedule:
+    family, width = parent.architecture.family, parent.architecture.width
+    many = bool(gpus) and size.pairs > _FEW_PAIRS
+    if family == OWN:
+        rate = 2e-3 * min(1, 128 / width) ** 1.5
+        return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if gpus else 4000, 20)
+    rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
+    if not gpus:
+        return _Schedule(rate, 512, 1, 2.5, 2000, 3)
+    return _Schedule(rate, 1024, 4 if many else 1, 8, 20_000, 16)
+
+
+def _options(parent: Parent, size: CorpusSize, gpus: int) -> dict[str, Any]:
+    schedule, shape = _schedule(parent, size, gpus), parent.architecture
+    steps = schedule.steps(size)
+    warmup = min(rounded(steps / 20, 1), 500)
+    between = min(max(math.ceil(steps / schedule.validations / 10) * 10, 20), 1000)
+    common = {
+        "batch_type": "tokens",
+        "batch_size": schedule.batch,
+        "valid_batch_size": schedule.batch,
+        "accum_count": [schedule.batches_per_step],
+        "bucket_size": 32768,
+        "warmup_steps": warmup,
+        "valid_steps": between,
+        "report_every": min(100, between // 4),
+        "save_checkpoint_steps": max(1000, between),
+        "early_stopping": 5,
+        "keep_checkpoint": 2,
+    }
+    if shape.family == OWN:
+        loop = {name: value for name, value in TRANSFORMER.items() if name not in SHAPE_OPTIONS}
+        noam = float(f"{schedule.rate * math.sqrt(shape.width * warmup):.2g}")
+        own = {"learning_rate": noam, "dropout": [0.1], "attention_dropout": [0]}
+        return loop | common | own | dict(shape.options)
+    longest = dict.fromkeys(
+        ("src_seq_length", "tgt_seq_length"), MOST_POSITIONS - _ROOM_FOR_TEMPLATE
+    )
+    return common | longest | {"learning_rate": schedule.rate, "decay_steps": steps}
+
+
+def written_out(train: Train, parent: Parent, size: CorpusSize) -> Train:
+    """Return the section with its schedule, and with the shape of the parent."""
+    options = _options(parent, size, train.gpus)
+    for name in (name for name in SHAPE_OPTIONS if name in train.options):
+        if train.options[name] != options.get(name) and (train.options[name] or name in options):
+            raise UserError(
+                f"train.options: `{name}` cannot change in a fine-tuning, which keeps the size "
+                f"and shape of {parent.name}.\nRemove it."
+            )
+    chosen = {"steps": _schedule(parent, size, train.gpus).steps(size)}
+    chosen["augment"] = parent.has_placeholders
+    unset = {key: value for key, value in chosen.items() if key not in train.model_fields_set}
+    return train.model_copy(update=unset | {"options": options | train.options})
+
+
+def highest_rate(train: Train, parent: Parent) -> float | None:
+    """Return the rate that a section reaches once written out, unless its schedule is unusual."""
+    rate, warmup = (train.options.get(name) for name in ("learning_rate", "warmup_steps"))
+    if not (isinstance(rate, int | float) and isinstance(warmup, int) and warmup > 0):
+        return None
+    if parent.architecture.family != OWN:
+        return rate
+    is_noam = train.options.get("decay_method") == "noam"
+    return rate / math.sqrt(parent.architecture.width * warmup) if is_noam else None
+
+
+def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
+    """Return what was chosen for a fine-tuning and why, without what the user has set."""
+    schedule, shape = _schedule(parent, size, train.gpus), parent.architecture
+    options, steps = _options(parent, size, train.gpus), schedule.steps(size)
+    batch = schedule.batch * schedule.batches_per_step
+    per_epoch, own_steps = size.tokens / batch, written_out(train, parent, size).steps
+    by_option = {
+        "": Choice(
+            "model",
+            f"{shape.encoder_layers} + {shape.decoder_layers} layers of width {shape.width}",
+            f"those of {parent.name.partition('@')[0]}, with {shape.weights / 1e6:.3g}M weights",
+        ),
+        "learning_rate warmup_steps": Choice(
+            "learning rate",
+            f"{schedule.rate:.1g} after {options['warmup_steps']} steps, then less",
+            "a higher one would make the model forget what it knows",
+        ),
+        "batch_size accum_count batch_type": Choice(
+            "batch", f"{batch:,} tokens", f"an epoch has about {max(1, rounded(per_epoch)):,} steps"
+        ),
+        "valid_steps": Choice(
+            "validation",
+            f"every {options['valid_steps']:,} steps",
+            f"that gives about {math.ceil(own_steps / options['valid_steps'])} of them",
+        ),
+        "steps": Choice(
+            "steps", f"up to {steps:,}", f"that is about {steps / per_epoch:,.1f} epochs"
+        ),
+    }
+    own = train.options.keys() | ({"steps"} & train.model_fields_set)
+    return [choice for names, choice in by_option.items() if own.isdisjoint(names.split())]

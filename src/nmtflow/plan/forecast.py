@@ -1,0 +1,82 @@
+"""Tells before a training's job runs whether it will be reused, go on or start afresh.
+
+The job decides that itself, in `train.record`. This reads the same files, and needs no torch.
+"""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import yaml
+
+from nmtflow.model import layout
+from nmtflow.plan.experiment import Experiment
+from nmtflow.runtime.usage import DAMAGE
+
+
+class Forecast(NamedTuple):
+    kind: Literal["finished", "reused", "resumed", "afresh"]
+    words: str
+    """What follows the job's name in the plan."""
+    surprising: bool = False
+    """Whether work is repeated that the user may expect to be kept."""
+
+
+FINISHED = Forecast("finished", "has finished.")
+
+
+def _afresh(why: str = "", surprising: bool = False) -> Forecast:
+    return Forecast("afresh", f"starts afresh{why}.", surprising)
+
+
+def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool) -> Forecast:
+    """Return what the job of a training that has to run will do.
+
+    With `from_edited`, its data will be made from a result that was changed by hand, or for a
+    parent that is made anew.
+    """
+    folder = experiment.training
+    without_checkpoints = _afresh(f", because {folder.root} has no checkpoint to go on from", True)
+    if not folder.record.exists():
+        if Path(experiment.model, layout.MANIFEST).exists() or folder.kept_model.exists():
+            return without_checkpoints
+        return _afresh()
+    from nmtflow.train.record import EarlierTraining  # It imports NumPy.
+
+    given, steps = experiment.train.trainer_options(), experiment.train.steps
+    try:
+        earlier = EarlierTraining(folder)
+        if not earlier.has_settings(given):
+            return _afresh(", because its settings have changed")
+        if earlier.mixing != list(map(list, experiment.mixing)):
+            return _afresh(", because the weights of its corpora have changed")
+        same_data: bool | None
+        if data_is_made_again:
+            same_data = (earlier.data_digest == experiment.data_digest and not from_edited) or None
+        else:
+            subwords = experiment.subwords
+            sides = (experiment.sides(part) for part in (subwords.train, subwords.dev))
+            order = -1 if experiment.backwards else 1
+            same_data = earlier.has_texts([path for pair in sides for path in pair[::order]])
+            if same_data and experiment.parent:
+                same_data = earlier.has_parent(Path(subwords.config))
+        reused, reached = earlier.is_finished(given), earlier.reached
+    except (*DAMAGE, yaml.YAMLError):
+        return _afresh()
+    if same_data is False:
+        what = "its data or its parent" if experiment.parent else "its data"
+        return _afresh(f", because {what} has changed")
+    if reached > steps and not reused:
+        return _afresh(
+            f", because `steps: {steps}` is below the {reached:,} that it has reached. "
+            f"To keep that work, set `steps` to {reached} or more",
+            surprising=True,
+        )
+    if not (reused or reached):
+        return without_checkpoints if earlier.has_ended else _afresh()
+    if not same_data:
+        otherwise = "is reused" if reused else f"goes on from step {reached:,}"
+        what = "its parent or its data" if experiment.parent else "its new data"
+        return _afresh(f" if {what} differs from the old, and otherwise {otherwise}")
+    if reused:
+        return Forecast("reused", "reuses its finished training, and needs no GPU.")
+    return Forecast("resumed", f"goes on from step {reached:,}.")

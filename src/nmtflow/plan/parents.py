@@ -1,0 +1,103 @@
+"""Finds the model that `train.from` or `with` names, and refuses one that cannot be used."""
+
+import os
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path
+
+from nmtflow import tokenizers
+from nmtflow.config.schema import Config, ExperimentRun
+from nmtflow.model import layout, parent
+from nmtflow.model.hub import SCHEME, HubModel
+from nmtflow.model.parent import Parent
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.languages import base_language
+from nmtflow.runtime.locations import expanded
+from nmtflow.runtime.paths import Output
+
+
+class Parents:
+    """The parents of a project. Each is looked at once, however many experiments name it."""
+
+    def __init__(self, config: Config, output: Output, fetch: bool) -> None:
+        self._output, self._fetch, runs = output, fetch, config.runs()
+        self._found: dict[str, Parent] = {}
+        self._names: Collection[str] = runs.keys()
+        self._folders = {os.path.realpath(output.model(name)): name for name in runs}
+        self._refuse_circles(runs)
+
+    def experiment_named(self, written: str) -> str | None:
+        """Return the experiment that has this name or this model folder, if one has."""
+        if written in self._names:
+            return written
+        return self._folders.get(os.path.realpath(expanded(written)))
+
+    def _refuse_circles(self, runs: Mapping[str, ExperimentRun]) -> None:
+        before: dict[str | None, dict[str | None, str]] = {}
+        for name, (config, _) in runs.items():
+            needs = {each.model: "with" for each in config.corpora if config.train.steps}
+            needs[config.train.parent] = "from"
+            before[name] = {self.experiment_named(k): how for k, how in needs.items() if k}
+        try:
+            TopologicalSorter(before).prepare()
+        except CycleError as error:
+            names = error.args[1][::-1]
+            circle = names[0] + "".join(f" {before[a][b]} {b}" for a, b in pairwise(names))
+            if " with " in circle:
+                raise UserError(
+                    f"`with` goes round in a circle: {circle}.\nA model cannot train on what it is "
+                    "to translate. Give the experiment that translates its own `corpora`, without "
+                    "that item."
+                ) from None
+            raise UserError(
+                f"`train.from` goes round in a circle: {circle}.\nA model cannot start from "
+                "itself. Make the child another experiment, or name a copy of the model's folder."
+            ) from None
+
+    def _folder(self, written: str, key: str) -> Path:
+        earlier = Path(self._output.model(written))  # Of an experiment that the config has lost.
+        if (folder := expanded(written)).is_dir():
+            return folder
+        if "/" not in written and (earlier / layout.MANIFEST).exists():
+            return earlier
+        if near := get_close_matches(written, self._names, n=1):
+            advice = f"Did you mean the experiment `{near[0]}`?"
+        elif folder.is_file():
+            advice = "Name the folder that holds this file."
+        else:
+            advice = "A published model is written as hf:ORG/NAME."
+        raise UserError(f"{key}: `{written}` is neither an experiment nor a folder.\n{advice}")
+
+    def outside(self, written: str, key: str = "train.from") -> Parent:
+        """Return a parent that no experiment of this project makes."""
+        if written not in self._found:
+            if written.startswith(SCHEME):
+                model = HubModel.named(written, self._output)
+                if self._fetch:
+                    model.fetch()
+                self._found[written] = parent.on_hub(model)
+            else:
+                self._found[written] = parent.in_folder(self._folder(written, key))
+        return self._found[written]
+
+
+def refuse_misfit(found: Parent, config: Config) -> None:
+    """Raise a `UserError` if the experiment with this config cannot start from this parent."""
+    own = [base_language(config.source), base_language(config.target)]
+    known = list(map(base_language, found.languages or own))
+    is_published, train = found.tokenizer == tokenizers.PUBLISHED, config.train
+    # A published model may know more languages than those that we last trained it on.
+    if known != own and (known == own[::-1] or not train.steps) and not is_published:
+        raise UserError(
+            f"{found.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
+            f"{own[1]}.\nName another model, or mend `source` and `target`."
+        )
+    if train.steps and not found.has_weights:
+        raise UserError(
+            f"{found.folder} lacks {layout.WEIGHTS}, so it cannot be trained further.\n"
+            "Copy the whole folder."
+        )
+    if train.prefix is not None and not is_published:
+        raise UserError(f"`train.prefix` has no effect on a child of {found.name}.\nRemove it.")

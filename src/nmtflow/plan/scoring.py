@@ -1,0 +1,127 @@
+"""The filters that score each pair in jobs of their own: a sentence encoder, or a command."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from nmtflow.config.corpus import Clean
+from nmtflow.data.content import content_digest
+from nmtflow.data.corpora import Corpus
+from nmtflow.model.hub import SCHEME, Download, HubModel
+from nmtflow.model.similarity import card
+from nmtflow.model.similarity.card import EncoderCard
+from nmtflow.plan.digests import identity
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.sizing.formula import TextWorkload
+from nmtflow.plan.steps.declaration import Stage, Step, shard_names
+from nmtflow.plan.steps.filtering import RUN_FILTER, SCORE_PAIRS, SCORING
+from nmtflow.plan.text_work import TextWork, label
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import digest
+from nmtflow.runtime.languages import base_language
+from nmtflow.runtime.locations import expanded
+from nmtflow.runtime.paths import Output
+
+WHOLE = "all"
+"""What stands for the shard in the name of a command's scores."""
+_WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"=|;&()<]+)""")
+_WRITES_TO = re.compile(rf"(?:>|\btee\s+(?:-a\s+)?)\s*(?:{_WORD.pattern})")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    step: Step
+    written: str
+    """The encoder's name, or the command, as the config has it."""
+    digest: str | None
+    """It changes whenever the scores may. It is None for an encoder that is not fetched yet."""
+    folder: Path = Path()
+    encoder: EncoderCard = EncoderCard()  # noqa: RUF009 (it is frozen)
+
+    @property
+    def pinned(self) -> str | None:
+        """The name of a published encoder with its commit."""
+        is_published = self.step is SCORE_PAIRS and self.written.startswith(SCHEME)
+        return f"{self.written.partition('@')[0]}@{self.digest}" if is_published else None
+
+    def unknown(self, languages: tuple[str, str]) -> list[str]:
+        """Return those of the languages that an encoder's card leaves out of its list."""
+        listed = card.languages_of(self.folder) if self.step is SCORE_PAIRS else []
+        known = set(map(base_language, listed))
+        return [each for each in languages if known and base_language(each) not in known]
+
+
+def _of_an_encoder(name: str, names: list[str], download: Download) -> list[str]:
+    needed = card.needed(name, names)
+    small = [each for each in needed if not each.endswith((card.WEIGHTS, card.TOKENIZER))]
+    EncoderCard.in_folder(download(small), name)
+    return needed
+
+
+def _encoder(written: str, output: Output, fetch: bool) -> Scorer:
+    if written.startswith(SCHEME):
+        model = HubModel.named(written, output)
+        if fetch:
+            model.fetch(_of_an_encoder)
+        folder, version = model.folder, model.commit
+    elif (folder := expanded(written)).is_dir():
+        files = [str(path.relative_to(folder)) for path in [*folder.glob("*"), *folder.glob("*/*")]]
+        version = digest([content_digest(folder / name) for name in card.needed(written, files)])
+    else:
+        raise UserError(
+            f"clean.similarity_model: `{written}` is not a folder.\n"
+            "A published model is written as hf:ORG/NAME."
+        )
+    described = EncoderCard.in_folder(folder, written) if version else EncoderCard()
+    return Scorer(SCORE_PAIRS, written, version, folder, described)
+
+
+def _command(written: str) -> Scorer:
+    """Return a command. Any file that it reads, such as its script, counts as a part of it."""
+    words = (each[0] or each[1] or each[2] for each in _WORD.findall(_WRITES_TO.sub("", written)))
+    files = [path for path in map(expanded, words) if os.path.isfile(path)]  # noqa: PTH113 (a long word is no error)
+    return Scorer(RUN_FILTER, written, digest([written, list(map(content_digest, files))]))
+
+
+class Scorers:
+    """The scorers of a project. Each is looked at once, however many experiments name it."""
+
+    def __init__(self, output: Output, fetch: bool) -> None:
+        self._encoder = cache(lambda written: _encoder(written, output, fetch))
+        self._command = cache(_command)
+
+    def of(self, clean: Clean) -> list[Scorer]:
+        similarity = [] if clean.min_similarity is None else [self._encoder(clean.similarity_model)]
+        return similarity + ([self._command(clean.command)] if clean.command else [])
+
+
+class Scoring(TextWork):
+    """The pairs of one item of `corpora`, with what scores them. No threshold is a part of it."""
+
+    def __init__(self, corpora: list[Corpus], scorer: Scorer, user: Experiment) -> None:
+        self.corpora, self.scorer, self.experiment = corpora, scorer, user
+        self.steps = (scorer.step,)
+        read = [[c.columns, c.encoding, [file.path for file in c.files]] for c in corpora]
+        self.name = label(corpora[0].name, [read, scorer.written])
+
+    @cached_property
+    def digests(self) -> dict[Stage, str]:
+        return {SCORING: digest([self.languages, identity(self.corpora), self.scorer.digest])}
+
+    @cached_property
+    def workload(self) -> TextWorkload:
+        if self.scorer.step is not SCORE_PAIRS:
+            return self._in_one_shard()
+        size = self.scorer.encoder
+        work = self._in_one_shard(
+            encoder_weights=12 * size.layers * size.width**2 / 1e6,
+            encoder_embeddings=size.vocabulary * size.width / 1e6,
+        )
+        return self._sharded(work, self._cpu_seconds(SCORE_PAIRS, work))
+
+    def files(self, output: Output) -> Iterator[str]:
+        for shard in shard_names(self.workload) if self.scorer.step is SCORE_PAIRS else [WHOLE]:
+            yield output.data().pair_scores(self.name, shard)

@@ -1,0 +1,47 @@
+"""The steps from the user's files to the split text. Bytes and counts are in millions."""
+
+from nmtflow.plan.sizing.formula import Formula, Workload, text_blocks
+from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Step
+
+_BYTES_PER_SCORE = 32  # While they are sorted.
+
+
+def _concatenate(work: Workload, threads: int) -> Formula:
+    corpus = work.train
+    records = corpus.pairs * min(1, (corpus.xml + corpus.table) / (corpus.text or 1))
+    memory = text_blocks(corpus.text, threads) | {
+        "pairs": corpus.pairs,
+        "xz_window": min(corpus.xz, 64),
+        "records": min(corpus.xml + corpus.table, 8),
+    }
+    time = {name: getattr(corpus, name) for name in ("text", "pairs", "table", "bz2", "xz", "gz")}
+    time |= {"xml": corpus.xml, "records": records}
+    more = 1e6 * corpus.further_seconds
+    return Formula(threads, memory, time, more_mb=corpus.further_bytes, more_seconds=more)
+
+
+def _split(work: Workload, threads: int) -> Formula:
+    train, held_out = work.train, work.held_out_text
+    # This follows how `data.shuffle` chooses its buckets, for pairs with their hashes.
+    size = train.text + 52 * train.pairs
+    bucket = min(size / 8 + 1, max(25, min(size / 256, 100)))
+    identified = float(work.config.clean.drop_wrong_language)
+    memory = {
+        "bucket": bucket,
+        "buckets_ahead": bucket * (threads - 1),
+        "buckets": min(size / bucket, 256),
+        "held_out": held_out,
+        "identifier": identified,
+    }
+    time = {"text": train.text, "pairs": train.pairs, "identified": identified * train.text}
+    clean = work.config.clean
+    scored = train.pairs * ((clean.min_similarity is not None) + bool(clean.command))
+    more = 3 * scored + clean.drop_mismatched * train.text / 8
+    time["held_out"] = held_out
+    return Formula(threads, memory, time, more_mb=_BYTES_PER_SCORE * scored, more_seconds=more)
+
+
+STEPS = (
+    Step("concatenate", "data.concatenate:concatenate", CONCATENATE, _concatenate),
+    Step("split", "data.split:split", SPLIT, _split, target="data"),
+)

@@ -1,0 +1,143 @@
+"""Gives a published model's tokenizer the language codes and characters of a child."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZipFile
+
+from transformers import AddedToken, AutoConfig, AutoTokenizer
+
+from nmtflow.model import layout, pretrained
+from nmtflow.model.architecture import FAMILIES
+from nmtflow.model.layout import Template
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import publish, read_lines
+from nmtflow.runtime.languages import base_language
+from nmtflow.tokenizers import PLACEHOLDERS, TAG, placeholder_subwords, published
+from nmtflow.train.backends.huggingface import credit, extension
+from nmtflow.train.backends.huggingface.templates import template_for
+from nmtflow.train.finetuning.adapted import Adapted, Child
+
+_LOADING = {"local_files_only": True, "trust_remote_code": False}
+_FEWEST_PIECES = 10  # transformers makes up an empty tokenizer for a folder that has none.
+
+
+def load_config(folder: Path) -> Any:
+    return AutoConfig.from_pretrained(folder, **_LOADING)
+
+
+def load_tokenizer(folder: Path) -> Any:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, **_LOADING)
+        if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_PIECES:
+            raise ValueError("its files are missing")
+    except Exception as error:  # Each class fails in its own way.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"cannot load the tokenizer in {folder}: {cause}.\nCopy or fetch the whole model again."
+        ) from None
+    return tokenizer
+
+
+def numbers_of(tokenizer: Any) -> dict[str, int]:
+    """Return the number of each token. M2M-100's tokenizer may not list its language codes."""
+    return dict(tokenizer.get_vocab() | getattr(tokenizer, "lang_token_to_id", {}))
+
+
+def unpacked(archive: Path, folder: Path) -> Any:
+    """Put the files of a `tokenizer.zip` in a folder, and return their tokenizer."""
+    with ZipFile(archive) as packed:
+        packed.extractall(folder)
+    return load_tokenizer(folder)
+
+
+def _pack(tokenizer: Any, archive: Path) -> None:
+    with TemporaryDirectory(dir=archive.parent) as saved, publish(archive) as draft:
+        tokenizer.save_pretrained(saved)
+        published.pack(Path(saved), draft)
+
+
+def _refuse_other_direction(tokenizer: Any, child: Child, folder: Path) -> None:
+    known = [base_language(getattr(tokenizer, f"{s}_lang", "") or "") for s in ("source", "target")]
+    own = list(map(base_language, child.languages))
+    # A longer name may be that of a group of languages.
+    differs = any(
+        len(theirs) == 2 and theirs != ours for theirs, ours in zip(known, own, strict=True)
+    )
+    if known == own[::-1] or (differs and not child.train):
+        raise UserError(
+            f"{folder.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
+            f"{own[1]}.\nName the model for your direction, or mend `source` and `target`."
+        )
+
+
+class ParentTokenizer:
+    """A parent's tokenizer, saved as `archive`, with the template for the child's direction."""
+
+    def __init__(self, parent: Path, child: Child, archive: Path) -> None:
+        self.folder, self.archive = pretrained.published_in(parent), archive
+        self.tokenizer, config = load_tokenizer(self.folder), load_config(self.folder)
+        self.family = FAMILIES[config.model_type]
+        _refuse_other_direction(self.tokenizer, child, self.folder)
+        _pack(self.tokenizer, archive)
+        self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < config.vocab_size}
+        pieces = published.splitter(archive).pieces
+        self.template = template_for(self.tokenizer, self.known, config, child, pieces)
+        if self.folder != parent and child.prefix is None:
+            manifest = layout.read_manifest(parent)
+            if [manifest.source, manifest.target] == child.languages:
+                self.template = Template(*map(list, manifest.template))
+        self.new_codes = sorted({each for part in self.template for each in part} - self.known)
+        if self.new_codes and not child.train:
+            raise UserError(
+                f"{self.folder.name} has no code for one of the languages ({self.new_codes[0]}), "
+                "so it cannot be scored as it is.\nRemove `steps: 0`. Fine-tuning adds the code."
+            )
+
+    def lacking(self, lines: Iterable[str], side: int) -> list[set[str]]:
+        """Return what the tokenizer lacks for each line that it cannot write."""
+        splitter = published.splitter(self.archive, for_target=bool(side))
+        return list(filter(None, map(splitter.lacking, lines)))
+
+    def extend(self, pieces: set[str]) -> None:
+        """Add these pieces and the new language codes, and save the tokenizer again."""
+        with TemporaryDirectory(dir=self.archive.parent) as name:
+            self.tokenizer.save_pretrained(saved := Path(name))
+            if (saved / published.JSON).exists():
+                pieces = pieces - numbers_of(self.tokenizer).keys()
+            extension.extend(saved, [*sorted(pieces - {*self.new_codes}), *self.new_codes])
+            self.tokenizer = load_tokenizer(saved)
+            codes = [AddedToken(code, special=True, normalized=False) for code in self.new_codes]
+            self.tokenizer.add_tokens(codes, special_tokens=True)
+            _pack(self.tokenizer, self.archive)
+
+
+def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
+    """Write the child's `tokenizer.zip` to `folder`. It can write all of the training text."""
+    folder.mkdir(parents=True, exist_ok=True)
+    own = ParentTokenizer(parent, child, folder / published.ARCHIVE)
+    pieces, unwritable = set[str](), {}
+    for side, (language, text) in enumerate(zip(child.languages, child.train, strict=False)):
+        unwritable[language] = len(lacking := own.lacking(read_lines(text), side))
+        pieces.update(*lacking)
+    if child.placeholders and child.train:
+        pieces |= {*PLACEHOLDERS, *placeholder_subwords(published.Published)} - own.known
+    pieces |= {TAG} - own.known if child.tagged else set()
+    if pieces or own.new_codes:
+        own.extend(pieces)
+    vocabulary = list(numbers_of(own.tokenizer))
+    about = {
+        "family": own.family,
+        "template": own.template._asdict(),
+        "license": credit.licence_of(own.folder),
+        "added_language_codes": own.new_codes,
+        "lines_it_could_not_write": unwritable,
+    }
+    return Adapted(
+        splits=[published.splitter(own.archive, for_target).pieces for for_target in (False, True)],
+        vocabulary=vocabulary,
+        weights=[own.folder / name for name in pretrained.weights(pretrained.names_in(own.folder))],
+        added=sorted({*pieces, *own.new_codes} - own.known),
+        about=about,
+    )

@@ -1,0 +1,81 @@
+"""Loads a parent's network, with a row for each token of the child's vocabulary."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+
+from nmtflow.model.layout import MOST_POSITIONS, Template
+from nmtflow.runtime.errors import UserError
+from nmtflow.train.backends.huggingface.tokenizer import load_tokenizer, numbers_of
+from nmtflow.train.parent import rows_for
+
+
+def load_network(folder: Path) -> Any:
+    """Return the model in a folder, in full precision. It fails if any weights are missing."""
+    try:
+        network, report = AutoModelForSeq2SeqLM.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            local_files_only=True,
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"they lack {min(report['missing_keys'])}")
+    except Exception as error:  # Each format of weights fails in its own way.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"cannot load the weights in {folder}: {cause}.\nCopy or fetch the whole model again."
+        ) from None
+    return network
+
+
+def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int) -> None:
+    """Move each token's rows to its new number. Tied weights stay tied, and others apart."""
+    size = network.config.vocab_size
+    # Most models have a few rows beyond their last token, which their converter expects.
+    spare = {number: number for number in range(max(old.values()) + 1, size)}
+    by_number = {number: token for token, number in new.items()}
+    tokens = [*map(by_number.get, range(max(by_number) + 1)), *spare]
+    known: dict[object, int] = {token: number for token, number in old.items() if number < size}
+    known.update(spare.items())
+    if [known.get(token, number) for number, token in enumerate(tokens)] == list(range(size)):
+        return
+    stacks = (network, network.get_encoder(), network.get_decoder())
+    tables = [*(each.get_input_embeddings() for each in stacks), network.get_output_embeddings()]
+    for weights in {id(table.weight): table.weight for table in tables}.values():
+        weights.data = rows_for(tokens, known, weights.data)
+    for table in tables[:-1]:
+        table.num_embeddings = len(tokens)
+        if table.padding_idx is not None:
+            table.padding_idx = padding
+    tables[-1].out_features = network.config.vocab_size = len(tokens)
+    if hasattr(network, "final_logits_bias"):
+        network.final_logits_bias = rows_for(tokens, known, network.final_logits_bias[0])[None]
+    if network.config.model_type == "marian":
+        network.config.decoder_vocab_size = len(tokens)
+
+
+def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
+    """Return the parent's network for the child's tokenizer, set up to generate its direction."""
+    network, numbers = load_network(parent), numbers_of(tokenizer)
+    _resize(network, numbers_of(load_tokenizer(parent)), numbers, tokenizer.pad_token_id)
+    start, *forced = (numbers[token] for token in template.before_target)
+    config = network.config
+    config.pad_token_id, config.decoder_start_token_id = tokenizer.pad_token_id, start
+    if config.model_type == "mbart":
+        config.normalize_before = True  # transformers always does so, but the converter asks.
+    network.generation_config = GenerationConfig(
+        bos_token_id=network.generation_config.bos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+        decoder_start_token_id=start,
+        forced_bos_token_id=forced[0] if forced else None,
+        bad_words_ids=[[tokenizer.pad_token_id]],
+        max_length=MOST_POSITIONS,
+        num_beams=4,
+    )
+    return network

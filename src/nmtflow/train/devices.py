@@ -1,0 +1,105 @@
+"""Chooses each process's device and precision. It never falls back to the CPU unasked."""
+
+import socket
+from typing import Any, Self
+
+import torch
+
+from nmtflow.runtime.envs import builds, cards
+from nmtflow.runtime.errors import UserError
+from nmtflow.train import cpus
+from nmtflow.train.process_group import ProcessGroup
+from nmtflow.train.settings import TrainingSettings
+from nmtflow.train.topology import Topology
+
+_FIRST_WITH_FP16 = (7, 0)
+_FIRST_WITH_BF16 = (8, 0)
+
+
+def _what_to_change(gpus: list[cards.Gpu]) -> str:
+    if not (torch.version.cuda or torch.version.hip):
+        return (
+            "This torch is built for CPUs alone. Name one for CUDA in `cluster.trainer_python`, or "
+            "remove that key and `cluster.trainer_env`."
+        )
+    if not gpus:
+        return (
+            "`nvidia-smi` lists no GPU there. Name a partition with GPUs in "
+            "`cluster.gpu.partition`, or load the driver's module in `cluster.gpu.setup`. If both "
+            "are right, tell your cluster's staff."
+        )
+    best = builds.best_for(gpus)
+    if torch.__version__.startswith(best.torch) and not any(map(best.why_not, gpus)):
+        return "This torch should suit it. Look for another CUDA in `cluster.gpu.setup`."
+    return builds.advice(gpus)
+
+
+class UnusableGpu(UserError):
+    """torch cannot compute on this machine's GPU."""
+
+    @classmethod
+    def because(cls, cause: str) -> Self:
+        """Return the error for what torch has said, with the build that would suit the GPU."""
+        gpus = cards.on_this_machine()
+        which = f"the {gpus[0].name} with driver {gpus[0].driver}" if gpus else "one"
+        which, cause = f"{which} on {socket.gethostname()}", cause.partition(" Please check")[0]
+        return cls(
+            f"training asked for a GPU, but torch {torch.__version__} cannot use {which}: {cause}\n"
+            f"{_what_to_change(gpus)}\nTo train on the CPU, set `train.gpus: 0`."
+        )
+
+
+def select_device(topology: Topology, local_rank: int) -> Any:
+    """Return the device of one of this node's processes, after making sure that it works."""
+    if not topology.on_gpu:
+        return torch.device("cpu")
+    found = torch.cuda.device_count()
+    if 0 < found < topology.gpus:
+        raise UserError(
+            f"training asked for {topology.gpus} GPUs on each node, but {cpus.available()[0]} "
+            f"shows {found}.\nLower `train.gpus`, or ask for more; "
+            "CUDA_VISIBLE_DEVICES may hide some."
+        )
+    try:
+        device = torch.device("cuda", local_rank)
+        # Being listed is not enough: a torch without kernels for this GPU fails at the first sum.
+        torch.ones(1, device=device).sum().item()
+        torch.cuda.set_device(device)
+    except (AssertionError, RuntimeError) as error:
+        raise UnusableGpu.because(str(error).strip().partition("\n")[0]) from None
+    return device
+
+
+def best_precision(capabilities: list[tuple[int, int]]) -> str:
+    """Return the best precision that GPUs with all of these compute capabilities have.
+
+    torch's own test cannot be used, since it accepts a bf16 that is only emulated.
+    """
+    oldest = min(capabilities)
+    return (
+        "bf16" if oldest >= _FIRST_WITH_BF16 else "fp16" if oldest >= _FIRST_WITH_FP16 else "fp32"
+    )
+
+
+def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> tuple[str, str]:
+    """Set this process's cores and threads. Return the precision, and all the devices in words."""
+    machine, precision = cpus.available(), settings.model_dtype
+    cores = cpus.own_cores(group.all_gather_object(machine), group.rank)
+    if cores != machine[1]:
+        cpus.bind(cores)
+    if group.device.type == "cuda":
+        torch.set_num_threads(1)
+        gpu = torch.cuda.get_device_properties(group.device)
+        best = best_precision(group.all_gather_object((gpu.major, gpu.minor)))
+        precision = precision or ("fp32" if best == "fp16" and settings.overflows_in_fp16 else best)
+        driver = next((each.driver for each in cards.on_this_machine()), "unknown")
+        own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {driver}"
+        own += f", CUDA {torch.version.cuda})"
+    else:
+        # More threads than cores spin against each other, and train several times slower.
+        torch.set_num_threads(min(threads, len(cores)))
+        precision = precision or "fp32"
+        own = f"CPU ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
+    by_rank = group.all_gather_object(own)
+    kinds = (f"{by_rank.count(kind)} x {kind}" for kind in dict.fromkeys(by_rank))
+    return precision, f"{', '.join(kinds)}, in {precision}"

@@ -1,0 +1,198 @@
+"""The `export` step, which makes a model folder from the best snapshot or from the average."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ctranslate2
+import torch
+import yaml
+from sacrebleu import BLEU
+
+from nmtflow.model import layout
+from nmtflow.model.archive import ModelArchive
+from nmtflow.model.layout import Template
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, read_lines, write_json
+from nmtflow.runtime.paths import TrainingFolder
+from nmtflow.tokenizers import MAX_SUBWORDS, tokenizer_class
+from nmtflow.train import checkpoints, progress
+from nmtflow.train.backend import DEFAULT, Backend, Pairs, load_backend
+from nmtflow.train.parent import refuse_changed_parent
+
+# With greedy search and `MAX_SUBWORDS`, this keeps the job short for any model and any dev set.
+_MOST_DEV_LINES = 1000
+_BATCH_SUBWORDS = 1024
+_MEASURE = (
+    "the BLEU of a greedy search on up to 1,000 tokenized lines of dev, "
+    "which differs from that in scores.json"
+)
+
+Sentences = list[list[str]]
+Join = Callable[[list[str]], str]
+
+
+def _sample(path: Path) -> Sentences:
+    """Return evenly spaced lines as subwords, since a user's own dev set may be sorted by topic."""
+    stride = -(-sum(1 for _ in read_lines(path)) // _MOST_DEV_LINES) or 1
+    return [line.split(" ") for line in islice(read_lines(path), 0, None, stride)]
+
+
+def dev_sample(paths: Iterable[str]) -> Pairs:
+    """Return the pairs on which a converted model is tried, from the two files of dev."""
+    sides = zip(*(_sample(Path(path)) for path in paths), strict=True)
+    return [(source[:MAX_SUBWORDS], target) for source, target in sides]
+
+
+def bleu(hypotheses: Sentences, references: Sentences, join: Join) -> float:
+    """Return the BLEU of tokenized text, which is not the score that the workflow reports."""
+    # "zh" parts Chinese characters, which have no spaces between them, and suits the rest too.
+    metric = BLEU(tokenize="zh", force=True)
+    found = metric.corpus_score(list(map(join, hypotheses)), [list(map(join, references))])
+    return round(float(found.score), 2)
+
+
+def _distinct_tensors(snapshot: dict[str, Any]) -> list[Any]:
+    """Return each tensor once. Tied embeddings have several names, and must be averaged once."""
+    values = [v for part in snapshot.values() if isinstance(part, dict) for v in part.values()]
+    return list({each.data_ptr(): each for each in values if torch.is_tensor(each)}.values())
+
+
+def average(paths: list[Path]) -> dict[str, Any]:
+    """Return the last snapshot with the mean of all their weights, loading two at a time."""
+    for path in paths:
+        if not checkpoints.is_intact(path):
+            raise UserError(
+                f"{path} is missing or damaged.\nRun again with --forcerun train, which makes do "
+                "with the other snapshots and takes no step twice."
+            )
+    mean: dict[str, Any] = torch.load(paths[-1], map_location="cpu")
+    for count, path in enumerate(paths[:-1], 2):
+        other = torch.load(path, map_location="cpu", mmap=True)
+        for ours, theirs in zip(_distinct_tensors(mean), _distinct_tensors(other), strict=True):
+            ours.lerp_(theirs, 1 / count)
+    return mean
+
+
+def save_mean(training: Path, updates: list[int], backend: str) -> None:
+    """Write the mean of these snapshots, for `nmtflow clean` to keep in their place."""
+    torch.set_num_threads(1)
+    load_backend(backend)  # It lets torch load the toolkit's own classes.
+    folder = TrainingFolder(training)
+    mean = average(checkpoints.files_to_average(folder, updates))
+    checkpoints.save(mean, checkpoints.mean_of(folder, updates))
+
+
+def _translated(folder: Path, sources: Sentences, template: Template, threads: int) -> Sentences:
+    """Return a converted model's greedy translation of each source."""
+    translator = ctranslate2.Translator(
+        str(folder / layout.CTRANSLATE2),
+        compute_type="int8",
+        inter_threads=threads,
+        intra_threads=1,
+    )
+    results = translator.translate_batch(
+        list(map(template.source, sources)),
+        target_prefix=[template.forced] * len(sources) if template.forced else None,
+        beam_size=1,
+        batch_type="tokens",
+        max_batch_size=_BATCH_SUBWORDS,
+        max_decoding_length=2 * max(map(len, sources)) + 10,
+        disable_unk=True,
+    )
+    return [result.hypotheses[0][len(template.forced) :] for result in results]
+
+
+@dataclass(frozen=True)
+class _Exporter:
+    """Converts weights to drafts of a model folder, in the folder `scratch`."""
+
+    toolkit: Backend
+    options: dict[str, Any]
+    scratch: Path
+
+    @property
+    def parent(self) -> dict[str, Any]:
+        return dict(self.options.get("parent", {}).get("about", {}))
+
+    @property
+    def template(self) -> Template:
+        return Template(**self.parent.get("template", {}))
+
+    def as_it_is(self, source: str) -> tuple[Path, dict[str, Any]]:
+        """Return a draft that holds the parent, and what `training.json` says of it."""
+        refuse_changed_parent(self.options)
+        paths = sorted(
+            self.options["data"]["valid"].values(), key=lambda p: Path(p).suffix != source
+        )
+        found = self.toolkit.convert(None, self.options, dev_sample(paths), self.scratch / "parent")
+        return self.scratch / "parent", {"format": progress.FORMAT, "step": 0} | found
+
+    def best(self, trained: Path, join: Join, threads: int) -> tuple[Path, dict[str, Any]]:
+        """Return the draft of the candidate with the higher BLEU, and its `training.json`."""
+        folder, result = TrainingFolder(trained.parent), read_json(trained)
+        dev, candidates, scores, found = dev_sample(result["dev"]), result["candidates"], {}, {}
+        sources, references = (list(side) for side in zip(*dev, strict=True))
+        console.log(f"Comparing two candidates by {_MEASURE}")
+        for kind in ("average", "best"):  # The first wins a tie.
+            draft = self.scratch / kind
+            paths = checkpoints.files_to_average(folder, candidates[kind])
+            found[kind] = self.toolkit.convert(average(paths), self.options, dev, draft)
+            hypotheses = _translated(draft, sources, self.template, threads)
+            scores[kind] = bleu(hypotheses, references, join)
+            console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}")
+        kind = max(scores, key=scores.__getitem__)
+        console.log(f"Exporting the {kind}")
+        chosen = {"kind": kind, "steps": candidates[kind], "dev_bleu": scores}
+        added = {"exported": chosen | {"dev_bleu_is": _MEASURE}, "devices": result["devices"]}
+        return self.scratch / kind, read_json(folder.progress) | added | found[kind]
+
+
+def export(
+    trained: list[Path],
+    tokenizer: str,
+    tokenizer_files: list[Path],
+    source: str,
+    target: str,
+    threads: int,
+    manifest: Path,
+    backend: str = DEFAULT,
+    split_unknown: bool = False,
+    choices: str = "[]",
+    data: list[Path] = [],  # noqa: B006 (never changed)
+) -> None:
+    """Put the better of a training's two candidates beside `manifest`.
+
+    `data` has the YAML file that names the parent, if there is one. With nothing in `trained`, that
+    parent is taken as it is. `choices` is JSON, and says what was chosen for the training.
+    """
+    torch.set_num_threads(threads)
+    toolkit, subwords = load_backend(backend), tokenizer_class(tokenizer)
+    archive, options = ModelArchive.of(manifest.parent), {}
+    for path in data:
+        options = yaml.safe_load(path.read_bytes())
+    archive.training.root.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=archive.training.root, prefix=".export-") as scratch:
+        exporter = _Exporter(toolkit, options, Path(scratch))
+        if trained:
+            draft, record = exporter.best(trained[0], subwords.join, threads)
+        else:
+            draft, record = exporter.as_it_is(f".{source}")
+        for file, name in zip(tokenizer_files, subwords.FILES, strict=True):
+            shutil.copyfile(file, draft / name)
+        layout.Manifest(source, target, tokenizer, split_unknown, exporter.template).write(draft)
+        record |= {"parent": exporter.parent} if data else {}
+        record["auto"] = json.loads(choices)
+        record["versions"] = {name: version(name) for name in ("torch", toolkit.package)}
+        write_json(draft / layout.TRAINING, record)
+        archive.retire_model()
+        names = [str(file.relative_to(draft)) for file in draft.rglob("*") if file.is_file()]
+        for name in sorted(names, key=layout.MANIFEST.__eq__):
+            archive.put(draft / name, name)

@@ -1,0 +1,145 @@
+"""Chooses the pairs that each update trains on.
+
+The order follows from the seed alone: each epoch shuffles the corpus's blocks into buckets, and
+each bucket is sorted by length, cut into batches and shuffled. So a position is three numbers,
+resuming from it reads one bucket, and an update holds the same pairs for any number of processes.
+OpenNMT's own loader can only start at line 0, and deals lines out by the GPU's number on its node.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtflow.runtime.errors import UserError
+from nmtflow.train.augment import Augmenter
+from nmtflow.train.corpus import BLOCK_LINES, ParallelCorpus
+from nmtflow.train.mixture import Mixture, with_tags
+from nmtflow.train.settings import TrainingSettings, schedule_index
+
+_MARKS = 2  # A target gets <s> before it and </s> after it.
+
+
+class DataPosition(NamedTuple):
+    """Where the next batch is: its epoch, its bucket, and the batches of that bucket before it."""
+
+    epoch: int = 0
+    bucket: int = 0
+    batch: int = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pairs of similar length, as row numbers in the lines of their bucket."""
+
+    sources: list[bytes]
+    targets: list[bytes]
+    rows: NDArray[np.intp]
+    target_tokens: int
+    position_after: DataPosition
+    epochs_after: float
+
+
+def _lengths(lines: list[bytes]) -> NDArray[np.intp]:
+    return np.array([line.count(b" ") + 1 if line else 0 for line in lines], np.intp)
+
+
+@dataclass(frozen=True)
+class BatchSampler:
+    """Cuts a corpus into batches, in an order that can be resumed at any `DataPosition`."""
+
+    corpus: ParallelCorpus
+    settings: TrainingSettings
+    batch_size: int
+    augment: Augmenter | None = None
+    mixture: Mixture | None = None
+    """With one, a position's `epoch` counts its rounds."""
+
+    @property
+    def _rounds(self) -> int:
+        return self.mixture.rounds(self.settings.bucket_size) if self.mixture else 1
+
+    @property
+    def _pairs_per_epoch(self) -> float:
+        return self.mixture.pairs if self.mixture else self.corpus.source.lines
+
+    @property
+    def buckets(self) -> int:
+        blocks = self.corpus.blocks
+        filled = self._pairs_per_epoch / self._rounds / BLOCK_LINES if self.mixture else blocks
+        return min(blocks, math.ceil(filled / max(1, self.settings.bucket_size // BLOCK_LINES)))
+
+    def _lines(self, epoch: int, number: int) -> tuple[list[bytes], list[bytes]]:
+        """Return the sources and the targets of one bucket."""
+        seed, corpus = self.settings.seed, self.corpus
+        shuffled = np.random.default_rng([seed, epoch]).permutation(corpus.blocks)
+        blocks, tagged = np.sort(shuffled[number :: self.buckets]).tolist(), list[bool]()
+        if self.mixture:
+            sources, targets, tagged = self.mixture.draw(corpus, blocks, epoch, self._rounds)
+        else:
+            sources, targets = corpus.source.read(blocks), corpus.target.read(blocks)
+        if self.augment:
+            own = int(np.random.default_rng([seed, epoch, number + 1, 1]).integers(2**63))
+            sources, targets = self.augment(sources, targets, own)
+        return with_tags(sources, tagged) if any(tagged) else sources, targets
+
+    def _cut(self, costs: NDArray[np.intp]) -> Iterator[slice]:
+        """Yield each batch's span of the ascending `costs`. An oversized pair is a batch alone."""
+        start, multiple = 0, self.settings.batch_size_multiple
+        while start < len(costs):
+            rows = self.batch_size
+            if self.settings.batch_type == "tokens":
+                padded = costs[start : start + self.batch_size // costs[start]]
+                rows = int((padded * np.arange(1, len(padded) + 1) <= self.batch_size).sum())
+            rows = rows - rows % multiple or max(1, rows)
+            yield slice(start, start + rows)
+            start += rows
+
+    def bucket(self, epoch: int, number: int) -> list[Batch]:
+        """Read one bucket of an epoch, and return its batches in shuffled order."""
+        settings, (sources, targets) = self.settings, self._lines(epoch, number)
+        source, target = _lengths(sources), _lengths(targets)
+        costs = np.maximum(source, target + _MARKS)
+        random = np.random.default_rng([settings.seed, epoch, number + 1])
+        rows = np.lexsort((random.random(len(costs)), target - source, costs))
+        # Subwords can outrun the position encoding, which then crashes.
+        fit = (source <= settings.src_seq_length) & (target + _MARKS <= settings.tgt_seq_length)
+        rows = rows[(fit & (source > 0) & (target > 0))[rows]]
+        cut = [rows[span] for span in self._cut(costs[rows])]
+        batches = []
+        for done, which in enumerate(random.permutation(len(cut)), 1):
+            tokens, position = int(target[cut[which]].sum()), DataPosition(epoch, number, done)
+            epochs = (epoch + (number + done / len(cut)) / self.buckets) / self._rounds
+            batches.append(Batch(sources, targets, cut[which], tokens, position, epochs))
+        return batches
+
+    def epoch(self, position: DataPosition) -> Iterator[Batch]:
+        """Yield the batches from `position` to the end of its epoch."""
+        for number in range(position.bucket, self.buckets):
+            skipped = position.batch if number == position.bucket else 0
+            yield from self.bucket(position.epoch, number)[skipped:]
+
+    def batches_per_epoch(self) -> int:
+        """Return an estimate from one bucket. Raise a `UserError` if no pair can be used."""
+        for number in range(self.buckets):
+            if batches := self.bucket(0, number):
+                return round(len(batches) * self._pairs_per_epoch / len(batches[0].sources))
+        raise UserError(
+            f"{self.corpus.source.path} has no pair to use: each is empty or too long.\n"
+            "Look at `src_seq_length` and `tgt_seq_length` in `train.options`, and at `filter`."
+        )
+
+    def updates(self, done: int, position: DataPosition) -> Iterator[tuple[int, list[Batch]]]:
+        """Yield the number and the batches of each update after `done`, without end."""
+        batches = (
+            batch
+            for epoch in count(position.epoch)
+            for batch in self.epoch(position if epoch == position.epoch else DataPosition(epoch))
+        )
+        for update in count(done + 1):
+            size = self.settings.accum_count[schedule_index(self.settings.accum_steps, update)]
+            yield update, list(islice(batches, size))

@@ -1,0 +1,139 @@
+"""Follows the jobs of a local run, by the messages and the progress that they leave as files."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nmtflow.runtime import console
+from nmtflow.runtime.files import read_json
+from nmtflow.runtime.usage import DAMAGE
+from nmtflow.workflow.screen import Activity, Screen
+from nmtflow.workflow.status.show import clock
+
+_LOOK_EVERY_SECONDS = 0.5
+
+
+def _dev_score(progress: Path) -> str:
+    with suppress(*DAMAGE):
+        known = read_json(progress)
+        if curve := known["sample"]["chrf"]:
+            return f"dev chrF {curve[-1]['chrf']:.1f}"
+        if curve := known["dev"]:
+            return f"dev perplexity {curve[-1]['perplexity']:.1f}"
+    return ""
+
+
+def _amount(bar: dict[str, Any]) -> str:
+    if bar["unit"] == "steps":
+        return f"step {bar['done']:,} of {bar['total']:,}"
+    return f"{bar['what']}: {console.amount_done(bar['done'], bar['total'], bar['unit'])}"
+
+
+@dataclass
+class _Job:
+    title: str
+    progress: Path | None
+    """A training's `progress.json`."""
+    started: float
+    first: dict[str, Any] | None = None
+    """The first report of its present bar, from which the speed is measured."""
+
+    def activity(self, bar: dict[str, Any] | None) -> Activity:
+        seconds = time.monotonic() - self.started
+        if not bar:
+            return Activity(self.title, seconds, None, f"running for {clock(seconds)}")
+        first = self.first
+        if not first or first["what"] != bar["what"] or first["done"] > bar["done"]:
+            first = self.first = bar
+        words = [_amount(bar), _dev_score(self.progress) if self.progress else ""]
+        to_do, made = (bar["total"] or 0) - bar["done"], bar["done"] - first["done"]
+        if to_do > 0 and made:
+            words.append(f"{clock(to_do * (bar['at'] - first['at']) / made)} left")
+        share = min(bar["done"] / bar["total"], 1) if bar["total"] else None
+        return Activity(self.title, seconds, share, ", ".join(filter(None, words)))
+
+
+class Watch:
+    """Shows a line for each job that finishes, and how far the long ones are."""
+
+    def __init__(self, folder: Path, screen: Screen) -> None:
+        self._folder, self._screen, self._lock = folder, screen, threading.RLock()
+        self._running: dict[str, _Job] = {}
+        self._finished = self._read_bytes = 0
+
+    def started(self, log: str, title: str, progress: Path | None) -> None:
+        """Note a job, which is known by the path of its log."""
+        with self._lock:
+            self._running[os.path.normpath(log)] = _Job(title, progress, time.monotonic())
+
+    def ended(self, log: str, of: int | None) -> None:
+        """Take a job off the screen. If it has succeeded, `of` is how many the run has."""
+        with self._lock:
+            job = self._running.pop(os.path.normpath(log), None)
+            self.look()
+            if job and of:
+                self._finished += 1
+                count = f"{self._finished:{len(str(of))}}/{of}"
+                self._screen.say(f"[{count}] {clock(time.monotonic() - job.started)} {job.title}")
+
+    def say(self, message: str) -> None:
+        """Show a message, after those that jobs have left before it."""
+        with self._lock:
+            self.look()
+            self._screen.say(message)
+
+    def _messages(self) -> list[str]:
+        with suppress(OSError), (self._folder / console.MESSAGES).open("rb") as file:
+            file.seek(self._read_bytes)
+            whole = file.read().split(b"\n")[:-1]
+            self._read_bytes += sum(len(line) + 1 for line in whole)
+            with suppress(ValueError):  # A full disk has cut one short, and its job has printed it.
+                return list(map(json.loads, whole))
+        return []
+
+    def _bars(self) -> dict[str, dict[str, Any]]:
+        """Return the newest report of each running job, and remove those of the others."""
+        found = []
+        for path in self._folder.glob(console.BARS):
+            with suppress(*DAMAGE):
+                if (bar := read_json(path))["log"] in self._running:
+                    found.append(bar)
+                else:
+                    path.unlink()
+        return {bar["log"]: bar for bar in sorted(found, key=lambda bar: bar["at"])}
+
+    def look(self) -> None:
+        with self._lock:
+            bars = self._bars()
+            self._screen.show([job.activity(bars.get(log)) for log, job in self._running.items()])
+            for message in self._messages():
+                self._screen.say(message)
+
+
+@contextmanager
+def watching(screen: Screen) -> Iterator[Watch]:
+    """Follow the jobs that this process starts within the block."""
+    with TemporaryDirectory(prefix="nmtflow-", ignore_cleanup_errors=True) as folder:
+        watch, stop = Watch(Path(folder), screen), threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(_LOOK_EVERY_SECONDS):
+                watch.look()
+
+        os.environ[console.WATCHED] = folder
+        (follower := threading.Thread(target=follow, daemon=True)).start()
+        try:
+            yield watch
+        finally:
+            del os.environ[console.WATCHED]
+            stop.set()
+            follower.join()
+            watch.look()
+            screen.close()

@@ -1,0 +1,236 @@
+"""What is settled or refused about a parent before any job runs."""
+
+import json
+import pickle
+import zipfile
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from nmtflow.cluster.hardware import gpu_gigabytes
+from nmtflow.model import architecture
+from nmtflow.model.architecture import Architecture
+from nmtflow.plan import advice
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps import STEPS
+from nmtflow.plan.steps.declaration import FILTER, SPLIT, TRAIN
+from nmtflow.runtime.errors import UserError
+
+NLLB_600M = {"model_type": "m2m_100", "d_model": 1024, "encoder_ffn_dim": 4096}
+NLLB_600M |= {"encoder_layers": 12, "decoder_layers": 12, "vocab_size": 256_206}
+T5_SMALL = {"model_type": "t5", "d_model": 512, "d_ff": 2048, "d_kv": 64, "num_heads": 8}
+T5_SMALL |= {"num_layers": 6, "vocab_size": 32_128}
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Opens a project that has 5,000 pairs to train on, and a folder `nllb` with a config."""
+    monkeypatch.chdir(tmp_path)
+    for language in ("et", "en"):
+        lines = [f"{language} a line of about the usual length, number {n}\n" for n in range(9000)]
+        (tmp_path / f"a.{language}").write_text("".join(lines))
+        (tmp_path / f"b.{language}").write_text("".join(lines[:10]))
+    (tmp_path / "nllb").mkdir()
+    (tmp_path / "nllb/config.json").write_text(json.dumps(NLLB_600M))
+    (tmp_path / "nllb/model.safetensors").write_text("weights")
+    least = {"source": "et", "target": "en", "corpora": "a"}
+    return lambda text: Project(least | yaml.safe_load(text), "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("train: {from: baseline}", "circle: baseline from baseline"),
+        ("train: {from: results/models/baseline}", "circle: baseline from baseline"),
+        ("experiments: {a: {train: {from: b}}, b: {train: {from: a}}}", "circle: "),
+        ("experiments: {general: {}, b: {train: {from: generl}}}", "experiment `general`?"),
+        ("train: {from: facebook/nllb}", "written as hf:ORG/NAME"),
+        ("train: {from: nllb/config.json}", "Name the folder that holds this file"),
+        ("train: {from: 'hf:a/b/c'}", "not the name of a published model"),
+        ("train: {from: .}", "it has no model.json"),
+        ("train: {steps: 0}", "unless `from` names a model"),
+        ("train: {prefix: 'a: '}", "`prefix` is for a published model"),
+        ("train: {from: nllb, dev: 500}", "train.dev: needs a corpus"),
+        ("train: {form: nllb}", "Did you mean `from`?"),
+        ("train: {parent: nllb}", "train.parent: unknown key"),
+        ("train: {options: {train_from: a.pt}}", "`train.from` starts from another model"),
+        ("experiments: {a: {train: {options: {hidden_size: x}}}, b: {train: {from: a}}}", "whole"),
+        ("experiments: {a: {}, b: {train: {from: a, prefix: x}}}", "`train.prefix` has no effect"),
+        ("experiments: {a: {}, b: {source: en, target: et, train: {from: a}}}", "from et into en,"),
+        ("experiments: {a: {}, b: {train: {from: a, options: {heads: 2}}}}", "`heads` cannot"),
+    ],
+)
+def test_mistakes_are_refused(opened, text, said):
+    with pytest.raises(UserError) as refusal:
+        opened(text)
+    assert said in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"model_type": "llama"}, "of the type `llama`"),
+        ({"auto_map": {"AutoModel": "own.Model"}}, "never runs"),
+        ({"model_type": "marian", "share_encoder_decoder_embeddings": False}, "for each side"),
+        ({"d_model": None}, "config.json is damaged"),
+    ],
+)
+def test_so_are_models_that_cannot_be_used(opened, tmp_path, changes, said):
+    (tmp_path / "nllb/config.json").write_text(json.dumps(NLLB_600M | changes))
+    with pytest.raises(UserError, match=said):
+        opened("train: {from: nllb}")
+
+
+def test_reading_a_checkpoint_calls_nothing_that_it_names(tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "written"), "w")
+
+    with zipfile.ZipFile(tmp_path / "model.pt", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({"opt": Writes()}))
+    with pytest.raises(UserError, match="is damaged"):
+        architecture.of_checkpoint(tmp_path / "model.pt")
+    assert not (tmp_path / "written").exists()
+
+
+def test_a_child_has_its_parents_shape_and_a_schedule_of_its_own(opened):
+    top = "train: {preset: tiny, steps: 9000, seed: 7, options: {hidden_size: 64, r_drop: 1}}"
+    child = opened(f"{top}\nexperiments: {{b: {{train: {{from: a}}}}, a: {{}}}}").experiments["b"]
+    options = child.train.trainer_options()
+    assert (options["hidden_size"], options["seed"], child.train.gpus) == (64, 7, 0)
+    assert "r_drop" not in options and options["warmup_steps"] < child.train.steps / 10 < 200
+
+
+def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened):
+    top = "train: {from: nllb, steps: 5, options: {decay_steps: 5}}"
+    a, b = opened(f"{top}\nexperiments: {{a: {{}}, b: {{train: {{from: }}}}}}").experiments.values()
+    assert a.parent and a.train.steps == 5
+    assert not b.parent and not b.train.options and b.train.steps > 5
+
+
+def test_reading_a_large_parents_text_is_in_the_request(opened):
+    work = opened("experiments: {a: {}, b: {train: {from: a}}}").experiments["b"].workload
+    large = STEPS["apply_parent"].cost(replace(work, parent_text=4000), 1)
+    assert work.parent_text > 0.4 and sum(large.cpu_seconds.values()) > 600
+
+
+def test_a_child_augments_if_its_parent_did_or_if_it_is_told_to(opened):
+    text = "{a: {}, b: {train: {from: a}}, c: {train: {from: nllb}}"
+    text += ", d: {train: {from: nllb, augment: true}}}"
+    found = opened(f"{{defaults: 2, experiments: {text}}}").experiments.values()
+    assert [each.train.augment for each in found] == [True, True, False, True]
+
+
+def test_a_child_is_stale_when_its_parent_changes(opened, tmp_path):
+    def digests(seed):
+        text = f"a: {{train: {{seed: {seed}}}}}, "
+        text += "b: {train: {from: a}}, c: {train: {from: nllb}}"
+        found = opened(f"experiments: {{{text}}}").experiments
+        return [found[name].digests[TRAIN] for name in "bc"]
+
+    first, second = digests(1), digests(2)
+    (tmp_path / "nllb/model.safetensors").write_text("others")
+    third = digests(2)
+    assert first[0] != second[0] == third[0] and first[1] == second[1] != third[1]
+
+
+def test_train_dev_gets_a_split_of_its_own(opened):
+    project = opened("experiments: {a: {}, b: {train: {dev: b}}}")
+    usual, own = project.experiments.values()
+    assert usual.variants[SPLIT] == "" != own.variants[SPLIT]
+    assert own.drawn_before and own.workload.validation < usual.workload.validation
+    assert "b.et" in {file.path.name for file in project.corpus_files}
+
+
+def test_a_model_that_is_only_scored_has_no_training_and_no_gpu(opened):
+    project = opened("train: {from: nllb, steps: 0, gpus: 4}")
+    steps = [step for step, _ in project.jobs()]
+    assert "export" in {step.name for step in steps} and not any(step.trains for step in steps)
+    assert not any(project.estimate(project.experiments["baseline"], s).request.gpus for s in steps)
+
+
+def test_only_a_published_parent_needs_the_second_environment(opened):
+    project = opened("experiments: {a: {}, b: {train: {from: a}}, c: {train: {from: nllb}}}")
+    a, b, c = map(project.environment, project.experiments.values())
+    assert a == b == c.base and c.requirements.name == "huggingface.txt"
+
+
+@pytest.mark.parametrize(("config", "weights"), [(NLLB_600M, 615e6), (T5_SMALL, 60.5e6)])
+def test_the_size_follows_from_the_config(opened, tmp_path, config, weights):
+    assert Architecture.from_config(config).weights == pytest.approx(weights, rel=0.005)
+    (tmp_path / "nllb/config.json").write_text(json.dumps(config))
+    project = opened("train: {from: nllb, gpus: 0}")
+    asked = project.estimate(project.experiments["baseline"], STEPS["train"]).request.mem_mb
+    assert 16 * weights < 1e6 * asked < 60 * weights
+
+
+def test_a_model_that_is_not_fetched_is_planned_with_a_warning(opened):
+    project = opened("train: {from: 'hf:some/model'}")
+    assert list(project.warnings()) == [
+        "hf:some/model is not fetched yet, so its size is a guess. `nmtflow check` fetches it."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "features", "gigabytes"),
+    [
+        ("a100", [], 80),
+        ("nvidia_a100-sxm4-40gb", [], 40),
+        ("a100_3g.20gb", [], 20),
+        ("tesla", ["ib", "512gb", "t4"], 16),
+        ("l40s", [], 48),
+        ("rtx_a4000", [], 16),
+        ("tesla", ["512gb"], 0),
+    ],
+)
+def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
+    assert gpu_gigabytes(kind, features) == gigabytes
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("test: b\ntrain: {from: nllb, dev: ./b}", "`train.dev` is the set `test`"),
+        ("dev: b\ntrain: {from: nllb, dev: b}", None),
+        (
+            "train: {from: nllb, options: {learning_rate: 0.01}}",
+            "rises to 0.01, where about 0.0001",
+        ),
+        ("train: {from: nllb, options: {learning_rate: 0.0003}}", None),
+        ("experiments: {a: {}, b: {train: {from: a, options: {learning_rate: 0.0005}}}}", "Noam"),
+        ("experiments: {a: {}, b: {train: {from: a}}}", None),
+        ("{defaults: 2, dev: 5000, test: 5000}", "take 10,000 pairs, and the corpora have about 9"),
+    ],
+)
+def test_settings_that_suit_badly_get_a_warning(opened, text, said):
+    *_, experiment = opened(text).experiments.values()
+    assert [said in each for each in advice.misfits(experiment)] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("made_for", "steps", "warned"),
+    [("en_to_de", 0, True), ("en_to_de", 9, False), ("et_to_en", 0, False)],
+)
+def test_so_does_a_model_for_another_direction(opened, tmp_path, made_for, steps, warned):
+    tasks = {"task_specific_params": {f"translation_{made_for}": {}}}
+    (tmp_path / "nllb/config.json").write_text(json.dumps(T5_SMALL | tasks))
+    warnings = opened(f"train: {{from: nllb, steps: {steps}}}").warnings()
+    assert ["and not for et-en" in each for each in warnings] == [True] * warned
+
+
+def test_no_choice_is_explained_from_a_guess(opened):
+    for text in ("train: {from: 'hf:some/model'}", "{defaults: 2, dev: 5000, test: 5000}"):
+        assert opened(text).experiments["baseline"].choices == []
+
+
+def test_a_tokenizers_keys_are_said_to_yield_to_the_parent(opened):
+    [warning] = opened("{train: {from: nllb}, bpe: {merges: 500}}").warnings()
+    assert "the parent in `train.from` brings its tokenizer" in warning
+
+
+def test_a_child_serves_no_job_of_a_later_experiment_on_the_same_corpora(opened):
+    child, alone = "{corpora: [a, b], train: {from: nllb}}", "{corpora: [a, b]}"
+    project = opened(f"experiments: {{child: {child}, alone: {alone}}}")
+    variant = project.experiments["alone"].variants[FILTER]
+    assert project.served(FILTER, variant, None).name == "alone"

@@ -1,0 +1,210 @@
+"""Each faster path gives the loss and the gradients of the plain one, here on a CPU."""
+
+import json
+
+import pytest
+import yaml
+from trainings import MINUTE, Training, serving
+
+from nmtflow.config.train import Train
+from nmtflow.runtime.locations import bundled
+from nmtflow.train.passes import PassLimit
+
+ROUNDING = 2e-5
+RELATIVE = {"position_encoding": False, "max_relative_positions": 3}
+ONE_PROCESS = f"""
+sys.path.append({str(bundled("benchmarks"))!r})
+import gpu_check_step, yaml
+from nmtflow.train import linear
+from nmtflow.train.passes import PassLimit
+process = gpu_check_step.OneProcess(yaml.safe_load(open("options")), torch.device("cpu"))
+"""
+# As on a GPU, which joins the batches of a step.
+JOINED = """
+from nmtflow.train.backends.opennmt.model import OpenNmtModel
+from nmtflow.train.passes import PassLimit
+OpenNmtModel.pass_limit = property(lambda _: PassLimit(10**4, packs=True), lambda *_: None)
+"""
+
+
+def in_one_process(training, options, code):
+    given = Train(preset="tiny", options=MINUTE | {"accum_count": 3} | options).trainer_options()
+    data = yaml.safe_load((training.folder / "data.yaml").read_bytes())
+    (training.folder / "options").write_text(yaml.safe_dump(data | given))
+    return json.loads(training.python(ONE_PROCESS + code).said)
+
+
+@pytest.mark.parametrize(("limit", "passes"), [("", 3), ("10**4", 1), ("10**4, packs=True", 1)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dec_layers": 2},
+        RELATIVE,
+        {"add_qkvbias": True, "pos_ffn_activation_fn": "gelu", "label_smoothing": 0},
+        {"share_decoder_embeddings": False, "transforms": ["prefix"], "src_prefix": "w1"},
+    ],
+)
+def test_our_pass_is_opennmts(training, options, limit, passes):
+    code = f"""
+process.model.pass_limit = PassLimit({limit})
+batch = process.first_batch()
+pairs_in_a_row = int(batch.passes[0]["source_pairs"].max())
+print(json.dumps([process.differences(), len(batch.passes), pairs_in_a_row]))"""
+    differences, found, pairs_in_a_row = in_one_process(training, options, code)
+    assert max(differences.values()) < ROUNDING
+    assert (found, pairs_in_a_row > 1) == (passes, "packs" in limit)
+
+
+@pytest.mark.parametrize("options", [{}, RELATIVE])
+def test_it_drops_the_values_that_opennmt_drops(training, options):
+    code = """
+inputs = {k: torch.from_numpy(v) for k, v in process.first_batch().passes[0].items()}
+ways = [(1, process.model.loss), (1, process.model.stock_loss), (2, process.model.loss)]
+print([torch.manual_seed(seed) and loss(inputs, 1)[1].tolist() for seed, loss in ways])"""
+    ours, theirs, other_draw = in_one_process(training, options, code)
+    assert ours == pytest.approx(theirs, rel=ROUNDING)
+    assert ours != pytest.approx(other_draw, rel=ROUNDING)
+
+
+def test_numpys_products_are_torchs(training):
+    code = """
+calls = []
+linear._is_amd = lambda: calls.append(1) is None
+linear.speed_up(process.model.module)
+process.updater.update(1, process.first_batch())
+stock = process.model.stock_loss
+def plain(*given):
+    linear._is_amd = lambda: False
+    return stock(*given)
+process.model.stock_loss = plain
+print(json.dumps([process.differences(), len(calls)]))"""
+    differences, calls = in_one_process(training, {}, code)
+    assert max(differences.values()) < ROUNDING and calls > 20
+
+
+@pytest.mark.parametrize(("weight", "dtype"), [(0, "float32"), (2, "float32"), (0, "bfloat16")])
+def test_the_loss_is_that_of_its_formula(training, weight, dtype):
+    code = f"""
+from torch.nn.functional import cross_entropy, kl_div, pad
+from nmtflow.train.loss import Objective
+torch.manual_seed(1)
+logits = (3 * torch.randn(40, 50)).to(torch.{dtype}).requires_grad_()
+labels, counted = torch.randint(50, [20]).repeat(2), (torch.arange(20) % 5 > 0).repeat(2)
+loss, figures = Objective(50, 0.1, {weight})(pad(logits, (0, 14), value=-1e4), labels, counted)
+logs = logits[counted].double().log_softmax(1)
+plain = entropy = cross_entropy(logs, labels[counted], reduction="sum", label_smoothing=0.1)
+if {weight}:
+    halves = logs.chunk(2)
+    both = sum(kl_div(*pair, reduction="sum", log_target=True) for pair in (halves, halves[::-1]))
+    plain = (entropy + {weight} * both / 2) / 2
+expected = [entropy.item(), 32, (logs.argmax(1) == labels[counted]).sum().item()]
+ours, theirs = (torch.autograd.grad(3 * each, logits)[0].float() for each in (loss, plain))
+apart = (ours - theirs).norm() / theirs.norm()
+print([[loss.item(), *figures.tolist()], [plain.item(), *expected], apart.item()])"""
+    ours, (loss, *figures), apart = json.loads(training.python(code).said)
+    rounding = ROUNDING if dtype == "float32" else 0.01
+    assert ours == pytest.approx([loss, *(n / (2 if weight else 1) for n in figures)], rel=rounding)
+    assert apart < rounding
+
+
+def losses(training):
+    progress = training.read("progress.json")
+    return [point["loss"] for point in progress["train"] + progress["dev"]]
+
+
+def test_the_fused_optimizer_is_the_plain_one_and_each_resumes_from_the_other(training, other):
+    plain = """
+from nmtflow.train.backends.opennmt import model, optimizer
+model.optimizer_for = lambda module, options, _: optimizer.Optimizer.from_opt(module, options)
+"""
+    only_fused = (
+        "at({}, lambda: setattr(sys.modules['torch.optim.adam'], '_single_tensor_adam', 0))"
+    )
+    other.train(steps=12, first=plain)
+    for steps, first in ((4, only_fused.format(1)), (8, plain), (12, only_fused.format(9))):
+        training.train(steps=steps, first=first)
+    assert losses(training) == pytest.approx(losses(other), rel=1e-4)
+
+
+def test_gradients_are_sent_while_the_backward_pass_goes_on(training, other):
+    chunks = """
+from nmtflow.train import gradients
+gradients.CHUNK_WEIGHTS = 500
+def all_reduce(self, real=gradients.Gradients.all_reduce):
+    print(len(self._sent), len(self._chunks), file=open("sent", "a"), flush=True)
+    real(self)
+gradients.Gradients.all_reduce = all_reduce
+"""
+    settings = {"steps": 8, "options": {"dropout": [0], "accum_count": 4, "batch_size": 96}}
+    other.train(**settings)
+    training.train(gpus=2, first=chunks, **settings)
+    [(sent, count)] = {
+        tuple(n.split()) for n in (training.folder / "sent").read_text().splitlines()
+    }
+    assert int(sent) == int(count) > 5
+    assert losses(training) == pytest.approx(losses(other), rel=1e-4)
+
+
+def test_joined_passes_that_do_not_fit_are_parted_for_good(training, other):
+    cramped = """
+from nmtflow.train.backends.opennmt import forward
+def cramped(self, batch, logits=forward.logits):
+    if len(batch["source"]) > 3: raise torch.OutOfMemoryError("CUDA out of memory.")
+    return logits(self, batch)
+forward.logits = cramped
+"""
+    settings = {"steps": 12, "options": {"dropout": [0], "accum_count": 4, "batch_size": 200}}
+    other.train(**settings)
+    training.train(first=JOINED + cramped, **settings)
+    assert training.log.count("going on with smaller passes") in (1, 2)
+    assert losses(training) == pytest.approx(losses(other), rel=1e-4)
+
+
+def test_options_that_our_pass_lacks_get_opennmts(training, other):
+    other.train(steps=4)
+    unused = "from nmtflow.train.backends.opennmt import forward; forward.logits = None"
+    training.train(steps=4, options={"use_ckpting": ["mha"]}, first=unused)
+    assert losses(training) == pytest.approx(losses(other), rel=1e-4)
+
+
+def test_activation_dropout_changes_only_the_inside_of_the_feed_forward_layers(training):
+    code = """
+layers = process.model.module.named_modules()
+print(json.dumps({n: each.p for n, each in layers if isinstance(each, torch.nn.Dropout)}))"""
+    usual, changed = (in_one_process(training, o, code) for o in ({}, {"activation_dropout": 0}))
+    assert changed == usual | {name: 0 for name in usual if name.endswith("dropout_1")} != usual
+
+
+def test_a_published_model_s_pass_is_that_of_transformers(trainer, tmp_path):
+    (environment := trainer.for_backend("huggingface")).ensure()
+    code = f"""
+sys.path.append({str(bundled("benchmarks"))!r})
+import gpu_check, gpu_check_data as data, gpu_check_step, pathlib
+from nmtflow.train.passes import PassLimit
+here = pathlib.Path()
+options = data.write_corpus(here, 300, 100, data.write_published(here, 100, minute=True))
+options |= gpu_check.FINE_TUNING | {{"seed": 1, "batch_size": 200}}
+options |= dict.fromkeys(["train_steps", "valid_steps", "report_every", "save_checkpoint_steps"], 1)
+process = gpu_check_step.OneProcess(options, torch.device("cpu"))
+process.model.pass_limit = PassLimit(10**4)
+print(json.dumps([process.differences(), process.first_batch().joined]))"""
+    with serving(environment, "huggingface") as server:
+        said = Training(server, tmp_path / "run").python(code).said
+    differences, joined = json.loads(said.splitlines()[-1])
+    assert max(differences.values()) < ROUNDING and joined > 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "lengths"),
+    [
+        (PassLimit(), [[10], [100], [12], [11]]),
+        (PassLimit(10**4, packs=True), [[10, 11, 12, 100]]),
+        (PassLimit(10**4), [[10, 11, 12], [100]]),
+        (PassLimit(2100, packs=True), [[10, 11], [12, 100]]),
+        (PassLimit(500, packs=True), [[10], [11], [12], [100]]),
+    ],
+)
+def test_batches_are_joined_within_the_memory_and_without_much_padding(limit, lengths):
+    batches = [[(b"a", b"b " * (n - 2) + b"b")] * (1000 // n) for n in (10, 100, 12, 11)]
+    groups = limit.grouped(batches)
+    assert [[len(batch[0][1].split()) + 1 for batch in group] for group in groups] == lengths
