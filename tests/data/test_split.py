@@ -1,11 +1,15 @@
 import errno
 from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
-from corpus.support import prepare, refusal, sentences, write_pairs
+from corpus.support import in_every_format, prepare, refusal, sentences, write, write_pairs
 
-from nmtflow.data import shuffle
+from nmtflow.data import lines, pairs, shuffle
+from nmtflow.data.block import Block
 
 NO_CLEANING = {"drop_duplicates": False, "drop_held_out": False, "drop_copies": False}
 
@@ -40,6 +44,33 @@ def test_neither_threads_nor_buckets_change_a_byte(monkeypatch, clean):
         "pairs",
         "test.json",
     ]
+
+
+@pytest.mark.parametrize("clean", [{}, NO_CLEANING])
+@pytest.mark.parametrize("kind", ["tmx", "xliff 1.2", "xliff 2", "xml"])
+def test_markup_on_one_line_is_split_as_with_line_breaks(kind, clean):
+    corpus = sentences(200)
+    [(name, text)] = in_every_format(corpus + corpus[:50])[kind].items()
+    keys = {"dev": 10, "test": 20, "clean": clean}
+    expected, counts = prepare(write(name, text), **keys)
+    sets, stats = prepare(write(name, text.replace("\n", "")), **keys)
+    assert len(sets["train"]) == (220 if clean else 170)
+    assert (sets["dev"], sets["test"]) == (expected["dev"], expected["test"])
+    assert Counter(sets["train"]) == Counter(expected["train"])
+    assert clean or sets["train"] == expected["train"]
+    assert stats["corpora"][name]["dropped"] == counts["corpora"][name]["dropped"]
+    assert sum(a == b for a, b in pairwise(sets["train"])) < 6
+
+
+def test_ids_follow_the_lines_and_never_repeat():
+    def batch(corpus, numbers):
+        text = lines.from_strings(["x"] * len(numbers))
+        block = replace(Block.of_lines(1, text, text), line=np.array(numbers, np.int64))
+        return pairs.of_block(corpus, block)
+
+    batches = [batch(0, [2, 5, 5]), batch(0, []), batch(0, [5, 1, 20]), batch(1, [1, 1])]
+    ids = [each["id"].to_pylist() for each in pairs.with_ids(batches)]
+    assert ids == [[2, 5, 6], [], [7, 8, 20], [2**40 + 1, 2**40 + 2]]
 
 
 def test_cleaning_is_counted_by_corpus_and_reason():

@@ -45,7 +45,7 @@ def _candidates(
     cleaner: Cleaner,
 ) -> Pairs:
     """Return the `count` pairs with the lowest keys among the clean ones that may be held out."""
-    allowed, held = np.array(hold_out, bool), [pairs.empty()]
+    allowed, held = np.array(hold_out, bool), list[Pairs]()
     highest = np.iinfo(np.uint64).max
     for batch in batches:
         is_low = sampler.random_keys(batch) <= highest
@@ -55,7 +55,7 @@ def _candidates(
             held = [_lowest(held, count, sampler)]
             if len(held[0]) == count:
                 highest = int(sampler.random_keys(held[0])[-1])
-    return _lowest(held, count, sampler)
+    return _lowest(held, count, sampler) if held else pairs.empty()
 
 
 def draw(

@@ -79,6 +79,21 @@ def read(path: Path) -> Iterator[Pairs]:
         yield from pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
+def with_ids(batches: Iterable[Pairs]) -> Iterator[Pairs]:
+    """Add the column `id`, which tells each pair from all others, to the batches of a whole file.
+
+    A line may give many pairs, and a workbook's sheets repeat their row numbers. So a pair takes
+    the number of its corpus and line if that is above the id before it, and else the next number.
+    """
+    free = 0
+    for batch in batches:
+        by_line = column(batch, "corpus").astype(np.int64) << 40 | column(batch, "line")
+        rows = np.arange(len(batch))
+        ids = np.maximum.accumulate(np.maximum(by_line - rows, free)) + rows
+        free = int(ids.max(initial=free - 1)) + 1
+        yield batch.append_column("id", pa.array(ids.astype(np.uint64)))
+
+
 def regrouped(batches: Iterable[Pairs], size: int) -> Iterator[list[Pairs]]:
     """Yield the batches in lists of about `size` bytes."""
     waiting, held = [], 0

@@ -26,12 +26,6 @@ from nmtflow.runtime import console
 BUCKET_BYTES = 24 << 20
 
 
-def pair_ids(batch: Pairs) -> Hashes:
-    """Return a unique number for each pair, made of its corpus and its line."""
-    corpus, line = (column(batch, name).astype(np.uint64) for name in ("corpus", "line"))
-    return corpus << np.uint64(40) | line
-
-
 @dataclass(frozen=True)
 class Buckets:
     """These are the temporary files of a shuffle, each of which holds one range of keys."""
@@ -43,7 +37,8 @@ class Buckets:
     """How many bytes of pairs are partitioned at once."""
 
     def _keys(self, batch: Pairs) -> Hashes:
-        return mix(self.sampler.random_keys(batch), 0 if self.drop_duplicates else pair_ids(batch))
+        identity = 0 if self.drop_duplicates else column(batch, "id")
+        return mix(self.sampler.random_keys(batch), identity)
 
     def _sorted(self, batch: Pairs, reasons: DropReasons) -> tuple[Pairs, Hashes, list[DropCount]]:
         """Return the kept pairs sorted by key, their keys, and the counts of the dropped ones."""
@@ -74,7 +69,7 @@ class Buckets:
         for path, part in zip(self.paths, parts, strict=True):
             with path.open("ab") as file:
                 if not file.tell():
-                    file.write(pairs.SCHEMA.serialize())
+                    file.write(part.schema.serialize())
                 file.write(part.serialize())
 
     def _drained(self, path: Path) -> tuple[Pairs, list[DropCount]]:

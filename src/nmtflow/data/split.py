@@ -13,7 +13,7 @@ from nmtflow.data.corpora import VALIDATION, Corpora, Corpus, Source
 from nmtflow.data.draw import HeldOutSampler, draw
 from nmtflow.data.held_out import HeldOutSet, read_own
 from nmtflow.data.names import Languages
-from nmtflow.data.pairs import SIDES, Pairs
+from nmtflow.data.pairs import SIDES, Pairs, column
 from nmtflow.data.parallel import Workers
 from nmtflow.data.scores import PairScores
 from nmtflow.data.stats import Contents, Stats
@@ -28,7 +28,7 @@ ORIGIN = "<u4"
 
 def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
     with console.progress(what, total, "pairs") as advance:
-        for batch in pairs.read(path):
+        for batch in pairs.with_ids(pairs.read(path)):
             yield batch
             advance(len(batch))
 
@@ -117,7 +117,7 @@ def split(
     leaks = LeakDetector([*own_pairs, *drawn.values()], known.made)
     if corpora.validation:
         sets["dev"] = sets.pop(VALIDATION)
-    held_out = HashSet(map(shuffle.pair_ids, drawn.values()))
+    held_out = HashSet(() if drawn_before else (column(each, "id") for each in drawn.values()))
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 
     def find_drops(batch: Pairs) -> DropReasons:
@@ -127,7 +127,7 @@ def split(
             return drop_reasons
         if clean.drop_duplicates:
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.DUPLICATE
-        drop_reasons[held_out.holds(shuffle.pair_ids(batch))] = DropReason.HELD_OUT
+        drop_reasons[held_out.holds(column(batch, "id"))] = DropReason.HELD_OUT
         return drop_reasons
 
     data = DataFolder(str(stats_file.parent))
@@ -145,7 +145,7 @@ def split(
         with stack.enter_context(files.publish(Path(data.origins))).open("wb") as origins:
             for batch in buckets.drain(stats, workers) if stats.kept() else ():
                 _append(drafts, batch)
-                origins.write(pairs.column(batch, "corpus").astype(ORIGIN).data)
+                origins.write(column(batch, "corpus").astype(ORIGIN).data)
     for name, each in sets.items():
         each.write(data, name, languages)
     files.write_text(data.split_digest, digest)
