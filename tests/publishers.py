@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from corpus.support import segs, tarred
+from data.support import segs, tarred
 
 EUROPARL = "http://www.statmt.org/europarl/v10/training/europarl-v10.et-en.tsv.gz"
 WMT18 = "https://data.statmt.org/wmt18/translation-task/test.tgz"

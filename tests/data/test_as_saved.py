@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from corpus.support import (
+from data.support import (
     FORMATS,
     PACKERS,
     PAIRS,

@@ -8,7 +8,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from corpus.support import (
+from data.support import (
     PACKERS,
     PAIRS,
     config,

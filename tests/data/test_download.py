@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from corpus.support import (
+from data.support import (
     PACKERS,
     PAIRS,
     as_tsv,

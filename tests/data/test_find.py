@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from corpus.support import (
+from data.support import (
     PACKERS,
     PAIRS,
     as_tsv,

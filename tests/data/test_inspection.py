@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from corpus.support import prepare, read, read_stats, sentences, write_pairs
+from data.support import prepare, read, read_stats, sentences, write_pairs
 
 PROSE = [
     (

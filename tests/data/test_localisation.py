@@ -1,7 +1,7 @@
 """XLIFF and gettext's catalogues."""
 
 import pytest
-from corpus.support import (
+from data.support import (
     PAIRS,
     both,
     corpus_stats,

@@ -1,5 +1,5 @@
 import pytest
-from corpus.support import (
+from data.support import (
     PAIRS,
     corpus_stats,
     prepare,

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from corpus.support import (
+from data.support import (
     PAIRS,
     as_csv,
     as_jsonl,

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
-from corpus.support import (
+from data.support import (
     PACKERS,
     PAIRS,
     as_tsv,

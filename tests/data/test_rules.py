@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from corpus.support import sentences, write, write_pairs
+from data.support import sentences, write, write_pairs
 
 from nmtflow.runtime.locations import bundled
 

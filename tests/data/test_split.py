@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from corpus.support import in_every_format, prepare, refusal, sentences, write, write_pairs
+from data.support import in_every_format, prepare, refusal, sentences, write, write_pairs
 
 from nmtflow.data import lines, pairs, shuffle
 from nmtflow.data.block import Block

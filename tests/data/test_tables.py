@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from corpus.support import (
+from data.support import (
     PAIRS,
     as_csv,
     as_jsonl,

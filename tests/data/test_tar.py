@@ -3,7 +3,7 @@ import random
 import tarfile
 
 import pytest
-from corpus.support import (
+from data.support import (
     PACKERS,
     PAIRS,
     as_tsv,

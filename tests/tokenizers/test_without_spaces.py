@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import yaml
-from corpus.support import prepare, write_pairs
+from data.support import prepare, write_pairs
 from projects import Project
 
 from nmtflow import Translator

@@ -2,7 +2,7 @@ import gzip
 import hashlib
 
 import pytest
-from corpus.support import as_tsv
+from data.support import as_tsv
 from projects import BRIEF_TRAINING, MINUTE_MODEL
 from publishers import EUROPARL, WMT18, as_wmt18, serving
 
