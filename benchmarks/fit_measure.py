@@ -13,7 +13,7 @@ from measure import new_project, snakemake
 from nmtflow.config.schema import Config
 from nmtflow.data.find import find_corpora
 from nmtflow.data.names import Languages
-from nmtflow.data.profiler import estimate_profile
+from nmtflow.data.read.profiler import estimate_profile
 from nmtflow.runtime.files import read_lines, write_text
 from nmtflow.runtime.usage import read_all
 

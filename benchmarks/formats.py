@@ -20,9 +20,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tabulate import tabulate
 
-from nmtflow.data import decode, lines, pairs
+from nmtflow.data import lines, pairs
+from nmtflow.data.archives import File
 from nmtflow.data.corpora import Corpus, Source
-from nmtflow.data.unpack import File
+from nmtflow.data.read import decode
 
 CODES = "xx", "en"
 FORMATS = {"gzip": ["xx.gz", "en.gz"], "Parquet": ["c.parquet"], "tar.gz": ["c.tar.gz"]}

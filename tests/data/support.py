@@ -16,9 +16,9 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.data import lines, pairs
+from nmtflow.data.archives import zstd
 from nmtflow.data.concatenate import concatenate
 from nmtflow.data.find import find_corpora
-from nmtflow.data.packing import zstd
 from nmtflow.data.split import split
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines

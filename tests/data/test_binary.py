@@ -25,7 +25,7 @@ from data.support import (
 
 from nmtflow.data.find import find_corpora
 from nmtflow.data.names import Languages
-from nmtflow.data.profiler import estimate_profile
+from nmtflow.data.read.profiler import estimate_profile
 from nmtflow.runtime.errors import UserError
 
 ET, EN = map(list, zip(*PAIRS, strict=True))

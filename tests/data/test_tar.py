@@ -18,7 +18,7 @@ from data.support import (
     zipped,
 )
 
-from nmtflow.data import packing
+from nmtflow.data import archives
 
 SIDES = {"./d/c.et": side(PAIRS, 0), "./d/c.en": side(PAIRS, 1), "d/README": "", "d/._c.et": "x"}
 LARGE = sentences(3000)
@@ -71,7 +71,7 @@ def test_many_members_take_few_passes(monkeypatch, count, size, shuffled):
         random.Random(0).shuffle(members)
     whole = tarred(dict(members))
     write("c.tgz", PACKERS["gz"](whole))
-    streams, real = [], packing.DECOMPRESSORS["gz"]
+    streams, real = [], archives.DECOMPRESSORS["gz"]
 
     def counted(path):
         stream = real(path)
@@ -80,7 +80,7 @@ def test_many_members_take_few_passes(monkeypatch, count, size, shuffled):
         stream.tell = lambda: seek(0, 1)
         return stream
 
-    monkeypatch.setitem(packing.DECOMPRESSORS, "gz", counted)
+    monkeypatch.setitem(archives.DECOMPRESSORS, "gz", counted)
     assert read("c.tgz") == LARGE[:size] * count
     assert streams and min(streams) >= 0 and sum(streams) < 3 * len(whole)
 

@@ -19,10 +19,10 @@ from nmtflow.data.corpora import Corpora, Corpus, text_bytes
 from nmtflow.data.draw import HeldOutSampler
 from nmtflow.data.held_out import read_own
 from nmtflow.data.inspection import Inspector
-from nmtflow.data.limits import TOO_MANY_FAULTS
 from nmtflow.data.monolingual import usable_lines
 from nmtflow.data.names import Languages
-from nmtflow.data.read import FaultCounter, normalize_block, readers
+from nmtflow.data.options import TOO_MANY_FAULTS
+from nmtflow.data.read.corpus import FaultCounter, normalize_block, readers
 from nmtflow.data.split import split
 from nmtflow.data.stats import CorpusStats, Stats
 from nmtflow.runtime import console

@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nmtflow.data.archives import CHUNK_BYTES
 from nmtflow.data.lines import Lines, from_strings
-from nmtflow.data.unpack import CHUNK_BYTES
 
 
 class DropReason(IntEnum):

@@ -10,10 +10,16 @@ from nmtflow.data.block import Block, DropReason
 from nmtflow.data.content import as_submitted
 from nmtflow.data.corpora import Corpus, text_bytes
 from nmtflow.data.inspection import Inspector, published_splits
-from nmtflow.data.limits import TOO_MANY_FAULTS
 from nmtflow.data.names import Languages
+from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.parallel import Workers
-from nmtflow.data.read import CorpusReader, FaultCounter, NormalizedBlock, normalize_block, readers
+from nmtflow.data.read.corpus import (
+    CorpusReader,
+    FaultCounter,
+    NormalizedBlock,
+    normalize_block,
+    readers,
+)
 from nmtflow.data.stats import Contents, CorpusStats, Stats, count_drops
 from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files

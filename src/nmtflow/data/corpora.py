@@ -7,11 +7,10 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from nmtflow.data.archives import member_like, stored_bytes, unpacked_bytes
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.public import sacrebleu
 from nmtflow.data.remember import remembered
-from nmtflow.data.size import unpacked_bytes
-from nmtflow.data.unpack import member_like, stored_bytes
 from nmtflow.runtime.errors import UserError
 
 VALIDATION = "train/dev"

@@ -4,9 +4,10 @@ import hashlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from nmtflow.data import decode, unpack
+from nmtflow.data import archives
 from nmtflow.data.corpora import Corpora, Source
 from nmtflow.data.public import sacrebleu
+from nmtflow.data.read import decode
 from nmtflow.data.transfer import Draft, TemporaryFailure, Untrusted, transfer
 from nmtflow.runtime import console, files, locks
 from nmtflow.runtime.errors import UserError
@@ -25,9 +26,9 @@ def _check_whole(draft: Path) -> None:
 
     A server that gives no length can stop early unnoticed, and some send errors as pages.
     """
-    unpack.check_whole(draft)
-    file = unpack.File(draft)
-    if not (unpack.members(draft) or unpack.binary_format(file) or decode.head(file, None)):
+    archives.check_whole(draft)
+    file = archives.File(draft)
+    if not (archives.members(draft) or archives.binary_format(file) or decode.head(file, None)):
         raise UserError("it is empty")
 
 

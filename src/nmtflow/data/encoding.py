@@ -19,3 +19,15 @@ def decode(parts: Iterable[bytes], encoding: str = "utf-8") -> Iterator[str]:
     fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
     texts: Iterator[str] = webencodings.iter_decode(parts, fallback, "nmtflow.undecodable")[0]
     return texts
+
+
+def encode(text: str) -> bytes:
+    """Return `text` as UTF-8, in which each surrogate becomes invalid bytes.
+
+    A surrogate stands for an undecodable byte or half a character. Since it stays invalid, one
+    later check finds the faults of every encoding.
+    """
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")

@@ -10,7 +10,7 @@ from nmtflow.data.block import DropReason
 from nmtflow.data.content import as_submitted
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
-from nmtflow.data.read import normalize_block, readers
+from nmtflow.data.read.corpus import normalize_block, readers
 from nmtflow.data.scores import keys_of
 
 _PAIRS_AT_ONCE = 2000

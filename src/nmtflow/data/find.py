@@ -10,12 +10,12 @@ from pathlib import Path
 from nmtflow.config.corpus import CorpusEntry, TrainingEntry, is_url
 from nmtflow.config.schema import Config
 from nmtflow.data import remote
+from nmtflow.data.archives import File, is_tar, unreadable
 from nmtflow.data.corpora import Corpora, Corpus, Source, local_files
-from nmtflow.data.group import in_archive
 from nmtflow.data.names import Languages, is_clutter, parse
 from nmtflow.data.options import ReadOptions
+from nmtflow.data.read.group import in_archive
 from nmtflow.data.search import Search, missing
-from nmtflow.data.unpack import File, is_tar, unreadable
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output

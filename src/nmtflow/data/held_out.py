@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from nmtflow.data import lines, pairs
+from nmtflow.data.archives import File
 from nmtflow.data.block import NO_PAIR
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.inspection import Inspector
 from nmtflow.data.names import Languages
 from nmtflow.data.pairs import SIDES, Pairs
-from nmtflow.data.read import CorpusReader, FaultCounter, normalize_block, readers
-from nmtflow.data.unpack import File
+from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block, readers
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, write_json
 from nmtflow.runtime.paths import DataFolder, further_references, references

@@ -9,7 +9,7 @@ from nmtflow.data import drift, lines, words
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages, parse
-from nmtflow.data.read import CorpusReader
+from nmtflow.data.read.corpus import CorpusReader
 from nmtflow.data.text_faults import faults_in
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import country_of

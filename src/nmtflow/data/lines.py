@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from nmtflow.data.decode import encode
+from nmtflow.data.encoding import encode
 from nmtflow.data.normalize import normalize
 
 Lines: TypeAlias = pa.Array

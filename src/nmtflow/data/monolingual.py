@@ -13,10 +13,10 @@ from nmtflow.data.corpora import Corpus, text_bytes
 from nmtflow.data.draw import HeldOutSampler
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.inspection import Inspector
-from nmtflow.data.limits import TOO_MANY_FAULTS
 from nmtflow.data.names import Languages
+from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.parallel import Workers
-from nmtflow.data.read import CorpusReader, FaultCounter, normalize_block, readers
+from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block, readers
 from nmtflow.data.stats import CorpusStats, Stats, count_drops
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError

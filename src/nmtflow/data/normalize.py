@@ -1,4 +1,4 @@
-"""This module defines the normal form of all text, both in training and in translation."""
+"""The normal form of all text, both in training and in translation."""
 
 import re
 import unicodedata
@@ -11,6 +11,7 @@ _INVISIBLE = re.compile(
 )
 # OpenNMT-py would read what follows it as a feature of the word.
 _FEATURE_MARK = "\uffe8"
+QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
 def normalize(line: str) -> str:
@@ -19,3 +20,8 @@ def normalize(line: str) -> str:
     if not line.isprintable():
         line = " ".join(_INVISIBLE.sub("", line).split())
     return unicodedata.normalize("NFC", line.replace(_FEATURE_MARK, "\u2502"))
+
+
+def unquoted(field: str) -> str:
+    """Return a field without CSV's quoting, if it has that."""
+    return field[1:-1].replace('""', '"') if QUOTED.fullmatch(field) else field

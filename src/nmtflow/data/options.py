@@ -1,10 +1,23 @@
-"""This module defines how one corpus is to be read."""
+"""The keys that say how a corpus is read, and the limits that no real corpus comes near."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
 from nmtflow.config.corpus import Repair
+from nmtflow.runtime.errors import UserError
+
+
+# Beyond these, a pair is dropped from training.
+MAX_TRAINING_LINE_BYTES = 100_000
+MAX_WORD_CHARACTERS = 1000
+
+# Beyond these, the file is refused.
+MAX_LINE_BYTES = 32 << 20
+MAX_DEPTH = 100
+MAX_LAYERS = 3
+# Faults on this share of a training file's lines mean that the file is being misread.
+TOO_MANY_FAULTS = 0.01
 
 
 class ReadOptions(BaseModel, extra="forbid"):
@@ -15,3 +28,19 @@ class ReadOptions(BaseModel, extra="forbid"):
     repair: list[Repair] = []
     listed_as: Literal["tsv"] | None = None
     """The format that a catalogue of public corpora gives for it, which need not be guessed."""
+
+
+def too_long(file: object, what: str) -> UserError:
+    """Return the error for a line or an element that is over `MAX_LINE_BYTES`."""
+    return UserError(
+        f"{file} has {what} that is over the limit of {MAX_LINE_BYTES >> 20} MB.\n"
+        "A corpus holds single sentences: check that this is the right file."
+    )
+
+
+def too_deep(file: object, line: int) -> UserError:
+    """Return the error for XML or JSON that is nested beyond `MAX_DEPTH`."""
+    return UserError(
+        f"{file} is nested more than {MAX_DEPTH} levels deep at line {line:,}.\n"
+        "No corpus needs that: check that this is the right file."
+    )

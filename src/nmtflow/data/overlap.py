@@ -12,7 +12,7 @@ from nmtflow.data.held_out import read_own
 from nmtflow.data.lines import Mask
 from nmtflow.data.names import Languages
 from nmtflow.data.pairs import Pairs
-from nmtflow.data.read import readers
+from nmtflow.data.read.corpus import readers
 from nmtflow.data.split import ORIGIN
 from nmtflow.data.stats import Contents
 from nmtflow.runtime.paths import DataFolder, references

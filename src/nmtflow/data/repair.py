@@ -11,9 +11,9 @@ from typing import Any
 from nmtflow.config.corpus import Repair
 from nmtflow.data import lines
 from nmtflow.data.block import Block
-from nmtflow.data.formats.dialect import unquoted
-from nmtflow.data.limits import MAX_TRAINING_LINE_BYTES
 from nmtflow.data.names import Languages
+from nmtflow.data.normalize import unquoted
+from nmtflow.data.options import MAX_TRAINING_LINE_BYTES
 from nmtflow.runtime.languages import base_language
 
 _BALTIC = ("et", "lv", "lt")

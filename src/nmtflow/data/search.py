@@ -10,10 +10,10 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
-from nmtflow.data.group import Group, group, nothing_in, texts_of
+from nmtflow.data.archives import File
 from nmtflow.data.names import Languages, Name, is_clutter, parse
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.unpack import File
+from nmtflow.data.read.group import Group, group, nothing_in, texts_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.paths import Output

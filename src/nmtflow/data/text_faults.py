@@ -6,7 +6,7 @@ from functools import cache
 
 from nmtflow.config.corpus import Repair
 from nmtflow.data import words
-from nmtflow.data.formats.dialect import unquoted
+from nmtflow.data.normalize import unquoted
 from nmtflow.data.repair import fix_encoding
 
 _FEWEST_LINES = 2

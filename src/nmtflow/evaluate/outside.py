@@ -6,12 +6,12 @@ from pathlib import Path
 from sacrebleu import CHRF
 
 from nmtflow.data import lines
+from nmtflow.data.archives import File
 from nmtflow.data.content import as_submitted
 from nmtflow.data.corpora import Corpus
-from nmtflow.data.formats.detect import read_files
 from nmtflow.data.names import Languages
-from nmtflow.data.read import CorpusReader, FaultCounter, normalize_block
-from nmtflow.data.unpack import File
+from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
+from nmtflow.data.read.formats import read_files
 from nmtflow.model.layout import hypotheses
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError

@@ -30,7 +30,7 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     cached = PROJECT_STATE / "profiles" / digest([_PROFILE_FORMAT, languages, stamps])
     with suppress(*DAMAGE):
         return Profile(**{name: amount(value) for name, value in read_json(cached).items()})
-    from nmtflow.data.profiler import estimate_profile  # The readers are slow to import.
+    from nmtflow.data.read.profiler import estimate_profile  # The readers are slow to import.
 
     # As floats, like one that is read back: the history knows a job by a digest of these.
     found = Profile(*map(float, astuple(estimate_profile(corpora, languages))))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nmtflow.config import mixing
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
-from nmtflow.data.read import readers
+from nmtflow.data.read.corpus import readers
 from nmtflow.data.split import ORIGIN
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from nmtflow.config.corpus import SACREBLEU
-from nmtflow.data import unpack
+from nmtflow.data import archives
 from nmtflow.data.names import Languages
 from nmtflow.data.normalize import normalize
 from nmtflow.data.public.nearest import unknown_name
@@ -59,11 +59,11 @@ def _lay_out(dataset: Any, listing: Listing, fetched: Sequence[Path]) -> None:
     wanted = {path.rpartition(":")[2] for path in paths}  # A column may stand before a colon.
     for url, path in zip(listing.urls, fetched, strict=True):
         Path(dataset._rawdir, dataset._get_tarball_filename(url)).symlink_to(path.absolute())
-        for member in (each for each in unpack.members(path) or () if each.member in wanted):
+        for member in (each for each in archives.members(path) or () if each.member in wanted):
             (to := Path(dataset._rawdir, str(member.member))).parent.mkdir(
                 parents=True, exist_ok=True
             )
-            with unpack.opened(member) as (stored, _), to.open("wb") as file:
+            with archives.opened(member) as (stored, _), to.open("wb") as file:
                 stored.seek(0)
                 shutil.copyfileobj(stored, file)
 

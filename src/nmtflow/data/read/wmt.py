@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import markup
-from nmtflow.data.formats.columns import refuse_other_languages
-from nmtflow.data.limits import MAX_LINE_BYTES, too_long
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.options import MAX_LINE_BYTES, too_long
+from nmtflow.data.read import markup
+from nmtflow.data.read.columns import refuse_other_languages
 from nmtflow.runtime.errors import UserError
 
 # A segment's key: its document's id, its own id, and a count that tells repeated ids apart.

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from nmtflow.data.encoding import decode
-from nmtflow.data.limits import MAX_LINE_BYTES, too_long
-from nmtflow.data.unpack import CHUNK_BYTES, File, binary_format_of, chunks
+from nmtflow.data.archives import CHUNK_BYTES, File, binary_format_of, chunks
+from nmtflow.data.encoding import decode, encode
+from nmtflow.data.options import MAX_LINE_BYTES, too_long
 from nmtflow.runtime.errors import UserError
 
 HEAD_BYTES = 1 << 16
@@ -30,18 +30,6 @@ _NOT_CORPORA = {
         "Export it as text, TSV, CSV, TMX, or xlsx without a password"
     ),
 }
-
-
-def encode(text: str) -> bytes:
-    """Return `text` as UTF-8, in which each surrogate becomes invalid bytes.
-
-    A surrogate stands for an undecodable byte or half a character. Since it stays invalid, one
-    later check finds the faults of every encoding.
-    """
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return text.encode(errors="surrogatepass")
 
 
 def _plainly_utf8(head: bytes) -> bool:

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from nmtflow.data.formats import columns as naming
-from nmtflow.data.formats import jsonl, records
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.dialect import is_number, unquoted
+from nmtflow.data.archives import File
 from nmtflow.data.names import Languages, parse
-from nmtflow.data.unpack import File
+from nmtflow.data.normalize import unquoted
+from nmtflow.data.read import columns as naming
+from nmtflow.data.read import jsonl, records
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.dialect import is_number
 from nmtflow.runtime.errors import UserError
 
 _FEWEST_LINES = 3

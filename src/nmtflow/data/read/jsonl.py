@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.records import RecordReader, items
-from nmtflow.data.limits import MAX_DEPTH, too_deep
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.options import MAX_DEPTH, too_deep
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.records import RecordReader, items
 from nmtflow.runtime.errors import UserError
 
 # Numbers stay as they were written: a sentence may be one.

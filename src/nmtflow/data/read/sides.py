@@ -6,14 +6,15 @@ from itertools import islice
 
 import numpy as np
 
-from nmtflow.data import decode, lines
+from nmtflow.data import lines
+from nmtflow.data.archives import File
 from nmtflow.data.block import Block, DropReason, in_blocks
-from nmtflow.data.formats import aligned, fields, markup, po, wmt
-from nmtflow.data.formats.fields import Extractor
+from nmtflow.data.encoding import encode
 from nmtflow.data.names import Languages
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.parallel import read_ahead
-from nmtflow.data.unpack import File
+from nmtflow.data.read import aligned, decode, fields, markup, po, wmt
+from nmtflow.data.read.fields import Extractor
 from nmtflow.runtime.errors import UserError
 
 _LINES_JUDGED = 200
@@ -69,7 +70,7 @@ def _sgml(file: File, head: str, encoding: str | None, reference: int) -> dict[w
 def _as_blocks(texts: Iterable[str]) -> Iterator[bytes]:
     ended = (text.replace("\n", " ") + "\n" for text in texts)
     while block := "".join(islice(ended, 10_000)):
-        yield decode.encode(block)
+        yield encode(block)
 
 
 def _text_blocks(file: File, head: str, encoding: str | None, has_markup: bool) -> Iterator[bytes]:

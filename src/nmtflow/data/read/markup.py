@@ -6,10 +6,10 @@ from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from nmtflow.data.archives import File
 from nmtflow.data.encoding import UNDECODABLE, decode
-from nmtflow.data.limits import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.options import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.runtime.errors import UserError
 
 # The parser refuses surrogates, so this stands in for `UNDECODABLE` there. Unicode reserves it for

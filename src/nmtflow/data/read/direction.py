@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Self
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import columns as naming
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.read import columns as naming
 
 _LANGUAGE = re.compile(r"(lang|language|locale|lng)[12]?")
 _JOINED = re.compile(r"(?i)(src|source|tgt|trg|target)(?=lang)")

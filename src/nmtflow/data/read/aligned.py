@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from nmtflow.data import lines
+from nmtflow.data.archives import File
 from nmtflow.data.block import Block
-from nmtflow.data.unpack import File
 from nmtflow.runtime.errors import UserError
 
 

@@ -8,12 +8,12 @@ from datetime import datetime, time
 from itertools import chain, islice
 from typing import Any
 
+from nmtflow.data.archives import File, binary_format, damaged, opened
 from nmtflow.data.block import Record
-from nmtflow.data.formats import table
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.dialect import Row
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File, binary_format, damaged, opened
+from nmtflow.data.read import table
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.dialect import Row
 from nmtflow.runtime.errors import NoCorpus, UserError
 
 # What openpyxl raises for a workbook that lacks a part, or has a broken one.

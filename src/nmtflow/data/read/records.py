@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import columns as naming
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.direction import Direction
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.read import columns as naming
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.direction import Direction
 
 Keys = tuple[str | int, ...]
 _MAX_KEYS = 1000

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import markup
-from nmtflow.data.formats.columns import refuse_other_languages
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.read import markup
+from nmtflow.data.read.columns import refuse_other_languages
 
 # These elements hold the formatting codes of the original document.
 _CODES = ("bpt", "ept", "ph", "it", "x")

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import columns as naming
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.dialect import Dialect, Row, is_number, sniff, usual_width
-from nmtflow.data.formats.direction import Direction, is_language_field
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import File
+from nmtflow.data.read import columns as naming
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.dialect import Dialect, Row, is_number, sniff, usual_width
+from nmtflow.data.read.direction import Direction, is_language_field
 from nmtflow.runtime.errors import UserError
 
 MAX_TITLE_ROWS = 20

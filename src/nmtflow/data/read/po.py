@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from nmtflow.data import decode
+from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
-from nmtflow.data.formats import columns as naming
 from nmtflow.data.names import Languages, parse
-from nmtflow.data.unpack import File
+from nmtflow.data.read import columns as naming
+from nmtflow.data.read import decode
 from nmtflow.runtime.errors import NoCorpus, UserError
 
 _LINES_AT_ONCE = 5000

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmtflow.data import lines
+from nmtflow.data.archives import CHUNK_BYTES, File, damaged, opened
 from nmtflow.data.block import Block, DropReason, Record, in_blocks
-from nmtflow.data.formats import columns as naming
-from nmtflow.data.formats import records
-from nmtflow.data.formats.columns import Columns
-from nmtflow.data.formats.direction import Direction
-from nmtflow.data.formats.records import Keys, RecordReader
-from nmtflow.data.limits import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.data.names import Languages
-from nmtflow.data.unpack import CHUNK_BYTES, File, damaged, opened
+from nmtflow.data.options import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
+from nmtflow.data.read import columns as naming
+from nmtflow.data.read import records
+from nmtflow.data.read.columns import Columns
+from nmtflow.data.read.direction import Direction
+from nmtflow.data.read.records import Keys, RecordReader
 
 _ROWS_AT_ONCE = 8192
 _FEWEST_ROWS = 16

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nmtflow.data.limits import MAX_LINE_BYTES
+from nmtflow.data.normalize import QUOTED, unquoted
+from nmtflow.data.options import MAX_LINE_BYTES
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _MANY_LINES = 10
 _NUMBER = re.compile(r"[-+]?\d*+[.,]?\d*+(?<=\d)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -33,11 +33,6 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, float]:
     widths = Counter(len(row.fields) for row in rows if not row.is_blank())
     common = [(width, count / widths.total()) for width, count in widths.most_common() if width > 1]
     return common[0] if common else (1, 0)
-
-
-def unquoted(field: str) -> str:
-    """Return a field without CSV's quoting, if it has that."""
-    return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
 
 
 @dataclass(frozen=True)
@@ -96,7 +91,7 @@ def _unquoted_dialect(separator: str, sample: Sequence[str]) -> Dialect:
     # TSV has no quoting, but some programs put quotes around every text, and sentences never do.
     rows = [line.split(separator) for line in sample if separator in line]
     texts = [field for row in rows for field in row if field.strip() and not is_number(field)]
-    return Dialect(separator, all_quoted=len(rows) > 2 and all(map(_QUOTED.fullmatch, texts)))
+    return Dialect(separator, all_quoted=len(rows) > 2 and all(map(QUOTED.fullmatch, texts)))
 
 
 def sniff(

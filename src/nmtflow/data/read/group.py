@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from nmtflow.data.decode import head
+from nmtflow.data.archives import File, binary_format, members
 from nmtflow.data.names import BOTH_SIDES, MAYBE_CORPORA, Languages, Name, parse
 from nmtflow.data.options import ReadOptions
+from nmtflow.data.read.decode import head
 from nmtflow.data.remember import remembered
-from nmtflow.data.unpack import File, binary_format, members
 from nmtflow.runtime.errors import NoCorpus, UserError
 from nmtflow.runtime.languages import base_language
 
@@ -67,8 +67,8 @@ def _is_whole(file: File, encoding: str | None) -> bool:
 
 
 def _starts_with_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
-    from nmtflow.data.formats.detect import read_files  # These are slow to import.
-    from nmtflow.data.formats.xlsx import names_our_columns
+    from nmtflow.data.read.formats import read_files  # These are slow to import.
+    from nmtflow.data.read.xlsx import names_our_columns
 
     kind = parse(file.name, languages).kind
     try:

@@ -4,12 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from nmtflow.data import decode
+from nmtflow.data.archives import File, binary_format, damaged, members
 from nmtflow.data.block import Block, Record, in_blocks
-from nmtflow.data.formats import columnar, jsonl, markup, po, sides, table, tmx, wmt, xliff, xlsx
 from nmtflow.data.names import BINARY, TABLES, XLIFF, Languages, parse
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.unpack import File, binary_format, damaged, members
+from nmtflow.data.read import (
+    columnar,
+    decode,
+    jsonl,
+    markup,
+    po,
+    sides,
+    table,
+    tmx,
+    wmt,
+    xliff,
+    xlsx,
+)
 from nmtflow.runtime.errors import UserError
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*".*"\s*\]\s*\n')

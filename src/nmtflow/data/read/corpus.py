@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmtflow.data import lines
+from nmtflow.data.archives import File, member_like
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.corpora import Corpus
-from nmtflow.data.formats.detect import read_files
-from nmtflow.data.group import holds_both_sides, in_archive
-from nmtflow.data.limits import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
 from nmtflow.data.names import Languages, parse
+from nmtflow.data.options import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
+from nmtflow.data.read.formats import read_files
+from nmtflow.data.read.group import holds_both_sides, in_archive
 from nmtflow.data.repair import repaired
-from nmtflow.data.unpack import File, member_like
 from nmtflow.runtime.errors import UserError
 
 

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from langcodes.registry_parser import parse_registry
 
+from nmtflow.data.archives import File
 from nmtflow.data.names import Languages
 from nmtflow.data.normalize import normalize
-from nmtflow.data.unpack import File
 from nmtflow.runtime.errors import NoCorpus
 from nmtflow.runtime.languages import base_language, english_name
 

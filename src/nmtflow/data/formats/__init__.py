@@ -1,1 +1,0 @@
-"""This package has one reader for each format. Each yields the pairs as the file has them."""
