@@ -26,7 +26,7 @@ NO_KERNEL = "CUDA error: no kernel image is available for execution on the devic
 RUNNER = """
 import json, runpy, shutil, sys
 entry, faults, longest, verdict, *words = sys.argv[1:]
-step = runpy.run_path(entry)["step"]
+runner = runpy.run_path(entry)["runner"]
 import torch
 embed = torch.nn.functional.embedding
 for number, fault in enumerate(json.loads(faults)):
@@ -35,7 +35,7 @@ for number, fault in enumerate(json.loads(faults)):
             raise RuntimeError(fault)
         return embed(ids, *more, **named)
     torch.nn.functional.embedding = failing
-    assert step.main([*words, "--device=cpu"]) == bool(fault)
+    assert runner.main([*words, "--device=cpu"]) == bool(fault)
     shutil.move(verdict, f"{number}.json")
 """
 

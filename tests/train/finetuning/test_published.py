@@ -53,8 +53,8 @@ def step(prepared, server, tmp_path, monkeypatch):
         else:
             words |= {"source": "en", "target": "chr", "manifest": f"results/models/{name}/m.json"}
             words["tokenizer-files"] = experiment.tokenizer_files[0]
-        command = [f"trainer.{function}:{function}", *(f"--{k}={v}" for k, v in words.items())]
-        code = f"{FORK}{first}\nsys.exit(step.main({command!r}))"
+        command = [f"train.{function}:{function}", *(f"--{k}={v}" for k, v in words.items())]
+        code = f"{FORK}{first}\nsys.exit(runner.main({command!r}))"
         done = python(code, **LaunchContext(deadline).variables())
         assert done.status == status, done.said
         return done.said

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from nmtflow.config import migrations
 from nmtflow.train.backends.huggingface.options import Options
 
 # The rate never reaches zero, so a training can go on when `steps` is raised.
@@ -43,4 +44,4 @@ class Optimizer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._done = state["done"]
-        self._adam.load_state_dict(state["adam"])
+        self._adam.load_state_dict(migrations.adam_state(state["adam"]))

@@ -30,6 +30,9 @@ def load_network(folder: Path) -> Any:
         raise UserError(
             f"cannot load the weights in {folder}: {cause}.\nCopy or fetch the whole model again."
         ) from None
+    # A pickle keeps a matrix's strides. Fused AdamW takes each to be laid out as its gradient is.
+    for weights in network.parameters():
+        weights.data = weights.data.contiguous()
     return network
 
 
