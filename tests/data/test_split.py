@@ -58,7 +58,7 @@ def test_markup_on_one_line_is_split_as_with_line_breaks(kind, clean):
     assert (sets["dev"], sets["test"]) == (expected["dev"], expected["test"])
     assert Counter(sets["train"]) == Counter(expected["train"])
     assert clean or sets["train"] == expected["train"]
-    assert stats["corpora"][name]["dropped"] == counts["corpora"][name]["dropped"]
+    assert stats["corpora"]["c"]["dropped"] == counts["corpora"]["c"]["dropped"]
     assert sum(a == b for a, b in pairwise(sets["train"])) < 6
 
 
