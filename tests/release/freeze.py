@@ -7,9 +7,12 @@ the release's commands. The archive holds:
 
     trained/        a project with a finished training, and one that stopped at a time limit
     unbroken.json   the progress of that second training, had it run to its end
+    chained/        a project with a fine-tuned, a back-translated and a filtered model
+    automatic/      the same with `defaults: 2`, and with a training that stopped at a time limit
     queued/         a project whose jobs were all queued on Slurm, with its ledger
     state/          the history that those runs left
 
+The archive of 18310cd lacks `chained/` and `automatic/`, whose keys that release did not have.
 This machine's paths are replaced by placeholders, which `conftest.py` fills in again.
 """
 
@@ -36,12 +39,32 @@ CONFIG = {
     **{"check": False, "bpe": {"merges": 120}},
     "train": {"preset": "tiny", "steps": 500, "options": OPTIONS},
 }
+CHAIN = {
+    "baseline": {},
+    "backwards": {"source": "en", "target": "et", "train": {"steps": 200}},
+    "tuned": {"train": {"from": "baseline"}, "corpora": ["domain"]},
+    "mixed": {
+        "corpora": ["demo/corpus", {"back_translate": "news.en", "with": "backwards"}],
+        "train": {"steps": 20},
+    },
+    "filtered": {
+        "clean": {"command": "sed s/.*/1/", "drop_copies": False},
+        "tokenizer": "sentencepiece",
+        "train": {"steps": 20},
+    },
+}
+SHAPE = {"hidden_size": 16, "transformer_ff": 32, "heads": 2, "tensorboard": False}
+AUTOMATIC = {"defaults": 2, "bpe": None, "train": {"gpus": 0, "options": SHAPE}}
 
 
 def new_project(folder, **changes):
     subprocess.run([BIN / "nmtflow", "init", "--demo", folder], check=True)
     for side in folder.glob("demo/corpus.*"):
-        side.write_bytes(b"".join(side.read_bytes().splitlines(keepends=True)[:PAIRS]))
+        lines = side.read_bytes().splitlines(keepends=True)
+        side.write_bytes(b"".join(lines[:PAIRS]))
+        if "tuned" in changes.get("experiments", ()):
+            (folder / f"domain{side.suffix}").write_bytes(b"".join(lines[PAIRS : PAIRS + 100]))
+            (folder / f"news{side.suffix}").write_bytes(b"".join(lines[-100:]))
     configure(folder, **changes)
     return folder
 
@@ -55,9 +78,10 @@ def snakemake(folder, *arguments, **variables):
     return subprocess.run(command, cwd=folder, env=os.environ | variables).returncode
 
 
-def pause_a_training(project):
+def pause_a_training(project, **changes):
     """Gives the training ever later deadlines, until it has taken some steps before one."""
-    configure(project, experiments={"baseline": {}, "paused": {"train": {"seed": 2}}})
+    experiments = changes.pop("experiments", {"baseline": {}}) | {"paused": {"train": {"seed": 2}}}
+    configure(project, experiments=experiments, **changes)
     for seconds in range(22, 90):
         deadline = json.dumps({"deadline": time.time() + seconds})
         assert snakemake(project, "--cores=1", NMTFLOW_SEAT=deadline) != 0
@@ -99,6 +123,12 @@ def freeze(root, archive):
         shutil.copy(unbroken / "results/training/baseline/progress.json", root / "unbroken.json")
     configure(trained)
 
+    chained = new_project(root / "chained", experiments=CHAIN)
+    automatic = new_project(root / "automatic", experiments=CHAIN, **AUTOMATIC)
+    for project in (chained, automatic):
+        assert snakemake(project, "--cores=1") == 0
+    pause_a_training(automatic, experiments=CHAIN, **AUTOMATIC)
+
     queued = new_project(
         root / "queued",
         train=CONFIG["train"] | {"steps": 5},
@@ -109,7 +139,7 @@ def freeze(root, archive):
     ids = subprocess.check_output(["squeue", "--noheader", "--format=%A"], text=True).split()
     subprocess.run(["scancel", *ids], check=True)
 
-    for project in (trained, queued):
+    for project in (trained, chained, automatic, queued):
         for name in (".snakemake/log", "results/logs"):
             shutil.rmtree(project / name)
     replace_paths(root)
