@@ -2,6 +2,7 @@
 
 from nmtflow.tokenizers.moses_bpe import CODES
 
+SPLIT_UNKNOWN = lambda e, job: dict(split_unknown=e.config.bpe.split_unknown)
 KEEP = lambda e: e.data(FILTER).keep
 BPE = DATA.subwords("bpe", "{merges}")
 
@@ -9,7 +10,7 @@ BPE = DATA.subwords("bpe", "{merges}")
 rule learn_bpe:
     """Learn joint BPE merges from the filtered train of both languages."""
     input:
-        ids=steps.learn_bpe.follows(TRUECASED),
+        texts=steps.learn_bpe.follows(TRUECASED),
         keep=steps.learn_bpe.follows(KEEP),
     output:
         codes=f"{BPE.root}/{CODES}",
@@ -22,17 +23,15 @@ rule learn_bpe:
     resources:
         **steps.learn_bpe.resources,
     params:
-        **steps.learn_bpe.params,
+        **steps.learn_bpe.call(lambda e, job: dict(merges=job.merges)),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
-        " --merges {wildcards.merges} --codes {output.codes:q} --segments {output.segments:q}"
 
 
 rule apply_bpe:
     """Write the filtered train and dev, and all of test, in subwords."""
     input:
-        ids=steps.apply_bpe.follows(TRUECASED),
+        texts=steps.apply_bpe.follows(TRUECASED),
         keep=steps.apply_bpe.follows(KEEP),
         codes=rules.learn_bpe.output.codes,
         segments=rules.learn_bpe.output.segments,
@@ -48,13 +47,9 @@ rule apply_bpe:
     resources:
         **steps.apply_bpe.resources,
     params:
-        **steps.apply_bpe.params,
-        split_unknown=steps.apply_bpe.setting(lambda e: e.config.bpe.split_unknown),
+        **steps.apply_bpe.call(SPLIT_UNKNOWN),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --texts {input.ids:q} --keep {input.keep:q}"
-        " --codes {input.codes:q} --segments {input.segments:q} --split-unknown {params.split_unknown}"
-        " --train {output.train:q} --dev {output.dev:q} --test {output.test:q}"
 
 
 rule preprocess:
@@ -74,9 +69,6 @@ rule preprocess:
     resources:
         **steps.preprocess.resources,
     params:
-        **steps.preprocess.params,
-        split_unknown=steps.preprocess.setting(lambda e: e.config.bpe.split_unknown),
+        **steps.preprocess.call(SPLIT_UNKNOWN),
     shell:
         "{params.step} --log {log:q}"
-        " --segments {input.segments:q} --train {input.train:q} --dev {input.dev:q}"
-        " --vocab {output.vocab:q} --config {output.config:q} --split-unknown {params.split_unknown}"

@@ -4,10 +4,10 @@
 rule score_comet:
     """Score each line of a model's translations with COMET."""
     input:
+        HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
         hypotheses=rules.translate.output.hypotheses,
-        sets=HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
     output:
-        scores=f"{MODEL}/{layout.COMET_SCORES}",
+        output=f"{MODEL}/{layout.COMET_SCORES}",
     log:
         steps.score_comet.log,
     conda:
@@ -16,22 +16,20 @@ rule score_comet:
     resources:
         **steps.score_comet.resources,
     params:
-        **steps.score_comet.params_with(EVALUATION.digest_of_lines),
-        options=steps.score_comet.setting(
-            lambda e: EVALUATION.comet_options(EVALUATION.sets, e.config.source, e.config.target)
+        **steps.score_comet.call(
+            lambda e, job: EVALUATION.for_comet(EVALUATION.sets, e.config.source, e.config.target),
+            digest=EVALUATION.digest_of_lines,
         ),
     shell:
         "{params.step} --log {log:q}"
-        " {params.options:q} --hypotheses {input.hypotheses:q}"
-        " --threads {threads} --output {output.scores:q}"
 
 
 rule score_system_comet:
     """Score each line of an outside system's translations with COMET."""
     input:
-        note=rules.read_system.output.note,
+        rules.read_system.output.note,
     output:
-        scores=f"{SYSTEM}/{layout.COMET_SCORES}",
+        output=f"{SYSTEM}/{layout.COMET_SCORES}",
     log:
         steps.score_system_comet.log,
     conda:
@@ -40,12 +38,9 @@ rule score_system_comet:
     resources:
         **steps.score_system_comet.resources,
     params:
-        **steps.score_system_comet.params_with(EVALUATION.digest_of_lines),
-        options=steps.score_system_comet.setting(
-            lambda w: EVALUATION.comet_options(w.sets, SRC, TGT)
+        **steps.score_system_comet.call(
+            lambda w, job: dict(EVALUATION.for_comet(w.sets, SRC, TGT), hypotheses=w.hypotheses),
+            digest=EVALUATION.digest_of_lines,
         ),
-        hypotheses=steps.score_system_comet.setting(lambda w: w.hypotheses),
     shell:
         "{params.step} --log {log:q}"
-        " {params.options:q} --hypotheses {params.hypotheses:q}"
-        " --threads {threads} --output {output.scores:q}"

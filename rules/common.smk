@@ -8,9 +8,10 @@ from nmtflow.plan.steps.declaration import CONCATENATE, FILTER, SPLIT, TRANSLATE
 from nmtflow.workflow.wiring import wire
 
 # `steps.NAME` has the directives that follow from a step's declaration in nmtflow.plan.steps.
-# Its `follows(lambda e: ...)` is an input, and its `setting(lambda e: ...)` a param, that is taken
-# from the experiment `e` that a job serves. For a rule with the wildcard `text`, it is the work on
-# that text.
+# - `follows(lambda e: ...)` is an input that is taken from the experiment `e` that a job serves. For
+#   a rule with the wildcard `text`, the lambda gets the work on that text.
+# - `call(lambda e, job: ...)` makes the command. The step's function gets the arguments that the
+#   lambda returns, and each input and output that has a name. `job` has the wildcards and resources.
 steps = wire(project)
 
 # The top level's direction, in which all data is prepared.
@@ -23,6 +24,8 @@ HELD_OUT = EVALUATION.split_sets
 DATA = project.output.data("{variant}")
 MODEL = project.output.model("{model}")
 SCORED_ON = project.output.data().split
+SHARD = lambda job: dict(zip(("shard", "shards"), job.shard.split("-of-")))
+CORPORA = lambda w: dict(corpora=w.corpora)
 SPLIT_TEXT = lambda e, *parts: [
     path for p in parts for path in e.sides(f"{e.data(SPLIT).split}/{p}")
 ]

@@ -7,9 +7,9 @@
 rule concatenate:
     """Read and normalise every training corpus."""
     input:
-        made=steps.concatenate.follows(lambda e: MADE_BY_A_MODEL(e.corpora.train)),
+        steps.concatenate.follows(lambda e: MADE_BY_A_MODEL(e.corpora.train)),
     output:
-        pairs=DATA.pairs,
+        output=DATA.pairs,
         contents=DATA.contents,
     log:
         steps.concatenate.log,
@@ -19,33 +19,26 @@ rule concatenate:
     resources:
         **steps.concatenate.resources,
     params:
-        **steps.concatenate.params,
-        stored=steps.concatenate.stored(
-            corpora=lambda e: [c.model_dump_json(exclude_defaults=True) for c in e.corpora.train]
+        **steps.concatenate.call(
+            lambda e, job: dict(source=SRC, target=TGT, needs_spaces=project.needs_spaces),
+            stored=lambda e: dict(corpora=e.corpora.train),
         ),
-        source=SRC,
-        target=TGT,
-        needs_spaces=steps.concatenate.setting(lambda _: project.needs_spaces),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --stored {params.stored}"
-        " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
-        " --output {output.pairs:q} --contents {output.contents:q}"
 
 
 rule split:
     """Hold out dev and test, then clean and shuffle the training pairs."""
     input:
-        pairs=steps.split.follows(lambda e: e.data(CONCATENATE).pairs),
+        concatenated=steps.split.follows(lambda e: e.data(CONCATENATE).pairs),
         contents=steps.split.follows(lambda e: e.data(CONCATENATE).contents),
         drawn_before=steps.split.follows(lambda e: e.drawn_before),
         similarities=steps.split.follows(lambda e: project.lineage.scores(e, "score_pairs")),
         answers=steps.split.follows(lambda e: project.lineage.scores(e, "run_filter")),
     output:
-        text=[f"{DATA.split}/{name}{side}" for name in ("train", *HELD_OUT) for side in SIDES],
-        stats=DATA.stats,
-        # It is always written. Naming it always would replace the first release's queued splits.
-        origins=DATA.origins if any(e.mixing for e in project.everything) else [],
+        [f"{DATA.split}/{name}{side}" for name in ("train", *HELD_OUT) for side in SIDES],
+        DATA.origins if any(e.mixing for e in project.everything) else [],
+        stats_file=DATA.stats,
     log:
         steps.split.log,
     conda:
@@ -54,26 +47,21 @@ rule split:
     resources:
         **steps.split.resources,
     params:
-        **steps.split.params,
-        stored=steps.split.stored(
-            corpora=lambda e: [
-                e.corpora.without(e.added.unknown_to_split).model_dump_json(
-                    exclude={"train"}, exclude_defaults=True
+        **steps.split.call(
+            lambda e, job: dict(
+                source=SRC,
+                target=TGT,
+                needs_spaces=project.needs_spaces,
+                counts=e.config.drawn,
+                seed=e.config.seed,
+                clean=e.config.clean,
+                digest=e.digests[SPLIT],
+            ),
+            stored=lambda e: dict(
+                corpora=e.corpora.without(e.added.unknown_to_split).model_copy(
+                    update={"train": []}
                 )
-            ]
+            ),
         ),
-        counts=steps.split.setting(lambda e: json.dumps(e.config.drawn)),
-        clean=steps.split.setting(lambda e: e.config.clean.model_dump_json()),
-        seed=project.config.seed,
-        source=SRC,
-        target=TGT,
-        needs_spaces=steps.split.setting(lambda _: project.needs_spaces),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --concatenated {input.pairs:q}"
-        " --contents {input.contents:q} --stored {params.stored} --counts {params.counts:q}"
-        " --source {params.source:q} --target {params.target:q} --needs-spaces {params.needs_spaces}"
-        " --seed {params.seed:q} --clean {params.clean:q} --stats-file {output.stats:q}"
-        " --drawn-before {input.drawn_before:q}"
-        " --similarities {input.similarities:q} --answers {input.answers:q}"
-        " --digest {params.digest}"

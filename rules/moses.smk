@@ -1,6 +1,7 @@
 # The tokenizer `moses-bpe`, from the split text to filtered, truecased words.
 
 SHARDS = lambda e, lang: [f"{e.data(SPLIT).token_ids}/{n}.{lang}" for n in shard_names(e.workload)]
+PART = lambda e, job: dict(part=job.part)
 TRUECASED = lambda e: e.sides(e.data(SPLIT).truecased_ids)
 
 
@@ -11,7 +12,7 @@ rule tokenize:
         dev=multiext(f"{DATA.split}/dev", *SIDES),
         test=multiext(f"{DATA.split}/test", *SIDES),
     output:
-        ids=multiext(f"{DATA.token_ids}/{{shard}}", *SIDES),
+        outputs=multiext(f"{DATA.token_ids}/{{shard}}", *SIDES),
     log:
         steps.tokenize.log,
     conda:
@@ -20,15 +21,9 @@ rule tokenize:
     resources:
         **steps.tokenize.resources,
     params:
-        **steps.tokenize.params,
-        languages=[SRC, TGT],
-        shard=lambda wildcards: wildcards.shard.split("-of-"),
+        **steps.tokenize.call(lambda e, job: dict(languages=[SRC, TGT], **SHARD(job))),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --languages {params.languages:q}"
-        " --shard {params.shard[0]} --shards {params.shard[1]}"
-        " --train {input.train:q} --dev {input.dev:q} --test {input.test:q}"
-        " --outputs {output.ids:q}"
 
 
 rule train_truecaser:
@@ -46,11 +41,9 @@ rule train_truecaser:
     resources:
         **steps.train_truecaser.resources,
     params:
-        **steps.train_truecaser.params,
+        **steps.train_truecaser.call(),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --source {input.source:q} --target {input.target:q}"
-        " --models {output.models:q}"
 
 
 rule truecase:
@@ -60,7 +53,7 @@ rule truecase:
         target=steps.truecase.follows(lambda e: SHARDS(e, TGT)),
         models=rules.train_truecaser.output.models,
     output:
-        ids=multiext(DATA.truecased_ids, *SIDES),
+        outputs=multiext(DATA.truecased_ids, *SIDES),
     log:
         steps.truecase.log,
     conda:
@@ -69,17 +62,15 @@ rule truecase:
     resources:
         **steps.truecase.resources,
     params:
-        **steps.truecase.params,
+        **steps.truecase.call(),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --source {input.source:q} --target {input.target:q}"
-        " --models {input.models:q} --outputs {output.ids:q}"
 
 
 rule filter:
     """Mark the pairs of train and dev that are too long, too short or too uneven."""
     input:
-        ids=steps.filter.follows(TRUECASED),
+        texts=steps.filter.follows(TRUECASED),
     output:
         keep=DATA.keep,
         stats=DATA.filter_stats,
@@ -91,13 +82,9 @@ rule filter:
     resources:
         **steps.filter.resources,
     params:
-        **steps.filter.params,
-        limits=steps.filter.setting(lambda e: e.config.filter),
+        **steps.filter.call(lambda e, job: dict(e.config.filter)),
     shell:
         "{params.step} --log {log:q}"
-        " --texts {input.ids:q} --keep {output.keep:q} --stats {output.stats:q}"
-        " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
-        " --max-ratio {params.limits.max_ratio}"
 
 
 rule learn_spacing:
@@ -105,7 +92,7 @@ rule learn_spacing:
     input:
         text=f"{DATA.split}/train.{{lang}}",
     output:
-        spacing=DATA.spacing_model("{lang}"),
+        out=DATA.spacing_model("{lang}"),
     log:
         steps.learn_spacing.log,
     conda:
@@ -114,19 +101,18 @@ rule learn_spacing:
     resources:
         **steps.learn_spacing.resources,
     params:
-        **steps.learn_spacing.params,
+        **steps.learn_spacing.call(lambda e, job: dict(language=job.lang)),
     shell:
         "{params.step} --log {log:q}"
-        " --text {input.text:q} --language {wildcards.lang:q} --out {output.spacing:q}"
 
 
 rule tokenized_text:
     """Write tokenized text, when it is asked for as a target."""
     input:
-        ids=lambda wildcards: SHARDS(steps.tokenized_text.experiment(wildcards), wildcards.lang),
+        shards=lambda w: SHARDS(steps.tokenized_text.experiment(w), w.lang),
         keep=[],
     output:
-        text=f"{DATA.tokenized}/{{part,train|dev|test}}.{{lang}}",
+        output=f"{DATA.tokenized}/{{part,train|dev|test}}.{{lang}}",
     log:
         steps.tokenized_text.log,
     conda:
@@ -135,38 +121,36 @@ rule tokenized_text:
     resources:
         **steps.tokenized_text.resources,
     params:
-        **steps.tokenized_text.params,
+        **steps.tokenized_text.call(PART),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --shards {input.ids:q} --keep {input.keep:q}"
-        " --part {wildcards.part:q} --output {output.text:q}"
 
 
 use rule tokenized_text as truecased_text with:
     input:
-        ids=f"{DATA.truecased_ids}.{{lang}}",
+        shards=f"{DATA.truecased_ids}.{{lang}}",
         keep=[],
     output:
-        text=f"{DATA.truecased}/{{part,train|dev|test}}.{{lang}}",
+        output=f"{DATA.truecased}/{{part,train|dev|test}}.{{lang}}",
     log:
         steps.truecased_text.log,
     threads: steps.truecased_text.threads
     resources:
         **steps.truecased_text.resources,
     params:
-        **steps.truecased_text.params,
+        **steps.truecased_text.call(PART),
 
 
 use rule tokenized_text as filtered_text with:
     input:
-        ids=lambda w: f"{steps.filtered_text.experiment(w).data(SPLIT).truecased_ids}.{w.lang}",
+        shards=lambda w: f"{steps.filtered_text.experiment(w).data(SPLIT).truecased_ids}.{w.lang}",
         keep=rules.filter.output.keep,
     output:
-        text=f"{DATA.filtered}/{{part,train|dev}}.{{lang}}",
+        output=f"{DATA.filtered}/{{part,train|dev}}.{{lang}}",
     log:
         steps.filtered_text.log,
     threads: steps.filtered_text.threads
     resources:
         **steps.filtered_text.resources,
     params:
-        **steps.filtered_text.params,
+        **steps.filtered_text.call(PART),

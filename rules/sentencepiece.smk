@@ -19,15 +19,13 @@ rule learn_sentencepiece:
     resources:
         **steps.learn_sentencepiece.resources,
     params:
-        **steps.learn_sentencepiece.params,
-        algorithm=steps.learn_sentencepiece.setting(lambda e: e.config.sentencepiece.type),
-        limits=steps.learn_sentencepiece.setting(lambda e: e.config.filter),
+        **steps.learn_sentencepiece.call(
+            lambda e, job: dict(
+                e.config.filter, vocab_size=job.vocab_size, algorithm=e.config.sentencepiece.type
+            )
+        ),
     shell:
         "{params.step} --log {log:q}"
-        " --train {input.train:q} --model {output.model:q}"
-        " --vocab-size {wildcards.vocab_size} --algorithm {params.algorithm}"
-        " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
-        " --max-ratio {params.limits.max_ratio}"
 
 
 rule apply_sentencepiece:
@@ -36,7 +34,7 @@ rule apply_sentencepiece:
         model=rules.learn_sentencepiece.output.model,
         texts=steps.apply_sentencepiece.follows(lambda e: SPLIT_TEXT(e, "train", "dev", "test")),
     output:
-        texts=[part + side for part in (PIECES.train, PIECES.dev, PIECES.test) for side in SIDES],
+        outputs=[part + side for part in (PIECES.train, PIECES.dev, PIECES.test) for side in SIDES],
         vocab=PIECES.vocab,
         config=PIECES.config,
         stats=f"{PIECES.root}/{sentencepiece.FILTER_STATS}",
@@ -48,12 +46,8 @@ rule apply_sentencepiece:
     resources:
         **steps.apply_sentencepiece.resources,
     params:
-        **steps.apply_sentencepiece.params,
-        limits=steps.apply_sentencepiece.setting(lambda e: e.config.filter),
+        **steps.apply_sentencepiece.call(
+            lambda e, job: dict(e.config.filter, vocab_size=job.vocab_size)
+        ),
     shell:
         "{params.step} --log {log:q}"
-        " --threads {threads} --model {input.model:q} --texts {input.texts:q}"
-        " --vocab-size {wildcards.vocab_size} --outputs {output.texts:q} --vocab {output.vocab:q}"
-        " --config {output.config:q} --stats {output.stats:q}"
-        " --min-tokens {params.limits.min_tokens} --max-tokens {params.limits.max_tokens}"
-        " --max-ratio {params.limits.max_ratio}"

@@ -89,19 +89,17 @@ class Evaluation:
         before = self.digest_of_lines(scored)
         return digest([before, self.metrics]) if self.has_other_metrics else before
 
-    def comet_options(self, sets: list[str], source: str, target: str) -> list[str]:
-        """Return the words that tell a job of COMET its model, and these sets."""
+    def for_comet(self, sets: list[str], source: str, target: str) -> dict[str, object]:
+        """Return the arguments that tell a job of COMET its model, and these sets."""
         assert self.comet
-        model, cache = self.comet, self._output.data().statistics
-        named = {"model": model.checkpoint, "encoder": model.encoder, "name": model.name}
-        words = [f"--{option}={value}" for option, value in (named | {"cache": cache}).items()]
-        return [
-            *words,
-            "--sources",
-            *self.files(sets, source),
-            "--references",
-            *self.files(sets, target),
-        ]
+        return {
+            "model": self.comet.checkpoint,
+            "encoder": self.comet.encoder,
+            "name": self.comet.name,
+            "cache": self._output.data().statistics,
+            "sources": self.files(sets, source),
+            "references": self.files(sets, target),
+        }
 
     @cached_property
     def runs_by_system(self) -> dict[str, list[Experiment]]:

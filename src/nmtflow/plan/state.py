@@ -39,9 +39,9 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     return found
 
 
-def stored_options(options: Mapping[str, list[str]]) -> str:
+def stored_options(options: Mapping[str, object]) -> str:
     """Return a file that holds a job's long options, since Linux limits a command's length."""
-    text = json.dumps({"format": runner.OPTIONS_FORMAT, "options": options})
+    text = json.dumps({"format": runner.OPTIONS_FORMAT, "words": runner.as_words(options)})
     path = PROJECT_STATE / "options" / f"{digest(text)}.json"
     if not path.exists():
         write_note(path, text)

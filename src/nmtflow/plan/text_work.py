@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import fields, replace
-from functools import cached_property
 from typing import Any
 
 from nmtflow.data.corpora import Corpus
@@ -66,11 +65,6 @@ class TextWork:
         shards = max(1, small * (not work.on_gpu), math.ceil(seconds / _SHARD_SECONDS))
         blocks = math.ceil(1e6 * work.text.pairs / (work.sampled_block or 1)) or 1
         return replace(work, shards=min(shards, blocks, _MOST_SHARDS))
-
-    @cached_property
-    def stored_corpora(self) -> list[str]:
-        _ = self.digests  # This hashes the files, and the jobs check those hashes.
-        return [each.model_dump_json(exclude_defaults=True) for each in self.corpora]
 
     def declared(self, step: Step) -> Step:
         return self.experiment.declared(step)

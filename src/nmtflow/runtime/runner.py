@@ -1,20 +1,20 @@
 """Runs one function of the package as a job, from the words `MODULE:FUNCTION --log FILE ...`.
 
-Each parameter of the function is an option. `Path`, `str`, `int`, `float`, `bool` and
-`Path | None` take one word, a list of the first four takes any number, and every other type takes
-JSON. A job's command thus holds all of its settings, and reads no config. `--stored FILE` adds the
-options in that file.
+Each parameter of the function is an option. A path, a string or a number takes one word, any other
+type takes one word of JSON, and a list takes a word for each item. A job's command thus holds all
+of its settings, and reads no config. `--stored FILE` adds the options in that file.
 """
 
 import argparse
 import errno
 import inspect
+import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -22,36 +22,63 @@ from nmtflow.runtime.files import read_json
 from nmtflow.runtime.imports import load
 from nmtflow.runtime.meter import measured
 
-OPTIONS_FORMAT = 1
-_WORDS = (Path, str, int, float)
+OPTIONS_FORMAT = 2
 
 
-def _reader(kind: Any) -> dict[str, Any]:
-    """Return the argparse keywords that read an option of this type."""
-    if kind in _WORDS:
-        return {"type": kind}
+def _as_word(value: Any) -> str:
+    if isinstance(value, str | Path | int | float):
+        return str(value)
+    if hasattr(value, "model_dump_json"):
+        return str(value.model_dump_json())
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def as_words(arguments: Mapping[str, object]) -> list[str]:
+    """Return the options of a command that give a step's function these arguments."""
+    words = []
+    for name, value in arguments.items():
+        option = f"--{name.replace('_', '-')}"
+        items = list(map(_as_word, value if isinstance(value, list) else [value]))
+        if any(item.startswith("-") for item in items):  # It would be taken for an option.
+            words += [f"{option}={item}" for item in items]
+        else:
+            words += [option, *items]
+    return words
+
+
+def _from_word(kind: Any) -> Callable[[str], object]:
+    if kind in (Path, str, int, float):
+        return cast(Callable[[str], object], kind)
     if kind == Path | None:
-        return {"type": Path}
+        return Path
     if kind is bool:
-        return {"type": {"True": True, "False": False}.__getitem__}
-    if get_origin(kind) is list and get_args(kind)[0] in _WORDS:
-        return {"type": get_args(kind)[0], "nargs": "*", "action": "extend"}
-    from pydantic import TypeAdapter  # Slow to import, and most steps do without.
-
-    return {"type": TypeAdapter(kind).validate_json}
+        return {"True": True, "False": False}.__getitem__
+    if get_origin(kind) is dict:
+        return json.loads
+    if hasattr(kind, "_fields"):  # A NamedTuple, which the trainer's Python can read too.
+        return lambda word: kind(*json.loads(word))
+    return cast(Callable[[str], object], kind.model_validate_json)
 
 
 def _arguments(function: Callable[..., object], words: Sequence[str]) -> dict[str, Any]:
     """Return the function's keyword arguments, parsed from the words of a command."""
     parser = argparse.ArgumentParser(prog=function.__name__, allow_abbrev=False)
-    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+    parameters = inspect.signature(function, eval_str=True).parameters
+    if "threads" not in parameters:  # Every job is told how many it has.
+        parser.add_argument("--threads")
+    for name, parameter in parameters.items():
+        kind, several = parameter.annotation, dict[str, Any]()
+        if get_origin(kind) is list:
+            kind, several = get_args(kind)[0], {"nargs": "*", "action": "extend"}
         parser.add_argument(
             f"--{name.replace('_', '-')}",
             required=parameter.default is parameter.empty,
             default=argparse.SUPPRESS,
-            **_reader(parameter.annotation),
+            type=_from_word(kind),
+            **several,
         )
-    return vars(parser.parse_args(words))
+    given = vars(parser.parse_args(words))
+    return {name: value for name, value in given.items() if name in parameters}
 
 
 def _explain(error: OSError) -> UserError:
@@ -66,7 +93,7 @@ def _explain(error: OSError) -> UserError:
 def _stored(path: Path) -> list[str]:
     if not path.exists() or (stored := read_json(path))["format"] != OPTIONS_FORMAT:
         raise UserError(f"this job's options, {path}, are gone or of another version.\nRun again.")
-    return [word for name, values in stored["options"].items() for word in (f"--{name}", *values)]
+    return list(stored["words"])
 
 
 def _run(words: Sequence[str]) -> int:

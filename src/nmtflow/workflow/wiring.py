@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import cache
 from types import SimpleNamespace
@@ -15,9 +15,12 @@ from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.commands import launcher
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.plan.text_work import TextWork
+from nmtflow.runtime import runner
 from nmtflow.runtime.envs.environment import Environment
 from nmtflow.runtime.request import Estimate, Request
 from nmtflow.workflow import lsf_job
+
+Arguments = Mapping[str, object]
 
 
 class Command(str):
@@ -57,13 +60,6 @@ class Wiring:
         self.conda = f"../envs/{'trainer' if step.in_trainer else 'workflow'}.conda.yaml"
         self.threads = lambda wildcards: self._estimate(wildcards).request.threads
         self.resources = {name: self._resource(name) for name in Request(1, 1, 1).resources}
-        self.params: dict[str, object] = {"step": self._command}
-        if stage := step.stage:
-            self.params["digest"] = self.follows(lambda experiment: experiment.digests[stage])
-
-    def params_with(self, digest: Callable[[Any], str]) -> dict[str, object]:
-        """Return the `params` of a step that depends on more than its stage."""
-        return self.params | {"digest": self.follows(digest)}
 
     def experiment(self, wildcards: Any) -> Experiment:
         """Return one of the experiments that a job serves."""
@@ -84,26 +80,38 @@ class Wiring:
         """Return an input or a resource that `pick` takes from the job's experiment."""
         return lambda wildcards: pick(self._served(wildcards))
 
-    def setting(self, pick: Callable[[Any], object]) -> Callable[[Any, int], object]:
-        """Return a param that `pick` takes from the job's experiment.
+    def call(
+        self,
+        arguments: Callable[[Any, Any], Arguments] = lambda served, job: {},
+        stored: Callable[[Any], Arguments] | None = None,
+        digest: Callable[[Any], object] | None = None,
+    ) -> dict[str, object]:
+        """Return the `params` of a rule, of which `step` is its command.
 
-        The digest decides whether the job runs again, so Snakemake must not record this param.
-        It records none that depends on `threads`.
+        `stored` gives arguments that may be too long for a command. `digest` is for a step that
+        depends on more than its stage. The digest alone decides whether a job runs again, since
+        Snakemake records no param that depends on `threads`.
         """
-        return lambda wildcards, threads: pick(self._served(wildcards))
-
-    def stored(self, **picks: Callable[[Any], list[str]]) -> Callable[[Any, int], object]:
-        """Return a setting for `--stored`: a file of options that are too long for a command."""
+        stage = self._step.stage
 
         @cache
-        def file(served: Experiment | TextWork) -> str:
-            return stored_options({name: pick(served) for name, pick in picks.items()})
+        def stored_for(served: Any) -> str:
+            _ = served.digests  # This hashes the files, and the jobs check those hashes.
+            return stored_options(stored(served)) if stored else ""
 
-        def param(wildcards: Any, threads: int) -> str:
+        def stored_file(wildcards: Any, threads: int) -> str:
             submitted = self._project.lsf_jobs.get(job_name(self._step.name, wildcards), {})
-            return submitted.get("stored") or file(self._served(wildcards))
+            return submitted.get("stored") or stored_for(self._served(wildcards))
 
-        return param
+        def command(wildcards: Any, input: Any, output: Any, threads: int, resources: Any) -> str:
+            job = SimpleNamespace(**dict(wildcards.items()), **dict(resources.items()))
+            given = dict([*input.items(), *output.items()], threads=threads)
+            given |= arguments(self._served(wildcards), job)
+            given |= {"stored": stored_file(wildcards, threads)} if stored else {}
+            return self._command(wildcards, threads, resources, runner.as_words(given))
+
+        own_digest = self.follows(digest or (lambda served: served.digests[stage]))
+        return {"step": command, "stored": stored_file, "digest": own_digest}
 
     def _estimate(self, wildcards: Any) -> Estimate:
         return self._project.estimate(self._served(wildcards), self._step)
@@ -111,7 +119,7 @@ class Wiring:
     def _resource(self, name: str) -> Callable[[Any], int]:
         return lambda wildcards: self._estimate(wildcards).request.resources[name]
 
-    def _command(self, wildcards: Any, threads: int, resources: Any) -> Command:
+    def _command(self, wildcards: Any, threads: int, resources: Any, words: list[str]) -> Command:
         project, experiment = self._project, self.experiment(wildcards)
         step, estimate = experiment.declared(self._step), self._estimate(wildcards)
         name = job_name(step.name, wildcards)
@@ -125,7 +133,8 @@ class Wiring:
         command = Command(
             f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
             f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
-            f"{launcher(step, project.environment_of(step, experiment))} {step.function}"
+            f"{launcher(step, project.environment_of(step, experiment))} {step.function} "
+            + shlex.join(words)
         )
         command.project, command.step, command.name = project, step, name
         command.experiment, command.estimate = experiment, estimate
