@@ -32,10 +32,10 @@ def case(finished_demo, tmp_path, monkeypatch):
         lines = ["", *list(read_lines(finished_demo.results / "data/split/test.et"))[:41]]
         work = translate_file.work_folder(output)
 
-        def run(self, output=output, **options):
+        def run(self, output=output, force=False, **options):
             with self.source.open("rb") as file:
                 order = shard_planning.Order(
-                    self.model, Options(threads=1, **options), file.fileno()
+                    self.model, Options(threads=1, **options), file.fileno(), force=force
                 )
                 translate_file.translate_here(translate_file.work_folder(output), order)
 
@@ -60,7 +60,7 @@ def test_a_killed_file_goes_on_and_equals_the_stream(case, n_best, monkeypatch):
     expected = LineTranslator.load(case.model, Options()).output(case.lines, n_best, 0)
     expected, real, seen = "".join(expected), LineTranslator.output, []
     case.output.write_text("earlier")
-    case.kill_in_the_second_shard(n_best=n_best)
+    case.kill_in_the_second_shard(n_best=n_best, force=True)
     done = case.work.lines_done(plan := case.work.read_plan())
     assert len(plan.shards) == 4 and plan.shards[0].lines < done < 42
     assert case.output.read_text() == "earlier"
@@ -74,6 +74,34 @@ def test_a_killed_file_goes_on_and_equals_the_stream(case, n_best, monkeypatch):
     assert case.output.read_text() == expected
     assert len(seen) == 42 - done
     assert sorted(os.listdir(case.output.parent)) == ["in", "model", "out"]  # noqa: PTH208
+
+
+def test_only_our_own_unedited_output_is_replaced_unasked(case):
+    case.output.write_text("A reference.\n")
+    with pytest.raises(UserError, match="--force"):
+        case.run()
+    assert case.output.read_text() == "A reference.\n" and not case.work.root.exists()
+    case.run(force=True)
+    case.run()
+    assert len(translation := case.output.read_text().splitlines()) == 42
+    case.output.write_text(edited := "\n".join(["Post-edited.", *translation[1:]]))
+    with pytest.raises(UserError, match="--force"):
+        case.run()
+    assert case.output.read_text() == edited
+
+
+def test_a_file_that_appears_while_jobs_work_is_not_replaced(case):
+    case.kill_in_the_second_shard()
+    case.output.write_text("A reference.\n")
+    plan = case.work.read_plan()
+    translator = shards.translator_for(case.work, plan, 1, "cpu")
+    for number in case.work.unfinished(plan):
+        shards.resume(case.work, plan, number, translator, print)
+    with pytest.raises(UserError, match="--force"):
+        shards.write_output(case.work, plan)
+    assert case.output.read_text() == "A reference.\n"
+    case.run(force=True)
+    assert len(case.output.read_text().splitlines()) == 42
 
 
 def test_a_change_is_refused_and_loses_nothing(case):

@@ -108,6 +108,7 @@ def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
     option("--latest", action="store_true", help="use the newest weights of a running training")
     option("--input", metavar="FILE", type=Path, help="default: standard input")
     option("--output", metavar="FILE", type=Path, help="the same command resumes it after a kill")
+    option("--force", action="store_true", help="replace an output that nmtflow did not write")
     option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
     option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
     option("--beam", metavar="N", type=_positive, help=as_scored)

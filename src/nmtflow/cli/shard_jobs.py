@@ -62,7 +62,8 @@ def _job(rule: str, name: str, estimate: Estimate, **more: object) -> Job:
 
 
 def _with_command(job: Job, plan: Plan, *options: str) -> Job:
-    words = f"bulk.shards:{job.rule}", "--log", str(job.log), "--plan-digest", plan.digest, *options
+    function = f"model.shards.shards:{job.rule}"
+    words = function, "--log", str(job.log), "--plan-digest", plan.digest, *options
     command = python_module("nmtflow.runtime.runner", *words)
     return job.model_copy(update={"command": command, "work": plan.digest})
 

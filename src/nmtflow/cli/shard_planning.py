@@ -22,6 +22,7 @@ class Order(NamedTuple):
     source: int
     """The descriptor of the input."""
     latest_of: str | None = None
+    force: bool = False
 
 
 def _read(source: int, copy: BinaryIO | None) -> tuple[str, int]:

@@ -100,7 +100,7 @@ def _to_file(given: argparse.Namespace, options: Options, source: int) -> None:
     latest_of = given.model if given.latest else None
     if kept := translate_file.kept_model(work, latest_of) if latest_of else None:
         console.log(f"Keeping to the weights with which {given.output} was begun.")
-    order = Order(kept or _model(given), options, source, latest_of)
+    order = Order(kept or _model(given), options, source, latest_of, given.force)
     if queue:
         print(translate_file.translate_on_slurm(work, order, queue))
     else:

@@ -19,11 +19,11 @@ from nmtflow.runtime.errors import UserError
 
 
 def work_folder(output: Path) -> WorkFolder:
+    """Return the work folder of an output. Raise an error if that cannot be written."""
     if output.suffix in (".gz", ".xz", ".bz2", ".zst", ".zip"):
         raise UserError(
             f"{output} would be plain text.\nName it {output.stem}, and pack it afterwards."
         )
-    """Return the work folder of an output. Raise an error if that cannot be written."""
     if output.exists() and not output.is_file():
         raise UserError(
             f"--output needs the name of a file, and {output} is not one.\n"
@@ -51,6 +51,8 @@ def _refuse_overwriting(work: WorkFolder, order: Order) -> None:
         raise UserError(f"{work.output} is the input too.\nGive --output another name.")
     if any(map(work.output.samefile, (p for x in layout.patterns() for p in order.model.glob(x)))):
         raise UserError(f"{work.output} is a file of the model.\nGive --output another name.")
+    if not order.force:
+        work.refuse_replacing()
 
 
 @contextmanager
@@ -81,10 +83,13 @@ def _in_use(work: WorkFolder) -> Iterator[None]:
 def _plan(work: WorkFolder, order: Order, queue: FileQueue | None) -> Plan:
     if (plan := work.read_plan()) and _is_begun(work, plan):
         shard_planning.refuse_changes(work, plan, order)
-        return plan
-    plan = shard_planning.afresh(work, order, queue.most_shards if queue else lambda _: MOST_SHARDS)
-    if queue and not work.receipt.exists():
-        shards.translator_for(work, plan, 1, "cpu")  # It refuses what each job would.
+    else:
+        most_shards = queue.most_shards if queue else lambda _: MOST_SHARDS
+        plan = shard_planning.afresh(work, order, most_shards)
+        if queue and not work.receipt.exists():
+            shards.translator_for(work, plan, 1, "cpu")  # It refuses what each job would.
+    if not work.receipt.exists():
+        work.allow_replacing()
     return plan
 
 

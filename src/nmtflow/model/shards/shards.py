@@ -66,6 +66,7 @@ def write_output(work: WorkFolder, plan: Plan) -> None:
                 shutil.copyfileobj(shard, output)
         output.flush()
         os.fsync(output.fileno())  # The shards are about to go.
+        work.refuse_replacing()  # A file may have been put there since the work began.
     work.note_finished()
 
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from nmtflow.model import layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, publish, read_json, sha256, write_json
+from nmtflow.runtime.locations import user_state
 
 FORMAT = 1
 _ENDING = ".nmtflow"
@@ -83,6 +84,7 @@ class WorkFolder:
         self.root, self.output = root, root.with_name(root.name.removesuffix(_ENDING))
         self.plan_file, self.receipt = root / "plan.json", root / "finished.json"
         self.source, self.model, self.shards = root / "source", root / "model", root / "shards"
+        self._to_replace = root / "replaces.json"
 
     @classmethod
     def of(cls, output: Path) -> Self:
@@ -131,17 +133,46 @@ class WorkFolder:
                     shutil.copyfile(folder / name, draft)
         layout.read_search(folder).write(self.model)
 
+    @property
+    def _remembered(self) -> Path:
+        """A copy of the receipt that outlives this folder."""
+        return user_state() / "translations" / f"{digest(self.output)}.json"
+
+    def _note_output(self, note: Path) -> None:
+        write_json(note, {"format": FORMAT, "sha256": sha256(self.output)})
+
+    def _is_noted_in(self, note: Path) -> bool:
+        with suppress(OSError, ValueError, KeyError):
+            return bool(read_json(note)["sha256"] == sha256(self.output))
+        return False
+
+    def allow_replacing(self) -> None:
+        """Let the translation replace the output as that is now, but not after a change."""
+        if self.output.exists():
+            self._note_output(self._to_replace)
+
+    def refuse_replacing(self) -> None:
+        """Raise an error if the output holds text that nmtflow neither wrote nor may replace."""
+        has_text = self.output.exists() and self.output.stat().st_size
+        notes = self._to_replace, self.receipt, self._remembered
+        if has_text and not any(map(self._is_noted_in, notes)):
+            raise UserError(
+                f"{self.output} exists, and nmtflow did not write it, or it has been edited.\n"
+                "Give --output another name, or add --force to replace it."
+            )
+
     def note_finished(self) -> None:
-        write_json(self.receipt, {"format": FORMAT, "sha256": sha256(self.output)})
+        self._note_output(self.receipt)
+        with suppress(OSError):  # Without a home folder, a second run needs --force.
+            self._note_output(self._remembered)
         self._free()
 
     def has_finished(self) -> bool:
         """Return whether the output is the very file that this folder's plan has made."""
-        with suppress(FileNotFoundError, ValueError, KeyError):
-            return bool(read_json(self.receipt)["sha256"] == sha256(self.output))
-        return False
+        return self._is_noted_in(self.receipt)
 
     def _free(self) -> None:
+        self._to_replace.unlink(missing_ok=True)
         self.source.unlink(missing_ok=True)
         for folder in (self.model, self.shards):
             shutil.rmtree(folder, ignore_errors=True)
