@@ -1,4 +1,4 @@
-# The workflow's environment, for sites that want conda. docs/training.md has the commands.
+# The workflow's environment, for sites that want conda. docs/gpus.md has the commands.
 name: nmtflow
 channels:
   - conda-forge

@@ -6,7 +6,6 @@
 # The corpus is liv4ever, through OPUS. nmtflow adds the code `liv_Latn`, and any character that the
 # tokenizer lacks. For another script, name it with the language, as in `mdf-Cyrl`. The GPU needs
 # 24 GB. NLLB's licence, CC BY-NC 4.0, also holds for what you make from it.
-defaults: 2
 source: et
 target: liv
 corpora: [mtdata:OPUS-liv4ever-v1-est-liv]

@@ -5,7 +5,6 @@
 #
 # TED talks stand for the trusted pairs, and WikiMatrix for the crawl. Name your own in their place.
 # docs/filtering.md and docs/synthetic.md explain the keys.
-defaults: 2
 source: et
 target: en
 corpora:

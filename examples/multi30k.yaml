@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../config.schema.json
-# English to German image captions, on one CPU core. docs/results.md has its score and its time.
+# English to German image captions, on one CPU core. docs/measurements.md has its score and its time.
 #
 #   snakemake --cores 1 --configfile examples/multi30k.yaml
 #
@@ -15,16 +15,4 @@ dev:
   source: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.en.gz
   target: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.de.gz
 test: sacrebleu:multi30k/2016
-bpe: {merges: 4000}
-train:
-  preset: tiny
-  steps: 5600
-  options:
-    enc_layers: 3
-    hidden_size: 192
-    transformer_ff: 384
-    dropout: [0.1]
-    attention_dropout: [0]
-    learning_rate: 0.9
-    warmup_steps: 500
-    valid_steps: 500
+train: {gpus: 0}   # the model for a CPU, even on a machine with a GPU

@@ -76,7 +76,7 @@ def test_a_mistake_names_the_module(importer):
 
 
 def test_the_manuals_example_plans_every_step_under_its_prefix(project):
-    [example] = re.findall(r"(?s)```python\n(.*?)```", Path(bundled("docs/module.md")).read_text())
+    [example] = re.findall(r"(?s)```python\n(.*?)```", Path(bundled("docs/results.md")).read_text())
     (project.folder / "Snakefile").write_text(example)
     (project.folder / "demo").rename(project.folder / "corpus")
     output = project.run("--profile", "slurm", "-n")

@@ -1,6 +1,6 @@
 """The cost of the steps of a published model on CPUs, in MB and in seconds.
 
-The figures are set by hand from runs that docs/finetuning.md lists. The history corrects them.
+The figures are set by hand from runs in docs/measurements.md. The history corrects them.
 """
 
 from nmtflow.model.architecture import Architecture
