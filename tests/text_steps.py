@@ -1,8 +1,8 @@
 """Runs the text steps in the test's own process, wired as the rules wire them."""
 
 from nmtflow.runtime import files
-from nmtflow.tokenizers.moses_bpe import bpe, casing, filter, spell, tokenize, truecase, vocab
-from nmtflow.tokenizers.moses_bpe.ids import PARTS
+from nmtflow.tokenizers.moses_bpe import bpe, filter, store, tokenize, truecase
+from nmtflow.tokenizers.moses_bpe.store import PARTS
 
 
 class Steps:
@@ -37,7 +37,7 @@ class Steps:
 
     def truecase(self):
         models = self.both("model")
-        casing.train_truecaser(*self.tokenized(), models, self.threads)
+        truecase.train_truecaser(*self.tokenized(), models, self.threads)
         truecase.truecase(*self.tokenized(), models, self.both("ids"), self.threads)
         return self
 
@@ -51,12 +51,12 @@ class Steps:
         outputs = [self.both(f"bpe/{part}") for part in PARTS]
         bpe.learn_bpe(ids, self.keep, merges, codes, segments, self.threads)
         bpe.apply_bpe(ids, self.keep, codes, segments, *outputs, self.threads)
-        vocab.preprocess(segments, *outputs[:2], self.folder / "vocab", self.folder / "onmt.yaml")
+        bpe.preprocess(segments, *outputs[:2], self.folder / "vocab", self.folder / "onmt.yaml")
         return self
 
     def text(self, stage, part="train"):
         sides = self.tokenized() if stage == "tokenized" else [[p] for p in self.both("ids")]
         keep = [self.keep] if stage == "filtered" else []
         for shards, output in zip(sides, self.both(f"{stage}/{part}"), strict=True):
-            spell.as_text(shards, part, output, keep, self.threads)
+            store.as_text(shards, part, output, keep, self.threads)
         return self.read(f"{stage}/{part}")

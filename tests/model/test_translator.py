@@ -11,7 +11,7 @@ from projects import BIN
 from nmtflow import Translator, UserError
 from nmtflow.model.batching import of_equal_length
 from nmtflow.runtime.files import read_lines
-from nmtflow.tokenizers.moses_bpe.long_lines import MAX_SUBWORDS
+from nmtflow.tokenizers.moses_bpe import MAX_SUBWORDS
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import MAX_SUBWORDS
 from nmtflow.tokenizers.sentencepiece import MODEL, SentencePiece
-from nmtflow.tokenizers.sentencepiece.apply import apply
-from nmtflow.tokenizers.sentencepiece.learn import learn
+from nmtflow.tokenizers.sentencepiece.steps import apply, learn
 
 LIMITS = {"min_tokens": 1, "max_tokens": 100, "max_ratio": 9}
 AWKWARD = [

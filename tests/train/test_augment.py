@@ -8,7 +8,7 @@ import pytest
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from nmtflow.tokenizers import PLACEHOLDERS, placeholder_subwords, tokenizer_class
-from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.vocabulary import Segmenter
 from nmtflow.train.augment import Augmenter
 from nmtflow.train.corpus import index_corpora
 from nmtflow.train.lexicon import Lexicon

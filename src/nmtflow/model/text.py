@@ -11,7 +11,7 @@ from nmtflow.model.loops import without_loops
 from nmtflow.model.placeholders import Masked
 from nmtflow.runtime.languages import WITHOUT_SENTENCE_SPACES, base_language
 from nmtflow.tokenizers import PLACEHOLDERS, Piece, Tokenizer, placeholder_subwords
-from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.vocabulary import Segmenter
 
 Subwords = tuple[str, ...]
 _REMEMBERED_WORDS = 100_000

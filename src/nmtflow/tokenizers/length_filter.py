@@ -1,15 +1,25 @@
-"""Drops pairs by the lengths of their sides, as Moses' clean-corpus-n.perl does."""
+"""Drops pairs by the lengths of their sides, as Moses' clean-corpus-n.perl does.
+
+On raw text it counts words and not pieces. So it keeps the same pairs for every size of
+vocabulary, and can run before there is one.
+"""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import compress, islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nmtflow.data.words import count_words
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 
 FORMAT = 1
 LONGEST_WORD = 1000
+
+_BLOCK_BYTES = 200_000
 
 
 class LengthFilter:
@@ -58,3 +68,30 @@ class LengthFilter:
             )
         console.log(f"{self._part}: kept {left:,} of {read:,} pairs; dropped {reasons or 'none'}")
         return {"read": read, "kept": left, "dropped": dict(self._dropped)}
+
+
+def kept_of(block: list[list[str]], length_filter: LengthFilter) -> NDArray[np.bool_]:
+    """Return which pairs of a block pass the filter."""
+    return length_filter.keeps([np.fromiter(map(count_words, side), int) for side in block])
+
+
+def blocks(sides: list[Path], length_filter: LengthFilter | None) -> Iterator[list[list[str]]]:
+    """Yield some lines of the source and the same lines of the target, until the files end."""
+    with sides[0].open("rb") as source, sides[1].open("rb") as target:
+        while lines := source.readlines(_BLOCK_BYTES):
+            others = list(islice(target, len(lines)))
+            if len(others) < len(lines):
+                break
+            try:
+                block = [[line.decode().rstrip("\n") for line in side] for side in (lines, others)]
+            except UnicodeDecodeError:
+                break
+            if length_filter:
+                kept = kept_of(block, length_filter)
+                block = [list(compress(side, kept)) for side in block]
+            yield block
+        if lines or target.read(1):
+            raise UserError(
+                f"{sides[0]} and {sides[1]} differ in their number of lines, or are not UTF-8.\n"
+                "If they were edited, delete them and run again."
+            )

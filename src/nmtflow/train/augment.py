@@ -9,7 +9,7 @@ from itertools import accumulate
 from random import Random
 
 from nmtflow.tokenizers import PLACEHOLDERS, Piece, placeholder_subwords
-from nmtflow.tokenizers.segmenter import Segmenter, Word
+from nmtflow.tokenizers.vocabulary import Segmenter, Word
 from nmtflow.train.lexicon import Lexicon
 
 Pair = tuple[list[Word], list[Word]]

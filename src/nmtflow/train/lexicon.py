@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import product
 
-from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.vocabulary import Segmenter
 from nmtflow.train.corpus import ParallelCorpus
 
 _COMMONEST = 12  # These are articles and prepositions, for which no placeholder would stand.

@@ -15,9 +15,8 @@ from nmtflow.data.split import ORIGIN
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, sha256, write_json
-from nmtflow.tokenizers.length_filter import LengthFilter
+from nmtflow.tokenizers.length_filter import LengthFilter, blocks, kept_of
 from nmtflow.tokenizers.moses_bpe import store
-from nmtflow.tokenizers.sentencepiece.pairs import blocks, kept_of
 from nmtflow.train.mixture import FORMAT, LABEL, labels_of
 
 

@@ -14,8 +14,7 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.tokenizers import TAG, Tokenizer, placeholder_subwords
-from nmtflow.tokenizers.segmenter import Segmenter
-from nmtflow.tokenizers.vocabulary import read_vocabulary
+from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
 from nmtflow.train import checkpoints, devices, dropout, failures, linear, processes
 from nmtflow.train.augment import Augmenter
 from nmtflow.train.backend import Backend

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer, learn, learning
+from nmtflow.tokenizers.moses_bpe import detokenize
+from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer, learn
 from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
 
 DEMO = Path(__file__).parents[3] / "demo"
@@ -198,6 +199,6 @@ def test_any_output_gives_one_tidy_line_and_loses_nothing(learnt):
 
 def test_only_the_head_is_read_and_a_huge_line_does_not_use_it_up(learnt, monkeypatch):
     head = sum(len(f"Un {noun} ?\n") for noun in NOUNS)
-    monkeypatch.setattr(learning, "SAMPLE_BYTES", len(NOUNS) * learning.MAX_LINE_BYTES + head)
+    monkeypatch.setattr(detokenize, "SAMPLE_BYTES", len(NOUNS) * detokenize.MAX_LINE_BYTES + head)
     detokenizer = learnt("fr", "mot? " * 10_000, "Un {} ?", *["Le {}?"] * 100)
     assert detokenizer.detokenize(["quoi", "?"]) == "Quoi ?"

@@ -7,7 +7,7 @@ from sacremoses import MosesTruecaser
 from subword_nmt.apply_bpe import BPE
 
 from nmtflow.runtime.errors import UserError
-from nmtflow.tokenizers.moses_bpe import sentences
+from nmtflow.tokenizers.moses_bpe import OPENERS, SENTENCE_ENDS
 from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
 NO_MERGES = "#version: 0.2\n"
@@ -34,8 +34,8 @@ def test_equals_the_libraries(tmp_path, language):
 def test_sentences_start_where_sacremoses_says():
     theirs = MosesTruecaser()
     assert (theirs.SENT_END, theirs.DELAYED_SENT_START) == (
-        sentences.SENTENCE_ENDS,
-        sentences.OPENERS,
+        SENTENCE_ENDS,
+        OPENERS,
     )
 
 

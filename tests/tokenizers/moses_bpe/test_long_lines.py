@@ -1,6 +1,6 @@
 import random
 
-from nmtflow.tokenizers.moses_bpe.long_lines import MAX_SUBWORDS, segments
+from nmtflow.tokenizers.moses_bpe import MAX_SUBWORDS, segments
 
 
 def test_pieces_lose_nothing_and_end_at_the_best_place():

@@ -7,7 +7,7 @@ from sacremoses import MosesTruecaser
 from text_steps import Steps
 
 from nmtflow.runtime.errors import UserError
-from nmtflow.tokenizers.moses_bpe import casing, tokenize, truecase
+from nmtflow.tokenizers.moses_bpe import tokenize, truecase
 
 
 def assert_equals_sacremoses(steps, train, test):
@@ -57,4 +57,4 @@ def test_a_damaged_model_is_refused(tmp_path):
 
 
 def test_the_letters_with_case_are_those_of_sacremoses():
-    assert set(casing.cased_letters()) == set(MosesTruecaser().SKIP_LETTERS_REGEX.pattern)
+    assert set(truecase.cased_letters()) == set(MosesTruecaser().SKIP_LETTERS_REGEX.pattern)

@@ -87,7 +87,7 @@ def _as_text(name: str, stage: Stage) -> Step:
     """Declare a step that writes the text of a stage, when the user names it as a target."""
     return Step(
         name,
-        f"{_HERE}.spell:as_text",
+        f"{_HERE}.store:as_text",
         stage,
         lambda work, threads: _streaming(work, threads, _words(work)),
         wildcards={"part": lambda _: ["train", "dev", "test"], **_LANGUAGES},
@@ -107,12 +107,12 @@ TOKENIZER = TokenizerSteps(
             wildcards={"shard": shard_names},
             warn=_warn_of_missing_rules,
         ),
-        Step("train_truecaser", f"{_HERE}.casing:train_truecaser", SPLIT, _casing, target="data"),
+        Step("train_truecaser", f"{_HERE}.truecase:train_truecaser", SPLIT, _casing, target="data"),
         Step("truecase", f"{_HERE}.truecase:truecase", SPLIT, _casing),
         Step("filter", f"{_HERE}.filter:filter_pairs", FILTER, _filter),
         Step("learn_bpe", f"{_HERE}.bpe:learn_bpe", BPE, _learn_bpe, target="data"),
         Step("apply_bpe", f"{_HERE}.bpe:apply_bpe", BPE, _apply_bpe, target="data"),
-        Step("preprocess", f"{_HERE}.vocab:preprocess", BPE, _preprocess, target="data"),
+        Step("preprocess", f"{_HERE}.bpe:preprocess", BPE, _preprocess, target="data"),
         Step(
             "learn_spacing",
             f"{_HERE}.detokenize:learn",

@@ -59,14 +59,14 @@ TOKENIZER = TokenizerSteps(
     steps=(
         Step(
             "learn_sentencepiece",
-            "tokenizers.sentencepiece.learn:learn",
+            "tokenizers.sentencepiece.steps:learn",
             STAGE,
             _learn,
             target="data",
         ),
         Step(
             "apply_sentencepiece",
-            "tokenizers.sentencepiece.apply:apply",
+            "tokenizers.sentencepiece.steps:apply",
             STAGE,
             _apply,
             target="data",

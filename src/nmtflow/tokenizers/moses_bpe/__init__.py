@@ -4,13 +4,30 @@ Its steps give the same bytes as sacremoses and subword-nmt. They are faster bec
 for each distinct word, and pass arrays of word ids to each other.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar
 
-from nmtflow.tokenizers import Piece
-from nmtflow.tokenizers.moses_bpe import long_lines
+from nmtflow.tokenizers import MAX_SUBWORDS, Piece
 
 TRUECASER, CODES, SPACING_MODEL = "truecase-model", "codes", "restore.json"
+
+SENTENCE_ENDS = frozenset(".:?!")
+# A sentence that opens with these starts at the token after them.
+OPENERS = frozenset(["(", "[", '"', "'", "&apos;", "&quot;", "&#91;", "&#93;"])
+
+_FULL_STOPS = {".", "!", "?", "…", "。", "！", "？", "।", "؟", "۔"}
+_CLAUSE_ENDS = {",", ";", ":", "，", "；", "、", "،", "؛"}
+_CLOSERS = _FULL_STOPS | _CLAUSE_ENDS | {")", "&#93;", "”", "」", "』", "）"}
+
+
+def with_starts(tokens: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Yield each token of a line, and whether Moses' truecaser sees a sentence start there."""
+    starts = True
+    for token in tokens:
+        yield token, starts
+        starts = token in SENTENCE_ENDS or (starts and token in OPENERS)
 
 
 class MosesBpe:
@@ -22,7 +39,7 @@ class MosesBpe:
         from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
         from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
-        for name in (TRUECASER, CODES):  # A model of the first release has no checksums.
+        for name in (TRUECASER, CODES):
             # A language without capitals has an empty truecaser.
             if (folder / name).read_bytes()[-1:] not in (b"\n", b""):
                 raise ValueError(f"{name} is cut short")
@@ -30,7 +47,7 @@ class MosesBpe:
         self._detokenizer = Detokenizer(folder / SPACING_MODEL)
 
     def encode(self, line: str) -> list[list[str]]:
-        return long_lines.segments(self._encoder.encode(line))
+        return segments(self._encoder.encode(line))
 
     def decode(self, segments: list[list[str]], source: str) -> str:
         return self._detokenizer.detokenize([each for part in segments for each in part], source)
@@ -49,3 +66,42 @@ class MosesBpe:
     @staticmethod
     def join(subwords: list[str]) -> str:
         return " ".join(subwords).replace("@@ ", "").removesuffix("@@")
+
+
+def _ends_with(subwords: list[str], end: int, marks: set[str]) -> bool:
+    """Return whether the subword before `end` is one of `marks`, and a word of its own.
+
+    The dot of an abbreviation does not count, since it is a part of its word: `Mr@@ .`
+    """
+    return subwords[end - 1] in marks and not (end > 1 and subwords[end - 2].endswith("@@"))
+
+
+def _sentences(subwords: list[str]) -> Iterator[list[str]]:
+    cuts, ended = [0], False
+    for end in range(1, len(subwords)):
+        ended = ended or _ends_with(subwords, end, _FULL_STOPS)
+        if ended and subwords[end] not in _CLOSERS:
+            cuts.append(end)
+            ended = False
+    return (subwords[start:end] for start, end in pairwise([*cuts, len(subwords)]))
+
+
+def _clauses(sentence: list[str]) -> Iterator[list[str]]:
+    start = 0
+    while len(sentence) - start > MAX_SUBWORDS:
+        ends = range(start + MAX_SUBWORDS, start, -1)
+        word = next((end for end in ends if not sentence[end - 1].endswith("@@")), ends[0])
+        end = next((end for end in ends if _ends_with(sentence, end, _CLAUSE_ENDS)), word)
+        yield sentence[start:end]
+        start = end
+    yield sentence[start:]
+
+
+def segments(subwords: list[str]) -> list[list[str]]:
+    """Return a line in pieces of at most `MAX_SUBWORDS`.
+
+    A longer line is cut into its sentences, and those that are still too long at a comma or a word.
+    """
+    if len(subwords) <= MAX_SUBWORDS:
+        return [subwords] if subwords else []
+    return [segment for sentence in _sentences(subwords) for segment in _clauses(sentence)]

@@ -1,6 +1,7 @@
-"""The `learn_bpe` and `apply_bpe` steps learn the BPE merges and split the text into subwords."""
+"""The steps `learn_bpe`, `apply_bpe` and `preprocess`: the merges, the subwords, the vocabulary."""
 
 import gc
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -12,15 +13,11 @@ import pyarrow.compute as pc
 
 from nmtflow.data.parallel import Workers
 from nmtflow.runtime import console
-from nmtflow.tokenizers.moses_bpe import MosesBpe, spell, store, strings
-from nmtflow.tokenizers.moses_bpe.codes import Codes, write_codes
-from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText
-from nmtflow.tokenizers.moses_bpe.learner import learn
-from nmtflow.tokenizers.moses_bpe.store import Array
-from nmtflow.tokenizers.moses_bpe.strings import Strings
-from nmtflow.tokenizers.moses_bpe.symbols import Symbols
-from nmtflow.tokenizers.moses_bpe.vocab import subword_counts
-from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.moses_bpe import MosesBpe, store, strings
+from nmtflow.tokenizers.moses_bpe.merges import Codes, Symbols, learn, write_codes
+from nmtflow.tokenizers.moses_bpe.store import PARTS, IdText
+from nmtflow.tokenizers.moses_bpe.strings import Array, Strings
+from nmtflow.tokenizers.vocabulary import Segmenter, write_for_trainer
 
 Segment = Callable[[list[str]], list[str]]
 
@@ -41,7 +38,7 @@ def learn_bpe(
     segmented = map(strings.from_text, symbols.segmented())
     for path, (ids, counts, pieces) in zip(segments, counted, strict=True):
         with store.create(path) as writer:
-            strings.write_words(writer, strings.concatenate(list(islice(segmented, len(pieces)))))
+            writer.write_words(strings.concatenate(list(islice(segmented, len(pieces)))))
             writer.append("ids", ids)
             writer.append("counts", counts)
     write_codes(codes, chosen)
@@ -73,7 +70,7 @@ def _count(workers: Workers, text: IdText) -> tuple[Array, Array, list[str]]:
         np.add.at(counts, lines.ids, 1)
         workers.advance(text.lines_in("train", block))
     ids = np.flatnonzero(counts)
-    words = strings.read_words(text)
+    words = text.words()
     pieces = [strings.to_text(words.take(ids[rows])) for rows in strings.slices(len(ids))]
     return ids, counts.take(ids), pieces
 
@@ -94,7 +91,7 @@ def apply_bpe(
     total = sum(side.line_count(*PARTS) for side in sides)
     segment: Segment = Codes(codes).segment
     if split_unknown:
-        segment = partial(_known, segment, Segmenter(MosesBpe, subword_counts(segments, True)))
+        segment = partial(_known, segment, Segmenter(MosesBpe, _subword_counts(segments, True)))
     with Workers(threads).showing("apply BPE", total, "lines") as workers:
         apply = partial(_apply_side, workers, segment)
         workers.each_side(apply, sides, segments, train, dev, test)
@@ -106,13 +103,13 @@ def _known(segment: Segment, segmenter: Segmenter, words: list[str]) -> list[str
 
 def _subwords(text: IdText, segments: store.Reader, segment: Segment) -> Strings:
     """Return each word in subwords, by id. A word that stands only in dropped lines is empty."""
-    learnt, ids = strings.read_words(segments), segments.block("ids")
+    learnt, ids = segments.words(), segments.block("ids")
     is_new = np.zeros(text.word_count(), bool)
     for part in ("dev", "test"):
         for block in text.blocks(part):
             is_new[text.lines(part, block).ids] = True
     is_new[ids] = False
-    new = segment(pc.filter(strings.read_words(text), is_new).to_pylist())
+    new = segment(pc.filter(text.words(), is_new).to_pylist())
     places = np.full(text.word_count(), len(ids) + len(new))
     places[ids] = np.arange(len(ids))
     places[is_new] = len(ids) + np.arange(len(new))
@@ -122,6 +119,36 @@ def _subwords(text: IdText, segments: store.Reader, segment: Segment) -> Strings
 def _apply_side(
     workers: Workers, segment: Segment, text: IdText, segments: Path, *outputs: Path
 ) -> None:
-    spelling = spell.Spelling(_subwords(text, store.Reader(segments), segment))
+    spelling = store.Spelling(_subwords(text, store.Reader(segments), segment))
     for part, output in zip(PARTS, outputs, strict=True):
-        spell.write(workers, [(text, spelling)], part, output)
+        store.write_part(workers, [(text, spelling)], part, output)
+
+
+def _subword_counts(segments: list[Path], with_characters: bool) -> Counter[str]:
+    """Count the subwords of train. `with_characters` adds each character in both its forms."""
+    counts: Counter[str] = Counter()
+    for path in segments:
+        reader = store.Reader(path)
+        words, weights = reader.words(), reader.block("counts")
+        for rows in strings.slices(len(words), 500_000):
+            pieces = pc.split_pattern(words[rows], " ")
+            subwords, [ids] = strings.number([pieces.values])
+            sums = np.bincount(ids, weights[rows].repeat(pieces.value_lengths().to_numpy()))
+            counts.update(dict(zip(subwords.to_pylist(), map(int, sums), strict=True)))
+    if with_characters:
+        characters = {each for subword in counts for each in subword.removesuffix("@@")}
+        # The truecaser and `train.augment` may change the case of any letter.
+        characters |= {other for c in characters for other in c.swapcase() if other.isalpha()}
+        counts.update({each + mark: 0 for each in characters for mark in ("", "@@")})
+    return counts
+
+
+def preprocess(
+    segments: list[Path],
+    train: list[Path],
+    dev: list[Path],
+    vocab: Path,
+    config: Path,
+    split_unknown: bool = False,
+) -> None:
+    write_for_trainer(_subword_counts(segments, split_unknown), train, dev, vocab, config)

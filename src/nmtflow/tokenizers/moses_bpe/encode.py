@@ -1,4 +1,4 @@
-"""This module turns single lines into subwords, exactly as the pipeline did the training text."""
+"""Turns single lines into subwords, exactly as the pipeline did the training text."""
 
 from pathlib import Path
 from zlib import crc32
@@ -6,9 +6,9 @@ from zlib import crc32
 import numpy as np
 
 from nmtflow.runtime import files
-from nmtflow.tokenizers.moses_bpe.codes import Codes
+from nmtflow.tokenizers.moses_bpe import with_starts
+from nmtflow.tokenizers.moses_bpe.merges import Codes
 from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
-from nmtflow.tokenizers.moses_bpe.sentences import OPENERS, SENTENCE_ENDS
 
 _REMEMBERED_WORDS = 100_000
 
@@ -63,10 +63,7 @@ class Encoder:
 
     def encode(self, line: str) -> list[str]:
         """Return the subwords of a normalised line. All but the last of a word end in `@@`."""
-        tokens, starts = [], True
-        for token in self._tokenizer.tokenize(line):
-            tokens.append((token, starts))
-            starts = token in SENTENCE_ENDS or (starts and token in OPENERS)
+        tokens = list(with_starts(self._tokenizer.tokenize(line)))
         known = self._known
         if len(known) > _REMEMBERED_WORDS:
             known = self._known = {}

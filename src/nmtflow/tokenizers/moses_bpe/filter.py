@@ -9,8 +9,8 @@ from nmtflow.runtime import files
 from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers.length_filter import FORMAT, LONGEST_WORD, LengthFilter
 from nmtflow.tokenizers.moses_bpe import store
-from nmtflow.tokenizers.moses_bpe.ids import PARTS, IdText
-from nmtflow.tokenizers.moses_bpe.store import Array
+from nmtflow.tokenizers.moses_bpe.store import PARTS, IdText
+from nmtflow.tokenizers.moses_bpe.strings import Array
 
 
 def filter_pairs(

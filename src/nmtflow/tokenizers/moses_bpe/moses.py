@@ -1,4 +1,4 @@
-"""This module wraps Moses' tokenizer, as sacremoses implements it."""
+"""Wraps Moses' tokenizer, as sacremoses implements it."""
 
 from sacremoses import MosesTokenizer, NonbreakingPrefixes
 

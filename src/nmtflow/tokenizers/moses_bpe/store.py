@@ -1,4 +1,4 @@
-"""This module defines the files that pass between the text steps: named arrays, in blocks.
+"""The files between the text steps: named arrays in blocks, which hold text as word ids.
 
 After a line with the version, each block is a line of JSON and then the array's bytes. Blocks are
 read, not mapped, because Slurm counts mapped pages as a job's memory.
@@ -8,21 +8,26 @@ import json
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from nmtflow.data.parallel import Workers
 from nmtflow.runtime import files
 from nmtflow.runtime.errors import UserError
+from nmtflow.tokenizers.moses_bpe import store, strings
+from nmtflow.tokenizers.moses_bpe.strings import Array, Strings
 
 _VERSION = b"nmtflow arrays 1\n"
 _LONGEST_HEADER = 200
 
-Array = NDArray[Any]
+PARTS = ("train", "dev", "test")
 
 
 def read_array(path: Path, offset: int, kind: str, count: int) -> Array:
@@ -47,6 +52,11 @@ class Writer:
     def append(self, name: str, block: Array) -> None:
         self._file.write(json.dumps([name, block.dtype.str, len(block)]).encode() + b"\n")
         self._file.write(np.ascontiguousarray(block).data)
+
+    def write_words(self, words: Strings) -> None:
+        offsets, data = strings.to_buffers(words)
+        self.append("word offsets", offsets)
+        self.append("word bytes", data)
 
 
 @contextmanager
@@ -89,6 +99,9 @@ class Reader:
     def block(self, name: str, index: int = 0) -> Array:
         return self._read(name, index, *self._bounds[name][index : index + 2])
 
+    def words(self) -> Strings:
+        return strings.from_buffers(self.block("word offsets"), self.block("word bytes"))
+
     def span(self, name: str, start: int, stop: int) -> Array:
         """Return a slice of the whole array, across its blocks. The slice must not be empty."""
         bounds = self._bounds[name]
@@ -100,3 +113,103 @@ class Reader:
         kind, offset = self._blocks[name][index]
         offset += (start - self._bounds[name][index]) * np.dtype(kind).itemsize
         return read_array(self._path, offset, kind, stop - start)
+
+
+class IdLines(NamedTuple):
+    """This is a block of lines whose tokens are word ids."""
+
+    ids: Array  # Of every token, line after line.
+    lengths: Array  # The tokens in each line.
+
+    def write(self, writer: store.Writer, part: str) -> None:
+        writer.append(f"{part} ids", self.ids.astype(np.int32, copy=False))
+        writer.append(f"{part} lengths", self.lengths.astype(np.int32, copy=False))
+
+
+class IdText(store.Reader):
+    """This reads one language's text as word ids, block by block."""
+
+    def __init__(self, path: Path, keep: Path | None = None) -> None:
+        """Open `path`. If the filter's file is given as `keep`, the dropped lines are left out."""
+        super().__init__(path)
+        self._keep = store.Reader(keep) if keep else None
+
+    def line_bounds(self, part: str) -> list[int]:
+        return self.bounds(f"{part} lengths")
+
+    def line_count(self, *parts: str) -> int:
+        """Return the number of lines in these parts, dropped lines included."""
+        return sum(self.line_bounds(part)[-1] for part in parts)
+
+    def blocks(self, part: str) -> range:
+        return range(len(self.line_bounds(part)) - 1)
+
+    def lines_in(self, part: str, block: int) -> int:
+        """Return the number of lines in one block, dropped lines included."""
+        start, stop = self.line_bounds(part)[block : block + 2]
+        return stop - start
+
+    def lengths(self, part: str, start: int, stop: int) -> Array:
+        return self.span(f"{part} lengths", start, stop)
+
+    def lines(self, part: str, block: int) -> IdLines:
+        ids, lengths = self.block(f"{part} ids", block), self.block(f"{part} lengths", block)
+        if self._keep is None or part == "test":
+            return IdLines(ids, lengths)
+        keep = self._keep.span(part, *self.line_bounds(part)[block : block + 2])
+        return IdLines(ids[keep.repeat(lengths)], lengths[keep])
+
+    def word_count(self) -> int:
+        return self.bounds("word offsets")[-1] - 1
+
+    def long_words(self, characters: int) -> list[int]:
+        """Return the ids of the words that are longer than `characters`."""
+        offsets = self.block("word offsets")
+        suspects = np.flatnonzero(np.diff(offsets) > characters).tolist()
+        spelt = ((word, self.span("word bytes", *offsets[word : word + 2])) for word in suspects)
+        return [word for word, data in spelt if len(data.tobytes().decode()) > characters]
+
+
+class Spelling:
+    """This is a table that turns word ids into text."""
+
+    def __init__(self, words: Strings) -> None:
+        """Build the table from `words`, which has the text for each id."""
+        self._blank = len(words)
+        self._spaced = strings.joined(pa.concat_arrays([words, pa.array([""], strings.TYPE)]), " ")
+
+    def block(self, text: IdText, part: str, block: int) -> Array:
+        """Return one block of lines as the bytes of a text file."""
+        ids, lengths = text.lines(part, block)
+        if not lengths.all():
+            ids = np.insert(ids, lengths.cumsum()[lengths == 0], self._blank)
+        offsets, data = strings.to_buffers(pc.take(self._spaced, ids))
+        data = np.require(data, requirements="W")
+        data[offsets.take(np.maximum(lengths, 1).cumsum()) - 1] = ord("\n")
+        return data
+
+
+def write_part(
+    workers: Workers, shards: Iterable[tuple[IdText, Spelling]], part: str, output: Path
+) -> None:
+    """Write one part of the shards, such as `train`, to `output` as text."""
+    with files.publish(output) as draft, draft.open("wb") as file:
+        for text, spelling in shards:
+            blocks = workers.map(partial(spelling.block, text, part), text.blocks(part))
+            for block, data in enumerate(blocks):
+                file.write(data.data)
+                workers.advance(text.lines_in(part, block))
+
+
+def as_text(
+    shards: list[Path], part: str, output: Path, keep: list[Path], threads: int = 1
+) -> None:
+    """Write a stage's text, for a user who asks to see it.
+
+    `keep` holds the filter's file if the dropped lines are to be left out, and is empty otherwise.
+    """
+    texts = [IdText(path, *keep) for path in shards]
+    total = sum(text.line_count(part) for text in texts)
+    with Workers(threads).showing(output.name, total, "lines") as workers:
+        spelt = ((text, Spelling(text.words())) for text in texts)
+        write_part(workers, spelt, part, output)

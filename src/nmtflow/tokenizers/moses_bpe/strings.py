@@ -1,4 +1,4 @@
-"""This module holds millions of words in Arrow arrays, at a tenth of the memory of Python's."""
+"""Holds millions of words in Arrow arrays, at a tenth of the memory of Python's."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from nmtflow.tokenizers.moses_bpe import store
-from nmtflow.tokenizers.moses_bpe.store import Array
-
+Array = NDArray[Any]
 Strings = Any  # pyarrow.LargeStringArray; pyarrow has no type annotations.
 
 TYPE = pa.large_string()
@@ -29,16 +28,6 @@ def to_buffers(words: Strings) -> tuple[Array, Array]:
     offsets = np.frombuffer(offsets, np.int64, len(words) + 1, words.offset * 8)
     data = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
     return offsets - offsets[0] if offsets[0] else offsets, data
-
-
-def write_words(writer: store.Writer, words: Strings) -> None:
-    offsets, data = to_buffers(words)
-    writer.append("word offsets", offsets)
-    writer.append("word bytes", data)
-
-
-def read_words(reader: store.Reader) -> Strings:
-    return from_buffers(reader.block("word offsets"), reader.block("word bytes"))
 
 
 def slices(count: int, size: int = 0) -> Iterator[slice]:

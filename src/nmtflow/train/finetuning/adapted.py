@@ -14,8 +14,9 @@ from nmtflow.model import layout
 from nmtflow.runtime.files import publish, read_json, read_lines, write_text
 from nmtflow.runtime.languages import base_language
 from nmtflow.tokenizers import DEFAULT, tokenizer_class
-from nmtflow.tokenizers.segmenter import Segmenter
+from nmtflow.tokenizers.moses_bpe import with_starts
 from nmtflow.tokenizers.sentencepiece import SentencePiece
+from nmtflow.tokenizers.vocabulary import Segmenter
 
 Split = Callable[[str], list[str]]
 
@@ -57,14 +58,11 @@ def _learn_truecaser(text: Path, language: str, vocabulary: Iterable[str], model
     A model folder has only the truecaser of its own source language.
     """
     from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
-    from nmtflow.tokenizers.moses_bpe.sentences import OPENERS, SENTENCE_ENDS
 
     tokenizer, counts = WordTokenizer(language), Counter[str]()
     for line in islice(read_lines(text), _CASING_LINES):
-        starts = True
-        for token in tokenizer.tokenize(line):
+        for token, starts in with_starts(tokenizer.tokenize(line)):
             counts[token] += not starts
-            starts = token in SENTENCE_ENDS or (starts and token in OPENERS)
     forms: dict[str, dict[str, int]] = {}
     words = sorted((word for word in vocabulary if word.isalpha()), key=str.islower, reverse=True)
     for word, count in [*(+counts).most_common(), *((word, 0) for word in words)]:

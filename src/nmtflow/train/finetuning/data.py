@@ -14,8 +14,7 @@ from nmtflow.runtime.files import publish, read_lines, write_json
 from nmtflow.runtime.imports import load
 from nmtflow.runtime.paths import SubwordFolder
 from nmtflow.tokenizers import length_filter
-from nmtflow.tokenizers.length_filter import LengthFilter
-from nmtflow.tokenizers.sentencepiece.pairs import blocks
+from nmtflow.tokenizers.length_filter import LengthFilter, blocks
 from nmtflow.tokenizers.vocabulary import write_for_trainer
 from nmtflow.train.finetuning.adapted import Adapted, Child, Split, own_tokenizer
 from nmtflow.train.parent import checksum

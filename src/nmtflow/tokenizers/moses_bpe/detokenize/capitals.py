@@ -1,10 +1,10 @@
-"""This module decides whether a word that the truecaser left in lower case takes a capital."""
+"""Decides whether a word that the truecaser left in lower case takes a capital."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nmtflow.tokenizers.moses_bpe.detokenize.pairing import CLOSE, OPEN
+from nmtflow.tokenizers.moses_bpe.detokenize.quotes import CLOSE, OPEN
 from nmtflow.tokenizers.moses_bpe.detokenize.tokens import EDGE, LINK, OPENING_TAG, is_word
 
 # The last is for the likes of `US`, which the truecaser makes `us` at the start of a sentence.

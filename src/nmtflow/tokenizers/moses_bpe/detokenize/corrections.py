@@ -1,4 +1,4 @@
-"""This module learns where a guess is wrong, as layers of rules from general to particular.
+"""Learns where a guess is wrong, as layers of rules from general to particular.
 
 A context is a named tuple of strings without spaces. A layer looks at some of its fields, and holds
 the values for which the answer so far should become another.

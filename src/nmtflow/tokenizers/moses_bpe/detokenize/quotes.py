@@ -1,12 +1,98 @@
-"""This module decides whether a quotation mark opens, closes, or is an apostrophe in a word."""
+"""Decides whether a quotation mark opens, closes, or is an apostrophe in a word.
 
-from collections.abc import Callable
+Straight marks look the same whether they open or close.
+Letting them open and close in turn fails on the many lines that start or end inside a quotation, or
+that nest one. So each reading of the line is given a cost, from what stands beside its marks and
+from what it leaves unpaired, and the cheapest is chosen.
+"""
+
+import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nmtflow.tokenizers.moses_bpe.detokenize import pairing
-from nmtflow.tokenizers.moses_bpe.detokenize.pairing import CLOSE, INSIDE, LEADING, OPEN, TRAILING
+from nmtflow.tokenizers.moses_bpe import SENTENCE_ENDS
 from nmtflow.tokenizers.moses_bpe.detokenize.tokens import EDGE, is_word, kind, shape
-from nmtflow.tokenizers.moses_bpe.sentences import SENTENCE_ENDS
+
+OPEN, CLOSE, INSIDE = "open", "close", "inside"
+
+_LEADING = frozenset([*"([{=", EDGE])
+_TRAILING = frozenset([*".,;:!?)]}।،", EDGE])
+
+_SLIGHT, _UNLIKELY, _ABSURD = 4, 12, 50
+_NEVER_CLOSED, _NEVER_OPENED, _NESTED = 10, 13, 8
+_MAX_DEPTH = 2
+# Moses leaves a straight apostrophe on its word in these, so one that stands alone is not inside.
+_KEEP_APOSTROPHES = frozenset({"en", "fr", "it"})
+_DOUBLE = '["“”„«»]'
+_WRITTEN = re.compile(
+    rf"(?P<{OPEN}>(?<![^\s(\[]){_DOUBLE}(?=\w)|^{_DOUBLE})"
+    rf"|(?P<{CLOSE}>(?<=\S){_DOUBLE}(?!\w)|{_DOUBLE}(?=[.,]|$))"
+    rf"|{_DOUBLE}"
+)
+
+
+def _costs(before: str, mark: str, after: str, language: str) -> dict[str, int]:
+    """Return the cost of each role for a mark, judged by its neighbours alone."""
+    costs = {OPEN: 0, CLOSE: 0}
+    if after in _TRAILING:
+        costs[OPEN] += _ABSURD
+    if before in _LEADING:
+        costs[CLOSE] += _ABSURD
+    if before == ":":
+        costs[CLOSE] += 2 * _UNLIKELY
+    if before in ("?", "!"):
+        costs[OPEN] += _SLIGHT
+    if before == "," and after[0].islower():
+        costs[OPEN] += _SLIGHT
+    if (before == "," or is_word(before)) and after[0].isupper():
+        costs[CLOSE] += _SLIGHT
+    between_words = EDGE not in (before, after) and is_word(before) and is_word(after)
+    if mark == "'" and between_words and language not in _KEEP_APOSTROPHES:
+        # An ending on a name or a number, or an elision: Google'i, 2012'de, d'Arc.
+        ending = not before[0].islower() and after[0].islower()
+        short = min(len(before), len(after)) <= 2
+        costs[INSIDE] = -1 if ending or short else _SLIGHT
+    return costs
+
+
+def _written_roles(text: str) -> list[str]:
+    """Return the role of each double quotation mark in raw text, as far as its spacing shows it."""
+    return [match.lastgroup or "" for match in _WRITTEN.finditer(text)]
+
+
+def _pair(tokens: list[str], mark: str, language: str, hints: Sequence[str] = ()) -> dict[int, str]:
+    """Return the likeliest role of each `mark` in `tokens`, by index.
+
+    `hints` are the roles in the source, and count if there is one for each mark.
+    """
+    words = [EDGE, *tokens, EDGE]
+    places = [at for at, token in enumerate(tokens) if token == mark]
+    # For each depth of quotation, the cheapest reading that leads to it.
+    best: dict[int, tuple[int, tuple[str, ...]]] = {0: (0, ())}
+    if len(hints) != len(places):
+        hints = [""] * len(places)
+    for at, hint in zip(places, hints, strict=True):
+        before, after = words[at], words[at + 2]
+        possessive = mark == "'" and language == "en" and before.endswith("s")
+        readings = []
+        for role, local in _costs(before, mark, after, language).items():
+            if hint and role != hint:
+                local += _UNLIKELY
+            for depth, (cost, roles) in best.items():
+                if before == mark and role != roles[-1]:
+                    cost += _UNLIKELY
+                if role == OPEN:
+                    cost += _NESTED * depth
+                    depth = min(depth + 1, _MAX_DEPTH)
+                elif role == CLOSE and depth:
+                    depth -= 1
+                elif role == CLOSE:
+                    cost += _SLIGHT if possessive else _NEVER_OPENED
+                readings.append((cost + local, depth, (*roles, role)))
+        best = {depth: (cost, roles) for cost, depth, roles in sorted(readings, reverse=True)}
+    _, roles = min((cost + _NEVER_CLOSED * depth, roles) for depth, (cost, roles) in best.items())
+    return dict(zip(places, roles, strict=True))
+
 
 # Each mark that can close a quotation, with those that may have opened it.
 _OPENERS = {'"': '"„“', "”": '“„”"', "“": "„", "'": "'‘", "’": "‘‚’", "‘": "‚"}
@@ -52,9 +138,9 @@ def _guess_curly(quote: Quote, language: str) -> str:
             possible = not pending or min(len(before), len(after)) <= 2
         if likely or (possible and quote.mark == "’"):
             return INSIDE
-    if quote.left in LEADING:
+    if quote.left in _LEADING:
         return OPEN
-    if pending or quote.right in TRAILING:
+    if pending or quote.right in _TRAILING:
         return CLOSE
     return OPEN if quote.mark in "“‘" else CLOSE
 
@@ -72,9 +158,9 @@ def observed(tokens: list[str], spaced: list[bool], at: int) -> str | None:
     left, right = is_word(tokens[at - 1]), is_word(tokens[at + 1])
     if left and right:
         return INSIDE if tokens[at] in _APOSTROPHES else None
-    if tokens[at + 1] in TRAILING:
+    if tokens[at + 1] in _TRAILING:
         return CLOSE
-    return OPEN if tokens[at - 1] in LEADING else None
+    return OPEN if tokens[at - 1] in _LEADING else None
 
 
 def kinds_with_roles(
@@ -87,8 +173,8 @@ def kinds_with_roles(
     """
     words = [EDGE, *tokens, EDGE]
     kinds = [EDGE, *map(kind, tokens), EDGE]
-    hints = pairing.written_roles(source)
-    straight = pairing.pair(tokens, '"', language, hints) | pairing.pair(tokens, "'", language)
+    hints = _written_roles(source)
+    straight = _pair(tokens, '"', language, hints) | _pair(tokens, "'", language)
     opened = {"double": "", "single": ""}
     for at, mark in enumerate(tokens, 1):
         family = "single" if mark in "'’‘‚" else "double"

@@ -1,10 +1,10 @@
-"""This module decides whether a space stands between two tokens."""
+"""Decides whether a space stands between two tokens."""
 
 import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nmtflow.tokenizers.moses_bpe.detokenize.pairing import CLOSE, INSIDE, OPEN
+from nmtflow.tokenizers.moses_bpe.detokenize.quotes import CLOSE, INSIDE, OPEN
 from nmtflow.tokenizers.moses_bpe.detokenize.tokens import (
     CLOSING_TAG,
     EDGE,

@@ -1,4 +1,4 @@
-"""This module makes plain tokens of Moses tokens or subwords, and sorts them into kinds."""
+"""Makes plain tokens of Moses tokens or subwords, and sorts them into kinds."""
 
 import html
 import re

@@ -1,5 +1,6 @@
-"""This module holds many words as one array of BPE symbols, to merge a pair everywhere at once.
+"""Learns, stores and applies BPE merges, with the same results as subword-nmt.
 
+Many words are held as one array of symbols, so that a pair is merged everywhere at once.
 There is one cell for each character, and one between words. A symbol's number stands in its first
 and its last cell, so a pair is known by its *joints*: the cells in which its right half starts. A
 merge touches only its own joints. Joints of other pairs that it makes invalid are removed when
@@ -7,18 +8,31 @@ those pairs are next looked at.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from subword_nmt.apply_bpe import encode
 
-END_OF_WORD = "</w>"
-SEPARATOR = "@@ "
+from nmtflow.runtime import files
+from nmtflow.runtime.errors import UserError
+
+_END_OF_WORD = "</w>"
+_SEPARATOR = "@@ "
 
 Cells = NDArray[np.intp]
 
 _GAP = 0
 _NEWLINE = ord("\n")
+
+_MIN_COUNT = 2
+_FLIP = bytes(max(254 - byte, 0) for byte in range(256))  # UTF-8 has no byte 255.
+
+_HEADER = "#version: 0.2"
+# subword-nmt's time is nearly quadratic in the length of a word.
+_LONG_WORD = 500
 
 
 class SymbolPairs(NamedTuple):
@@ -60,7 +74,7 @@ class Symbols:
         for text in texts:
             present[_characters(text)] = True
         alphabet = [c for c in np.flatnonzero(present).tolist() if c // 2 != _NEWLINE]
-        self.names = ["", *(chr(c // 2) + END_OF_WORD * (c % 2) for c in alphabet)]
+        self.names = ["", *(chr(c // 2) + _END_OF_WORD * (c % 2) for c in alphabet)]
         self._widths = [1] * len(self.names)
         # Small numbers save memory, and NumPy sorts 16-bit ones in linear time.
         kind = np.int16 if len(self.names) + merges < 2**15 else np.int32
@@ -139,7 +153,7 @@ class Symbols:
             cut[1:] &= points[:-1] != _NEWLINE
             cut[:1] = False
             marked = np.insert(points, cut.nonzero()[0], ord(" "))
-            yield marked.tobytes().decode("utf-32-le").replace(" ", SEPARATOR)
+            yield marked.tobytes().decode("utf-32-le").replace(" ", _SEPARATOR)
             start += len(text)
 
 
@@ -160,7 +174,7 @@ def _every_other_in_a_row(joints: Cells, width: int) -> Cells:
     return joints.compress((index - first) % 2 == 0)
 
 
-def replay(words: Iterable[str], merges: Sequence[tuple[str, str]]) -> list[str]:
+def _replay(words: Iterable[str], merges: Sequence[tuple[str, str]]) -> list[str]:
     """Segment words by making learnt merges in their order, in time linear in their length."""
     symbols = Symbols(["".join(f"{word}\n" for word in words)], len(merges))
     formed = {pairs.symbol: pairs for pairs in symbols.first_pairs()}
@@ -178,3 +192,80 @@ def replay(words: Iterable[str], merges: Sequence[tuple[str, str]]) -> list[str]
                 new = symbols.merge(left, right, joints)
                 formed[new.symbol], numbers["".join(names)] = new, new.symbol
     return next(symbols.segmented()).split("\n")[:-1]
+
+
+def _falling(name: str) -> bytes:
+    """Return a key that sorts names from the largest down, and a name before its own prefixes."""
+    return name.encode().translate(_FLIP) + b"\xff"
+
+
+def learn(symbols: Symbols, weights: NDArray[np.integer]) -> Iterator[tuple[str, str]]:
+    """Make one merge after another, and yield each. `weights` has the count of each cell's word.
+
+    The most frequent pair is merged first, and in a tie the largest.
+    A pair's count only falls, so the heap holds upper bounds, and a pair is counted again when it
+    reaches the top. The rarer pairs of a symbol wait behind one entry, and most never leave it.
+    """
+    keys = list(map(_falling, symbols.names))
+    heap: list[tuple[Any, ...]] = []
+
+    def admit(pairs: SymbolPairs, counts: NDArray[np.integer], under: int = 0) -> None:
+        """Push the most frequent of the pairs that still wait, and one entry for the rest."""
+        waiting = counts * (counts < under) if under else counts
+        least = max(waiting.item(waiting.argmax()) * 3 // 4, _MIN_COUNT)
+        for index in (waiting >= least).nonzero()[0].tolist():
+            left, right, joints = pairs.pair(index)
+            heappush(heap, (-counts.item(index), keys[left], keys[right], left, right, joints))
+        if least > _MIN_COUNT:
+            heappush(heap, (1 - least, b"", pairs.symbol, pairs, counts, least))
+
+    def add(pairs: SymbolPairs) -> None:
+        if len(pairs.others):
+            counts = np.add.reduceat(weights.take(pairs.joints), pairs.bounds[:-1], dtype=np.int64)
+            admit(pairs, counts)
+
+    for pairs in symbols.first_pairs():
+        add(pairs)
+    while heap:
+        entry = heappop(heap)
+        if not entry[1]:
+            admit(*entry[3:])
+            continue
+        bound, left_key, right_key, left, right, joints = entry
+        joints = symbols.intact(left, right, joints)
+        count = int(np.add.reduce(weights[joints], dtype=np.int64))
+        if count == -bound:
+            pairs = symbols.merge(left, right, joints)
+            keys.append(_falling(symbols.names[-1]))
+            add(pairs)
+            yield symbols.names[left], symbols.names[right]
+        elif count >= _MIN_COUNT:
+            heappush(heap, (-count, left_key, right_key, left, right, symbols.compact(joints)))
+
+
+def write_codes(path: Path, merges: Sequence[tuple[str, str]]) -> None:
+    files.write_text(path, "".join(f"{line}\n" for line in [_HEADER, *map(" ".join, merges)]))
+
+
+class Codes:
+    """This holds the merges of a file of BPE codes.
+
+    It reads the file itself, because subword-nmt's `BPE` exits on one that has no merges.
+    """
+
+    def __init__(self, path: Path) -> None:
+        lines = list(files.read_lines(path))
+        rows = [line.split(" ") for line in lines[1:]]
+        if lines[:1] != [_HEADER] or any(len(row) != 2 for row in rows):
+            raise UserError(f"{path} is not a file of BPE codes.\nCopy or make it again.")
+        self._merges = [(left, right) for left, right in rows]
+        self._ranks = {pair: rank for rank, pair in enumerate(self._merges)}
+
+    def segment(self, words: Sequence[str]) -> list[str]:
+        """Return each word as its subwords, such as `hommi@@ kul`."""
+        long = [word for word in words if len(word) > _LONG_WORD]
+        replayed = iter(_replay(long, self._merges) if long else ())
+        return [next(replayed) if len(word) > _LONG_WORD else self._short(word) for word in words]
+
+    def _short(self, word: str) -> str:
+        return _SEPARATOR.join(encode(word, self._ranks, {}, None, "@@", (0, 2), {}))
