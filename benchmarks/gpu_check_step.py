@@ -16,11 +16,9 @@ import trainer_runs  # noqa: F401 (this puts nmtflow on the path)
 import yaml
 
 from nmtflow.train import corpus, devices
-from nmtflow.train.backend import DEFAULT, PUBLISHED, load_backend
-from nmtflow.train.loader import UpdateLoader
-from nmtflow.train.passes import PassLimit
-from nmtflow.train.process_group import ProcessGroup
-from nmtflow.train.sampler import BatchSampler, DataPosition
+from nmtflow.train.backend import DEFAULT, PUBLISHED, PassLimit, load_backend
+from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
+from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.updater import Updater
 
 _MOST_DIFFERENCE = {"fp32": 0.005, "fp16": 0.05, "bf16": 0.05}

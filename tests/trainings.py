@@ -24,7 +24,7 @@ PAIRS = 600
 PRELUDE = """
 import json, multiprocessing, os, signal, sys, time, torch
 from nmtflow.runtime import runner
-from nmtflow.train import export, loader, timer, updater
+from nmtflow.train import batches, export, loop, updater
 def at(number, action):
     real = updater.Updater.update
     def train(self, n, batches):

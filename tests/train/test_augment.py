@@ -9,9 +9,8 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from nmtflow.tokenizers import PLACEHOLDERS, placeholder_subwords, tokenizer_class
 from nmtflow.tokenizers.vocabulary import Segmenter
-from nmtflow.train.augment import Augmenter
+from nmtflow.train.augment import Augmenter, Lexicon
 from nmtflow.train.corpus import index_corpora
-from nmtflow.train.lexicon import Lexicon
 
 DEMO = Path(__file__).parents[2] / "demo"
 
@@ -114,7 +113,7 @@ def test_a_training_with_all_of_it_resumes_exactly_and_differs_from_a_plain_one(
 
 
 def test_a_sample_of_dev_is_translated_within_its_share_and_changes_no_weight(training, unbroken):
-    always = "from nmtflow.train import dev_sample; dev_sample._MOST_SHARE = 1000\n"
+    always = "from nmtflow.train import progress; progress._MOST_SHARE = 1000\n"
     training.attempt(first=always + "at(25, kill)")
     training.train(first=always)
     sample = training.read("progress.json")["sample"]

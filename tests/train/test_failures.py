@@ -102,7 +102,7 @@ def test_a_graph_is_recorded_once_for_a_shape_and_a_failed_recording_says_what_t
     code = """
 from contextlib import nullcontext
 from nmtflow.runtime.errors import UserError
-from nmtflow.train.cuda_graphs import CudaGraphs
+from nmtflow.train.updater import CudaGraphs
 calls = []
 def doubled(inputs):
     calls.append((inputs, 2 * inputs["x"]))

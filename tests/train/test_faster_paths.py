@@ -8,21 +8,21 @@ from trainings import MINUTE, Training, serving
 
 from nmtflow.config.train import Train
 from nmtflow.runtime.locations import bundled
-from nmtflow.train.passes import PassLimit
+from nmtflow.train.backend import PassLimit
 
 ROUNDING = 2e-5
 RELATIVE = {"position_encoding": False, "max_relative_positions": 3}
 ONE_PROCESS = f"""
 sys.path.append({str(bundled("benchmarks"))!r})
 import gpu_check_step, yaml
-from nmtflow.train import linear
-from nmtflow.train.passes import PassLimit
+from nmtflow.train import cpu_layers
+from nmtflow.train.backend import PassLimit
 process = gpu_check_step.OneProcess(yaml.safe_load(open("options")), torch.device("cpu"))
 """
 # As on a GPU, which joins the batches of a step.
 JOINED = """
 from nmtflow.train.backends.opennmt.model import OpenNmtModel
-from nmtflow.train.passes import PassLimit
+from nmtflow.train.backend import PassLimit
 OpenNmtModel.pass_limit = property(lambda _: PassLimit(10**4, packs=True), lambda *_: None)
 """
 
@@ -69,12 +69,12 @@ print([torch.manual_seed(seed) and loss(inputs, 1)[1].tolist() for seed, loss in
 def test_numpys_products_are_torchs(training):
     code = """
 calls = []
-linear._is_amd = lambda: calls.append(1) is None
-linear.speed_up(process.model.module)
+cpu_layers._is_amd = lambda: calls.append(1) is None
+cpu_layers.speed_up(process.model.module)
 process.updater.update(1, process.first_batch())
 stock = process.model.stock_loss
 def plain(*given):
-    linear._is_amd = lambda: False
+    cpu_layers._is_amd = lambda: False
     return stock(*given)
 process.model.stock_loss = plain
 print(json.dumps([process.differences(), len(calls)]))"""
@@ -114,8 +114,8 @@ def losses(training):
 
 def test_the_fused_optimizer_is_the_plain_one_and_each_resumes_from_the_other(training, other):
     plain = """
-from nmtflow.train.backends.opennmt import model, optimizer
-model.optimizer_for = lambda module, options, _: optimizer.Optimizer.from_opt(module, options)
+from nmtflow.train.backends.opennmt import model
+model._optimizer_for = lambda module, options, _: model.Optimizer.from_opt(module, options)
 """
     only_fused = (
         "at({}, lambda: setattr(sys.modules['torch.optim.adam'], '_single_tensor_adam', 0))"
@@ -128,12 +128,12 @@ model.optimizer_for = lambda module, options, _: optimizer.Optimizer.from_opt(mo
 
 def test_gradients_are_sent_while_the_backward_pass_goes_on(training, other):
     chunks = """
-from nmtflow.train import gradients
-gradients.CHUNK_WEIGHTS = 500
-def all_reduce(self, real=gradients.Gradients.all_reduce):
+from nmtflow.train import distributed
+distributed.CHUNK_WEIGHTS = 500
+def all_reduce(self, real=distributed.Gradients.all_reduce):
     print(len(self._sent), len(self._chunks), file=open("sent", "a"), flush=True)
     real(self)
-gradients.Gradients.all_reduce = all_reduce
+distributed.Gradients.all_reduce = all_reduce
 """
     settings = {"steps": 8, "options": {"dropout": [0], "accum_count": 4, "batch_size": 96}}
     other.train(**settings)
@@ -180,7 +180,7 @@ def test_a_published_model_s_pass_is_that_of_transformers(trainer, tmp_path):
     code = f"""
 sys.path.append({str(bundled("benchmarks"))!r})
 import gpu_check, gpu_check_data as data, gpu_check_step, pathlib
-from nmtflow.train.passes import PassLimit
+from nmtflow.train.backend import PassLimit
 here = pathlib.Path()
 options = data.write_corpus(here, 300, 100, data.write_published(here, 100, minute=True))
 options |= gpu_check.FINE_TUNING | {{"seed": 1, "batch_size": 200}}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from trainings import PAIRS
 
-from nmtflow.train import cpus
+from nmtflow.train import topology
 from nmtflow.train.topology import Topology, shard
 
 NO_DROPOUT = {"dropout": [0], "accum_count": 3, "batch_size": 96}
@@ -42,7 +42,7 @@ def test_two_processes_see_different_pairs_which_cover_the_corpus(training):
     assert abs(len(first) - len(second)) < 25
     (*_, own, threads), (*_, others, _) = seen[0][0], seen[1][0]
     assert threads <= len(own)
-    assert not set(own) & set(others) or len(cpus.available()[1]) == 1
+    assert not set(own) & set(others) or len(topology.available_cores()[1]) == 1
     assert "will mostly wait for the others" in training.log
     assert "256 tokens a step (128 for each process)" in training.log
 
@@ -89,12 +89,12 @@ def test_one_process_s_fault_is_the_one_reported(training):
 
 def test_a_process_that_hangs_ends_the_job_with_the_cause(training):
     first = """
-from nmtflow.train import node, watchdog
+from nmtflow.train import distributed, train
 def hang():
-    watchdog.PATIENCE_SECONDS = watchdog._PATIENCE_IN_STEPS = 1
+    distributed.PATIENCE_SECONDS = distributed._PATIENCE_IN_STEPS = 1
     time.sleep(600 * torch.distributed.get_rank())
-watchdog.PATIENCE_SECONDS = 100
-node.Watchdog = lambda _: watchdog.Watchdog(torch.distributed.get_rank() == 0)  # As on GPUs.
+distributed.PATIENCE_SECONDS = 100
+train.Watchdog = lambda _: distributed.Watchdog(torch.distributed.get_rank() == 0)  # As on GPUs.
 at(5, hang)
 """
     said = training.fails(gpus=2, first=first)
@@ -137,5 +137,5 @@ def test_only_a_small_share_gets_a_warning():
 def test_only_processes_with_the_same_cores_divide_them():
     cores = [[0, 4], [1, 5], [2, 6], [3, 7]]
     everyones = [("a", cores), ("b", cores), ("a", cores), ("a", [[8]]), ("a", [[8]])]
-    own = [cpus.own_cores(everyones, rank) for rank in range(5)]
+    own = [topology.own_cores(everyones, rank) for rank in range(5)]
     assert own == [cores[:2], cores, cores[2:], [[8]], [[8]]]

@@ -55,7 +55,7 @@ def test_it_goes_on_after_kills(training, unbroken):
 
 
 def test_the_clock_saves_too(training, unbroken):
-    first = "at(7, lambda: time_passes(timer.SAVE_EVERY_SECONDS)); at(9, kill)"
+    first = "at(7, lambda: time_passes(loop.SAVE_EVERY_SECONDS)); at(9, kill)"
     training.attempt(first=first)
     assert "Going on from step 7" in training.train()
     assert training.outcome() == unbroken.expected

@@ -3,7 +3,7 @@
 from nmtflow.runtime.files import write_json
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.train import checkpoints
-from nmtflow.train.retention import FinishedTraining
+from nmtflow.train.record import FinishedTraining
 
 STUCK = {"learning_rate": 0, "valid_steps": 4, "early_stopping": 3}
 

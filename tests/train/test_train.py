@@ -40,7 +40,7 @@ def taking(seconds, real):
         return real(*given)
     return slow
 updater.Updater.update = taking(3, updater.Updater.update)
-loader.UpdateLoader._load = taking(1, loader.UpdateLoader._load)
+batches.UpdateLoader._load = taking(1, batches.UpdateLoader._load)
 """
     assert "waits for its data 25% of the time" in training.train(first=first, steps=56)
     progress = training.read("progress.json")
@@ -142,9 +142,9 @@ def test_on_a_terminal_there_is_a_bar(trainer):
 
 def test_the_faster_dropout_drops_its_share_and_keeps_the_mean(training):
     code = """
-from nmtflow.train import dropout
+from nmtflow.train import cpu_layers
 layer = torch.nn.Dropout(0.3)
-dropout.speed_up(layer)
+cpu_layers.speed_up(layer)
 values = layer(torch.ones(999, 1001))
 print(f"{(values == 0).float().mean():.2f} {values.mean():.2f} {layer.eval()(values) is values}")
 """

@@ -26,7 +26,7 @@ def torch_for_cpus(project: Project) -> list[UserError]:
         return []
     # The check of the training options reports a trainer that does not start.
     with suppress(UserError), scratch_folder() as folder:
-        step = "train.torch_build:describe"
+        step = "train.devices:describe_torch"
         in_trainer.run(environment, setup, folder, step, f"--result={folder / 'found'}")
         if not (found := read_json(folder / "found"))["for_gpus"]:
             advice = (

@@ -46,7 +46,7 @@ def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[st
                 *languages,
             ]
             in_trainer.run(
-                environment, setup, folder, "train.backends.huggingface.inspection:inspect", *words
+                environment, setup, folder, "train.backends.huggingface.weights:inspect", *words
             )
     return result
 

@@ -22,7 +22,7 @@ def _probe(
         given, faults = folder / "given", folder / "faults"
         write_json(given, settings)
         words = [f"--settings={given}", f"--faults={faults}", f"--backend={backend}"]
-        in_trainer.run(environment, setup, folder, "train.probe:probe", *words)
+        in_trainer.run(environment, setup, folder, "train.backend:probe", *words)
         return list(read_json(faults))
 
 

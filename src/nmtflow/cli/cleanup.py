@@ -8,8 +8,8 @@ from pathlib import Path
 
 from nmtflow.plan.graph import Graph
 from nmtflow.runtime.paths import Output, TrainingFolder
-from nmtflow.train import checkpoints, outside_a_job
-from nmtflow.train.retention import FinishedTraining
+from nmtflow.train import checkpoints, launch
+from nmtflow.train.record import FinishedTraining
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -78,7 +78,7 @@ class Averaged:
 
     def replace(self) -> None:
         if not self._mean.exists():
-            outside_a_job.call(
+            launch.call(
                 self._project.environment(self._experiment),
                 "train.export:save_mean",
                 training=self._training.folder.root,

@@ -12,7 +12,7 @@ from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.runtime import console, locks
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json
-from nmtflow.train import checkpoints, outside_a_job
+from nmtflow.train import checkpoints, launch
 
 
 def newest_weights(experiment: Experiment) -> tuple[int, Path] | None:
@@ -48,9 +48,9 @@ def _tokenizer_files(experiment: Experiment, scratch: Path) -> list[Path]:
 def _convert(project: Project, experiment: Experiment, weights: Path, model: Path) -> None:
     scratch = model.with_name(".draft")
     shutil.rmtree(scratch, ignore_errors=True)
-    outside_a_job.call(
+    launch.call(
         project.environment(experiment),
-        "train.latest:convert",
+        "train.export:export_latest",
         training=experiment.training.root,
         weights=weights,
         tokenizer=experiment.tokenizer_name,

@@ -1,12 +1,19 @@
 """What the trainer needs from a toolkit, and the table of the toolkits that supply it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.imports import load
-from nmtflow.train.passes import Lines, PassLimit
 from nmtflow.train.settings import TrainingSettings
+
+Lines = list[tuple[bytes, bytes]]
+
+_MOST_TOKENS = 32_768  # A larger pass is no faster.
+_MOST_PADDING = 2
 
 DEFAULT, PUBLISHED = "opennmt", "huggingface"
 # Named and not imported, because each backend's libraries are installed only where it is used.
@@ -23,6 +30,46 @@ Collator = Callable[[Lines], Arrays | None]
 """A picklable function that turns pairs of lines into a batch, or into None if it drops all."""
 Pairs = list[tuple[list[str], list[str]]]
 """Sources and their targets, in subwords."""
+
+# A backend requires the options that name the data, but opens no file to check them.
+_DATA = {"data": {}, "src_vocab": "vocab", "share_vocab": True}
+
+
+def _longest(batch: Lines) -> int:
+    return 2 + max(line.count(b" ") for pair in batch for line in pair)
+
+
+@dataclass(frozen=True)
+class PassLimit:
+    """How much a model can take in one pass, by which an update's batches are joined.
+
+    Python takes as long to launch the kernels of a small pass as of a large one, and a fast GPU
+    waits meanwhile. The update's pairs, and so its gradients, stay the same.
+    """
+
+    tokens: float = 0
+    """The tokens that fit in memory, with their padding. With 0, each batch is its own pass."""
+    packs: bool = False
+    """Whether it puts several pairs in one row. Else it pads each pair to the longest."""
+
+    def _holds(self, sizes: list[tuple[int, int]]) -> bool:
+        """Whether one pass should take batches that have these lengths and numbers of pairs."""
+        apart = sum(length * pairs for length, pairs in sizes)
+        joined = apart if self.packs else max(sizes)[0] * sum(pairs for _, pairs in sizes)
+        return joined <= min(self.tokens, _MOST_TOKENS, _MOST_PADDING * apart)
+
+    def grouped(self, batches: list[Lines]) -> list[list[Lines]]:
+        """Return the batches of each pass. Those of similar length go together."""
+        if not self.tokens or len(batches) < 2:
+            return [[batch] for batch in batches]
+        sizes = [(_longest(batch), len(batch)) for batch in batches]
+        groups: list[list[int]] = []
+        for number in sorted(range(len(batches)), key=sizes.__getitem__):
+            if groups and self._holds([sizes[each] for each in [*groups[-1], number]]):
+                groups[-1].append(number)
+            else:
+                groups.append([number])
+        return [[batches[number] for number in group] for group in groups]
 
 
 class Model(Protocol):
@@ -94,3 +141,19 @@ def load_backend(name: str) -> Backend:
     """Import the backend that has this name, and with it its toolkit."""
     backend: Backend = load(f"train.backends.{CLASSES[name]}")()
     return backend
+
+
+def _fault(backend: Backend, options: dict[str, object]) -> str | None:
+    try:
+        backend.settings(_DATA | options)
+    except UserError as error:
+        return str(error)
+    except Exception as error:  # A parser raises all sorts for a value of the wrong shape.
+        return f"train.options: {error or type(error).__name__}.\nMend the config and run again."
+    return None
+
+
+def probe(settings: Path, faults: Path, backend: str = DEFAULT) -> None:
+    """Write a JSON list with the fault, or null, of each set of options in the list `settings`."""
+    toolkit = load_backend(backend)
+    write_json(faults, [_fault(toolkit, each) for each in read_json(settings)])

@@ -1,16 +1,17 @@
 """Chooses each process's device and precision. It never falls back to the CPU unasked."""
 
 import socket
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 
 from nmtflow.runtime.envs import builds, cards
 from nmtflow.runtime.errors import UserError
-from nmtflow.train import cpus
-from nmtflow.train.process_group import ProcessGroup
+from nmtflow.runtime.files import write_json
+from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.settings import TrainingSettings
-from nmtflow.train.topology import Topology
+from nmtflow.train.topology import Topology, available_cores, bind, own_cores
 
 _FIRST_WITH_FP16 = (7, 0)
 _FIRST_WITH_BF16 = (8, 0)
@@ -56,7 +57,7 @@ def select_device(topology: Topology, local_rank: int) -> Any:
     found = torch.cuda.device_count()
     if 0 < found < topology.gpus:
         raise UserError(
-            f"training asked for {topology.gpus} GPUs on each node, but {cpus.available()[0]} "
+            f"training asked for {topology.gpus} GPUs on each node, but {socket.gethostname()} "
             f"shows {found}.\nLower `train.gpus`, or ask for more; "
             "CUDA_VISIBLE_DEVICES may hide some."
         )
@@ -83,10 +84,10 @@ def best_precision(capabilities: list[tuple[int, int]]) -> str:
 
 def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> tuple[str, str]:
     """Set this process's cores and threads. Return the precision, and all the devices in words."""
-    machine, precision = cpus.available(), settings.model_dtype
-    cores = cpus.own_cores(group.all_gather_object(machine), group.rank)
+    machine, precision = available_cores(), settings.model_dtype
+    cores = own_cores(group.all_gather_object(machine), group.rank)
     if cores != machine[1]:
-        cpus.bind(cores)
+        bind(cores)
     if group.device.type == "cuda":
         torch.set_num_threads(1)
         gpu = torch.cuda.get_device_properties(group.device)
@@ -103,3 +104,9 @@ def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> 
     by_rank = group.all_gather_object(own)
     kinds = (f"{by_rank.count(kind)} x {kind}" for kind in dict.fromkeys(by_rank))
     return precision, f"{', '.join(kinds)}, in {precision}"
+
+
+def describe_torch(result: Path) -> None:
+    """Write torch's version, and whether it is built for any GPU, of NVIDIA's or of AMD's."""
+    for_gpus = bool(torch.version.cuda or torch.version.hip)
+    write_json(result, {"version": torch.__version__, "for_gpus": for_gpus})

@@ -1,4 +1,4 @@
-"""The `export` step, which makes a model folder from the best snapshot or from the average."""
+"""Makes a model folder from a training: from its best weights, their average, or its newest."""
 
 import json
 import shutil
@@ -196,3 +196,32 @@ def export(
         names = [str(file.relative_to(draft)) for file in draft.rglob("*") if file.is_file()]
         for name in sorted(names, key=layout.MANIFEST.__eq__):
             archive.put(draft / name, name)
+
+
+def export_latest(
+    training: Path,
+    weights: Path,
+    tokenizer: str,
+    tokenizer_files: list[Path],
+    source: str,
+    target: str,
+    backend: str,
+    split_unknown: bool,
+    model: Path,
+) -> None:
+    """Make the model folder `model` of a checkpoint or a snapshot. The training is only read."""
+    torch.set_num_threads(1)
+    toolkit = load_backend(backend)
+    options = yaml.safe_load(TrainingFolder(training).options.read_bytes())
+    if not checkpoints.is_intact(weights):
+        raise UserError(f"{weights} is damaged.\nTry again when the training has saved once more.")
+    # Mapped, the optimizer's two thirds of a checkpoint never take up memory.
+    snapshot = torch.load(weights, map_location="cpu", mmap=True) | {"optim": None}
+    dev = dev_sample(options["data"]["valid"][side] for side in ("path_src", "path_tgt"))
+    toolkit.convert(snapshot, options, dev, model)
+    (model / layout.WEIGHTS).unlink(missing_ok=True)
+    shutil.rmtree(model / layout.HUGGINGFACE, ignore_errors=True)
+    for file, name in zip(tokenizer_files, tokenizer_class(tokenizer).FILES, strict=True):
+        shutil.copyfile(file, model / name)
+    template = layout.Template(**options.get("parent", {}).get("about", {}).get("template", {}))
+    layout.Manifest(source, target, tokenizer, split_unknown, template).write(model)

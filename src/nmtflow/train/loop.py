@@ -5,6 +5,7 @@ Every process keeps the same state and takes the same branches. Only the main pr
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,15 +14,50 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.train import checkpoints
+from nmtflow.train.batches import UpdateBatch
+from nmtflow.train.distributed import ProcessGroup, Watchdog
 from nmtflow.train.failures import NOT_FINITE
-from nmtflow.train.loader import UpdateBatch
-from nmtflow.train.process_group import ProcessGroup
 from nmtflow.train.progress import ProgressReporter
 from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.state import Point, RunningTotals, TrainerState
-from nmtflow.train.timer import JobTimer
 from nmtflow.train.updater import Updater
-from nmtflow.train.watchdog import Watchdog
+
+SAVE_EVERY_SECONDS = 600.0
+_MOST_OF_TIME_SAVING = 0.05
+_SLOW_DISK_BYTES_PER_SECOND = 50e6
+# At worst, two snapshots and a checkpoint are under way, and another checkpoint follows them.
+_WEIGHTS_WRITTEN_AT_WORST = 8
+# The processes need time to end and to queue the next job: this, plus 1% of the job, up to 60 s.
+_EXIT_SECONDS = 15
+
+
+class JobTimer:
+    """Times updates and saves, in order to know how long before the deadline to stop."""
+
+    def __init__(self, deadline: float | None, weight_bytes: int) -> None:
+        self._deadline = math.inf if deadline is None else deadline
+        self._saved = time.time()
+        left = max(0, self._deadline - self._saved)
+        self._exit = min(60, _EXIT_SECONDS + left / 100)
+        # A guess at the time that saving takes must not use up a short job by itself.
+        guess = _WEIGHTS_WRITTEN_AT_WORST * weight_bytes / _SLOW_DISK_BYTES_PER_SECOND
+        self._guess = min(guess, left / 3)
+        self._slowest_save = 0.0
+        self._updates = deque([0.0], maxlen=20)
+
+    def record_update(self, seconds: float) -> None:
+        self._updates.append(seconds)
+
+    def record_save(self, seconds: float) -> None:
+        self._saved, self._slowest_save = time.time(), max(self._slowest_save, seconds)
+
+    def must_save(self) -> bool:
+        interval = max(SAVE_EVERY_SECONDS, self._slowest_save / _MOST_OF_TIME_SAVING)
+        return time.time() - self._saved >= interval
+
+    def must_stop(self) -> bool:
+        margin = 2 * max(self._updates) + max(self._guess, 3 * self._slowest_save) + self._exit
+        return time.time() + margin >= self._deadline
 
 
 @dataclass

@@ -1,29 +1,105 @@
 """Reports on a training as it runs: in its log, in progress.json and for TensorBoard."""
 
+import html
 import re
+import subprocess
+import threading
 import time
 from collections import deque
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
+from sacrebleu import CHRF
 from torch.utils.tensorboard import SummaryWriter
 
 from nmtflow.runtime import console
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.paths import TrainingFolder
-from nmtflow.train import gpu_load
-from nmtflow.train.dev_sample import DevSample
+from nmtflow.train.corpus import ParallelCorpus
 from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.state import Point, TrainerState
+
+_EVERY_MILLISECONDS = 500
+_REMEMBERED = 240
+
+_LINES, _LINES_SHOWN, _MOST_SUBWORDS = 100, 3, 60
+_MOST_SHARE = 0.05
+_FIRST_COST_IN_UPDATES = 5
+
+Sentences = list[list[str]]
 
 FORMAT = 1
 _WRITE_EVERY_SECONDS = 10
 _ENOUGH_COMPUTING = 0.9
 _UPDATES_TO_JUDGE = 50
 _UPDATES_REMEMBERED = 1000
+
+
+def _collect(lines: Iterable[str], shares: deque[float]) -> None:
+    for line in lines:
+        if line.strip().isdecimal():  # A MIG slice has no such figure.
+            shares.append(int(line) / 100)
+
+
+@contextmanager
+def _sampled(uuid: str) -> Iterator[deque[float]]:
+    """Yield the recent busy shares of a GPU, which stay empty if the driver does not give them."""
+    shares: deque[float] = deque(maxlen=_REMEMBERED)
+    command = ["nvidia-smi", f"--id=GPU-{uuid}", f"--loop-ms={_EVERY_MILLISECONDS}"]
+    command += ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
+    try:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    except OSError:
+        yield shares
+        return
+    threading.Thread(target=_collect, args=(process.stdout, shares), daemon=True).start()
+    try:
+        yield shares
+    finally:
+        process.kill()
+        process.wait()
+
+
+class DevSample:
+    """A fixed sample of dev, translated greedily and scored as the tokenizer left the text."""
+
+    def __init__(
+        self,
+        dev: ParallelCorpus,
+        translate: Callable[[Sentences], Sentences],
+        join: Callable[[list[str]], str],
+    ) -> None:
+        self._translate, self._join = translate, join
+        pairs = [p for p in dev.spread(50 * _LINES) if min(map(len, p)) > 0]
+        pairs = [p for p in pairs if max(map(len, p)) <= _MOST_SUBWORDS] or pairs
+        pairs = pairs[:: max(1, len(pairs) // _LINES)][:_LINES]
+        self._sources = [source[:_MOST_SUBWORDS] for source, _ in pairs]
+        self._references = [self._text(target) for _, target in pairs]
+        self._spent, self._last = 0.0, 0.0
+
+    def _text(self, subwords: list[str]) -> str:
+        return html.unescape(self._join(subwords))
+
+    def is_affordable(self, trained_seconds: float, updates: int) -> bool:
+        """Whether translating it now would keep it within its share of this job's time."""
+        cost = self._last or _FIRST_COST_IN_UPDATES * trained_seconds / max(1, updates)
+        return bool(updates) and self._spent + cost <= _MOST_SHARE * trained_seconds
+
+    def translated(self) -> tuple[float, list[dict[str, Any]]]:
+        """Return the chrF of its translation, and a few of the lines."""
+        start = time.perf_counter()
+        hypotheses = list(map(self._text, self._translate(self._sources)))
+        chrf = CHRF().corpus_score(hypotheses, [self._references]).score
+        rows = list(zip(self._sources, hypotheses, self._references, strict=True))
+        shown = rows[:: max(1, len(rows) // _LINES_SHOWN)][:_LINES_SHOWN]
+        self._last = time.perf_counter() - start
+        self._spent += self._last
+        lines = [{"source": self._text(s), "translation": h, "reference": r} for s, h, r in shown]
+        return round(float(chrf), 1), lines
 
 
 def _rounded(point: Point) -> Point:
@@ -56,7 +132,7 @@ class ProgressReporter(ExitStack):
         self._busy: deque[float] = deque()
         if self._on_gpu:
             uuid = str(torch.cuda.get_device_properties(device).uuid)
-            self._busy = self.enter_context(gpu_load.sampled(uuid))
+            self._busy = self.enter_context(_sampled(uuid))
         self._recent: deque[tuple[float, float, float]] = deque(maxlen=_UPDATES_REMEMBERED)
         self._first: tuple[float, int] | None = None
         self._sample, self._updates, self._seconds = sample, 0, 0.0

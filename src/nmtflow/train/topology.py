@@ -1,15 +1,19 @@
-"""Says how many processes train, and how an update is divided among them.
+"""Says how many processes train, and how the cores and each update are divided among them."""
 
-This module needs no torch, so that the workflow can use it to size its requests.
-"""
-
+import os
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 _MOST_LOADER_WORKERS = 4
 # Below this a GPU spends longer on starting kernels and exchanging gradients than on its batch.
 _WORTH_A_GPU = {"tokens": 2048, "sents": 64}
+
+Core = list[int]
+"""The numbers of the CPUs that are hardware threads of one core."""
 
 
 @dataclass(frozen=True)
@@ -66,3 +70,38 @@ def shard(batches: Sequence[Any], rank: int, processes: int) -> list[Any]:
         if len(piece := rows[start // processes : end // processes]):
             pieces.append(piece)
     return pieces
+
+
+def _core_of(cpu: int) -> str:
+    try:
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return str(cpu)
+
+
+def available_cores() -> tuple[str, list[Core]]:
+    """Return this machine's name, and the cores that this process may use."""
+    cores: dict[str, Core] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        cores.setdefault(_core_of(cpu), []).append(cpu)
+    return socket.gethostname(), list(cores.values())
+
+
+def own_cores(by_rank: list[tuple[str, list[Core]]], rank: int) -> list[Core]:
+    """Return this rank's equal part of the cores that it shares with other processes.
+
+    `by_rank` holds each process's `available_cores()`; two "nodes" may be one machine. All the
+    cores are divided, and not just as many as were asked for: where a cluster does not confine its
+    jobs, they would otherwise all choose the same first few.
+    """
+    cores = by_rank[rank][1]
+    sharing = [other for other, theirs in enumerate(by_rank) if theirs == by_rank[rank]]
+    start, end = ((sharing.index(rank) + n) * len(cores) // len(sharing) for n in (0, 1))
+    return cores[start : max(end, start + 1)]
+
+
+def bind(cores: list[Core]) -> None:
+    """Bind every thread of this process to these cores, and so whatever it starts later."""
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), [cpu for core in cores for cpu in core])

@@ -1,11 +1,16 @@
-"""The `train` step, which runs once on each node."""
+"""The `train` step, which runs once on each node and sets up each of that node's processes."""
 
 import json
 import os
 import sys
-from dataclasses import asdict
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import torch
 import yaml
 
 from nmtflow import tokenizers
@@ -14,13 +19,147 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json, write_text
 from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.runtime.paths import TrainingFolder
-from nmtflow.train import corpus
-from nmtflow.train.backend import DEFAULT, load_backend
-from nmtflow.train.node import StartPoint, TrainingNode
+from nmtflow.tokenizers import TAG, Tokenizer, placeholder_subwords
+from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
+from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed, failures
+from nmtflow.train.augment import Augmenter, Lexicon
+from nmtflow.train.backend import DEFAULT, Backend, load_backend
+from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
+from nmtflow.train.corpus import ParallelCorpus
+from nmtflow.train.distributed import ProcessGroup, Watchdog
+from nmtflow.train.loop import JobTimer, TrainingLoop
+from nmtflow.train.mixture import Mixture
 from nmtflow.train.parent import parent_identity, refuse_changed_parent
-from nmtflow.train.record import FORMAT, TrainingRecord, identity
-from nmtflow.train.retention import FinishedTraining
+from nmtflow.train.progress import DevSample, ProgressReporter
+from nmtflow.train.record import FORMAT, FinishedTraining, TrainingRecord, identity
+from nmtflow.train.settings import TrainingSettings
+from nmtflow.train.state import TrainerState
 from nmtflow.train.topology import Topology
+from nmtflow.train.updater import Updater
+
+
+@dataclass(frozen=True)
+class StartPoint:
+    """The corpora, and the update to resume from. The first node sends this to the others."""
+
+    train: ParallelCorpus
+    dev: ParallelCorpus
+    update: int
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """How a job's training ended. `record.json` and `trained.json` store these fields by name."""
+
+    step: int
+    stopped_early: bool
+    candidates: dict[str, list[int]] | None
+    """The snapshots that `export` chooses from, or None if time ran out."""
+    devices: str
+    gpu_peak_mb: int | None
+
+
+@dataclass(frozen=True)
+class TrainingNode:
+    """One node's part in a training. Each of its processes gets a copy of this object."""
+
+    folder: TrainingFolder
+    backend: Backend
+    options: dict[str, Any]
+    settings: TrainingSettings
+    topology: Topology
+    threads: int
+    context: LaunchContext
+    tokenizer: type[Tokenizer]
+
+    def run(self, start: StartPoint | None) -> TrainingResult | None:
+        """Train, and return the result of this node's first process.
+
+        `start` is None on the other nodes, and on the first too if there is nothing to do.
+        """
+        address, alone = self.context.address, self.topology.nodes == 1
+        if not (alone or address):
+            raise UserError("training on several nodes needs an allocation.\nSet `train.nodes: 1`.")
+        with TemporaryDirectory() as scratch:
+            # One node's processes find each other through a file, and so need no port.
+            rendezvous = f"file://{scratch}/rendezvous" if alone else f"tcp://{address}"
+            work = partial(self._run_process, rendezvous, start)
+            return distributed.run_all(work, self.topology.per_node)
+
+    def _run_process(self, url: str, start: StartPoint | None, local: int) -> TrainingResult | None:
+        with failures.explained(self.backend.package):
+            rank = self.context.node * self.topology.per_node + local
+            device = devices.select_device(self.topology, local)
+            group = ProcessGroup(rank, self.topology.world_size, device)
+            group.init(url)
+            watchdog = Watchdog(self.topology.on_gpu and group.is_main and group.world_size > 1)
+            with watchdog.during("its first exchange between GPUs"):
+                start = group.all_gather_object(start if group.is_main else None)[0]
+            result = self._train(group, watchdog, start) if start else None
+            group.destroy()
+            return result
+
+    def _resume(self, updater: Updater, update: int) -> TrainerState:
+        checkpoint = torch.load(checkpoints.path_in(self.folder.checkpoints, update), "cpu")
+        updater.restore(checkpoint)
+        return TrainerState.from_dict(checkpoint["history"], self.settings)
+
+    def _augmenter(self, start: StartPoint) -> Augmenter | None:
+        if not (self.settings.augment or self.settings.subword_dropout):
+            return None
+        segmenter = Segmenter(self.tokenizer, read_vocabulary(Path(self.options["src_vocab"])))
+        lexicon = Lexicon(segmenter, start.train) if self.settings.augment else None
+        return Augmenter(segmenter, lexicon, self.settings.subword_dropout)
+
+    def _train(self, group: ProcessGroup, watchdog: Watchdog, start: StartPoint) -> TrainingResult:
+        folder, settings, topology = self.folder, self.settings, self.topology
+        threads = max(1, self.threads // topology.per_node)
+        precision, described = devices.configure(group, threads, settings)
+        if group.is_main:
+            console.log(f"Training on {described}, with torch {torch.__version__}")
+        scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
+        torch.manual_seed(settings.seed)  # Every process starts from the same weights.
+        added = placeholder_subwords(self.tokenizer) if settings.augment else []
+        mixture = None
+        if asked := self.options.get("mixture"):
+            mixture = Mixture.read_from(Path(asked["file"]), start.train.source.lines)
+            added += [TAG] * any(mixture.tagged)
+        model = self.backend.build(self.options, group.device, scaler, added)
+        if not topology.on_gpu:
+            cpu_layers.speed_up(model.module)
+        updater = Updater(model, scaler, group, precision, settings)
+        state = self._resume(updater, start.update) if start.update else TrainerState()
+
+        # A larger batch than training's would run out of memory at the first validation.
+        dev_size = min(settings.batch_size, settings.valid_batch_size)
+        sampler = BatchSampler(start.dev, settings, dev_size)
+        sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
+        dev = UpdateLoader(sampler, model, training=False, group=group).validation()
+        augmenter = self._augmenter(start)
+        sampler = BatchSampler(start.train, settings, settings.batch_size, augmenter, mixture)
+        per_epoch = max(1, round(sampler.batches_per_epoch() / settings.accum_count[-1]))
+        workers = settings.num_workers
+        workers = topology.loader_workers(self.threads) if workers is None else workers
+        loader = UpdateLoader(sampler, model, training=True, group=group)
+        batches = loader.training(state.step, DataPosition(*state.place), workers)
+
+        progress = None
+        if group.is_main:
+            size = settings.effective_batch
+            console.log(
+                f"{updater.weight_count:,} weights, {start.train.source.lines:,} pairs. "
+                f"{size:,} {settings.batch_type} a step ({size // group.world_size:,} for each "
+                f"process), about {per_epoch:,} steps an epoch. {workers} loader workers."
+            )
+            sample = DevSample(start.dev, updater.translate, self.tokenizer.join)
+            progress = ProgressReporter(folder, settings, state, per_epoch, group.device, sample)
+        timer = JobTimer(self.context.deadline, 4 * updater.weight_count)
+        loop = TrainingLoop(settings, group, updater, state, folder, timer, watchdog, dev, progress)
+        with progress or nullcontext():
+            finished = loop.run(batches)
+        peak = torch.cuda.max_memory_allocated() // 2**20 if topology.on_gpu else None
+        chosen = checkpoints.export_candidates(folder, state, settings) if finished else None
+        return TrainingResult(state.step, state.stopped_early(settings), chosen, described, peak)
 
 
 def train(

@@ -1,27 +1,27 @@
 """Takes a backend's model through one update at a time.
 
-All that the backends share is here: seeding, mixed precision, the retry after a GPU runs out of
-memory, the all-reduce of the gradients, and the checks that the numbers are still finite.
+All that the backends share is here: seeding, mixed precision, CUDA graphs, the retry after a GPU
+runs out of memory, the all-reduce of the gradients, and the checks that the numbers are finite.
 """
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.train.backend import Arrays, Model, Tensors
-from nmtflow.train.cuda_graphs import CudaGraphs
-from nmtflow.train.failures import NOT_FINITE, OUT_OF_MEMORY, is_out_of_memory
-from nmtflow.train.gradients import Gradients
-from nmtflow.train.loader import UpdateBatch, seed_for
-from nmtflow.train.process_group import ProcessGroup
+from nmtflow.train.batches import UpdateBatch, seed_for
+from nmtflow.train.distributed import Gradients, ProcessGroup
+from nmtflow.train.failures import NOT_FINITE, OUT_OF_MEMORY, WITHOUT_GRAPHS, is_out_of_memory
 from nmtflow.train.settings import TrainingSettings
+
+_MOST_GRAPHS = 128
 
 _HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
 # The scale starts at 65,536 and halves at each update that overflows.
@@ -29,6 +29,55 @@ _SMALLEST_SCALE = 2**-10
 _MOST_RETRIES_IN_100_UPDATES = 10
 # A larger pass keeps the GPU busy by itself, and can overlap with the all-reduce.
 _MOST_TOKENS_IN_A_GRAPH = 12_000
+
+
+class _Graph(NamedTuple):
+    recorded: Any
+    inputs: Tensors
+    output: Any
+
+
+class CudaGraphs:
+    """Calls a function of tensors, through a graph for each of their shapes that recurs.
+
+    A graph launches all its kernels with one call. A modern GPU computes a few thousand tokens in
+    less time than Python needs to launch them one by one.
+    """
+
+    def __init__(self, function: Callable[[Tensors], Any]) -> None:
+        self._function = function
+        self._seen: set[object] = set()
+        self._graphs: dict[object, _Graph] = {}
+
+    def _record(self, inputs: Tensors) -> _Graph:
+        recorded = torch.cuda.CUDAGraph()
+        # They can share their memory, since one runs at a time and its output is copied at once.
+        pool = next((each.recorded.pool() for each in self._graphs.values()), None)
+        try:
+            # In the default mode, a call by NCCL's own thread would spoil the recording.
+            with torch.cuda.graph(recorded, pool, capture_error_mode="thread_local"):
+                output = self._function(inputs)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            # The process cannot go on without graphs, since a failed recording leaves CUDA unsound.
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise UserError(f"a pass could not be recorded: {cause}.\n{WITHOUT_GRAPHS}") from None
+        return _Graph(recorded, inputs, output)
+
+    def __call__(self, inputs: Tensors) -> Any:
+        shapes = tuple(each.shape for each in inputs.values())
+        if shapes not in self._graphs:
+            # The first call also sets up the libraries, which cannot be done during a recording.
+            if shapes not in self._seen or len(self._graphs) >= _MOST_GRAPHS:
+                self._seen.add(shapes)
+                return self._function(inputs)
+            self._graphs[shapes] = self._record(inputs)
+        graph = self._graphs[shapes]
+        for name, tensor in inputs.items():
+            graph.inputs[name].copy_(tensor)
+        graph.recorded.replay()
+        return graph.output.clone()
 
 
 def _split(batches: list[Arrays], parts: int) -> list[Arrays]:

@@ -138,7 +138,7 @@ def test_language_codes_follow_from_the_config(server, parents, tmp_path, family
     script = f"""
 from pathlib import Path
 from nmtflow.train.backends.huggingface.tokenizer import ParentTokenizer
-from nmtflow.train.finetuning.adapted import Child
+from nmtflow.train.finetuning import Child
 child = Child(["en", {written!r}], [Path()], False, None, "")
 print(*ParentTokenizer(Path({str(parents / family)!r}), child, Path("a.zip")).template)
 """
@@ -149,7 +149,7 @@ def test_a_marian_model_is_not_scored_on_another_language(server, parents, tmp_p
     script = f"""
 from pathlib import Path
 from nmtflow.train.backends.huggingface.tokenizer import ParentTokenizer
-from nmtflow.train.finetuning.adapted import Child
+from nmtflow.train.finetuning import Child
 child = Child(["et", "de"], [], False, None, "")
 try: ParentTokenizer(Path({str(parents / "marian")!r}), child, Path("a.zip"))
 except Exception as error: print(error)

@@ -9,10 +9,10 @@ HELPERS = """
 from pathlib import Path
 from types import SimpleNamespace
 from safetensors.torch import load_file
-from nmtflow.train.backends.huggingface.optimizer import Optimizer
+from nmtflow.train.backends.huggingface.model import Optimizer
 from nmtflow.train.backends.huggingface.weights import load_network
-from nmtflow.train.gradients import Gradients
-from nmtflow.train.process_group import ProcessGroup
+from nmtflow.train.distributed import Gradients
+from nmtflow.train.distributed import ProcessGroup
 
 def store_as_bin(change):
     torch.save(change(load_file("changed/model.safetensors")), "changed/pytorch_model.bin")

@@ -1,9 +1,15 @@
-"""Runs a trial's updates on its GPU, and writes the verdict."""
+"""Runs a GPU trial's updates, and writes the verdict.
+
+The trial runs before the experiment's own data exists, so it trains on random text.
+"""
 
 import json
+import math
+import random
 import re
 import shutil
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,17 +17,22 @@ from typing import Any
 import torch
 
 from nmtflow import tokenizers
-from nmtflow.check.trial import made_up
 from nmtflow.runtime import console
 from nmtflow.runtime.envs import cards
 from nmtflow.runtime.envs.verdicts import Question, Result, Verdict
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.imports import load
+from nmtflow.runtime.files import write_text
 from nmtflow.runtime.paths import Output, SubwordFolder
+from nmtflow.tokenizers.vocabulary import write_for_trainer
 from nmtflow.train import devices, failures
 from nmtflow.train.backend import PUBLISHED, load_backend
+from nmtflow.train.parent import checksum
+from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.topology import Topology
 from nmtflow.train.train import train
+
+_MARKS = 2  # A target gets <s> before it and </s> after it.
+_DEV_PAIRS = 4
 
 # Enough for the trainer to give up on batches that only ever fit in halves.
 _STEPS = 12
@@ -36,6 +47,58 @@ _SMALLER = (
     "Halve `batch_size` and double `accum_count` in `train.options`, or choose a larger GPU with "
     "`cluster.gpu_type`."
 )
+
+
+def _lengths(settings: TrainingSettings, usual: int, longest: int) -> list[int]:
+    """Return the length of each pair: one batch of the longest, and the others of the usual.
+
+    The last step starts the second epoch, so that every batch is trained on.
+    """
+
+    def batch(length: int) -> list[int]:
+        length = max(1, min(length, settings.src_seq_length, settings.tgt_seq_length - _MARKS))
+        cost = length + _MARKS if settings.batch_type == "tokens" else 1
+        return [length] * math.ceil(settings.batch_size / cost)
+
+    return batch(longest) + batch(usual) * ((settings.train_steps - 2) * min(settings.accum_count))
+
+
+def _write_random_pairs(
+    folder: SubwordFolder,
+    subwords: list[str],
+    settings: TrainingSettings,
+    lengths: tuple[int, int],
+    parent: dict[str, Any] | None,
+) -> None:
+    """Fill the folder with random pairs, whose usual and longest length are `lengths`."""
+    choose = random.Random(1).choices
+    lines = [" ".join(choose(subwords, k=each)) + "\n" for each in _lengths(settings, *lengths)]
+    write_text(train := Path(folder.train), "".join(lines))
+    write_text(dev := Path(folder.dev), "".join(lines[-_DEV_PAIRS:]))
+    # So high that no lower limit on a subword's count makes the vocabulary smaller.
+    counts = Counter(dict.fromkeys(subwords, 10**9))
+    write_for_trainer(
+        counts, [train] * 2, [dev] * 2, Path(folder.vocab), Path(folder.config), parent
+    )
+
+
+def _prepare_parent(
+    parent: Path, about: str, folder: SubwordFolder
+) -> tuple[list[str], dict[str, Any]]:
+    """Put a published model's tokenizer in the folder. Return its subwords and the option `parent`.
+
+    `about` is JSON, with the child's `languages`, `prefix` and `task`.
+    """
+    from nmtflow.train.finetuning import Child, adapt  # Only that backend has its libraries.
+
+    said = json.loads(about)
+    write_text(text := Path(folder.root, "text"), "")
+    child = Child(said["languages"], [text, text], False, said["prefix"], said["task"])
+    adapted = adapt(tokenizers.PUBLISHED, parent, child, Path(folder.root))
+    # With no weights named, the trainer does not read gigabytes to see whether they have changed.
+    described = adapted.about | {"name": parent.name, "sha256": checksum([])}
+    subwords = [each for each in adapted.vocabulary if each.isalpha()]
+    return subwords, {"folder": str(parent), "weights": [], "about": described}
 
 
 def _own_gpu(device: str) -> cards.Gpu | None:
@@ -90,11 +153,11 @@ def attempt(
         devices.select_device(Topology(1, 1, device), 0)
         subwords, origin, tokenizer = [f"w{n}" for n in range(vocabulary)], None, tokenizers.DEFAULT
         if backend == PUBLISHED:
-            subwords, origin = load("check.trial.published:prepare")(Path(parent), about, folder)
+            subwords, origin = _prepare_parent(Path(parent), about, folder)
             tokenizer = tokenizers.PUBLISHED
         data = {"data": {}, "src_vocab": folder.vocab, "share_vocab": True}
         parsed = load_backend(backend).settings(data | options)
-        made_up.write(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
+        _write_random_pairs(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
         trained = Path(scratch.training("trial").trained)
         given = Path(folder.config), json.dumps(options)
         train(*given, 1, device, 1, trained, backend=backend, tokenizer=tokenizer)

@@ -17,7 +17,7 @@ def _apply(work: Workload, threads: int) -> Formula:
     return Formula(1, memory | {"held_out": 8 * work.held_out_text}, time)
 
 
-_APPLY = Step("apply_parent", "train.finetuning.data:apply", PARENT, _apply)
+_APPLY = Step("apply_parent", "train.finetuning:apply", PARENT, _apply)
 FROM_PARENT = SubwordSteps(
     "parent", PARENT, (_APPLY.with_published(published.apply_parent, in_trainer=True),)
 )

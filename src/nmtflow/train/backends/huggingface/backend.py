@@ -1,19 +1,98 @@
-"""Gives the trainer published models, and their conversion to CTranslate2."""
+"""Gives the trainer pretrained models, and converts them to CTranslate2.
+
+The converter goes wrong silently on some models and versions. So the two models are compared by the
+probabilities that they give to reference translations, which show any such fault.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import ctranslate2
+import torch
+
 from nmtflow.model import layout, pretrained
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, write_json
 from nmtflow.tokenizers.published import ARCHIVE
 from nmtflow.train.backend import Backend, Model, Pairs
-from nmtflow.train.backends.huggingface import PACKAGE, conversion, credit
-from nmtflow.train.backends.huggingface.batches import Numberer
-from nmtflow.train.backends.huggingface.model import PublishedModel
-from nmtflow.train.backends.huggingface.options import parse
-from nmtflow.train.backends.huggingface.tokenizer import numbers_of, unpacked
+from nmtflow.train.backends.huggingface import PACKAGE, licence
+from nmtflow.train.backends.huggingface.model import Numberer, PublishedModel, parse
+from nmtflow.train.backends.huggingface.tokenizer import load_tokenizer, numbers_of, unpacked
 from nmtflow.train.backends.huggingface.weights import network_for
 from nmtflow.train.settings import TrainingSettings
+
+_LINES, _MOST_SUBWORDS = 16, 60
+# Rounding gives a thousandth of this, and a wrong scale or a shifted vocabulary a hundred times it.
+_MOST_DIFFERENCE = 0.02
+_ADVICE = (
+    "It cannot convert this variant of its family. Choose another model. If this is a Marian model "
+    "whose padding has been trained elsewhere, fine-tune it here, which mends that."
+)
+
+
+class _Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[misc]
+    def load_tokenizer(self, _: object, folder: str, **__: object) -> Any:
+        """Return a tokenizer that lists all its tokens, which M2M-100's does not by itself."""
+        tokenizer = load_tokenizer(Path(folder))
+        tokenizer.get_vocab = numbers_of(tokenizer).copy
+        return tokenizer
+
+
+def _sample(dev: Pairs) -> Pairs:
+    whole = [(s[:_MOST_SUBWORDS], t[:_MOST_SUBWORDS]) for s, t in dev if all(s) and all(t)]
+    return whole[:: max(1, len(whole) // _LINES)][:_LINES]
+
+
+def _log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[float]:
+    """Return the logarithm of the probability that the original gives to each target token."""
+    found = []
+    for pair in pairs:
+        batch = {name: torch.from_numpy(rows) for name, rows in numberer.batch([pair]).items()}
+        labels = batch.pop("labels")[0]
+        with torch.no_grad():
+            logits = network.eval()(**batch, use_cache=False).logits[0]
+        if network.config.model_type == "marian":  # The converter cuts its padding off.
+            logits[:, network.config.pad_token_id] = -torch.inf
+        found += logits.log_softmax(1).gather(1, labels[:, None])[:, 0].tolist()
+    return found
+
+
+def _convert(folder: Path, template: layout.Template, kind: str) -> None:
+    """Write the CTranslate2 model of a model folder from its `huggingface/`."""
+    try:
+        _Converter(str(folder / layout.HUGGINGFACE)).convert(str(folder / layout.CTRANSLATE2))
+    except (AttributeError, KeyError, NotImplementedError, ValueError) as error:
+        raise UserError(f"CTranslate2's converter failed: {error!r}.\n{_ADVICE}") from None
+    if kind == "mbart":
+        # The converter guesses the decoder's first token, and leaves mBART-50 with no `bos_token`.
+        tokens = {"decoder_start_token": template.before_target[0], "bos_token": "<s>"}
+        path = folder / layout.CTRANSLATE2 / "config.json"
+        write_json(path, read_json(path) | tokens)
+
+
+def _compare(
+    folder: Path, template: layout.Template, pairs: Pairs, original: list[float]
+) -> dict[str, Any]:
+    """Return how far the converted model is from the original. Fail if it is another model."""
+    converted = ctranslate2.Translator(
+        str(folder / layout.CTRANSLATE2),
+        compute_type="float32",
+        intra_threads=torch.get_num_threads(),
+    )
+    sources = [template.source(source) for source, _ in pairs]
+    results = converted.score_batch(sources, [[*template.forced, *target] for _, target in pairs])
+    scores = [score for result in results for score in result.log_probs]
+    differences = [abs(ours - theirs) for ours, theirs in zip(scores, original, strict=True)]
+    mean = sum(differences) / max(1, len(differences))
+    console.log(f"On {len(pairs)} lines of dev, CTranslate2 differs by {mean:.2g} for each token")
+    if not mean <= _MOST_DIFFERENCE:
+        raise UserError(
+            f"the model that CTranslate2 made differs from the original: on {len(pairs)} lines of "
+            f"dev, a token's log-probability is off by {mean:.2f}.\n{_ADVICE}"
+        )
+    return {"lines": len(pairs), "mean_difference": float(f"{mean:.2g}")}
 
 
 def _parent(options: dict[str, Any]) -> Path:
@@ -48,10 +127,10 @@ class HuggingFace(Backend):
         network, numberer = start(options, saved := folder / layout.HUGGINGFACE)
         if snapshot:
             network.load_state_dict(snapshot.pop("model"))
-        pairs, kind = conversion.sample(dev), network.config.model_type
-        original = conversion.log_probabilities(network, numberer, pairs)
+        pairs, kind = _sample(dev), network.config.model_type
+        original = _log_probabilities(network, numberer, pairs)
         network.save_pretrained(saved)
         del network  # The converter loads another copy.
-        credit.write(_parent(options), options["parent"]["about"]["name"], saved)
-        conversion.convert(folder, numberer.template, kind)
-        return {"conversion": conversion.compare(folder, numberer.template, pairs, original)}
+        licence.write(_parent(options), options["parent"]["about"]["name"], saved)
+        _convert(folder, numberer.template, kind)
+        return {"conversion": _compare(folder, numberer.template, pairs, original)}

@@ -1,21 +1,208 @@
-"""Adapts a transformers model to the trainer's `Model`."""
+"""Adapts a transformers model to the trainer's `Model`: its options, batches and optimizer."""
 
+from dataclasses import dataclass, fields
 from itertools import takewhile
-from typing import Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from nmtflow.config import migrations
+from nmtflow.config.section import as_list
 from nmtflow.model.architecture import Architecture
+from nmtflow.model.layout import Template
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.train.backend import Arrays, Collator, Model, Tensors
-from nmtflow.train.backends.huggingface.batches import Numberer, predictions, with_places
-from nmtflow.train.backends.huggingface.optimizer import Optimizer
-from nmtflow.train.backends.huggingface.options import Options
+from nmtflow.tokenizers.vocabulary import ABOUT_DATA
+from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Tensors
 from nmtflow.train.loss import Objective
-from nmtflow.train.passes import PassLimit
+from nmtflow.train.settings import TrainingSettings, refuse
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Numbers = Annotated[list[int], BeforeValidator(as_list), Field(min_length=1)]
+# Each is as large as the whole model, so `export` averages only two to four.
+_SNAPSHOTS_PER_DOUBLING = 8
+
+IGNORED = -100
+"""The label of a place that counts for nothing."""
+_EXCLUDED = -1e30
+
+# The rate never reaches zero, so a training can go on when `steps` is raised.
+_LAST_SHARE = 0.1
 
 _TOKENS_PER_SENTENCE = 60
+
+
+class Options(BaseModel):
+    """The `train.options` of a pretrained model. They have OpenNMT-py's names, where it has any."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    learning_rate: Amount
+    warmup_steps: Amount
+    decay_steps: Amount
+    adam_beta1: Share = 0.9
+    adam_beta2: Share = 0.98
+    weight_decay: Amount = 0
+    max_grad_norm: Amount = 1
+    label_smoothing: Share = 0.1
+    dropout: Annotated[list[Share], BeforeValidator(as_list), Field(max_length=1)] = []
+    """If it is empty, the parent's own dropout stays."""
+    gradient_checkpointing: bool | None = None
+    """With None, it is used if the GPU has too little memory without."""
+
+    seed: int
+    train_steps: int
+    valid_steps: int
+    early_stopping: int
+    early_stopping_criteria: Annotated[list[str], BeforeValidator(as_list)] | None = None
+    report_every: int
+    save_checkpoint_steps: int
+    keep_checkpoint: int
+    tensorboard: bool = True
+    batch_type: Literal["tokens", "sents"]
+    batch_size: int
+    batch_size_multiple: int = 1
+    valid_batch_size: int
+    accum_count: Annotated[Numbers, Field(max_length=1)]
+    bucket_size: int
+    src_seq_length: int
+    tgt_seq_length: int
+    prefetch_factor: int = 16
+    num_workers: Annotated[int, Field(ge=0)] | None = None
+    model_dtype: Literal["fp32", "fp16", "bf16"] | None = None
+    augment: bool = False
+    subword_dropout: float = 0
+    r_drop: float = 0
+
+    def for_the_loop(self, overflows_in_fp16: bool) -> TrainingSettings:
+        return TrainingSettings(
+            **self.model_dump(include={field.name for field in fields(TrainingSettings)}),
+            accum_steps=[0],
+            normalization="tokens",
+            overflows_in_fp16=overflows_in_fp16,
+            snapshots_per_doubling=_SNAPSHOTS_PER_DOUBLING,
+        )
+
+
+def parse(options: dict[str, Any]) -> Options:
+    """Return the options with their defaults. Raise a `UserError` at the first fault."""
+    try:
+        return Options(**{name: each for name, each in options.items() if name not in ABOUT_DATA})
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if fault["type"] == "extra_forbidden":
+        known = sorted(Options.model_fields.keys() - {"seed", "train_steps", "augment"})
+        refuse(f"a published model has no option `{fault['loc'][0]}`. It has: {', '.join(known)}")
+    refuse(f"`{fault['loc'][0]}`: {fault['msg'].replace('Input should', 'should')}")
+
+
+def _padded(rows: list[list[int]], padding: int) -> Any:
+    array = np.full((len(rows), max(map(len, rows))), padding, np.int64)
+    for place, row in zip(array, rows, strict=True):
+        place[: len(row)] = row
+    return array
+
+
+@dataclass(frozen=True)
+class Numberer:
+    """Follows `Collator`."""
+
+    numbers: dict[str, int]
+    template: Template
+    padding: int
+
+    def _numbered(self, subwords: list[str]) -> list[int]:
+        unknown = self.numbers["<unk>"]
+        return [self.numbers.get(subword, unknown) for subword in subwords]
+
+    def batch(self, pairs: Pairs) -> Arrays:
+        template, padding = self.template, self.padding
+        sources = [self._numbered(template.source(source)) for source, _ in pairs]
+        targets = [self._numbered([*template.before_target, *each, "</s>"]) for _, each in pairs]
+        return {
+            "input_ids": _padded(sources, padding),
+            "attention_mask": _padded([[1] * len(each) for each in sources], 0),
+            "decoder_input_ids": _padded([each[:-1] for each in targets], padding),
+            "labels": _padded([each[1:] for each in targets], IGNORED),
+        }
+
+    def __call__(self, pairs: list[tuple[bytes, bytes]]) -> Arrays:
+        return self.batch([(s.decode().split(" "), t.decode().split(" ")) for s, t in pairs])
+
+
+def _with_places(batch: Arrays) -> dict[str, Any]:
+    """Return a batch with only the labels that count, and with their places among all the tokens.
+
+    Finding those on a GPU would mean waiting for it.
+    """
+    places = np.flatnonzero(batch["labels"] != IGNORED)
+    return batch | {"labels": batch["labels"].ravel()[places], "places": places}
+
+
+def _added_to_scores(seen: Any) -> Any:
+    """Return a finished mask. transformers would wait for the GPU to see if one is needed."""
+    return torch.zeros(seen.shape, device=seen.device).masked_fill_(~seen, _EXCLUDED)
+
+
+def _predictions(network: Any, inputs: Tensors, times: int = 1) -> tuple[Any, Any]:
+    """Return the logits and the label of each target token, of the batch repeated `times` times."""
+    source, target = (inputs[name].repeat(times, 1) for name in ("input_ids", "decoder_input_ids"))
+    real = inputs["attention_mask"].repeat(times, 1).bool()[:, None, None]
+    earlier = real.new_ones(1, 1, target.size(1), target.size(1)).tril()
+
+    def without_padding(_: Any, states: tuple[Any]) -> tuple[Any]:
+        each_time = states[0].reshape(times, -1, states[0].size(-1))
+        return (each_time.index_select(1, inputs["places"]).flatten(0, 1)[None],)
+
+    # The output layer is the largest, so it is given no padding.
+    with network.get_output_embeddings().register_forward_pre_hook(without_padding):
+        logits = network(
+            input_ids=source,
+            attention_mask=_added_to_scores(real),
+            decoder_input_ids=target,
+            decoder_attention_mask=_added_to_scores(earlier),
+            use_cache=False,
+        ).logits
+    return logits.squeeze(0), inputs["labels"].repeat(times)
+
+
+class Optimizer:
+    """AdamW with a rate that rises, falls in a line to a tenth, and then stays."""
+
+    def __init__(self, module: Any, options: Options, scaler: Any) -> None:
+        self._options, self._scaler, self._done = options, scaler, 0
+        self._weights = [weights for weights in module.parameters() if weights.requires_grad]
+        self._adam = torch.optim.AdamW(
+            self._weights,
+            betas=(options.adam_beta1, options.adam_beta2),
+            weight_decay=options.weight_decay,
+            fused=True,
+        )
+
+    def learning_rate(self) -> float:
+        options, update = self._options, self._done + 1
+        rising = update / max(1, options.warmup_steps)
+        over = (update - options.warmup_steps) / max(1, options.decay_steps - options.warmup_steps)
+        return options.learning_rate * min(rising, 1 - (1 - _LAST_SHARE) * min(max(over, 0), 1))
+
+    def step(self) -> None:
+        self._adam.param_groups[0]["lr"] = self.learning_rate()
+        self._scaler.unscale_(self._adam)
+        if self._options.max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(self._weights, self._options.max_grad_norm)
+        self._scaler.step(self._adam)
+        self._scaler.update()
+        self._done += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"done": self._done, "adam": self._adam.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._done = state["done"]
+        self._adam.load_state_dict(migrations.adam_state(state["adam"]))
 
 
 def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float) -> bool:
@@ -83,11 +270,11 @@ class PublishedModel(Model):
         return self._numberer
 
     def inputs(self, batch: Arrays) -> dict[str, Any]:
-        return with_places(batch)
+        return _with_places(batch)
 
     def loss(self, inputs: Tensors, update: int | None) -> tuple[Any, Any]:
         objective = self.objective if update else Objective(self.objective.vocabulary)
-        logits, labels = predictions(self.module, inputs, objective.repeats)
+        logits, labels = _predictions(self.module, inputs, objective.repeats)
         return objective(logits, labels, torch.ones_like(labels))
 
     def translate(self, sources: list[list[str]]) -> list[list[str]]:

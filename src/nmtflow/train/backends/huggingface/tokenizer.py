@@ -1,4 +1,8 @@
-"""Gives a published model's tokenizer the language codes and characters of a child."""
+"""Gives a pretrained model's tokenizer the language codes and characters of a child.
+
+Pieces are added to the files that transformers has saved. Its own `add_tokens` does not do for
+characters: it cuts a word at each added one, and the word comes back with spaces in it.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,21 +10,76 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
+from sentencepiece import sentencepiece_model_pb2
 from transformers import AddedToken, AutoConfig, AutoTokenizer
 
 from nmtflow.model import layout, pretrained
 from nmtflow.model.architecture import FAMILIES
 from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import publish, read_lines
+from nmtflow.runtime.files import publish, read_json, read_lines, write_json
 from nmtflow.runtime.languages import base_language
 from nmtflow.tokenizers import PLACEHOLDERS, TAG, placeholder_subwords, published
-from nmtflow.train.backends.huggingface import credit, extension
-from nmtflow.train.backends.huggingface.templates import template_for
-from nmtflow.train.finetuning.adapted import Adapted, Child
+from nmtflow.train.backends.huggingface import licence
+from nmtflow.train.backends.huggingface.families import template_for
+from nmtflow.train.finetuning import Adapted, Child
+
+_SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
 
 _LOADING = {"local_files_only": True, "trust_remote_code": False}
 _FEWEST_PIECES = 10  # transformers makes up an empty tokenizer for a folder that has none.
+
+
+def _extend_json(path: Path, pieces: list[str]) -> None:
+    saved = read_json(path)
+    vocabulary: Any = saved["model"]["vocab"]
+    # The added tokens have the numbers after the model's own, and must keep them.
+    later = sorted((each["id"], each["content"]) for each in saved["added_tokens"])
+    pieces = [piece for number, piece in later if number >= len(vocabulary)] + pieces
+    if saved["model"]["type"] == "BPE":
+        vocabulary |= {piece: number for number, piece in enumerate(pieces, len(vocabulary))}
+    else:
+        lowest = min(score for _, score in vocabulary)
+        vocabulary += [[piece, lowest] for piece in pieces]
+    write_json(path, saved)
+
+
+def _extend_sentencepiece(path: Path, pieces: list[str]) -> None:
+    model = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
+    known, lowest = {each.piece for each in model.pieces}, min(each.score for each in model.pieces)
+    for piece in (each for each in pieces if len(each) == 1 and each not in known):
+        model.pieces.add(piece=piece, score=lowest)
+    path.write_bytes(model.SerializeToString())
+
+
+def _extend_vocabulary(folder: Path, pieces: list[str]) -> None:
+    """Put the pieces before those that must be last: Marian's padding, and M2M-100's codes."""
+    vocabulary = read_json(folder / published.VOCABULARY)
+    pieces = [piece for piece in pieces if piece not in vocabulary]
+    start: int = len(vocabulary) - (vocabulary.get("<pad>") == len(vocabulary) - 1)
+
+    def moved(number: int) -> int:
+        return number + len(pieces) * (number >= start)
+
+    numbers = {piece: moved(number) for piece, number in vocabulary.items()}
+    numbers |= {piece: number for number, piece in enumerate(pieces, start)}
+    write_json(folder / published.VOCABULARY, dict(sorted(numbers.items(), key=lambda e: e[1])))
+    settings = read_json(folder / _SETTINGS)
+    added = settings.get("added_tokens_decoder", {}).items()
+    settings["added_tokens_decoder"] = {moved(int(number)): token for number, token in added}
+    write_json(folder / _SETTINGS, settings)
+    (folder / _ADDED).unlink(missing_ok=True)  # It repeats those numbers.
+
+
+def _add_pieces(folder: Path, pieces: list[str]) -> None:
+    """Add the pieces, of which none is in the vocabulary of a `tokenizer.json` yet."""
+    if (folder / published.JSON).exists():
+        _extend_json(folder / published.JSON, pieces)
+        return
+    for name in (published.SOURCE_MODEL, published.TARGET_MODEL, published.JOINT_MODEL):
+        if (folder / name).exists():
+            _extend_sentencepiece(folder / name, pieces)
+    _extend_vocabulary(folder, pieces)
 
 
 def load_config(folder: Path) -> Any:
@@ -106,7 +165,7 @@ class ParentTokenizer:
             self.tokenizer.save_pretrained(saved := Path(name))
             if (saved / published.JSON).exists():
                 pieces = pieces - numbers_of(self.tokenizer).keys()
-            extension.extend(saved, [*sorted(pieces - {*self.new_codes}), *self.new_codes])
+            _add_pieces(saved, [*sorted(pieces - {*self.new_codes}), *self.new_codes])
             self.tokenizer = load_tokenizer(saved)
             codes = [AddedToken(code, special=True, normalized=False) for code in self.new_codes]
             self.tokenizer.add_tokens(codes, special_tokens=True)
@@ -130,7 +189,7 @@ def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
     about = {
         "family": own.family,
         "template": own.template._asdict(),
-        "license": credit.licence_of(own.folder),
+        "license": licence.licence_of(own.folder),
         "added_language_codes": own.new_codes,
         "lines_it_could_not_write": unwritable,
     }

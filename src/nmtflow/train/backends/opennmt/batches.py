@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from onmt.constants import CorpusTask, DefaultTokens
 from onmt.inputters.text_utils import process
 
-from nmtflow.train.backend import Arrays
-from nmtflow.train.passes import Lines
+from nmtflow.train.backend import Arrays, Lines
 
 # Attention costs more in longer rows. Rounding the shape up lets a few CUDA graphs serve them all.
 _USUAL_WIDTH, _WIDTH_MULTIPLE, _ROWS_MULTIPLE = 128, 16, 2

@@ -13,7 +13,7 @@ from onmt.modules.multi_headed_attn import gen_relative_positions
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from nmtflow.train.backend import Tensors
-from nmtflow.train.linear import linear
+from nmtflow.train.cpu_layers import linear
 
 # It is finite in fp16 too, so that a row of padding, which may attend to nothing, gives no NaN.
 _EXCLUDED = -1e4

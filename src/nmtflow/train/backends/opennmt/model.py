@@ -12,20 +12,47 @@ from onmt.modules.position_ffn import PositionwiseFeedForward
 from onmt.train_single import prepare_transforms_vocabs
 from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
 from onmt.utils.loss import LossCompute
+from onmt.utils.optimizers import Optimizer
 from onmt.utils.parse import ArgumentParser
 from torch.nn.utils.rnn import pad_sequence
 
 from nmtflow.model.architecture import Architecture
-from nmtflow.train.backend import Arrays, Model, Tensors
+from nmtflow.train.backend import Arrays, Model, PassLimit, Tensors
 from nmtflow.train.backends.opennmt import forward
 from nmtflow.train.backends.opennmt.batches import Collator
-from nmtflow.train.backends.opennmt.optimizer import optimizer_for
 from nmtflow.train.loss import Objective
 from nmtflow.train.parent import rows_for
-from nmtflow.train.passes import PassLimit
 from nmtflow.train.settings import TrainingSettings, schedule_index
 
 Snapshot = dict[str, Any]
+
+
+def _with_fused(state: dict[str, Any], fused: bool | None) -> dict[str, Any]:
+    groups = [group | {"fused": fused} for group in state["optimizer"]["param_groups"]]
+    return state | {"optimizer": state["optimizer"] | {"param_groups": groups}}
+
+
+class _FusedAdam(Optimizer):  # type: ignore[misc]
+    """Its checkpoints do not say that it is fused, so they are those of stock OpenNMT-py."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return _with_fused(super().state_dict(), None)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(_with_fused(state, True))
+
+
+def _optimizer_for(module: Any, options: Namespace, scaler: Any) -> Any:
+    """Return OpenNMT-py's optimizer, with Adam's update of all weights fused into one kernel."""
+    is_adam = options.optim == "adam"
+    optimizer = (_FusedAdam if is_adam else Optimizer).from_opt(module, options)
+    if is_adam:
+        plain = optimizer._optimizer
+        settings = plain.defaults | {"fused": True}
+        optimizer._optimizer = torch.optim.Adam(plain.param_groups[0]["params"], **settings)
+    if scaler.is_enabled():
+        optimizer._fp16, optimizer._scaler = "amp", scaler
+    return optimizer
 
 
 def _with_vocabulary(snapshot: Snapshot, vocabulary: list[str]) -> Snapshot:
@@ -67,7 +94,7 @@ class OpenNmtModel(Model):
             for change in ({"label_smoothing": 0.0}, {})
         ]
         self.module.to(device)
-        self.optimizer = optimizer_for(self.module, options, scaler)
+        self.optimizer = _optimizer_for(self.module, options, scaler)
         self.pass_limit = self._limit_on_gpu() if device.type == "cuda" else PassLimit()
 
     def _limit_on_gpu(self) -> PassLimit:

@@ -9,7 +9,7 @@ from langcodes import Language
 from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
-from nmtflow.train.finetuning.adapted import Child
+from nmtflow.train.finetuning import Child
 
 
 class _Codes(NamedTuple):

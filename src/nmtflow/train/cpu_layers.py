@@ -1,6 +1,9 @@
-"""Linear layers for AMD's CPUs, where NumPy multiplies matrices 1.6 times as fast as torch.
+"""Dropout and linear layers that are faster on a CPU than torch's own.
 
-torch calls Intel's MKL, which has its best kernels only for Intel's CPUs. NumPy's OpenBLAS is used
+torch's dropout draws 64 bits for each value, which takes an eighth of a small model's update. Ours
+gets four values' worth from each draw.
+
+torch multiplies with Intel's MKL. On AMD's CPUs, NumPy's OpenBLAS is 1.6 times as fast. It is used
 only by a process with one thread, because its threads and torch's would spin against each other.
 """
 
@@ -10,6 +13,18 @@ from typing import Any
 
 import numpy as np
 import torch
+
+_LEVELS = 2**16
+
+
+class _Dropout(torch.nn.Dropout):  # type: ignore[misc]
+    def forward(self, values: Any) -> Any:
+        if not (self.training and 0 < self.p < 1):
+            return super().forward(values)
+        drawn = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        levels = drawn.view(torch.int16)[: values.numel()].view(values.shape)
+        kept = levels >= int(self.p * _LEVELS) - _LEVELS // 2
+        return values * kept.view(torch.uint8).to(values.dtype).mul_(1 / (1 - self.p))
 
 
 @cache
@@ -54,7 +69,9 @@ class _Layer(torch.nn.Linear):  # type: ignore[misc]
 
 
 def speed_up(module: Any) -> None:
-    """Change the linear layers of a module that is on a CPU."""
+    """Change the dropout and the linear layers of a module that is on a CPU."""
     for layer in module.modules():
         if type(layer) is torch.nn.Linear:
             layer.__class__ = _Layer
+        elif type(layer) is torch.nn.Dropout:
+            layer.__class__ = _Dropout
