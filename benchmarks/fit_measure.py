@@ -11,7 +11,7 @@ from fit_cases import CASES, corpus
 from measure import new_project, snakemake
 
 from nmtflow.config.schema import Config
-from nmtflow.data.find import find_corpora
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
 from nmtflow.data.read.profiler import estimate_profile
 from nmtflow.runtime.files import read_lines, write_text

@@ -20,8 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tabulate import tabulate
 
-from nmtflow.data import lines, pairs
+from nmtflow.data import lines
 from nmtflow.data.archives import File
+from nmtflow.data.clean import pairs
 from nmtflow.data.corpora import Corpus, Source
 from nmtflow.data.read import decode
 
@@ -42,7 +43,7 @@ def write(sides: list[Path], count: int, folder: Path) -> None:
 
 def concatenate(names: list[str], folder: Path) -> measure.Usage:
     corpus = Corpus(name="c", files=[Source(path=Path(name)) for name in names])
-    command = [sys.executable, "-m", "nmtflow.runtime.runner", "data.concatenate:concatenate"]
+    command = [sys.executable, "-m", "nmtflow.runtime.runner", "data.clean.concatenate:concatenate"]
     command += ["--log", "log", "--corpora", corpus.model_dump_json()]
     command += ["--source", CODES[0], "--target", CODES[1], "--output", "out", "--contents", "json"]
     usage = measure.run(command, folder, watch_jobs=True)

@@ -15,9 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from nmtflow.config.corpus import Clean
-from nmtflow.data import lines, pairs, scores
+from nmtflow.data import lines
 from nmtflow.data.block import Block, DropReason
-from nmtflow.data.clean import Cleaner
+from nmtflow.data.clean import pairs, scores
+from nmtflow.data.clean.filters import Cleaner
 from nmtflow.data.names import Languages
 from nmtflow.model.similarity.encoder import SentenceEncoder
 from nmtflow.model.similarity.score import similarities

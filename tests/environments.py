@@ -1,8 +1,8 @@
 """Builds the environments in which the tests train and score, and indexes the public corpora."""
 
 from nmtflow.config.cluster import Cluster
+from nmtflow.data.fetch import mtdata
 from nmtflow.data.names import Languages
-from nmtflow.data.public import mtdata
 from nmtflow.runtime.envs.environment import COMET, Environment
 from nmtflow.train.backend import PUBLISHED
 

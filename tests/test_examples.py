@@ -2,7 +2,7 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.config.syntax import read_config
-from nmtflow.data.find import find_corpora, find_monolingual
+from nmtflow.data.fetch.find import find_corpora, find_monolingual
 from nmtflow.runtime.locations import bundled
 
 

@@ -15,11 +15,12 @@ from xml.sax.saxutils import escape
 import pytest
 
 from nmtflow.config.load import load
-from nmtflow.data import lines, pairs
+from nmtflow.data import lines
 from nmtflow.data.archives import zstd
-from nmtflow.data.concatenate import concatenate
-from nmtflow.data.find import find_corpora
-from nmtflow.data.split import split
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.split import split
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
 

@@ -23,7 +23,7 @@ from data.support import (
     zipped,
 )
 
-from nmtflow.data.find import find_corpora
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
 from nmtflow.data.read.profiler import estimate_profile
 from nmtflow.runtime.errors import UserError

@@ -25,8 +25,8 @@ from data.support import (
     zipped,
 )
 
-from nmtflow.data import download
-from nmtflow.data.find import find_corpora
+from nmtflow.data.fetch import download
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.runtime.locations import bundled
 
 BODY = PACKERS["gz"](as_tsv(PAIRS).encode())

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from nmtflow.config.load import load
-from nmtflow.data import filter_command, mismatch, scores
-from nmtflow.data.concatenate import concatenate
-from nmtflow.data.filter_reading import batches
-from nmtflow.data.find import find_corpora
-from nmtflow.data.split import split
+from nmtflow.data.clean import filters, scores
+from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.scores import batches
+from nmtflow.data.clean.split import split
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
 
@@ -54,7 +54,7 @@ def cleaned(config, corpora, counts=None, **scored):
     ],
 )
 def test_numbers_and_urls(source, target, disagree):
-    assert mismatch.disagree(source, target) == mismatch.disagree(target, source) == disagree
+    assert filters.disagree(source, target) == filters.disagree(target, source) == disagree
     pairs = [(source, target), ("Tere", "Hello")]
     _, stats = cleaned(*corpus(pairs, drop_mismatched=True))
     assert stats["corpora"]["a"]["dropped"] == ({"mismatched": 1} if disagree else {})
@@ -84,7 +84,7 @@ def test_the_threshold_is_applied_to_stored_scores_and_halved_for_short_pairs():
 def test_a_command_gets_every_pair_as_text():
     pairs = [(f"$(date) õ{n}", "x" * (n % 3 + 1)) for n in range(5000)]
     config, corpora = corpus(pairs, command="tee seen | awk -F'\\t' '{print (length($2) > 1)}'")
-    filter_command.run(corpora, LANGUAGES, config.clean.command, answers := Path("answers.npz"))
+    scores.run(corpora, LANGUAGES, config.clean.command, answers := Path("answers.npz"))
     assert Path("seen").read_text() == Path("a.tsv").read_text()
     kept, stats = cleaned(config, corpora, answers=[answers])
     assert kept == sorted(source for source, target in pairs if target != "x")
@@ -103,7 +103,7 @@ def test_a_command_gets_every_pair_as_text():
 )
 def test_a_command_that_fails_or_miscounts_is_an_error(text, message):
     with pytest.raises(UserError, match=message):
-        filter_command.run(
+        scores.run(
             corpus([("a", "b"), ("c", "d")])[1], LANGUAGES, text, Path("answers.npz")
         )
     assert not Path("answers.npz").exists()

@@ -17,7 +17,7 @@ from data.support import (
     zipped,
 )
 
-from nmtflow.data.find import find_corpora
+from nmtflow.data.fetch.find import find_corpora
 
 
 def find(corpora, **keys):
@@ -144,7 +144,7 @@ def test_bad_keys(entry, fault):
 
 
 def test_finding_imports_nothing_heavy():
-    code = "import sys, nmtflow.data.find, nmtflow.data.download; print(*sys.modules)"
+    code = "import sys, nmtflow.data.fetch.find, nmtflow.data.fetch.download; print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

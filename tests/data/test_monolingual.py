@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.load import load
-from nmtflow.data import monolingual
-from nmtflow.data.concatenate import concatenate
+from nmtflow.data.clean import monolingual
+from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.split import split
 from nmtflow.data.corpora import Corpora, Corpus, Source
-from nmtflow.data.find import find_monolingual
-from nmtflow.data.split import split
+from nmtflow.data.fetch.find import find_monolingual
 from nmtflow.model.synthesis.join import join
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines, write_text

@@ -27,12 +27,12 @@ from data.support import (
 from publishers import EUROPARL, WMT18, as_wmt18, serving
 
 from nmtflow.config.corpus import TrainingEntry
-from nmtflow.data import monolingual
+from nmtflow.data.clean import monolingual
 from nmtflow.data.corpora import Corpora
-from nmtflow.data.download import fetch_missing
-from nmtflow.data.find import find_corpora, find_monolingual
+from nmtflow.data.fetch import mtdata
+from nmtflow.data.fetch.download import fetch_missing
+from nmtflow.data.fetch.find import find_corpora, find_monolingual
 from nmtflow.data.names import Languages
-from nmtflow.data.public import mtdata
 from nmtflow.runtime.files import read_lines
 
 GZ = PACKERS["gz"]

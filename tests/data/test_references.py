@@ -7,12 +7,11 @@ import pytest
 
 from nmtflow.config.load import load
 from nmtflow.data import lines
-from nmtflow.data.concatenate import concatenate
-from nmtflow.data.find import find_corpora
-from nmtflow.data.held_out import read_own
+from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.held_out import read_own, shared_lines, shared_with_split
+from nmtflow.data.clean.split import split
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
-from nmtflow.data.overlap import shared_lines, shared_with_split
-from nmtflow.data.split import split
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from data.support import in_every_format, prepare, refusal, sentences, write, write_pairs
 
-from nmtflow.data import lines, pairs, shuffle
+from nmtflow.data import lines
 from nmtflow.data.block import Block
+from nmtflow.data.clean import pairs, shuffle
 
 NO_CLEANING = {"drop_duplicates": False, "drop_held_out": False, "drop_copies": False}
 

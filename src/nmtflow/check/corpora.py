@@ -8,8 +8,7 @@ from typing import Any, Literal
 from nmtflow.check.cache import CheckCache
 from nmtflow.check.wording import whose
 from nmtflow.config.schema import Config
-from nmtflow.data.content import content_of
-from nmtflow.data.corpora import Corpora, Corpus
+from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
 from nmtflow.plan.project import Project

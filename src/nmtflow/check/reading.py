@@ -11,20 +11,20 @@ import pyarrow as pa
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.config.corpus import Clean
 from nmtflow.config.schema import Config
-from nmtflow.data import lines, pairs
+from nmtflow.data import lines
 from nmtflow.data.block import DropReason
-from nmtflow.data.clean import Cleaner
-from nmtflow.data.concatenate import concatenate
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.filters import Cleaner
+from nmtflow.data.clean.held_out import HeldOutSampler, read_own
+from nmtflow.data.clean.inspection import Inspector
+from nmtflow.data.clean.monolingual import usable_lines
+from nmtflow.data.clean.split import split
+from nmtflow.data.clean.stats import CorpusStats, Stats
 from nmtflow.data.corpora import Corpora, Corpus, text_bytes
-from nmtflow.data.draw import HeldOutSampler
-from nmtflow.data.held_out import read_own
-from nmtflow.data.inspection import Inspector
-from nmtflow.data.monolingual import usable_lines
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.read.corpus import FaultCounter, normalize_block, readers
-from nmtflow.data.split import split
-from nmtflow.data.stats import CorpusStats, Stats
 from nmtflow.runtime import console
 
 _MOST_COUNTED = 1_000_000

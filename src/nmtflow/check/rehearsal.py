@@ -11,7 +11,7 @@ from nmtflow.check.shrink import shrunk
 from nmtflow.check.wording import error_in, last_lines, whose
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
-from nmtflow.data.content import content_digest
+from nmtflow.data.corpora import content_digest
 from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project

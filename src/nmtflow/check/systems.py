@@ -10,11 +10,9 @@ from nmtflow.runtime.errors import UserError
 
 
 def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
-    from nmtflow.data import (
-        lines,
-        pairs,  # The readers are slow to import.
-    )
-    from nmtflow.data.held_out import read_own
+    from nmtflow.data import lines
+    from nmtflow.data.clean import pairs
+    from nmtflow.data.clean.held_out import read_own
     from nmtflow.evaluate.outside import doubts, translations
 
     top, languages = system.experiment, system.languages

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from nmtflow.config import json_schema
 from nmtflow.config.corpus import MTDATA, SACREBLEU
 from nmtflow.config.load import load
+from nmtflow.data.fetch import mtdata, sacrebleu
 from nmtflow.data.names import Languages
-from nmtflow.data.public import mtdata, sacrebleu
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 

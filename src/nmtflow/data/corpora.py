@@ -1,20 +1,27 @@
-"""The corpora of a run and their files, as they are handed to its jobs."""
+"""The corpora of a run and their files, as they are handed to its jobs.
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+A file is known by its content, so that a job can tell whether it has changed.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, Field
+from xxhash import xxh3_128
 
 from nmtflow.data.archives import member_like, stored_bytes, unpacked_bytes
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.public import sacrebleu
 from nmtflow.data.remember import remembered
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import stamp
 
 VALIDATION = "train/dev"
 """The name of the set that `train.dev` gives. No extra test can have it."""
+
+_WORTH_REMEMBERING_BYTES = 2**16
 
 
 class Source(BaseModel):
@@ -30,13 +37,23 @@ class Source(BaseModel):
     made: str | None = None
     """If a job of the same run makes it: that job's digest, which stands for its content."""
     content: str | None = None
-    """The hash that it had when the run was started. See `data.content`."""
+    """The hash that it had when the run was started. See `data.corpora`."""
+
+
+class SacrebleuSet(NamedTuple):
+    """A test set as sacreBLEU's catalogue has it."""
+
+    name: str
+    pair: str
+    """The direction as sacreBLEU writes it, such as `et-en`."""
+    urls: list[str]
+    md5: list[str]
 
 
 class Extraction(BaseModel):
     """One of sacreBLEU's test sets, and the downloads out of which its two files are taken."""
 
-    listing: sacrebleu.Listing
+    listing: SacrebleuSet
     downloads: list[Source]
 
 
@@ -117,3 +134,44 @@ def text_bytes(corpora: Sequence[Corpus]) -> int:
 def local_files(corpora: Sequence[Corpus]) -> list[str]:
     """List the files, without the downloads, which a dry run does not have yet."""
     return [str(file.path) for corpus in corpora for file in corpus.files if not file.url]
+
+
+def _hashed(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
+
+
+def content_digest(path: Path) -> str | None:
+    """Hash a file, or return None if it is missing. A large one is read only if it has changed."""
+    if not path.exists():
+        return None
+    if path.stat().st_size < _WORTH_REMEMBERING_BYTES:
+        return xxh3_128(path.read_bytes()).hexdigest()
+    return remembered("contents", path, lambda: _hashed(path))
+
+
+def content_of(file: Source) -> str | None:
+    """Return what stands for the content of a corpus file, even before a job has made it.
+
+    The first answer is kept in `file`, so the digests and the jobs agree on it.
+    """
+    if file.made:
+        return file.made
+    file.content = file.content or content_digest(file.path)
+    return file.content
+
+
+@contextmanager
+def as_submitted(corpora: Iterable[Corpus]) -> Iterator[None]:
+    """Raise an error unless the files have their submitted content all through the block."""
+    files = [file for corpus in corpora for file in corpus.files if file.content]
+    stamps = [stamp(file.path) for file in files]
+    changed = next((f for f in files if content_digest(f.path) != f.content), None)
+    if not changed:
+        yield
+        changed = next((f for f, s in zip(files, stamps, strict=True) if stamp(f.path) != s), None)
+    if changed:
+        raise UserError(
+            f"{changed.path} has changed or gone since this job was submitted.\n"
+            "Run again. That takes the file as it is then, and repeats what depends on it."
+        )

@@ -1,4 +1,4 @@
-"""This module works on many lines at once, which it holds as an Arrow array.
+"""Works on many lines at once, which it holds as an Arrow array.
 
 Each value keeps its LF, so that an array's buffer is the text of a file, with nothing to join.
 """

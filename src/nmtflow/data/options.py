@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from nmtflow.config.corpus import Repair
 from nmtflow.runtime.errors import UserError
 
-
 # Beyond these, a pair is dropped from training.
 MAX_TRAINING_LINE_BYTES = 100_000
 MAX_WORD_CHARACTERS = 1000

@@ -1,4 +1,4 @@
-"""This module spreads a job's work over its threads, and returns the results in order."""
+"""Spreads a job's work over its threads, and returns the results in order."""
 
 import multiprocessing
 import os

@@ -1,4 +1,4 @@
-"""This module undoes what other tools have done to a corpus, as its key `repair` asks."""
+"""Undoes what other tools have done to a corpus, as its key `repair` asks."""
 
 import html
 import re

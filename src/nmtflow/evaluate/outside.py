@@ -7,8 +7,7 @@ from sacrebleu import CHRF
 
 from nmtflow.data import lines
 from nmtflow.data.archives import File
-from nmtflow.data.content import as_submitted
-from nmtflow.data.corpora import Corpus
+from nmtflow.data.corpora import Corpus, as_submitted
 from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
 from nmtflow.data.read.formats import read_files

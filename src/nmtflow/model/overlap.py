@@ -9,7 +9,7 @@ from nmtflow.data.words import count_words
 from nmtflow.runtime.files import read_json, read_lines
 from nmtflow.runtime.paths import Output
 
-# As in `data.clean`: a shorter sentence is in many corpora by chance.
+# As in `data.clean.filters`: a shorter sentence is in many corpora by chance.
 _MOST_SHARED_WORDS = 3
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmtflow import tokenizers
-from nmtflow.data.content import content_digest
+from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
 from nmtflow.model import architecture, layout, overlap, pretrained
 from nmtflow.model.architecture import Architecture

@@ -49,8 +49,11 @@ def _shared_lines(
     cached = PROJECT_STATE / "overlap" / digest(question)
     with suppress(*DAMAGE):
         return dict(read_json(cached))
-    from nmtflow.data.held_out import read_own  # The readers are slow to import.
-    from nmtflow.data.overlap import made_lines, shared_lines
+    from nmtflow.data.clean.held_out import (
+        made_lines,
+        read_own,  # The readers are slow to import.
+        shared_lines,
+    )
 
     languages = Languages(config.source, config.target)
     texts = {name: read_own(each, languages).references for name, each in sets.items()}
@@ -87,7 +90,7 @@ def added_sets(
 
 def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFolder) -> list[str]:
     """Write the text of added sets beside that of the others, and return any warnings."""
-    from nmtflow.data.held_out import read_own
+    from nmtflow.data.clean.held_out import read_own
 
     languages, warnings = Languages(config.source, config.target), []
     for name in names:

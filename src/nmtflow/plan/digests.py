@@ -12,8 +12,7 @@ from collections.abc import Mapping, Sequence
 from nmtflow import tokenizers
 from nmtflow.config.results import deciding
 from nmtflow.config.schema import Config
-from nmtflow.data.content import content_of
-from nmtflow.data.corpora import Corpora, Corpus
+from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage
 from nmtflow.runtime.files import digest

@@ -8,7 +8,7 @@ from pathlib import Path
 from nmtflow.cluster.table import some_of
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
 from nmtflow.data.corpora import Corpora
-from nmtflow.data.download import fetch_missing
+from nmtflow.data.fetch.download import fetch_missing
 from nmtflow.evaluate.comet.model import find_model
 from nmtflow.evaluate.system import System
 from nmtflow.plan import added_sets, seeds

@@ -12,7 +12,7 @@ from nmtflow.config.mixing import Weight
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
 from nmtflow.data.corpora import VALIDATION, Corpora, Corpus
-from nmtflow.data.find import find_corpora, with_validation
+from nmtflow.data.fetch.find import find_corpora, with_validation
 from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
 from nmtflow.model import layout

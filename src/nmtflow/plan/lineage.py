@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nmtflow.config.schema import Config
 from nmtflow.config.train import Train
 from nmtflow.data.corpora import Corpora
-from nmtflow.data.download import fetch_missing
+from nmtflow.data.fetch.download import fetch_missing
 from nmtflow.model.parent import Parent
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.outside import OutsideSystem

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from nmtflow.config.scoring import COMET
-from nmtflow.data.find import find_translations
+from nmtflow.data.fetch.find import find_translations
 from nmtflow.model import layout
 from nmtflow.plan.digests import identity
 from nmtflow.plan.experiment import Experiment

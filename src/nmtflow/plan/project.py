@@ -15,7 +15,7 @@ from nmtflow.cluster.table import some_of
 from nmtflow.config.load import load
 from nmtflow.config.results import deciding
 from nmtflow.config.section import as_yaml
-from nmtflow.data.download import fetch_missing
+from nmtflow.data.fetch.download import fetch_missing
 from nmtflow.plan import advice
 from nmtflow.plan.copies import last_copied
 from nmtflow.plan.evaluation import Evaluation

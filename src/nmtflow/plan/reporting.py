@@ -4,8 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from nmtflow.data.content import content_of
-from nmtflow.data.download import shown_url
+from nmtflow.data.corpora import content_of
+from nmtflow.data.fetch.download import shown_url
 from nmtflow.evaluate.report.run import CorpusFile, OutsideRun, Provenance, ReportedModel
 from nmtflow.model.hub import SCHEME
 from nmtflow.plan.project import Project, job_name

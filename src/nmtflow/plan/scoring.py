@@ -8,8 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from nmtflow.config.corpus import Clean
-from nmtflow.data.content import content_digest
-from nmtflow.data.corpora import Corpus
+from nmtflow.data.corpora import Corpus, content_digest
 from nmtflow.model.hub import SCHEME, Download, HubModel
 from nmtflow.model.similarity import card
 from nmtflow.model.similarity.card import EncoderCard

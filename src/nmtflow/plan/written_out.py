@@ -11,7 +11,7 @@ from nmtflow.config.results import deciding, marked_keys
 from nmtflow.config.schema import Config
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
 from nmtflow.config.section import as_list
-from nmtflow.data.download import shown_url
+from nmtflow.data.fetch.download import shown_url
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps import TOKENIZERS

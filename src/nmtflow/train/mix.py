@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtflow.config import mixing
+from nmtflow.data.clean.pairs import ORIGIN
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import readers
-from nmtflow.data.split import ORIGIN
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, sha256, write_json

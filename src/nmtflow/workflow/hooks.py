@@ -9,7 +9,7 @@ from typing import Any
 from nmtflow.check.findings import findings
 from nmtflow.check.gpus import torch_for_cpus
 from nmtflow.check.wording import error_in
-from nmtflow.data.find import passed_over
+from nmtflow.data.fetch.find import passed_over
 from nmtflow.model.archive import ModelArchive
 from nmtflow.plan.ownership import protect
 from nmtflow.plan.project import Project

@@ -6,8 +6,8 @@ import pytest
 
 from nmtflow.config.corpus import CorpusEntry
 from nmtflow.data.block import DropReason
-from nmtflow.data.content import content_digest
-from nmtflow.data.mismatch import numbers_kept
+from nmtflow.data.clean.filters import numbers_kept
+from nmtflow.data.corpora import content_digest
 from nmtflow.evaluate.report import corpora, curves, resources
 from nmtflow.evaluate.report.language import Language
 from nmtflow.evaluate.report.portable import Portable

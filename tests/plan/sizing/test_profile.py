@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.schema import Config
-from nmtflow.data.find import find_corpora
+from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
 from nmtflow.data.read import profiler
 from nmtflow.plan.state import profile_of

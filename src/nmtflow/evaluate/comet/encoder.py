@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from nmtflow.data.content import content_digest
+from nmtflow.data.corpora import content_digest
 from nmtflow.evaluate.comet.hparams import HPARAMS, unsuitable
 from nmtflow.model import pretrained
 from nmtflow.model.hub import SCHEME, HubModel

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import is_zipfile
 
-from nmtflow.data.content import content_digest
+from nmtflow.data.corpora import content_digest
 from nmtflow.evaluate.comet.encoder import EncoderSize, find_encoder
 from nmtflow.evaluate.comet.hparams import DEFAULT_MODEL, HPARAMS, Hparams, folder_of, unsuitable
 from nmtflow.model import pretrained

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtflow.data.mismatch import numbers_kept
+from nmtflow.data.clean.filters import numbers_kept
 from nmtflow.data.words import count_words
 from nmtflow.evaluate.measure import measure
 from nmtflow.evaluate.report.run import Run

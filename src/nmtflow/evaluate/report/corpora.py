@@ -91,7 +91,7 @@ def overlap(stats: Path, top: Mapping[str, Any], split: Path) -> dict[str, int]:
     entries = (each for each in top["extra_tests"].items() if isinstance(each[1], dict))
     if not (names := [name for name, entry in entries if entry.get("allow_overlap")]):
         return {}
-    from nmtflow.data.overlap import shared_with_split  # The readers are slow to import.
+    from nmtflow.data.clean.held_out import shared_with_split  # The readers are slow to import.
 
     train = Path(DataFolder(str(stats.parent)).split, "train")
     return shared_with_split(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from nmtflow.data import scores
-from nmtflow.data.filter_reading import batches
+from nmtflow.data.clean import scores
+from nmtflow.data.clean.scores import batches
 from nmtflow.data.lines import Hashes
 from nmtflow.model.similarity.encoder import SentenceEncoder
 from nmtflow.runtime import console

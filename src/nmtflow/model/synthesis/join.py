@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
-from nmtflow.data import lines, pairs
+from nmtflow.data import lines
 from nmtflow.data.block import DropReason, Record, in_blocks
-from nmtflow.data.stats import Stats, count_drops
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.stats import Stats, count_drops
 from nmtflow.model.loops import without_loops
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError

@@ -22,7 +22,7 @@ def _concatenate(work: Workload, threads: int) -> Formula:
 
 def _split(work: Workload, threads: int) -> Formula:
     train, held_out = work.train, work.held_out_text
-    # This follows how `data.shuffle` chooses its buckets, for pairs with their hashes.
+    # This follows how `data.clean.shuffle` chooses its buckets, for pairs with their hashes.
     size = train.text + 52 * train.pairs
     bucket = min(size / 8 + 1, max(25, min(size / 256, 100)))
     identified = float(work.config.clean.drop_wrong_language)
@@ -42,6 +42,6 @@ def _split(work: Workload, threads: int) -> Formula:
 
 
 STEPS = (
-    Step("concatenate", "data.concatenate:concatenate", CONCATENATE, _concatenate),
-    Step("split", "data.split:split", SPLIT, _split, target="data"),
+    Step("concatenate", "data.clean.concatenate:concatenate", CONCATENATE, _concatenate),
+    Step("split", "data.clean.split:split", SPLIT, _split, target="data"),
 )

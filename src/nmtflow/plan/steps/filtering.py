@@ -29,4 +29,4 @@ _SHARDS = {"shard": shard_names}
 SCORE_PAIRS = Step(
     "score_pairs", "model.similarity.score:score", SCORING, _similarity, wildcards=_SHARDS
 )
-RUN_FILTER = Step("run_filter", "data.filter_command:run", SCORING, _command)
+RUN_FILTER = Step("run_filter", "data.clean.scores:run", SCORING, _command)

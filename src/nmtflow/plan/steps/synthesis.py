@@ -45,7 +45,7 @@ def _like_translating(step: Step) -> Step:
 
 SYNTHESIZE = _like_translating(TRANSLATING)
 STEPS = (
-    Step("read_monolingual", "data.monolingual:read", SYNTHESIS, _read),
+    Step("read_monolingual", "data.clean.monolingual:read", SYNTHESIS, _read),
     SYNTHESIZE,
     Step("join_synthetic", "model.synthesis.join:join", SYNTHESIS, _join),
 )

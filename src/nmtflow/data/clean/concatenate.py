@@ -5,11 +5,11 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from nmtflow.data import pairs
 from nmtflow.data.block import Block, DropReason
-from nmtflow.data.content import as_submitted
-from nmtflow.data.corpora import Corpus, text_bytes
-from nmtflow.data.inspection import Inspector, published_splits
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.inspection import Inspector, published_splits
+from nmtflow.data.clean.stats import Contents, CorpusStats, Stats, count_drops
+from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.parallel import Workers
@@ -20,7 +20,6 @@ from nmtflow.data.read.corpus import (
     normalize_block,
     readers,
 )
-from nmtflow.data.stats import Contents, CorpusStats, Stats, count_drops
 from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files
 from nmtflow.runtime.paths import SyntheticFolder

@@ -8,23 +8,17 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from nmtflow.config.corpus import SACREBLEU
 from nmtflow.data import archives
+from nmtflow.data.corpora import Corpus, Extraction, SacrebleuSet, Source
+from nmtflow.data.fetch.remote import at_urls, unknown_name
 from nmtflow.data.names import Languages
 from nmtflow.data.normalize import normalize
-from nmtflow.data.public.nearest import unknown_name
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import read_lines, write_text
-
-
-class Listing(NamedTuple):
-    name: str
-    pair: str
-    """The direction as sacreBLEU writes it, such as `et-en`."""
-    urls: list[str]
-    md5: list[str]
+from nmtflow.runtime.files import digest, read_lines, write_text
+from nmtflow.runtime.paths import Output
 
 
 def _catalogue() -> dict[str, Any]:
@@ -33,17 +27,17 @@ def _catalogue() -> dict[str, Any]:
     return DATASETS
 
 
-def listings(languages: Languages) -> list[Listing]:
+def listings(languages: Languages) -> list[SacrebleuSet]:
     """Return the sets in our direction. WMT has another text for the reverse one."""
     return [
-        Listing(name, pair, each.data, each.md5 or [])
+        SacrebleuSet(name, pair, each.data, each.md5 or [])
         for name, each in _catalogue().items()
         for pair in each.langpairs
         if list(map(languages.side_of, pair.split("-"))) == [0, 1]
     ]
 
 
-def look_up(name: str, languages: Languages) -> Listing:
+def _look_up(name: str, languages: Languages) -> SacrebleuSet:
     usable = listings(languages)
     if found := [each for each in usable if each.name.lower() == name.lower()]:
         return found[0]
@@ -52,7 +46,20 @@ def look_up(name: str, languages: Languages) -> Listing:
     raise unknown_name(SACREBLEU, name, why, [each.name for each in usable], languages)
 
 
-def _lay_out(dataset: Any, listing: Listing, fetched: Sequence[Path]) -> None:
+def corpus(name: str, sha256: Sequence[str], languages: Languages, output: Output) -> Corpus:
+    """Return the test set of `sacrebleu:NAME`, whose two files `write` will make."""
+    listing = _look_up(name.removeprefix(SACREBLEU).strip(), languages)
+    downloads = at_urls(name, listing.urls, sha256, output)
+    for download, md5 in zip(downloads, listing.md5, strict=False):
+        download.md5 = md5
+    folder = output.downloads / digest([listing.name, listing.pair, [d.sha256 for d in downloads]])
+    stem = f"{listing.name.replace('/', '-')}.{listing.pair}"
+    files = [Source(path=folder / f"{stem}.{s}", url=downloads[0].url) for s in ("src", "ref")]
+    extraction = Extraction(listing=listing, downloads=downloads)
+    return Corpus(name=listing.name, files=files, extracted_from=extraction)
+
+
+def _lay_out(dataset: Any, listing: SacrebleuSet, fetched: Sequence[Path]) -> None:
     """Put the files where sacreBLEU would have put them, so that it fetches nothing."""
     paths = dataset.langpairs[listing.pair]
     paths = [paths["path"]] if isinstance(paths, dict) else paths
@@ -68,7 +75,7 @@ def _lay_out(dataset: Any, listing: Listing, fetched: Sequence[Path]) -> None:
                 shutil.copyfileobj(stored, file)
 
 
-def write(listing: Listing, fetched: Sequence[Path], source: Path, target: Path) -> None:
+def write(listing: SacrebleuSet, fetched: Sequence[Path], source: Path, target: Path) -> None:
     """Write a set's two sides. Several references stand on one line, with tabs between."""
     source.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=source.parent) as scratch:

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from nmtflow.data import lines, pairs, shuffle
+from nmtflow.data import lines
 from nmtflow.data.block import Block, DropReason
-from nmtflow.data.content import as_submitted
-from nmtflow.data.corpora import Corpus, text_bytes
-from nmtflow.data.draw import HeldOutSampler
-from nmtflow.data.identify import LanguageIdentifier
-from nmtflow.data.inspection import Inspector
+from nmtflow.data.clean import pairs, shuffle
+from nmtflow.data.clean.held_out import HeldOutSampler
+from nmtflow.data.clean.identify import LanguageIdentifier
+from nmtflow.data.clean.inspection import Inspector
+from nmtflow.data.clean.stats import CorpusStats, Stats, count_drops
+from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.parallel import Workers
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block, readers
-from nmtflow.data.stats import CorpusStats, Stats, count_drops
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
 

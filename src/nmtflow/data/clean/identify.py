@@ -1,4 +1,4 @@
-"""This module identifies a sentence's language with CLD2, whose package includes its model."""
+"""Identifies a sentence's language with CLD2, whose package includes its model."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""This module shuffles any number of pairs in fixed memory, by sorting them on a random key.
+"""Shuffles any number of pairs in fixed memory, by sorting them on a random key.
 
 Each bucket on the disk takes one range of keys, so the order does not depend on their number.
 Where duplicates are dropped, the key is a hash of the text, which brings them together.
@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nmtflow.data import pairs
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.draw import HeldOutSampler
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.held_out import HeldOutSampler
+from nmtflow.data.clean.pairs import Pairs, column, mix
+from nmtflow.data.clean.stats import DropCount, Stats, count_drops
 from nmtflow.data.lines import Hashes
-from nmtflow.data.pairs import Pairs, column, mix
 from nmtflow.data.parallel import Workers
-from nmtflow.data.stats import DropCount, Stats, count_drops
 from nmtflow.runtime import console
 
 BUCKET_BYTES = 24 << 20

@@ -1,32 +1,125 @@
-"""Finds the files that the config's corpora name. It runs whenever the Snakefile is read."""
+"""Finds the files that the config's corpora name: by a file, a folder, a prefix, a glob or an id.
 
+It runs whenever the Snakefile is read.
+"""
+
+import glob
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from nmtflow.config.corpus import CorpusEntry, TrainingEntry, is_url
+from nmtflow.config.corpus import MTDATA, CorpusEntry, TrainingEntry, is_url
 from nmtflow.config.schema import Config
-from nmtflow.data import remote
 from nmtflow.data.archives import File, is_tar, unreadable
 from nmtflow.data.corpora import Corpora, Corpus, Source, local_files
-from nmtflow.data.names import Languages, is_clutter, parse
+from nmtflow.data.fetch import mtdata, remote, sacrebleu
+from nmtflow.data.names import Languages, Name, is_clutter, parse
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.read.group import in_archive
-from nmtflow.data.search import Search, missing
+from nmtflow.data.read.group import Group, group, in_archive, nothing_in, texts_of
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
 
+_HINTS = {
+    r"(wmt|iwslt)\d\d(/\w+)?": "For the public test set, write sacrebleu:{}. ",
+    r"\w+-\w+-[\w.]+(-[a-z]{3}\w*){1,2}": "For a public corpus, write mtdata:{}. ",
+    r"hf:.+": "For a data set of the Hub, download its Parquet files, and name those. ",
+}
+
 _LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
+
+
+def _listing(folder: Path) -> list[File]:
+    if not folder.is_dir():
+        return []
+    paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
+    return [File(path) for path in paths if not path.is_dir()]
+
+
+def _missing(path: Path) -> UserError:
+    """Return the error for a path that names nothing."""
+    beside = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
+    near = get_close_matches(path.name, sorted(beside), n=1)
+    hints = (hint for pattern, hint in _HINTS.items() if re.fullmatch(pattern, str(path)))
+    return UserError(
+        f"no file, folder or corpus matches {path}.\n"
+        + next(hints, "").format(path)
+        + (f"Did you mean {path.parent / near[0]}? " if near else "")
+        + f"Paths in the config start from {Path.cwd()}."
+    )
+
+
+class _Search:
+    """One search for all of a config's corpora. It lists a folder once, however many lie there."""
+
+    def __init__(self, languages: Languages, output: Output) -> None:
+        self.languages, self.output = languages, output
+        self._bare = Languages(*map(base_language, languages))
+        self._by_stem = cache(self._index)
+
+    def _index(self, folder: Path) -> dict[str, list[tuple[File, Name]]]:
+        found = defaultdict(list)
+        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            name = parse(path.name, self.languages)
+            if name.side is None and not name.kind and (bare := parse(path.name, self._bare)).tag:
+                name = replace(name, stem=bare.stem)  # A message will say why it is not taken.
+            found[name.stem.lower()].append((File(path), name))
+        return found
+
+    def _with_other_sides(self, files: Sequence[File]) -> set[File]:
+        """Add the other side of each corpus, so that `news.et` names `news.en` too."""
+        names = ((file.path.parent, parse(file.name, self.languages)) for file in files)
+        sides = {(folder, n.stem.lower(), n.side) for folder, n in names if n.side is not None}
+        lacking = {(folder, stem, 1 - side) for folder, stem, side in sides} - sides
+        others = (
+            file
+            for folder, stem, side in lacking
+            for file, name in self._by_stem(folder)[stem]
+            if name.side == side and not (is_clutter(file.name) or file.path.is_dir())
+        )
+        return {*files, *others}
+
+    def _matching(self, path: Path) -> list[File]:
+        """List the files of a folder, a prefix or a glob."""
+        if path.is_dir():
+            return _listing(path)
+        if alike := self._by_stem(path.parent)[path.name.lower()]:
+            return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
+        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        output = Path(self.output.root).resolve()
+        if not path.resolve().is_relative_to(output):  # `**` would find the run's own results.
+            matches = [match for match in matches if not match.resolve().is_relative_to(output)]
+        if not matches:
+            raise _missing(path)
+        files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
+        return files + [file for match in matches for file in _listing(match)]
+
+    def groups(self, path: Path, options: ReadOptions) -> list[Group]:
+        """Return the corpora that the path names. Raise an error if there is none."""
+        if path.is_file() and (name := parse(path.name, self.languages)).side is None:
+            return [(name.stem, [File(path)])]
+        files = [File(path)] if path.is_file() else self._matching(path)
+        if groups := group(self._with_other_sides(files), self.languages, options):
+            return groups
+        raise nothing_in(str(path), files, self.languages)
+
+    def texts(self, path: Path, options: ReadOptions, side: int) -> list[Group]:
+        """Return each file that the path names and that may hold text of one side."""
+        files = [File(path)] if path.is_file() else self._matching(path)
+        return texts_of(str(path), files, self.languages, options, side)
 
 
 def _check(source: Source) -> None:
     path = source.path
     if not path.exists():
-        raise missing(path)
+        raise _missing(path)
     if not path.is_file():
         raise UserError(f"{path} is not a regular file.\nName the file that holds the text.")
     if not path.stat().st_size:
@@ -38,7 +131,7 @@ def _check(source: Source) -> None:
 
 
 def _sources(
-    entry: CorpusEntry, search: Search, side: int | None
+    entry: CorpusEntry, search: _Search, side: int | None
 ) -> Iterator[tuple[str, list[Source]]]:
     if not entry.source and not is_url(written := entry.checksums()[0][0]):
         path = expanded(written)
@@ -55,11 +148,19 @@ def _sources(
     yield parse(sources[0].path.name, search.languages).stem or sources[0].path.name, sources
 
 
-def _find(entry: CorpusEntry, search: Search, side: int | None = None) -> list[Corpus]:
+def _by_name(name: str, sha256: Sequence[str], search: _Search, side: int | None) -> list[Corpus]:
+    if name.startswith(MTDATA):
+        return mtdata.corpora(name, sha256, search.languages, search.output, side)
+    if side is not None:
+        raise UserError(f"{name} is a test set.\nName other text for a model to translate.")
+    return [sacrebleu.corpus(name, sha256, search.languages, search.output)]
+
+
+def _find(entry: CorpusEntry, search: _Search, side: int | None = None) -> list[Corpus]:
     options = entry.model_dump(include={"columns", "encoding", "hold_out", "repair"})
     options["side"] = side
     if name := entry.public_name:
-        named = remote.by_name(name, entry.sha256, search.languages, search.output, side)
+        named = _by_name(name, entry.sha256, search, side)
         for each in (c for c in named if c.extracted_from and isinstance(entry, TrainingEntry)):
             each.columns = 1, 1  # Of several references, training takes the first.
         return [each.model_copy(update=options | {"columns": each.columns}) for each in named]
@@ -85,7 +186,7 @@ def _identity(corpus: Corpus) -> frozenset[object]:
     return frozenset((file.path.resolve(), file.member) for file in corpus.files)
 
 
-def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
+def _find_own(name: str, entry: CorpusEntry, search: _Search) -> list[Corpus]:
     try:
         return _find(entry, search)
     except UserError:
@@ -97,8 +198,8 @@ def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
         raise
 
 
-def _search(config: Config) -> Search:
-    return Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
+def _search(config: Config) -> _Search:
+    return _Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
 
 
 def with_validation(corpora: Corpora, config: Config) -> Corpora:

@@ -1,6 +1,6 @@
-"""This module defines the file that `concatenate` hands to `split`.
+"""The file that `concatenate` hands to `split`: all usable pairs with their hashes.
 
-It holds all usable pairs with their hashes, as a stream of Arrow record batches.
+It is a stream of Arrow record batches.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,6 +29,8 @@ SCHEMA = pa.schema(
     },
     metadata={"format": "1"},
 )
+ORIGIN = "<u4"
+"""The file of origins has one such number for each line of train: the index of its corpus."""
 
 
 def of_block(corpus: int, block: Block) -> Pairs:

@@ -1,11 +1,17 @@
-"""Looks corpora up in the catalogue of mtdata (Gowda et al. 2021), with no network."""
+"""Looks corpora up in the catalogue of mtdata (Gowda et al. 2021), with no network.
 
+Run as a program, it writes that catalogue to the zip that its argument names.
+"""
+
+import gc
 import json
 import os
 import shlex
 import subprocess
+import sys
 import zipfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,15 +19,19 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from nmtflow.config.corpus import MTDATA
+from nmtflow.data.corpora import Corpus
+from nmtflow.data.fetch.remote import at_urls, unknown_name
 from nmtflow.data.names import Languages
-from nmtflow.data.public.nearest import unknown_name
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import python_module, user_cache
+from nmtflow.runtime.paths import Output
 
 _FORMAT = 1
+
+_KINDS = {"tsv": "tsv", "csvwithheader": "table", "xlsx": "table", "tmx": "xml", "wmt21xml": "xml"}
 
 
 class Listing(NamedTuple):
@@ -49,7 +59,7 @@ class Listing(NamedTuple):
         return None
 
 
-def part_for(codes: Iterable[str]) -> str:
+def _part_for(codes: Iterable[str]) -> str:
     """Return which part of the stored catalogue has these languages, so that little is read."""
     return digest(sorted(map(base_language, codes)))[:2]
 
@@ -59,7 +69,7 @@ def _write_catalogue(path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent) as scratch:
-            command = shlex.split(python_module("nmtflow.data.public.index", path.name))
+            command = shlex.split(python_module("nmtflow.data.fetch.mtdata", path.name))
             variables = os.environ | {"MTDATA": scratch}
             done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True)
             if done.returncode:
@@ -89,7 +99,7 @@ def listings(languages: Languages, side: int | None = None) -> list[Listing]:
     sides = (0, 1) if side is None else (side,)
     return [
         each
-        for each in _part(part_for(codes))
+        for each in _part(_part_for(codes))
         if len(each.languages) == len(codes) and each.first_side(languages) in sides
         if each.kind != "unread"
     ]
@@ -107,7 +117,7 @@ def look_up(name: str, languages: Languages, side: int | None) -> Listing:
         if found := [each for each in usable if each.name.lower() == written]:
             return found[0]
     why = ""
-    for each in (each for each in _part(part_for(name.split("-")[3:])) if each.name == name):
+    for each in (each for each in _part(_part_for(name.split("-")[3:])) if each.name == name):
         if each.kind == "unread":
             raise UserError(
                 f"{MTDATA}{name} is a data set of the Hugging Face Hub.\n"
@@ -116,3 +126,63 @@ def look_up(name: str, languages: Languages, side: int | None) -> Listing:
         wanted = "` and `".join(languages if side is None else [languages[side]])
         why = f"is in `{'` and `'.join(each.languages)}`, where `{wanted}` must be"
     raise unknown_name(MTDATA, name, why, [each.name for each in usable], languages)
+
+
+def corpora(
+    name: str, sha256: Sequence[str], languages: Languages, output: Output, side: int | None
+) -> list[Corpus]:
+    """Return the corpora of `mtdata:ID`. With `side`, only the text of that side is wanted."""
+    listing = look_up(name.removeprefix(MTDATA).strip(), languages, side)
+    downloads = at_urls(name, listing.urls, sha256, output)
+    files = [downloads[0].model_copy(update={"member": each}) for each in listing.members]
+    files, order = files or downloads, -1 if listing.first_side(languages) else 1
+    is_parallel = len(listing.languages) == 2
+    columns = listing.columns or [1, 2][: len(listing.languages)]
+    both = (columns[0], columns[-1])[::order]
+    if is_parallel and len(files) == 2 and (listing.kind == "text" or len(columns) == 1):
+        own = files[::order] if side is None else [files[::order][side]]
+        corpus = Corpus(name=listing.name, files=own)
+        corpus.columns = (both[0], both[1]) if listing.kind == "tsv" else None
+        return [corpus]
+    return [
+        Corpus(
+            name=listing.name + f"/{file.member}" * (len(files) > 1),
+            files=[file],
+            columns=(both[0], both[1]) if listing.kind in ("tsv", "table") else None,
+            listed_as="tsv" if listing.kind == "tsv" else None,
+        )
+        for file in files
+    ]
+
+
+def _kind(extension: str) -> str:
+    if extension in ("hfds", "opus_xces"):
+        return "unread"
+    found = (kind for word, kind in _KINDS.items() if word in extension)
+    return next(found, "text")
+
+
+def _index(path: str) -> None:
+    """Write the catalogue to the zip `path`. This runs in a process and a folder of its own.
+
+    Importing mtdata's index takes many seconds and most of a gigabyte, sets up logging, and runs
+    any `mtdata*.py` in the current folder.
+    """
+    gc.disable()  # Its 300,000 entries are all kept, so there is no garbage to look for.
+    from mtdata.index import INDEX
+
+    parts = defaultdict(list)
+    for entry in INDEX.get_entries():
+        codes = list(map(str, entry.did.langs))
+        urls = [entry.url] if isinstance(entry.url, str) else list(entry.url)
+        columns = [column + 1 for column in entry.cols or ()]
+        kind = _kind(entry.in_ext or entry.ext)
+        listing = Listing(str(entry.did), codes, urls, list(entry.in_paths or ()), kind, columns)
+        parts[_part_for(codes)].append(listing)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, listings in parts.items():
+            archive.writestr(name, json.dumps(listings))
+
+
+if __name__ == "__main__":
+    _index(sys.argv[1])

@@ -1,4 +1,4 @@
-"""This module finds where one side of a corpus has slipped against the other, by line lengths.
+"""Finds where one side of a corpus has slipped against the other, by line lengths.
 
 A long sentence has a long translation. Where that stops being so, and is so again with one side
 moved by some lines, a line was lost or added. The differences from one length to the next are

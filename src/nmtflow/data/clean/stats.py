@@ -1,4 +1,4 @@
-"""This module counts, for each corpus, the pairs that were read, dropped, held out and kept."""
+"""Counts, for each corpus, the pairs that were read, dropped, held out and kept."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.pairs import SIDES, Pairs, column
+from nmtflow.data.clean.pairs import SIDES, Pairs, column
 from nmtflow.runtime import console
 
 EXAMPLES = 3

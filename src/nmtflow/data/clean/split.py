@@ -5,25 +5,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from nmtflow.config.corpus import Clean
-from nmtflow.data import lines, pairs, shuffle, spread
+from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.clean import Cleaner, HashSet, LeakDetector
-from nmtflow.data.content import as_submitted
-from nmtflow.data.corpora import VALIDATION, Corpora, Corpus, Source
-from nmtflow.data.draw import HeldOutSampler, draw
-from nmtflow.data.held_out import HeldOutSet, read_own
+from nmtflow.data.clean import pairs, shuffle
+from nmtflow.data.clean.filters import Cleaner, HashSet, LeakDetector, add_to_spread
+from nmtflow.data.clean.held_out import HeldOutSampler, HeldOutSet, draw, read_own
+from nmtflow.data.clean.pairs import ORIGIN, SIDES, Pairs, column
+from nmtflow.data.clean.scores import PairScores
+from nmtflow.data.clean.stats import Contents, Stats
+from nmtflow.data.corpora import VALIDATION, Corpora, Corpus, Source, as_submitted
 from nmtflow.data.names import Languages
-from nmtflow.data.pairs import SIDES, Pairs, column
 from nmtflow.data.parallel import Workers
-from nmtflow.data.scores import PairScores
-from nmtflow.data.stats import Contents, Stats
 from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import DataFolder
-
-ORIGIN = "<u4"
-"""The file of origins has one such number for each line of train: the index of its corpus."""
 
 
 def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
@@ -101,7 +97,7 @@ def split(
     if similar and clean.min_similarity is not None:
         stats.warnings = relevant(stats.warnings, needs_spaces, filters=True)
         for batch in pairs.read(concatenated):
-            spread.add(stats, batch, similar.of(batch), clean.min_similarity)
+            add_to_spread(stats, batch, similar.of(batch), clean.min_similarity)
 
     own = {}
     for name, found in corpora.held_out().items():

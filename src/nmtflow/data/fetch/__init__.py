@@ -1,0 +1,1 @@
+"""Finds the files that the config names, and downloads those that it names by a URL or an id."""

@@ -1,1 +1,0 @@
-"""Corpora and test sets by their public names, from the catalogues of mtdata and sacreBLEU."""
