@@ -17,7 +17,7 @@ from measure import machine, print_table
 from train_speed import trainer_in
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime.envs.environment import ENTRY, Environment
+from nmtflow.runtime.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.paths import Output
 

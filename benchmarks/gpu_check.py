@@ -148,10 +148,10 @@ def _results(check):
 def _in_the_trainers_python(device):
     """Run this command again there. It was started in the workflow's Python."""
     from nmtflow.config.cluster import Cluster
-    from nmtflow.runtime.envs import builds, cards
-    from nmtflow.runtime.envs.environment import Environment
+    from nmtflow.runtime import cuda
+    from nmtflow.runtime.environment import Environment
 
-    build = builds.FOR_CPUS if device == "cpu" else builds.best_for(cards.on_this_machine()).name
+    build = cuda.FOR_CPUS if device == "cpu" else cuda.best_for(cuda.on_this_machine()).name
     (environment := Environment.chosen_by(Cluster(), build)).ensure()
     os.execve(environment.python, [environment.python, *sys.argv], environment.variables())
 

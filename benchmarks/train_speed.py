@@ -18,7 +18,7 @@ from trainer_runs import Trainer
 
 from nmtflow.config.cluster import Cluster
 from nmtflow.plan.steps.commands import trainer_command
-from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.environment import Environment
 
 
 def trainer_in(environment):

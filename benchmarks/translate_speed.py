@@ -20,7 +20,7 @@ from tabulate import tabulate
 from nmtflow.config.cluster import Cluster
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model import layout
-from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.tokenizers import moses_bpe
 from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer

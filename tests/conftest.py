@@ -13,7 +13,7 @@ from parents import HELPERS
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime.envs.environment import ENTRY, Environment
+from nmtflow.runtime.environment import ENTRY, Environment
 from nmtflow.runtime.files import write_text
 from nmtflow.runtime.locations import bundled, user_config
 

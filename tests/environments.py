@@ -3,7 +3,7 @@
 from nmtflow.config.cluster import Cluster
 from nmtflow.data.fetch import mtdata
 from nmtflow.data.names import Languages
-from nmtflow.runtime.envs.environment import COMET, Environment
+from nmtflow.runtime.environment import COMET, Environment
 from nmtflow.train.backend import PUBLISHED
 
 for addition in (PUBLISHED, COMET):

@@ -29,7 +29,7 @@ def serve(address, entry):
 
     runpy.run_path(entry)
     from nmtflow.runtime import runner
-    from nmtflow.runtime.imports import load
+    from nmtflow.runtime.runner import load
     from nmtflow.train.backend import CLASSES, load_backend
 
     __import__("torch._dynamo")  # The optimizer would, each time.

@@ -31,7 +31,7 @@ AWKWARD_NAME = "my run's $(date) 100%j"
 BRIEF_TRAINING = {"preset": "tiny", "steps": 5}
 MINUTE_MODEL = {"hidden_size": 16, "transformer_ff": 16, "heads": 2}
 
-PRELOADED_PACKAGES = ("check", "cli", "cluster", "config", "plan", "workflow", "workflow.status")
+PRELOADED_PACKAGES = ("check", "cli", "cluster", "config", "plan", "workflow")
 PRELOADED_LIBRARIES = (
     *("snakemake.cli", "snakemake.executors.local", "snakemake.executors.dryrun"),
     *("snakemake.report.html_reporter", "smart_open", "requests", "sacremoses"),

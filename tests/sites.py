@@ -7,8 +7,7 @@ from pathlib import Path
 from clusters import first_time_in
 
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.site import Site
-from nmtflow.cluster.violations import violations
+from nmtflow.cluster.site import Site, violations
 from nmtflow.config.cluster import Cluster
 from nmtflow.runtime.request import Estimate, Request
 

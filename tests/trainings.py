@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 
 from nmtflow.config.train import Train
-from nmtflow.runtime.envs.environment import ENTRY
-from nmtflow.runtime.launch_context import LaunchContext
+from nmtflow.runtime.environment import ENTRY
+from nmtflow.runtime.request import LaunchContext
 
 MINUTE = {
     **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.check import corpora, disk
+from nmtflow.check import corpora, machine
 
 
 def faults(project):
-    return [str(fault) for fault in corpora.findings(project)[0]]
+    return [str(fault) for fault in corpora.corpus_faults(project)[0]]
 
 
 def write(name, source, target):
@@ -58,10 +58,10 @@ def test_a_changed_corpus_is_read_again_and_a_failure_is_not_remembered(opened):
 
 
 def test_a_damaged_note_costs_only_time(opened):
-    first = corpora.findings(opened())
+    first = corpora.corpus_faults(opened())
     for note in Path(".snakemake/nmtflow/checked").iterdir():
         note.write_text('{"for')
-    assert corpora.findings(opened())[:2] == first[:2]
+    assert corpora.corpus_faults(opened())[:2] == first[:2]
 
 
 @pytest.mark.parametrize(
@@ -93,22 +93,22 @@ def with_free(monkeypatch, free):
 
 def test_the_disk_must_hold_the_checkpoints_that_are_still_to_come(opened, monkeypatch):
     with_free(monkeypatch, 200e6)
-    [fault] = disk.findings(opened(), training=True)
+    [fault] = machine.disk_faults(opened(), training=True)
     assert "has 200 MB free" in str(fault)
-    assert disk.findings(opened(), training=False) == []
-    assert disk.findings(opened("{train: {preset: tiny}, bpe: {merges: 500}}"), True) == []
+    assert machine.disk_faults(opened(), training=False) == []
+    assert machine.disk_faults(opened("{train: {preset: tiny}, bpe: {merges: 500}}"), True) == []
     for folder in ("training", "models"):
         Path(f"results/{folder}/baseline").mkdir(parents=True)
         with Path(f"results/{folder}/baseline/sparse").open("wb") as file:
             file.truncate(20 * 10**9)
-    assert disk.findings(opened(), training=True) == []
+    assert machine.disk_faults(opened(), training=True) == []
 
 
 def test_the_disk_must_hold_the_data(opened, monkeypatch):
     with_free(monkeypatch, Path("corpus.et").stat().st_size)
-    assert len(disk.findings(opened(), training=False)) == 1
+    assert len(machine.disk_faults(opened(), training=False)) == 1
 
 
 def test_an_output_that_cannot_be_written_is_refused(opened):
-    [fault] = disk.findings(opened("output: corpus.et/results"), training=False)
+    [fault] = machine.disk_faults(opened("output: corpus.et/results"), training=False)
     assert "cannot write to" in str(fault)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nmtflow.check import disk, training_options
+from nmtflow.check import machine, training
 from nmtflow.check.findings import findings
-from nmtflow.check.shrink import shrunk
+from nmtflow.check.rehearsal import shrunk
 from nmtflow.config.train import Train
 
 
@@ -70,12 +70,12 @@ def test_all_faults_are_found_at_once(opened, trainer):
 
 _AGAIN = """
 import subprocess, sys, yaml
-from nmtflow.check import disk
+from nmtflow.check import machine
 from nmtflow.check.findings import findings
 from nmtflow.plan.project import Project
 project = Project(yaml.safe_load(sys.argv[1]), "config.yaml")
 before, subprocess.Popen = set(sys.modules), None
-disk.findings = lambda *_: []
+machine.disk_faults = lambda *_: []
 assert findings(project, training=True) == findings(project, training=False) == []
 assert not {"numpy", "pyarrow", "sacremoses", "ctranslate2"} & (set(sys.modules) - before)
 """
@@ -86,7 +86,7 @@ def test_a_valid_project_passes_whatever_a_sample_lacks(opened, trainer, monkeyp
     Path("tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(Path("tmp").absolute()))
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("state").absolute()))
-    monkeypatch.setattr(disk, "findings", lambda *_: [])  # This machine's may be small.
+    monkeypatch.setattr(machine, "findings", lambda *_: [])  # This machine's may be small.
     Path("own.et").write_text("Tere.\n")
     Path("own.en").write_text("Hello.\n")
     settings = """
@@ -115,5 +115,5 @@ def test_the_users_own_trainer_is_tried_after_the_setup_lines(opened, trainer):
         train: {options: {gpuid: 0}}
         cluster: {trainer_python: ./python, setup: [export LOADED=1], gpu: {setup: ['true']}}
     """)
-    [fault] = map(str, training_options.findings(project, with_setup=True)[0])
+    [fault] = map(str, training.option_faults(project, with_setup=True)[0])
     assert "cannot train" in fault and "after `cluster.gpu.setup`" in fault

@@ -3,14 +3,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nmtflow.check import setup
+from nmtflow.check import machine
 from nmtflow.config.cluster import Cluster
 
 pytestmark = pytest.mark.usefixtures("opened")
 
 
 def faults(**keys):
-    return [str(fault) for fault in setup.findings(Cluster(**keys))]
+    return [str(fault) for fault in machine.setup_faults(Cluster(**keys))]
 
 
 def test_the_line_that_failed_is_named_with_its_own_output():
@@ -57,7 +57,7 @@ def test_module_works_though_the_shell_did_not_export_it(monkeypatch, tmp_path):
 
 
 def test_a_line_that_hangs_is_stopped_with_its_children(monkeypatch):
-    monkeypatch.setattr(setup, "LIMIT_SECONDS", 3)
+    monkeypatch.setattr(machine, "LIMIT_SECONDS", 3)
     [fault] = faults(setup=["sleep 600 & echo $! >pid", "wait"])
     assert "`wait` did not end within 3 seconds" in fault
     pid = int(Path("pid").read_text())
@@ -66,7 +66,7 @@ def test_a_line_that_hangs_is_stopped_with_its_children(monkeypatch):
 
 @pytest.mark.parametrize(("quick_seconds", "runs"), [(0, 1), (600, 2)])
 def test_only_slow_lines_are_remembered(monkeypatch, quick_seconds, runs):
-    monkeypatch.setattr(setup, "QUICK_SECONDS", quick_seconds)
+    monkeypatch.setattr(machine, "QUICK_SECONDS", quick_seconds)
     for _ in range(2):
         assert faults(setup=["echo >>runs"]) == []
     assert len(Path("runs").read_text()) == runs

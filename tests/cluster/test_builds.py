@@ -10,9 +10,9 @@ import yaml
 from nmtflow.config.cluster import Cluster
 from nmtflow.plan import advice, survey
 from nmtflow.plan.project import Project
-from nmtflow.runtime.envs import builds, cards, verdicts
-from nmtflow.runtime.envs.environment import Environment
-from nmtflow.runtime.envs.verdicts import Question, Verdict
+from nmtflow.runtime import cuda
+from nmtflow.runtime.cuda import Question, Verdict, known_verdicts, share_verdicts
+from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.locations import bundled
 
 DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test": 200}
@@ -21,7 +21,7 @@ DEMO = {"source": "et", "target": "en", "corpora": ["corpus"], "dev": 200, "test
 @pytest.fixture(autouse=True)
 def _an_x86_machine_with_no_site_file(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    monkeypatch.setattr(builds.Build, "is_installable", True)  # Whichever Python runs the tests.
+    monkeypatch.setattr(cuda.Build, "is_installable", True)  # Whichever Python runs the tests.
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     for side in bundled("demo").glob("corpus.*"):
@@ -60,7 +60,7 @@ def requirements(project):
     ],
 )
 def test_a_card_is_known_by_its_name(name, card):
-    assert cards.card_in(name) == card
+    assert cuda.card_in(name) == card
 
 
 @pytest.mark.parametrize(
@@ -73,23 +73,23 @@ def test_a_card_is_known_by_its_name(name, card):
     ],
 )
 def test_the_build_is_the_first_that_can_use_every_gpu(names, build):
-    assert builds.best_for(list(map(cards.named, names.split()))).name == build
+    assert cuda.best_for(list(map(cuda.named, names.split()))).name == build
 
 
 def test_only_the_current_build_has_cuda_on_arm(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    assert builds.best_for([]).name == "current"
+    assert cuda.best_for([]).name == "current"
 
 
 def test_the_advice_names_the_build_for_a_driver_or_says_that_there_is_none():
-    old = cards.named("a100", driver="550.54.15")
-    assert "needs driver 580" in builds.BUILDS["current"].why_not(old)
-    assert "`cluster.trainer_env: most-gpus`" in builds.advice([old])
-    for gpus in ([cards.named("a100", driver="470.1")], [cards.named("p100"), cards.named("b200")]):
-        assert "`cluster.gpu_type`" in builds.advice(gpus)
+    old = cuda.named("a100", driver="550.54.15")
+    assert "needs driver 580" in cuda.BUILDS["current"].why_not(old)
+    assert "`cluster.trainer_env: most-gpus`" in cuda.advice([old])
+    for gpus in ([cuda.named("a100", driver="470.1")], [cuda.named("p100"), cuda.named("b200")]):
+        assert "`cluster.gpu_type`" in cuda.advice(gpus)
 
 
-@pytest.mark.parametrize("build", builds.BUILDS.values(), ids=builds.BUILDS)
+@pytest.mark.parametrize("build", cuda.BUILDS.values(), ids=cuda.BUILDS)
 def test_each_build_describes_the_torch_that_it_installs(build):
     pins = Environment.chosen_by(Cluster(trainer_env=build.name)).requirements.read_text()
     assert f"torch=={build.torch}\n" in pins
@@ -116,17 +116,17 @@ def test_a_local_run_goes_by_the_gpus_that_it_may_use(nvidia_smi, monkeypatch):
 
 def test_a_driver_that_cannot_tell_the_capability_still_tells_the_rest(nvidia_smi):
     nvidia_smi('case "$1" in *compute_cap) exit 2;; esac; echo "Tesla P100, [N/A], 470.82"')
-    assert cards.on_this_machine() == [cards.Gpu("Tesla P100", 0, 6.0, "470.82")]
+    assert cuda.on_this_machine() == [cuda.Gpu("Tesla P100", 0, 6.0, "470.82")]
 
 
 def test_verdicts_reach_other_projects_and_damaged_ones_are_passed_over():
-    verdict = Verdict(Question("here", "torch", {"width": 8}), "passed", "", cards.named("t4"), 1)
+    verdict = Verdict(Question("here", "torch", {"width": 8}), "passed", "", cuda.named("t4"), 1)
     verdict.write(good := Path("trials/good.json"))
     Path("trials/later.json").write_text(good.read_text().replace('"format": 1', '"format": 2'))
     Path("trials/cut.json").write_text(good.read_text()[:50])
     for _ in range(2):
-        verdicts.share(Path("trials"))
-    assert verdicts.known(Path("elsewhere")) == [verdict]
+        share_verdicts(Path("trials"))
+    assert known_verdicts(Path("elsewhere")) == [verdict]
 
 
 @pytest.mark.parametrize(
@@ -139,5 +139,5 @@ def test_verdicts_reach_other_projects_and_damaged_ones_are_passed_over():
 )
 def test_gpus_that_would_not_be_faster_are_warned_of(train, words):
     experiment = opened(f"train: {train}").experiments["baseline"]
-    said = list(advice.idle_gpus(experiment, [cards.named("h100", 80_000)]))
+    said = list(advice.idle_gpus(experiment, [cuda.named("h100", 80_000)]))
     assert [words in each for each in said] == [True] * bool(words)

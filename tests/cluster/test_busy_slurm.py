@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from nmtflow.cluster import slurm
-from nmtflow.cluster.held import HeldJobs
-from nmtflow.cluster.job import Job
+from nmtflow.cluster.job import Job, JobSpec
 from nmtflow.cluster.ledger import Entry, Ledger
-from nmtflow.cluster.site import JobSpec
+from nmtflow.cluster.submit import HeldJobs
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.request import Estimate, Request
 

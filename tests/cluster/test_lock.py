@@ -21,9 +21,9 @@ with Ledger("results").lock():
     sys.stdin.read()
 """
 ON_ANOTHER_NODE = """
-import socket, nmtflow.runtime.locks
+import socket, nmtflow.runtime.files
 socket.gethostname = lambda: "another-node"
-nmtflow.runtime.locks._LEASE_SECONDS = 1.5
+nmtflow.runtime.files._LEASE_SECONDS = 1.5
 """
 
 
@@ -62,7 +62,7 @@ def test_it_keeps_others_out_without_flock_and_is_free_once_its_holder_is_killed
 
 
 def test_a_holder_on_another_node_keeps_it_while_it_lives_and_loses_it_soon_after(monkeypatch):
-    monkeypatch.setattr("nmtflow.runtime.locks._LEASE_SECONDS", 1.5)
+    monkeypatch.setattr("nmtflow.runtime.files._LEASE_SECONDS", 1.5)
     with holder(ON_ANOTHER_NODE), pytest.raises(Timeout):
         Ledger("results").lock().acquire(timeout=2.5)
     killed = time.monotonic()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.cluster.outcome import classify
+from nmtflow.cluster.ledger import classify
 
 OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch. Some tasks were OOM Killed."
 LATE = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.workflow.status import words
+from nmtflow.cli import job_states
 
 NEVER = [
     *("QOSMinGRES", "QOSMinCpuNotSatisfied", "QOSMinMemory", "MaxMemPerLimit", "BadConstraints"),
@@ -25,10 +25,12 @@ IN_TIME = [
 
 
 def test_only_reasons_that_never_clear_need_the_user():
-    assert [reason for reason in NEVER + IN_TIME if words.needs_the_user(reason)] == NEVER
-    assert not [each for each in NEVER + IN_TIME if "Slurm gives" in words.waiting(each, "7")]
+    assert [reason for reason in NEVER + IN_TIME if job_states.needs_the_user(reason)] == NEVER
+    assert not [
+        each for each in NEVER + IN_TIME if "Slurm gives" in job_states.why_it_waits(each, "7")
+    ]
 
 
 @pytest.mark.parametrize("reason", ["QOSMinGRES", "MaxMemPerLimit"])
 def test_such_a_reason_is_named_with_what_to_do(reason):
-    assert f"({reason}), and will wait for ever; change" in words.waiting(reason, "7")
+    assert f"({reason}), and will wait for ever; change" in job_states.why_it_waits(reason, "7")

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.cluster import retry
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Outcome
 from nmtflow.runtime.request import Estimate, Request
@@ -15,4 +14,4 @@ def test_only_failures_with_no_progress_between_them_count(tmp_path, step, failu
     known = {"rule": "train", "name": "train", "command": "", "log": Path(), "progress": progress}
     job = Job(**known, request=request, estimate=Estimate(request, 100, 5))
     entry = Entry(job=job, outcome=Outcome.PREEMPTED, retries=4, reached=900)
-    assert retry.failures(entry) == failures
+    assert failures(entry) == failures

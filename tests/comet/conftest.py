@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from nmtflow.runtime.envs.environment import COMET
+from nmtflow.runtime.environment import COMET
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.locations import bundled
 

@@ -15,7 +15,7 @@ from nmtflow.config.cluster import Cluster
 from nmtflow.evaluate.comet.encoder import EncoderSize
 from nmtflow.evaluate.comet.hparams import DEFAULT_MODEL
 from nmtflow.evaluate.comet.model import CHECKPOINT, find_model
-from nmtflow.runtime.envs.environment import COMET, Environment
+from nmtflow.runtime.environment import COMET, Environment
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from nmtflow.evaluate.comet.model import find_model
-from nmtflow.runtime.envs.environment import ENTRY
+from nmtflow.runtime.environment import ENTRY
 from nmtflow.runtime.files import read_json, read_lines
 from nmtflow.runtime.locations import bundled
 from nmtflow.runtime.paths import Output

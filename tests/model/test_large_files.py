@@ -11,9 +11,8 @@ from nmtflow.model.options import Options
 from nmtflow.model.shards import shards
 from nmtflow.model.shards.shape import architecture_of
 from nmtflow.model.translator import LineTranslator
-from nmtflow.runtime import locks
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import read_lines
+from nmtflow.runtime.files import lock, read_lines
 
 
 class Killed(BaseException):
@@ -127,7 +126,7 @@ def test_mistakes_leave_nothing_behind(case):
     }.items():
         with pytest.raises(UserError, match=words):
             case.run(output)
-    with locks.lock(case.work.plan_file), pytest.raises(UserError, match="another command"):
+    with lock(case.work.plan_file), pytest.raises(UserError, match="another command"):
         case.run()
     with pytest.raises(UserError, match="too wide"):
         case.run(beam=10**4)

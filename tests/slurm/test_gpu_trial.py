@@ -10,7 +10,7 @@ from clusters import SLURM, TWO_JOBS, only_in
 from projects import MINUTE_MODEL, Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.environment import Environment
 
 TRIAL, TRAINING = "gpu_trial-baseline", "train-baseline"
 TRAINED = ("results/training/baseline/trained.json", *SLURM)

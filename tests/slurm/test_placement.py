@@ -3,8 +3,7 @@
 import pytest
 from sites import job
 
-from nmtflow.cluster.site import Site
-from nmtflow.cluster.violations import violations
+from nmtflow.cluster.site import Site, violations
 from nmtflow.config.cluster import Cluster
 
 

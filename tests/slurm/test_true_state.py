@@ -7,10 +7,10 @@ import pytest
 from clusters import SLURM, TWO_JOBS, WATCHER, only_in
 from projects import BRIEF_TRAINING, MINUTE_MODEL
 
+from nmtflow.cli import status
 from nmtflow.cli.status import CANNOT_KNOW, run
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
-from nmtflow.workflow.status import follow
 
 SUBMIT = ("data", *SLURM)
 
@@ -68,8 +68,8 @@ def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(slurm.retrying, "__defaults__", ((0,),))
     monkeypatch.setattr(slurm, "_ANSWER_SECONDS", 1)
-    monkeypatch.setattr(follow, "_RETRY_SECONDS", 0)
-    looks, look = [], follow.rows.of_submission
+    monkeypatch.setattr(status, "_RETRY_SECONDS", 0)
+    looks, look = [], status.rows.of_submission
 
     def come_back_at_the_third_look(ledger):
         looks.append(ledger)
@@ -82,14 +82,14 @@ def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
     try:
         assert run(Target([], []), wait=False, as_json=False) == CANNOT_KNOW
         with monkeypatch.context() as patch:
-            patch.setattr(follow, "PATIENCE_SECONDS", 0)
+            patch.setattr(status, "PATIENCE_SECONDS", 0)
             assert run(Target([], []), wait=True, as_json=False) == CANNOT_KNOW
         assert "The jobs may well be running" in capsys.readouterr().err
-        monkeypatch.setattr(follow.rows, "of_submission", come_back_at_the_third_look)
+        monkeypatch.setattr(status.rows, "of_submission", come_back_at_the_third_look)
         assert run(Target([], []), wait=True, as_json=True) == 0
     finally:
         cluster.controller("start")
-    assert follow.PATIENCE_SECONDS > 600
+    assert status.PATIENCE_SECONDS > 600
 
 
 def test_cancelling_an_experiment_leaves_a_report_of_the_others(cluster, project, trainer):

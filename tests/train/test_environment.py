@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime import console
-from nmtflow.runtime.envs import builds, environment
-from nmtflow.runtime.envs.cards import Gpu
-from nmtflow.runtime.envs.environment import Environment
-from nmtflow.runtime.envs.install import call_showing_progress
+from nmtflow.runtime import console, cuda, environment
+from nmtflow.runtime.cuda import Gpu
+from nmtflow.runtime.environment import Environment, call_showing_progress
 from nmtflow.runtime.errors import UserError
 
 pytestmark = pytest.mark.slow
@@ -102,10 +100,10 @@ def test_a_pin_for_other_pythons_changes_no_folder(lists):
 
 
 def test_a_torch_without_wheels_for_this_python_is_neither_chosen_nor_built(tmp_path, monkeypatch):
-    old = replace(builds.BUILDS["older-gpus"], newest_python=(3, 10))
-    monkeypatch.setitem(builds.BUILDS, old.name, old)
+    old = replace(cuda.BUILDS["older-gpus"], newest_python=(3, 10))
+    monkeypatch.setitem(cuda.BUILDS, old.name, old)
     pascal = [Gpu("p100", capability=6.0)]
-    assert builds.best_for(pascal) != old and "Python 3.10 or older" in builds.advice(pascal)
+    assert cuda.best_for(pascal) != old and "Python 3.10 or older" in cuda.advice(pascal)
     with pytest.raises(UserError, match=r"no wheels for this Python.\nInstall nmtflow with Python"):
         Environment.chosen_by(Cluster(trainer_env=old.name, env_dir=str(tmp_path))).ensure()
 

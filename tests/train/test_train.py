@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from nmtflow.runtime.envs.environment import ENTRY
+from nmtflow.runtime.environment import ENTRY
 
 
 def test_the_log_starts_with_the_devices_and_the_curves_are_written(unbroken):

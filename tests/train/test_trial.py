@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 from projects import MINUTE_MODEL
 
-from nmtflow.check.trial import planning
-from nmtflow.cluster.site import JobSpec
+from nmtflow.check import gpus
+from nmtflow.cluster.job import JobSpec
 from nmtflow.plan.project import Project
-from nmtflow.runtime.envs import verdicts
-from nmtflow.runtime.envs.environment import ENTRY, Environment
+from nmtflow.runtime.cuda import read_verdict
+from nmtflow.runtime.environment import ENTRY, Environment
 from nmtflow.runtime.request import Request
 from nmtflow.train import failures, launch
 
@@ -46,16 +46,16 @@ def verdicts_of(folder, monkeypatch, train, faults):
     project = Project(config | {"train": train, "filter": {"max_tokens": 20}}, "config.yaml")
     experiment = project.experiments["baseline"]
     job = SimpleNamespace(name="train-baseline", request=Request(1, 1, 1, gpus=1))
-    question = planning._question(job, experiment, "here", project)
-    training = planning._Training(job, experiment, JobSpec("", job.request, []), question)
-    trial = planning._trial(training, [training], project)
+    question = gpus._question(job, experiment, "here", project)
+    training = gpus._Training(job, experiment, JobSpec("", job.request, []), question)
+    trial = gpus._trial(training, [training], project)
     words = shlex.split(trial.job.command)
     words = words[words.index("check.trial.attempt:attempt") : words.index("||")]
     given = [ENTRY, json.dumps(faults), str(question.sizes["longest"]), trial.verdict, *words]
     done = subprocess.run([project.environment(experiment).python, "-c", RUNNER, *given])
     assert done.returncode == 0, trial.job.log.read_text()
     assert not list(trial.verdict.parent.iterdir())
-    found = [verdicts.read(Path(f"{number}.json")) for number in range(len(faults))]
+    found = [read_verdict(Path(f"{number}.json")) for number in range(len(faults))]
     assert all(each.question == question for each in found)
     return found, trial.job.log.read_text()
 

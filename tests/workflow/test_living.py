@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from nmtflow.cli.job_states import Row
+from nmtflow.cli.model_state import why_no_model
 from nmtflow.runtime.files import read_lines, write_json, write_text
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.workflow import final_scores
-from nmtflow.workflow.status.model_state import why_no_model
-from nmtflow.workflow.status.row import Row
 
 TRANSLATE = ("nmtflow", "translate", "baseline")
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from projects import BIN
 
-from nmtflow.workflow.screen import Activity, Lines
+from nmtflow.workflow.watch import Activity, Lines
 
 SPLIT = "results/data/stats.json"
 

@@ -182,7 +182,7 @@ def test_the_event_log_is_found_without_badmin_and_may_be_missing(jobs, monkeypa
 # A trainer that pauses, is then killed at the limit, and at last fails by itself.
 TRAINER = """#!/bin/bash
 [ $# = 1 ] && exit
-echo "$NMTFLOW_SEAT" >>seats
+echo "$NMTFLOW_ALLOCATION" >>seats
 try=$(wc -l <seats)
 mkdir -p results/usage results/training/baseline
 echo "{\\"step\\": $try}" >results/training/baseline/progress.json

@@ -1,4 +1,4 @@
-"""Reads every corpus to its end, unless an earlier check has read the same content."""
+"""Reads every corpus and every external system's file, unless a check has read the same content."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,11 +6,13 @@ from itertools import chain, islice, zip_longest
 from typing import Any, Literal
 
 from nmtflow.check.cache import CheckCache
-from nmtflow.check.wording import whose
+from nmtflow.check.scratch import whose
 from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
+from nmtflow.plan.digests import identity
+from nmtflow.plan.outside import OutsideSystem
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.plan.synthesis import Synthesis
@@ -115,7 +117,7 @@ class _Reader:
             cache.write()
 
 
-def findings(project: Project) -> tuple[list[UserError], Sample, Callable[[Corpora], Sample]]:
+def corpus_faults(project: Project) -> tuple[list[UserError], Sample, Callable[[Corpora], Sample]]:
     """Return the faults, a sample of all that could be read, and a way to sample some corpora."""
     top = project.top
     filters = any(each.config.clean.min_similarity is not None for each in project.everything)
@@ -131,3 +133,37 @@ def findings(project: Project) -> tuple[list[UserError], Sample, Callable[[Corpo
         if isinstance(work, Synthesis):
             reader.check_monolingual(work)
     return reader.faults, _in_turn(reader.summaries.values()), reader.sample
+
+
+def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
+    from nmtflow.data import lines
+    from nmtflow.data.clean import pairs
+    from nmtflow.data.clean.held_out import read_own
+    from nmtflow.evaluate.outside import doubts, translations
+
+    top, languages = system.experiment, system.languages
+    if name in top.config.drawn:
+        translations(corpus, languages, name, top.config.drawn[name])
+        return []
+    own = read_own(top.corpora.own[name], languages).pairs
+    found = translations(corpus, languages, name, len(own))
+    return doubts(corpus, found, *(lines.to_strings(own[side]) for side in pairs.SIDES))
+
+
+def system_faults(project: Project) -> list[UserError]:
+    faults, top = [], project.top
+    for system in project.lineage.outside:
+        for name, corpus in zip(system.sets, system.corpora, strict=True):
+            held_out = top.config.drawn.get(name) or identity(top.corpora.own[name])
+            cache = CheckCache(
+                "system", system.languages, corpus.name, identity([corpus]), held_out
+            )
+            try:
+                if not (known := cache.read()):
+                    cache.write(**(known := {"warnings": _doubts(system, name, corpus)}))
+            except UserError as error:
+                faults.append(error)
+                continue
+            for warning in known["warnings"]:
+                console.warn(warning)
+    return faults

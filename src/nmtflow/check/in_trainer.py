@@ -4,10 +4,9 @@ import shlex
 from pathlib import Path
 
 from nmtflow.check.scratch import as_a_job, run_script
-from nmtflow.check.wording import error_in, last_lines
 from nmtflow.plan.steps.commands import trainer_command
-from nmtflow.runtime.envs.environment import Environment
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.environment import Environment
+from nmtflow.runtime.errors import UserError, error_in, last_lines
 
 LIMIT_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 

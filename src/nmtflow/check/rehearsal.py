@@ -1,29 +1,210 @@
-"""Runs the workflow itself in a scratch folder, on a sample and with shrunken models."""
+"""Runs the workflow itself in a scratch folder, on a sample and with shrunken models.
 
+Every number that cannot hide a fault is made small. A value outside its usual range is left as it
+is, so that the rehearsal meets it. The sample's pairs are so few that none may be dropped.
+"""
+
+import json
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
-from nmtflow.check import rehearsed_data
 from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder
-from nmtflow.check.shrink import shrunk
-from nmtflow.check.wording import error_in, last_lines, whose
+from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder, whose
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
 from nmtflow.data.corpora import content_digest
 from nmtflow.model import layout
+from nmtflow.model.architecture import SHAPE_OPTIONS
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
+from nmtflow.plan.steps.filtering import SCORE_PAIRS
 from nmtflow.runtime import console, usage
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.errors import UserError, error_in, last_lines
 from nmtflow.runtime.files import write_json, write_text
 from nmtflow.runtime.locations import PROJECT_STATE, bundled, python_module
 from nmtflow.runtime.paths import Output
 
+STEPS = 2
+
+_LAYERS = {"layers": 1, "enc_layers": 1, "dec_layers": 1}
+_ABOVE_ZERO = {
+    "transformer_ff": 32,
+    "max_relative_positions": 8,
+    "accum_count": 1,
+    "bucket_size": 256,
+    "learning_rate": 0.001,
+    "learning_rate_decay": 0.5,
+    "warmup_steps": 100,
+    "start_decay_steps": 100,
+    "decay_steps": 100,
+    "early_stopping": 10,
+    "valid_steps": 1,
+    "report_every": 1,
+    "save_checkpoint_steps": 1,
+    "keep_checkpoint": 2,
+    "src_seq_length": 1000,
+    "tgt_seq_length": 1000,
+    "src_vocab_size": 1000,
+    "tgt_vocab_size": 1000,
+}
+_FROM_ZERO = {
+    "max_grad_norm": 1,
+    "num_workers": 0,
+    "src_words_min_frequency": 0,
+    "tgt_words_min_frequency": 0,
+}
+_SHARES = dict.fromkeys(["dropout", "attention_dropout", "label_smoothing"], 0.1) | {
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.98,
+}
+
+# These must agree with the width or the heads, which then stay as they are.
+_TIED_TO_WIDTH = {
+    *("src_word_vec_size", "tgt_word_vec_size", "enc_hid_size", "dec_hid_size", "feat_vec_size"),
+    *("both_embeddings", "src_embeddings", "tgt_embeddings"),
+    *("pre_word_vecs_enc", "pre_word_vecs_dec"),
+    *("rotary_dim", "num_kv", "alignment_heads"),
+}
+_WRITTEN = {"save_data"}
+
+# So that there are merges to learn and subwords to search, even if no corpus could be read.
+_FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
+_HELD_OUT_PAIRS = 4
+_SAMPLE = {"path": "sample.jsonl", "columns": [1, 2]}
+# Short, since an untrained model writes up to its limit, and in no language, so as to suit both.
+_MONOLINGUAL, _MONOLINGUAL_TEXT = "monolingual.txt", "a b\nb c d\nd a\n"
+
 LIMIT_SECONDS = 900  # For each model.
 
 _OUTPUT = "results"
+
+
+def _number(value: Any) -> float:
+    """Read a number, which --config gives as text. Anything else fails every comparison."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return float("nan")
+
+
+def _replaced(value: Any, small: float, usual: Callable[[float], bool]) -> Any:
+    if isinstance(value, list):
+        return [_replaced(item, small, usual) for item in value]
+    return small if usual(_number(value)) else value
+
+
+def _narrowed(options: dict[str, Any]) -> dict[str, int]:
+    """Make the model narrow, but keep whether the heads divide the width and which is odd."""
+    width, heads = _number(options["hidden_size"]), _number(options["heads"])
+    tied = options.keys() & _TIED_TO_WIDTH or _number(options["word_vec_size"]) != width
+    if tied or not (width > 0 and heads > 0) or width % heads:
+        return {}
+    fewer = 2 + int(heads) % 2
+    narrow = fewer * (16 + int(width // heads) % 2)
+    return {"heads": fewer, "hidden_size": narrow, "word_vec_size": narrow}
+
+
+def shrunk(train: Train) -> dict[str, Any]:
+    """Return the `train` section for the rehearsal."""
+    options = train.trainer_options()
+    batch = 256 if options["batch_type"] == "tokens" else 8
+    counts = _ABOVE_ZERO | _LAYERS | {"batch_size": batch, "valid_batch_size": batch}
+    ranges: list[tuple[dict[str, Any], Callable[[float], bool]]] = [
+        (counts, lambda number: number > 0),
+        (_FROM_ZERO, lambda number: number >= 0),
+        (_SHARES, lambda number: 0 <= number < 1),
+    ]
+    small: dict[str, Any] = {name: f"{name}.out" for name in options.keys() & _WRITTEN}
+    for table, usual in ranges:
+        for name in options.keys() & table:
+            small[name] = _replaced(options[name], table[name], usual)
+    if train.on_gpu:  # What only a GPU can do.
+        if "model_dtype" in options:
+            small["model_dtype"] = "fp32"
+        if options.get("optim") == "fusedadam" or "bit" in str(options.get("optim")):
+            small["optim"] = "adam"
+    paths = {name: str(path) for name, path in train.files_read().items()}
+    if train.parent:  # Its shape is that of the parent in the rehearsal.
+        own = {k: v for k, v in (train.options | small | paths).items() if k not in SHAPE_OPTIONS}
+        kept = train.model_dump(include={"augment", "prefix"})
+        return kept | {"steps": min(train.steps, STEPS), "gpus": 0, "options": own}
+    chosen = train.options | small | _narrowed(options) | paths
+    return {
+        "preset": train.preset,
+        "steps": STEPS,
+        "gpus": 0,
+        "augment": train.augment,
+        "options": chosen,
+    }
+
+
+def _held_out(number: int) -> dict[str, Any]:
+    return {"path": f"held-out-{number}.jsonl", "columns": [1, 2]}
+
+
+def _filters(project: Project, experiment: Experiment) -> dict[str, Any]:
+    """Return the keys that make an experiment's filters run, and keep every pair."""
+    keys: dict[str, Any] = {}
+    for scorer in project.lineage.scorers(experiment):
+        if scorer.step is SCORE_PAIRS:
+            keys |= {"min_similarity": -1, "similarity_model": str(scorer.folder.absolute())}
+        else:
+            own = shlex.join(["bash", "-o", "pipefail", "-c", scorer.written])
+            command = f"cd {shlex.quote(str(Path.cwd()))} && {own} | sed 's/^\\s*0\\s*$/1/'"
+            keys["command"] = f"{command} # {scorer.digest}"  # An edited script is tried again.
+    return keys
+
+
+def _top_level(project: Project) -> dict[str, Any]:
+    config = project.config
+    sets = ["dev", "test", *config.extra_tests]
+    own = list(map(_held_out, range(len(sets))))
+    drops = {key: False for key, value in config.clean if isinstance(value, bool)}
+    return {
+        "source": config.source,
+        "target": config.target,
+        "corpora": [_SAMPLE],
+        "dev": own[0],
+        "test": own[1],
+        "extra_tests": dict(zip(sets[2:], own[2:], strict=True)),
+        "clean": drops | _filters(project, project.top),
+        "filter": {"max_tokens": 1000, "max_ratio": 1000},
+    }
+
+
+def _data_changes(
+    project: Project, experiment: Experiment, models: dict[str, str]
+) -> dict[str, Any]:
+    """Return what an experiment changes. `models` names the rehearsal of each one before it."""
+    found: dict[str, Any] = {}
+    if (own := _filters(project, experiment)) and own != _filters(project, project.top):
+        found["clean"] = own
+    if experiment.mixing:
+        found["corpora"] = [
+            _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixing)}
+        ]
+    for synthesis in project.lineage.synthetic[experiment.name].values():
+        is_backwards = synthesis.experiment.config.source == experiment.config.target
+        entry = {"back_translate" if is_backwards else "forward_translate": _MONOLINGUAL}
+        entry |= synthesis.entry.model_dump(include={"sample"}, exclude_defaults=True)
+        found["corpora"].append(
+            entry | {"with": models[synthesis.experiment.name], "drop_loops": False}
+        )
+    return found
+
+
+def _write_corpora(folder: Path, config: dict[str, Any], sample: list[list[str]]) -> None:
+    """Write the files that the config names."""
+    records = [json.dumps(pair) + "\n" for pair in [*sample, *_FILLER]]
+    texts = {_MONOLINGUAL: _MONOLINGUAL_TEXT, config["corpora"][0]["path"]: "".join(records)}
+    for own in (config["dev"], config["test"], *config["extra_tests"].values()):
+        texts[own["path"]] = "".join(records[:_HELD_OUT_PAIRS])
+    for name, text in texts.items():
+        write_text(folder / name, text)
 
 
 @dataclass
@@ -51,7 +232,7 @@ def _data_settings(project: Project) -> dict[str, Any]:
     # A login node may lack the gigabytes that a COMET model takes. Fetching it has checked it.
     metrics = [name for name in project.config.metrics if name != COMET] or None
     own = {"metrics": metrics, "check": False, "output": _OUTPUT}
-    return rehearsed_data.top_level(project) | tokenizer | own
+    return _top_level(project) | tokenizer | own
 
 
 def _trainer_settings(project: Project) -> dict[str, Any]:
@@ -95,12 +276,12 @@ def _models(
             continue
         files += [by_name[name].cache.name for name in makers]
         needs = [*filter(None, [before]), *(by_name[name] for name in makers)]
-        train |= {"dev": rehearsed_data.held_out(0)} if config.train.dev else {}
+        train |= {"dev": _held_out(0)} if config.train.dev else {}
         options = train if parent else Train.model_validate(train).trainer_options()
         settings: dict[str, Any] = {"source": config.source, "target": config.target}
         settings |= _tokenizer_settings(experiment)
         rehearsed = {name: by_name[name].experiments[0] for name in makers}
-        settings |= rehearsed_data.changes(project, experiment, rehearsed)
+        settings |= _data_changes(project, experiment, rehearsed)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
         cache = CheckCache(about.name, project.environment(experiment), settings, options, files)
         model = models.setdefault(cache.name, _Model(settings | {"train": train}, cache, needs))
@@ -112,7 +293,7 @@ def _models(
 def _run(
     folder: Path, config: dict[str, Any], sample: list[list[str]], setup: list[str]
 ) -> ScriptResult:
-    rehearsed_data.write(folder, config, sample)
+    _write_corpora(folder, config, sample)
     write_json(folder / "config.yaml", config)
     models = len(config["experiments"])
     flags = ["--cores=1", "--keep-going", "--scheduler=greedy", "--workflow-profile=none"]
@@ -157,7 +338,7 @@ def _faults(
     return faults
 
 
-def findings(
+def rehearse(
     project: Project,
     sample: list[list[str]],
     names: list[str],

@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nmtflow.cluster.script import preamble
+from nmtflow.cluster.sbatch import preamble
+from nmtflow.plan.project import Project
+from nmtflow.runtime.console import some_of
 
 
 @contextmanager
@@ -80,3 +82,11 @@ def as_a_job(setup: list[str], folder: Path, command: str) -> list[str]:
         shlex.join(["cd", str(folder)]),
         f"exec {command}",
     ]
+
+
+def whose(names: Collection[str], project: Project) -> str:
+    """Return the start of a message about some experiments, or nothing if it is about all."""
+    if len(names) in (0, len(project.experiments)):
+        return ""
+    ordered = [name for name in project.experiments if name in names]
+    return f"experiment{'s' * (len(names) > 1)} {some_of(ordered)}: "

@@ -5,9 +5,9 @@ import re
 import signal
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from nmtflow.runtime.errors import UserError
@@ -17,6 +17,7 @@ _SNAKEMAKE_FLAGS = {
     "--set-resources": "RULE:RESOURCE=VALUE",
     "--set-threads": "RULE=THREADS",
 }
+_SMALL_COMMANDS = ("check", "plan", "cancel")
 _OWN_OPTIONS = ("as_json", "wait", "name", "dry_run", "snapshots", "style")
 
 
@@ -61,8 +62,10 @@ def _on_project(given: argparse.Namespace) -> None:
     options = vars(given)
     passed = [word for flag in _SNAKEMAKE_FLAGS if options[flag] for word in (flag, *options[flag])]
     own = {name: options[name] for name in _OWN_OPTIONS if name in options}
-    command = import_module(f"nmtflow.cli.{given.command}")
-    sys.exit(command.run(Target(given.configfile, passed), **own))
+    name = given.command
+    where = f"commands:run_{name}" if name in _SMALL_COMMANDS else f"{name}:run"
+    run = resolve_name(f"nmtflow.cli.{where}")
+    sys.exit(run(Target(given.configfile, passed), **own))
 
 
 def _add_snakemake_flags(command: argparse.ArgumentParser, *flags: str) -> None:

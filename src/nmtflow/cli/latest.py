@@ -9,9 +9,9 @@ from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
-from nmtflow.runtime import console, locks
+from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, read_json
+from nmtflow.runtime.files import digest, lock, read_json
 from nmtflow.train import checkpoints, launch
 
 
@@ -69,7 +69,7 @@ def _convert(project: Project, experiment: Experiment, weights: Path, model: Pat
 def latest_model(project: Project, experiment: Experiment) -> tuple[int, Path]:
     """Return the step of the newest weights, and a model folder that has them."""
     cache = project.output.latest / experiment.name
-    with locks.lock(cache):
+    with lock(cache):
         while newest := newest_weights(experiment):
             step, weights = newest
             training = read_json(experiment.training.record)["identity"]

@@ -4,17 +4,17 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from nmtflow.cli import latest
+from nmtflow.cli.model_state import why_no_model
 from nmtflow.cli.status import rows_of
 from nmtflow.cli.target import Target
 from nmtflow.cluster.slurm import SlurmUnavailable
-from nmtflow.cluster.table import some_of
 from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.graph import Graph
 from nmtflow.runtime import console
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import processes
-from nmtflow.workflow.status.model_state import why_no_model
 
 
 def _experiment(graph: Graph, name: str) -> Experiment:

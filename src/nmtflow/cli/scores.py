@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from nmtflow.cli.target import Target
-from nmtflow.cluster.table import some_of
 from nmtflow.evaluate.report import scores, tables
 from nmtflow.evaluate.report.run import Run
 from nmtflow.model import layout
 from nmtflow.plan import reporting
 from nmtflow.runtime import console
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 

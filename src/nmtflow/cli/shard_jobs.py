@@ -15,11 +15,9 @@ import tenacity
 from nmtflow.cli.shard_sizes import MOST_SHARDS, Sizes
 from nmtflow.cluster import slurm, table
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Ledger, Outcome
-from nmtflow.cluster.outcome import log_end
-from nmtflow.cluster.site import Site
+from nmtflow.cluster.ledger import Ledger, Outcome, log_end
+from nmtflow.cluster.site import Site, violations
 from nmtflow.cluster.submit import Submission
-from nmtflow.cluster.violations import violations
 from nmtflow.config.cluster import Cluster, Placement
 from nmtflow.model.shards.work import Plan, WorkFolder
 from nmtflow.runtime.errors import together

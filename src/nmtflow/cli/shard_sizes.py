@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from nmtflow import tokenizers
-from nmtflow.cluster import floors, history
+from nmtflow.cluster import history
+from nmtflow.cluster.job import with_floors
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
@@ -53,10 +54,10 @@ class Sizes:
     def of_shard(self, shards: int, keys: Cluster, cluster_name: str) -> Estimate:
         work = replace(self._whole, shards=shards)
         found = request(self._step, work, cluster_name, history.load(cluster_name))
-        return floors.raised(replace(found, basis=None), keys)
+        return with_floors(replace(found, basis=None), keys)
 
     def of_join(self, keys: Cluster, cluster_name: str) -> Estimate:
         written = self._whole.text.text * (self._task.n_best or 1)
         formula = Formula(1, {"base": 110}, {"base": 3, "text": written / _JOINED_MB_PER_SECOND})
         found = estimate.corrected(estimate.basis_of("join", formula, cluster_name), [])
-        return floors.raised(replace(found, basis=None), keys)
+        return with_floors(replace(found, basis=None), keys)

@@ -14,8 +14,9 @@ from nmtflow.cli.shard_sizes import MOST_SHARDS
 from nmtflow.model import layout
 from nmtflow.model.shards import shards
 from nmtflow.model.shards.work import Plan, WorkFolder
-from nmtflow.runtime import console, locks
+from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import lock
 
 
 def work_folder(output: Path) -> WorkFolder:
@@ -58,13 +59,13 @@ def _refuse_overwriting(work: WorkFolder, order: Order) -> None:
 @contextmanager
 def _in_use(work: WorkFolder) -> Iterator[None]:
     """Lock the folder, and leave nothing behind of a command that began no work."""
-    lock = locks.lock(work.plan_file)
+    plan_lock = lock(work.plan_file)
     try:
-        held = lock.acquire(blocking=False)
+        held = plan_lock.acquire(blocking=False)
     except Timeout:
         raise UserError(
             f"another command is writing {work.output}.\nWait for it. If it was killed on "
-            f"another machine, delete {lock.lock_file}"
+            f"another machine, delete {plan_lock.lock_file}"
         ) from None
     try:
         with held:

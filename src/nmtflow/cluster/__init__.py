@@ -1,1 +1,1 @@
-"""This package queues a graph of shell commands on Slurm. It knows nothing of translation."""
+"""Queues a graph of shell commands on Slurm. It knows nothing of translation."""

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from nmtflow.cluster import slurm
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.launch_context import LaunchContext
+from nmtflow.runtime.request import LaunchContext
 
 _PORT, _TASK, _PAUSED = "--free-port", "--task", "nmtflow-paused"
 _SELF = [sys.executable, "-PE" if sys.flags.ignore_environment else "-P", "-m", __spec__.name]

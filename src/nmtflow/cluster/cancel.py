@@ -1,17 +1,15 @@
-"""This module cancels a whole run, or the part of it that only some experiments need."""
+"""Cancels a whole run, or the part of it that only some experiments need."""
 
 import shlex
 from collections import defaultdict
 from typing import NamedTuple
 
-from nmtflow.cluster import recovery_job, slurm, trials
+from nmtflow.cluster import slurm, trials
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Entry, Ledger, Outcome, Run
-from nmtflow.cluster.outcome import record_outcomes
+from nmtflow.cluster.ledger import RECOVERABLE, Entry, Ledger, Outcome, Run, record_outcomes
 from nmtflow.cluster.recover import queue_again
-from nmtflow.cluster.retry import RECOVERABLE
 from nmtflow.cluster.site import Site
-from nmtflow.cluster.submit import Submission
+from nmtflow.cluster.submit import Submission, dismiss_recovery
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 
@@ -93,7 +91,7 @@ def cancel(ledger: Ledger, name: str | None) -> Cancelled:
                 entry.outcome = Outcome.CANCELLED
         left = (entry for entry in run.entries.values() if not entry.given_up)
         if run.watcher and (narrowed or not any(e.outcome in {None, *RECOVERABLE} for e in left)):
-            recovery_job.dismiss(run.watcher.id)
+            dismiss_recovery(run.watcher.id)
             run.watcher = None
         slurm.cancel([*(job.id for job in orphans), *(entry.id for entry in stopped)])
         stopped += trials.drop_orphaned(run)

@@ -1,20 +1,27 @@
-"""This module finds out which GPUs a job may get, from Slurm and from earlier trials."""
+"""Finds out which GPUs a job may get, from Slurm and from earlier trials."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
-from nmtflow.cluster import arguments, hardware, slurm
-from nmtflow.cluster.site import JobSpec, Site, split_commas
-from nmtflow.runtime.envs import cards
-from nmtflow.runtime.envs.cards import Gpu
-from nmtflow.runtime.envs.verdicts import Verdict
+from nmtflow.cluster import sbatch, slurm
+from nmtflow.cluster.job import Job, JobSpec
+from nmtflow.cluster.placement import gpu_gigabytes, slice_gb
+from nmtflow.cluster.site import Site, split_commas, unknown_places
+from nmtflow.config.cluster import Cluster
+from nmtflow.runtime import cuda
+from nmtflow.runtime.cuda import Gpu, Verdict
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
+from nmtflow.runtime.request import Estimate, Request
+
+_SMALL_TRAINING = Request(threads=1, mem_mb=1024, minutes=10, gpus=1)
 
 
 def possible_nodes(spec: JobSpec, site: Site) -> Iterator[tuple[set[str], Collection[str]]]:
     """Yield the types of GPU and the features of each node that a job may get."""
     keys, places = site.cluster.placement(gpus=1), spec.partition.split(",")
     # Of several types that the user lists, the next submission may choose another.
-    listed = [] if arguments.user_sets("gres", keys) else split_commas(site.cluster.gpu_type)
+    listed = [] if sbatch.user_sets("gres", keys) else split_commas(site.cluster.gpu_type)
     kinds = {*listed, *filter(None, [spec.gpu_type])}
     allowed, excluded = site.nodelist(keys), site.excluded(spec)
     possible = (each for each in site.partitions if each.name in places or places == [""])
@@ -34,10 +41,10 @@ def place_of(spec: JobSpec, site: Site) -> str:
 
 def _by_names(kind: str, features: Collection[str]) -> Gpu | None:
     """Return the GPU that its type stands for, or else one of its node's features."""
-    name = next(filter(cards.card_in, [kind, *sorted(features)]), "")
-    if hardware.slice_gb(kind) and name != kind:
+    name = next(filter(cuda.card_in, [kind, *sorted(features)]), "")
+    if slice_gb(kind) and name != kind:
         name = f"{name} {kind}".strip()
-    return cards.named(name, 1024 * hardware.gpu_gigabytes(kind, features)) if name else None
+    return cuda.named(name, 1024 * gpu_gigabytes(kind, features)) if name else None
 
 
 def possible_gpus(spec: JobSpec, site: Site, verdicts: list[Verdict]) -> set[Gpu]:
@@ -47,3 +54,33 @@ def possible_gpus(spec: JobSpec, site: Site, verdicts: list[Verdict]) -> set[Gpu
     place = place_of(spec, site)
     seen = {v.gpu.name: v.gpu for v in verdicts if v.gpu and v.question.place == place}
     return {*filter(None, found), *seen.values()}
+
+
+def has_gpus(cluster: Cluster) -> bool:
+    """Return whether Slurm could give this user's training a GPU, under these `cluster` keys.
+
+    A partition or a type of GPU that the keys misname counts as one, so that the checks report the
+    mistake, and the model is not trained on CPUs in silence.
+    """
+    site = Site(cluster, check=True)
+    if site.partitions and not any(each.has_gpus for each in site.partitions):
+        return False
+    if unknown_places(site, gpus=1):
+        return True
+    estimate = Estimate(_SMALL_TRAINING, least_mb=1, least_minutes=1)
+    job = Job(
+        rule="train",
+        name="train",
+        command="",
+        log=Path(),
+        request=_SMALL_TRAINING,
+        estimate=estimate,
+    )
+    try:
+        spec = site.resolve(job)
+    except slurm.SlurmUnavailable:
+        raise
+    except UserError:
+        return False
+    # Where a site keeps its partitions private, only sbatch can tell.
+    return bool(site.partitions) or not site.objection(spec)

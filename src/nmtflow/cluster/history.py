@@ -1,33 +1,42 @@
-"""The history records how much memory and time a user's jobs have used on each cluster.
+"""Records what a user's jobs have used on each cluster, and the requests at which they were killed.
 
 A writer merges all of a cluster's files into a new one, and then removes those that it read. So
 writers need no lock, which NFS may not offer, and two writers at once lose nothing.
+
+The meter does not see file cache, for which a cluster may also charge a job. So each kill is noted
+by itself, as an empty file named `FORMAT-WORK-AMOUNT`, and that request is never made again.
 """
 
 import json
 import math
 import os
+import re
 import uuid
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from pydantic.dataclasses import dataclass
 
-from nmtflow.cluster import kills
-from nmtflow.runtime.envs import verdicts
+from nmtflow.runtime.cuda import share_verdicts
 from nmtflow.runtime.files import read_json, write_text
 from nmtflow.runtime.locations import user_state
 from nmtflow.runtime.meter import NEAR_LIMIT
 from nmtflow.runtime.paths import Output
+from nmtflow.runtime.request import LEAST, Estimate
 from nmtflow.runtime.usage import DAMAGE, Amount, Usage, read_all
 
 FORMAT = 1
 _PER_SIZE = 5
 _PER_RULE = 60
+
+# Time that is not used costs little. Memory that is not used is held all the same.
+AFTER_A_KILL = {"mem_mb": 2, "minutes": 3}
+_KILL_NAME = re.compile(rf"{FORMAT}-(\w+)-(\d+)")
 
 
 @dataclass(frozen=True)
@@ -145,8 +154,8 @@ def _add(cluster: str, new: set[UsageRecord]) -> None:
 def update(usage_folder: Path) -> None:
     """Add a project's jobs to the history. Repeating this changes nothing, and it never raises."""
     output = Output.around(usage_folder / "job")
-    kills.share(output.kills)
-    verdicts.share(output.trials)
+    _share_kills(output.kills)
+    share_verdicts(output.trials)
     by_cluster: dict[str, set[UsageRecord]] = {}
     for usage in read_all(usage_folder):
         with suppress(*DAMAGE):
@@ -155,3 +164,53 @@ def update(usage_folder: Path) -> None:
     for cluster, records in by_cluster.items():
         with suppress(*DAMAGE, RuntimeError):  # The latter if the user has no home.
             _add(cluster, records)
+
+
+def _kill_names(folder: Path | None) -> set[str]:
+    """Return the kills in a project's folder, or with None those of all the user's projects."""
+    with suppress(OSError, RuntimeError):  # The latter if the user has no home.
+        return {path.name for path in (folder or user_state() / "killed").iterdir()}
+    return set()
+
+
+def _add_kill(folder: Path | None, name: str) -> None:
+    with suppress(OSError, RuntimeError):
+        (folder := folder or user_state() / "killed").mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def note_kill(folder: Path, estimate: Estimate, field: str, amount: int) -> None:
+    """Record in a project's folder that a job was killed with this much memory or time."""
+    if estimate.work:
+        _add_kill(folder, f"{FORMAT}-{estimate.work[field]}-{amount}")
+
+
+def _share_kills(folder: Path) -> None:
+    """Make a project's kills known to the user's other projects."""
+    for name in _kill_names(folder) - _kill_names(None):
+        _add_kill(None, name)
+
+
+class Kills:
+    """The largest request that was killed, for each piece of work."""
+
+    def __init__(self, folder: Path) -> None:
+        found = filter(None, map(_KILL_NAME.fullmatch, _kill_names(folder) | _kill_names(None)))
+        self._most = dict(sorted((each[1], int(each[2])) for each in found))
+
+    def avoided(self, estimate: Estimate, resumable: bool) -> Estimate:
+        """Return the estimate with more than any request that was killed for its work."""
+        for field, work in (estimate.work or {}).items():
+            # A training that is killed for time goes on, so its request was not wasted.
+            if not (killed := self._most.get(work)) or (resumable and field == "minutes"):
+                continue
+            changes: dict[str, Any] = {
+                LEAST[field]: max(getattr(estimate, LEAST[field]), killed + 1)
+            }
+            if getattr(estimate.request, field) <= killed:
+                changes["request"] = replace(
+                    estimate.request, **{field: killed * AFTER_A_KILL[field]}
+                )
+                changes["raised"] = estimate.raised | {field: f"raised after a kill at {killed:,}"}
+            estimate = replace(estimate, **changes)
+        return estimate

@@ -1,9 +1,12 @@
-"""This module describes a job, which is one run of a workflow step, as the cluster sees it."""
+"""A job, which is one run of a workflow step, as the cluster sees it."""
 
+import dataclasses
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from nmtflow.config.cluster import FLOORS, Cluster
 from nmtflow.runtime.request import Estimate, Request
 
 
@@ -65,3 +68,30 @@ class Job(BaseModel, frozen=True):
             "threads": max(1, self.request.gpus),
         }
         return asked if field in self.own else min(asked, floors.get(field, asked))
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """A job spec is a request resolved for this cluster: where to run, and what to tell sbatch."""
+
+    partition: str
+    """This is empty where Slurm chooses."""
+    request: Request
+    arguments: list[str]
+    """These are all the sbatch arguments for which Slurm may refuse the job."""
+    set_by: dict[str, str] = dataclasses.field(default_factory=dict)
+    """This names the limit or the minimum behind each field that is not as the job asked."""
+    whole_node: bool = False
+    gpu_type: str | None = None
+
+
+def with_floors(estimate: Estimate, cluster: Cluster) -> Estimate:
+    """Return the estimate with its floors. Like a margin, they may shrink to fit a partition.
+
+    Under cgroups a job is also charged for file cache, and Python's start from a cold network file
+    system can take minutes. No scheduler starts a job sooner for being smaller than the floors.
+    """
+    floors = {field: getattr(cluster, key) for field, key in FLOORS.items()}
+    higher = {name: n for name, n in floors.items() if n > getattr(estimate.request, name)}
+    why = {name: f"cluster.{FLOORS[name]}" for name in higher}
+    return replace(estimate, request=replace(estimate.request, **higher), raised=why)

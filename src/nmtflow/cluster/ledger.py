@@ -1,11 +1,14 @@
-"""The ledger records which jobs were queued for one output folder, and how each ended.
+"""Records which jobs were queued for one output folder, how each ended, and what its retry needs.
 
-Queued recovery jobs read it after an upgrade, so its fields must keep their names.
+Slurm may have forgotten a job, so its log and its status file are evidence as well. Users have
+stored ledgers, so the fields must keep their names.
 """
 
 import json
 import os
+import re
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -16,18 +19,28 @@ from pydantic import BaseModel, ValidationError
 from tenacity import retry_if_result
 
 from nmtflow.cluster import slurm
-from nmtflow.cluster.accounts import Accounts
+from nmtflow.cluster.history import AFTER_A_KILL, note_kill
 from nmtflow.cluster.job import Job
+from nmtflow.cluster.partitions import Accounts
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime import locks
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, write_text
+from nmtflow.runtime.files import digest, lock, read_json, write_text
 from nmtflow.runtime.locations import SUBMISSIONS
-from nmtflow.runtime.request import Request
+from nmtflow.runtime.paths import Output
+from nmtflow.runtime.request import LEAST, Request
+from nmtflow.runtime.usage import DAMAGE
 
 FORMAT = 1
 RECOVERY_JOB = "nmtflow-recovery"
 _LOOK_AGAIN_SECONDS = (1, 2)
+
+MOST_RETRIES = 4
+"""This limits the retries in a row. An attempt that gets further than any before resets the count.
+"""
+
+_LOG_BYTES = 32_000
+# Whole lines of Slurm's or Python's own, since a log may quote the user's text.
+_FROM_SLURM = r"^(?:\[[^\]\n]*\] |slurmstepd[^:\n]*: |srun: )error: .*"
 
 
 class Outcome(StrEnum):
@@ -146,7 +159,7 @@ class Ledger:
         return self._file.exists()
 
     def lock(self) -> BaseFileLock:
-        return locks.lock(self._file)
+        return lock(self._file)
 
     def was_interrupted(self) -> bool:
         """Return whether a submission was killed, so that the stored run may not be the last."""
@@ -218,3 +231,138 @@ def _read(file: Path) -> Run:
         f"{file} is damaged, or was written by a later nmtflow.\n"
         "Upgrade, or delete it: this project's queued jobs will then be replaced."
     )
+
+
+RECOVERABLE = {Outcome.MEMORY, Outcome.TIME, Outcome.LOST, Outcome.PREEMPTED, Outcome.PAUSED}
+SHORT_OF = {Outcome.MEMORY: "mem_mb", Outcome.TIME: "minutes"}
+
+
+def reached(job: Job) -> int:
+    """Return the optimizer update that a training job has reached, or 0 for any other job."""
+    with suppress(*DAMAGE):
+        return int(read_json(job.progress)["step"]) if job.progress else 0
+    return 0
+
+
+def failures(entry: Entry) -> int:
+    """Return how often the job has failed in a row with no progress, counting this attempt."""
+    if entry.outcome == Outcome.PAUSED or reached(entry.job) > entry.reached:
+        return 0
+    return entry.retries + (entry.outcome in RECOVERABLE)
+
+
+def earlier_tries(job: Job, entry: Entry | None) -> list[Attempt]:
+    """Return the earlier attempts that the next request should take into account.
+
+    They are attempts at the same work. An attempt is left out if the user has since set a new
+    figure for the resource that it ran out of.
+    """
+    if not entry or entry.job.work != job.work or entry.outcome == Outcome.DONE:
+        return []
+    tries = list(entry.tries)
+    if entry.outcome in RECOVERABLE and entry.granted:
+        tries.append(Attempt(id=entry.id, outcome=entry.outcome, request=entry.granted))
+    changed = {name for name, _ in job.own_figures.items() - entry.job.own_figures.items()}
+    return [each for each in tries if SHORT_OF.get(each.outcome) not in changed]
+
+
+def with_raised_request(job: Job, tries: list[Attempt]) -> Job:
+    """Return the job with a higher request for just the resources that ran out.
+
+    Like a margin, the increase may shrink again to fit a partition.
+    """
+    for each in tries:
+        field = SHORT_OF.get(each.outcome)
+        if each.outcome == Outcome.PAUSED and "minutes" not in job.own:
+            field = "minutes"  # Fewer parts, and so fewer waits in the queue.
+        if field:
+            had = getattr(each.request, field)
+            ours = getattr(job.estimate.request, field)
+            more = max(had * AFTER_A_KILL[field], ours, getattr(job.request, field))
+            floor = {LEAST[field]: had}
+            request = replace(job.request, **{field: more})
+            estimate, own = replace(job.estimate, **floor), job.own - {field}
+            job = job.model_copy(update={"request": request, "estimate": estimate, "own": own})
+    return job
+
+
+_STATES = {
+    "COMPLETED": Outcome.DONE,
+    "OUT_OF_MEMORY": Outcome.MEMORY,
+    "TIMEOUT": Outcome.TIME,
+    "NODE_FAIL": Outcome.LOST,
+    "BOOT_FAIL": Outcome.LOST,
+    "PREEMPTED": Outcome.PREEMPTED,
+}
+_SIGNS = {
+    Outcome.MEMORY: _FROM_SLURM
+    + r"(?:[Ee]xceeded (?:job |step )?memory limit|oom[-_]kill|Out Of Memory)"
+    + r"|^(?!torch\.)[\w.]*MemoryError\b(?!.*CUDA)",  # torch's own is about the GPU.
+    Outcome.TIME: _FROM_SLURM + "DUE TO TIME LIMIT",
+    Outcome.LOST: _FROM_SLURM + "DUE TO NODE FAILURE",
+    Outcome.PREEMPTED: _FROM_SLURM + "DUE TO PREEMPTION",
+    Outcome.CANCELLED: _FROM_SLURM + r"\*\*\* JOB .* CANCELLED AT",
+}
+
+
+def log_end(log: Path, start: int = 0) -> str:
+    """Return the last part of a log, from no earlier than byte `start`."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(start, log.stat().st_size - _LOG_BYTES))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def classify(state: str | None, status: str | None, log: str) -> Outcome:
+    """Return a job's outcome from Slurm's state for it, its status file and its log.
+
+    `status` is None if the job never began, and empty if it was killed before it could write its
+    exit status. `state` is None if Slurm no longer knows the job.
+    """
+    if state in _STATES:
+        return _STATES[state]
+    if status == "0" and state is None:
+        return Outcome.DONE
+    signs = [outcome for outcome, sign in _SIGNS.items() if re.search(sign, log, re.MULTILINE)]
+    if state == "CANCELLED":  # Some versions call a kill for memory that.
+        return Outcome.MEMORY if Outcome.MEMORY in signs else Outcome.CANCELLED
+    if status == str(os.EX_TEMPFAIL):
+        return Outcome.PAUSED
+    # Slurm may have run this job before, and requeued it. FAILED was then the last time.
+    if signs := [each for each in signs if each == Outcome.MEMORY or state is None]:
+        return signs[0]
+    if state or status:
+        return Outcome.ERROR
+    return Outcome.CANCELLED if status is None else Outcome.LOST
+
+
+def _read_status_file(ledger: Ledger, entry: Entry) -> str | None:
+    try:
+        return ledger.status_file(entry.job).read_text().strip()
+    except OSError:
+        return None
+
+
+def record_outcomes(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
+    """Set the outcome of each entry whose job has left the queue."""
+    live = {name for name, job in listed.items() if job.live}
+    entries = [*run.in_order(), *run.trials.values()]
+    ended = [e for e in entries if e.outcome is None and e.job.name not in live]
+    states = slurm.accounting_states([entry.id for entry in ended])
+    for entry in ended:
+        job, status = entry.job, _read_status_file(ledger, entry)
+        state = states.get(entry.id)
+        if job.name in listed and state != "OUT_OF_MEMORY":
+            state = listed[job.name].state
+        entry.outcome = classify(state, status, log_end(job.log, entry.log_start))
+        if state is None and status is None and job.writes and all(map(os.path.exists, job.writes)):
+            entry.outcome = Outcome.DONE  # Its old outputs were removed when it was queued.
+        if entry.granted and (field := SHORT_OF.get(entry.outcome)):
+            note_kill(Output(run.output).kills, job.estimate, field, vars(entry.granted)[field])
+        before = {run.entries[name].outcome for name in job.after if name in run.entries}
+        if entry.outcome == Outcome.CANCELLED and status is None and before - {Outcome.DONE, None}:
+            entry.outcome = Outcome.SKIPPED
+    if run.watcher and run.watcher.job.name not in live:
+        run.watcher = None

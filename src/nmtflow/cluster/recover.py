@@ -13,12 +13,21 @@ from pathlib import Path
 
 import tenacity
 
-from nmtflow.cluster import arguments, history, recovery_job, retry, slurm, trials
-from nmtflow.cluster.ledger import RECOVERY_JOB, Entry, Ledger, Outcome
-from nmtflow.cluster.reconcile import QueueChanges
-from nmtflow.cluster.refusal import amount, flag
+from nmtflow.cluster import history, sbatch, slurm, trials
+from nmtflow.cluster.ledger import (
+    MOST_RETRIES,
+    RECOVERABLE,
+    RECOVERY_JOB,
+    SHORT_OF,
+    Entry,
+    Ledger,
+    Outcome,
+    failures,
+    with_raised_request,
+)
+from nmtflow.cluster.placement import amount, flag
 from nmtflow.cluster.site import Site
-from nmtflow.cluster.submit import Submission
+from nmtflow.cluster.submit import QueueChanges, Submission, silence_recovery
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
@@ -32,9 +41,9 @@ def _log(message: str) -> None:
 
 def _why_not_again(submission: Submission, entry: Entry) -> str:
     """Return why a failed job should not be retried, or an empty string if it should."""
-    if retry.failures(entry) > retry.MOST_RETRIES:
+    if failures(entry) > MOST_RETRIES:
         return f"It was tried {entry.retries + 1} times."
-    field = retry.SHORT_OF.get(entry.outcome or Outcome.ERROR)
+    field = SHORT_OF.get(entry.outcome or Outcome.ERROR)
     if field == "mem_mb" and submission.site.cluster.memory == "none":
         return f"With `cluster.memory: none`, memory follows CPUs: {flag(entry.job, 'threads')}"
     spec = submission.site.resolve(submission.next_try(entry.job))
@@ -42,13 +51,9 @@ def _why_not_again(submission: Submission, entry: Entry) -> str:
     if field and not goes_on and getattr(spec.request, field) <= getattr(entry.granted, field):
         limit = f"{spec.set_by.get(field, 'the cluster')} gives no more"
         return f"It had {amount(getattr(entry.granted, field), field)}, and {limit}."
-    last = submission.site.resolve(retry.with_raised_request(entry.job, entry.tries))
+    last = submission.site.resolve(with_raised_request(entry.job, entry.tries))
     is_raised = field and getattr(spec.request, field) > getattr(last.request, field)
-    if (
-        is_raised
-        and not goes_on
-        and arguments.obeyed(spec.arguments) == arguments.obeyed(last.arguments)
-    ):
+    if is_raised and not goes_on and sbatch.obeyed(spec.arguments) == sbatch.obeyed(last.arguments):
         return "Slurm would be asked for the same again. Look at `cluster.sbatch`, if you set it."
     return ""
 
@@ -69,10 +74,10 @@ def _can_still_finish(submission: Submission, log: Callable[[str], None]) -> lis
         in_this_run = name in submission.live or name in current
         if blocked or entry.given_up or not in_this_run:
             continue
-        if entry.outcome in retry.RECOVERABLE:
+        if entry.outcome in RECOVERABLE:
             entry.given_up = _why_not_again(submission, entry)
             log(f"{entry.job.shown} ({entry.id}) ended: {entry.outcome}. {entry.given_up}".strip())
-        if not entry.given_up and entry.outcome in {None, Outcome.SKIPPED, *retry.RECOVERABLE}:
+        if not entry.given_up and entry.outcome in {None, Outcome.SKIPPED, *RECOVERABLE}:
             wanted[name] = entry
     return list(wanted.values())
 
@@ -87,7 +92,7 @@ def queue_again(submission: Submission, log: Callable[[str], None] = _log) -> No
         raise
     except UserError as error:
         _log(error.report())
-        for entry in (entry for entry in wanted if entry.outcome in retry.RECOVERABLE):
+        for entry in (entry for entry in wanted if entry.outcome in RECOVERABLE):
             entry.given_up = f"It could not be queued again from inside a job: {error}"
         submission.run.watcher = None
         submission.ledger.write(submission.run)
@@ -137,7 +142,7 @@ def main(output: str) -> int:
     submission = _recover_patiently(ledger, own_id)
     history.update(Output(output).usage)
     if not submission or submission.run.watcher:
-        recovery_job.silence(own_id)
+        silence_recovery(own_id)
         return 0
     run = submission.run
     unfinished = [name for name in run.current if run.entries[name].outcome != Outcome.DONE]

@@ -1,18 +1,29 @@
-"""This module applies the user's `cluster` keys to what the cluster offers."""
+"""Applies the user's `cluster` keys to what the cluster offers, and finds what it would refuse."""
 
 import copy
 import math
 import os
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
-from nmtflow.cluster import accounts, arguments, hardware, partitions, refusal, slurm
-from nmtflow.cluster.accounts import Accounts
-from nmtflow.cluster.candidates import Candidate, candidate
-from nmtflow.cluster.job import Job
-from nmtflow.cluster.partitions import Partition
-from nmtflow.cluster.submit_filter import SOME_DAY, SubmitFilter, at_least
+from nmtflow.cluster import sbatch, slurm
+from nmtflow.cluster.job import Job, JobSpec
+from nmtflow.cluster.partitions import Accounts, Partition, offered_accounts, offered_partitions
+from nmtflow.cluster.placement import (
+    Candidate,
+    candidate,
+    refused_by_partition,
+    refused_by_slurm,
+    refused_for_nodes,
+    refused_for_size,
+    slice_gb,
+    unknown_partition,
+    unknown_value,
+    why_unusable,
+)
+from nmtflow.cluster.sbatch import SOME_DAY, SubmitFilter, at_least
 from nmtflow.config.cluster import Cluster, Placement
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.request import Request
@@ -20,21 +31,6 @@ from nmtflow.runtime.request import Request
 # A training fits any time limit, but in shorter parts than these it would mostly wait in the queue.
 _USEFUL_PART_MINUTES = 240
 _RECOVERY_JOBS = 2  # One, and the successor that it queues.
-
-
-@dataclass(frozen=True)
-class JobSpec:
-    """A job spec is a request resolved for this cluster: where to run, and what to tell sbatch."""
-
-    partition: str
-    """This is empty where Slurm chooses."""
-    request: Request
-    arguments: list[str]
-    """These are all the sbatch arguments for which Slurm may refuse the job."""
-    set_by: dict[str, str] = field(default_factory=dict)
-    """This names the limit or the minimum behind each field that is not as the job asked."""
-    whole_node: bool = False
-    gpu_type: str | None = None
 
 
 def split_commas(names: list[str]) -> list[str]:
@@ -60,11 +56,11 @@ class Site:
 
     @cached_property
     def partitions(self) -> list[Partition]:
-        return partitions.offered()
+        return offered_partitions()
 
     @cached_property
     def accounts(self) -> Accounts:
-        offered = accounts.offered()
+        offered = offered_accounts()
         return offered if offered.qos else self._known or offered
 
     @cached_property
@@ -76,7 +72,7 @@ class Site:
         """Return how many jobs the user may queue in a partition, and what sets that."""
         keys = self.cluster.placement(gpus)
         for partition in (each for each in self.partitions if each.name == name):
-            for limit_set in self.accounts.limit_sets(*arguments.charged(keys), partition):
+            for limit_set in self.accounts.limit_sets(*sbatch.charged(keys), partition):
                 if "jobs" in limit_set.limits:
                     return limit_set.limits["jobs"], limit_set.title
         return math.inf, ""
@@ -111,7 +107,7 @@ class Site:
         if self.partitions:  # `candidate` has held the request against them.
             return None
         keys = self.cluster.placement(spec.request.gpus)
-        smallest = arguments.for_request(Request(1, 1, 1), keys, spec.partition, None, "none")
+        smallest = sbatch.for_request(Request(1, 1, 1), keys, spec.partition, None, "none")
         return self.filter.too_large(spec.arguments, smallest)
 
     def _resolve(self, job: Job) -> JobSpec:
@@ -203,17 +199,17 @@ class Site:
 
     def _kinds(self, partition: Partition, gpus: int, keys: Placement) -> list[str | None]:
         """Return the types of GPU to try in a partition. None stands for any."""
-        if arguments.user_sets("gres", keys):
-            return [arguments.users_gpu_type(keys)]
+        if sbatch.user_sets("gres", keys):
+            return [sbatch.users_gpu_type(keys)]
         if gpus and self.cluster.gpu_type:
             return [*split_commas(self.cluster.gpu_type)]
         kinds = sorted({kind for node in partition.nodes for kind in node.gpus}) if gpus else []
-        return [kind or None for kind in kinds] if any(map(hardware.slice_gb, kinds)) else [None]
+        return [kind or None for kind in kinds] if any(map(slice_gb, kinds)) else [None]
 
     def _candidates(self, job: Job, keys: Placement, with_hidden: bool = False) -> list[Candidate]:
         """Return a candidate for each allowed partition and type of GPU, the best first."""
         named, listed, gpus = split_commas(keys.partition), self.nodelist(keys), job.request.gpus
-        own_gpus, found = arguments.user_sets("gres", keys), []
+        own_gpus, found = sbatch.user_sets("gres", keys), []
         with_hidden |= all(each.hidden for each in self.partitions)
         for partition in self.partitions:
             if partition.name in named if named else with_hidden or not partition.hidden:
@@ -254,7 +250,7 @@ class Site:
 
     def _as_a_slice(self, each: Candidate) -> float:
         """Return 0 for whole GPUs and those that the user chose, and more for smaller slices."""
-        gigabytes = hardware.slice_gb(each.gpu_type)
+        gigabytes = slice_gb(each.gpu_type)
         return 1 / gigabytes if gigabytes and not self.cluster.gpu_type else 0
 
     def _start(self, each: Candidate) -> slurm.Start | None:
@@ -280,19 +276,19 @@ class Site:
     def _why_not(self, job: Job, keys: Placement, candidates: list[Candidate]) -> UserError:
         """Return the error for a job that no candidate can run."""
         if candidates and not candidates[0].insufficient:
-            return refusal.barred(job, candidates[0], self.partitions)
+            return refused_by_partition(job, candidates[0], self.partitions)
         if candidates:
             alike = (each for each in candidates if each.insufficient == candidates[0].insufficient)
             nearest = max(alike, key=lambda each: each.most[each.insufficient[0]].amount)
-            return refusal.too_large(job, nearest, self.partitions)
+            return refused_for_size(job, nearest, self.partitions)
         wishes = {
             "partition": ",".join(keys.partition),
             "constraint": keys.constraint or "",
             "nodelist": ",".join(keys.nodelist),
             "gpu_type": ",".join(self.cluster.gpu_type) if job.request.gpus else "",
-            "sbatch": " ".join(keys.sbatch) if arguments.user_sets("gres", keys) else "",
+            "sbatch": " ".join(keys.sbatch) if sbatch.user_sets("gres", keys) else "",
         }
-        return refusal.no_node(job, wishes, self.partitions)
+        return refused_for_nodes(job, wishes, self.partitions)
 
     def _hosts(self, written: str) -> set[str]:
         """Return the names in a list of nodes, with ranges expanded."""
@@ -304,7 +300,7 @@ class Site:
         return self._hosts(",".join(keys.nodelist))
 
     def excluded(self, spec: JobSpec) -> set[str]:
-        return self._hosts(arguments.obeyed(spec.arguments).get("--exclude", ""))
+        return self._hosts(sbatch.obeyed(spec.arguments).get("--exclude", ""))
 
     def _spec(self, request: Request, partition: str, gpu_type: str | None) -> JobSpec:
         """Return the spec that asks for this request in this partition, on this type of GPU."""
@@ -313,13 +309,75 @@ class Site:
         nodes = [node for each in inside for node in each.nodes]
         has_memory = any(node.mem_mb for node in nodes) or not nodes
         memory = self.cluster.memory if has_memory else "none"
-        words = arguments.for_request(request, keys, partition, gpu_type, memory)
+        words = sbatch.for_request(request, keys, partition, gpu_type, memory)
         listed = self.nodelist(keys)
         # Before Slurm 23.02, --nodelist asks for every node that it names.
         if listed and (len(listed) <= request.nodes or not nodes):
             words.append(f"--nodelist={','.join(keys.nodelist)}")
         else:
-            unusable = {n.name for n in nodes if hardware.why_unusable(n, request, self.cluster)}
+            unusable = {n.name for n in nodes if why_unusable(n, request, self.cluster)}
             unlisted = {node.name for node in nodes} - listed if listed else set()
             words += [f"--exclude={','.join(sorted(out))}"] if (out := unusable | unlisted) else []
-        return JobSpec(partition, request, arguments.with_the_users(words, keys), gpu_type=gpu_type)
+        return JobSpec(partition, request, sbatch.with_the_users(words, keys), gpu_type=gpu_type)
+
+
+def _key(site: Site, gpus: int, name: str) -> str:
+    return f"gpu.{name}" if gpus and name in site.cluster.gpu.model_fields_set else name
+
+
+def unknown_places(site: Site, gpus: int) -> list[UserError]:
+    """Return an error for each partition or type of GPU that the keys name and the site lacks."""
+    if not site.partitions:
+        return []
+    offered = {each.name for each in site.partitions}
+    found = [
+        unknown_partition(_key(site, gpus, "partition"), name, site.partitions)
+        for name in split_commas(site.cluster.placement(gpus).partition)
+        if name not in offered
+    ]
+    kinds = {kind for each in site.partitions for node in each.nodes for kind in node.gpus}
+    wanted = split_commas(site.cluster.gpu_type)
+    # A list may serve several clusters, so one type that is here will do.
+    if gpus and wanted and not kinds & {*wanted}:
+        found.append(unknown_value("gpu_type", wanted[0], sorted(kinds - {""})))
+    return found
+
+
+def _unknown_accounts(site: Site, gpus: int) -> Iterator[UserError]:
+    """Yield an error for an account or a QOS that is not the user's.
+
+    Slurm itself is asked too, since a site may keep lists of accounts and not enforce them.
+    """
+    keys, accounts = site.cluster.placement(gpus), site.accounts
+    if not accounts.names():
+        return
+    account = [f"--account={keys.account}"] if keys.account else []
+    if keys.account and keys.account.lower() not in accounts.names():
+        if not site.filter.accepts(*account):
+            yield unknown_value(_key(site, gpus, "account"), keys.account, accounts.names())
+    elif keys.qos and keys.qos.lower() not in (allowed := accounts.qos_of(keys.account)):
+        whose = f"Each account has its own; yours are: {', '.join(accounts.names())}. "
+        if not site.filter.accepts(f"--qos={keys.qos}", *account):
+            yield unknown_value(_key(site, gpus, "qos"), keys.qos, allowed, whose)
+
+
+def violations(site: Site, jobs: list[Job]) -> list[UserError]:
+    """Return one error for each cause of refusal, however many jobs that cause stops."""
+    found: dict[str, UserError] = {}
+    site.jobs_to_queue = len(jobs)
+    for on_gpu in sorted({bool(job.request.gpus) for job in jobs}):
+        no_place = unknown_places(site, on_gpu)
+        misnamed = [*no_place, *_unknown_accounts(site, on_gpu)]
+        found |= {str(error): error for error in misnamed}
+        # Without its partition or its type of GPU, there is nothing to hold a request against.
+        if no_place:
+            continue
+        for job in (job for job in jobs if bool(job.request.gpus) == on_gpu):
+            try:
+                spec = site.resolve(job)
+            except UserError as error:
+                found.setdefault(str(error).replace(job.shown, job.rule), error)
+                continue
+            if not misnamed and (said := site.objection(spec)):
+                found.setdefault(str(said), refused_by_slurm(job.shown, str(said), spec.arguments))
+    return list(found.values())

@@ -1,4 +1,4 @@
-"""This module runs Slurm's commands and parses what they print."""
+"""Runs Slurm's commands and parses what they print."""
 
 import math
 import os

@@ -1,21 +1,17 @@
-"""This module writes the table of jobs that a submission prints."""
+"""Writes the table of jobs that a submission prints."""
 
 from tabulate import tabulate
 
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import RECOVERY_JOB, Run
-from nmtflow.cluster.reconcile import QueueChanges
+from nmtflow.cluster.submit import QueueChanges
+from nmtflow.runtime.console import counted, some_of
 from nmtflow.runtime.request import Request
 
 SIZES = ("CPUs", "MB", "minutes", "GPUs")
 _HEADERS = ("job", "id", "state", "partition", *SIZES, "after")
-_AFTER_SHOWN = _NAMES_SHOWN = 3
+_AFTER_SHOWN = 3
 _COMMANDS = "`nmtflow status` follows the run, and `nmtflow cancel` stops it."
-
-
-def counted(jobs: int) -> str:
-    """Return a number of jobs in words, such as `1 job` or `2 jobs`."""
-    return f"{jobs} job{'s' * (jobs != 1)}"
 
 
 def sizes(request: Request) -> list[str]:
@@ -23,12 +19,6 @@ def sizes(request: Request) -> list[str]:
     nodes = f"{request.nodes} x " if request.nodes > 1 else ""
     per_node = [f"{nodes * bool(n)}{n}" for n in (request.threads, request.mem_mb, request.gpus)]
     return [*per_node[:2], str(request.minutes), per_node[2]]
-
-
-def some_of(names: list[str]) -> str:
-    """Return the first few names, and how many more there are."""
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def about_whole_nodes(names: list[str]) -> list[str]:

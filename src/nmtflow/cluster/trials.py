@@ -1,19 +1,21 @@
-"""This module queues GPU trials, drops them, and stops the trainings that they find would fail.
+"""Queues GPU trials, drops them, and stops the trainings that they find would fail.
 
 A trial is no part of the graph of jobs. Nothing waits for it and it is never retried, so a run goes
-on whatever becomes of it. Every function here needs the ledger's lock, and leaves the writing of
-the ledger to its caller.
+on whatever becomes of it. One that does not pass ends with `python -m nmtflow.cluster.trials OUT`,
+since the recovery job may have to wait in the queue. Every function but `main` needs the ledger's
+lock, and leaves the writing of the ledger to its caller.
 """
 
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 
-from nmtflow.cluster import script, slurm
-from nmtflow.cluster.held import HeldJobs, TooManyJobs
-from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial
-from nmtflow.cluster.site import JobSpec
+from nmtflow.cluster import sbatch, slurm, trials
+from nmtflow.cluster.job import JobSpec
+from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial, record_outcomes
+from nmtflow.cluster.submit import HeldJobs, TooManyJobs
 from nmtflow.runtime import console
-from nmtflow.runtime.envs import verdicts
+from nmtflow.runtime.cuda import read_verdict
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_text
 
@@ -31,7 +33,7 @@ def _submit(ledger: Ledger, run: Run, trial: Trial, spec: JobSpec) -> None:
     for path in (status_file, job.log, trial.verdict):
         path.unlink(missing_ok=True)
         path.parent.mkdir(parents=True, exist_ok=True)
-    body = script.for_job(job, spec, run.cluster.placement(gpus=1).setup, status_file)
+    body = sbatch.job_script(job, spec, run.cluster.placement(gpus=1).setup, status_file)
     try:
         trial.id = HeldJobs(ledger, set(), hold=False).one(job, spec, body)
     except (UserError, TooManyJobs) as error:
@@ -91,7 +93,7 @@ def drop_orphaned(run: Run) -> list[Trial]:
 
 def doomed_by(trial: Trial) -> list[str]:
     """Return the trainings that would fail, by the verdict of this trial."""
-    if not ((verdict := verdicts.read(trial.verdict)) and verdict.stops_training):
+    if not ((verdict := read_verdict(trial.verdict)) and verdict.stops_training):
         return []
     return trial.as_large if verdict.result == "memory" else trial.trainings
 
@@ -109,3 +111,23 @@ def stop_doomed(run: Run, listed: dict[str, slurm.Queued]) -> list[str]:
                 entry.outcome, entry.stopped_by = Outcome.CANCELLED, trial.job.shown
                 stopped.append(name)
     return stopped
+
+
+def main(output: str) -> None:
+    ledger = Ledger(output)
+    with ledger.lock():
+        run = ledger.read()
+        listed = ledger.listed(run)[0]
+        record_outcomes(ledger, run, listed)
+        stopped = trials.stop_doomed(run, listed)
+        ledger.write(run)
+    for name in stopped:
+        console.log(f"Cancelled {name}, which would have failed in the same way.")
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except UserError as error:
+        sys.exit(error.report())
+    sys.exit(1)

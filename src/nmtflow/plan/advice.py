@@ -12,7 +12,7 @@ from nmtflow.plan import finetuning, recipes
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.sizing import gpu
 from nmtflow.plan.sizing.network import Network, network
-from nmtflow.runtime.envs.cards import Gpu
+from nmtflow.runtime.cuda import Gpu
 from nmtflow.runtime.languages import base_language
 
 _TOO_MANY_TIMES = 4

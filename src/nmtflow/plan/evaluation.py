@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from nmtflow.cluster.table import some_of
 from nmtflow.config.scoring import COMET, DEFAULT_METRICS
 from nmtflow.data.corpora import Corpora
 from nmtflow.data.fetch.download import fetch_missing
@@ -18,6 +17,7 @@ from nmtflow.plan.lineage import Lineage
 from nmtflow.plan.outside import OutsideSystem
 from nmtflow.plan.steps.declaration import TRANSLATE
 from nmtflow.plan.steps.scores import OUTSIDE
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.paths import Output
 

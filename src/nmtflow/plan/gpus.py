@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from nmtflow.cluster.gpus import possible_nodes
-from nmtflow.cluster.hardware import LARGEST_GB, gpu_gigabytes
 from nmtflow.cluster.job import Job
+from nmtflow.cluster.placement import LARGEST_GB, gpu_gigabytes
 from nmtflow.cluster.site import Site
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.graph import Graph

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from nmtflow.cluster.table import some_of
 from nmtflow.config import mixing
 from nmtflow.config.mixing import Part, Weight
 from nmtflow.config.schema import Config
@@ -10,6 +9,7 @@ from nmtflow.data.corpora import Corpora
 from nmtflow.data.names import Languages
 from nmtflow.plan.direction import entries_for_data
 from nmtflow.plan.state import profile_of
+from nmtflow.runtime.console import some_of
 
 
 def weights(config: Config, top: Config) -> list[Weight]:

@@ -9,9 +9,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from nmtflow.cluster import floors, history
-from nmtflow.cluster.kills import Kills
-from nmtflow.cluster.table import some_of
+from nmtflow.cluster import history
+from nmtflow.cluster.history import Kills
+from nmtflow.cluster.job import with_floors
 from nmtflow.config.load import load
 from nmtflow.config.results import deciding
 from nmtflow.config.section import as_yaml
@@ -34,9 +34,10 @@ from nmtflow.plan.steps.scores import SCORE_COMET
 from nmtflow.plan.sweeps import common_requests, raised
 from nmtflow.plan.synthesis import lacking_translators
 from nmtflow.plan.text_work import TextWork
-from nmtflow.runtime.envs import builds
-from nmtflow.runtime.envs.cards import Gpu
-from nmtflow.runtime.envs.environment import COMET, Environment
+from nmtflow.runtime import cuda
+from nmtflow.runtime.console import some_of
+from nmtflow.runtime.cuda import Gpu
+from nmtflow.runtime.environment import COMET, Environment
 from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
 from nmtflow.runtime.request import Estimate, Request
@@ -111,7 +112,7 @@ class Project:
     def environment(self, experiment: Experiment, build: str | None = None) -> Environment:
         """Return the environment in which an experiment trains, or would with this `build`."""
         on_cpus = experiment.trains and not experiment.config.train.on_gpu
-        build = build or (builds.FOR_CPUS if on_cpus else self.build)
+        build = build or (cuda.FOR_CPUS if on_cpus else self.build)
         return self._environment(build, backend.PUBLISHED if experiment.is_published else None)
 
     def environment_of(
@@ -119,7 +120,7 @@ class Project:
     ) -> Environment:
         """Return the environment in which a step runs, if it needs torch."""
         if step.in_comet:
-            return self._environment(builds.FOR_CPUS, COMET)
+            return self._environment(cuda.FOR_CPUS, COMET)
         return self.environment(experiment, build)
 
     def _chosen_environment(self, build: str, addition: str | None) -> Environment:
@@ -129,7 +130,7 @@ class Project:
     def size_for(self, cluster: str, gpus: Collection[Gpu] = ()) -> None:
         """Choose the torch for these GPUs, and size the jobs anew by this cluster's history."""
         self.gpus, chosen = sorted(gpus), self.config.cluster.trainer_env
-        automatic = builds.best_for(gpus).name if self.on_gpus else builds.FOR_CPUS
+        automatic = cuda.best_for(gpus).name if self.on_gpus else cuda.FOR_CPUS
         self.build = automatic if chosen == "auto" else chosen
         """The name of the build of torch. Under `auto`, trainings on CPUs may have another."""
         self.trainer_environment = self._environment(self.build, None)
@@ -249,7 +250,7 @@ class Project:
                 self.cuda_torch,
                 self.gpus,
             )
-            floored = floors.raised(estimate, self.config.cluster)
+            floored = with_floors(estimate, self.config.cluster)
             self._estimates[key] = self._kills().avoided(floored, step.trains)
         return self._estimates[key]
 

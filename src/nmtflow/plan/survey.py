@@ -8,14 +8,14 @@ from nmtflow.cluster.job import Job
 from nmtflow.cluster.site import Site
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps import STEPS
-from nmtflow.runtime.envs import cards, verdicts
-from nmtflow.runtime.envs.cards import Gpu
+from nmtflow.runtime import cuda
+from nmtflow.runtime.cuda import Gpu, known_verdicts
 from nmtflow.runtime.errors import UserError
 
 
 def of_this_machine(project: Project) -> None:
     if project.on_gpus:
-        project.size_for(project.cluster_name, cards.on_this_machine())
+        project.size_for(project.cluster_name, cuda.on_this_machine())
 
 
 def _longest_trainings(project: Project) -> list[Job]:
@@ -39,7 +39,7 @@ def of_slurm(project: Project, cluster_name: str) -> None:
     project.size_for(cluster_name)
     if not project.on_gpus:
         return
-    site, known = Site(project.config.cluster, check=False), verdicts.known(project.output.trials)
+    site, known = Site(project.config.cluster, check=False), known_verdicts(project.output.trials)
     site.jobs_to_queue = len(list(project.jobs()))
     found: set[Gpu] = set()
     with suppress(UserError):  # The plan and the submission ask Slurm again, and report it.

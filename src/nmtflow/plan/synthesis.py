@@ -22,7 +22,7 @@ from nmtflow.plan.sizing.formula import TextWorkload
 from nmtflow.plan.steps import synthesis
 from nmtflow.plan.steps.declaration import TRAIN, Stage
 from nmtflow.plan.text_work import TextWork, label
-from nmtflow.runtime.envs import builds
+from nmtflow.runtime import cuda
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.paths import Output
@@ -141,8 +141,8 @@ class Synthesis(TextWork):
         work = self._in_one_shard(config=config, sampled_block=SAMPLED_BLOCK * bool(entry.sample))
         seconds = self._cpu_seconds(synthesis.SYNTHESIZE, work)
         # CTranslate2 needs CUDA 12's cuBLAS, which only those builds are known to bring.
-        build = builds.best_for([]).name if cluster.trainer_env == "auto" else cluster.trainer_env
-        is_able = not cluster.trainer_python and build != builds.FOR_CPUS
+        build = cuda.best_for([]).name if cluster.trainer_env == "auto" else cluster.trainer_env
+        is_able = not cluster.trainer_python and build != cuda.FOR_CPUS
         is_worth_it = is_able and self._user.train.on_gpu and seconds > _WORTH_A_GPU_SECONDS
         if entry.gpus or (entry.gpus is None and is_worth_it):
             work = replace(work, on_gpu=True)

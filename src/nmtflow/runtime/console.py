@@ -18,6 +18,7 @@ BAR_AFTER_SECONDS = 2.0
 WATCHED, MESSAGES, BARS = "NMTFLOW_WATCHED", "messages", "*.bar"
 _JOBS_LOG = "NMTFLOW_LOG"
 _WRITE_BAR_EVERY_SECONDS = 0.5
+_NAMES_SHOWN = 3
 
 _terminal: TextIO | None = None
 warnings: list[str] = []
@@ -70,6 +71,22 @@ def tell_result(message: str) -> None:
 def warn(message: str) -> None:
     warnings.append(message)
     tell(f"warning: {message}")
+
+
+def counted(jobs: int) -> str:
+    """Return a number of jobs in words, such as `1 job` or `2 jobs`."""
+    return f"{jobs} job{'s' * (jobs != 1)}"
+
+
+def some_of(names: list[str]) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 def amount_done(done: int, total: int | None, unit: str) -> str:

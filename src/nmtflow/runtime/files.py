@@ -1,4 +1,4 @@
-"""Reads and hashes files, and writes them atomically, so that nobody ever sees half of one."""
+"""Reads, hashes and locks files, and writes them atomically, so that nobody sees half of one."""
 
 import hashlib
 import json
@@ -6,7 +6,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_LEASE_SECONDS = 60
 
 
 @contextmanager
@@ -69,3 +74,15 @@ def sha256(path: Path) -> str:
 def digest(value: object) -> str:
     """Return a short hash of a JSON-like value, which is equal for equal values."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def lock(path: Path) -> "BaseFileLock":
+    """Return a lock that needs no `flock`, which Lustre and NFS may refuse or keep to one node.
+
+    The lock is a file that its holder renews. If the holder is killed, the lock is free at once on
+    the same machine, and after a minute on any other.
+    """
+    from filelock import SoftFileLease  # Slow to import, and most steps need no lock.
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return SoftFileLease(f"{path}.lease", lease_duration=_LEASE_SECONDS, poll_interval=0.2)

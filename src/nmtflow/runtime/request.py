@@ -1,6 +1,21 @@
-"""This module defines a job's request for resources, and the estimate behind it."""
+"""A job's request for resources, the estimate behind it, and what it is told of its allocation."""
 
-from dataclasses import dataclass, field
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+LEAST = {"mem_mb": "least_mb", "minutes": "least_minutes"}
+"""The field of an estimate that says how far each field of its request may shrink."""
+UNITS = {
+    "threads": "CPUs",
+    "mem_mb": "MB",
+    "minutes": "minutes",
+    "gpus": "GPUs a node",
+    "nodes": "nodes",
+}
+
+_VARIABLE = "NMTFLOW_ALLOCATION"
 
 
 @dataclass(frozen=True)
@@ -43,12 +58,22 @@ class Estimate:
     """This is what the history needs to know about the estimate, as JSON. The job records it."""
 
 
-LEAST = {"mem_mb": "least_mb", "minutes": "least_minutes"}
-"""The field of an estimate that says how far each field of its request may shrink."""
-UNITS = {
-    "threads": "CPUs",
-    "mem_mb": "MB",
-    "minutes": "minutes",
-    "gpus": "GPUs a node",
-    "nodes": "nodes",
-}
+@dataclass(frozen=True)
+class LaunchContext:
+    """All that a training knows of where it runs. Whoever starts it on a cluster sets this."""
+
+    deadline: float | None = None
+    """When the job will be killed, in seconds since 1970."""
+    node: int = 0
+    """The rank of this node among the training's nodes."""
+    address: str | None = None
+    """With several nodes, the HOST:PORT at which node 0 is to wait for the others."""
+
+    @classmethod
+    def given(cls) -> Self:
+        """Return the context that this process was started with."""
+        return cls(**json.loads(os.environ.get(_VARIABLE, "{}")))
+
+    def variables(self) -> dict[str, str]:
+        """Return the environment variables that hand this context to a training."""
+        return {_VARIABLE: json.dumps(asdict(self))}

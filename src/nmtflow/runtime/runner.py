@@ -7,6 +7,7 @@ of its settings, and reads no config. `--stored FILE` adds the options in that f
 
 import argparse
 import errno
+import gc
 import inspect
 import json
 import os
@@ -14,15 +15,29 @@ import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, cast, get_args, get_origin
 
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
-from nmtflow.runtime.imports import load
 from nmtflow.runtime.meter import measured
 
 OPTIONS_FORMAT = 2
+
+
+def load(name: str) -> Any:
+    """Return the function or class `MODULE:NAME` of the package `nmtflow`.
+
+    Importing makes many objects and no garbage. Searching them takes up to half of the time that
+    torch needs to start, and again at the exit, so the collector is told to leave them alone.
+    """
+    gc.disable()
+    try:
+        return resolve_name(f"nmtflow.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _as_word(value: Any) -> str:

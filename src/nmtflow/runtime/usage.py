@@ -1,4 +1,4 @@
-"""This module reads the usage files that `runtime.meter` writes, one for each job."""
+"""Reads the usage files that `runtime.meter` writes, one for each job."""
 
 import math
 import signal

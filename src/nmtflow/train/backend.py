@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.runtime.imports import load
+from nmtflow.runtime.runner import load
 from nmtflow.train.settings import TrainingSettings
 
 Lines = list[tuple[bytes, bytes]]

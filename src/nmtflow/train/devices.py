@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 
-from nmtflow.runtime.envs import builds, cards
+from nmtflow.runtime import cuda
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_json
 from nmtflow.train.distributed import ProcessGroup
@@ -17,7 +17,7 @@ _FIRST_WITH_FP16 = (7, 0)
 _FIRST_WITH_BF16 = (8, 0)
 
 
-def _what_to_change(gpus: list[cards.Gpu]) -> str:
+def _what_to_change(gpus: list[cuda.Gpu]) -> str:
     if not (torch.version.cuda or torch.version.hip):
         return (
             "This torch is built for CPUs alone. Name one for CUDA in `cluster.trainer_python`, or "
@@ -29,10 +29,10 @@ def _what_to_change(gpus: list[cards.Gpu]) -> str:
             "`cluster.gpu.partition`, or load the driver's module in `cluster.gpu.setup`. If both "
             "are right, tell your cluster's staff."
         )
-    best = builds.best_for(gpus)
+    best = cuda.best_for(gpus)
     if torch.__version__.startswith(best.torch) and not any(map(best.why_not, gpus)):
         return "This torch should suit it. Look for another CUDA in `cluster.gpu.setup`."
-    return builds.advice(gpus)
+    return cuda.advice(gpus)
 
 
 class UnusableGpu(UserError):
@@ -41,7 +41,7 @@ class UnusableGpu(UserError):
     @classmethod
     def because(cls, cause: str) -> Self:
         """Return the error for what torch has said, with the build that would suit the GPU."""
-        gpus = cards.on_this_machine()
+        gpus = cuda.on_this_machine()
         which = f"the {gpus[0].name} with driver {gpus[0].driver}" if gpus else "one"
         which, cause = f"{which} on {socket.gethostname()}", cause.partition(" Please check")[0]
         return cls(
@@ -93,7 +93,7 @@ def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> 
         gpu = torch.cuda.get_device_properties(group.device)
         best = best_precision(group.all_gather_object((gpu.major, gpu.minor)))
         precision = precision or ("fp32" if best == "fp16" and settings.overflows_in_fp16 else best)
-        driver = next((each.driver for each in cards.on_this_machine()), "unknown")
+        driver = next((each.driver for each in cuda.on_this_machine()), "unknown")
         own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {driver}"
         own += f", CUDA {torch.version.cuda})"
     else:

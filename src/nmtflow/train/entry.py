@@ -23,7 +23,7 @@ sys.modules["nmtflow"] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules["nmtflow"])
 
 from nmtflow.runtime import runner  # noqa: E402
-from nmtflow.runtime.imports import load  # noqa: E402
+from nmtflow.runtime.runner import load  # noqa: E402
 from nmtflow.train import backend  # noqa: E402
 
 if __name__ == "__main__":

@@ -22,9 +22,9 @@ from nmtflow.model.pretrained import state_of
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json, write_text
-from nmtflow.runtime.imports import load
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.paths import SubwordFolder
+from nmtflow.runtime.runner import load
 from nmtflow.tokenizers import DEFAULT, length_filter, tokenizer_class
 from nmtflow.tokenizers.length_filter import LengthFilter, blocks
 from nmtflow.tokenizers.moses_bpe import with_starts

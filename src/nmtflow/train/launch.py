@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter
 
-from nmtflow.runtime.envs.environment import ENTRY, Environment
+from nmtflow.runtime.environment import ENTRY, Environment
 from nmtflow.runtime.errors import UserError
 
 _AS_JSON = TypeAdapter(Environment)

@@ -17,8 +17,8 @@ from nmtflow import tokenizers
 from nmtflow.runtime import console, meter
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json, write_text
-from nmtflow.runtime.launch_context import LaunchContext
 from nmtflow.runtime.paths import TrainingFolder
+from nmtflow.runtime.request import LaunchContext
 from nmtflow.tokenizers import TAG, Tokenizer, placeholder_subwords
 from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
 from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed, failures

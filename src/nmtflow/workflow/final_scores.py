@@ -11,18 +11,11 @@ from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.paths import Output
 from nmtflow.runtime.usage import DAMAGE
-from nmtflow.workflow.status.row import Row
 
 Scores = dict[str, dict[str, dict[str, float]]]
 """By model, then by held-out set, and then by metric."""
 
 _MOST_SHOWN = 8
-
-
-def of_run(output: Output, rows: list[Row]) -> Scores:
-    """Return the scores of each model that these jobs have scored."""
-    scored = (row.name for row in rows if (row.rule, row.state) == ("score", "done"))
-    return of_models(output, [name.removeprefix("score-") for name in scored])
 
 
 def of_models(output: Output, names: list[str]) -> Scores:

@@ -8,14 +8,13 @@ from typing import Any
 
 from nmtflow.check.findings import findings
 from nmtflow.check.gpus import torch_for_cpus
-from nmtflow.check.wording import error_in
 from nmtflow.data.fetch.find import passed_over
 from nmtflow.model.archive import ModelArchive
 from nmtflow.plan.ownership import protect
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import CONCATENATE, Step
 from nmtflow.runtime import console
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.errors import UserError, error_in
 from nmtflow.runtime.locations import SUBMISSIONS
 from nmtflow.workflow import internals, lsf
 from nmtflow.workflow.graph import files_written, forecast_trainings

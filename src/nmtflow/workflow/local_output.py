@@ -12,12 +12,12 @@ from typing import Any
 
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from nmtflow.check.wording import error_in, last_lines
 from nmtflow.plan.project import Project
 from nmtflow.runtime import console, usage
-from nmtflow.workflow import final_scores, internals, screen
+from nmtflow.runtime.errors import error_in, last_lines
+from nmtflow.workflow import final_scores, internals
 from nmtflow.workflow.hooks import errors_of
-from nmtflow.workflow.watch import Watch, watching
+from nmtflow.workflow.watch import Watch, for_standard_error, watching
 from nmtflow.workflow.wiring import Command, command_of, own_jobs
 
 # The starts of Snakemake's routine remarks. One that is not known here is shown.
@@ -125,7 +125,7 @@ def _results(workflow: Any, project: Project) -> str:
 def shown(workflow: Any, project: Project) -> Iterator[None]:
     """Show the run that is executed within the block, and then its results."""
     handler = internals.terminal_handler()
-    with watching(screen.for_standard_error()) as watch:
+    with watching(for_standard_error()) as watch:
         handler.addFilter(listener := _Listener(workflow, watch, handler))
         try:
             yield

@@ -10,7 +10,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from nmtflow.cluster.script import preamble
+from nmtflow.cluster.sbatch import preamble
 from nmtflow.runtime.files import digest, read_json, write_json
 from nmtflow.runtime.locations import PROJECT_STATE
 

@@ -9,13 +9,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from nmtflow.check.trial.planning import wanted as wanted_trials
-from nmtflow.cluster import retry, slurm, table, trials
-from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import Ledger, Run
-from nmtflow.cluster.outcome import record_outcomes
-from nmtflow.cluster.site import JobSpec, Site
-from nmtflow.cluster.violations import violations
+from nmtflow.check.gpus import wanted_trials
+from nmtflow.cluster import slurm, table, trials
+from nmtflow.cluster.job import Job, JobSpec
+from nmtflow.cluster.ledger import Ledger, Run, earlier_tries, record_outcomes, with_raised_request
+from nmtflow.cluster.site import Site, violations
 from nmtflow.plan import mixing
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.forecast import FINISHED
@@ -24,7 +22,8 @@ from nmtflow.plan.graph import Graph
 from nmtflow.plan.ownership import refusals
 from nmtflow.plan.project import Project
 from nmtflow.runtime import console
-from nmtflow.runtime.envs.builds import BUILDS
+from nmtflow.runtime.console import some_of
+from nmtflow.runtime.cuda import BUILDS
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.request import Request
 
@@ -42,7 +41,10 @@ def _sources(job: Job, tried: Job, spec: JobSpec) -> dict[str, str]:
     sources = {}
     for field, amount in asdict(spec.request).items():
         source = "config" if field in ("gpus", "nodes") else job.estimate.source
-        source, wanted = job.estimate.raised.get(field, source), getattr(tried.request, field)
+        source, wanted = (
+            job.estimate.raised.get(field, source),
+            getattr(tried.request, field),
+        )
         if wanted != getattr(job.request, field):
             source = "raised after the last try"
         elif field in job.own:
@@ -54,7 +56,7 @@ def _sources(job: Job, tried: Job, spec: JobSpec) -> dict[str, str]:
 
 
 def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, Any]:
-    tried = retry.with_raised_request(job, retry.earlier_tries(job, run.entries.get(job.name)))
+    tried = with_raised_request(job, earlier_tries(job, run.entries.get(job.name)))
     spec, partition = JobSpec("", tried.request, []), None
     with suppress(UserError):  # It is among the plan's problems.
         if site and needed:
@@ -106,7 +108,7 @@ def _about_trainer(project: Project) -> str:
     if not (project.on_gpus and environment.requirements):
         return ""
     names = sorted({gpu.name for gpu in project.gpus})
-    suited = f", for {table.some_of(names)}" if names else ""
+    suited = f", for {some_of(names)}" if names else ""
     built = (
         "" if environment.python.exists() else " The first run downloads it, which takes minutes."
     )
@@ -159,7 +161,7 @@ def _about_mixtures(jobs: list[dict[str, Any]]) -> Iterator[str]:
         )
         alike[tuple(rows)].append(job["title"])
     for shown, titles in alike.items():
-        yield f"Before cleaning, an epoch of {table.some_of(titles)} has about:"
+        yield f"Before cleaning, an epoch of {some_of(titles)} has about:"
         lines = tabulate(shown, tablefmt="plain", colalign=["right"] * 2, disable_numparse=True)
         yield indent(lines, "  ") + "\n"
 
@@ -170,7 +172,7 @@ def _about_trainings(jobs: list[dict[str, Any]]) -> Iterator[str]:
         if job["choices"] and job["needed"]:
             alike[tuple(tuple(each.values()) for each in job["choices"])].append(job["title"])
     for choices, titles in alike.items():
-        yield f"For {table.some_of(titles)}, `auto` chose:"
+        yield f"For {some_of(titles)}, `auto` chose:"
         yield indent(tabulate(choices, tablefmt="plain", disable_numparse=True), "  ") + "\n"
     for job in jobs:
         minutes = job["expected_minutes"]

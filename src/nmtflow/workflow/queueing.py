@@ -5,18 +5,16 @@ from typing import Any
 
 import tenacity
 
-from nmtflow.check.submission import refuse_mistakes
-from nmtflow.check.trial.planning import wanted as wanted_trials
+from nmtflow.check.findings import refuse_mistakes
+from nmtflow.check.gpus import wanted_trials
 from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
-from nmtflow.cluster.reconcile import QueueChanges
 from nmtflow.cluster.site import Site
-from nmtflow.cluster.submit import Submission
+from nmtflow.cluster.submit import QueueChanges, Submission
 from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import Project
-from nmtflow.runtime import console
-from nmtflow.runtime.envs import builds
+from nmtflow.runtime import console, cuda
 from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import internals
 from nmtflow.workflow.graph import graph_of, launch_words, name_of
@@ -32,8 +30,8 @@ def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Jo
     if not (entry and command and internals.was_recorded_as_it_is(workflow, planned)):
         return job
     # Before `trainer_env: auto`, every job got one build. A job keeps that unless it cannot work.
-    could_work = not any(map(builds.BUILDS[builds.FOR_CPUS].why_not, command.project.gpus))
-    launches = [launch_words(command), *[launch_words(command, builds.FOR_CPUS)] * could_work]
+    could_work = not any(map(cuda.BUILDS[cuda.FOR_CPUS].why_not, command.project.gpus))
+    launches = [launch_words(command), *[launch_words(command, cuda.FOR_CPUS)] * could_work]
     same_launch = any(all(words in entry.job.command for words in each) for each in launches)
     stored = planned.params.get("stored", "")
     same_launch &= stored in entry.job.command or " --stored " not in entry.job.command

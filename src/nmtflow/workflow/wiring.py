@@ -16,7 +16,7 @@ from nmtflow.plan.steps.commands import launcher
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.plan.text_work import TextWork
 from nmtflow.runtime import runner
-from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.request import Estimate, Request
 from nmtflow.workflow import lsf_job
 

@@ -13,8 +13,8 @@ from nmtflow.plan.sizing import gpu
 from nmtflow.plan.sizing.formula import fitted
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.requests import SHARD_BYTES, request, shard_count, workload
+from nmtflow.runtime import cuda as cards
 from nmtflow.runtime import meter
-from nmtflow.runtime.envs import cards
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.locations import bundled, user_state
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from nmtflow.cluster.hardware import gpu_gigabytes
+from nmtflow.cluster.placement import gpu_gigabytes
 from nmtflow.model import architecture
 from nmtflow.model.architecture import Architecture
 from nmtflow.plan import advice

@@ -11,7 +11,7 @@ from trainings import FORK, Training, serving
 
 from nmtflow import Translator
 from nmtflow.plan.project import Project
-from nmtflow.runtime.launch_context import LaunchContext
+from nmtflow.runtime.request import LaunchContext
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 

@@ -17,9 +17,8 @@ from typing import Any
 import torch
 
 from nmtflow import tokenizers
-from nmtflow.runtime import console
-from nmtflow.runtime.envs import cards
-from nmtflow.runtime.envs.verdicts import Question, Result, Verdict
+from nmtflow.runtime import console, cuda
+from nmtflow.runtime.cuda import Question, Result, Verdict
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_text
 from nmtflow.runtime.paths import Output, SubwordFolder
@@ -101,13 +100,13 @@ def _prepare_parent(
     return subwords, {"folder": str(parent), "weights": [], "about": described}
 
 
-def _own_gpu(device: str) -> cards.Gpu | None:
+def _own_gpu(device: str) -> cuda.Gpu | None:
     """Return the job's GPU. Only torch knows a MIG slice, and only `nvidia-smi` the driver."""
-    listed = next(iter(cards.on_this_machine()), None)
+    listed = next(iter(cuda.on_this_machine()), None)
     if device == "cpu" or not torch.cuda.is_initialized():
         return listed
     seen = torch.cuda.get_device_properties(0)
-    gpu = cards.Gpu(seen.name, seen.total_memory // 2**20, seen.major + seen.minor / 10)
+    gpu = cuda.Gpu(seen.name, seen.total_memory // 2**20, seen.major + seen.minor / 10)
     return replace(gpu, driver=listed.driver) if listed else gpu
 
 

@@ -13,8 +13,9 @@ from nmtflow.data import archives
 from nmtflow.data.corpora import Corpora, Source
 from nmtflow.data.fetch import sacrebleu
 from nmtflow.data.read import decode
-from nmtflow.runtime import console, files, locks
+from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import lock
 
 if TYPE_CHECKING:
     from requests import Response
@@ -252,7 +253,7 @@ def _fetch_once(source: Source) -> None:
         return
     try:
         source.path.parent.mkdir(parents=True, exist_ok=True)
-        with locks.lock(source.path.with_name(".download")):
+        with lock(source.path.with_name(".download")):
             if not _is_fetched(source):  # Another run may have been fetching it.
                 _fetch(source, source.url)
     except (UserError, TemporaryFailure, OSError) as error:

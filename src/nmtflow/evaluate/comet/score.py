@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from nmtflow.evaluate.comet.hparams import Hparams, folder_of, unsuitable
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.imports import load
 from nmtflow.runtime.paths import references as all_references
+from nmtflow.runtime.runner import load
 
 if TYPE_CHECKING:
     from nmtflow.evaluate.comet.predictor import Predictor

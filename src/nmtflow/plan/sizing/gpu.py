@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nmtflow.plan.sizing.formula import Workload
 from nmtflow.plan.sizing.network import Network, bucket_mb, effective_updates, network
-from nmtflow.runtime.envs.cards import Gpu, card_in
+from nmtflow.runtime.cuda import Gpu, card_in
 
 VERSION = 2
 """Raise it when a figure changes, so that history stops correcting the old one."""
@@ -54,7 +54,7 @@ SPEEDS = {
     "GTX 1080": 0.035,
     "K80": 0.01,
 }
-"""The speed of each card in `runtime.envs.cards`, relative to an H100."""
+"""The speed of each card in `runtime.cuda`, relative to an H100."""
 _UNKNOWN_SPEED = SPEEDS["V100"]
 _SLICE, _SLICES_IN_A_CARD = re.compile(r"(\d)g[._]\d+gb", re.IGNORECASE), 7
 _WORTH_MORE_GPUS = 1.1

@@ -1,7 +1,7 @@
 """The start of a job's command, which chooses its Python and has no bearing on its result."""
 
 from nmtflow.plan.steps.declaration import Step
-from nmtflow.runtime.envs.environment import Environment
+from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.locations import python_module
 from nmtflow.train import launch
 

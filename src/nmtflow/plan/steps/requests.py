@@ -13,7 +13,7 @@ from nmtflow.plan.sizing.formula import TextWorkload, Workload, corpus_size
 from nmtflow.plan.steps import TOKENIZERS
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
-from nmtflow.runtime.envs.cards import Gpu
+from nmtflow.runtime.cuda import Gpu
 from nmtflow.runtime.request import Estimate
 
 SHARD_BYTES = 1_000_000_000

@@ -6,22 +6,24 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol, Self
+from typing import Protocol, Self, TextIO
 
 from filelock import Timeout
 
-from nmtflow.runtime import console, locks
-from nmtflow.runtime.envs.builds import FOR_CPUS, refuse_unless_installable
-from nmtflow.runtime.envs.install import call_showing_progress
+from nmtflow.runtime import console
+from nmtflow.runtime.cuda import FOR_CPUS, refuse_unless_installable
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, write_note, write_text
+from nmtflow.runtime.files import digest, lock, write_note, write_text
 from nmtflow.runtime.locations import bundled, expanded, user_cache
 
-_TRAIN = Path(__file__).parents[2] / "train"
+_LOOK_EVERY_SECONDS = 0.5
+
+_TRAIN = Path(__file__).parents[1] / "train"
 ENTRY = _TRAIN / "entry.py"
 _STANDALONE = _TRAIN / "backends" / "opennmt" / "standalone.py"
 _READY = "nmtflow-ready"
@@ -29,6 +31,24 @@ _PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 _LOG_LINES_SHOWN = 8
 COMET = "comet"
 """What `for_backend` takes to give the environment of the metric COMET."""
+
+
+def call_showing_progress(command: Sequence[str], log: TextIO, variables: Mapping[str, str]) -> int:
+    """Return the exit status. What moves is the bytes written, since pip unpacks in silence."""
+    import psutil  # The trainer's environment lacks it.
+
+    written = 0
+    with (
+        subprocess.Popen(command, stdout=log, stderr=log, env=variables) as process,
+        console.progress("downloading and unpacking", None, "bytes") as advance,
+    ):
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(_LOOK_EVERY_SECONDS)
+            before = written
+            with suppress(psutil.Error, AttributeError):  # Some kernels do not count them.
+                written = psutil.Process(process.pid).io_counters().write_chars
+            advance(written - before)
 
 
 class EnvironmentKeys(Protocol):
@@ -196,12 +216,12 @@ class Environment:
 
     def _build_once(self, requirements: Path) -> None:
         """Build under a lock, since several runs may need the environment at once."""
-        lock = locks.lock(self.folder)
+        build_lock = lock(self.folder)
         try:
-            held = lock.acquire(blocking=False)
+            held = build_lock.acquire(blocking=False)
         except Timeout:
             console.tell(f"Waiting for another run to finish building {self.folder}")
-            held = lock.acquire()
+            held = build_lock.acquire()
         with held:
             if not self._ready():
                 self._build(requirements)

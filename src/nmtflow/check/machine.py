@@ -1,18 +1,26 @@
-"""Checks that the output can be written, and has room for what the run will still write."""
+"""Checks that the output has room for what the run will write, and that the `setup` lines run."""
 
 import os
+import re
 import shutil
+import time
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from nmtflow.check.cache import CheckCache
+from nmtflow.check.scratch import run_script, scratch_folder
+from nmtflow.cluster.sbatch import preamble
+from nmtflow.config.cluster import Cluster
 from nmtflow.data.corpora import text_bytes
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.sizing.network import network
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT
 from nmtflow.plan.synthesis import Synthesis
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError, last_lines
 
 # Bytes written for each byte of the corpora.
 _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS, _SYNTHETIC = 1.3, 1.7, 1.0, 2.0
@@ -20,6 +28,14 @@ _CONCATENATED, _SPLIT_AND_IDS, _SUBWORDS, _SYNTHETIC = 1.3, 1.7, 1.0, 2.0
 _CHECKPOINT, _EXPORTED = 12, 8
 _SNAPSHOTS = 4 * 16  # Those that `export` chooses from, and its drafts.
 _FEWER_SNAPSHOTS = 4 * 9
+
+LIMIT_SECONDS = 120
+# What the lines load can change while they do not, so only slow ones are remembered, for a day.
+QUICK_SECONDS = 0.4
+
+_MARK, _END = "\x1enmtflow:", "\x1enmtflow-end"
+# On one line, and to a copy of the output that the lines will not redirect.
+_TRACE = f"exec 219>&1; trap 'echo \"{_MARK}$LINENO\" >&219' DEBUG"
 
 
 def _size(folder: str) -> int:
@@ -66,7 +82,7 @@ def _shown(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
-def findings(project: Project, training: bool) -> list[UserError]:
+def disk_faults(project: Project, training: bool) -> list[UserError]:
     output = Path(project.output.root).absolute()
     try:
         nearest = next(path for path in (output, *output.parents) if os.path.lexists(path))
@@ -86,3 +102,47 @@ def findings(project: Project, training: bool) -> list[UserError]:
             "checkpoints and models.\nFree some space, or set `output` to a larger disk."
         )
     ]
+
+
+def _setup_fault(key: str, setup: list[str]) -> UserError | None:
+    script = "\n".join([_TRACE, *preamble(setup), f"trap - DEBUG; echo {_END} >&219"]).split("\n")
+    with scratch_folder() as folder:
+        result = run_script(path := folder / "setup", script, LIMIT_SECONDS)
+    if result.status == 0 and _END in result.output:
+        return None
+    *_, number, output = re.split(rf"{_MARK}(\d+)\n", f"{_MARK}1\n{result.output}")
+    where = rf"{re.escape(str(path))}: line (\d+): "
+    if unparsed := re.search(rf"{where}(syntax error|unexpected EOF)", output):
+        number, output = unparsed[1], output[unparsed.start() :]
+    written = "\n".join(setup).split("\n")
+    line = script[min(int(number), len(script)) - 1]
+    what = f"`{line}`" if line in written else f"`{'; '.join(written)}`"
+    if result.status is None:
+        how = f"did not end within {LIMIT_SECONDS} seconds"
+    elif result.status == 0:
+        how = "ends the job before its step has run"
+    else:
+        how = f"failed with status {result.status}"
+    shown = last_lines(re.sub(where, "", output))
+    return UserError(
+        f"{key}: {what} {how}{':' if shown else '.'}\n{shown}"
+        "Mend it. Start a line that can work only on a compute node with: "
+        '[ -z "$SLURM_JOB_ID$LSB_JOBID" ] ||'
+    )
+
+
+def setup_faults(cluster: Cluster) -> list[UserError]:
+    found = []
+    lists = {"cluster.setup": cluster.setup}
+    if cluster.gpu.setup != cluster.setup:
+        lists["cluster.gpu.setup"] = cluster.gpu.setup
+    for key, setup in lists.items():
+        if not setup or (cache := CheckCache("setup", setup, date.today())).read():
+            continue
+        console.tell(f"Running {key}")
+        started = time.monotonic()
+        if fault := _setup_fault(key, setup):
+            found.append(fault)
+        elif time.monotonic() - started > QUICK_SECONDS:
+            cache.write()
+    return found

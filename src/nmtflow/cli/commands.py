@@ -1,16 +1,44 @@
-"""`nmtflow cancel` stops the project's jobs on Slurm."""
+"""`nmtflow check`, `plan` and `cancel`, which only print what the package finds or does."""
+
+import json
 
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.cancel import cancel
 from nmtflow.cluster.ledger import Ledger
-from nmtflow.cluster.table import counted
+from nmtflow.cluster.site import Site
+from nmtflow.runtime import console
+from nmtflow.runtime.console import counted
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
 from nmtflow.workflow import lsf, processes
 
 
-def run(target: Target, name: str | None) -> int:
+def run_check(target: Target) -> int:
+    from nmtflow.check.findings import refuse_mistakes  # Slow to import.
+
+    graph = target.graph(fetch=True)
+    site = Site(graph.project.config.cluster, check=True) if slurm.reachable() else None
+    if not site:
+        console.tell("This machine cannot reach Slurm, so no request is checked against it.")
+    for warning in graph.project.warnings():
+        console.warn(warning)
+    refuse_mistakes(graph, site)
+    count = len(set(console.warnings))
+    verdict = f"No error, but {count} warning{'s' * (count > 1)}" if count else "No problem found"
+    print(f"{verdict}. {len(graph.needed)} jobs have to run; `nmtflow plan` lists them.")
+    return 0
+
+
+def run_plan(target: Target, as_json: bool) -> int:
+    from nmtflow.workflow.plan_table import as_table, plan  # Slow to import.
+
+    planned = plan(target.graph())
+    print(json.dumps(planned, indent=2) if as_json else as_table(planned))
+    return 0
+
+
+def run_cancel(target: Target, name: str | None) -> int:
     ledger = target.ledger()
     if lsf.was_used(ledger.output):
         raise UserError(

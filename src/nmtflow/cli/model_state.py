@@ -1,9 +1,9 @@
 """Says why an experiment has no model yet, and what to type."""
 
+from nmtflow.cli.job_states import ACTIVE, Row
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import job_name
-from nmtflow.workflow.status.row import ACTIVE, Row
 
 _RUN = "`snakemake --cores all` or `snakemake --profile slurm`"
 

@@ -1,1 +1,0 @@
-"""Builds the Python environments in which the trainer runs."""

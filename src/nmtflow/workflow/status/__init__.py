@@ -1,1 +1,0 @@
-"""`nmtflow status`: each step's state, why it waits or failed, and what to do."""
