@@ -20,8 +20,7 @@ from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import pairs, scores
 from nmtflow.data.clean.filters import Cleaner
 from nmtflow.data.names import Languages
-from nmtflow.model.similarity.encoder import SentenceEncoder
-from nmtflow.model.similarity.score import similarities
+from nmtflow.model.similarity import SentenceEncoder, similarities
 from nmtflow.runtime.files import read_lines
 
 _PEER = """

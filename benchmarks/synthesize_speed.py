@@ -15,7 +15,7 @@ from pathlib import Path
 import ctranslate2
 
 from nmtflow.model import layout
-from nmtflow.model.synthesis.translate import synthesize
+from nmtflow.model.files import synthesize
 from nmtflow.runtime.files import read_lines, write_json
 from nmtflow.tokenizers import tokenizer_class
 

@@ -7,9 +7,7 @@ import pytest
 
 from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
-from nmtflow.evaluate.comet.encoder import EncoderSize
-from nmtflow.evaluate.comet.hparams import Hparams
-from nmtflow.evaluate.comet.model import CometModel
+from nmtflow.evaluate.comet.model import CometModel, EncoderSize, Hparams
 from nmtflow.plan.sizing.comet import CometWorkload
 from nmtflow.plan.steps.requests import request, workload
 from nmtflow.plan.steps.scores import SCORE_COMET

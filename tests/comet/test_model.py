@@ -12,9 +12,7 @@ import pytest
 import yaml
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.evaluate.comet.encoder import EncoderSize
-from nmtflow.evaluate.comet.hparams import DEFAULT_MODEL
-from nmtflow.evaluate.comet.model import CHECKPOINT, find_model
+from nmtflow.evaluate.comet.model import CHECKPOINT, DEFAULT_MODEL, EncoderSize, find_model
 from nmtflow.runtime.environment import COMET, Environment
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output

@@ -12,7 +12,7 @@ from nmtflow.data.clean.concatenate import concatenate
 from nmtflow.data.clean.split import split
 from nmtflow.data.corpora import Corpora, Corpus, Source
 from nmtflow.data.fetch.find import find_monolingual
-from nmtflow.model.synthesis.join import join
+from nmtflow.model.synthetic import join
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines, write_text
 from nmtflow.runtime.locations import bundled

@@ -13,10 +13,10 @@ from projects import BIN
 from sacrebleu import CHRF
 from sacrebleu.significance import _bootstrap_resample
 
-from nmtflow.evaluate import measure
+from nmtflow.evaluate import scoring
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.metrics import METRICS
-from nmtflow.evaluate.score import score
+from nmtflow.evaluate.scoring import score
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_text
 
@@ -124,7 +124,7 @@ def test_p_values_equal_the_commands_in_each_direction(run):
 
 def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
     counts = np.random.default_rng(1).integers(10**6, 10**7, (101, 18))
-    ours = measure._resampled(CHRF()._compute_score_from_stats, counts)
+    ours = scoring._resampled(CHRF()._compute_score_from_stats, counts)
     theirs = _bootstrap_resample(counts.tolist(), CHRF())[1]
     assert list(ours) == [sample.score for sample in theirs]
 
@@ -132,16 +132,16 @@ def test_sums_too_large_for_single_precision_round_as_sacrebleus_do():
 def test_memory_does_not_grow_by_lines_times_samples():
     counts = np.ones((2000, 18), np.int64)
     tracemalloc.start()
-    measure._resampled(CHRF()._compute_score_from_stats, counts)
+    scoring._resampled(CHRF()._compute_score_from_stats, counts)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < counts.size * measure.SAMPLES * 4 / 50
+    assert peak < counts.size * scoring.SAMPLES * 4 / 50
 
 
 def test_a_model_that_says_nothing_scores_zero(run):
     write_text(run / "empty.hyp", "\n" * SETS["dev"])
-    found = measure.measure(run / "empty.hyp", run / "dev.en", "en")
-    assert [(each.score, measure.interval(each.samples)[1]) for each in found.values()] == [
+    found = scoring.measure(run / "empty.hyp", run / "dev.en", "en")
+    assert [(each.score, scoring.interval(each.samples)[1]) for each in found.values()] == [
         (0, 0),
         (0, 0),
     ]
@@ -150,13 +150,13 @@ def test_a_model_that_says_nothing_scores_zero(run):
 def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
     write_text(run / "few.hyp", "the cat saw a dog\n\n\n")
     write_text(run / "few.en", "the cat saw a dog\nit ran\nhome\n")
-    for found in measure.measure(run / "few.hyp", run / "few.en", "en").values():
-        assert measure.interval(found.samples)[1] == pytest.approx(50)
+    for found in scoring.measure(run / "few.hyp", run / "few.en", "en").values():
+        assert scoring.interval(found.samples)[1] == pytest.approx(50)
 
 
 def test_unequal_files_are_refused(run):
     with pytest.raises(UserError, match=r"has 31 lines but .* has 451"):
-        measure.measure(run / "models/first/dev.hyp", run / "test.en", "en")
+        scoring.measure(run / "models/first/dev.hyp", run / "test.en", "en")
 
 
 @pytest.mark.parametrize("language", ["th", "khm", "lo", "my"])

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sacrebleu.metrics.base import Score
 
-from nmtflow.evaluate import measure
-from nmtflow.evaluate.significance import Runs, beyond, p_value
+from nmtflow.evaluate import scoring
+from nmtflow.evaluate.compare import Runs, beyond, p_value
 
 LINES, COMPARISONS = 100, 150
 
 
-class Simulated(measure.Measurement):
+class Simulated(scoring.Measurement):
     """A mean of line scores. One matrix resamples all lines at once, which is far quicker."""
 
     DRAWS = np.random.default_rng(0).multinomial(LINES, [1 / LINES] * LINES, 1000) / LINES

@@ -5,12 +5,10 @@ import shutil
 
 import pytest
 
-from nmtflow.cli import shard_planning, shard_sizes, translate_file
-from nmtflow.model.architecture import of_checkpoint
-from nmtflow.model.options import Options
-from nmtflow.model.shards import shards
-from nmtflow.model.shards.shape import architecture_of
-from nmtflow.model.translator import LineTranslator
+from nmtflow.cli import translate_file
+from nmtflow.model import shards
+from nmtflow.model.architecture import architecture_of, of_checkpoint
+from nmtflow.model.translator import LineTranslator, Options
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import lock, read_lines
 
@@ -23,7 +21,7 @@ class Killed(BaseException):
 def case(finished_demo, tmp_path, monkeypatch):
     """42 lines in 4 shards, and a model of its own."""
     monkeypatch.setattr(shards, "_FIRST_LINES", 4)
-    monkeypatch.setattr(shard_sizes, "_LINES_WORTH_A_SHARD", 10)
+    monkeypatch.setattr(translate_file, "_LINES_WORTH_A_SHARD", 10)
 
     class Case:
         model = shutil.copytree(finished_demo.model, tmp_path / "model")
@@ -33,7 +31,7 @@ def case(finished_demo, tmp_path, monkeypatch):
 
         def run(self, output=output, force=False, **options):
             with self.source.open("rb") as file:
-                order = shard_planning.Order(
+                order = shards.Order(
                     self.model, Options(threads=1, **options), file.fileno(), force=force
                 )
                 translate_file.translate_here(translate_file.work_folder(output), order)
@@ -82,7 +80,8 @@ def test_only_our_own_unedited_output_is_replaced_unasked(case):
     assert case.output.read_text() == "A reference.\n" and not case.work.root.exists()
     case.run(force=True)
     case.run()
-    assert len(translation := case.output.read_text().splitlines()) == 42
+    translation = case.output.read_text().splitlines()
+    assert len(translation) == 42
     case.output.write_text(edited := "\n".join(["Post-edited.", *translation[1:]]))
     with pytest.raises(UserError, match="--force"):
         case.run()
@@ -139,8 +138,8 @@ def test_mistakes_leave_nothing_behind(case):
 def test_latest_keeps_to_the_weights_with_which_it_began(case):
     def plan():
         with case.source.open("rb") as file:
-            order = shard_planning.Order(case.model, Options(), file.fileno(), latest_of="m")
-            return shard_planning.afresh(case.work, order, lambda _: 1)
+            order = shards.Order(case.model, Options(), file.fileno(), latest_of="m")
+            return shards.afresh(case.work, order, lambda *_: 1)
 
     first = plan()
     assert translate_file.kept_model(case.work, "m") is None
@@ -164,7 +163,7 @@ def test_an_empty_file_gives_an_empty_file(case):
 def test_shards_have_each_line_once(tmp_path, count):
     lines = [b"a\n", b"b" * 100 + b"\n", b"\n", b"c\rd\n", b"e\n"]
     (tmp_path / "text").write_bytes(b"".join(lines))
-    cut = shard_planning.cut(tmp_path / "text", count)
+    cut = shards.cut(tmp_path / "text", count)
     assert len(cut) <= count
     assert [n for each in cut for n in range(each.before, each.before + each.lines)] == [*range(5)]
     assert [each.offset for each in cut] == [len(b"".join(lines[: each.before])) for each in cut]

@@ -7,9 +7,7 @@ import pytest
 
 from nmtflow import Translator, UserError
 from nmtflow.model import layout
-from nmtflow.model.n_best import best_sums
-from nmtflow.model.options import Options
-from nmtflow.model.translator import LineTranslator
+from nmtflow.model.translator import LineTranslator, Options, best_sums
 from nmtflow.runtime.files import read_lines
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.model.naming import experiment_name, find_model
+from nmtflow.cli.translate import experiment_name, find_model
 from nmtflow.runtime.files import write_text
 from nmtflow.runtime.paths import Output
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from nmtflow.model import sentences
-from nmtflow.model.casing import Recased
-from nmtflow.model.loops import without_loops
-from nmtflow.model.placeholders import Masked
+from nmtflow.model import segments
+from nmtflow.model.segments import Masked, Recased, without_loops
 from nmtflow.tokenizers import PLACEHOLDERS
 
 FIRST, SECOND = PLACEHOLDERS[:2]
@@ -31,7 +29,7 @@ FIRST, SECOND = PLACEHOLDERS[:2]
     ],
 )
 def test_sentences(language, parts):
-    assert sentences.split(" ".join(parts), language) == parts
+    assert segments.split_sentences(" ".join(parts), language) == parts
 
 
 @pytest.mark.parametrize(

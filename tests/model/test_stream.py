@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nmtflow.model import stream
+from nmtflow.model import files
 from nmtflow.runtime.errors import UserError
 
 
@@ -16,7 +16,7 @@ def read(tmp_path):
     def read(data):
         (tmp_path / "in").write_bytes(data)
         with (tmp_path / "in").open("rb") as file:
-            yield from stream.batches(file.fileno())
+            yield from files.batches(file.fileno())
 
     return read
 
@@ -36,7 +36,7 @@ def read(tmp_path):
     ],
 )
 def test_lines_do_not_depend_on_where_reads_end(read, monkeypatch, size, data, lines):
-    monkeypatch.setattr(stream, "_BYTES_AT_ONCE", size)
+    monkeypatch.setattr(files, "_BYTES_AT_ONCE", size)
     assert [line for batch in read(data) for line in batch] == lines
 
 
@@ -51,7 +51,7 @@ def test_a_file_goes_in_large_batches(read):
 
 def test_a_line_comes_while_the_pipe_stays_open():
     outlet, inlet = os.pipe()
-    batches = stream.batches(outlet)
+    batches = files.batches(outlet)
     os.write(inlet, b"one\ntw")
     assert next(batches) == ["one"]
     os.write(inlet, b"o\n")
@@ -67,11 +67,11 @@ def test_a_first_line_shorter_than_a_byte_order_mark_comes_at_once(line):
         yield f"{line}\n".encode()
         pytest.fail("waited for more input")
 
-    assert next(stream._text(arrivals())) == f"{line}\n"
+    assert next(files._text(arrivals())) == f"{line}\n"
 
 
 def test_reading_the_input_needs_no_heavy_library():
-    script = "import sys, nmtflow.model.stream; print({'pyarrow', 'pydantic'} & set(sys.modules))"
+    script = "import sys, nmtflow.model.files; print({'pyarrow', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.model.synthesis import translate
+from nmtflow.model import files as translate
 from nmtflow.runtime.files import read_lines, write_json, write_text
 from nmtflow.runtime.locations import bundled
 

@@ -9,7 +9,7 @@ import pytest
 from projects import BIN
 
 from nmtflow import Translator, UserError
-from nmtflow.model.batching import of_equal_length
+from nmtflow.model.decoder import of_equal_length
 from nmtflow.runtime.files import read_lines
 from nmtflow.tokenizers.moses_bpe import MAX_SUBWORDS
 

@@ -139,7 +139,7 @@ def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
     from nmtflow.data import lines
     from nmtflow.data.clean import pairs
     from nmtflow.data.clean.held_out import read_own
-    from nmtflow.evaluate.outside import doubts, translations
+    from nmtflow.evaluate.external import doubts, translations
 
     top, languages = system.experiment, system.languages
     if name in top.config.drawn:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nmtflow.cli.target import Target
-from nmtflow.evaluate.report import scores, tables
+from nmtflow.evaluate.report import scores
 from nmtflow.evaluate.report.run import Run
 from nmtflow.model import layout
 from nmtflow.plan import reporting
@@ -35,5 +35,5 @@ def run(target: Target, style: str) -> int:
     found = scores.directions(
         scored, read_json(comparison) if is_current else {}, project.config.metrics
     )
-    print(tables.written(found, project.config.metrics, style), end="")
+    print(scores.written(found, project.config.metrics, style), end="")
     return 0

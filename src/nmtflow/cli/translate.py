@@ -4,24 +4,40 @@ A model folder and a stream need no config, so all else is imported only where i
 """
 
 import argparse
+import gc
 import os
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nmtflow.model import layout
-from nmtflow.model.naming import experiment_name, find_model
-from nmtflow.model.options import Options
-from nmtflow.model.stream import translate_stream
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
 
 if TYPE_CHECKING:
-    from nmtflow.cli.shard_jobs import FileQueue
     from nmtflow.cli.target import Target
+    from nmtflow.cli.translate_file import FileQueue
+    from nmtflow.model.translator import Options
 
 _RESOURCES = {"translate:mem_mb": "mem_mb", "translate:runtime": "minutes"}
+
+
+def find_model(name: str, project_output: Callable[[], Output | None]) -> Path:
+    """Return the folder that `name` stands for. A model folder of that very name wins.
+
+    `project_output` gives the output of the project at hand, if there is one. It is called only for
+    an experiment's name, so that a model folder translates without any config being read.
+    """
+    if "/" in name or Path(name, layout.MANIFEST).exists() or not (output := project_output()):
+        return Path(name)
+    return Path(output.model(name))
+
+
+def experiment_name(folder: Path, output: Output) -> str | None:
+    """Return the name of the experiment whose model this folder is, or would be."""
+    return folder.name if folder.parent.resolve() == Path(output.models).resolve() else None
 
 
 def _target(given: argparse.Namespace) -> "Target":
@@ -67,8 +83,8 @@ def _source(path: Path | None) -> int:
         raise UserError(f"cannot read {path or 'standard input'}: {error.strerror}.") from None
 
 
-def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
-    from nmtflow.cli.shard_jobs import FileQueue
+def _queue(given: argparse.Namespace, options: "Options") -> "FileQueue":
+    from nmtflow.cli.translate_file import FileQueue
     from nmtflow.cluster import slurm
     from nmtflow.model import cublas
 
@@ -91,10 +107,11 @@ def _queue(given: argparse.Namespace, options: Options) -> "FileQueue":
     return FileQueue(keys, own)
 
 
-def _to_file(given: argparse.Namespace, options: Options, source: int) -> None:
+def _to_file(given: argparse.Namespace, options: "Options", source: int) -> None:
     from nmtflow.cli import translate_file
-    from nmtflow.cli.shard_planning import Order
+    from nmtflow.model.shards import Order
 
+    gc.enable()
     work = translate_file.work_folder(given.output)
     queue = _queue(given, options) if given.slurm else None
     latest_of = given.model if given.latest else None
@@ -110,6 +127,10 @@ def _to_file(given: argparse.Namespace, options: Options, source: int) -> None:
 def run(given: argparse.Namespace) -> None:
     # NumPy would start an idle thread for each core of the machine, whatever `threads` is.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.disable()  # Until the model is loaded, which makes many objects and no garbage.
+    from nmtflow.model.files import translate_stream
+    from nmtflow.model.translator import Options
+
     options = Options(**{each.name: vars(given)[each.name] for each in fields(Options)})
     if given.slurm and not (given.input and given.output):
         raise UserError("--slurm needs files.\nName them with --input FILE --output FILE.")

@@ -1,1 +1,1 @@
-"""This package translates the held-out sets, and scores and compares the translations."""
+"""Scores and compares translations, and writes the report."""

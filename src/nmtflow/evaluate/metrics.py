@@ -1,4 +1,4 @@
-"""This module holds the table of metrics, which scoring, comparing and the report all read.
+"""Holds the table of metrics, which scoring, comparing and the report all read.
 
 sacreBLEU is imported only when a metric is built, so reading the names and titles is quick.
 """
@@ -18,13 +18,13 @@ _TOKENIZERS = dict.fromkeys(WRITTEN_WITHOUT_SPACES, "char") | {"zh": "zh", "ko":
 class Metric(NamedTuple):
     title: str
     citation: str
-    """This is the key of its paper in report/citations.yaml."""
+    """The key of its paper in report/citations.yaml."""
     build: Callable[[str], Any] | None
     """This makes its sacreBLEU scorer for a target language. Without it, a job scores the lines."""
     digits: int = 1
     """Scores are shown with this many decimals."""
     sign: int = 1
-    """This is -1 if a lower score is better."""
+    """-1 if a lower score is better."""
 
     def shown(self, score: float) -> str:
         return f"{score:.{self.digits}f}"

@@ -17,7 +17,7 @@ class System(BaseModel):
     trainings: list[str] = []
     """These name the training of each run, if it was trained here."""
     sets: list[str] | None = None
-    """These are the sets that it has translated, if that is not all of them."""
+    """The sets that it has translated, if that is not all of them."""
 
     def without(self, folders: Collection[Path]) -> Self:
         """Return the system without the runs in these folders."""

@@ -1,13 +1,18 @@
-"""The size of a parent, read from its files without torch."""
+"""The size of a network, read from its options or its files without torch."""
 
+import math
+import os
 import pickle
+import re
+import struct
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 from zipfile import BadZipFile, ZipFile
 
+from nmtflow.model import layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 
@@ -27,6 +32,8 @@ _BYTES_PER_WEIGHT = 18
 _BYTES_PER_LOGIT = 14
 _CUDA_BYTES = 1e9
 _SHARE_TO_FILL = 0.8
+
+_FEED_FORWARD = re.compile(r"(encoder|decoder)/layer_\d+/ffn/linear_0/weight")
 
 
 @dataclass(frozen=True)
@@ -147,3 +154,37 @@ def of_published(config: Path, name: str) -> Architecture:
         f"{name} {what}, which nmtflow cannot use.\nChoose a model of one of these families: "
         "Marian (OPUS-MT) with one vocabulary, NLLB, M2M-100, mBART or T5."
     )
+
+
+def _numbers(file: BinaryIO, form: str) -> tuple[int, ...]:
+    return struct.unpack(f"<{form}", file.read(struct.calcsize(f"<{form}")))
+
+
+def _name(file: BinaryIO) -> str:
+    return file.read(*_numbers(file, "H"))[:-1].decode()
+
+
+def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each tensor. CTranslate2 itself tells none."""
+    shapes = {}
+    with path.open("rb") as file:
+        _version, _kind, (_revision, count) = _numbers(file, "I"), _name(file), _numbers(file, "II")
+        for _ in range(count):
+            name, [rank] = _name(file), _numbers(file, "B")
+            *shape, _type, size = _numbers(file, f"{rank}IBI")
+            shapes[name] = tuple(shape)
+            file.seek(size, os.SEEK_CUR)
+    return shapes
+
+
+def architecture_of(folder: Path) -> Architecture:
+    try:
+        shapes = _shapes(folder / layout.CTRANSLATE2 / "model.bin")
+        sides = [found[1] for found in map(_FEED_FORWARD.fullmatch, shapes) if found]
+        inner, width = shapes["decoder/layer_0/ffn/linear_0/weight"]
+        vocabulary = len(read_json(folder / layout.VOCABULARY))
+    except (struct.error, KeyError, ValueError):
+        raise UserError(f"{folder} is damaged.\nCopy the model again.") from None
+    layers = sides.count("encoder"), sides.count("decoder")
+    weights = sum(map(math.prod, shapes.values()))
+    return Architecture(layout.CTRANSLATE2, width, inner, *layers, vocabulary, weights)

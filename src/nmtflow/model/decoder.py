@@ -1,16 +1,16 @@
 """Translates subwords into subwords with CTranslate2."""
 
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sized
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import ctranslate2
 import numpy as np
 
 from nmtflow.model import cublas, layout
-from nmtflow.model.batching import of_equal_length
-from nmtflow.model.options import parse_device
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import DEFAULT, PUBLISHED, TAG
@@ -22,11 +22,36 @@ _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
 _SMALL_BYTES = 8_000_000
 _NO_TEXT = ("<s>", "<blank>", "<pad>", TAG)
 
+_Sentence = TypeVar("_Sentence", bound=Sized)
+
 
 class Hypothesis(NamedTuple):
     subwords: list[str]
     score: float
     """Its log-probability, divided by its length to the power of the length penalty."""
+
+
+def of_equal_length(sentences: Iterable[_Sentence], budget: int) -> Iterator[list[_Sentence]]:
+    """Yield batches of about `budget` tokens, in which only equal lengths go together.
+
+    Padding costs time, and changes how sums are rounded. int8 magnifies that into other words.
+    """
+    by_length = defaultdict(list)
+    for sentence in sentences:
+        by_length[len(sentence)].append(sentence)
+    # The longest first, so that no thread is left with one of those at the end.
+    for length, alike in sorted(by_length.items(), reverse=True):
+        size = max(1, budget // length)
+        for start in range(0, len(alike), size):
+            yield alike[start : start + size]
+
+
+def parse_device(device: str) -> tuple[str, int]:
+    """Return the kind of a device and its number."""
+    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", device):
+        raise UserError(f"there is no device {device!r}.\nChoose cpu, cuda or cuda:NUMBER.")
+    kind, _, number = device.partition(":")
+    return kind, int(number or 0)
 
 
 def _device(device: str) -> tuple[str, int]:

@@ -1,11 +1,15 @@
 """The files of a model folder. Users store these folders, so a change here needs a new format."""
 
+import math
+import os
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from nmtflow import tokenizers
+from nmtflow.model import layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, sha256, write_json
 from nmtflow.runtime.paths import Output
@@ -36,6 +40,9 @@ PADDING = "averyunlikelytoken"
 """OpenNMT rounds its vocabulary up with subwords that start so."""
 MOST_POSITIONS = 500
 """The longest sentence of a published model, in subwords. Marian has 512 positions."""
+
+# CTranslate2 stores these beside the parameters: the scales of 8-bit rows, and fixed sinusoids.
+_NOT_LEARNT = (b"_scale\0", b"/encodings\0")
 
 
 def hypotheses(held_out: str) -> str:
@@ -167,3 +174,20 @@ def read_search(folder: Path) -> Search:
         if is_sound and isinstance(found.get("beam"), int) and found["beam"] > 0:
             return Search(**found)
     raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.")
+
+
+def _numbers(file: BinaryIO, kinds: str) -> tuple[int, ...]:
+    return struct.unpack(f"<{kinds}", file.read(struct.calcsize(f"<{kinds}")))
+
+
+def parameters(folder: Path) -> int:
+    """Return the size of the arrays in CTranslate2's file, which stores a tied matrix once."""
+    total = 0
+    with (folder / layout.CTRANSLATE2 / "model.bin").open("rb") as file:
+        file.seek(_numbers(file, "IH")[1], os.SEEK_CUR)  # Its version, and the name of its kind.
+        for _ in range(_numbers(file, "II")[1]):
+            name = file.read(*_numbers(file, "H"))
+            shape = _numbers(file, "I" * _numbers(file, "B")[0])
+            file.seek(_numbers(file, "BI")[1], os.SEEK_CUR)
+            total += math.prod(shape) if shape and not name.endswith(_NOT_LEARNT) else 0
+    return total

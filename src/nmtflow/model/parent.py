@@ -9,7 +9,7 @@ from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
 from nmtflow.model import architecture, layout, overlap, pretrained
 from nmtflow.model.architecture import Architecture
-from nmtflow.model.hub import HubModel
+from nmtflow.model.pretrained import HubModel
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json
 

@@ -1,22 +1,119 @@
 """Translates raw text with a model folder. It needs no torch."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Self, overload
+from typing import Self, TypeVar, overload
 
 from nmtflow.data.normalize import normalize
 from nmtflow.model import layout
-from nmtflow.model.decoder import Decoder
-from nmtflow.model.n_best import best_of_line
-from nmtflow.model.options import Options
-from nmtflow.model.text import Sentence, Subwords, TextProcessor
+from nmtflow.model.decoder import Decoder, Hypothesis, parse_device
+from nmtflow.model.segments import Sentence, Subwords, TextProcessor
 from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
+_MOST_LENGTH_PENALTY = 5  # As for the config key.
+
+_T = TypeVar("_T")
+Candidate = tuple[str, float]
+Found = Mapping[Subwords, list[Hypothesis]]
+
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 LINES_AT_ONCE = 5000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The first three default to what the model was scored with."""
+
+    beam: int | None = None
+    length_penalty: float | None = None
+    split_sentences: bool | None = None
+    n_best: int | None = None
+    threads: int | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        parse_device(self.device)
+        for name, number in {"beam": self.beam, "threads": self.threads}.items():
+            if number is not None and number < 1:
+                raise UserError(f"`{name}` needs a whole number from 1, not {number}.")
+        if not 0 <= (self.length_penalty or 0) <= _MOST_LENGTH_PENALTY:
+            raise UserError(
+                f"the length penalty needs a number from 0 to {_MOST_LENGTH_PENALTY}, "
+                f"not {self.length_penalty}."
+            )
+        if self.beam and self.n_best and self.beam < self.n_best:
+            raise UserError(
+                f"a beam of {self.beam} cannot find {self.n_best} translations.\n"
+                "Leave out --beam, or make it at least as large as --n-best."
+            )
+
+    def search(self, folder: Path) -> layout.Search:
+        """Return how a model is to search with these options."""
+        search = layout.read_search(folder)
+        search = search._replace(beam=self.beam or max(search.beam, self.n_best or 1))
+        if self.length_penalty is not None:
+            search = search._replace(length_penalty=self.length_penalty)
+        if self.split_sentences is not None:
+            search = search._replace(split_sentences=self.split_sentences)
+        return search
+
+
+def best_sums(
+    choices: Iterable[Sequence[tuple[_T, float]]], most: int
+) -> list[tuple[list[_T], float]]:
+    """Return the ways to take one item from each list that have the highest sums of scores."""
+    best: list[tuple[list[_T], float]] = [([], 0.0)]
+    for items in choices:
+        longer = ((taken, item, total + score) for taken, total in best for item, score in items)
+        kept = nlargest(most, longer, key=itemgetter(2))
+        best = [([*taken, item], total) for taken, item, total in kept]
+    return best
+
+
+def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Keep the first, and so the best, of the candidates that have the same text."""
+    scores: dict[str, float] = {}
+    for text, score in candidates:
+        scores.setdefault(text, score)
+    return list(scores.items())
+
+
+def _of_sentence(text: TextProcessor, sentence: Sentence, found: Found) -> list[Candidate]:
+    if sentence.masked and sentence.unmasked:
+        whole = _of_sentence(text, sentence.unmasked, found)
+        if sentence.masked.is_copied_in(whole[0][0]):
+            return [each for each in whole if sentence.masked.is_copied_in(each[0])]
+        sentence = sentence._replace(unmasked=None)
+    segments = list(dict.fromkeys(sentence.segments))  # A repeated one has one translation.
+    choices = [
+        [(subwords, score * sentence.segments.count(each)) for subwords, score in found[each]]
+        for each in segments
+    ]
+    return _distinct(
+        (text.line([sentence], dict(zip(segments, taken, strict=True))), score)
+        for taken, score in best_sums(choices, max(map(len, choices), default=1))
+    )
+
+
+def _best_of_line(
+    text: TextProcessor, sentences: list[Sentence], found: Found, most: int
+) -> list[Candidate]:
+    """Return from one to `most` different translations of a line, the best first.
+
+    A line's score is the sum of its segments' scores. Hypotheses that differ only in their
+    subwords, or in what is mended after the model, count as one translation.
+    """
+    ways = best_sums((_of_sentence(text, each, found) for each in sentences), most)
+    # A sentence without segments is copied, so this only joins them as the language does.
+    return _distinct(
+        (text.line([Sentence(each, []) for each in taken], {}), score) for taken, score in ways
+    )
 
 
 def _segments(chunk: list[list[Sentence]]) -> Iterator[Subwords]:
@@ -70,7 +167,7 @@ class LineTranslator:
         for chunk in self._chunks(lines):
             found = self.decoder.hypotheses(_segments(chunk))
             for number, sentences in enumerate(chunk, before + 1):
-                for text, score in best_of_line(self._text, sentences, found, n_best):
+                for text, score in _best_of_line(self._text, sentences, found, n_best):
                     yield f"{number}\t{score:.4f}\t{text}\n"
             before += len(chunk)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from nmtflow import tokenizers
 from nmtflow.config.schema import Config, ExperimentRun
 from nmtflow.model import layout, parent
-from nmtflow.model.hub import SCHEME, HubModel
 from nmtflow.model.parent import Parent
+from nmtflow.model.pretrained import SCHEME, HubModel
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded

@@ -7,7 +7,7 @@ import yaml
 from nmtflow.data.corpora import content_of
 from nmtflow.data.fetch.download import shown_url
 from nmtflow.evaluate.report.run import CorpusFile, OutsideRun, Provenance, ReportedModel
-from nmtflow.model.hub import SCHEME
+from nmtflow.model.pretrained import SCHEME
 from nmtflow.plan.project import Project, job_name
 from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.plan.written_out import written_out

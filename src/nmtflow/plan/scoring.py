@@ -9,9 +9,9 @@ from pathlib import Path
 
 from nmtflow.config.corpus import Clean
 from nmtflow.data.corpora import Corpus, content_digest
-from nmtflow.model.hub import SCHEME, Download, HubModel
-from nmtflow.model.similarity import card
-from nmtflow.model.similarity.card import EncoderCard
+from nmtflow.model import sentence_encoder
+from nmtflow.model.pretrained import SCHEME, Download, HubModel
+from nmtflow.model.sentence_encoder import EncoderCard
 from nmtflow.plan.digests import identity
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.sizing.formula import TextWorkload
@@ -48,14 +48,18 @@ class Scorer:
 
     def unknown(self, languages: tuple[str, str]) -> list[str]:
         """Return those of the languages that an encoder's card leaves out of its list."""
-        listed = card.languages_of(self.folder) if self.step is SCORE_PAIRS else []
+        listed = sentence_encoder.languages_of(self.folder) if self.step is SCORE_PAIRS else []
         known = set(map(base_language, listed))
         return [each for each in languages if known and base_language(each) not in known]
 
 
 def _of_an_encoder(name: str, names: list[str], download: Download) -> list[str]:
-    needed = card.needed(name, names)
-    small = [each for each in needed if not each.endswith((card.WEIGHTS, card.TOKENIZER))]
+    needed = sentence_encoder.needed(name, names)
+    small = [
+        each
+        for each in needed
+        if not each.endswith((sentence_encoder.WEIGHTS, sentence_encoder.TOKENIZER))
+    ]
     EncoderCard.in_folder(download(small), name)
     return needed
 
@@ -68,7 +72,9 @@ def _encoder(written: str, output: Output, fetch: bool) -> Scorer:
         folder, version = model.folder, model.commit
     elif (folder := expanded(written)).is_dir():
         files = [str(path.relative_to(folder)) for path in [*folder.glob("*"), *folder.glob("*/*")]]
-        version = digest([content_digest(folder / name) for name in card.needed(written, files)])
+        version = digest(
+            [content_digest(folder / name) for name in sentence_encoder.needed(written, files)]
+        )
     else:
         raise UserError(
             f"clean.similarity_model: `{written}` is not a folder.\n"

@@ -9,9 +9,9 @@ from typing import Any
 
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.schema import Config
+from nmtflow.config.search import SAMPLED_BLOCK
 from nmtflow.data.corpora import Corpus, Source
 from nmtflow.data.fetch.find import find_monolingual
-from nmtflow.model.synthesis import SAMPLED_BLOCK
 from nmtflow.plan import advice
 from nmtflow.plan.digests import identity
 from nmtflow.plan.direction import entries_for_data

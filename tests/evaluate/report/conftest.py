@@ -17,7 +17,7 @@ from nmtflow.cli.init import init
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.report import scores
 from nmtflow.evaluate.report.page import report
-from nmtflow.evaluate.score import score, score_system
+from nmtflow.evaluate.scoring import score, score_system
 from nmtflow.plan import reporting
 from nmtflow.plan.project import Project as Settings
 from nmtflow.runtime.files import read_json, read_lines, write_json, write_text

@@ -9,7 +9,7 @@ from nmtflow.data.block import DropReason
 from nmtflow.data.clean.filters import numbers_kept
 from nmtflow.data.corpora import content_digest
 from nmtflow.evaluate.report import corpora, curves, resources
-from nmtflow.evaluate.report.language import Language
+from nmtflow.evaluate.report.escaping import Language
 from nmtflow.evaluate.report.portable import Portable
 from nmtflow.evaluate.report.run import CorpusFile, ReportedModel
 from nmtflow.evaluate.report.scores import directions, verdict

@@ -9,12 +9,12 @@ import pytest
 from markdown_it import MarkdownIt
 from markupsafe import escape
 
-from nmtflow.evaluate.report import escaping, tables
+from nmtflow.evaluate.report import escaping, scores
 
 
 @pytest.fixture
 def printed(marked_up):
-    return lambda style: tables.written(marked_up.directions, marked_up.config["metrics"], style)
+    return lambda style: scores.written(marked_up.directions, marked_up.config["metrics"], style)
 
 
 def test_the_csv_has_the_mean_and_deviation_of_the_seeds_and_no_formula(printed, marked_up):

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nmtflow.model.similarity.card import EncoderCard
-from nmtflow.model.similarity.encoder import SentenceEncoder
+from nmtflow.model.sentence_encoder import EncoderCard
+from nmtflow.model.similarity import SentenceEncoder
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 from projects import Project
 
-from nmtflow.model.hub import HubModel
 from nmtflow.model.parent import on_hub
+from nmtflow.model.pretrained import HubModel
 from nmtflow.runtime.paths import Output
 
 pytestmark = pytest.mark.slow

@@ -1,5 +1,5 @@
 """The metric COMET, as the library `unbabel-comet` computes it.
 
-`model` runs in the workflow's environment, where the command is typed. `score` is the step, which
-runs in COMET's own environment. Only `predictor` imports the library, and both read `hparams`.
+`model` finds a model where the command is typed. `score` is the step, which runs in COMET's own
+environment. Only `predictor` imports the library.
 """

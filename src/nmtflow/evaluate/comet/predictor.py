@@ -7,15 +7,16 @@ which takes a Slurm job for a distributed training and handles its signals.
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 import torch
 
-from nmtflow.evaluate.comet.checkpoint import Checkpoint
-from nmtflow.evaluate.comet.hparams import Hparams, unsuitable
+from nmtflow.evaluate.comet.model import Hparams, unsuitable
 
 # COMET makes the keys of a cache with this private class, which Python 3.14 has dropped for tuples.
 vars(functools).setdefault("_HashedSeq", tuple)
@@ -23,6 +24,28 @@ vars(functools).setdefault("_HashedSeq", tuple)
 from comet.models import str2model  # noqa: E402
 
 _BATCH_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    arguments: dict[str, Any]
+    """What the model's class was given when it was trained."""
+    weights: dict[str, Any]
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Read tensors and plain values, and refuse a file that holds any other object."""
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except UnpicklingError:
+        cause = "it holds objects other than weights and settings, and loading those could run code"
+        raise unsuitable(path, cause) from None
+    except RuntimeError as error:
+        raise unsuitable(path, f"torch cannot read it ({str(error).splitlines()[0]})") from None
+    if not (isinstance(stored, dict) and {"hyper_parameters", "state_dict"} <= stored.keys()):
+        raise unsuitable(path, "it is not a checkpoint of Lightning")
+    return Checkpoint(path, stored["hyper_parameters"], stored["state_dict"])
 
 
 class _WithoutRandomWeights(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

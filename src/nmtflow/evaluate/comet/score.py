@@ -4,18 +4,16 @@ import logging
 import math
 import os
 import warnings
-from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from nmtflow.evaluate.comet.hparams import Hparams, folder_of, unsuitable
+from nmtflow.evaluate.comet.model import Hparams, folder_of, unsuitable
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import references as all_references
-from nmtflow.runtime.runner import load
 
 if TYPE_CHECKING:
     from nmtflow.evaluate.comet.predictor import Predictor
@@ -36,9 +34,9 @@ class _Scorer:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # It would use every core of the node.
         logging.disable(logging.INFO)
         warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-        checkpoint = load("evaluate.comet.checkpoint:read_checkpoint")(self._model)
-        build: Callable[..., Predictor] = load("evaluate.comet.predictor:Predictor")
-        return build(checkpoint, self.hparams, self._encoder, self._threads)
+        from nmtflow.evaluate.comet.predictor import Predictor, read_checkpoint  # Slow to import.
+
+        return Predictor(read_checkpoint(self._model), self.hparams, self._encoder, self._threads)
 
     def scores(self, samples: list[dict[str, str]], what: str) -> list[float]:
         stored = self._cache / f"{files.digest([FORMAT, self._key, samples])}.json"

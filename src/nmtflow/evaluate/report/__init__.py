@@ -1,1 +1,1 @@
-"""This package writes report.html."""
+"""Writes report.html."""

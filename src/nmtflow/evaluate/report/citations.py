@@ -1,4 +1,4 @@
-"""This module notes which works a text cites, and writes their BibTeX."""
+"""Notes which works a text cites, and writes their BibTeX."""
 
 import re
 from functools import cache

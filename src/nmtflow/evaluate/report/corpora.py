@@ -1,4 +1,4 @@
-"""This module reports how the corpora were cleaned, and the checksums of their files."""
+"""Reports how the corpora were cleaned, and the checksums of their files."""
 
 import hashlib
 from collections.abc import Mapping

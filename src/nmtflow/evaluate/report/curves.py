@@ -1,4 +1,4 @@
-"""This module draws training curves as inline SVG. The page's style sheet colours them."""
+"""Draws training curves as inline SVG. The page's style sheet colours them."""
 
 import math
 import re

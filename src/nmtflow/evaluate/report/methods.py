@@ -14,7 +14,7 @@ from nmtflow.evaluate.report.resources import duration
 from nmtflow.evaluate.report.run import ReportedModel
 from nmtflow.evaluate.report.scores import System, listed
 from nmtflow.model import layout
-from nmtflow.model.parameters import parameters
+from nmtflow.model.layout import parameters
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.languages import english_name
 

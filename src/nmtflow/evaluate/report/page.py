@@ -15,10 +15,9 @@ from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.data.words import relevant
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report import card, corpora, curves, escaping, methods, resources, scores
-from nmtflow.evaluate.report.breakdown import Breakdown
+from nmtflow.evaluate.report.analysis import Breakdown, examples
 from nmtflow.evaluate.report.citations import Citations
-from nmtflow.evaluate.report.examples import examples
-from nmtflow.evaluate.report.language import Language, isolated
+from nmtflow.evaluate.report.escaping import Language, isolated
 from nmtflow.evaluate.report.recipe import Recipe
 from nmtflow.evaluate.report.run import (
     CorpusFile,

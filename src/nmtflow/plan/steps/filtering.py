@@ -26,7 +26,5 @@ def _command(work: Workload, threads: int) -> Formula:
 
 
 _SHARDS = {"shard": shard_names}
-SCORE_PAIRS = Step(
-    "score_pairs", "model.similarity.score:score", SCORING, _similarity, wildcards=_SHARDS
-)
+SCORE_PAIRS = Step("score_pairs", "model.similarity:score", SCORING, _similarity, wildcards=_SHARDS)
 RUN_FILTER = Step("run_filter", "data.clean.scores:run", SCORING, _command)

@@ -83,7 +83,7 @@ def _translate(work: Workload, threads: int) -> Formula:
 
 _TRAIN = Step("train", "train.train:train", TRAIN, _train, in_trainer=True, trains=True)
 _EXPORT = Step("export", "train.export:export", TRAIN, _export, target="all", in_trainer=True)
-_TRANSLATE = Step("translate", "evaluate.translate:translate", TRANSLATE, _translate, target="all")
+_TRANSLATE = Step("translate", "model.files:translate", TRANSLATE, _translate, target="all")
 TRANSLATING = _TRANSLATE.with_published(published.translate)
 MIX = Step("mix", "train.mix:mix", TRAIN, _mix)
 """It runs only for a training whose corpora have weights or tags."""

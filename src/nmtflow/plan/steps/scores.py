@@ -50,10 +50,10 @@ SCORE_COMET = Step(
 SCORE_SYSTEM_COMET = replace(
     SCORE_COMET, name="score_system_comet", stage=OUTSIDE, fitted_as=SCORE_COMET.name
 )
-READ_SYSTEM = Step("read_system", "evaluate.outside:read", OUTSIDE, _read_system)
+READ_SYSTEM = Step("read_system", "evaluate.external:read", OUTSIDE, _read_system)
 SCORE_SYSTEM = Step(
     "score_system",
-    "evaluate.score:score_system",
+    "evaluate.scoring:score_system",
     OUTSIDE,
     _scoring,
     target="all",
@@ -61,7 +61,7 @@ SCORE_SYSTEM = Step(
 )
 WHERE_ASKED_FOR = (READ_SYSTEM, SCORE_SYSTEM, SCORE_COMET, SCORE_SYSTEM_COMET)
 STEPS = (
-    Step("score", "evaluate.score:score", TRANSLATE, _scoring, target="all"),
+    Step("score", "evaluate.scoring:score", TRANSLATE, _scoring, target="all"),
     Step("compare", "evaluate.compare:compare", None, _compare),
     Step("report", "evaluate.report.page:report", None, _report, target="all"),
 )

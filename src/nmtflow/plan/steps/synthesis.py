@@ -33,7 +33,7 @@ def _like_translating(step: Step) -> Step:
     return replace(
         step,
         name="synthesize",
-        function="model.synthesis.translate:synthesize",
+        function="model.files:synthesize",
         stage=SYNTHESIS,
         cost=cost,
         target=None,
@@ -47,5 +47,5 @@ SYNTHESIZE = _like_translating(TRANSLATING)
 STEPS = (
     Step("read_monolingual", "data.clean.monolingual:read", SYNTHESIS, _read),
     SYNTHESIZE,
-    Step("join_synthetic", "model.synthesis.join:join", SYNTHESIS, _join),
+    Step("join_synthetic", "model.synthetic:join", SYNTHESIS, _join),
 )

@@ -1,6 +1,6 @@
 """The backend for published models, which is the only code that imports `transformers`.
 
-It reads only folders: `model.hub` has fetched the model before any job runs.
+It reads only folders: `model.pretrained` has fetched the model before any job runs.
 """
 
 import os

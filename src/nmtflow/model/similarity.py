@@ -1,9 +1,11 @@
-"""Loads a BERT or XLM-R encoder into CTranslate2, in 8 bits.
+"""The `score_pairs` step finds how alike in meaning the sides of each pair are.
 
-CTranslate2's own converter needs torch, which a project would have to install just to prepare its
-data. It also holds the model in memory several times over, and refuses XLM-R without a classifier.
+It loads a BERT or XLM-R encoder into CTranslate2, in 8 bits. CTranslate2's own converter needs
+torch, which a project would have to install just to prepare its data. It also holds the model in
+memory several times over, and refuses XLM-R without a classifier.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,14 +13,26 @@ from typing import Any
 import ctranslate2
 import numpy as np
 from ctranslate2 import specs
+from numpy.typing import NDArray
 from safetensors import safe_open
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
-from nmtflow.model.similarity.card import CONFIG, WEIGHTS
+from nmtflow.data.clean import scores
+from nmtflow.data.clean.scores import batches
+from nmtflow.data.lines import Hashes
+from nmtflow.model.decoder import of_equal_length
+from nmtflow.model.sentence_encoder import CONFIG, TOKENIZER, WEIGHTS, EncoderCard
+from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 
 _ROWS_AT_ONCE = 8192
 # With the usual 127, the sums overflow on CPUs that lack VNNI, and the vectors come out wrong.
 _LARGEST_WEIGHT = 63
+
+Vectors = NDArray[np.float32]
+_BATCH_TOKENS = 512
 
 
 class _Weights:
@@ -87,8 +101,65 @@ def _specification(config: dict[str, Any], weights: _Weights) -> Any:
     return whole
 
 
-def load(folder: Path, scratch: Path) -> Any:
+def _load(folder: Path, scratch: Path) -> Any:
     """Return the model in `folder` as a `ctranslate2.Encoder`. It passes through `scratch`."""
     with TemporaryDirectory(dir=scratch, prefix=".encoder-") as converted:
         _specification(read_json(folder / CONFIG), _Weights(folder / WEIGHTS)).save(converted)
         return ctranslate2.Encoder(converted, compute_type="int8", intra_threads=1)
+
+
+class SentenceEncoder:
+    """Gives each sentence a vector, as sentence-transformers does with the same model."""
+
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self._card = card = EncoderCard.in_folder(folder, str(folder))
+        try:
+            self._model = _load(folder, scratch)
+            self._dense = [(load_file(folder / path / WEIGHTS), tanh) for path, tanh in card.dense]
+            self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # Those libraries raise no narrower class.
+            raise UserError(f"{folder} is damaged: {error}.\nCopy or fetch it again.") from None
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(card.most_tokens)
+
+    def _pooled(self, batch: list[list[int]]) -> Vectors:
+        states = np.asarray(self._model.forward_batch(batch).last_hidden_state)
+        vectors: Vectors = states[:, 0] if self._card.takes_the_first else states.mean(1)
+        for weights, tanh in self._dense:
+            # Unlike BLAS, einsum sums each row in one order, whatever the size of the batch.
+            vectors = np.einsum("si,oi->so", vectors, weights["linear.weight"])
+            vectors += weights.get("linear.bias", 0)
+            vectors = np.tanh(vectors) if tanh else vectors
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
+
+    def vectors(self, sentences: list[str]) -> Vectors:
+        """Return a vector of length 1 for each sentence. It does not depend on the others."""
+        ids = {each: tuple(self._tokenizer.encode(each).ids) for each in dict.fromkeys(sentences)}
+        found: dict[tuple[int, ...], Vectors] = {}
+        for batch in of_equal_length(dict.fromkeys(ids.values()), _BATCH_TOKENS):
+            found.update(zip(batch, self._pooled(list(map(list, batch))), strict=True))
+        return np.stack([found[ids[sentence]] for sentence in sentences])
+
+
+def similarities(encoder: SentenceEncoder, sources: list[str], targets: list[str]) -> scores.Scores:
+    """Return the cosine between the vectors of each pair's sides."""
+    vectors = encoder.vectors(sources + targets)
+    found: scores.Scores = (vectors[: len(sources)] * vectors[len(sources) :]).sum(1)
+    return found
+
+
+def score(
+    corpora: list[str], languages: list[str], model: Path, shard: int, shards: int, output: Path
+) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    encoder = SentenceEncoder(model, output.parent)
+
+    def scored() -> Iterator[tuple[Hashes, scores.Scores]]:
+        with console.progress("score", None, "pairs") as advance:
+            for batch in batches(corpora, languages, shard, shards):
+                yield batch.keys, similarities(encoder, batch.sources, batch.targets)
+                advance(len(batch.keys))
+
+    console.log(f"Scored {scores.write(output, scored()):,} pairs")

@@ -7,7 +7,7 @@ import pytest
 from nmtflow.config.load import load
 from nmtflow.data.corpora import Corpus, Source
 from nmtflow.data.names import Languages
-from nmtflow.evaluate.outside import doubts, translations
+from nmtflow.evaluate.external import doubts, translations
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines
 from nmtflow.runtime.locations import bundled

@@ -1,4 +1,4 @@
-"""This module computes sacreBLEU's scores and bootstrap exactly, but in much less memory.
+"""The steps `score` and `score_system` compute sacreBLEU's scores and bootstrap in little memory.
 
 sacreBLEU holds every reference's n-grams at once, and then an array of samples x lines x
 statistics, which takes gigabytes for 50,000 lines. Here its own functions get a few lines, or one
@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
-from nmtflow.config.scoring import DEFAULT_METRICS
+from nmtflow.config.scoring import COMET, DEFAULT_METRICS
 from nmtflow.evaluate.metrics import METRICS
+from nmtflow.model.archive import ModelArchive
 from nmtflow.model.layout import COMET_SCORES
-from nmtflow.runtime import paths
+from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, read_json, read_lines, sha256
+from nmtflow.runtime.files import digest, read_json, read_lines, sha256, write_json
 
 SAMPLES = 1000
 SEED = 12345
@@ -68,7 +69,7 @@ class Measurement:
 
     @cached_property
     def samples(self) -> NDArray[np.floating]:
-        """These are the scores of the resampled sets. Files of one length are resampled alike."""
+        """The scores of the resampled sets. Files of one length are resampled alike."""
         return _resampled(self._score_of, self.statistics)
 
     def p_value(self, baseline: "Measurement") -> float:
@@ -136,3 +137,52 @@ def measure(
         else _by_comet(hypothesis)
         for name in metrics
     }
+
+
+def _fields(measured: dict[str, Measurement]) -> dict[str, Any]:
+    """Return the fields of scores.json for one held-out set."""
+    fields: dict[str, Any] = {}
+    for name, found in measured.items():
+        mean, half_width = interval(found.samples)
+        fields |= {
+            "lines": found.lines,
+            name: round(found.score, DIGITS),
+            f"{name}_mean": round(mean, DIGITS),
+            f"{name}_ci": round(half_width, DIGITS),
+            f"{name}_signature": found.signature,
+        }
+    return fields
+
+
+def score_system(
+    hypotheses: list[Path],
+    references: list[Path],
+    language: str,
+    scores: Path,
+    metrics: list[str],
+    cache: Path | None,
+) -> None:
+    """Score each NAME.hyp against its raw references."""
+    sets = {
+        hypothesis.stem: _fields(measure(hypothesis, reference, language, metrics, cache))
+        for hypothesis, reference in zip(hypotheses, references, strict=True)
+    }
+    write_json(scores, sets)
+    for held_out, found in sets.items():
+        own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
+        shown = (f"{each.title} {each.shown(value)} ± {each.shown(ci)}" for each, value, ci in own)
+        console.tell_result(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
+
+
+def score(
+    hypotheses: list[Path],
+    references: list[Path],
+    language: str,
+    scores: Path,
+    metrics: list[str] = DEFAULT_METRICS,
+    cache: Path | None = None,
+) -> None:
+    """Score a model's translations, and keep the scores with the model."""
+    score_system(hypotheses, references, language, scores, metrics, cache)
+    for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
+        ModelArchive.of(scores.parent).keep(name)

@@ -1,1 +1,0 @@
-"""Scores the pairs of a corpus, with a sentence encoder or with the user's own command."""
