@@ -129,7 +129,7 @@ print(-torch.tensor([each for line in scored for each in line.log_probs]).mean()
 def test_on_a_terminal_there_is_a_bar(trainer):
     script = (
         f"import runpy; runpy.run_path({str(ENTRY)!r})\n"
-        "import time; from nmtflow import console\n"
+        "import time; from nmtflow.runtime import console\n"
         "with console.progress('train', 2, 'steps') as advance: time.sleep(2.1); advance(1)"
     )
     screen, terminal = pty.openpty()
