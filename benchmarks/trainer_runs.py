@@ -19,8 +19,8 @@ import yaml
 HERE = Path(__file__).absolute().parent
 sys.path.append(str(HERE.parent / "src"))  # nmtflow is not installed in the trainer's Python.
 
+from nmtflow.config.trainer_options import ABOUT_DATA  # noqa: E402
 from nmtflow.runtime.files import read_json  # noqa: E402
-from nmtflow.tokenizers.vocabulary import ABOUT_DATA  # noqa: E402
 
 _AS_IN_A_JOB = {"OMP_NUM_THREADS": "1", "TORCH_DISABLE_NATIVE_JIT": "1"}
 

@@ -20,6 +20,7 @@ from nmtflow.cluster.ledger import Trial
 from nmtflow.cluster.sbatch import user_sets
 from nmtflow.cluster.site import Site, split_commas
 from nmtflow.cluster.trials import RULE
+from nmtflow.config.trainer_options import CHANGE_THE_MEMORY
 from nmtflow.model import cublas
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.gpus import trainings
@@ -42,7 +43,6 @@ _SUBWORDS_PER_WORD = 2
 # How many times as long as the usual line the longest is taken to be, at most. A batch that counts
 # sentences grows with their length, and too long a guess would stop a training that fits.
 _LONGEST = {"tokens": 10, "sents": 3}
-_CHANGE_THE_MEMORY = ("model_dtype", "gradient_checkpointing", "optim", "max_relative_positions")
 
 
 def torch_for_cpus(project: Project) -> list[UserError]:
@@ -154,7 +154,7 @@ def _question(job: Job, experiment: Experiment, place: str, project: Project) ->
         experiment.parent.architecture.family
         if experiment.is_published and experiment.parent
         else "",
-        [options.get(name) for name in _CHANGE_THE_MEMORY],
+        [options.get(name) for name in CHANGE_THE_MEMORY],
     ]
     return Question(place, digest(software), {name: round(size) for name, size in sizes.items()})
 

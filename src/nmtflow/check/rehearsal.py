@@ -16,9 +16,16 @@ from nmtflow.check.cache import CheckCache
 from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder, whose
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
+from nmtflow.config.trainer_options import (
+    FILES_WRITTEN,
+    SHAPE_OPTIONS,
+    SMALL_ABOVE_ZERO,
+    SMALL_FROM_ZERO,
+    SMALL_SHARES,
+    TIED_TO_WIDTH,
+)
 from nmtflow.data.corpora import content_digest
 from nmtflow.model import layout
-from nmtflow.model.architecture import SHAPE_OPTIONS
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.filtering import SCORE_PAIRS
@@ -30,46 +37,6 @@ from nmtflow.runtime.paths import Output
 
 STEPS = 2
 
-_LAYERS = {"layers": 1, "enc_layers": 1, "dec_layers": 1}
-_ABOVE_ZERO = {
-    "transformer_ff": 32,
-    "max_relative_positions": 8,
-    "accum_count": 1,
-    "bucket_size": 256,
-    "learning_rate": 0.001,
-    "learning_rate_decay": 0.5,
-    "warmup_steps": 100,
-    "start_decay_steps": 100,
-    "decay_steps": 100,
-    "early_stopping": 10,
-    "valid_steps": 1,
-    "report_every": 1,
-    "save_checkpoint_steps": 1,
-    "keep_checkpoint": 2,
-    "src_seq_length": 1000,
-    "tgt_seq_length": 1000,
-    "src_vocab_size": 1000,
-    "tgt_vocab_size": 1000,
-}
-_FROM_ZERO = {
-    "max_grad_norm": 1,
-    "num_workers": 0,
-    "src_words_min_frequency": 0,
-    "tgt_words_min_frequency": 0,
-}
-_SHARES = dict.fromkeys(["dropout", "attention_dropout", "label_smoothing"], 0.1) | {
-    "adam_beta1": 0.9,
-    "adam_beta2": 0.98,
-}
-
-# These must agree with the width or the heads, which then stay as they are.
-_TIED_TO_WIDTH = {
-    *("src_word_vec_size", "tgt_word_vec_size", "enc_hid_size", "dec_hid_size", "feat_vec_size"),
-    *("both_embeddings", "src_embeddings", "tgt_embeddings"),
-    *("pre_word_vecs_enc", "pre_word_vecs_dec"),
-    *("rotary_dim", "num_kv", "alignment_heads"),
-}
-_WRITTEN = {"save_data"}
 
 # So that there are merges to learn and subwords to search, even if no corpus could be read.
 _FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
@@ -100,7 +67,7 @@ def _replaced(value: Any, small: float, usual: Callable[[float], bool]) -> Any:
 def _narrowed(options: dict[str, Any]) -> dict[str, int]:
     """Make the model narrow, but keep whether the heads divide the width and which is odd."""
     width, heads = _number(options["hidden_size"]), _number(options["heads"])
-    tied = options.keys() & _TIED_TO_WIDTH or _number(options["word_vec_size"]) != width
+    tied = options.keys() & TIED_TO_WIDTH or _number(options["word_vec_size"]) != width
     if tied or not (width > 0 and heads > 0) or width % heads:
         return {}
     fewer = 2 + int(heads) % 2
@@ -112,13 +79,13 @@ def shrunk(train: Train) -> dict[str, Any]:
     """Return the `train` section for the rehearsal."""
     options = train.trainer_options()
     batch = 256 if options["batch_type"] == "tokens" else 8
-    counts = _ABOVE_ZERO | _LAYERS | {"batch_size": batch, "valid_batch_size": batch}
+    counts = SMALL_ABOVE_ZERO | {"batch_size": batch, "valid_batch_size": batch}
     ranges: list[tuple[dict[str, Any], Callable[[float], bool]]] = [
         (counts, lambda number: number > 0),
-        (_FROM_ZERO, lambda number: number >= 0),
-        (_SHARES, lambda number: 0 <= number < 1),
+        (SMALL_FROM_ZERO, lambda number: number >= 0),
+        (SMALL_SHARES, lambda number: 0 <= number < 1),
     ]
-    small: dict[str, Any] = {name: f"{name}.out" for name in options.keys() & _WRITTEN}
+    small: dict[str, Any] = {name: f"{name}.out" for name in options.keys() & FILES_WRITTEN}
     for table, usual in ranges:
         for name in options.keys() & table:
             small[name] = _replaced(options[name], table[name], usual)

@@ -9,55 +9,7 @@ from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.presets import PRESETS
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.section import Count, Positive, Section, Text, is_whole_number
-
-# OpenNMT-py options that the workflow must set itself, with the key to use instead.
-_OURS = {
-    "train_steps": "train.steps",
-    "seed": "train.seed",
-    "augment": "train.augment",
-    "parent": "train.from",
-    "mixture": "corpora",
-    "gpu_ranks": "train.gpus",
-    "world_size": "train.gpus",
-    "parallel_mode": "train.gpus",
-    "gpu_backend": "train.device",
-    "master_ip": "train.nodes",
-    "master_port": "train.nodes",
-    "timeout": "train.nodes",
-    "single_pass": "train.steps",
-    "data": "corpora",
-    "src_vocab": "tokenizer",
-    "tgt_vocab": "tokenizer",
-    "share_vocab": "tokenizer",
-    "save_model": "output",
-    "save_format": "output",
-    "log_file": "output",
-    "tensorboard_log_dir": "output",
-    "config": "train.options",
-    "save_config": "train.options",
-}
-
-# Options that only OpenNMT-py's own loop or loader would act on, with the reason.
-_UNSUPPORTED = {
-    name: reason
-    for reason, names in {
-        "`train.from` starts from another model": "train_from reset_optim update_vocab "
-        "override_opts",
-        "all weights are trained": "lora_layers lora_embedding quant_layers",
-        "`export` averages the last fifth of the steps": "average_decay average_every",
-        "`export` scores dev by BLEU, and training by its loss": "valid_metrics scoring_debug "
-        "dump_preds",
-        "every bucket has `bucket_size` pairs": "bucket_size_init bucket_size_increment",
-        "the precision is torch's own, chosen by `model_dtype`": "apex_opt_level loss_scale",
-        "it stops OpenNMT-py before training": "n_sample dump_transforms",
-        "the data is plain parallel text": "n_src_feats lambda_align zero_out_prompt_loss",
-        "the model is a Transformer that CTranslate2 can run": "truncated_decoder copy_attn",
-        "curves go to progress.json and TensorBoard": "exp exp_host",
-    }.items()
-    for name in names.split()
-}
-# The endings of the options that name a file to read.
-_READ = ("_embeddings", "_model", "_path", "_vocab", "_vecs_enc", "_vecs_dec")
+from nmtflow.config.trainer_options import FILES_READ, RESERVED, UNSUPPORTED
 
 
 class Train(Section):
@@ -112,11 +64,11 @@ class Train(Section):
     @classmethod
     def _not_ours(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in options:
-            if name in _UNSUPPORTED:
-                raise ValueError(f"`{name}` is not supported: {_UNSUPPORTED[name]}; remove it")
-            if name in _OURS:
+            if name in UNSUPPORTED:
+                raise ValueError(f"`{name}` is not supported: {UNSUPPORTED[name]}; remove it")
+            if name in RESERVED:
                 raise ValueError(
-                    f"nmtflow sets `{name}` itself; remove it, and see `{_OURS[name]}`"
+                    f"nmtflow sets `{name}` itself; remove it, and see `{RESERVED[name]}`"
                 )
         return options
 
@@ -126,7 +78,9 @@ class Train(Section):
 
     def files_read(self) -> dict[str, Path]:
         """Return the files that the options name, by option."""
-        named = {k: v for k, v in self.options.items() if k.endswith(_READ) and isinstance(v, str)}
+        named = {
+            k: v for k, v in self.options.items() if k.endswith(FILES_READ) and isinstance(v, str)
+        }
         return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
     def trainer_options(self) -> dict[str, Any]:

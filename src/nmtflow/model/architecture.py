@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 from zipfile import BadZipFile, ZipFile
 
+from nmtflow.config.trainer_options import SHAPE_OPTIONS
 from nmtflow.model import layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
@@ -19,13 +20,6 @@ from nmtflow.runtime.files import read_json
 OWN = "opennmt"
 FAMILIES = {"marian": "marian", "m2m_100": "m2m_100", "mbart": "mbart", "t5": "t5", "mt5": "t5"}
 """The family of each `model_type` that can be fine-tuned. NLLB has the type of M2M-100."""
-SHAPE_OPTIONS = (
-    *("encoder_type", "decoder_type", "self_attn_type", "layers", "enc_layers", "dec_layers"),
-    *("hidden_size", "word_vec_size", "transformer_ff", "heads", "pos_ffn_activation_fn"),
-    *("position_encoding", "position_encoding_type", "max_relative_positions", "norm_eps"),
-    *("share_embeddings", "share_decoder_embeddings", "add_qkvbias", "add_ffnbias", "multiquery"),
-)
-"""The options of OpenNMT-py that a child must share with its parent."""
 
 # The weight, its gradient, Adam's two moments, and a copy in half precision.
 _BYTES_PER_WEIGHT = 18

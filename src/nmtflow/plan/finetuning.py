@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from nmtflow.config.presets import TRANSFORMER
 from nmtflow.config.train import Train
-from nmtflow.model.architecture import OWN, SHAPE_OPTIONS
+from nmtflow.config.trainer_options import SHAPE_OPTIONS
+from nmtflow.model.architecture import OWN
 from nmtflow.model.layout import MOST_POSITIONS
 from nmtflow.model.parent import Parent
 from nmtflow.plan.recipes import Choice, CorpusSize, rounded

@@ -17,11 +17,6 @@ from nmtflow.tokenizers import Piece, Tokenizer
 
 # OpenNMT counts its special tokens against the vocabulary's size, and options can add to them.
 _ROOM_FOR_SPECIALS = 100
-ABOUT_DATA = (
-    *("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size"),
-    *("parent", "mixture"),
-)
-"""The options that name files and their sizes. All but the last are written here."""
 
 _LONGEST_SUBWORD = 24
 _UNKNOWN_COST = 1000

@@ -8,11 +8,11 @@ from zipfile import is_zipfile
 
 import yaml
 
+from nmtflow.config.trainer_options import ABOUT_DATA, ENDING, INCIDENTAL
 from nmtflow.model.archive import ModelArchive
 from nmtflow.runtime import console
 from nmtflow.runtime.files import digest, read_json, sha256, write_json
 from nmtflow.runtime.paths import TrainingFolder
-from nmtflow.tokenizers.vocabulary import ABOUT_DATA
 from nmtflow.train import checkpoints
 from nmtflow.train.corpus import IndexedText, ParallelCorpus, saved_index
 from nmtflow.train.parent import parent_identity
@@ -20,26 +20,9 @@ from nmtflow.train.settings import TrainingSettings
 
 FORMAT = 1
 
-# These options decide only where a training ends.
-_ENDING = ("train_steps", "valid_steps", "early_stopping", "early_stopping_criteria")
-# With any value of these, it makes the same updates on the way there, but for rounding.
-_INCIDENTAL = (
-    "cuda_graphs",
-    "gradient_checkpointing",
-    "keep_checkpoint",
-    "model_dtype",
-    "num_workers",
-    "prefetch_factor",
-    "report_every",
-    "save_checkpoint_steps",
-    "tensorboard",
-    "use_ckpting",
-    "valid_batch_size",
-)
-
 
 def _deciding(given: dict[str, Any], batch_size: int, accum_count: list[int]) -> dict[str, Any]:
-    left_out = (*_ENDING, *_INCIDENTAL, "accum_count")
+    left_out = (*ENDING, *INCIDENTAL, "accum_count")
     deciding = {k: v for k, v in given.items() if k not in left_out}
     # Only the product counts, so that a training can move to a GPU with less memory.
     return deciding | {"batch_size": [batch_size * count for count in accum_count]}
@@ -100,7 +83,7 @@ class EarlierTraining:
 
     def is_finished(self, given: dict[str, Any]) -> bool:
         """Whether it has ended where a training with these options would, and can be exported."""
-        same_end = all(given.get(name) == self._given.get(name) for name in _ENDING)
+        same_end = all(given.get(name) == self._given.get(name) for name in ENDING)
         result = self._record.get("result")
         return bool(same_end and result and _has_its_snapshots(self._folder, result))
 
@@ -117,7 +100,7 @@ class TrainingRecord:
         """`data_digest` lets a plan know the data again before it has been made anew."""
         self._folder, self._last = folder, settings.train_steps
         self._own = {"format": FORMAT, "identity": identity}
-        self._ending = [getattr(settings, name) for name in _ENDING]
+        self._ending = [getattr(settings, name) for name in ENDING]
         try:
             found = read_json(folder.record)
         except (FileNotFoundError, ValueError):

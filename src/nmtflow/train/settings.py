@@ -8,18 +8,6 @@ from nmtflow.runtime.errors import UserError
 Positive = Annotated[int, "1 or more"]
 
 
-OWN_OPTIONS = (
-    "augment",
-    "subword_dropout",
-    "r_drop",
-    "activation_dropout",
-    "cuda_graphs",
-    "parent",
-    "mixture",
-)
-"""These options are nmtflow's own, and no toolkit's."""
-
-
 def refuse(message: str) -> NoReturn:
     """Raise the error for a fault in `train.options`."""
     raise UserError(f"train.options: {message.rstrip('.')}.\nMend the config and run again.")

@@ -10,11 +10,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from nmtflow.config import migrations
 from nmtflow.config.section import as_list
+from nmtflow.config.trainer_options import ABOUT_DATA
 from nmtflow.model.architecture import Architecture
 from nmtflow.model.layout import Template
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.tokenizers.vocabulary import ABOUT_DATA
 from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Tensors
 from nmtflow.train.loss import Objective
 from nmtflow.train.settings import TrainingSettings, refuse

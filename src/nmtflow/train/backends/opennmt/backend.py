@@ -15,13 +15,14 @@ from ctranslate2.converters.opennmt_py import check_opt
 from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 
+from nmtflow.config.trainer_options import OWN_OPTIONS
 from nmtflow.model import layout
 from nmtflow.tokenizers.vocabulary import read_vocabulary
 from nmtflow.train import checkpoints
 from nmtflow.train.backend import Backend, Model, Pairs
 from nmtflow.train.backends.opennmt import PACKAGE, forward
 from nmtflow.train.backends.opennmt.model import OpenNmtModel
-from nmtflow.train.settings import OWN_OPTIONS, TrainingSettings, refuse
+from nmtflow.train.settings import TrainingSettings, refuse
 
 # CTranslate2's converter accepts these, and writes a model that lacks them and talks nonsense.
 _LOST_IN_EXPORT: dict[str, Callable[[Any], bool]] = {
