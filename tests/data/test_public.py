@@ -114,6 +114,33 @@ def test_text_for_a_model_to_translate(publish, name):
     assert sorted(read_lines(Path("text"))) == sorted(s for s, _ in PAIRS)
 
 
+@pytest.mark.parametrize(
+    ("name", "code", "stem", "pack"),
+    [
+        ("ELRC-latvian_financial_mt_test_set_test-1-eng-lav", "lv", "lv_en_finance_test", zipped),
+        ("ELRC-norwegian_financial_mt_test_set_dev-1-eng-nor", "no", "no_en_finance_dev", zipped),
+        ("Statmt-dcep_wmt17-1-swe-eng", "lv", "dcep/dcep", lambda files: GZ(tarred(files))),
+    ],
+)
+def test_the_files_endings_overrule_the_catalogue(publish, name, code, stem, pack):
+    [url] = mtdata.look_up(name, Languages(code, "en"), None).urls
+    publish({url: pack({f"{stem}.{code}": side(PAIRS, 0), f"{stem}.en": side(PAIRS, 1)})})
+    fetch(f"mtdata:{name}", source=code)
+    assert read(f"mtdata:{name}", source=code) == PAIRS
+    assert read(f"mtdata:{name}", source="en", target=code) == TURNED
+
+
+def test_files_that_the_catalogue_knows_to_be_misnamed_keep_its_order():
+    listing = mtdata.look_up("ParIce-eea_train-20.05-eng-isl", Languages("en", "is"), None)
+    assert listing.languages == ["eng", "isl"] and listing.members[0].endswith("_is.csv")
+
+
+def test_a_corpus_is_refused_for_a_language_that_only_its_id_has():
+    name = "Statmt-books_wmt17-1-swe-eng"
+    assert "is in `lv` and `eng`" in refusal(f"mtdata:{name}", fetch, source="sv")
+    assert name not in [each.name for each in mtdata.listings(Languages("sv", "en"))]
+
+
 def pinned(name, content):
     return {"path": f"sacrebleu:{name}", "sha256": hashlib.sha256(content).hexdigest()}
 

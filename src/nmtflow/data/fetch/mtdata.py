@@ -21,15 +21,15 @@ from typing import NamedTuple
 from nmtflow.config.corpus import MTDATA
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.fetch.remote import at_urls, unknown_name
-from nmtflow.data.names import Languages
+from nmtflow.data.names import PACKINGS, Languages
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
-from nmtflow.runtime.languages import base_language
+from nmtflow.runtime.languages import base_language, english_name
 from nmtflow.runtime.locations import python_module, user_cache
 from nmtflow.runtime.paths import Output
 
-_FORMAT = 1
+_FORMAT = 2
 
 _KINDS = {"tsv": "tsv", "csvwithheader": "table", "xlsx": "table", "tmx": "xml", "wmt21xml": "xml"}
 
@@ -162,6 +162,22 @@ def _kind(extension: str) -> str:
     return next(found, "text")
 
 
+def _languages_by_endings(listed: list[str], files: list[str]) -> list[str]:
+    """Return the language of each file. The catalogue has some in the wrong order, or wrong."""
+    if len(listed) != 2 or len(files) != 2:
+        return listed
+    endings = [[part for part in file.split(".") if part not in PACKINGS][-1] for file in files]
+    bases = list(map(base_language, listed))
+    if list(map(base_language, endings)) == bases[::-1] != bases:
+        return listed[::-1]
+    found = list(listed)
+    for side, ending in enumerate(endings):
+        # Only a code of two letters is sure: `src`, `dev` and `tok` are languages too.
+        if len(ending) == 2 and english_name(ending) and base_language(ending) != bases[side]:
+            found[side] = ending
+    return found
+
+
 def _index(path: str) -> None:
     """Write the catalogue to the zip `path`. This runs in a process and a folder of its own.
 
@@ -177,8 +193,11 @@ def _index(path: str) -> None:
         urls = [entry.url] if isinstance(entry.url, str) else list(entry.url)
         columns = [column + 1 for column in entry.cols or ()]
         kind = _kind(entry.in_ext or entry.ext)
-        listing = Listing(str(entry.did), codes, urls, list(entry.in_paths or ()), kind, columns)
-        parts[_part_for(codes)].append(listing)
+        members = list(entry.in_paths or ())
+        languages = _languages_by_endings(codes, members or urls) if kind == "text" else codes
+        # Under the languages of its id too, so that a message can say what it really has.
+        for part in {_part_for(codes), _part_for(languages)}:
+            parts[part].append(Listing(str(entry.did), languages, urls, members, kind, columns))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, listings in parts.items():
             archive.writestr(name, json.dumps(listings))
