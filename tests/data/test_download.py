@@ -216,6 +216,7 @@ def test_an_unknown_certificate_fails_at_once_and_the_advice_works(
             monkeypatch.delenv(name, raising=False)
     message = refusal(f"{server.url}?token=hush", fetch)
     assert "REQUESTS_CA_BUNDLE" in message and "self" in message and "hush" not in message
+    assert "publisher" in message and "proxy" in message
     assert server.connections == 1
     if proxy != "https":  # The server has no TLS inside TLS.
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
@@ -224,11 +225,18 @@ def test_an_unknown_certificate_fails_at_once_and_the_advice_works(
         assert stored() == OLD and server.sent < 1.1 * len(OLD)
 
 
+def test_a_publishers_certificate_for_another_host_is_refused(server, certificate, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+    message = refusal(server.url.replace("127.0.0.1", "localhost"), fetch)
+    assert "mismatch" in message and "publisher" in message and server.hits == 0
+
+
 @pytest.mark.parametrize("bundle", ["missing.pem", "site.key"])
 def test_a_wrong_bundle_is_named(server, certificate, monkeypatch, bundle):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate.with_name(bundle)))
     message = refusal(server.url, fetch)
     assert "certificates cannot be read" in message and "REQUESTS_CA_BUNDLE" in message
+    assert "publisher" not in message
 
 
 def test_a_handshake_that_breaks_is_tried_again_and_blames_no_certificate(server):

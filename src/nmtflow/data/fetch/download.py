@@ -35,6 +35,10 @@ class Untrusted(UserError):
     """No trusted certificate vouches for the server, or for a proxy on the way to it."""
 
 
+class UnreadableCertificates(UserError):
+    """The user's own file of trusted certificates is missing or damaged."""
+
+
 def _version(response: "Response") -> dict[str, str] | None:
     """Return what identifies the exact bytes of the server's file, or None if nothing does.
 
@@ -152,7 +156,9 @@ def _transfer(url: str, draft: Draft) -> None:
         if found := re.search(r"certificate verify failed: ([^(]+) \(", str(error)):
             raise Untrusted(f"the certificate cannot be verified ({found[1]})") from None
         if re.search(r"\[X509|CA certificate bundle", str(error)):
-            raise Untrusted("the file of trusted certificates cannot be read") from None
+            raise UnreadableCertificates(
+                "the file of trusted certificates cannot be read"
+            ) from None
         if isinstance(error, requests.ConnectionError):
             raise TemporaryFailure("cannot connect to the server") from None
         if isinstance(error, requests.RequestException):
@@ -238,10 +244,13 @@ def _fetch(source: Source, url: str) -> None:
 
 
 def _advice(error: Exception, source: Source) -> str:
+    if isinstance(error, UnreadableCertificates):
+        return "Set REQUESTS_CA_BUNDLE to a PEM file of certificates"
     if isinstance(error, Untrusted):
         return (
-            "If your site has a proxy with its own certificates, set REQUESTS_CA_BUNDLE to the PEM "
-            "file that holds them"
+            "Either the publisher's own certificate is bad, or your site has a proxy with its own "
+            "certificates. For a proxy, set REQUESTS_CA_BUNDLE to the PEM file that holds them. "
+            "Otherwise tell the publisher and try again later"
         )
     if kept := Draft(source.path).resumable()[0]:
         return f"Run again to resume after {kept:,} bytes"
