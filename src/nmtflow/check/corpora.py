@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Any, Literal
 
-from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import whose
+from nmtflow.check.scratch import passed, whose
 from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
@@ -17,6 +17,7 @@ from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.plan.synthesis import Synthesis
 from nmtflow.runtime import console
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
 
 SAMPLE_PAIRS = 200
@@ -49,16 +50,14 @@ class _Reader:
         """Return what reading found, or None for a corpus that is refused or is not made yet."""
         if any(corpus.is_made for corpus in corpora):
             return None
-        cache = CheckCache("corpus", self._languages, use, _identity(corpora))
+        cache = passed("corpus", self._languages, use, _identity(corpora))
         if cache.name not in self.summaries:
             summary = self.summaries[cache.name] = cache.read() or self._read(corpora, use, cache)
             for warning in relevant(summary["warnings"] if summary else (), *self._heeds):
                 console.warn(warning)
         return self.summaries[cache.name]
 
-    def _read(
-        self, corpora: Sequence[Corpus], use: Use, cache: CheckCache
-    ) -> dict[str, Any] | None:
+    def _read(self, corpora: Sequence[Corpus], use: Use, cache: Cache) -> dict[str, Any] | None:
         from nmtflow.check import reading
 
         console.tell(f"Reading {', '.join(corpus.name for corpus in corpora)}")
@@ -74,7 +73,7 @@ class _Reader:
         except OSError as error:
             self.faults.append(UserError(f"cannot read {corpora[0].name}: {error}.\nMend that."))
         else:
-            cache.write(**summary)
+            cache.write(summary)
             return summary
         return None
 
@@ -105,7 +104,7 @@ class _Reader:
         hold_out = [corpus.hold_out for corpus in corpora.train]
         sets = {name: _identity(each) for name, each in corpora.held_out().items()}
         settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
-        if (cache := CheckCache("split", _identity(corpora.train), sets, settings)).read():
+        if (cache := passed("split", _identity(corpora.train), sets, settings)).read():
             return
         from nmtflow.check import reading
 
@@ -155,15 +154,12 @@ def system_faults(project: Project) -> list[UserError]:
     for system in project.lineage.outside:
         for name, corpus in zip(system.sets, system.corpora, strict=True):
             held_out = top.config.drawn.get(name) or identity(top.corpora.own[name])
-            cache = CheckCache(
-                "system", system.languages, corpus.name, identity([corpus]), held_out
-            )
+            cache = passed("system", system.languages, corpus.name, identity([corpus]), held_out)
             try:
-                if not (known := cache.read()):
-                    cache.write(**(known := {"warnings": _doubts(system, name, corpus)}))
+                doubts = cache.answer(partial(_doubts, system, name, corpus))
             except UserError as error:
                 faults.append(error)
                 continue
-            for warning in known["warnings"]:
+            for warning in doubts:
                 console.warn(warning)
     return faults

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmtflow.check import in_trainer
-from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import scratch_folder
+from nmtflow.check.scratch import passed, scratch_folder
 from nmtflow.cluster.gpus import place_of, possible_gpus
 from nmtflow.cluster.job import Job, JobSpec, with_floors
 from nmtflow.cluster.ledger import Trial
@@ -48,7 +47,7 @@ _LONGEST = {"tokens": 10, "sents": 3}
 def torch_for_cpus(project: Project) -> list[UserError]:
     """Return an error if the torch that is to train on a GPU is built for CPUs alone."""
     environment, setup = project.trainer_environment, project.config.cluster.placement(1).setup
-    cache = CheckCache("torch for GPUs", environment, setup, environment.has_cuda)
+    cache = passed("torch for GPUs", environment, setup, environment.has_cuda)
     if cache.read() or not environment.python.exists():
         return []
     # The check of the training options reports a trainer that does not start.

@@ -9,8 +9,7 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import run_script, scratch_folder
+from nmtflow.check.scratch import passed, run_script, scratch_folder
 from nmtflow.cluster.sbatch import preamble
 from nmtflow.config.cluster import Cluster
 from nmtflow.data.corpora import text_bytes
@@ -137,7 +136,7 @@ def setup_faults(cluster: Cluster) -> list[UserError]:
     if cluster.gpu.setup != cluster.setup:
         lists["cluster.gpu.setup"] = cluster.gpu.setup
     for key, setup in lists.items():
-        if not setup or (cache := CheckCache("setup", setup, date.today())).read():
+        if not setup or (cache := passed("setup", setup, date.today())).read():
             continue
         console.tell(f"Running {key}")
         started = time.monotonic()

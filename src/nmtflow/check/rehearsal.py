@@ -12,8 +12,7 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
-from nmtflow.check.cache import CheckCache
-from nmtflow.check.scratch import ScriptResult, as_a_job, run_script, scratch_folder, whose
+from nmtflow.check.scratch import ScriptResult, as_a_job, passed, run_script, scratch_folder, whose
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
 from nmtflow.config.trainer_options import (
@@ -30,6 +29,7 @@ from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.filtering import SCORE_PAIRS
 from nmtflow.runtime import console, usage
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError, error_in, last_lines
 from nmtflow.runtime.files import write_json, write_text
 from nmtflow.runtime.locations import PROJECT_STATE, bundled, python_module
@@ -179,7 +179,7 @@ class _Model:
     """One rehearsal, for all the experiments that shrink to the same."""
 
     settings: dict[str, Any]
-    cache: CheckCache
+    cache: Cache
     needs: list["_Model"]
     """Its parent, and the models that make its corpora."""
     experiments: list[str] = field(default_factory=list)
@@ -219,7 +219,7 @@ def _origin(experiment: Experiment, miniatures: dict[str, Path]) -> Path | None:
 
 
 def _models(
-    project: Project, names: list[str], miniatures: dict[str, Path], about: CheckCache
+    project: Project, names: list[str], miniatures: dict[str, Path], about: Cache
 ) -> list[_Model]:
     """Return the rehearsals of these experiments, each after those that it needs."""
     models: dict[str, _Model] = {}
@@ -250,7 +250,7 @@ def _models(
         rehearsed = {name: by_name[name].experiments[0] for name in makers}
         settings |= _data_changes(project, experiment, rehearsed)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
-        cache = CheckCache(about.name, project.environment(experiment), settings, options, files)
+        cache = passed(about.name, project.environment(experiment), settings, options, files)
         model = models.setdefault(cache.name, _Model(settings | {"train": train}, cache, needs))
         model.experiments.append(experiment.name)
         by_name[experiment.name] = model
@@ -317,9 +317,9 @@ def rehearse(
     `miniatures` has what stands for the published parent of each experiment that has one.
     """
     config = _data_settings(project)
-    data = CheckCache("rehearsal", config, sample, setup)
+    data = passed("rehearsal", config, sample, setup)
     every = _models(project, names, miniatures, data)
-    whole = CheckCache(data.name, "to the report")
+    whole = passed(data.name, "to the report")
     pending = [model for model in every if not model.cache.read()]
     if not whole.read():
         pending = pending or every[:1]

@@ -9,12 +9,25 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nmtflow.cluster.sbatch import preamble
 from nmtflow.plan.project import Project
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.console import some_of
+
+
+@cache
+def _version() -> str:
+    return version("nmtflow")
+
+
+def passed(*about: object) -> Cache:
+    """Return the note that a check has passed, given all that the check depends on."""
+    return Cache("checked", _version(), *about)
 
 
 @contextmanager

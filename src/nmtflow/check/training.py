@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.check import in_trainer
-from nmtflow.check.cache import CheckCache
 from nmtflow.check.corpora import Sample
-from nmtflow.check.scratch import scratch_folder, whose
+from nmtflow.check.scratch import passed, scratch_folder, whose
 from nmtflow.data.corpora import Corpora
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
@@ -38,9 +37,7 @@ def _probe(
 def _faults(environment: Environment, alike: list[Experiment], setup: list[str]) -> dict[str, str]:
     """Return the fault of each experiment that has one. They all have the same backend."""
     settings = {each.name: each.train.trainer_options() for each in alike if each.trains}
-    caches = {
-        name: CheckCache("options", environment, setup, each) for name, each in settings.items()
-    }
+    caches = {name: passed("options", environment, setup, each) for name, each in settings.items()}
     pending = [
         name for name, cache in caches.items() if not (cache.read() and environment.python.exists())
     ]
@@ -88,7 +85,7 @@ def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[st
     assert child.parent
     environment, about = project.environment(child), child.needs_of_parent
     languages = [child.config.source, child.config.target]
-    cache = CheckCache("published", environment, child.parent.digest, about, languages, sample)
+    cache = passed("published", environment, child.parent.digest, about, languages, sample)
     if not (
         result := (PROJECT_STATE / "miniatures" / cache.name / "found.json").absolute()
     ).exists():

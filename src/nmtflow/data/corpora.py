@@ -14,7 +14,7 @@ from xxhash import xxh3_128
 
 from nmtflow.data.archives import member_like, stored_bytes, unpacked_bytes
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.remember import remembered
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import stamp
 
@@ -118,11 +118,9 @@ def _unpacked_bytes(file: Source) -> int:
     if not (pattern := file.member):
         return unpacked_bytes(file.path)
 
-    def of_member() -> str:
-        return str(stored_bytes(member_like(file.path, pattern)))
-
+    cache = Cache("members", stamp(file.path), pattern)
     with suppress(UserError):  # Reading it will say what is wrong.
-        return int(remembered("members", file.path, of_member, pattern))
+        return cache.answer(lambda: stored_bytes(member_like(file.path, pattern)))
     return 0
 
 
@@ -147,7 +145,7 @@ def content_digest(path: Path) -> str | None:
         return None
     if path.stat().st_size < _WORTH_REMEMBERING_BYTES:
         return xxh3_128(path.read_bytes()).hexdigest()
-    return remembered("contents", path, lambda: _hashed(path))
+    return Cache("contents", stamp(path)).answer(lambda: _hashed(path))
 
 
 def content_of(file: Source) -> str | None:

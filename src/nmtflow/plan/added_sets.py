@@ -5,7 +5,6 @@ training text, or one that has `allow_overlap`. The split's digest leaves it out
 text: that is done where the command is typed, before the jobs that translate it.
 """
 
-import json
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -16,8 +15,8 @@ from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus
 from nmtflow.data.names import Languages
 from nmtflow.plan.digests import identity
-from nmtflow.runtime.files import digest, read_json, stamp, write_note
-from nmtflow.runtime.locations import PROJECT_STATE
+from nmtflow.runtime.cache import Cache
+from nmtflow.runtime.files import read_json, stamp
 from nmtflow.runtime.paths import DataFolder
 from nmtflow.runtime.usage import DAMAGE
 
@@ -46,9 +45,8 @@ def _shared_lines(
     if not sets or not (config.clean.drop_held_out or with_made):
         return {}
     question = [{name: identity(each) for name, each in sets.items()}, *map(stamp, train)]
-    cached = PROJECT_STATE / "overlap" / digest(question)
-    with suppress(*DAMAGE):
-        return dict(read_json(cached))
+    if (known := (cache := Cache("overlap", question)).read()) is not None:
+        return dict(known)
     from nmtflow.data.clean.held_out import (
         made_lines,
         read_own,  # The readers are slow to import.
@@ -59,8 +57,7 @@ def _shared_lines(
     texts = {name: read_own(each, languages).references for name, each in sets.items()}
     made = made_lines(with_made) if with_made else None
     found = {k: v for k, v in shared_lines(texts, train, languages, made).items() if v}
-    with suppress(OSError):
-        write_note(cached, json.dumps(found))
+    cache.write(found)
     return found
 
 

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 
 from nmtflow.data.corpora import Corpus, existing
 from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
 from nmtflow.runtime import runner
-from nmtflow.runtime.files import digest, read_json, stamp, write_note
+from nmtflow.runtime.cache import Cache
+from nmtflow.runtime.files import digest, stamp, write_note
 from nmtflow.runtime.locations import PROJECT_STATE
-from nmtflow.runtime.usage import DAMAGE, amount
 
 _PROFILE_FORMAT = 1
 
@@ -27,16 +27,14 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     stamps += [
         [n, c.name, c.repair] for n, c in enumerate(corpora) if c.repair or c.files[0].member
     ]
-    cached = PROJECT_STATE / "profiles" / digest([_PROFILE_FORMAT, languages, stamps])
-    with suppress(*DAMAGE):
-        return Profile(**{name: amount(value) for name, value in read_json(cached).items()})
-    from nmtflow.data.read.profiler import estimate_profile  # The readers are slow to import.
 
-    # As floats, like one that is read back: the history knows a job by a digest of these.
-    found = Profile(*map(float, astuple(estimate_profile(corpora, languages))))
-    with suppress(OSError):
-        write_note(cached, json.dumps(asdict(found)))
-    return found
+    def estimate() -> dict[str, float]:
+        from nmtflow.data.read.profiler import estimate_profile  # The readers are slow to import.
+
+        # As floats, since the history knows a job by a digest of these.
+        return {name: float(n) for name, n in asdict(estimate_profile(corpora, languages)).items()}
+
+    return Profile(**Cache("profiles", _PROFILE_FORMAT, languages, stamps).answer(estimate))
 
 
 def stored_options(options: Mapping[str, object]) -> str:
@@ -44,7 +42,8 @@ def stored_options(options: Mapping[str, object]) -> str:
     text = json.dumps({"format": runner.OPTIONS_FORMAT, "words": runner.as_words(options)})
     path = PROJECT_STATE / "options" / f"{digest(text)}.json"
     if not path.exists():
-        write_note(path, text)
+        with suppress(OSError):  # A full disk must not stop `clean`. A job says that it is gone.
+            write_note(path, text)
     return str(path)
 
 
@@ -53,5 +52,6 @@ def same_choice(question: object, answers: Sequence[str]) -> str:
     cached = PROJECT_STATE / "choices" / digest(question)
     if cached.exists() and (before := cached.read_text()) in answers:
         return before
-    write_note(cached, answers[0])
+    with suppress(OSError):
+        write_note(cached, answers[0])
     return answers[0]

@@ -38,8 +38,11 @@ def write_note(path: Path, text: str) -> None:
     """Write a file atomically even if two processes write it at once: each has its own draft."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def stamp(path: Path) -> object:

@@ -8,8 +8,9 @@ from nmtflow.data.archives import File, binary_format, members
 from nmtflow.data.names import BOTH_SIDES, MAYBE_CORPORA, Languages, Name, parse
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.read.decode import head
-from nmtflow.data.remember import remembered
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import NoCorpus, UserError
+from nmtflow.runtime.files import stamp
 from nmtflow.runtime.languages import base_language
 
 # A corpus's name and its files: one with both sides, or one for each side.
@@ -86,12 +87,9 @@ def _starts_with_our_pairs(file: File, languages: Languages, options: ReadOption
 
 def _has_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
     """Return whether a file or an archive has pairs in our languages. A damaged one is an error."""
-
-    def find_out() -> str:
-        return str(_starts_with_our_pairs(file, languages, options))
-
     question = _JUDGEMENT_VERSION, file.member, languages, options.columns, options.encoding
-    return remembered("beside-corpora", file.path, find_out, *question) == str(True)
+    cache = Cache("beside-corpora", stamp(file.path), question)
+    return cache.answer(lambda: _starts_with_our_pairs(file, languages, options))
 
 
 def _pairs_of_jsonl(
