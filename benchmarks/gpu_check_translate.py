@@ -5,6 +5,7 @@ from pathlib import Path
 
 import trainer_runs  # noqa: F401 (this puts nmtflow on the path)
 
+from nmtflow.config.search import Search
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder
 from nmtflow.runtime.files import read_lines
@@ -14,5 +15,5 @@ _LINES = 8
 if __name__ == "__main__":
     folder, text, device = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
     sources = sorted({tuple(line.split()) for line in read_lines(text)}, key=len)[:_LINES]
-    decoder = Decoder(folder, layout.read_manifest(folder), layout.Search(), 1, device, set())
+    decoder = Decoder(folder, layout.read_manifest(folder), Search(), 1, device, set())
     print(sum(map(bool, decoder.decode(sources).values())))

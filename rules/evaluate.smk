@@ -25,9 +25,7 @@ rule translate:
     params:
         **steps.translate.call(
             lambda e, job: dict(
-                sources=EVERY_SET_IN(e.config.source),
-                beam=e.config.translate.beam,
-                settings=e.config.translate.model_dump(exclude={"beam"}),
+                sources=EVERY_SET_IN(e.config.source), search=e.config.translate.search
             )
         ),
     shell:

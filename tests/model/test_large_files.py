@@ -93,8 +93,7 @@ def test_a_file_that_appears_while_jobs_work_is_not_replaced(case):
     case.output.write_text("A reference.\n")
     plan = case.work.read_plan()
     translator = shards.translator_for(case.work, plan, 1, "cpu")
-    for number in case.work.unfinished(plan):
-        shards.resume(case.work, plan, number, translator, print)
+    shards.resume(case.work, plan, case.work.unfinished(plan), translator)
     with pytest.raises(UserError, match="--force"):
         shards.write_output(case.work, plan)
     assert case.output.read_text() == "A reference.\n"
@@ -145,7 +144,7 @@ def test_latest_keeps_to_the_weights_with_which_it_began(case):
     assert translate_file.kept_model(case.work, "m") is None
     (case.model / "model.json").unlink()
     (case.model / "model.json").write_text('{"format": 1, "source": "et", "target": "en"}')
-    shards.resume(case.work, first, 1, shards.translator_for(case.work, first, 1, "cpu"), print)
+    shards.resume(case.work, first, [1], shards.translator_for(case.work, first, 1, "cpu"))
     assert translate_file.kept_model(case.work, "m") == case.work.model
     shards.write_output(case.work, first)  # As the join does.
     assert plan() == first

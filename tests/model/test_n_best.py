@@ -6,7 +6,7 @@ import random
 import pytest
 
 from nmtflow import Translator, UserError
-from nmtflow.model import layout
+from nmtflow.config.search import Search
 from nmtflow.model.translator import LineTranslator, Options, best_sums
 from nmtflow.runtime.files import read_lines
 
@@ -32,9 +32,7 @@ def test_the_best_sums_are_those_of_trying_every_way():
 
 
 def test_candidates_are_distinct_and_start_with_the_usual_translation(finished_demo, sources):
-    search = layout.Search(4, 1, True, True, True, True)
-    folder = finished_demo.model
-    translator = LineTranslator(folder, layout.read_manifest(folder), search, 1, "cpu")
+    translator = LineTranslator(finished_demo.model, Search(), 1, "cpu")
     copied = f"{sources[0][:-1]} https://a.ee/b."
     lines = [*sources, sources[1].upper(), f"{sources[2]} {sources[2]}", copied, "", "12:30"]
     found = candidates(translator, lines, 3)

@@ -9,6 +9,8 @@ import pytest
 from projects import BIN
 
 from nmtflow import Translator, UserError
+from nmtflow.config.search import Search
+from nmtflow.model import layout
 from nmtflow.model.decoder import of_equal_length
 from nmtflow.runtime.files import read_lines
 from nmtflow.tokenizers.moses_bpe import MAX_SUBWORDS
@@ -72,7 +74,8 @@ def test_awkward_lines_give_one_clean_line_each(moved, sources, hypotheses):
     odd = ["menu\uffe8home", "<s> <unk> </s> <blank>", "Tom's [A&B] <i> x|y", "Kass 猫 🐈."]
     odd += ["hommi@@", "x" * 20_000]
     text = "\n".join([*alike, "", "   ", *odd])
-    output, errors = start(moved).communicate(text.encode())
+    # Else `<s>` is copied, as any tag is.
+    output, errors = start(moved, "--no-copy-through").communicate(text.encode())
     *lines, end = output.decode().split("\n")
     assert (end, errors) == ("", b"")
     assert lines[: -len(odd)] == [expected] * len(alike) + ["", ""]
@@ -102,10 +105,16 @@ def test_the_folder_carries_its_beam(moved, sources):
     greedy, wide = (list(Translator(moved, beam=beam).translate(puzzling)) for beam in (1, 4))
     assert greedy != wide
     assert list(Translator(moved).translate(puzzling)) == wide
-    (moved / "search.json").write_text('{"format": 1, "beam": 1}')
+    layout.write_search(moved, Search(beam=1))
     assert list(Translator(moved).translate(puzzling)) == greedy
     (moved / "search.json").unlink()
     assert list(Translator(moved).translate(puzzling)) == wide
+
+
+def test_a_model_that_was_never_scored_gets_the_default_search(moved):
+    (moved / "search.json").unlink()
+    assert Translator(moved).translate("https://example.org/a") == "https://example.org/a"
+    assert json.loads((moved / "model.json").read_text())["format"] == 2
 
 
 def test_the_package_imports_nothing_heavy_and_translating_no_workflow(moved):
@@ -139,6 +148,7 @@ def test_a_full_disk_is_an_error(moved):
     [
         ({"device": "gpu"}, "Choose cpu, cuda"),
         ({"beam": 0}, "whole number from 1"),
+        ({"baem": 2}, "no option `baem`"),
         ({"threads": -1}, "whole number from 1"),
         ({"beam": 10**6}, "too wide"),
     ],

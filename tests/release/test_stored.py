@@ -3,9 +3,16 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
-from projects import BIN
+
+WITH_THE_SEARCH_OF_THEN = """
+from nmtflow import cli
+from nmtflow.model import decoder
+decoder._PATIENCE, decoder._SMALL_BYTES = 1, 0
+cli.main()
+"""
 
 
 def test_a_model_folder_reproduces_its_translations(trained, tmp_path, monkeypatch):
@@ -14,7 +21,8 @@ def test_a_model_folder_reproduces_its_translations(trained, tmp_path, monkeypat
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     model = shutil.copytree(trained.model, tmp_path / "moved")
     source = (trained.results / "data/split/test.et").read_bytes()
-    translated = subprocess.check_output([BIN / "nmtflow", "translate", model], input=source)
+    command = [sys.executable, "-c", WITH_THE_SEARCH_OF_THEN, "translate", model]
+    translated = subprocess.check_output(command, input=source)
     assert translated == (model / "test.hyp").read_bytes()
 
 

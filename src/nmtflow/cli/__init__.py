@@ -10,6 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from nmtflow.config import search
 from nmtflow.runtime.errors import UserError
 
 _SNAKEMAKE_FLAGS = {
@@ -106,7 +107,7 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
 
 def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
     command = add("translate", help="translate standard input or a file, line for line")
-    option, as_scored = command.add_argument, "default: as the model was scored"
+    option, as_scored = command.add_argument, "By default, as the model was scored."
     option("model", metavar="MODEL", help="a model folder, or an experiment's name")
     option("--latest", action="store_true", help="use the newest weights of a running training")
     option("--input", metavar="FILE", type=Path, help="default: standard input")
@@ -114,13 +115,12 @@ def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
     option("--force", action="store_true", help="replace an output that nmtflow did not write")
     option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
     option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
-    option("--beam", metavar="N", type=_positive, help=as_scored)
-    option("--length-penalty", metavar="X", type=float, help=f"higher is longer; {as_scored}")
-    option(
-        "--split-sentences",
-        action=argparse.BooleanOptionalAction,
-        help=f"translate each sentence of a line by itself; {as_scored}",
-    )
+    for name, (kind, about) in search.OPTIONS.items():
+        flag, text = f"--{name.replace('_', '-')}", f"{about.help} {as_scored}"
+        if kind is bool:
+            option(flag, action=argparse.BooleanOptionalAction, help=text)
+        else:
+            option(flag, metavar="N", type=kind, help=text)
     option("--threads", metavar="N", type=_positive, help="default: the CPUs at hand, up to 4")
     option("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
     _add_snakemake_flags(command, "--config", "--set-resources")

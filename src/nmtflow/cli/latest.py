@@ -82,6 +82,6 @@ def latest_model(project: Project, experiment: Experiment) -> tuple[int, Path]:
                 if weights.exists():
                     raise
                 continue  # The training has saved newer ones meanwhile, and removed these.
-            layout.Search(**experiment.config.translate.model_dump()).write(model)
+            layout.write_search(model, experiment.config.translate.search)
             return step, model
     raise UserError(f"the training of {experiment.name} has just started afresh.\nTry again later.")

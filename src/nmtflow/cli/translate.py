@@ -7,10 +7,10 @@ import argparse
 import gc
 import os
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nmtflow.config.search import Search
 from nmtflow.model import layout
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -131,7 +131,8 @@ def run(given: argparse.Namespace) -> None:
     from nmtflow.model.files import translate_stream
     from nmtflow.model.translator import Options
 
-    options = Options(**{each.name: vars(given)[each.name] for each in fields(Options)})
+    search = {name: vars(given)[name] for name in Search._fields}
+    options = Options(given.n_best, given.threads, given.device, **search)
     if given.slurm and not (given.input and given.output):
         raise UserError("--slurm needs files.\nName them with --input FILE --output FILE.")
     if vars(given)["--set-resources"] and not given.slurm:

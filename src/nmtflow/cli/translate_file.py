@@ -296,9 +296,7 @@ def translate_here(work: WorkFolder, order: Order) -> None:
             )
             if done := work.lines_done(plan):
                 console.log(f"Going on: {done:,} of {plan.lines:,} lines are translated.")
-            with console.progress("translate", plan.lines - done, "lines") as advance:
-                for number in work.unfinished(plan):
-                    shards.resume(work, plan, number, translator, advance)
+            shards.resume(work, plan, work.unfinished(plan), translator)
             shards.write_output(work, plan)
             work.forget()
     console.log(_finished(work, plan))

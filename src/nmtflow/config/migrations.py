@@ -10,6 +10,18 @@ from typing import Any
 # Model folders
 
 
+def manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a `model.json` with every field. In format 1, it had only the languages at first."""
+    lacking = {"tokenizer": "moses-bpe", "split_unknown": False, "template": {}, "sha256": {}}
+    return lacking | stored | ({"format": 2} if stored["format"] == 1 else {})
+
+
+def search(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a `search.json` with every field. 18310cd had a beam, and none of the switches."""
+    switches = ("split_sentences", "copy_through", "match_case", "drop_loops")
+    return {"length_penalty": 1} | dict.fromkeys(switches, False) | stored
+
+
 # Trainings
 
 
@@ -33,6 +45,11 @@ def adam_state(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 # Data and scores
+
+
+def comparison(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a `comparison.json` with `systems`. In 18310cd, each run was a system."""
+    return {"systems": stored.get("experiments", {})} | stored
 
 
 # Projects

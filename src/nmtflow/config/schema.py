@@ -13,6 +13,7 @@ from pydantic import (
     PrivateAttr,
     Tag,
     ValidationError,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -29,6 +30,7 @@ from nmtflow.config.corpus import (
 from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.scoring import DEFAULT_METRICS, Metrics, Systems
+from nmtflow.config.search import OPTIONS, Search
 from nmtflow.config.section import (
     NUMBER,
     Count,
@@ -103,27 +105,27 @@ class Bpe(Section):
     """Whether a subword that the training text never has is split into ones that it has."""
 
 
-class Translate(Section):
-    beam: Positive = 4
-    """The width of the beam search."""
-    length_penalty: Annotated[float, Field(ge=0, le=5, strict=True), NUMBER] = 1
-    """A higher one favours longer translations."""
-    split_sentences: bool = False
-    """Whether each sentence of a line is translated by itself."""
-    copy_through: bool = False
-    """Whether URLs, addresses, placeholders, long numbers and lines without words are copied."""
-    match_case: bool = False
-    """Whether capitals and Title Case are translated as plain text, and then given that case."""
-    drop_loops: bool = False
-    """Whether repetitions that the source does not have are removed."""
+def _search_key(name: str) -> Any:
+    kind, option = OPTIONS[name]
+    limits = Field(ge=option.least, le=option.most, strict=kind is float)
+    key = Field(default=getattr(Search(), name), description=option.help)
+    return kind if kind is bool else Annotated[kind, limits, NUMBER], key
+
+
+_SearchKeys: Any = create_model(
+    "SearchKeys", __base__=Section, **{name: _search_key(name) for name in OPTIONS}
+)
+
+
+class Translate(_SearchKeys):  # type: ignore[misc]
+    @property
+    def search(self) -> Search:
+        return Search(**self.model_dump())
 
 
 _SECOND_DEFAULTS: dict[str, dict[str, Any]] = {
     "bpe": {"merges": "auto", "split_unknown": True},
     "train": {"preset": "auto", "augment": True},
-    "translate": dict.fromkeys(
-        ("split_sentences", "copy_through", "match_case", "drop_loops"), True
-    ),
 }
 
 

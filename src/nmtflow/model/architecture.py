@@ -1,7 +1,6 @@
 """The size of a network, read from its options or its files without torch."""
 
 import math
-import os
 import pickle
 import re
 import struct
@@ -9,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 from zipfile import BadZipFile, ZipFile
 
 from nmtflow.config.trainer_options import SHAPE_OPTIONS
@@ -150,30 +149,10 @@ def of_published(config: Path, name: str) -> Architecture:
     )
 
 
-def _numbers(file: BinaryIO, form: str) -> tuple[int, ...]:
-    return struct.unpack(f"<{form}", file.read(struct.calcsize(f"<{form}")))
-
-
-def _name(file: BinaryIO) -> str:
-    return file.read(*_numbers(file, "H"))[:-1].decode()
-
-
-def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    """Return the shape of each tensor. CTranslate2 itself tells none."""
-    shapes = {}
-    with path.open("rb") as file:
-        _version, _kind, (_revision, count) = _numbers(file, "I"), _name(file), _numbers(file, "II")
-        for _ in range(count):
-            name, [rank] = _name(file), _numbers(file, "B")
-            *shape, _type, size = _numbers(file, f"{rank}IBI")
-            shapes[name] = tuple(shape)
-            file.seek(size, os.SEEK_CUR)
-    return shapes
-
-
 def architecture_of(folder: Path) -> Architecture:
+    """Return the architecture in CTranslate2's file, the only weights that every model has."""
     try:
-        shapes = _shapes(folder / layout.CTRANSLATE2 / "model.bin")
+        shapes = layout.tensor_shapes(folder)
         sides = [found[1] for found in map(_FEED_FORWARD.fullmatch, shapes) if found]
         inner, width = shapes["decoder/layer_0/ffn/linear_0/weight"]
         vocabulary = len(read_json(folder / layout.VOCABULARY))

@@ -10,16 +10,19 @@ from typing import Any, NamedTuple, TypeVar
 import ctranslate2
 import numpy as np
 
+from nmtflow.config.search import Search
 from nmtflow.model import cublas, layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
-from nmtflow.tokenizers import DEFAULT, PUBLISHED, TAG
+from nmtflow.tokenizers import PUBLISHED, TAG
 
 Subwords = tuple[str, ...]
 
 _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
 # A smaller model is quick anyway, and suffers most where a CPU's 8-bit sums overflow, as with AVX2.
 _SMALL_BYTES = 8_000_000
+# With 1, short translations can end the search before the best one has ended.
+_PATIENCE = 2
 _NO_TEXT = ("<s>", "<blank>", "<pad>", TAG)
 
 _Sentence = TypeVar("_Sentence", bound=Sized)
@@ -70,18 +73,15 @@ class Decoder:
         self,
         folder: Path,
         manifest: layout.Manifest,
-        search: layout.Search,
+        search: Search,
         threads: int,
         device: str,
         never: set[str],
     ) -> None:
         """Load the model. It will write none of the subwords in `never`."""
-        # The default tokenizer's models must translate as they did in the first release.
-        as_released = manifest.tokenizer == DEFAULT
-        # With 1, short translations can end the search before the best one has ended.
-        self._patience, self._template = 1 if as_released else 2, manifest.template
-        is_small = (folder / layout.CTRANSLATE2 / "model.bin").stat().st_size < _SMALL_BYTES
-        on_cpus = "float32" if is_small and not as_released else "int8"
+        self._template = manifest.template
+        is_small = (folder / layout.CONVERTED).stat().st_size < _SMALL_BYTES
+        on_cpus = "float32" if is_small else "int8"
         self._kind, index = _device(device)
         # A small model spends much of each step on overhead, and its batches take little memory.
         self._batch = _BATCH_SUBWORDS[self._kind] * (2 if is_small and self._kind == "cpu" else 1)
@@ -148,7 +148,7 @@ class Decoder:
                     asynchronous=True,
                     beam_size=self._search.beam,
                     sampling_topk=self._top,
-                    patience=self._patience,
+                    patience=_PATIENCE,
                     length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
@@ -168,7 +168,7 @@ class Decoder:
     def hypotheses(self, sources: Iterable[Subwords]) -> dict[Subwords, list[Hypothesis]]:
         """Return all the translations that the search finds for each source, the best first."""
         beam, forced = self._search.beam, len(self._template.forced)
-        most = beam * self._patience if beam > 1 else 1
+        most = beam * _PATIENCE if beam > 1 else 1
         results = self._results(sources, num_hypotheses=most, return_scores=True)
         return {
             source: [

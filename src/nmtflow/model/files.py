@@ -2,19 +2,19 @@
 
 import codecs
 import gc
-import json
 import os
 import select
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
-from nmtflow.config.search import SAMPLED_BLOCK
+from nmtflow.config.search import SAMPLED_BLOCK, Search
 from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model import cublas, layout
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options, Translator
+from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options, Sampling
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json
@@ -81,52 +81,70 @@ def batches(descriptor: int) -> Iterator[list[str]]:
         done += len(lines)
 
 
+def write_translations(
+    translator: LineTranslator,
+    blocks: Iterable[list[str]],
+    output: BinaryIO,
+    before: int = 0,
+    n_best: int | None = None,
+) -> Iterator[int]:
+    """Translate blocks of lines that follow `before` others, and yield the size of each block.
+
+    A block is in the output by the time that its size is yielded.
+    """
+    for lines in blocks:
+        output.write("".join(translator.output(lines, n_best, before)).encode())
+        output.flush()
+        before += len(lines)
+        yield len(lines)
+
+
 def translate_stream(folder: Path, options: Options, source: int) -> None:
     """Translate what the descriptor `source` gives, and answer each line as it comes."""
     try:
-        with open(1, "w", encoding="utf-8", newline="\n", closefd=False) as output:
-            translator, done = LineTranslator.load(folder, options), 0
+        with open(1, "wb", closefd=False) as output:
+            translator = LineTranslator.load(folder, options)
             gc.freeze()  # Starting made many objects and no garbage.
             gc.enable()
-            for lines in batches(source):
-                output.writelines(translator.output(lines, options.n_best, done))
-                output.flush()
-                done += len(lines)
+            sum(write_translations(translator, batches(source), output, n_best=options.n_best))
     except OSError as error:
         raise UserError(f"{error}.\nCheck the model's folder, the input and the output.") from None
 
 
-def translate(
-    manifest: Path,
-    sources: list[Path],
-    beam: int,
-    threads: int,
-    hypotheses: list[Path],
-    settings: str = "{}",
-) -> None:
-    """Translate each source file into its hypothesis file, and record how and how fast.
+def _blocks(source: Path, span: range, size: int) -> Iterator[list[str]]:
+    remaining = islice(read_lines(source), span.start, span.stop)
+    while lines := list(islice(remaining, size)):
+        yield lines
 
-    `settings` is JSON, with the other `translate` keys.
-    """
-    layout.Search(beam, **json.loads(settings)).write(manifest.parent)
-    translator = Translator(manifest.parent, threads=threads)
+
+def _translate_span(translator: LineTranslator, source: Path, span: range, output: Path) -> None:
+    blocks = _blocks(source, span, SAMPLED_BLOCK if translator.sampling else LINES_AT_ONCE)
+    with (
+        console.progress(f"translate {source.name}", len(span), "lines") as advance,
+        publish(output) as draft,
+        draft.open("wb") as file,
+    ):
+        for count in write_translations(translator, blocks, file, span.start):
+            advance(count)
+    console.log(f"Translated {len(span):,} lines of {source}, from line {span.start + 1:,}")
+
+
+def translate(
+    manifest: Path, sources: list[Path], search: Search, threads: int, hypotheses: list[Path]
+) -> None:
+    """Translate each held-out set into its hypothesis file, and record how and how fast."""
+    folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
+    layout.write_search(folder, search)
+    translator = LineTranslator.load(folder, Options(threads=threads))
     lines, start = 0, time.process_time()
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         lines += (total := sum(1 for _ in read_lines(source)))
-        with (
-            console.progress(f"translate {source.name}", total, "lines") as advance,
-            publish(hypothesis) as draft,
-            draft.open("w", encoding="utf-8", newline="\n") as file,
-        ):
-            for line in translator.translate(read_lines(source)):
-                file.write(f"{line}\n")
-                advance(1)
-        ModelArchive.of(hypothesis.parent).keep(hypothesis.name)
-        console.log(f"Translated {total:,} lines of {source} into {hypothesis}")
+        _translate_span(translator, source, range(total), hypothesis)
+        archive.keep(hypothesis.name)
     speed = {"format": 1, "lines": lines, "cpu_seconds": round(time.process_time() - start, 3)}
-    write_json(manifest.parent / layout.SPEED, speed)
+    write_json(folder / layout.SPEED, speed)
     for name in (layout.SEARCH, layout.SPEED):
-        ModelArchive.of(manifest.parent).keep(name)
+        archive.keep(name)
 
 
 def _span(lines: int, shard: int, shards: int, multiple: int) -> range:
@@ -155,23 +173,11 @@ def synthesize(
     """
     [totals] = read_json(stats_file)["corpora"].values()
     own = _span(totals["kept"], shard, shards, SAMPLED_BLOCK if sample else 1)
-    block = SAMPLED_BLOCK if sample else LINES_AT_ONCE
     if gpus:
         cublas.load(trainer)
-    # Not the folder's own settings, which another job may be writing just now.
-    search = layout.Search(1 if sample else beam, split_sentences=True, copy_through=True)
-    folder, device = manifest.parent, "cuda" if gpus else "cpu"
-    translator = LineTranslator(folder, layout.read_manifest(folder), search, threads, device)
-    remaining = islice(read_lines(text), own.start, own.stop)
-    with (
-        console.progress("translate", len(own), "lines") as advance,
-        publish(output) as draft,
-        draft.open("w", encoding="utf-8", newline="\n") as file,
-    ):
-        for first in own[::block]:
-            if sample:
-                translator.decoder.sample(sample, [seed, first])
-            for line in translator.lines(islice(remaining, block)):
-                file.write(f"{line}\n")
-                advance(1)
-    console.log(f"Translated {len(own):,} lines of {text}, from line {own.start + 1:,}")
+    # Not the folder's own search, which another job may be writing just now. A loop is kept, so
+    # that `join_synthetic` can drop its whole pair.
+    search = Search(beam=1 if sample else beam, match_case=False, drop_loops=False)
+    device, sampling = "cuda" if gpus else "cpu", Sampling(sample, seed) if sample else None
+    translator = LineTranslator(manifest.parent, search, threads, device, sampling)
+    _translate_span(translator, text, own, output)

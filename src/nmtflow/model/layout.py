@@ -4,20 +4,23 @@ import math
 import os
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from nmtflow import tokenizers
-from nmtflow.model import layout
+from nmtflow.config import migrations, search
+from nmtflow.config.search import Search
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, sha256, write_json
 from nmtflow.runtime.paths import Output
+
+FORMAT = 2
 
 WEIGHTS = "model.pt"
 HUGGINGFACE = "huggingface"
 """The folder that a published model has in place of `WEIGHTS`. Translating needs neither."""
 CTRANSLATE2 = "ctranslate2"
+CONVERTED = f"{CTRANSLATE2}/model.bin"
 VOCABULARY = f"{CTRANSLATE2}/shared_vocabulary.json"
 MANIFEST = "model.json"
 TRAINING = "training.json"
@@ -33,7 +36,7 @@ SYSTEM = "system.json"
 SPEED = "speed.json"
 """How fast `translate` was."""
 
-FILES = (f"{CTRANSLATE2}/model.bin", f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
+FILES = (CONVERTED, f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
 """What every model folder has, beside the files of its tokenizer. The manifest is written last."""
 
 PADDING = "averyunlikelytoken"
@@ -42,7 +45,7 @@ MOST_POSITIONS = 500
 """The longest sentence of a published model, in subwords. Marian has 512 positions."""
 
 # CTranslate2 stores these beside the parameters: the scales of 8-bit rows, and fixed sinusoids.
-_NOT_LEARNT = (b"_scale\0", b"/encodings\0")
+_NOT_LEARNT = ("_scale", "/encodings")
 
 
 def hypotheses(held_out: str) -> str:
@@ -90,12 +93,7 @@ class Template(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    """The content of `model.json`.
-
-    Format 2 adds `tokenizer` and `template`. A model with the default tokenizer is written in
-    format 1, so that the first release can still load it. The field `sha256` has the checksum of
-    each other file. The first release did not write it, and ignores it.
-    """
+    """The content of `model.json`, which also has the checksum of each other file."""
 
     source: str
     target: str
@@ -105,13 +103,10 @@ class Manifest(NamedTuple):
 
     def write(self, folder: Path) -> None:
         """Write the manifest of the files that are in `folder`."""
-        version = 1 if self.tokenizer == tokenizers.DEFAULT else 2
-        fields: dict[str, Any] = self._asdict() | {"template": self.template._asdict()}
-        if not any(self.template):
-            del fields["template"]
+        fields = self._asdict() | {"template": self.template._asdict()}
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         checksums = {str(file.relative_to(folder)): sha256(file) for file in files}
-        write_json(folder / MANIFEST, {"format": version, **fields, "sha256": checksums})
+        write_json(folder / MANIFEST, {"format": FORMAT, **fields, "sha256": checksums})
 
 
 def read_manifest(folder: Path, verify: bool = True) -> Manifest:
@@ -126,13 +121,13 @@ def read_manifest(folder: Path, verify: bool = True) -> Manifest:
             advice = f"It is to be made anew. Until then, the earlier one is in {kept}."
         raise UserError(f"{folder} is not a model folder: it has no {MANIFEST}.\n{advice}")
     try:
-        found = {"tokenizer": tokenizers.DEFAULT} | read_json(folder / MANIFEST)
-        if found["format"] not in (1, 2) or found["tokenizer"] not in tokenizers.CLASSES:
+        found = migrations.manifest(read_json(folder / MANIFEST))
+        if found["format"] != FORMAT or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
         source, target, tokenizer = (str(found[field]) for field in Manifest._fields[:3])
-        template = Template(**found.get("template", {}))
-        manifest = Manifest(source, target, tokenizer, found.get("split_unknown") is True, template)
-        checksums = dict(found.get("sha256", {}))
+        template = Template(**found["template"])
+        manifest = Manifest(source, target, tokenizer, found["split_unknown"] is True, template)
+        checksums = dict(found["sha256"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
     needed = files_to_translate(manifest.tokenizer)
@@ -147,47 +142,44 @@ def read_manifest(folder: Path, verify: bool = True) -> Manifest:
     return manifest
 
 
-class Search(NamedTuple):
-    """The content of `search.json`: the `translate` keys that made the folder's `.hyp` files.
-
-    The first release wrote only `beam`, and ignores the others.
-    """
-
-    beam: int = 4
-    length_penalty: float = 1
-    split_sentences: bool = False
-    copy_through: bool = False
-    match_case: bool = False
-    drop_loops: bool = False
-
-    def write(self, folder: Path) -> None:
-        write_json(folder / SEARCH, {"format": 1, **self._asdict()})
+def write_search(folder: Path, used: Search) -> None:
+    write_json(folder / SEARCH, {"format": 1, **used._asdict()})
 
 
 def read_search(folder: Path) -> Search:
-    """Return how the model was scored, or the first release's way if it has not been."""
+    """Return the search that made the model's `.hyp` files, or the default one if none has."""
     if not (folder / SEARCH).exists():
         return Search()
-    with suppress(ValueError, AttributeError):
-        found = {k: v for k, v in read_json(folder / SEARCH).items() if k in Search._fields}
-        is_sound = all(isinstance(value, int | float) for value in found.values())
-        if is_sound and isinstance(found.get("beam"), int) and found["beam"] > 0:
-            return Search(**found)
-    raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.")
+    try:
+        stored = migrations.search(read_json(folder / SEARCH))
+        search.check(found := {name: stored[name] for name in Search._fields})
+    except (ValueError, KeyError, TypeError, UserError):
+        raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.") from None
+    return Search(**found)
 
 
 def _numbers(file: BinaryIO, kinds: str) -> tuple[int, ...]:
     return struct.unpack(f"<{kinds}", file.read(struct.calcsize(f"<{kinds}")))
 
 
+def _name(file: BinaryIO) -> str:
+    return file.read(*_numbers(file, "H"))[:-1].decode()
+
+
+def tensor_shapes(folder: Path) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each tensor in CTranslate2's file. CTranslate2 itself tells none."""
+    shapes = {}
+    with (folder / CONVERTED).open("rb") as file:
+        _version, _kind, (_revision, count) = _numbers(file, "I"), _name(file), _numbers(file, "II")
+        for _ in range(count):
+            name, [rank] = _name(file), _numbers(file, "B")
+            *shape, _type, size = _numbers(file, f"{rank}IBI")
+            shapes[name] = tuple(shape)
+            file.seek(size, os.SEEK_CUR)
+    return shapes
+
+
 def parameters(folder: Path) -> int:
-    """Return the size of the arrays in CTranslate2's file, which stores a tied matrix once."""
-    total = 0
-    with (folder / layout.CTRANSLATE2 / "model.bin").open("rb") as file:
-        file.seek(_numbers(file, "IH")[1], os.SEEK_CUR)  # Its version, and the name of its kind.
-        for _ in range(_numbers(file, "II")[1]):
-            name = file.read(*_numbers(file, "H"))
-            shape = _numbers(file, "I" * _numbers(file, "B")[0])
-            file.seek(_numbers(file, "BI")[1], os.SEEK_CUR)
-            total += math.prod(shape) if shape and not name.endswith(_NOT_LEARNT) else 0
-    return total
+    """Return how many weights a model has learnt. A tied matrix is stored, and counts, once."""
+    shapes = tensor_shapes(folder).items()
+    return sum(math.prod(s) for name, s in shapes if s and not name.endswith(_NOT_LEARNT))

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import regex
 from sentencex import segment
 
+from nmtflow.config.search import Search
 from nmtflow.data.words import HAN_AND_KANA
-from nmtflow.model.layout import Manifest, Search
+from nmtflow.model.layout import Manifest
 from nmtflow.runtime.languages import WITHOUT_SENTENCE_SPACES, base_language
 from nmtflow.tokenizers import PLACEHOLDERS, Piece, Tokenizer, placeholder_subwords
 from nmtflow.tokenizers.vocabulary import Segmenter
@@ -72,17 +73,17 @@ _REMEMBERED_WORDS = 100_000
 
 def split_sentences(line: str, language: str) -> list[str]:
     """Return the sentences of a line, since a model drops or merges all but the first."""
-    found: list[str] = []
+    found, end, has_capitals = list[list[str]](), "", not line.islower()
     for each in segment(language, line):
         # Georgian's letters count as lower case, but never start a sentence with a capital.
-        goes_on = each[:1].title() != each[:1] and not line.islower()
-        end = found[-1][-8:] if found else ""
+        goes_on = each[:1].title() != each[:1] and has_capitals
         is_ordinal = _WITH_ORDINAL_DOTS.fullmatch(language) and _ORDINAL.search(end)
-        if found and (goes_on or is_ordinal or _NO_END.search(end)):
-            found[-1] += each
-        else:
-            found.append(each)
-    return [sentence for each in found if (sentence := each.strip())]
+        if not (found and (goes_on or is_ordinal or _NO_END.search(end))):
+            found.append([])
+            end = ""
+        found[-1].append(each)
+        end = (end + each)[-8:]
+    return [sentence for parts in found if (sentence := "".join(parts).strip())]
 
 
 class Span(NamedTuple):
@@ -266,11 +267,8 @@ class TextProcessor:
     def __init__(
         self, tokenizer: Tokenizer, vocabulary: list[str], manifest: Manifest, search: Search
     ) -> None:
-        self._tokenizer, self._search, self._splits_unknown = (
-            tokenizer,
-            search,
-            manifest.split_unknown,
-        )
+        self._tokenizer, self._search = tokenizer, search
+        self._splits_unknown = manifest.split_unknown
         self._source, self._target = base_language(manifest.source), base_language(manifest.target)
         self._segmenter = Segmenter(type(tokenizer), vocabulary)
         self._usual_case = lru_cache(_REMEMBERED_WORDS)(tokenizer.usual_case)

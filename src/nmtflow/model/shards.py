@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,9 +16,10 @@ from typing import BinaryIO, NamedTuple, Self
 
 from pydantic import BaseModel
 
+from nmtflow.config.search import Search
 from nmtflow.model import layout
 from nmtflow.model.decoder import parse_device
-from nmtflow.model.files import batches
+from nmtflow.model.files import batches, write_translations
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -37,7 +38,7 @@ class Task(BaseModel, frozen=True):
 
     text: str
     model: str
-    search: layout.Search
+    search: Search
     n_best: int | None
     device: str
 
@@ -142,7 +143,7 @@ class WorkFolder:
                     os.link((folder / name).resolve(), draft)
                 except OSError:  # It is on another file system, or is another user's.
                     shutil.copyfile(folder / name, draft)
-        layout.read_search(folder).write(self.model)
+        layout.write_search(self.model, layout.read_search(folder))
 
     @property
     def _remembered(self) -> Path:
@@ -280,37 +281,44 @@ def afresh(work: WorkFolder, order: Order, count: Callable[[Task, int, int], int
 def translator_for(
     work: WorkFolder, plan: Plan, threads: int | None, device: str
 ) -> LineTranslator:
-    search = plan.task.search
-    options = Options(
-        search.beam, search.length_penalty, search.split_sentences, None, threads, device
+    return LineTranslator.load(
+        work.model, Options(None, threads, device, **plan.task.search._asdict())
     )
-    return LineTranslator.load(work.model, options)
 
 
-def resume(
-    work: WorkFolder,
-    plan: Plan,
-    number: int,
-    translator: LineTranslator,
-    advance: Callable[[int], None],
-) -> None:
-    """Translate what is left of a shard, and note its progress after each block of lines."""
-    shard, (done, size), block = plan.shards[number - 1], work.progress(number), _FIRST_LINES
+def _growing_blocks(remaining: Iterator[str]) -> Iterator[list[str]]:
+    size = _FIRST_LINES
+    while lines := list(islice(remaining, size)):
+        began = time.monotonic()
+        yield lines
+        if time.monotonic() - began < _SECONDS_AT_ONCE:
+            size = min(2 * size, LINES_AT_ONCE)
+
+
+def resume(work: WorkFolder, plan: Plan, numbers: list[int], translator: LineTranslator) -> None:
+    """Translate what is left of some shards, and note their progress after each block of lines."""
+    left = sum(plan.shards[n - 1].lines - work.progress(n).step for n in numbers)
+    with console.progress("translate", left, "lines") as advance:
+        for number in numbers:
+            for count in _rest_of_shard(work, plan, number, translator):
+                advance(count)
+
+
+def _rest_of_shard(
+    work: WorkFolder, plan: Plan, number: int, translator: LineTranslator
+) -> Iterator[int]:
+    shard, (done, size) = plan.shards[number - 1], work.progress(number)
     work.shards.mkdir(exist_ok=True)
     with work.source.open("rb") as source, work.translation(number).open("ab") as output:
         output.truncate(size)
         source.seek(shard.offset)
-        remaining = (line[:-1].decode() for line in islice(source, done, shard.lines))
-        while lines := list(islice(remaining, block)):
-            began = time.monotonic()
-            text = "".join(translator.output(lines, plan.task.n_best, shard.before + done))
-            done, size = done + len(lines), size + output.write(text.encode())
-            output.flush()
+        blocks = _growing_blocks(line[:-1].decode() for line in islice(source, done, shard.lines))
+        before, n_best = shard.before + done, plan.task.n_best
+        for count in write_translations(translator, blocks, output, before, n_best):
             os.fsync(output.fileno())
+            done, size = done + count, os.fstat(output.fileno()).st_size
             write_json(work.progress_file(number), Progress(done, size)._asdict())
-            advance(len(lines))
-            if time.monotonic() - began < _SECONDS_AT_ONCE:
-                block = min(2 * block, LINES_AT_ONCE)
+            yield count
 
 
 def write_output(work: WorkFolder, plan: Plan) -> None:
@@ -342,8 +350,7 @@ def translate(plan_digest: str, shard: int, threads: int) -> None:
     translator = translator_for(work, plan, threads, plan.task.device)
     own, done = plan.shards[shard - 1], work.progress(shard).step
     console.log(f"Translating {own.lines - done:,} lines, from line {own.before + done + 1:,}")
-    with console.progress("translate", own.lines - done, "lines") as advance:
-        resume(work, plan, shard, translator, advance)
+    resume(work, plan, [shard], translator)
 
 
 def join(plan_digest: str) -> None:

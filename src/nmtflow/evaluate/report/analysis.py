@@ -47,7 +47,7 @@ def _by_length(sources: list[str]) -> Parts:
 
 
 def _by_corpus(origins: Path) -> Parts:
-    """Return the corpora that gave most lines. A split of the first release did not record them."""
+    """Return the corpora that gave most lines, if the split has recorded them."""
     known = read_json(origins) if origins.exists() else {"lines": []}
     common = Counter(known["lines"]).most_common(_MOST_CORPORA)
     numbers = np.array(known["lines"])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
+from nmtflow.config import migrations
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report import escaping
 from nmtflow.evaluate.report.run import ReportedModel, Run, grouped
@@ -165,8 +166,7 @@ def _direction(runs: list[Run], comparison: Mapping[str, Any], metrics: Sequence
     for run in runs:
         by_name.setdefault(getattr(run, "system", "") or run.name, []).append(run)
     systems = [System(name, own, metrics[0]) for name, own in by_name.items()]
-    # An earlier release compared only runs, and then each of those is a system.
-    tests = comparison.get("systems", comparison.get("experiments", {}))
+    tests = migrations.comparison(dict(comparison))["systems"]
     sets = dict.fromkeys(held_out for run in runs for held_out in run.scores)
     tables = {}
     for held_out in sorted(sets, key=lambda name: (name != "test", name == "dev")):
