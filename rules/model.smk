@@ -30,8 +30,8 @@ rule mix:
             stored=lambda e: dict(
                 corpora=e.corpora.train,
                 entries=[corpus.entry for corpus in e.corpora.train],
-                names=list(map(json.dumps, mixing.names(e.corpora, e.data_config))),
-                weights=list(map(json.dumps, e.mixing)),
+                names=list(mixing.names(e.corpora, e.data_config)),
+                weights=list(e.mixing),
             ),
         ),
     shell:

@@ -39,8 +39,7 @@ def config(corpora, **keys):
 def _concatenate(settings, threads=1):
     found = find_corpora(settings)
     files = Path("out/work/pairs"), Path("out/work/contents")
-    corpora = [corpus.model_dump_json() for corpus in found.train]
-    concatenate(corpora, settings.source, settings.target, *files, threads)
+    concatenate(found.train, settings.source, settings.target, *files, threads)
     return found, files
 
 

@@ -21,7 +21,7 @@ LANGUAGES = ["et", "en"]
 def corpus(pairs, **clean):
     Path("a.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in pairs))
     config = load({"source": "et", "target": "en", "corpora": "a.tsv", "clean": clean})
-    return config, [each.model_dump_json() for each in find_corpora(config).train]
+    return config, find_corpora(config).train
 
 
 def cleaned(config, corpora, counts=None, **scored):
@@ -103,9 +103,7 @@ def test_a_command_gets_every_pair_as_text():
 )
 def test_a_command_that_fails_or_miscounts_is_an_error(text, message):
     with pytest.raises(UserError, match=message):
-        scores.run(
-            corpus([("a", "b"), ("c", "d")])[1], LANGUAGES, text, Path("answers.npz")
-        )
+        scores.run(corpus([("a", "b"), ("c", "d")])[1], LANGUAGES, text, Path("answers.npz"))
     assert not Path("answers.npz").exists()
 
 

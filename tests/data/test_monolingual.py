@@ -30,7 +30,7 @@ def config(**keys):
 
 def read(path, **keys):
     settings = config(corpora={"back_translate": path, "with": "x"} | keys)
-    corpora = [each.model_dump_json() for each in find_monolingual(settings.corpora[0], settings)]
+    corpora = find_monolingual(settings.corpora[0], settings)
     text, stats = Path(FOLDER.monolingual), Path(FOLDER.monolingual_stats)
     monolingual.read(corpora, ["et", "en"], 1, "made", text, stats)
     return list(read_lines(text))
@@ -126,7 +126,7 @@ def test_every_drop_is_counted_and_no_held_out_line_is_trained_on():
     Path("dev.tsv").write_text("Aitäh.\tThank you.\n")
     own = Corpora(own={"dev": [Corpus(name="dev", files=[Source(path=Path("dev.tsv"))])]})
     files = Path("out/work/pairs"), Path("out/work/contents")
-    concatenate([corpus.model_dump_json()], "et", "en", *files)
+    concatenate([corpus], "et", "en", *files)
     clean = config(corpora="x", clean={"drop_held_out": False}).clean
     split(*files, own, "et", "en", {}, 1, clean, Path("out/stats.json"))
     assert sorted(read_lines(Path("out/split/train.et"))) == ["Ei, ei, ei, ei!", "Hea."]

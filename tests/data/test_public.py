@@ -109,8 +109,7 @@ def test_text_for_a_model_to_translate(publish, name):
     publish({url_of(name, 0): LAYOUTS.get(name, leipzig)})
     entry = TrainingEntry.model_validate({"forward_translate": f"mtdata:{name}", "with": "m"})
     fetch_missing(Corpora(train=(found := find_monolingual(entry, config("c")))))
-    given = [each.model_dump_json() for each in found]
-    monolingual.read(given, ["et", "en"], 0, "made", Path("text"), Path("stats"))
+    monolingual.read(found, ["et", "en"], 0, "made", Path("text"), Path("stats"))
     assert sorted(read_lines(Path("text"))) == sorted(s for s, _ in PAIRS)
 
 

@@ -45,7 +45,7 @@ def segments(texts):
 def split_with(*targets):
     config, corpora = corpora_with({"source": write("t.et", SOURCES), "target": list(targets)})
     made = Path("pairs"), Path("contents")
-    concatenate([each.model_dump_json() for each in corpora.train], *LANGUAGES, *made)
+    concatenate(corpora.train, *LANGUAGES, *made)
     split(*made, corpora, *LANGUAGES, {}, 1, config.clean, Path("out/stats.json"))
 
 

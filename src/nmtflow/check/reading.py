@@ -6,7 +6,6 @@ from contextlib import redirect_stderr
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.config.corpus import Clean
@@ -54,9 +53,7 @@ class _Tally:
         self._random_keys = np.append(
             random_keys[:1], random_keys[1:][random_keys[1:] != random_keys[:-1]]
         )
-        both = pa.concat_batches([self._sample, batch])
-        _, lowest = np.unique(self._sampler.random_keys(both), return_index=True)
-        self._sample = both.take(lowest[:_SAMPLE])
+        self._sample = self._sampler.lowest([self._sample, batch], _SAMPLE)
 
     def summary(self) -> dict[str, Any]:
         drop_reasons = Cleaner(Clean(drop_wrong_language=True), self._languages).drop_reasons(
@@ -106,5 +103,5 @@ def try_split(config: Config, corpora: Corpora, counts: dict[str, int], on: Lang
     """Run the first two steps themselves, for corpora that may hold too few pairs."""
     with scratch_folder() as folder, redirect_stderr(io.StringIO()):
         made = folder / "pairs.arrow", folder / "contents.json"
-        concatenate([corpus.model_dump_json() for corpus in corpora.train], *on, *made)
+        concatenate(corpora.train, *on, *made)
         split(*made, corpora, *on, counts, config.seed, config.clean, folder / "stats.json")

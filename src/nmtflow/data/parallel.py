@@ -54,7 +54,7 @@ def _follow_parent() -> None:
 
 
 class Workers:
-    """This is a job's pool of threads, and of processes if they are asked for.
+    """A job's pool of threads, and of processes if they are asked for.
 
     With one thread there is no pool, and everything runs in the caller's thread.
     """

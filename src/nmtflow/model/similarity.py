@@ -20,6 +20,7 @@ from tokenizers import Tokenizer
 
 from nmtflow.data.clean import scores
 from nmtflow.data.clean.scores import batches
+from nmtflow.data.corpora import Corpus
 from nmtflow.data.lines import Hashes
 from nmtflow.model.decoder import of_equal_length
 from nmtflow.model.sentence_encoder import CONFIG, TOKENIZER, WEIGHTS, EncoderCard
@@ -151,7 +152,7 @@ def similarities(encoder: SentenceEncoder, sources: list[str], targets: list[str
 
 
 def score(
-    corpora: list[str], languages: list[str], model: Path, shard: int, shards: int, output: Path
+    corpora: list[Corpus], languages: list[str], model: Path, shard: int, shards: int, output: Path
 ) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     encoder = SentenceEncoder(model, output.parent)

@@ -1,6 +1,5 @@
 """The `mix` step finds the corpus of each line that a model trains on, and each corpus's weight."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtflow.config import mixing
+from nmtflow.config.schema import Filter
 from nmtflow.data.clean.pairs import ORIGIN
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
@@ -20,13 +20,13 @@ from nmtflow.tokenizers.moses_bpe import store
 from nmtflow.train.mixture import FORMAT, LABEL, labels_of
 
 
-def _kept(texts: list[Path], keep: list[Path], limits: str) -> Iterator[NDArray[np.bool_]]:
+def _kept(texts: list[Path], keep: list[Path], limits: Filter) -> Iterator[NDArray[np.bool_]]:
     """Yield, for some lines of the split's train at a time, whether the length filter kept each."""
     if keep:  # Moses' filter counts its own tokens, and has written down what it kept.
         marks = store.Reader(keep[0])
         yield from (marks.block("train", n) for n in range(len(marks.bounds("train")) - 1))
         return
-    length_filter = LengthFilter("train", **json.loads(limits))
+    length_filter = LengthFilter("train", **dict(limits))
     for block in blocks(texts, None):
         yield kept_of(block, length_filter)
 
@@ -40,27 +40,26 @@ def _within(labels: NDArray[np.intp], room: NDArray[np.int64]) -> NDArray[np.boo
 
 
 def mix(
-    corpora: list[str],
+    corpora: list[Corpus],
     entries: list[int],
     names: list[str],
-    weights: list[str],
+    weights: list[mixing.Weight],
     languages: list[str],
     origins: Path,
     texts: list[Path],
     keep: list[Path],
-    limits: str,
+    limits: Filter,
     mixture: Path,
 ) -> None:
     """Write `mixture`, and the label of each line beside it.
 
-    `corpora` has a JSON text for each corpus, and `entries` the place of its item in the config.
-    `names` and `weights`, which are JSON too, have one for each item.
+    `entries` has the place in the config of each corpus's item.
+    `names` and `weights` have one for each item.
     """
-    asked = [mixing.Weight(*json.loads(each)) for each in weights]
-    found = (readers([Corpus.model_validate_json(each)], Languages(*languages)) for each in corpora)
+    found = (readers([each], Languages(*languages)) for each in corpora)
     entry_of = np.repeat(entries, [len(list(inside)) for inside in found])  # A zip holds several.
-    most = np.array([each.max_pairs or 2**62 for each in asked])
-    sizes = np.zeros(len(asked), np.int64)
+    most = np.array([each.max_pairs or 2**62 for each in weights])
+    sizes = np.zeros(len(weights), np.int64)
     with (
         origins.open("rb") as given,
         publish(labels_of(mixture)) as draft,
@@ -70,10 +69,10 @@ def mix(
             own = entry_of[np.fromfile(given, ORIGIN, len(kept))[kept]]
             # Train is shuffled by the seed, so its first pairs of a corpus are a seeded sample.
             file.write(((own + 1) * _within(own, most - sizes)).astype(LABEL).data)
-            sizes += np.bincount(own, minlength=len(asked))
+            sizes += np.bincount(own, minlength=len(weights))
     listed = []
-    parts = mixing.parts(asked, sizes.tolist())
-    for name, weight, part in zip(map(json.loads, names), asked, parts, strict=True):
+    parts = mixing.parts(weights, sizes.tolist())
+    for name, weight, part in zip(names, weights, parts, strict=True):
         if (weight.share or weight.repeat) and not part.pairs:
             raise UserError(
                 f"no pair of {name} is left to train on, so it cannot have its weight.\n"
@@ -81,5 +80,5 @@ def mix(
             )
         console.log(f"{name}: {part.pairs:,} pairs, {part.repeat:.3g} times, {part.share:.1%}")
         listed.append({"name": name, **part._asdict()})
-    about = {"asked": asked, "corpora": listed, "sha256": sha256(labels_of(mixture))}
+    about = {"asked": weights, "corpora": listed, "sha256": sha256(labels_of(mixture))}
     write_json(mixture, {"format": FORMAT, **about})

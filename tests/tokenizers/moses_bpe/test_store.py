@@ -54,36 +54,16 @@ def test_a_full_disk_gives_a_message_and_no_partial_file(tmp_path, step):
     (folder / ".out.partial").symlink_to("/dev/full")
     outputs = [folder / "out", tmp_path / "other"]
     split = [w for p in ("train", "dev", "test") for w in (f"--{p}", *steps.both(f"split/{p}"))]
+    shard = ["--shard", "1", "--shards", "1"]
+    sides = ["--source", *source, "--target", *target]
+    dev = ["--keep", "--part", "dev", "--output", outputs[0]]
     module, *words = {
-        "tokenize": ["tokenize", "--languages", "en", "et", *split, "--outputs", *outputs],
-        "train_truecaser": [
-            "casing",
-            "--source",
-            *source,
-            "--target",
-            *target,
-            "--models",
-            *outputs,
-        ],
-        "as_text": [
-            "spell",
-            "--shards",
-            *source,
-            "--keep",
-            "--part",
-            "dev",
-            "--output",
-            outputs[0],
-        ],
+        "tokenize": ["tokenize", "--languages", "en", "et", *split, *shard, "--outputs", *outputs],
+        "train_truecaser": ["truecase", *sides, "--models", *outputs],
+        "as_text": ["store", "--shards", *source, *dev],
     }[step]
-    command = [
-        sys.executable,
-        "-m",
-        "nmtflow.runtime.runner",
-        f"text.{module}:{step}",
-        "--threads",
-        "2",
-    ]
+    function = f"tokenizers.moses_bpe.{module}:{step}"
+    command = [sys.executable, "-m", "nmtflow.runtime.runner", function, "--threads", "2"]
     result = subprocess.run(
         [*command, "--log", tmp_path / "log", *words], capture_output=True, text=True
     )

@@ -53,7 +53,7 @@ def test_a_damaged_model_is_refused(tmp_path):
     steps = Steps(tmp_path).tokenize((["a b"], ["c d"])).truecase()
     (tmp_path / "model.tgt").write_text("d (1/1) D\n")
     with pytest.raises(UserError, match=r"model\.tgt is not a truecase model"):
-        truecase.truecase(*steps.tokenized(), steps.both("model"), steps.both("ids"))
+        truecase.truecase(*steps.tokenized(), steps.both("model"), steps.both("ids"), 1)
 
 
 def test_the_letters_with_case_are_those_of_sacremoses():

@@ -8,7 +8,7 @@ from pathlib import Path
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import pairs
 from nmtflow.data.clean.inspection import Inspector, published_splits
-from nmtflow.data.clean.stats import Contents, CorpusStats, Stats, count_drops
+from nmtflow.data.clean.stats import Contents, CorpusStats, Stats
 from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
@@ -42,7 +42,7 @@ def _add_earlier_drops(made: CorpusReader, stats: Stats) -> None:
 
 
 def concatenate(
-    corpora: list[str],
+    corpora: list[Corpus],
     source: str,
     target: str,
     output: Path,
@@ -50,12 +50,9 @@ def concatenate(
     threads: int = 1,
     needs_spaces: bool = True,
 ) -> None:
-    """Write the usable pairs of all corpora to `output`, and their statistics to `contents`.
-
-    `corpora` has a JSON text for each corpus.
-    """
-    languages, train = Languages(source, target), list(map(Corpus.model_validate_json, corpora))
-    found = list(readers(train, languages))
+    """Write the usable pairs of all corpora to `output`, and their statistics to `contents`."""
+    languages = Languages(source, target)
+    found = list(readers(corpora, languages))
     stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
     stats.warn(published_splits(list(stats.corpora)))
     made = [corpus for corpus, reading in enumerate(found) if reading.options.is_made]
@@ -69,26 +66,23 @@ def concatenate(
 
     with (
         files.publish(output) as draft,
-        as_submitted(train),
+        as_submitted(corpora),
         pairs.writer(draft) as writer,
-        Workers(threads).showing("reading", text_bytes(train), "bytes") as workers,
+        Workers(threads).showing("reading", text_bytes(corpora), "bytes") as workers,
     ):
         for corpus, results in groupby(workers.map(_prepare, blocks()), itemgetter(0)):
             reading = found[corpus]
-            corpus_stats = stats.corpora[reading.name]
             faults, inspector = FaultCounter(reading), Inspector(reading, languages)
             for _, normalized, batch in results:
                 drop_reasons = normalized.block.drop_reason
-                corpus_stats.read += len(drop_reasons)
-                corpus_stats.kept += len(drop_reasons)
-                stats.add_drops(count_drops(batch, drop_reasons))
+                stats.add_read(reading.name, batch, drop_reasons)
                 faults.add(normalized)
                 inspector.add(normalized.block)
                 kept = drop_reasons == DropReason.NONE
                 writer.write_batch(batch if kept.all() else batch.filter(kept))
                 workers.advance(pairs.text_bytes(batch))
             faults.check(TOO_MANY_FAULTS)
-            console.log(f"{reading.name}: read {corpus_stats.read:,} pairs")
+            console.log(f"{reading.name}: read {stats.corpora[reading.name].read:,} pairs")
             stats.warn(relevant(() if corpus in made else inspector.warnings(), needs_spaces))
     hold_out = [reading.options.hold_out for reading in found]
     files.write_json(contents, Contents(stats=stats, hold_out=hold_out, made=made).model_dump())

@@ -31,7 +31,7 @@ _FAR_SHARE, _LEAST_FAR, _FEWEST_FAR = 0.25, 0.75 * _PER_DOUBLING, 12
 
 
 class Drift(NamedTuple):
-    """This says that from line `line` on, the translation stands `shift` lines further down."""
+    """Says that from line `line` on, the translation stands `shift` lines further down."""
 
     line: int
     shift: int

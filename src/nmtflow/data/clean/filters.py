@@ -133,7 +133,7 @@ def _is_short(pairs: Pairs) -> Mask:
 
 
 class LeakDetector:
-    """This finds the pairs that repeat a pair or a sentence of the held-out sets.
+    """Finds the pairs that repeat a pair or a sentence of the held-out sets.
 
     Letter case does not matter, nor on which side the text stands.
     """
@@ -164,7 +164,7 @@ class LeakDetector:
 
 
 class Cleaner:
-    """This applies the checks that the config's `clean` section turns on."""
+    """Applies the checks that the config's `clean` section turns on."""
 
     def __init__(
         self,

@@ -33,9 +33,9 @@ from nmtflow.runtime.paths import DataFolder, further_references, references
 @dataclass(frozen=True)
 class HeldOutSet:
     references: list[Pairs]
-    """These are its pairs, once with each of its references as the target."""
+    """Its pairs, once with each of its references as the target."""
     corpora: list[str]
-    """These are the names of the corpora, to which the pairs refer by number."""
+    """The names of the corpora, to which the pairs refer by number."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -113,8 +113,17 @@ def read_own(corpora: Sequence[Corpus], languages: Languages) -> HeldOutSet:
     return HeldOutSet(whole, names, list(dict.fromkeys(warnings)))
 
 
+def _of_files(paths: Iterable[Path]) -> Corpus:
+    return Corpus(name="split", files=[Source(path=path) for path in paths])
+
+
+def read_written(paths: Iterable[Path], languages: Languages) -> HeldOutSet:
+    """Return a set that a split has written, from its source and its references."""
+    return read_own([_of_files(paths)], languages)
+
+
 class HeldOutSampler:
-    """This gives each pair a random key, by its text and the same in both directions."""
+    """Gives each pair a random key, by its text and the same in both directions."""
 
     def __init__(self, seed: int, languages: Languages) -> None:
         self._seed = xxh3_64_intdigest(str(seed).encode())
@@ -124,12 +133,11 @@ class HeldOutSampler:
         """Return each pair's key. The pairs with the lowest keys are held out."""
         return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
 
-
-def _lowest(batches: list[Pairs], count: int, sampler: HeldOutSampler) -> Pairs:
-    """Return the `count` pairs with the lowest keys, in order. Of equal pairs, the first counts."""
-    together = pa.concat_batches(batches)
-    _, first = np.unique(sampler.random_keys(together), return_index=True)
-    return together.take(first[:count])
+    def lowest(self, batches: list[Pairs], count: int) -> Pairs:
+        """Return the `count` pairs of the lowest keys, in order, and of equal pairs the first."""
+        together = pa.concat_batches(batches)
+        _, first = np.unique(self.random_keys(together), return_index=True)
+        return together.take(first[:count])
 
 
 def _candidates(
@@ -147,10 +155,10 @@ def _candidates(
         eligible = batch.filter(allowed[column(batch, "corpus")] & is_low)
         held.append(eligible.filter(cleaner.drop_reasons(eligible) == DropReason.NONE))
         if sum(map(len, held)) > 1.5 * count:
-            held = [_lowest(held, count, sampler)]
+            held = [sampler.lowest(held, count)]
             if len(held[0]) == count:
                 highest = int(sampler.random_keys(held[0])[-1])
-    return _lowest(held, count, sampler) if held else pairs.empty()
+    return sampler.lowest(held, count) if held else pairs.empty()
 
 
 def draw(
@@ -204,7 +212,7 @@ def shared_lines(
     """
     seen = {name: np.zeros(len(each[0]), bool) for name, each in sets.items()}
     detector = LeakDetector([each for own in sets.values() for each in own], [0])
-    [reading] = readers([Corpus(name="train", files=[Source(path=p) for p in train])], languages)
+    [reading] = readers([_of_files(train)], languages)
     for block in reading.blocks(languages, training=True) if train[0].stat().st_size else ():
         batch = pairs.of_block(0, block)
         is_made = np.zeros(len(batch), bool) if made is None else made[block.line - 1]
@@ -225,6 +233,5 @@ def shared_with_split(sets: Sequence[Path], train: Path, languages: Languages) -
     texts = {}
     for prefix in sets:
         source, target = (Path(f"{prefix}.{code}") for code in languages)
-        files = [Source(path=path) for path in (source, *references(target))]
-        texts[prefix.name] = read_own([Corpus(name=prefix.name, files=files)], languages).references
+        texts[prefix.name] = read_written([source, *references(target)], languages).references
     return shared_lines(texts, [Path(f"{train}.{code}") for code in languages], languages)

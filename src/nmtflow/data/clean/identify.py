@@ -19,7 +19,7 @@ def _codes() -> dict[str, str]:
 
 
 class LanguageIdentifier:
-    """This checks whether sentences are in one given language."""
+    """Checks whether sentences are in one given language."""
 
     def __init__(self, language: str) -> None:
         own = base_language(language)

@@ -13,6 +13,7 @@ from nmtflow.data.clean import drift
 from nmtflow.data.clean.identify import LanguageIdentifier
 from nmtflow.data.names import Languages, parse
 from nmtflow.data.normalize import unquoted
+from nmtflow.data.read.columns import is_id
 from nmtflow.data.read.corpus import CorpusReader
 from nmtflow.data.repair import fix_encoding
 from nmtflow.runtime.errors import UserError
@@ -123,7 +124,7 @@ def _faults_in(sample: Sequence[str]) -> Iterator[str]:
             "has lost letters: on many lines a program has written U+FFFD or `?` for what it "
             "could not convert. Get the text again from before that, and give its `encoding`."
         )
-    if len(sample) >= _FEWEST_ALIKE and _often(r"^(?=\D*\d)[!-~]+$", sample, 0.95):
+    if len(sample) >= _FEWEST_ALIKE and sum(map(is_id, sample)) >= 0.95 * len(sample):
         yield "holds only numbers or ids. Check the `columns`."
     elif len(sample) >= _FEWEST_ALIKE and _often(r"^[\w.-]*\d[.:)]? ", sample, 0.95):
         yield (
@@ -172,7 +173,7 @@ def published_splits(names: Sequence[str]) -> Iterator[str]:
 
 
 class Inspector:
-    """This watches a corpus while it is read, and then says what looks wrong with it.
+    """Watches a corpus while it is read, and then says what looks wrong with it.
 
     It keeps an evenly spaced sample of the pairs, and one byte for the length of each line.
     """

@@ -12,7 +12,7 @@ from nmtflow.data.clean import pairs, shuffle
 from nmtflow.data.clean.held_out import HeldOutSampler
 from nmtflow.data.clean.identify import LanguageIdentifier
 from nmtflow.data.clean.inspection import Inspector
-from nmtflow.data.clean.stats import CorpusStats, Stats, count_drops
+from nmtflow.data.clean.stats import CorpusStats, Stats
 from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
@@ -43,19 +43,16 @@ def _refuse_wrong_column(
 
 def _one_side(reading: CorpusReader, languages: Languages, side: int) -> Iterator[Block]:
     """Yield normalised blocks that have the text of one side as both of theirs."""
-    faults, is_guessed = (
-        FaultCounter(reading),
-        len(reading.files) == 1 and not reading.options.columns,
-    )
+    faults = FaultCounter(reading)
+    is_guessed = len(reading.files) == 1 and not reading.options.columns
     try:
         for number, block in enumerate(reading.blocks(languages, training=True)):
             if is_guessed and not number:
                 start = normalize_block(block[:_ROWS_JUDGED], True).block
                 _refuse_wrong_column(reading, start, side, languages)
             text = (block.source, block.target)[side]
-            faults.add(
-                normalized := normalize_block(replace(block, source=text, target=text), True)
-            )
+            normalized = normalize_block(replace(block, source=text, target=text), True)
+            faults.add(normalized)
             yield normalized.block
         faults.check(TOO_MANY_FAULTS)
     except UserError as error:
@@ -72,14 +69,13 @@ def usable_lines(
     corpora: Sequence[Corpus], languages: Languages, side: int, stats: Stats
 ) -> Iterator[pairs.Pairs]:
     """Yield the lines of one side as both sides of pairs, and count all as the first corpus's."""
-    [totals] = stats.corpora.values()
+    [(name, totals)] = stats.corpora.items()
     for reading in readers(corpora, languages):
         inspector = Inspector(reading, languages)
         for block in _one_side(reading, languages, side):
             inspector.add(block)
             batch = pairs.of_block(0, block)
-            totals.read, totals.kept = totals.read + len(batch), totals.kept + len(batch)
-            stats.add_drops(count_drops(batch, block.drop_reason))
+            stats.add_read(name, batch, block.drop_reason)
             yield batch.filter(block.drop_reason == DropReason.NONE)
         stats.warnings += inspector.warnings_about(side)
     if not totals.kept:
@@ -90,22 +86,22 @@ def usable_lines(
 
 
 def read(
-    corpora: list[str], languages: list[str], side: int, name: str, text: Path, stats_file: Path
+    corpora: list[Corpus], languages: list[str], side: int, name: str, text: Path, stats_file: Path
 ) -> None:
-    """Write the distinct lines of one side to `text`. `corpora` has a JSON text for each corpus.
+    """Write the distinct lines of one side to `text`.
 
     They are shuffled, which finds the duplicates in fixed memory and gives each shard equal work.
     """
-    found, both = list(map(Corpus.model_validate_json, corpora)), Languages(*languages)
-    stats, size = Stats(corpora={name: CorpusStats()}), int(_BYTES_WITH_HASHES * text_bytes(found))
+    both, stats = Languages(*languages), Stats(corpora={name: CorpusStats()})
+    size = int(_BYTES_WITH_HASHES * text_bytes(corpora))
     with (
         files.publish(text) as draft,
         draft.open("wb") as file,
-        as_submitted(found),
+        as_submitted(corpora),
         shuffle.buckets(text.with_name("buckets"), size, HeldOutSampler(0, both), True) as buckets,
         Workers(1) as workers,
     ):
-        batches = usable_lines(found, both, side, stats)
+        batches = usable_lines(corpora, both, side, stats)
         buckets.fill(batches, lambda batch: np.zeros(len(batch), np.uint8), stats, workers)
         for batch in buckets.drain(stats, workers):
             file.write(lines.to_bytes(batch["source"]))

@@ -80,16 +80,16 @@ class Batch(NamedTuple):
 
 
 def batches(
-    corpora: list[str], languages: list[str], shard: int = 1, shards: int = 1
+    corpora: list[Corpus], languages: list[str], shard: int = 1, shards: int = 1
 ) -> Iterator[Batch]:
-    """Yield the usable pairs of one shard. `corpora` has a JSON text for each corpus.
+    """Yield the usable pairs of one shard.
 
     A pair's text decides its shard, which is counted from 1.
     """
-    found, both = list(map(Corpus.model_validate_json, corpora)), Languages(*languages)
+    both = Languages(*languages)
     waiting = Batch(np.zeros(0, np.uint64), [], [])
-    with as_submitted(found):
-        for reading in readers(found, both):
+    with as_submitted(corpora):
+        for reading in readers(corpora, both):
             for raw in reading.blocks(both, training=True):
                 block = normalize_block(raw, training=True).block
                 keys = _keys_of(batch := pairs.of_block(0, block))
@@ -123,7 +123,7 @@ def _answers(output: BinaryIO, pairs: int) -> Scores:
     return np.frombuffer(found, np.uint8).astype(np.float32)
 
 
-def run(corpora: list[str], languages: list[str], command: str, output: Path) -> None:
+def run(corpora: list[Corpus], languages: list[str], command: str, output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     # Through files, so that the command may read everything before it answers, or stop early.
     with (

@@ -28,7 +28,7 @@ BUCKET_BYTES = 24 << 20
 
 @dataclass(frozen=True)
 class Buckets:
-    """These are the temporary files of a shuffle, each of which holds one range of keys."""
+    """The temporary files of a shuffle, each of which holds one range of keys."""
 
     paths: list[Path]
     sampler: HeldOutSampler

@@ -9,11 +9,11 @@ from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean import pairs, shuffle
 from nmtflow.data.clean.filters import Cleaner, HashSet, LeakDetector, add_to_spread
-from nmtflow.data.clean.held_out import HeldOutSampler, HeldOutSet, draw, read_own
+from nmtflow.data.clean.held_out import HeldOutSampler, HeldOutSet, draw, read_own, read_written
 from nmtflow.data.clean.pairs import ORIGIN, SIDES, Pairs, column
 from nmtflow.data.clean.scores import PairScores
 from nmtflow.data.clean.stats import Contents, Stats
-from nmtflow.data.corpora import VALIDATION, Corpora, Corpus, Source, as_submitted
+from nmtflow.data.corpora import VALIDATION, Corpora, as_submitted
 from nmtflow.data.names import Languages
 from nmtflow.data.parallel import Workers
 from nmtflow.data.words import relevant
@@ -56,11 +56,8 @@ def _finish_stats(stats: Stats, sets: dict[str, HeldOutSet]) -> None:
 
 
 def _read_drawn(paths: list[Path], languages: Languages) -> dict[str, Pairs]:
-    sets = {}
-    for sides in zip(paths[::2], paths[1::2], strict=True):
-        corpus = Corpus(name=sides[0].stem, files=[Source(path=path) for path in sides])
-        sets[corpus.name] = read_own([corpus], languages).pairs
-    return sets
+    both = zip(paths[::2], paths[1::2], strict=True)
+    return {sides[0].stem: read_written(sides, languages).pairs for sides in both}
 
 
 def split(

@@ -15,7 +15,7 @@ EXAMPLE_CHARACTERS = 200
 
 
 class Example(BaseModel):
-    """This is a dropped pair, as `stats.json` shows it."""
+    """A dropped pair, as `stats.json` shows it."""
 
     line: int
     source: str
@@ -27,17 +27,17 @@ class ScoredExample(Example):
 
 
 class Spread(BaseModel):
-    """This says how similar the sides of a corpus's pairs are."""
+    """Says how similar the sides of a corpus's pairs are."""
 
     threshold: float
     counts: list[int]
-    """These are the pairs in equal ranges from 0 to 1. The first also has those below 0."""
+    """The pairs in equal ranges from 0 to 1. The first also has those below 0."""
     below: list[ScoredExample] = []
     above: list[ScoredExample] = []
 
 
 class CorpusStats(BaseModel):
-    """These are the counts of one corpus. `read` is the sum of all the others."""
+    """The counts of one corpus. `read` is the sum of all the others."""
 
     read: int = 0
     dropped: dict[str, int] = {}
@@ -52,7 +52,7 @@ class CorpusStats(BaseModel):
 
 
 class DropCount(NamedTuple):
-    """This counts the pairs of one corpus that were left out for one reason."""
+    """Counts the pairs of one corpus that were left out for one reason."""
 
     corpus: int
     drop_reason: DropReason
@@ -83,7 +83,7 @@ def count_drops(pairs: Pairs, drop_reasons: DropReasons) -> list[DropCount]:
 
 
 class Stats(BaseModel):
-    """This is the content of `stats.json`. A pair counts as kept until dropped or held out."""
+    """The content of `stats.json`. A pair counts as kept until dropped or held out."""
 
     format: Literal[1] = 1
     corpora: dict[str, CorpusStats] = {}
@@ -99,6 +99,12 @@ class Stats(BaseModel):
             if warning not in self.warnings:
                 self.warnings.append(warning)
                 console.warn(warning)
+
+    def add_read(self, corpus: str, pairs: Pairs, drop_reasons: DropReasons) -> None:
+        """Count pairs that have just been read from a corpus."""
+        self.corpora[corpus].read += len(pairs)
+        self.corpora[corpus].kept += len(pairs)
+        self.add_drops(count_drops(pairs, drop_reasons))
 
     def add_drops(self, found: Iterable[DropCount]) -> None:
         """Move these pairs from the count of kept ones to that of dropped or held-out ones."""
@@ -117,9 +123,9 @@ class Stats(BaseModel):
 
 
 class Contents(BaseModel):
-    """This is what `concatenate` tells `split`, apart from the pairs themselves."""
+    """What `concatenate` tells `split`, apart from the pairs themselves."""
 
     stats: Stats
     hold_out: list[bool]
     made: list[int] = []
-    """These are the indices of the corpora that a model made."""
+    """The indices of the corpora that a model made."""

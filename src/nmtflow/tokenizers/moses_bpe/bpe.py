@@ -23,7 +23,7 @@ Segment = Callable[[list[str]], list[str]]
 
 
 def learn_bpe(
-    texts: list[Path], keep: Path, merges: int, codes: Path, segments: list[Path], threads: int = 1
+    texts: list[Path], keep: Path, merges: int, codes: Path, segments: list[Path], threads: int
 ) -> None:
     """Learn up to `merges` merges from both languages together, and write them to `codes`.
 
@@ -83,8 +83,8 @@ def apply_bpe(
     train: list[Path],
     dev: list[Path],
     test: list[Path],
-    threads: int = 1,
-    split_unknown: bool = False,
+    threads: int,
+    split_unknown: bool,
 ) -> None:
     """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language."""
     sides = [IdText(path, keep) for path in texts]
@@ -149,6 +149,6 @@ def preprocess(
     dev: list[Path],
     vocab: Path,
     config: Path,
-    split_unknown: bool = False,
+    split_unknown: bool,
 ) -> None:
     write_for_trainer(_subword_counts(segments, split_unknown), train, dev, vocab, config)

@@ -14,7 +14,7 @@ _REMEMBERED_WORDS = 100_000
 
 
 class _TruecaseModel:
-    """This holds a truecase model as the file's own bytes and an index into them.
+    """Holds a truecase model as the file's own bytes and an index into them.
 
     sacremoses needs 35 times the file's size, and refuses a model of over 2M entries.
     """

@@ -36,7 +36,7 @@ _LONG_WORD = 500
 
 
 class SymbolPairs(NamedTuple):
-    """These are the pairs that one symbol formed when it appeared. None gains a joint later."""
+    """The pairs that one symbol formed when it appeared. None gains a joint later."""
 
     symbol: int
     # For each pair, the other symbol: positive if it is the right half, negative if the left.
@@ -65,7 +65,7 @@ def _characters(text: str) -> NDArray[np.uint32]:
 
 
 class Symbols:
-    """This holds all words as symbols, which start as characters and grow with each merge."""
+    """Holds all words as symbols, which start as characters and grow with each merge."""
 
     def __init__(self, texts: Sequence[str], merges: int) -> None:
         """Take texts that have a newline after each word. At most `merges` merges may follow."""
@@ -248,7 +248,7 @@ def write_codes(path: Path, merges: Sequence[tuple[str, str]]) -> None:
 
 
 class Codes:
-    """This holds the merges of a file of BPE codes.
+    """Holds the merges of a file of BPE codes.
 
     It reads the file itself, because subword-nmt's `BPE` exits on one that has no merges.
     """

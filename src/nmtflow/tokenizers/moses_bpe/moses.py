@@ -27,7 +27,7 @@ def warn_of_missing_rules(languages: list[str]) -> None:
 
 
 class WordTokenizer(MosesTokenizer):  # type: ignore[misc]
-    """This splits the lines of one language into words and punctuation, by Moses' rules.
+    """Splits the lines of one language into words and punctuation, by Moses' rules.
 
     `tokenize(line)` returns the line's tokens, with Moses' escapes for `&|<>'"[]`. The sets of
     letters are built only once here: sacremoses rebuilds these sets of thousands of letters for

@@ -44,7 +44,7 @@ def read_array(path: Path, offset: int, kind: str, count: int) -> Array:
 
 
 class Writer:
-    """This appends blocks to the named arrays of a file."""
+    """Appends blocks to the named arrays of a file."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -69,7 +69,7 @@ def create(path: Path) -> Iterator[Writer]:
 
 
 class Reader:
-    """This reads the named arrays of a file. Any number of threads may use it at once."""
+    """Reads the named arrays of a file. Any number of threads may use it at once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -116,7 +116,7 @@ class Reader:
 
 
 class IdLines(NamedTuple):
-    """This is a block of lines whose tokens are word ids."""
+    """A block of lines whose tokens are word ids."""
 
     ids: Array  # Of every token, line after line.
     lengths: Array  # The tokens in each line.
@@ -127,7 +127,7 @@ class IdLines(NamedTuple):
 
 
 class IdText(store.Reader):
-    """This reads one language's text as word ids, block by block."""
+    """Reads one language's text as word ids, block by block."""
 
     def __init__(self, path: Path, keep: Path | None = None) -> None:
         """Open `path`. If the filter's file is given as `keep`, the dropped lines are left out."""
@@ -171,7 +171,7 @@ class IdText(store.Reader):
 
 
 class Spelling:
-    """This is a table that turns word ids into text."""
+    """A table that turns word ids into text."""
 
     def __init__(self, words: Strings) -> None:
         """Build the table from `words`, which has the text for each id."""
@@ -201,9 +201,7 @@ def write_part(
                 workers.advance(text.lines_in(part, block))
 
 
-def as_text(
-    shards: list[Path], part: str, output: Path, keep: list[Path], threads: int = 1
-) -> None:
+def as_text(shards: list[Path], part: str, output: Path, keep: list[Path], threads: int) -> None:
     """Write a stage's text, for a user who asks to see it.
 
     `keep` holds the filter's file if the dropped lines are to be left out, and is empty otherwise.

@@ -138,7 +138,7 @@ def _character_class(characters: set[str]) -> str:
 
 
 class _Shapes:
-    """This tokenizes the chunks of one language, and remembers the result for each shape."""
+    """Tokenizes the chunks of one language, and remembers the result for each shape."""
 
     def __init__(self, language: str) -> None:
         moses = _tokenizer(language)
@@ -198,9 +198,9 @@ def tokenize(
     dev: list[Path],
     test: list[Path],
     outputs: list[Path],
-    shard: int = 1,
-    shards: int = 1,
-    threads: int = 1,
+    shard: int,
+    shards: int,
+    threads: int,
 ) -> None:
     """Tokenize shard number `shard` of `shards`, counted from 1, and write it to `outputs`.
 

@@ -43,7 +43,7 @@ def _starts(lines: IdLines, kinds: Array) -> tuple[Array, Array]:
 
 
 def train_truecaser(
-    source: list[Path], target: list[Path], models: list[Path], threads: int = 1
+    source: list[Path], target: list[Path], models: list[Path], threads: int
 ) -> None:
     """Count how each word is cased inside sentences, and write a model for each language.
 
@@ -146,11 +146,7 @@ def _read_model(model: Path) -> tuple[Strings, Array]:
 
 
 def truecase(
-    source: list[Path],
-    target: list[Path],
-    models: list[Path],
-    outputs: list[Path],
-    threads: int = 1,
+    source: list[Path], target: list[Path], models: list[Path], outputs: list[Path], threads: int
 ) -> None:
     """Truecase each language with its model, and join its shards into one file in `outputs`."""
     sides = [list(map(IdText, shards)) for shards in (source, target)]

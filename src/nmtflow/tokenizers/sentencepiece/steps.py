@@ -127,7 +127,7 @@ def apply(
     vocab: Path,
     config: Path,
     stats: Path,
-    threads: int = 1,
+    threads: int,
 ) -> None:
     """Filter and encode the split text.
 

@@ -47,7 +47,7 @@ _ESCAPED_AGAIN = re.compile(r"(?<=&amp;)(?:amp;)+")
 
 
 class SpacingModel(TypedDict):
-    """This holds what was learnt about how a corpus is spaced and capitalised."""
+    """Holds what was learnt about how a corpus is spaced and capitalised."""
 
     version: int
     language: str
@@ -95,7 +95,7 @@ def _read_spacing_model(path: Path) -> SpacingModel:
 
 
 class _SpacedLine(NamedTuple):
-    """This is a line's tokens, with the spacing that its writer used."""
+    """A line's tokens, with the spacing that its writer used."""
 
     tokens: list[str]
     # Whether a space or an end of the line comes before each token, and after the last.
@@ -203,7 +203,7 @@ def learn(text: Path, language: str, out: Path) -> None:
 
 
 class Detokenizer:
-    """This writes a model's output as its training text was written.
+    """Writes a model's output as its training text was written.
 
     `path` is the spacing model that `learn` wrote.
     """

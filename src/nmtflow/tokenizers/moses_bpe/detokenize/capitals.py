@@ -19,7 +19,7 @@ _DOTTED_I = frozenset({"tr", "az", "crh", "gag"})
 
 
 class Start(NamedTuple):
-    """This is the context of a word that stands at the start of a line or after punctuation."""
+    """The context of a word that stands at the start of a line or after punctuation."""
 
     # The kinds of those marks, the last three at most.
     marks: str

@@ -102,7 +102,7 @@ _ENGLISH_ENDINGS = frozenset({"s", "t", "d", "m", "re", "ve", "ll"})
 
 
 class Quote(NamedTuple):
-    """This is the context of a quotation mark: the mark itself and the token on each side."""
+    """The context of a quotation mark: the mark itself and the token on each side."""
 
     mark: str
     # `open` if it has a quotation to close, else `none`.

@@ -29,7 +29,7 @@ _PLAIN = frozenset({"a", "0"})
 
 
 class Gap(NamedTuple):
-    """This is the context of a gap: two tokens on each side, by kind, shape and lower-case text."""
+    """The context of a gap: two tokens on each side, by kind, shape and lower-case text."""
 
     far_left: str
     left: str
