@@ -53,7 +53,7 @@ class Architecture:
 
         width, inner = size("hidden_size"), size("transformer_ff")
         layers = [size("layers" if "layers" in shape else f"{s}_layers") for s in ("enc", "dec")]
-        weights = _weights(width, width, 2 * inner, layers, vocabulary)
+        weights = transformer_weights(width, inner, layers[0], layers[1], vocabulary)
         return cls(OWN, width, inner, layers[0], layers[1], vocabulary, weights, shape)
 
     @classmethod
@@ -72,7 +72,8 @@ class Architecture:
             layers = [config["encoder_layers"], config["decoder_layers"]]
             inner, attention, later = config["encoder_ffn_dim"], width, False
         size = config["vocab_size"]
-        weights = _weights(width, attention, (2 + later) * inner, layers, (1 + later) * size)
+        with_gate, rows = (1.5 * inner, 2 * size) if later else (inner, size)
+        weights = transformer_weights(width, with_gate, layers[0], layers[1], rows, attention)
         return cls(family, width, inner, layers[0], layers[1], size, weights)
 
     def activations(self, tokens: float, checkpointing: bool) -> float:
@@ -95,8 +96,18 @@ class Architecture:
         return max(0, _SHARE_TO_FILL * gigabytes - fixed) / each
 
 
-def _weights(width: int, attention: int, inner: int, layers: list[int], rows: float) -> float:
-    return width * (rows + inner * sum(layers) + 4 * attention * (sum(layers) + layers[1]))
+def transformer_weights(
+    width: float,
+    feed_forward: float,
+    encoder_layers: float,
+    decoder_layers: float = 0,
+    vocabulary: float = 0,
+    attention: float | None = None,
+) -> float:
+    """Return the weights of a Transformer's matrices. `attention` is the width of all its heads."""
+    layers = encoder_layers + decoder_layers
+    of_attention = 4 * (attention or width) * (layers + decoder_layers)
+    return width * (vocabulary + 2 * feed_forward * layers + of_attention)
 
 
 class _Skipped(dict[Any, Any]):

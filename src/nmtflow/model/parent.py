@@ -1,7 +1,9 @@
 """What is known of a parent before any job has run."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from nmtflow import tokenizers
@@ -9,9 +11,9 @@ from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
 from nmtflow.model import architecture, layout, overlap, pretrained
 from nmtflow.model.architecture import Architecture
-from nmtflow.model.pretrained import HubModel
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json
+from nmtflow.runtime.paths import Output
 
 # A model that is not fetched yet is planned as one of OPUS-MT.
 _USUAL = Architecture("marian", 512, 2048, 6, 6, vocabulary=60_000, weights=75e6)
@@ -52,10 +54,8 @@ def _directions(folder: Path) -> tuple[Languages, ...]:
 
 
 def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
-    found, names = (
-        architecture.of_published(folder / pretrained.CONFIG, name),
-        pretrained.names_in(folder),
-    )
+    found = architecture.of_published(folder / pretrained.CONFIG, name)
+    names = pretrained.names_in(folder)
     if not pretrained.weights(names):
         raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
     identity = identity or _identity(folder, pretrained.needed(names))
@@ -63,14 +63,17 @@ def _published_folder(folder: Path, name: str, identity: str | None = None) -> P
     return Parent(name, folder, tokenizers.PUBLISHED, found, identity, published_for=directions)
 
 
-def on_hub(model: HubModel) -> Parent:
-    name = f"hf:{model.repository}"
-    if not (commit := model.commit):
-        return Parent(name, model.folder, tokenizers.PUBLISHED, _USUAL, None)
-    return _published_folder(model.folder, f"{name}@{commit}", commit)
+def _files_to_fetch(name: str, names: list[str], download: pretrained.Download) -> list[str]:
+    if not (pretrained.CONFIG in names and pretrained.weights(names)):
+        raise UserError(
+            f"{name} has no {pretrained.CONFIG}, or no weights for PyTorch.\n"
+            "Name a model that transformers can load, not an adapter or a converted one."
+        )
+    architecture.of_published(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
+    return pretrained.needed(names)
 
 
-def in_folder(folder: Path) -> Parent:
+def _in_folder(folder: Path) -> Parent:
     """Return the parent in a model folder of ours, or in a folder that transformers has saved."""
     name = folder.resolve().name
     if (folder / pretrained.CONFIG).is_file() and not (folder / layout.MANIFEST).exists():
@@ -100,3 +103,27 @@ def in_folder(folder: Path) -> Parent:
         splits_unknown=manifest.split_unknown,
         text_bytes=sum(path.stat().st_size for path in overlap.training_text(folder, name)),
     )
+
+
+def find_parent(
+    written: str, output: Output, fetch: bool, key: str, experiments: Collection[str]
+) -> Parent:
+    """Return the parent that the config's `key` names, and that none of `experiments` makes."""
+    found = pretrained.locate(written, output, fetch, _files_to_fetch)
+    if found.repository:
+        name = f"{pretrained.SCHEME}{found.repository}"
+        if not found.commit:
+            return Parent(name, found.path, tokenizers.PUBLISHED, _USUAL, None)
+        return _published_folder(found.path, f"{name}@{found.commit}", found.commit)
+    if found.path.is_dir():
+        return _in_folder(found.path)
+    earlier = Path(output.model(written))  # Of an experiment that the config has lost.
+    if "/" not in written and (earlier / layout.MANIFEST).exists():
+        return _in_folder(earlier)
+    if near := get_close_matches(written, experiments, n=1):
+        advice = f"Did you mean the experiment `{near[0]}`?"
+    elif found.path.is_file():
+        advice = "Name the folder that holds this file."
+    else:
+        advice = pretrained.HOW_TO_NAME
+    raise UserError(f"{key}: `{written}` is neither an experiment nor a folder.\n{advice}")

@@ -1,20 +1,19 @@
-"""Pretrained models: which of their files nmtflow reads, and fetching those from the Hub.
+"""Finds a pretrained model in a folder or on the Hub, and names the files that nmtflow reads.
 
 No code is among them. A model is fetched once, and its revision is then pinned.
 """
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple
 
-from nmtflow.model import layout, pretrained
-from nmtflow.model.architecture import of_published
+from nmtflow.model import layout
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json, write_json
+from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
 
 CONFIG, CARD = "config.json", "README.md"
@@ -25,8 +24,9 @@ _TOKENIZERS = ("*.spm", "*.model")
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 
 SCHEME = "hf:"
+HOW_TO_NAME = "A published model is written as hf:ORG/NAME."
 FORMAT = 1
-_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@([\w./-]+))?", re.ASCII)
+HUB_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@([\w./-]+))?", re.ASCII)
 
 Download = Callable[[list[str]], Path]
 Chooser = Callable[[str, list[str], Download], list[str]]
@@ -65,99 +65,102 @@ def state_of(folder: Path) -> str:
     return digest([[each.st_size, each.st_mtime_ns] for each in found])
 
 
-def _of_a_translator(name: str, names: list[str], download: Download) -> list[str]:
-    if not (pretrained.CONFIG in names and pretrained.weights(names)):
-        raise UserError(
-            f"{name} has no {pretrained.CONFIG}, or no weights for PyTorch.\n"
-            "Name a model that transformers can load, not an adapter or a converted one."
-        )
-    of_published(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
-    return pretrained.needed(names)
+class Located(NamedTuple):
+    """Where a pretrained model is, or will be once it is fetched."""
 
+    path: Path
+    repository: str | None = None
+    """Its name on the Hub, unless it is the user's own folder."""
+    commit: str | None = None
+    """The commit that was fetched, once all its files are here."""
+    gated: bool = False
+    """Whether the Hub gives it only to those who accept its terms."""
 
-@dataclass(frozen=True)
-class HubModel:
-    repository: str
-    revision: str | None
-    """The branch, tag or commit that the user wrote, if any."""
-    folder: Path
-
-    @classmethod
-    def named(cls, name: str, output: Output) -> Self:
-        if not (found := _NAME.fullmatch(name)):
-            raise UserError(
-                f"`{name}` is not the name of a published model.\n"
-                "Write hf:ORG/NAME or hf:ORG/NAME@REVISION, as in hf:google-t5/t5-small."
-            )
-        folder = output.downloads / digest(name) / found[1].rpartition("/")[2]
-        return cls(found[1], found[2], folder)
-
-    @property
-    def _pin(self) -> Path:
-        return self.folder.parent / "pinned.json"
-
-    @property
-    def commit(self) -> str | None:
-        """The commit that was fetched, or None until all its files are here."""
-        if not self._pin.exists():
-            return None
-        pin = read_json(self._pin)
-        whole = all((self.folder / name).is_file() for name in pin["files"])
-        return str(pin["commit"]) if whole else None
-
-    @property
-    def gated(self) -> bool:
-        """Whether the Hub gives it only to those who accept its terms. False until it is here."""
-        return self._pin.exists() and bool(read_json(self._pin).get("gated"))
-
-    def fetch(self, choose: Chooser = _of_a_translator) -> None:
-        """Download the files that `choose` names, unless they are here already."""
-        if self.commit:
-            return
-        import httpx2  # These are slow to import.
-        from huggingface_hub import errors, hf_hub_download, model_info
-
-        name = f"{SCHEME}{self.repository}"
-        pinned = read_json(self._pin)["commit"] if self._pin.exists() else self.revision
-        console.tell(f"Fetching {name} to {self.folder}")
-        try:
-            about = model_info(self.repository, revision=pinned)
-            names = [each.rfilename for each in about.siblings or ()]
-
-            def download(some: list[str]) -> Path:
-                # `snapshot_download` would list the commit's files again, which mirrors may refuse.
-                for each in some:
-                    hf_hub_download(
-                        self.repository, each, revision=about.sha, local_dir=self.folder
-                    )
-                return self.folder
-
-            download(needed := choose(name, names, download))
-        except errors.GatedRepoError:
-            raise UserError(
-                f"{name} is gated.\nAccept its terms on its page of the Hub, and set the variable "
-                "HF_TOKEN to a token of yours."
-            ) from None
-        except errors.RevisionNotFoundError:
-            raise UserError(
-                f"{name} has no revision `{pinned}`.\nName one of its branches, tags or commits."
-            ) from None
-        except errors.RepositoryNotFoundError:
-            raise UserError(
-                f"the Hub has no model {name}.\nCheck its spelling. For a private model, set the "
-                "variable HF_TOKEN."
-            ) from None
-        except (httpx2.HTTPError, OSError, ValueError) as error:
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-            raise UserError(
-                f"cannot fetch {name}: {cause}.\nRun this where the Hub can be reached, or "
-                "download the model elsewhere and name its folder."
-            ) from None
-        pin = {"format": FORMAT, "commit": about.sha, "files": needed, "gated": bool(about.gated)}
-        write_json(self._pin, pin)
+    def version(self, name: str, choose: Chooser) -> str | None:
+        """Return its commit, or for a folder a digest of the files that `choose` names."""
+        if self.repository:
+            return self.commit
+        files = [*self.path.glob("*"), *self.path.glob("*/*")]
+        names = [str(each.relative_to(self.path)) for each in files if each.is_file()]
+        chosen = choose(name, names, lambda _: self.path)
+        return digest([identity(self.path / each) for each in chosen])
 
 
 def identity(file: Path) -> str | None:
     from nmtflow.data.corpora import content_digest  # The jobs' Pythons lack its libraries.
 
     return content_digest(file)
+
+
+def locate(
+    written: str, output: Output, fetch: bool, choose: Chooser, kept_as: object = None
+) -> Located:
+    """Return the model that is written as hf:ORG/NAME[@REVISION], or as a path.
+
+    With `fetch`, the files that `choose` names are downloaded unless they are here. `kept_as`
+    names the download, where a project may fetch other files of the model for another purpose.
+    """
+    if not written.startswith(SCHEME):
+        return Located(expanded(written))
+    if not (found := HUB_NAME.fullmatch(written)):
+        raise UserError(
+            f"`{written}` is not the name of a published model.\n"
+            "Write hf:ORG/NAME or hf:ORG/NAME@REVISION, as in hf:google-t5/t5-small."
+        )
+    repository, revision = found.groups()
+    folder = output.downloads / digest(kept_as or written) / repository.rpartition("/")[2]
+    pin_file = folder.parent / "pinned.json"
+    pin = read_json(pin_file) if pin_file.exists() else {}
+    if not (pin and all((folder / name).is_file() for name in pin["files"])):
+        if not fetch:
+            return Located(folder, repository)
+        write_json(pin_file, pin := _fetch(repository, pin.get("commit", revision), folder, choose))
+    return Located(folder, repository, pin["commit"], bool(pin.get("gated")))
+
+
+def _fetch(repository: str, revision: str | None, folder: Path, choose: Chooser) -> dict[str, Any]:
+    """Download the files that `choose` names, and return the content of `pinned.json`."""
+    import httpx2  # These are slow to import.
+    from huggingface_hub import errors, hf_hub_download, model_info
+
+    name = f"{SCHEME}{repository}"
+    console.tell(f"Fetching {name} to {folder}")
+    try:
+        about = model_info(repository, revision=revision)
+
+        def download(some: list[str]) -> Path:
+            # `snapshot_download` would list the commit's files again, which mirrors may refuse.
+            for each in some:
+                hf_hub_download(repository, each, revision=about.sha, local_dir=folder)
+            return folder
+
+        chosen = choose(name, [each.rfilename for each in about.siblings or ()], download)
+        download(chosen)
+    except errors.GatedRepoError:
+        raise UserError(
+            f"{name} is gated.\nAccept its terms on its page of the Hub, and set the variable "
+            "HF_TOKEN to a token of yours."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise UserError(
+            f"{name} has no revision `{revision}`.\nName one of its branches, tags or commits."
+        ) from None
+    except errors.RepositoryNotFoundError:
+        raise UserError(
+            f"the Hub has no model {name}.\nCheck its spelling. For a private model, set the "
+            "variable HF_TOKEN."
+        ) from None
+    # Xet, by which the Hub sends large files, raises RuntimeError.
+    except (httpx2.HTTPError, OSError, ValueError, RuntimeError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise UserError(f"cannot fetch {name}: {cause}.\n{_advice(cause)}") from None
+    return {"format": FORMAT, "commit": about.sha, "files": chosen, "gated": bool(about.gated)}
+
+
+def _advice(cause: str) -> str:
+    if re.search(r"\b(429 Too|50\d [A-Z])", cause):
+        return "The Hub is busy. Run this again in some minutes; the files that have come are kept."
+    return (
+        "Run this where the Hub can be reached, or download the model elsewhere and name its "
+        "folder. If your network blocks only the Hub's Xet servers, set HF_HUB_DISABLE_XET=1."
+    )

@@ -7,8 +7,11 @@ from typing import Any, Self
 
 import yaml
 
+from nmtflow.model import pretrained
+from nmtflow.model.architecture import transformer_weights
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
+from nmtflow.runtime.paths import Output
 
 WEIGHTS, TOKENIZER, CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 _MODULES, _LIMITS, _CARD = "modules.json", "sentence_bert_config.json", "README.md"
@@ -17,15 +20,6 @@ _ADVICE = (
     "Name a sentence-transformers model of the BERT or XLM-R family in `clean.similarity_model`, "
     "such as hf:sentence-transformers/LaBSE."
 )
-
-
-def needed(name: str, names: list[str]) -> list[str]:
-    """Return those of a model's files that scoring reads. Raise a `UserError` if it lacks one."""
-    for lacking in sorted({WEIGHTS, TOKENIZER, CONFIG, _MODULES} - {*names}):
-        raise UserError(f"{name} cannot score pairs: it lacks {lacking}.\n{_ADVICE}")
-    own = {WEIGHTS, TOKENIZER, CONFIG, _MODULES, _LIMITS, _CARD}
-    of_modules = (n for n in names if n[0].isdigit() and n.partition("/")[2] in (WEIGHTS, CONFIG))
-    return sorted({*own.intersection(names), *of_modules})
 
 
 @dataclass(frozen=True)
@@ -38,6 +32,10 @@ class EncoderCard:
     dense: tuple[tuple[str, bool], ...] = ()
     """The folder of each layer that follows, and whether that ends in tanh."""
     most_tokens: int = _MOST_TOKENS
+
+    @property
+    def layer_weights(self) -> float:
+        return transformer_weights(self.width, 4 * self.width, self.layers)
 
     @classmethod
     def in_folder(cls, folder: Path, name: str) -> Self:
@@ -83,3 +81,27 @@ def languages_of(folder: Path) -> list[str]:
         codes = [code for each in listed for code in ([each] if isinstance(each, str) else each)]
         return [code for code in codes if code != "multilingual"]
     return []
+
+
+def _needed(name: str, names: list[str], download: pretrained.Download) -> list[str]:
+    """Return those of a model's files that scoring reads. Raise a `UserError` if it is unfit."""
+    for lacking in sorted({WEIGHTS, TOKENIZER, CONFIG, _MODULES} - {*names}):
+        raise UserError(f"{name} cannot score pairs: it lacks {lacking}.\n{_ADVICE}")
+    own = {WEIGHTS, TOKENIZER, CONFIG, _MODULES, _LIMITS, _CARD}
+    of_modules = (n for n in names if n[0].isdigit() and n.partition("/")[2] in (WEIGHTS, CONFIG))
+    needed = sorted({*own.intersection(names), *of_modules})
+    small = [each for each in needed if not each.endswith((WEIGHTS, TOKENIZER))]
+    EncoderCard.in_folder(download(small), name)
+    return needed
+
+
+def find_encoder(written: str, output: Output, fetch: bool) -> tuple[str | None, Path, EncoderCard]:
+    """Return an encoder's version, which is None until it is fetched, its folder and its card."""
+    found = pretrained.locate(written, output, fetch, _needed)
+    if not (found.repository or found.path.is_dir()):
+        raise UserError(
+            f"clean.similarity_model: `{written}` is not a folder.\n{pretrained.HOW_TO_NAME}"
+        )
+    version = found.version(written, _needed)
+    card = EncoderCard.in_folder(found.path, written) if version else EncoderCard()
+    return version, found.path, card

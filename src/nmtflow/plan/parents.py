@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from pathlib import Path
 
 from nmtflow import tokenizers
 from nmtflow.config.schema import Config, ExperimentRun
-from nmtflow.model import layout, parent
-from nmtflow.model.parent import Parent
-from nmtflow.model.pretrained import SCHEME, HubModel
+from nmtflow.model import layout
+from nmtflow.model.parent import Parent, find_parent
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
@@ -56,30 +53,10 @@ class Parents:
                 "itself. Make the child another experiment, or name a copy of the model's folder."
             ) from None
 
-    def _folder(self, written: str, key: str) -> Path:
-        earlier = Path(self._output.model(written))  # Of an experiment that the config has lost.
-        if (folder := expanded(written)).is_dir():
-            return folder
-        if "/" not in written and (earlier / layout.MANIFEST).exists():
-            return earlier
-        if near := get_close_matches(written, self._names, n=1):
-            advice = f"Did you mean the experiment `{near[0]}`?"
-        elif folder.is_file():
-            advice = "Name the folder that holds this file."
-        else:
-            advice = "A published model is written as hf:ORG/NAME."
-        raise UserError(f"{key}: `{written}` is neither an experiment nor a folder.\n{advice}")
-
     def outside(self, written: str, key: str = "train.from") -> Parent:
         """Return a parent that no experiment of this project makes."""
         if written not in self._found:
-            if written.startswith(SCHEME):
-                model = HubModel.named(written, self._output)
-                if self._fetch:
-                    model.fetch()
-                self._found[written] = parent.on_hub(model)
-            else:
-                self._found[written] = parent.in_folder(self._folder(written, key))
+            self._found[written] = find_parent(written, self._output, self._fetch, key, self._names)
         return self._found[written]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from nmtflow.config.corpus import Clean
 from nmtflow.data.corpora import Corpus, content_digest
 from nmtflow.model import sentence_encoder
-from nmtflow.model.pretrained import SCHEME, Download, HubModel
+from nmtflow.model.pretrained import SCHEME
 from nmtflow.model.sentence_encoder import EncoderCard
 from nmtflow.plan.digests import identity
 from nmtflow.plan.experiment import Experiment
@@ -18,7 +18,6 @@ from nmtflow.plan.sizing.formula import TextWorkload
 from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.filtering import RUN_FILTER, SCORE_PAIRS, SCORING
 from nmtflow.plan.text_work import TextWork, label
-from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
@@ -53,35 +52,8 @@ class Scorer:
         return [each for each in languages if known and base_language(each) not in known]
 
 
-def _of_an_encoder(name: str, names: list[str], download: Download) -> list[str]:
-    needed = sentence_encoder.needed(name, names)
-    small = [
-        each
-        for each in needed
-        if not each.endswith((sentence_encoder.WEIGHTS, sentence_encoder.TOKENIZER))
-    ]
-    EncoderCard.in_folder(download(small), name)
-    return needed
-
-
 def _encoder(written: str, output: Output, fetch: bool) -> Scorer:
-    if written.startswith(SCHEME):
-        model = HubModel.named(written, output)
-        if fetch:
-            model.fetch(_of_an_encoder)
-        folder, version = model.folder, model.commit
-    elif (folder := expanded(written)).is_dir():
-        files = [str(path.relative_to(folder)) for path in [*folder.glob("*"), *folder.glob("*/*")]]
-        version = digest(
-            [content_digest(folder / name) for name in sentence_encoder.needed(written, files)]
-        )
-    else:
-        raise UserError(
-            f"clean.similarity_model: `{written}` is not a folder.\n"
-            "A published model is written as hf:ORG/NAME."
-        )
-    described = EncoderCard.in_folder(folder, written) if version else EncoderCard()
-    return Scorer(SCORE_PAIRS, written, version, folder, described)
+    return Scorer(SCORE_PAIRS, written, *sentence_encoder.find_encoder(written, output, fetch))
 
 
 def _command(written: str) -> Scorer:
@@ -122,7 +94,7 @@ class Scoring(TextWork):
             return self._in_one_shard()
         size = self.scorer.encoder
         work = self._in_one_shard(
-            encoder_weights=12 * size.layers * size.width**2 / 1e6,
+            encoder_weights=size.layer_weights / 1e6,
             encoder_embeddings=size.vocabulary * size.width / 1e6,
         )
         return self._sharded(work, self._cpu_seconds(SCORE_PAIRS, work))

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from projects import Project
 
-from nmtflow.model.parent import on_hub
-from nmtflow.model.pretrained import HubModel
+from nmtflow.model.parent import find_parent
 from nmtflow.runtime.paths import Output
 
 pytestmark = pytest.mark.slow
@@ -25,6 +24,9 @@ REFUSALS = {"gated": (403, "GatedRepo"), "missing": (404, "RepoNotFound")}
 
 @pytest.fixture
 def hub():
+    def address():
+        return f"http://127.0.0.1:{server.server_port}"
+
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             server.asked.append(path := urlsplit(self.path).path)
@@ -33,12 +35,20 @@ def hub():
                     return status, {"X-Error-Code": code}, ""
             if path.endswith("/revision/never"):
                 return 404, {"X-Error-Code": "RevisionNotFound"}, ""
+            if path == "/xet-token":
+                access = {"X-Xet-Cas-Url": f"{address()}/xet", "X-Xet-Access-Token": "t"}
+                return 200, access | {"X-Xet-Token-Expiration": str(2**32)}, "{}"
+            if path.startswith("/xet/"):
+                return server.xet_status, {}, ""
             if path.startswith("/api/"):
                 names = [{"rfilename": name} for name in server.files]
                 return 200, {}, json.dumps({"id": "org/m", "sha": server.commit, "siblings": names})
             name = path.split("/", 5)[5]
             tag = hashlib.sha1(name.encode()).hexdigest()
-            return 200, {"X-Repo-Commit": server.commit, "ETag": f'"{tag}"'}, server.files[name]
+            headers = {"X-Repo-Commit": server.commit, "ETag": f'"{tag}"'}
+            if server.xet_status and name == "model.safetensors":
+                headers |= {"X-Xet-Hash": "1" * 64, "X-Xet-Refresh-Route": f"{address()}/xet-token"}
+            return 200, headers, server.files[name]
 
         def do_GET(self):
             status, headers, body = self.answer()
@@ -55,6 +65,7 @@ def hub():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.files, server.commit = [], dict(FILES), "a" * 40
+        server.xet_status = None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -86,7 +97,8 @@ def test_it_is_fetched_once_without_code_and_stays_at_its_commit(project, hub, m
     assert "Nothing to be done" in open_it(project, "hf:org/m")
     assert "is not fetched" not in project.run("nmtflow", "plan") and not hub.asked
     monkeypatch.chdir(project.folder)
-    assert on_hub(HubModel.named("hf:org/m", Output("results"))).name == f"hf:org/m@{'a' * 40}"
+    parent = find_parent("hf:org/m", Output("results"), False, "train.from", [])
+    assert parent.name == f"hf:org/m@{'a' * 40}"
     next(project.results.glob("downloads/*/m/model.safetensors")).unlink()
     open_it(project, "hf:org/m")
     assert hub.asked[0].endswith(f"/revision/{'a' * 40}")
@@ -108,3 +120,15 @@ def test_an_unsupported_one_is_refused_before_its_weights_are_fetched(project, h
     hub.files["config.json"] = '{"model_type": "llama"}'
     assert "of the type `llama`" in open_it(project, "hf:org/m", "fails")
     assert fetched(project) == ["config.json"]
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(403, "HF_HUB_DISABLE_XET=1"), (429, "busy"), (503, "busy")]
+)
+def test_a_refusal_of_the_xet_transfer_gets_advice(project, hub, status, advice):
+    hub.xet_status = status
+    project.variables |= {"HF_HUB_DISABLE_XET": "0", "HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "1"}
+    project.variables["HF_XET_CLIENT_RETRY_BASE_DELAY"] = "1ms"
+    said = open_it(project, "hf:org/m", "fails")
+    assert any(path.startswith("/xet/") for path in hub.asked)
+    assert str(status) in said and advice in said

@@ -1,6 +1,6 @@
 """Finds the COMET model that a config names, and fetches it so that its job needs no network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from zipfile import is_zipfile
@@ -8,10 +8,10 @@ from zipfile import is_zipfile
 import yaml
 
 from nmtflow.model import pretrained
-from nmtflow.model.pretrained import SCHEME, Download, HubModel
+from nmtflow.model.architecture import transformer_weights
+from nmtflow.model.pretrained import SCHEME, Download, Located, locate
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json
-from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
 
 HPARAMS = "hparams.yaml"
@@ -98,8 +98,8 @@ class EncoderSize:
     vocabulary: int = 250_002
 
     @property
-    def layer_weights(self) -> int:
-        return self.layers * self.width * (4 * self.width + 2 * self.feed_forward)
+    def layer_weights(self) -> float:
+        return transformer_weights(self.width, self.feed_forward, self.layers)
 
     @property
     def embedding_weights(self) -> int:
@@ -112,48 +112,27 @@ def _needed(name: str, names: list[str], *_: object) -> list[str]:
     return pretrained.matching(names, pretrained.CONFIG, "*token*.json", *_VOCABULARIES)
 
 
-@dataclass(frozen=True)
-class Encoder:
-    folder: Path
-    version: str | None
-    """Its commit, or a digest of its files. It is None until they are fetched."""
-
-    @classmethod
-    def in_folder(cls, folder: Path) -> Self:
-        names = _needed(str(folder), pretrained.names_in(folder))
-        return cls(folder, digest([pretrained.identity(folder / name) for name in names]))
-
-    @classmethod
-    def on_hub(cls, name: str, output: Output, fetch: bool) -> Self:
-        try:
-            whole = HubModel.named(f"{SCHEME}{name}", output)
-        except UserError:
-            raise UserError("It is neither a folder nor a name on the Hub.") from None
-        # A project may have fetched other files of the same model for another purpose.
-        model = replace(whole, folder=output.downloads / digest([name]) / whole.folder.name)
-        if fetch:
-            model.fetch(_needed)
-        return cls(model.folder, model.commit)
-
-    def size(self, model: str) -> EncoderSize:
-        if not self.version:
-            return EncoderSize()
-        keys = ("num_hidden_layers", "hidden_size", "intermediate_size", "vocab_size")
-        try:
-            config = read_json(self.folder / pretrained.CONFIG)
-            return EncoderSize(*(int(config[key]) for key in keys))
-        except (KeyError, TypeError, ValueError):
-            cause = f"{self.folder / pretrained.CONFIG} does not describe an encoder"
-            raise unsuitable(model, cause) from None
-
-
-def find_encoder(
-    name: str, model: str, folders: list[Path], output: Output, fetch: bool
-) -> Encoder:
-    """Return the encoder that `model` names: a folder from one of `folders`, or else on the Hub."""
+def _encoder_size(folder: Path, model: str) -> EncoderSize:
+    keys = ("num_hidden_layers", "hidden_size", "intermediate_size", "vocab_size")
     try:
-        folder = next((each / name for each in folders if (each / name).is_dir()), None)
-        return Encoder.in_folder(folder) if folder else Encoder.on_hub(name, output, fetch)
+        config = read_json(folder / pretrained.CONFIG)
+        return EncoderSize(*(int(config[key]) for key in keys))
+    except (KeyError, TypeError, ValueError):
+        cause = f"{folder / pretrained.CONFIG} does not describe an encoder"
+        raise unsuitable(model, cause) from None
+
+
+def _find_encoder(
+    name: str, model: str, folders: list[Path], output: Output, fetch: bool
+) -> tuple[Path, str | None]:
+    """Return the folder and the version of an encoder, in one of `folders` or else on the Hub."""
+    try:
+        if folder := next((each / name for each in folders if (each / name).is_dir()), None):
+            return folder, Located(folder).version(str(folder), _needed)
+        if not pretrained.HUB_NAME.fullmatch(on_hub := f"{SCHEME}{name}"):
+            raise UserError("It is neither a folder nor a name on the Hub.")
+        found = locate(on_hub, output, fetch, _needed, kept_as=[name])
+        return found.path, found.commit
     except UserError as error:
         raise UserError(
             f"{model} needs the config and the tokenizer of its encoder, `{name}`.\n{error}\n"
@@ -186,9 +165,9 @@ def _of_a_comet_model(name: str, names: list[str], download: Download) -> list[s
     return [HPARAMS, CHECKPOINT, *pretrained.matching(names, pretrained.CARD, *pretrained.LICENCES)]
 
 
-def _checkpoint_at(written: str) -> Path:
+def _checkpoint_at(path: Path, written: str) -> Path:
     """Return the checkpoint that a path names, either itself or as the folder of its model."""
-    if (path := expanded(written)).is_file():
+    if path.is_file():
         return path
     if not path.is_dir():
         raise UserError(
@@ -208,11 +187,11 @@ def _checkpoint_at(written: str) -> Path:
 
 def find_model(written: str, output: Output, fetch: bool) -> CometModel:
     """Return the model written as hf:ORG/NAME[@REVISION], as a folder, or as a checkpoint."""
-    hub = HubModel.named(written, output) if written.startswith(SCHEME) else None
-    if hub and fetch:
-        hub.fetch(_of_a_comet_model)
-    checkpoint = hub.folder / CHECKPOINT if hub else _checkpoint_at(written)
-    if hub and not hub.commit:
+    found = locate(written, output, fetch, _of_a_comet_model)
+    checkpoint = (
+        found.path / CHECKPOINT if found.repository else _checkpoint_at(found.path, written)
+    )
+    if found.repository and not found.commit:
         return CometModel(written.removeprefix(SCHEME), checkpoint)
     hparams = Hparams.in_folder(folder_of(checkpoint), written)
     if not is_zipfile(checkpoint):
@@ -220,17 +199,17 @@ def find_model(written: str, output: Output, fetch: bool) -> CometModel:
             f"{checkpoint} is not a whole checkpoint of a COMET model.\n"
             "Copy it again, or remove it if nmtflow fetched it. A clone needs `git lfs pull`."
         )
-    folders = [] if hub else [folder_of(checkpoint), Path()]
-    encoder = find_encoder(hparams.pretrained_model, written, folders, output, fetch)
-    weights = hub.commit if hub else pretrained.identity(checkpoint)
-    facts = [weights, encoder.version, hparams.class_identifier, hparams.layer_transformation]
+    folders = [] if found.repository else [folder_of(checkpoint), Path()]
+    encoder, version = _find_encoder(hparams.pretrained_model, written, folders, output, fetch)
+    weights = found.commit or pretrained.identity(checkpoint)
+    facts = digest([weights, version, hparams.class_identifier, hparams.layer_transformation])
     return CometModel(
-        f"{hub.repository}@{hub.commit}" if hub else f"local@{digest(facts)}",
+        f"{found.repository}@{found.commit}" if found.repository else f"local@{facts}",
         checkpoint,
-        encoder.folder,
-        digest(facts) if encoder.version else None,
-        bool(hub and hub.gated),
+        encoder,
+        facts if version else None,
+        found.gated,
         hparams,
-        encoder.size(written),
+        _encoder_size(encoder, written) if version else EncoderSize(),
         checkpoint.stat().st_size / 1e6,
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from nmtflow.model.architecture import transformer_weights
 from nmtflow.plan.sizing.formula import Workload
 
 _SUBWORDS_PER_BYTE = 0.22
@@ -43,8 +44,8 @@ class Network:
     def weights(self) -> float:
         if self.parent_weights:
             return self.parent_weights
-        attention = 4 * self.width**2 * (self.layers + self.decoder_layers)
-        return self.width * (self.vocabulary + 2 * self.feed_forward * self.layers) + attention
+        layers = self.encoder_layers, self.decoder_layers
+        return transformer_weights(self.width, self.feed_forward, *layers, self.vocabulary)
 
     def per_process(self, processes: int) -> tuple[float, float]:
         """Return how many batches each process has in an update, and the tokens of one."""
