@@ -116,9 +116,9 @@ class ModelCheck:
         words = {"trained": "training/model/trained.json", "manifest": "models/model/model.json"}
         words |= {"source": "src", "target": "tgt", "log": "log"}
         words |= {"threads": min(8, len(os.sched_getaffinity(0)))}
-        words |= {"data": "data.yaml"} if self.trainer.backend else {}
-        export = ["train.export:export", "--tokenizer-files", *files]
-        return {"seconds": self.trainer.step(self.folder, *export, **words)}
+        words |= {"data": "data.yaml" if self.trainer.backend else [], "tokenizer_files": files}
+        words |= {"split_unknown": False, "choices": "[]"}
+        return {"seconds": self.trainer.step(self.folder, "train.export:export", **words)}
 
     def translate(self):
         words = ["models/model", "dev.src", self.given.device]

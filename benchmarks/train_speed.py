@@ -17,13 +17,13 @@ from measure import machine, print_table
 from trainer_runs import Trainer
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.plan.steps.commands import trainer_command
 from nmtflow.runtime.environment import Environment
+from nmtflow.train import launch
 
 
 def trainer_in(environment):
     environment.ensure()
-    launcher = shlex.split(trainer_command(environment))
+    launcher = shlex.split(launch.command(environment))
     return Trainer(environment.python, launcher, environment.variables(), environment.backend)
 
 

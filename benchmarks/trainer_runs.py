@@ -3,7 +3,6 @@
 A run's speed is the median of the target tokens a second that it reports, without its first report.
 """
 
-import json
 import os
 import re
 import signal
@@ -21,6 +20,7 @@ sys.path.append(str(HERE.parent / "src"))  # nmtflow is not installed in the tra
 
 from nmtflow.config.trainer_options import ABOUT_DATA  # noqa: E402
 from nmtflow.runtime.files import read_json  # noqa: E402
+from nmtflow.runtime.runner import as_words  # noqa: E402
 
 _AS_IN_A_JOB = {"OMP_NUM_THREADS": "1", "TORCH_DISABLE_NATIVE_JIT": "1"}
 
@@ -53,12 +53,11 @@ class Trainer:
             raise Failed(said[-3000:].strip())
         return time.time() - start, said
 
-    def step(self, folder, function, *more, **arguments):
+    def step(self, folder, function, **arguments):
         """Run one of nmtflow's steps, and return its seconds on the clock."""
-        arguments |= {"backend": self.backend} if self.backend else {}
-        arguments.setdefault("tokenizer", self.backend or "moses-bpe")
-        words = (f"--{name}={value}" for name, value in arguments.items())
-        return self.run(folder, *self.launcher, function, *words, *more)[0]
+        arguments |= {"backend": self.backend or "opennmt"}
+        arguments |= {"tokenizer": self.backend or "moses-bpe"}
+        return self.run(folder, *self.launcher, function, *as_words(arguments))[0]
 
     def stock(self, project, options, scratch, gpus=0):
         """Train with `onmt_train`, and return its speed and its seconds."""
@@ -78,9 +77,10 @@ class Trainer:
         data = {name: value for name, value in options.items() if name in ABOUT_DATA}
         (scratch / "data.yaml").write_text(yaml.safe_dump(data))
         folder = scratch / "training" / "model"
-        arguments = {"data": scratch / "data.yaml", "settings": json.dumps(options)}
+        arguments = {"data": scratch / "data.yaml", "settings": options}
         arguments |= {"gpus": gpus, "device": device, "threads": threads, "log": scratch / "log"}
-        arguments |= {"trained": folder / "trained.json"}
+        arguments |= {"trained": folder / "trained.json", "nodes": 1, "backwards": False}
+        arguments |= {"data_digest": "", "reuse_only": False, "mixture": []}
         seconds = self.step(project, "train.train:train", **arguments)
         progress = read_json(folder / "progress.json")
         speed = median(point["tokens_per_second"] for point in progress["train"][1:])

@@ -62,7 +62,7 @@ rule train:
                 gpus=job.gpu,
                 nodes=job.nodes,
                 device=e.config.train.device,
-                backwards=int(e.backwards),
+                backwards=e.backwards,
                 data_digest=e.data_digest,
                 tokenizer=e.tokenizer_name,
                 backend=e.backend,

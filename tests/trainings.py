@@ -12,6 +12,7 @@ import yaml
 from nmtflow.config.train import Train
 from nmtflow.runtime.environment import ENTRY
 from nmtflow.runtime.request import LaunchContext
+from nmtflow.runtime.runner import as_words
 
 MINUTE = {
     **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},
@@ -19,6 +20,10 @@ MINUTE = {
     **{"valid_steps": 10, "report_every": 4, "save_checkpoint_steps": 10},
 }
 PAIRS = 600
+_MODEL = {"tokenizer": "moses-bpe", "backend": "opennmt", "threads": 1, "log": "log"}
+TRAIN_ARGUMENTS = _MODEL | {"gpus": 0, "nodes": 1, "device": "cpu", "backwards": False}
+TRAIN_ARGUMENTS |= {"data_digest": "", "reuse_only": False, "mixture": []}
+EXPORT_ARGUMENTS = _MODEL | {"split_unknown": False, "choices": "[]", "data": []}
 
 # `at(number, action)` acts in every training process, just before that update.
 PRELUDE = """
@@ -76,10 +81,10 @@ def write_corpus(folder):
 def train_words(steps=30, options=None, preset="tiny", augment=False, settings=None, **arguments):
     train = Train(preset=preset, steps=steps, augment=augment, options=MINUTE | (options or {}))
     settings = settings or train.trainer_options()
-    arguments = {"gpus": 0, "device": "cpu", "threads": 1, **arguments}
-    arguments |= {"log": "log", "data": "data.yaml", "settings": json.dumps(settings)}
+    arguments = TRAIN_ARGUMENTS | arguments
+    arguments |= {"data": "data.yaml", "settings": json.dumps(settings)}
     arguments |= {"trained": "results/training/m/trained.json"}
-    return ["train.train:train", *(f"--{name}={value}" for name, value in arguments.items())]
+    return ["train.train:train", *as_words(arguments)]
 
 
 @dataclass
@@ -123,9 +128,9 @@ class Training:
         return done.said
 
     def export(self, first="", status=0):
-        words = ["train.export:export", "--log=log", "--source=a", "--target=b", "--threads=1"]
-        words += ["--tokenizer=moses-bpe", "--tokenizer-files", "vocab", "vocab", "vocab"]
-        words += [f"--trained={self.files}/trained.json", f"--manifest={self.model}/model.json"]
+        given = EXPORT_ARGUMENTS | {"source": "a", "target": "b", "tokenizer_files": ["vocab"] * 3}
+        given |= {"trained": self.files / "trained.json", "manifest": self.model / "model.json"}
+        words = ["train.export:export", *as_words(given)]
         done = self.python(f"{first}\nsys.exit(runner.main({words!r}))")
         assert done.status == status, done.said
         return done.said

@@ -1,9 +1,9 @@
 """The step, with the real library and minute models that the library has trained."""
 
 import os
+import shlex
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -67,10 +67,10 @@ def test_a_job_gives_the_scores_of_comet_score_quietly_and_offline(
     comet_environment, comet_models, comet_score, texts, tmp_path
 ):
     model = comet_models / "regression"
-    words = ["-m", "nmtflow.train.launch", launch.encode(comet_environment), *step(model)]
+    words = [*shlex.split(launch.command(comet_environment)), *step(model)]
     # Lightning's trainer refuses to start in a job with these.
     variables = os.environ | {"SLURM_NTASKS": "2", "SLURM_JOB_NAME": "a", "HF_HUB_OFFLINE": "1"}
-    subprocess.run([sys.executable, *words], env=variables, check=True)
+    subprocess.run(words, env=variables, check=True)
     found, expected = read_json(tmp_path / "out.json"), comet_score(model, *texts)
     assert found["sets"]["test"] == pytest.approx(expected, abs=LAST_BIT)
     assert sum(found["sets"]["test"]) / LINES == pytest.approx(sum(expected) / LINES, abs=5e-5)

@@ -90,5 +90,5 @@ def test_torch_is_told_to_compile_nothing(monkeypatch):
     monkeypatch.setattr(launch.os, "execve", lambda *given: started.append(given[2]))
     monkeypatch.setattr(Environment, "ensure", lambda _: None)
     monkeypatch.delenv("TORCH_DISABLE_NATIVE_JIT", raising=False)
-    launch.main(launch.encode(Environment(Path("python"))), "train.train:train")
+    launch.main(shlex.split(launch.command(Environment(Path("python"))))[-1], "train.train:train")
     assert started[0]["TORCH_DISABLE_NATIVE_JIT"] == "1"

@@ -11,8 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nmtflow.check import in_trainer
-from nmtflow.check.scratch import passed, scratch_folder
+from nmtflow.check.scratch import job_shell, passed, scratch_folder
 from nmtflow.cluster.gpus import place_of, possible_gpus
 from nmtflow.cluster.job import Job, JobSpec, with_floors
 from nmtflow.cluster.ledger import Trial
@@ -27,13 +26,13 @@ from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import Project
 from nmtflow.plan.sizing import gpu
 from nmtflow.plan.sizing.network import network, subwords
-from nmtflow.plan.steps.commands import trainer_command
 from nmtflow.runtime import console, cuda
 from nmtflow.runtime.cuda import Question, known_verdicts, read_verdict
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json
 from nmtflow.runtime.locations import python_module
 from nmtflow.runtime.request import Estimate, Request
+from nmtflow.train import launch
 
 # Most of it is for importing torch and reading a parent from a cold network disk.
 _MINUTES, _LEAST_MINUTES = 10, 3
@@ -53,7 +52,7 @@ def torch_for_cpus(project: Project) -> list[UserError]:
     # The check of the training options reports a trainer that does not start.
     with suppress(UserError), scratch_folder() as folder:
         step = "train.devices:describe_torch"
-        in_trainer.run(environment, setup, folder, step, f"--result={folder / 'found'}")
+        launch.call(environment, step, job_shell(setup, folder), result=folder / "found")
         if not (found := read_json(folder / "found"))["for_gpus"]:
             advice = (
                 "Name one with a torch for CUDA in `cluster.trainer_python`, or remove that key"
@@ -182,7 +181,7 @@ def _trial(largest: _Training, served: list[_Training], project: Project) -> Tri
     }
     words = ["check.trial.attempt:attempt", *(f"--{key}={value}" for key, value in options.items())]
     words += ["--lengths", *map(str, _lengths(experiment))]
-    step = f"{trainer_command(project.environment(experiment))} {shlex.join(words)}"
+    step = f"{launch.command(project.environment(experiment))} {shlex.join(words)}"
     mb = gpu.process_mb(network(experiment.workload))
     request = Request(1, round(_MEMORY_MARGIN * mb), _MINUTES, gpus=1)
     estimate = Estimate(request, round(mb), _LEAST_MINUTES, "a short trial")

@@ -8,16 +8,19 @@ import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from nmtflow.cluster.sbatch import preamble
 from nmtflow.plan.project import Project
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.console import some_of
+from nmtflow.train.launch import Shell
+
+_TRAINER_SECONDS = 900  # Importing torch from a busy network disk can take minutes.
 
 
 @cache
@@ -43,8 +46,7 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(stack.enter_context(folder))
 
 
-@dataclass(frozen=True)
-class ScriptResult:
+class ScriptResult(NamedTuple):
     status: int | None
     """None if it was stopped at the time limit."""
     output: str
@@ -95,6 +97,13 @@ def as_a_job(setup: list[str], folder: Path, command: str) -> list[str]:
         shlex.join(["cd", str(folder)]),
         f"exec {command}",
     ]
+
+
+def job_shell(setup: list[str], folder: Path) -> Shell:
+    """Return a shell in which the trainer's Python starts as it would in a job."""
+    return lambda line: run_script(
+        folder / "probe", as_a_job(setup, folder, line), _TRAINER_SECONDS
+    )
 
 
 def whose(names: Collection[str], project: Project) -> str:

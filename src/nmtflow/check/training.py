@@ -1,14 +1,12 @@
 """Checks each experiment's options and its pretrained model, in the trainer's environment."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nmtflow.check import in_trainer
 from nmtflow.check.corpora import Sample
-from nmtflow.check.scratch import passed, scratch_folder, whose
+from nmtflow.check.scratch import job_shell, passed, scratch_folder, whose
 from nmtflow.data.corpora import Corpora
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
@@ -18,6 +16,7 @@ from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.locations import PROJECT_STATE
+from nmtflow.train import launch
 
 _PIECES_SHOWN = 12
 _WORTH_A_WARNING = 0.05
@@ -29,8 +28,8 @@ def _probe(
     with scratch_folder() as folder:
         given, faults = folder / "given", folder / "faults"
         write_json(given, settings)
-        words = [f"--settings={given}", f"--faults={faults}", f"--backend={backend}"]
-        in_trainer.run(environment, setup, folder, "train.backend:probe", *words)
+        step, shell = "train.backend:probe", job_shell(setup, folder)
+        launch.call(environment, step, shell, settings=given, faults=faults, backend=backend)
         return list(read_json(faults))
 
 
@@ -94,15 +93,15 @@ def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[st
             write_json(
                 folder / "sample", [pair[:: -1 if child.backwards else 1] for pair in sample]
             )
-            words = [f"--parent={child.parent.folder.absolute()}", f"--about={json.dumps(about)}"]
-            words += [
-                f"--sample={folder / 'sample'}",
-                f"--result={result}",
-                "--languages",
-                *languages,
-            ]
-            in_trainer.run(
-                environment, setup, folder, "train.backends.huggingface.weights:inspect", *words
+            launch.call(
+                environment,
+                "train.backends.huggingface.weights:inspect",
+                job_shell(setup, folder),
+                parent=child.parent.folder.absolute(),
+                about=about,
+                languages=languages,
+                sample=folder / "sample",
+                result=result,
             )
     return result
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from nmtflow.config import migrations
 from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
@@ -28,8 +29,8 @@ def has_its_data(experiment: Experiment) -> bool:
     if not (folder.record.exists() and folder.options.exists()):
         return False
     vocabulary = Path(yaml.safe_load(folder.options.read_bytes())["src_vocab"])
-    # The first release's trainings recorded no digest.
-    same = read_json(folder.record).get("data") in (None, "", experiment.data_digest)
+    digested = experiment.data_digest
+    same = migrations.data_of_training(read_json(folder.record), digested) == digested
     return same and vocabulary == Path(experiment.subwords.vocab) and vocabulary.exists()
 
 

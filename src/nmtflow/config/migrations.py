@@ -25,6 +25,11 @@ def search(stored: dict[str, Any]) -> dict[str, Any]:
 # Trainings
 
 
+def data_of_training(record: dict[str, Any], assumed: str) -> str:
+    """Return the digest of the data in a `record.json`, or `assumed` if 18310cd wrote it."""
+    return record.get("data") or assumed
+
+
 def adam_state(stored: dict[str, Any]) -> dict[str, Any]:
     """Return the state of a fused Adam with each moment laid out as its gradient is.
 

@@ -153,7 +153,7 @@ def _fault(backend: Backend, options: dict[str, object]) -> str | None:
     return None
 
 
-def probe(settings: Path, faults: Path, backend: str = DEFAULT) -> None:
+def probe(settings: Path, faults: Path, backend: str) -> None:
     """Write a JSON list with the fault, or null, of each set of options in the list `settings`."""
     toolkit = load_backend(backend)
     write_json(faults, [_fault(toolkit, each) for each in read_json(settings)])

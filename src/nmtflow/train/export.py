@@ -24,7 +24,7 @@ from nmtflow.runtime.files import read_json, read_lines, write_json
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.tokenizers import MAX_SUBWORDS, tokenizer_class
 from nmtflow.train import checkpoints, progress
-from nmtflow.train.backend import DEFAULT, Backend, Pairs, load_backend
+from nmtflow.train.backend import Backend, Pairs, load_backend
 from nmtflow.train.parent import refuse_changed_parent
 
 # With greedy search and `MAX_SUBWORDS`, this keeps the job short for any model and any dev set.
@@ -90,6 +90,17 @@ def save_mean(training: Path, updates: list[int], backend: str) -> None:
     checkpoints.save(mean, checkpoints.mean_of(folder, updates))
 
 
+def _template(options: dict[str, Any]) -> Template:
+    return Template(**options.get("parent", {}).get("about", {}).get("template", {}))
+
+
+def _complete(draft: Path, manifest: layout.Manifest, tokenizer_files: list[Path]) -> None:
+    """Give converted weights the other files that translating needs."""
+    for file, name in zip(tokenizer_files, tokenizer_class(manifest.tokenizer).FILES, strict=True):
+        shutil.copyfile(file, draft / name)
+    manifest.write(draft)
+
+
 def _translated(folder: Path, sources: Sentences, template: Template, threads: int) -> Sentences:
     """Return a converted model's greedy translation of each source."""
     translator = ctranslate2.Translator(
@@ -118,14 +129,6 @@ class _Exporter:
     options: dict[str, Any]
     scratch: Path
 
-    @property
-    def parent(self) -> dict[str, Any]:
-        return dict(self.options.get("parent", {}).get("about", {}))
-
-    @property
-    def template(self) -> Template:
-        return Template(**self.parent.get("template", {}))
-
     def as_it_is(self, source: str) -> tuple[Path, dict[str, Any]]:
         """Return a draft that holds the parent, and what `training.json` says of it."""
         refuse_changed_parent(self.options)
@@ -145,7 +148,7 @@ class _Exporter:
             draft = self.scratch / kind
             paths = checkpoints.files_to_average(folder, candidates[kind])
             found[kind] = self.toolkit.convert(average(paths), self.options, dev, draft)
-            hypotheses = _translated(draft, sources, self.template, threads)
+            hypotheses = _translated(draft, sources, _template(self.options), threads)
             scores[kind] = bleu(hypotheses, references, join)
             console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}")
         kind = max(scores, key=scores.__getitem__)
@@ -163,10 +166,10 @@ def export(
     target: str,
     threads: int,
     manifest: Path,
-    backend: str = DEFAULT,
-    split_unknown: bool = False,
-    choices: str = "[]",
-    data: list[Path] = [],  # noqa: B006 (never changed)
+    backend: str,
+    split_unknown: bool,
+    choices: str,
+    data: list[Path],
 ) -> None:
     """Put the better of a training's two candidates beside `manifest`.
 
@@ -185,10 +188,9 @@ def export(
             draft, record = exporter.best(trained[0], subwords.join, threads)
         else:
             draft, record = exporter.as_it_is(f".{source}")
-        for file, name in zip(tokenizer_files, subwords.FILES, strict=True):
-            shutil.copyfile(file, draft / name)
-        layout.Manifest(source, target, tokenizer, split_unknown, exporter.template).write(draft)
-        record |= {"parent": exporter.parent} if data else {}
+        described = layout.Manifest(source, target, tokenizer, split_unknown, _template(options))
+        _complete(draft, described, tokenizer_files)
+        record |= {"parent": options["parent"]["about"]} if data else {}
         record["auto"] = json.loads(choices)
         record["versions"] = {name: version(name) for name in ("torch", toolkit.package)}
         write_json(draft / layout.TRAINING, record)
@@ -221,7 +223,5 @@ def export_latest(
     toolkit.convert(snapshot, options, dev, model)
     (model / layout.WEIGHTS).unlink(missing_ok=True)
     shutil.rmtree(model / layout.HUGGINGFACE, ignore_errors=True)
-    for file, name in zip(tokenizer_files, tokenizer_class(tokenizer).FILES, strict=True):
-        shutil.copyfile(file, model / name)
-    template = layout.Template(**options.get("parent", {}).get("about", {}).get("template", {}))
-    layout.Manifest(source, target, tokenizer, split_unknown, template).write(model)
+    described = layout.Manifest(source, target, tokenizer, split_unknown, _template(options))
+    _complete(model, described, tokenizer_files)

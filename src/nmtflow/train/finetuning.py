@@ -4,7 +4,6 @@ A parent is the model from whose weights a training starts. For a pretrained one
 the trainer's environment.
 """
 
-import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -171,21 +170,21 @@ def _overlap_warnings(
 
 def apply(
     parent: Path,
-    about: str,
+    about: dict[str, Any],
     tokenizer: str,
     languages: list[str],
     split: Path,
     scored: list[str],
-    limits: str,
+    limits: dict[str, Any],
     config: Path,
 ) -> None:
     """Write a `SubwordFolder` around `config`, with the files of the tokenizer in it.
 
-    `about` and `limits` are JSON: what `Experiment.about_parent` gives, and the `filter` keys.
+    `about` is what `Experiment.about_parent` gives, and `limits` has the `filter` keys.
     `languages` is the child's direction, and `scored` has each held-out set without its language.
     """
-    said, folder = json.loads(about), SubwordFolder(str(config.parent))
-    if said["state"] not in (None, state_of(parent)):
+    folder = SubwordFolder(str(config.parent))
+    if about["state"] not in (None, state_of(parent)):
         raise UserError(
             f"{parent} has changed or gone since this job was submitted.\n"
             "Run again. That takes the model as it is then."
@@ -194,14 +193,14 @@ def apply(
     def sides(prefix: object) -> list[Path]:
         return [Path(f"{prefix}.{code}") for code in languages]
 
-    trains = said["trains"]
+    trains = about["trains"]
     text = sides(split / "train") if trains else []
     child = Child(
-        languages, text, said["placeholders"], said["prefix"], said["task"], "tagged" in said
+        languages, text, about["placeholders"], about["prefix"], about["task"], "tagged" in about
     )
     adapted = adapt(tokenizer, parent, child, config.parent)
 
-    filters = {part: LengthFilter(part, **json.loads(limits)) for part in ("train", "dev")}
+    filters = {part: LengthFilter(part, **limits) for part in ("train", "dev")}
     _write(
         sides(split / "dev"), adapted.splits, filters["dev"] if trains else None, sides(folder.dev)
     )
@@ -210,19 +209,19 @@ def apply(
     stats = {part: each.finish() for part, each in filters.items() if trains}
     added = _additions(adapted, counts, tokenizer)
     console.log(
-        f"Added {len(added['subwords']):,} subwords to those of {said['name']}, with "
+        f"Added {len(added['subwords']):,} subwords to those of {about['name']}, with "
         f"{len(added['characters']):,} new characters: {''.join(added['characters'][:200])}"
     )
 
     held_out = {Path(each).name: sides(each) for each in scored}
-    known = overlap.training_text(parent, said["trained_as"])
+    known = overlap.training_text(parent, about["trained_as"])
     join = tokenizers.tokenizer_class(tokenizer).join
     seen = overlap.seen(held_out, known, join) if known else {}
-    for warning in (warnings := _overlap_warnings(said["name"], seen, held_out)):
+    for warning in (warnings := _overlap_warnings(about["name"], seen, held_out)):
         console.warn(warning)
 
     record = adapted.about | {
-        "name": said["name"],
+        "name": about["name"],
         "sha256": checksum(adapted.weights),
         "added": {kind: len(each) for kind, each in added.items()},
         "held_out_pairs_seen": seen or None,
@@ -230,7 +229,7 @@ def apply(
     where = {"folder": str(parent), "weights": list(map(str, adapted.weights))}
     counts.update(dict.fromkeys(adapted.vocabulary, 0))
     # The trainer is told the data in the top level's direction, as for any other model.
-    order = -1 if said["backwards"] else 1
+    order = -1 if about["backwards"] else 1
     train, dev = sides(folder.train)[::order], sides(folder.dev)[::order]
     write_for_trainer(counts, train, dev, Path(folder.vocab), config, where | {"about": record})
     write_json(Path(folder.stats), {"format": length_filter.FORMAT, **stats, "warnings": warnings})

@@ -1,18 +1,22 @@
-"""Starts a function in the trainer's Python.
+"""Starts a function in the trainer's Python, for a job, a check or a command.
 
-A job does so with `python -m nmtflow.train.launch ENVIRONMENT MODULE:FUNCTION OPTION...`.
+Each of them runs `python -m nmtflow.train.launch ENVIRONMENT MODULE:FUNCTION OPTION...`.
 """
 
 import os
+import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter
 
 from nmtflow.runtime.environment import ENTRY, Environment
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.errors import UserError, error_in, last_lines
+from nmtflow.runtime.locations import python_module
+from nmtflow.runtime.runner import as_words
 
 _AS_JSON = TypeAdapter(Environment)
 
@@ -24,14 +28,49 @@ _MALLOC_FOR_LARGE_MODELS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": s
 _NO_COMPILER = {"TORCH_DISABLE_NATIVE_JIT": "1"}
 _TRAIN = "train.train:train"
 
-_LOG_LINES_SHOWN = 8
+
+Shell = Callable[[str], tuple[int | None, str]]
+"""Runs a command line, and returns its status, or None if it took too long, and its output."""
 
 
-def encode(environment: Environment) -> str:
-    """Return the word ENVIRONMENT. Queued jobs hold it, so its JSON must stay readable."""
-    # Without the later fields, it is the word of a job that the first release queued.
-    later = set() if environment.backend else {"backend", "base"}
-    return _AS_JSON.dump_json(environment, exclude=later).decode()
+def command(environment: Environment) -> str:
+    """Return the start of a command line that runs a function in this environment."""
+    return python_module("nmtflow.train.launch", _AS_JSON.dump_json(environment).decode())
+
+
+def _on_cpus(line: str) -> tuple[int, str]:
+    done = subprocess.run(
+        shlex.split(line),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+    )
+    return done.returncode, done.stdout.decode(errors="replace")
+
+
+def call(
+    environment: Environment, function: str, shell: Shell = _on_cpus, /, **arguments: object
+) -> None:
+    """Call `MODULE:FUNCTION` and raise its error, if any. It prints nothing and reads no input."""
+    if environment.requirements:
+        environment.ensure()  # Here the user sees it being built.
+    with TemporaryDirectory() as scratch:
+        log = Path(scratch, "log")
+        words = [function, *as_words(arguments | {"log": log})]
+        status, output = shell(f"{command(environment)} {shlex.join(words)}")
+        output += log.read_text(errors="replace") if log.exists() else ""
+    if status == 0:
+        return
+    if message := error_in(output):
+        raise UserError(message)
+    how = "did not end in time" if status is None else f"ended with status {status}"
+    mend = "delete that folder to have it built again" if environment.requirements else "mend it"
+    raise UserError(
+        f"the trainer in {environment.folder} {how}:\n{last_lines(output)}"
+        "If this machine allows too little memory or time (see `ulimit -a`), run the command "
+        f"through srun. Otherwise {mend}."
+    )
 
 
 def main(encoded: str, *step: str) -> None:
@@ -48,28 +87,3 @@ def main(encoded: str, *step: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
-
-
-def call(environment: Environment, function: str, **arguments: object) -> None:
-    """Call `MODULE:FUNCTION` as a step would, on CPUs. It prints nothing, and reads no input."""
-    environment.ensure()
-    words = [
-        f"--{name.replace('_', '-')}={item}"
-        for name, value in arguments.items()
-        for item in (value if isinstance(value, list) else [value])
-    ]
-    variables = environment.variables() | {"CUDA_VISIBLE_DEVICES": ""}
-    with TemporaryDirectory() as scratch, (log := Path(scratch, "log")).open("ab") as file:
-        command = [str(environment.python), str(ENTRY), function, f"--log={log}", *words]
-        status = subprocess.call(
-            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=variables
-        )
-        said = log.read_text(errors="replace").strip()
-    if status and "error: " in said:
-        raise UserError(said.rpartition("error: ")[2])
-    if status:
-        end = "".join(f"  {line}\n" for line in said.splitlines()[-_LOG_LINES_SHOWN:])
-        raise UserError(
-            f"the trainer's Python ended with status {status}.\n{end}"
-            "If this machine has too little memory for the model, run the command through srun."
-        )

@@ -137,7 +137,7 @@ class ProgressReporter(ExitStack):
         self._first: tuple[float, int] | None = None
         self._sample, self._updates, self._seconds = sample, 0, 0.0
         self._translated: dict[str, Any] = {"chrf": [], "lines": []}
-        # The first release did not record the time, so that of its trainings stays unknown.
+        # A resumed training's time is unknown unless the job before has recorded it.
         self._began: float | None = None if state.step else time.monotonic()
         with suppress(OSError, ValueError, LookupError, TypeError):
             self._began = self._began or time.monotonic() - read_json(self._path)["seconds"]

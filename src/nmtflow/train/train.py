@@ -1,6 +1,5 @@
 """The `train` step, which runs once on each node and sets up each of that node's processes."""
 
-import json
 import os
 import sys
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from nmtflow.tokenizers import TAG, Tokenizer, placeholder_subwords
 from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
 from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed, failures
 from nmtflow.train.augment import Augmenter, Lexicon
-from nmtflow.train.backend import DEFAULT, Backend, load_backend
+from nmtflow.train.backend import Backend, load_backend
 from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
 from nmtflow.train.corpus import ParallelCorpus
 from nmtflow.train.distributed import ProcessGroup, Watchdog
@@ -164,23 +163,23 @@ class TrainingNode:
 
 def train(
     data: Path,
-    settings: str,
+    settings: dict[str, Any],
     gpus: int,
     device: str,
     threads: int,
     trained: Path,
-    nodes: int = 1,
-    backwards: int = 0,
-    backend: str = DEFAULT,
-    data_digest: str = "",
-    reuse_only: bool = False,
-    tokenizer: str = tokenizers.DEFAULT,
-    mixture: list[Path] = [],  # noqa: B006 (never changed)
+    nodes: int,
+    backwards: bool,
+    backend: str,
+    data_digest: str,
+    reuse_only: bool,
+    tokenizer: str,
+    mixture: list[Path],
 ) -> None:
     """Train a model in the folder of `trained`, and name there the snapshots for `export`.
 
     `data` is the YAML file that names the corpus and the vocabulary, and `settings` holds the other
-    options, in JSON. If time runs out first, this exits with EX_TEMPFAIL, and the same command
+    options. If time runs out first, this exits with EX_TEMPFAIL, and the same command
     goes on from there. With `reuse_only`, the job has no GPU and too little time to train.
     `mixture` has the file that the step `mix` wrote, if the corpora are mixed.
     """
@@ -188,7 +187,7 @@ def train(
     options, toolkit = yaml.safe_load(data.read_bytes()), load_backend(backend)
     for paths in options["data"].values() if backwards else ():
         paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
-    options |= (given := json.loads(settings))
+    options |= (given := dict(settings))
     for path in mixture:
         mixed = read_json(path)
         options["mixture"] = {"file": str(path), "asked": mixed["asked"]}

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 from parents import LEARNING_BY_HEART, into_a_new_language
-from trainings import FORK, Training, serving
+from trainings import EXPORT_ARGUMENTS, FORK, TRAIN_ARGUMENTS, Training, serving
 
 from nmtflow import Translator
 from nmtflow.plan.project import Project
 from nmtflow.runtime.request import LaunchContext
+from nmtflow.runtime.runner import as_words
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 
@@ -45,15 +46,16 @@ def step(prepared, server, tmp_path, monkeypatch):
     )
 
     def run(name, first="", status=0, function="train", deadline=None, gpus=0, **options):
-        words = {"log": "log", "threads": 1, "tokenizer": "huggingface", "backend": "huggingface"}
+        words = TRAIN_ARGUMENTS if function == "train" else EXPORT_ARGUMENTS
+        words = words | {"tokenizer": "huggingface", "backend": "huggingface"}
         words |= {"data": experiment.subwords.config, "trained": f"results/training/{name}/t.json"}
         if function == "train":
             settings = json.dumps(experiment.train.trainer_options() | options)
             words |= {"settings": settings, "gpus": gpus, "device": "cpu"}
         else:
             words |= {"source": "en", "target": "chr", "manifest": f"results/models/{name}/m.json"}
-            words["tokenizer-files"] = experiment.tokenizer_files[0]
-        command = [f"train.{function}:{function}", *(f"--{k}={v}" for k, v in words.items())]
+            words["tokenizer_files"] = experiment.tokenizer_files[0]
+        command = [f"train.{function}:{function}", *as_words(words)]
         code = f"{FORK}{first}\nsys.exit(runner.main({command!r}))"
         done = python(code, **LaunchContext(deadline).variables())
         assert done.status == status, done.said

@@ -127,8 +127,8 @@ def _judged(error: Exception) -> tuple[Result, str]:
 
 
 def attempt(
-    question: str,
-    settings: str,
+    question: dict[str, Any],
+    settings: dict[str, Any],
     backend: str,
     vocabulary: int,
     lengths: list[int],
@@ -139,10 +139,10 @@ def attempt(
 ) -> None:
     """Train for a few steps, write the `verdict`, and raise an error unless the trial passed.
 
-    `question`, `settings` and `about` are JSON. `lengths` has the subwords of a usual line and of
-    the longest. A published model is named by `parent`; any other starts from random weights.
+    `lengths` has the subwords of a usual line and of the longest. A pretrained model is named by
+    `parent`, and `about` is JSON. Any other model starts from random weights.
     """
-    options: dict[str, Any] = json.loads(settings) | _BRIEF
+    options = settings | _BRIEF
     options = {name: value for name, value in options.items() if name not in _NEEDS_REAL_TEXT}
     scratch = Output(str(verdict.with_suffix("")))
     folder = SubwordFolder(scratch.data().root)
@@ -157,14 +157,26 @@ def attempt(
         data = {"data": {}, "src_vocab": folder.vocab, "share_vocab": True}
         parsed = load_backend(backend).settings(data | options)
         _write_random_pairs(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
-        trained = Path(scratch.training("trial").trained)
-        given = Path(folder.config), json.dumps(options)
-        train(*given, 1, device, 1, trained, backend=backend, tokenizer=tokenizer)
+        train(
+            data=Path(folder.config),
+            settings=options,
+            gpus=1,
+            device=device,
+            threads=1,
+            trained=Path(scratch.training("trial").trained),
+            nodes=1,
+            backwards=False,
+            backend=backend,
+            data_digest="",
+            reuse_only=False,
+            tokenizer=tokenizer,
+            mixture=[],
+        )
     except (UserError, OSError) as error:
         found = _judged(error)
     finally:
         shutil.rmtree(scratch.root, ignore_errors=True)
-    Verdict(Question(**json.loads(question)), *found, _own_gpu(device), time.time()).write(verdict)
+    Verdict(Question(**question), *found, _own_gpu(device), time.time()).write(verdict)
     if found[0] != "passed":
         raise UserError(found[1])
     console.log("The trial has passed.")

@@ -1,6 +1,5 @@
 """Loads a parent's network for the child's vocabulary, and checks a parent before the queue."""
 
-import json
 import pickle
 from collections import Counter
 from contextlib import suppress
@@ -137,13 +136,15 @@ def _write_miniature(own: ParentTokenizer, folder: Path) -> None:
     own.tokenizer.save_pretrained(folder)
 
 
-def inspect(parent: Path, about: str, languages: list[str], sample: Path, result: Path) -> None:
+def inspect(
+    parent: Path, about: dict[str, Any], languages: list[str], sample: Path, result: Path
+) -> None:
     """Write what the tokenizer lacks for the pairs in `sample`, and a miniature beside it.
 
     The rehearsal runs on the miniature: the same classes and tokenizer, with a few random weights.
     """
-    said, pairs = json.loads(about), read_json(sample)
-    child = Child(languages, [sample] * said["trains"], False, said["prefix"], said["task"])
+    pairs = read_json(sample)
+    child = Child(languages, [sample] * about["trains"], False, about["prefix"], about["task"])
     with TemporaryDirectory() as scratch:
         own = ParentTokenizer(parent, child, Path(scratch, ARCHIVE))
         lacking = [own.lacking((pair[side] for pair in pairs), side) for side in (0, 1)]
