@@ -18,9 +18,10 @@ from nmtflow.runtime.files import read_json, write_json
 from nmtflow.tokenizers.published import ARCHIVE
 from nmtflow.train.backend import Backend, Model, Pairs
 from nmtflow.train.backends.huggingface import PACKAGE, licence
+from nmtflow.train.backends.huggingface.families import Family, family_of
 from nmtflow.train.backends.huggingface.model import Numberer, PublishedModel, parse
 from nmtflow.train.backends.huggingface.tokenizer import load_tokenizer, numbers_of, unpacked
-from nmtflow.train.backends.huggingface.weights import network_for
+from nmtflow.train.backends.huggingface.weights import load_snapshot, network_for
 from nmtflow.train.settings import TrainingSettings
 
 _LINES, _MOST_SUBWORDS = 16, 60
@@ -47,29 +48,26 @@ def _sample(dev: Pairs) -> Pairs:
 
 def _log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[float]:
     """Return the logarithm of the probability that the original gives to each target token."""
-    found = []
+    found, dropped = [], family_of(network.config.model_type).dropped_tokens(network.config)
     for pair in pairs:
         batch = {name: torch.from_numpy(rows) for name, rows in numberer.batch([pair]).items()}
         labels = batch.pop("labels")[0]
         with torch.no_grad():
             logits = network.eval()(**batch, use_cache=False).logits[0]
-        if network.config.model_type == "marian":  # The converter cuts its padding off.
-            logits[:, network.config.pad_token_id] = -torch.inf
+        logits[:, dropped] = -torch.inf
         found += logits.log_softmax(1).gather(1, labels[:, None])[:, 0].tolist()
     return found
 
 
-def _convert(folder: Path, template: layout.Template, kind: str) -> None:
+def _convert(folder: Path, template: layout.Template, family: Family) -> None:
     """Write the CTranslate2 model of a model folder from its `huggingface/`."""
     try:
         _Converter(str(folder / layout.HUGGINGFACE)).convert(str(folder / layout.CTRANSLATE2))
     except (AttributeError, KeyError, NotImplementedError, ValueError) as error:
         raise UserError(f"CTranslate2's converter failed: {error!r}.\n{_ADVICE}") from None
-    if kind == "mbart":
-        # The converter guesses the decoder's first token, and leaves mBART-50 with no `bos_token`.
-        tokens = {"decoder_start_token": template.before_target[0], "bos_token": "<s>"}
+    if changes := family.converted_changes(template):
         path = folder / layout.CTRANSLATE2 / "config.json"
-        write_json(path, read_json(path) | tokens)
+        write_json(path, read_json(path) | changes)
 
 
 def _compare(
@@ -114,7 +112,7 @@ class HuggingFace(Backend):
 
     def settings(self, options: dict[str, Any]) -> TrainingSettings:
         family = options.get("parent", {}).get("about", {}).get("family")
-        return parse(options).for_the_loop(overflows_in_fp16=family == "t5")
+        return parse(options).for_the_loop(bool(family) and family_of(family).overflows_in_fp16)
 
     def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
         with TemporaryDirectory() as scratch:  # Its tokenizer has been given `added` already.
@@ -126,11 +124,11 @@ class HuggingFace(Backend):
     ) -> dict[str, Any]:
         network, numberer = start(options, saved := folder / layout.HUGGINGFACE)
         if snapshot:
-            network.load_state_dict(snapshot.pop("model"))
-        pairs, kind = _sample(dev), network.config.model_type
+            load_snapshot(network, snapshot.pop("model"))
+        pairs, family = _sample(dev), family_of(network.config.model_type)
         original = _log_probabilities(network, numberer, pairs)
         network.save_pretrained(saved)
         del network  # The converter loads another copy.
         licence.write(_parent(options), options["parent"]["about"]["name"], saved)
-        _convert(folder, numberer.template, kind)
+        _convert(folder, numberer.template, family)
         return {"conversion": _compare(folder, numberer.template, pairs, original)}

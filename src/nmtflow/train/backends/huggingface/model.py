@@ -16,6 +16,8 @@ from nmtflow.model.layout import Template
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Tensors
+from nmtflow.train.backends.huggingface.families import family_of
+from nmtflow.train.backends.huggingface.weights import load_snapshot
 from nmtflow.train.loss import Objective
 from nmtflow.train.settings import TrainingSettings, refuse
 
@@ -228,14 +230,15 @@ def set_dropout(network: Any, share: float) -> None:
                 setattr(layer, name, getattr(layer, name) and share)
 
 
-def _keep_convertible(marian: Any) -> None:
-    """Keep fixed what CTranslate2 takes as fixed: the positions, and a zero to start from."""
-    table, start = marian.get_input_embeddings().weight, marian.config.decoder_start_token_id
-    table.data[start] = 0
-    row = torch.tensor([start], device=table.device)
-    table.register_hook(lambda grad: grad.index_fill(0, row, 0))
-    for stack in (marian.get_encoder(), marian.get_decoder()):
-        stack.embed_positions.requires_grad_(False)
+def _keep_convertible(network: Any) -> None:
+    """Keep fixed what CTranslate2 takes as fixed."""
+    family, table = family_of(network.config.model_type), network.get_input_embeddings().weight
+    if frozen := family.frozen_rows(network.config):
+        rows = torch.tensor(frozen, device=table.device)
+        table.data.index_fill_(0, rows, 0)
+        table.register_hook(lambda grad: grad.index_fill(0, rows, 0))
+    for layer in family.frozen_layers(network):
+        layer.requires_grad_(False)
 
 
 class PublishedModel(Model):
@@ -262,8 +265,7 @@ class PublishedModel(Model):
         for stack in (network.get_encoder(), network.get_decoder()):
             stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
         self.module = network.to(device).train()
-        if network.config.model_type == "marian":
-            _keep_convertible(network)
+        _keep_convertible(network)
         self.optimizer = Optimizer(network, options, scaler)
 
     def collator(self, training: bool) -> Collator:
@@ -292,4 +294,4 @@ class PublishedModel(Model):
         return {"model": dict(self.module.state_dict())}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self.module.load_state_dict(snapshot["model"])
+        load_snapshot(self.module, snapshot["model"])

@@ -4,13 +4,14 @@ Pieces are added to the files that transformers has saved. Its own `add_tokens` 
 characters: it cuts a word at each added one, and the word comes back with spaces in it.
 """
 
-from collections.abc import Iterable
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Set
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
-from sentencepiece import sentencepiece_model_pb2
+from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
 from transformers import AddedToken, AutoConfig, AutoTokenizer
 
 from nmtflow.model import layout, pretrained
@@ -18,19 +19,30 @@ from nmtflow.model.architecture import FAMILIES
 from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json
-from nmtflow.runtime.languages import base_language
 from nmtflow.tokenizers import PLACEHOLDERS, TAG, placeholder_subwords, published
 from nmtflow.train.backends.huggingface import licence
-from nmtflow.train.backends.huggingface.families import template_for
+from nmtflow.train.backends.huggingface.families import Direction, family_of, refuse_other_direction
 from nmtflow.train.finetuning import Adapted, Child
 
 _SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
 
 _LOADING = {"local_files_only": True, "trust_remote_code": False}
+# Persian and Indic spelling needs these two, and SentencePiece's usual rules make spaces of them.
+_JOINERS = frozenset("\u200c\u200d")
 _FEWEST_PIECES = 10  # transformers makes up an empty tokenizer for a folder that has none.
 
 
-def _extend_json(path: Path, pieces: list[str]) -> None:
+def _keeping(joiners: Set[str], rules: bytes) -> bytes:
+    """Return SentencePiece's compiled rules of normalization without those for these joiners."""
+    if not (joiners and rules):
+        return rules
+    spec = sentencepiece_model_pb2.NormalizerSpec  # type: ignore[attr-defined]
+    listed = SentencePieceNormalizer(normalizer_spec=spec(precompiled_charsmap=rules)).Decompile()
+    kept = SentencePieceNormalizer(norm_map=[rule for rule in listed if rule[0] not in joiners])
+    return bytes(spec.FromString(kept.serialized_normalizer_spec()).precompiled_charsmap)
+
+
+def _extend_json(path: Path, pieces: list[str], joiners: Set[str]) -> None:
     saved = read_json(path)
     vocabulary: Any = saved["model"]["vocab"]
     # The added tokens have the numbers after the model's own, and must keep them.
@@ -41,14 +53,20 @@ def _extend_json(path: Path, pieces: list[str]) -> None:
     else:
         lowest = min(score for _, score in vocabulary)
         vocabulary += [[piece, lowest] for piece in pieces]
+    normalizer = saved["normalizer"] or {}
+    for each in normalizer.get("normalizers", [normalizer]):
+        if rules := each.get("precompiled_charsmap"):
+            each["precompiled_charsmap"] = b64encode(_keeping(joiners, b64decode(rules))).decode()
     write_json(path, saved)
 
 
-def _extend_sentencepiece(path: Path, pieces: list[str]) -> None:
+def _extend_sentencepiece(path: Path, pieces: list[str], joiners: Set[str]) -> None:
     model = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
     known, lowest = {each.piece for each in model.pieces}, min(each.score for each in model.pieces)
     for piece in (each for each in pieces if len(each) == 1 and each not in known):
         model.pieces.add(piece=piece, score=lowest)
+    spec = model.normalizer_spec
+    spec.precompiled_charsmap = _keeping(joiners, spec.precompiled_charsmap)
     path.write_bytes(model.SerializeToString())
 
 
@@ -71,14 +89,15 @@ def _extend_vocabulary(folder: Path, pieces: list[str]) -> None:
     (folder / _ADDED).unlink(missing_ok=True)  # It repeats those numbers.
 
 
-def _add_pieces(folder: Path, pieces: list[str]) -> None:
+def _add_pieces(folder: Path, pieces: list[str], joiners: Set[str]) -> None:
     """Add the pieces, of which none is in the vocabulary of a `tokenizer.json` yet."""
     if (folder / published.JSON).exists():
-        _extend_json(folder / published.JSON, pieces)
+        _extend_json(folder / published.JSON, pieces, joiners)
         return
     for name in (published.SOURCE_MODEL, published.TARGET_MODEL, published.JOINT_MODEL):
         if (folder / name).exists():
-            _extend_sentencepiece(folder / name, pieces)
+            own = set() if name == published.SOURCE_MODEL else joiners
+            _extend_sentencepiece(folder / name, pieces, own)
     _extend_vocabulary(folder, pieces)
 
 
@@ -117,20 +136,6 @@ def _pack(tokenizer: Any, archive: Path) -> None:
         published.pack(Path(saved), draft)
 
 
-def _refuse_other_direction(tokenizer: Any, child: Child, folder: Path) -> None:
-    known = [base_language(getattr(tokenizer, f"{s}_lang", "") or "") for s in ("source", "target")]
-    own = list(map(base_language, child.languages))
-    # A longer name may be that of a group of languages.
-    differs = any(
-        len(theirs) == 2 and theirs != ours for theirs, ours in zip(known, own, strict=True)
-    )
-    if known == own[::-1] or (differs and not child.train):
-        raise UserError(
-            f"{folder.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
-            f"{own[1]}.\nName the model for your direction, or mend `source` and `target`."
-        )
-
-
 class ParentTokenizer:
     """A parent's tokenizer, saved as `archive`, with the template for the child's direction."""
 
@@ -138,11 +143,12 @@ class ParentTokenizer:
         self.folder, self.archive = pretrained.published_in(parent), archive
         self.tokenizer, config = load_tokenizer(self.folder), load_config(self.folder)
         self.family = FAMILIES[config.model_type]
-        _refuse_other_direction(self.tokenizer, child, self.folder)
+        refuse_other_direction(self.tokenizer, child, self.folder.name)
         _pack(self.tokenizer, archive)
         self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < config.vocab_size}
         pieces = published.splitter(archive).pieces
-        self.template = template_for(self.tokenizer, self.known, config, child, pieces)
+        direction = Direction(child, self.tokenizer, config, self.known, pieces)
+        self.template = family_of(config.model_type).template(direction)
         if self.folder != parent and child.prefix is None:
             manifest = layout.read_manifest(parent)
             if [manifest.source, manifest.target] == child.languages:
@@ -157,15 +163,19 @@ class ParentTokenizer:
     def lacking(self, lines: Iterable[str], side: int) -> list[set[str]]:
         """Return what the tokenizer lacks for each line that it cannot write."""
         splitter = published.splitter(self.archive, for_target=bool(side))
-        return list(filter(None, map(splitter.lacking, lines)))
+        # In a source, the model reads a joiner as the space that it has always been given.
+        lost = {each for each in _JOINERS if side and each not in "".join(splitter.pieces(each))}
+        found = (splitter.lacking(line) | {each for each in lost if each in line} for line in lines)
+        return list(filter(None, found))
 
     def extend(self, pieces: set[str]) -> None:
         """Add these pieces and the new language codes, and save the tokenizer again."""
         with TemporaryDirectory(dir=self.archive.parent) as name:
             self.tokenizer.save_pretrained(saved := Path(name))
+            joiners = pieces & _JOINERS
             if (saved / published.JSON).exists():
                 pieces = pieces - numbers_of(self.tokenizer).keys()
-            _add_pieces(saved, [*sorted(pieces - {*self.new_codes}), *self.new_codes])
+            _add_pieces(saved, [*sorted(pieces - {*self.new_codes}), *self.new_codes], joiners)
             self.tokenizer = load_tokenizer(saved)
             codes = [AddedToken(code, special=True, normalized=False) for code in self.new_codes]
             self.tokenizer.add_tokens(codes, special_tokens=True)

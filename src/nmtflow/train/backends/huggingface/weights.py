@@ -17,6 +17,7 @@ from nmtflow.model.layout import MOST_POSITIONS, Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.tokenizers.published import ARCHIVE
+from nmtflow.train.backends.huggingface.families import family_of
 from nmtflow.train.backends.huggingface.tokenizer import (
     ParentTokenizer,
     load_config,
@@ -53,10 +54,24 @@ def load_network(folder: Path) -> Any:
         raise UserError(
             f"cannot load the weights in {folder}: {cause}.\nCopy or fetch the whole model again."
         ) from None
+    family_of(network.config.model_type).mend_loaded(network)
     # A pickle keeps a matrix's strides. Fused AdamW takes each to be laid out as its gradient is.
     for weights in network.parameters():
         weights.data = weights.data.contiguous()
     return network
+
+
+def load_snapshot(network: Any, stored: dict[str, Any]) -> None:
+    """Copy trained weights into a network. Raise a `UserError` if its tied ones differ there."""
+    first: dict[int, str] = {}
+    for name, weights in network.named_parameters(remove_duplicate=False):
+        tied = first.setdefault(id(weights), name)
+        if tied != name and not torch.equal(stored[name], stored[tied]):
+            raise UserError(
+                f"this training kept {name} apart from {tied}, which its parent shares.\n"
+                "Delete its folder under `training` in the results, and run again."
+            )
+    network.load_state_dict(stored)
 
 
 def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int) -> None:
@@ -81,8 +96,6 @@ def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int
     tables[-1].out_features = network.config.vocab_size = len(tokens)
     if hasattr(network, "final_logits_bias"):
         network.final_logits_bias = rows_for(tokens, known, network.final_logits_bias[0])[None]
-    if network.config.model_type == "marian":
-        network.config.decoder_vocab_size = len(tokens)
 
 
 def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
@@ -92,8 +105,7 @@ def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
     start, *forced = (numbers[token] for token in template.before_target)
     config = network.config
     config.pad_token_id, config.decoder_start_token_id = tokenizer.pad_token_id, start
-    if config.model_type == "mbart":
-        config.normalize_before = True  # transformers always does so, but the converter asks.
+    config.update(family_of(config.model_type).config_changes(config))
     network.generation_config = GenerationConfig(
         bos_token_id=network.generation_config.bos_token_id,
         eos_token_id=tokenizer.eos_token_id,
