@@ -96,9 +96,9 @@ def test_each_build_describes_the_torch_that_it_installs(build):
 
 
 def test_cpus_keep_their_environment_and_the_users_choice_wins():
-    released = Environment.chosen_by(Cluster(trainer_env="current"))
+    for_cpus = Environment.chosen_by(Cluster(trainer_env="current"))
     for train in ("{gpus: 0}", "{gpus: 2, device: cpu}"):
-        assert opened(f"train: {train}").trainer_environment == released
+        assert opened(f"train: {train}").trainer_environment == for_cpus
     both = "experiments: {small: {train: {gpus: 0}}, large: {}}\n"
     assert requirements(opened(both)) == {"small": "trainer-current", "large": "trainer-most-gpus"}
     own = opened(both + "cluster: {trainer_env: older-gpus}")

@@ -8,7 +8,7 @@ from sites import job, options, placed, refused
 
 from nmtflow.check import gpus
 from nmtflow.cluster import slurm
-from nmtflow.cluster.gpus import possible_gpus
+from nmtflow.cluster.gpus import has_gpus, possible_gpus
 from nmtflow.cluster.site import Site
 from nmtflow.config.cluster import Cluster
 from nmtflow.runtime.paths import Output
@@ -149,3 +149,12 @@ def test_gpus_that_the_user_asks_for_in_every_job_are_warned_of(nodes, capsys):
     assert "`cluster.gpu.sbatch`" in warnings_of(gpus.warn_of_idle_ones, capsys, **own)
     assert not warnings_of(gpus.warn_of_idle_ones, capsys, gpu=own)
     assert placed(job(), **own).partition == "gpu"
+
+
+def test_a_site_has_no_gpus_if_none_is_for_this_user(nodes):
+    nodes("cpu (null)")
+    assert not has_gpus(Cluster(gpu_type=["a100"]))
+    nodes("cpu (null)", "gpu gpu:a100:4")
+    assert has_gpus(Cluster())
+    nodes("cpu (null)", "gpu gpu:a100:4", settings="AllowAccounts=physics")
+    assert not has_gpus(Cluster(account="nlp"))

@@ -1,6 +1,11 @@
 """`nmtflow plan`, `status` and `cancel` beside a real queue. test_running.py has `check`."""
 
+import subprocess
+from contextlib import suppress
+
+import pytest
 from clusters import FOUR_JOBS, SLURM, first_time_in
+from projects import Project
 
 
 def test_plan_names_the_source_of_each_figure(cluster, project):
@@ -86,3 +91,32 @@ def test_a_submission_reports_every_mistake_at_once(cluster, project, trainer):
     assert "Rehearsing every step" in said
     assert "found 4 problems" in said
     assert cluster.idle()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.call(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk]):
+        pytest.skip("this machine lets no test mount a file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_status_and_clean_work_on_a_full_disk(cluster, small_disk):
+    project = Project.demo(small_disk)
+    project.shorten()
+    project.configure(check=False)
+    project.run("results/data/stats.json", "--cores", "1")
+    project.run(*FOUR_JOBS)
+    cluster.clear()
+    project.configure(filter={"max_tokens": 77})  # Nothing is remembered of this config.
+    own = ("XDG_CACHE_HOME", "XDG_STATE_HOME", "TMPDIR")
+    project.variables = dict.fromkeys(own, str(small_disk))
+    with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+
+    assert "cancelled" in {job["state"] for job in project.jobs("status").values()}
+    assert "Freed" in project.run("nmtflow", "clean")
+    assert not list(project.folder.rglob("*.lease"))
+    (small_disk / "more").write_text("There is room again.")

@@ -10,7 +10,8 @@ from clusters import SLURM, TWO_JOBS, only_in
 from projects import MINUTE_MODEL, Project
 
 from nmtflow.config.cluster import Cluster
-from nmtflow.runtime.environment import Environment
+from nmtflow.runtime.environment import _PACKAGES, Environment
+from nmtflow.runtime.files import write_text
 
 TRIAL, TRAINING = "gpu_trial-baseline", "train-baseline"
 TRAINED = ("results/training/baseline/trained.json", *SLURM)
@@ -144,11 +145,11 @@ def test_a_waiting_training_keeps_its_torch_unless_its_gpus_need_another(
         built.python.parent.mkdir(parents=True)
         built.python.touch()
         (built.folder / "nmtflow-ready").touch()
+        write_text(built.folder / _PACKAGES / "nmtflow_opennmt.pth", "")
     newer = site_wrapper("sinfo", '$real "$@" | sed "s/[pv]100/a100/"')
-    project.configure(cluster={"env_dir": str(tmp_path), "trainer_env": "current"})
+    project.configure(cluster={"env_dir": str(tmp_path), "trainer_env": "auto"})
     project.run(*TRAINED)
     before = cluster.queue()
-    project.configure(cluster={"trainer_env": "auto"})
     assert "Queued 0 jobs" in project.run(*TRAINED)
     assert cluster.queue() == before
     newer.unlink()

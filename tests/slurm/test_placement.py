@@ -3,6 +3,7 @@
 import pytest
 from sites import job
 
+from nmtflow.cluster.gpus import has_gpus
 from nmtflow.cluster.site import Site, violations
 from nmtflow.config.cluster import Cluster
 
@@ -52,3 +53,17 @@ def test_a_job_goes_where_it_fits_and_only_our_margin_shrinks(cluster, keys, ask
     site = Site(Cluster(**keys), check=True)
     assert not violations(site, [asked])
     assert set(arguments.split()) <= set(site.resolve(asked).arguments)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, True),
+        ({"partition": "cpu"}, True),
+        ({"gpu": {"partition": "cpu"}}, False),
+        ({"gpu": {"nodelist": "c1"}}, False),
+        ({"gpu": {"partition": "gup"}}, True),  # The checks will name that mistake.
+    ],
+)
+def test_whether_a_training_could_get_a_gpu(cluster, keys, expected):
+    assert has_gpus(Cluster(**keys)) == expected

@@ -1,5 +1,6 @@
 """Builds real virtual environments, from lists that name no package."""
 
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -44,6 +45,16 @@ def test_a_half_built_one_is_rebuilt_once_and_then_shared(lists, tmp_path):
     assert chosen.python.is_symlink()
     assert chosen.folder.parent == tmp_path / "big disk"
     assert (tmp_path / "builds").read_text() == f"{tmp_path / 'big disk' / 'downloads'}\n"
+
+
+def test_one_without_the_work_arounds_for_opennmts_commands_is_built_anew(lists, tmp_path):
+    chosen = Environment.chosen_by(Cluster(env_dir=str(tmp_path)))
+    chosen.python.parent.mkdir(parents=True)
+    chosen.python.touch()
+    (chosen.folder / "nmtflow-ready").touch()
+    chosen.ensure()
+    code = "import sys; assert 'nmtflow_opennmt' in sys.modules"
+    subprocess.run([chosen.python, "-c", code], check=True)
 
 
 def test_a_failed_build_gives_pips_reason_and_is_not_used(lists, tmp_path):

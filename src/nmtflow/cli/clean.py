@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from tabulate import tabulate
@@ -124,7 +124,7 @@ def _is_at_work(ledger: Ledger) -> bool:
 def run(target: Target, dry_run: bool, snapshots: bool) -> int:
     graph = target.graph()
     output, ledger = graph.project.output, Ledger(graph.project.output.root)
-    with ledger.lock() if ledger.folder.exists() else nullcontext():  # No submission comes between.
+    with ledger.lock_if_writable():  # No submission comes between.
         at_work, trainings = _is_at_work(ledger), _finished_trainings(output)
         spare = [path for each in trainings for path in each.spare_files()]
         found = {"older checkpoints and snapshots of finished trainings": spare}

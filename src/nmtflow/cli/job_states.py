@@ -1,6 +1,7 @@
 """Finds each job's state and its reason: from Slurm for a submission, and else from the files."""
 
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -213,7 +214,7 @@ def _why_waiting(entry: Entry, listed: Queued, run: Run) -> str:
 
 
 def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
-    state = _state(entry, listed, recovering=run.watcher is not None)
+    state = _state(entry, listed, recovering=bool(run.watcher) and not entry.job.is_obsolete)
     has_begun = state not in ("waiting", "not run", "cancelled") or bool(entry.tries)
     row = row_of(entry.job, state, has_begun, entry.log_start)
     row.id, row.asked = entry.id or None, entry.granted or row.asked
@@ -230,6 +231,8 @@ def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
             row.advice = _advice(entry)
         if state == "retrying" and run.watcher:
             row.why += f"; job {run.watcher.id} will queue it again"
+    if entry.job.is_obsolete and state == "waiting":
+        row.why, row.advice = "it was queued before an upgrade, and cannot start", NEEDS_YOU
     return row
 
 
@@ -238,13 +241,15 @@ class Submitted(NamedTuple):
     """There are none if the last run was not a submission, or was one that was interrupted."""
     queued: bool
     """Whether it has any job left in the queue."""
+    is_obsolete: bool = False
+    """Whether an upgrade keeps some of its jobs from starting."""
 
 
 def of_submission(ledger: Ledger) -> Submitted:
     """Return the state of the last submission."""
     if not ledger.folder.exists():
         return Submitted([], False)
-    with ledger.lock():
+    with ledger.lock_if_writable():
         run = ledger.read()
         if ledger.was_interrupted():
             return Submitted([], False)
@@ -253,17 +258,20 @@ def of_submission(ledger: Ledger) -> Submitted:
         record_outcomes(ledger, run, listed)
         # Slurm soon forgets how a job ended. While there is a recovery job, that records it.
         if not run.watcher and any(entry.outcome for entry in unsettled):
-            ledger.write(run)
+            with suppress(OSError):
+                ledger.write(run)
     rows = {name: _row(run.entries[name], listed.get(name), run) for name in run.current}
     for name, row in rows.items():
         before = [rows[each] for each in run.entries[name].job.after if each in rows]
         ended = {each.state for each in before} - {"done", *ACTIVE}
-        if row.state == "not run" and run.watcher and not ended:  # It follows a next try.
+        follows_a_retry = run.watcher and not (ended or run.entries[name].job.is_obsolete)
+        if row.state == "not run" and follows_a_retry:
             row.state, row.cause, row.why = "waiting", None, "it will be queued again"
     tried = (each for each in run.trials.values() if rows.keys() & each.trainings)
     queued = any(job.live for name, job in listed.items() if name not in run.trials)
     found = [*(_trial_row(each, run, listed) for each in tried), *rows.values()]
-    return Submitted(found, bool(rows) and queued)
+    ahead = (run.entries[n] for n, row in rows.items() if row.state not in ("done", "running"))
+    return Submitted(found, bool(rows) and queued, any(each.job.is_obsolete for each in ahead))
 
 
 def unlisted_jobs(ledger: Ledger) -> list[Queued]:

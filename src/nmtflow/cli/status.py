@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import tenacity
 from tabulate import tabulate
 
-from nmtflow.cli.job_states import ACTIVE, Row, can_go_on, of_files, of_submission, unlisted_jobs
+from nmtflow.cli.job_states import (
+    ACTIVE,
+    Row,
+    Submitted,
+    can_go_on,
+    of_files,
+    of_submission,
+    unlisted_jobs,
+)
 from nmtflow.cli.target import Target
 from nmtflow.cluster import history, slurm, trials
 from nmtflow.cluster.ledger import Ledger
@@ -29,6 +37,10 @@ _ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
 INTERRUPTED = (
     "The last submission was interrupted. To finish it: snakemake --profile slurm\n"
     "To remove any jobs that it left in the queue: nmtflow cancel"
+)
+_UPGRADED = (
+    "nmtflow has been upgraded since these jobs were queued, and they can no longer start.\n"
+    "Finished steps and checkpoints are kept. To replace the jobs: snakemake --profile slurm"
 )
 _WHILE_FOLLOWING = "Ctrl-C leaves the jobs alone."
 
@@ -143,11 +155,13 @@ def _pause(since_change: float) -> None:
     time.sleep(min(_LONGEST_PAUSE, 2 + since_change / 20))
 
 
-def follow_submission(ledger: Ledger) -> list[Row]:
+def _follow_submission(ledger: Ledger) -> Submitted:
     """Print each change of state until nothing is left in the queue, and return the last rows."""
     said: dict[str, object] = {}
     changed = trained = time.monotonic()
     while (now_known := _patiently(of_submission, ledger)).queued:
+        if now_known.is_obsolete:  # It will never finish.
+            break
         found, now = now_known.rows, time.monotonic()
         if not said:
             console.log(as_text(found, following=True))
@@ -161,7 +175,7 @@ def follow_submission(ledger: Ledger) -> list[Row]:
                 if row.state == "running" and row.training:
                     _log(_training_line(row.title, row.training))
         _pause(now - changed)
-    return now_known.rows
+    return now_known
 
 
 def _wait_without_ledger(ledger: Ledger) -> None:
@@ -182,9 +196,9 @@ def rows_of(
     usage = Output(ledger.output).usage
     if lsf.was_used(ledger.output):
         console.log("On LSF, this goes by files alone. `bjobs -p` says why a job waits.")
-    elif found := follow_submission(ledger) if wait else of_submission(ledger).rows:
+    elif (last := _follow_submission(ledger) if wait else of_submission(ledger)).rows:
         history.update(usage)
-        return found, processes.remarks(None), True
+        return last.rows, [*processes.remarks(None), *[_UPGRADED] * last.is_obsolete], True
     if wait:
         _wait_without_ledger(ledger)
     queued = unlisted_jobs(ledger)

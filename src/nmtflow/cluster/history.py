@@ -100,7 +100,7 @@ def _folder(cluster: str) -> Path:
 def _load(cluster: str) -> tuple[set[UsageRecord], list[Path]]:
     """Return a cluster's records, and the files that may be removed once those are saved again.
 
-    Files in another release's format are neither read nor removed.
+    Files in another format are neither read nor removed.
     """
     records: set[UsageRecord] = set()
     merged_files = []

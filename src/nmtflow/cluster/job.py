@@ -48,6 +48,8 @@ class Job(BaseModel, frozen=True):
     """It leaves out these experiments, which were cancelled."""
     usage: Path | None = None
     progress: Path | None = None
+    is_obsolete: bool = False
+    """If true, nmtflow was upgraded after the job was queued, and its command cannot start."""
 
     @property
     def shown(self) -> str:

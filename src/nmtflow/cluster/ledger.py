@@ -7,7 +7,8 @@ stored ledgers, so the fields must keep their names.
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from enum import StrEnum
 from graphlib import TopologicalSorter
@@ -15,13 +16,14 @@ from pathlib import Path
 from typing import Self
 
 from filelock import BaseFileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from tenacity import retry_if_result
 
 from nmtflow.cluster import slurm
 from nmtflow.cluster.history import AFTER_A_KILL, note_kill
 from nmtflow.cluster.job import Job
 from nmtflow.cluster.partitions import Accounts
+from nmtflow.config import migrations
 from nmtflow.config.cluster import Cluster
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, lock, read_json, write_text
@@ -30,7 +32,7 @@ from nmtflow.runtime.paths import Output
 from nmtflow.runtime.request import LEAST, Request
 from nmtflow.runtime.usage import DAMAGE
 
-FORMAT = 1
+FORMAT = 2
 RECOVERY_JOB = "nmtflow-recovery"
 _LOOK_AGAIN_SECONDS = (1, 2)
 
@@ -161,6 +163,15 @@ class Ledger:
     def lock(self) -> BaseFileLock:
         return lock(self._file)
 
+    @contextmanager
+    def lock_if_writable(self) -> Iterator[None]:
+        """Hold the lock, unless the disk is full. No submission can take it then either."""
+        with ExitStack() as stack:
+            if self.folder.exists():
+                with suppress(OSError):
+                    stack.enter_context(self.lock())
+            yield
+
     def was_interrupted(self) -> bool:
         """Return whether a submission was killed, so that the stored run may not be the last."""
         return self.unfinished.exists()
@@ -224,8 +235,8 @@ class Ledger:
 
 
 def _read(file: Path) -> Run:
-    with suppress(ValidationError):
-        if (run := Run.model_validate_json(file.read_bytes())).format == FORMAT:
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        if (run := Run.model_validate(migrations.ledger(read_json(file)))).format == FORMAT:
             return run
     raise UserError(
         f"{file} is damaged, or was written by a later nmtflow.\n"

@@ -68,7 +68,9 @@ def _can_still_finish(submission: Submission, log: Callable[[str], None]) -> lis
         name = entry.job.name
         before = (entries[each] for each in entry.job.after if each in entries)
         blocked = any(e.outcome != Outcome.DONE and e.job.name not in wanted for e in before)
-        if name in submission.live and blocked:  # Slurm is about to cancel it.
+        # Only a submission can give an obsolete job a command that runs.
+        blocked |= entry.job.is_obsolete and not submission.has_started(name)
+        if name in submission.live and blocked:  # It would never start, or would fail at once.
             slurm.cancel([submission.live.pop(name).id])
             entry.outcome = Outcome.SKIPPED
         in_this_run = name in submission.live or name in current

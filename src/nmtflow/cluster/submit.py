@@ -30,7 +30,6 @@ from nmtflow.cluster.ledger import (
 )
 from nmtflow.cluster.placement import refused_by_slurm, refused_for_count
 from nmtflow.cluster.site import Site
-from nmtflow.config.cluster import FLOORS
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_text
 from nmtflow.runtime.locations import python_module
@@ -183,14 +182,6 @@ def grouped(jobs: list[Job], specs: dict[str, JobSpec]) -> list[list[Job]]:
     return [groups[key] for key in order.static_order()]
 
 
-def _recovery_digest(site: Site) -> str:
-    """Return a digest of the `cluster` keys. The recovery job is replaced when it changes."""
-    others = site.cluster.model_dump(exclude={*FLOORS.values()})
-    if site.cluster.trainer_env == "auto":
-        others["trainer_env"] = "current"  # The default of the first release.
-    return digest(others | site.cluster.changed_floors())
-
-
 def _queue_recovery(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) -> Entry:
     """Submit a held recovery job that starts when a watched job fails or a final job ends.
 
@@ -213,7 +204,7 @@ def _queue_recovery(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) 
         arguments += [f"--mail-user={site.cluster.mail_user}", "--mail-type=END,FAIL"]
     job.log.parent.mkdir(parents=True, exist_ok=True)
     id = held.one(job, spec, sbatch.recovery_script(job, site.cluster.setup), *arguments)
-    terms = _recovery_digest(site)
+    terms = digest(site.cluster.model_dump())
     return Entry(job=job, id=id, queued_as=RECOVERY_JOB, terms=terms, partition=spec.partition)
 
 
@@ -258,27 +249,34 @@ class Submission:
         keys = cluster.placement(gpus).model_dump(include=set(type(cluster.gpu).model_fields))
         kinds = cluster.gpu_type if gpus else []
         shape = [gpus, job.request.nodes, job.own_figures]
-        floors = cluster.changed_floors().items()
-        return digest([keys, kinds, cluster.memory, shape, job.manner, *floors])
+        floors = [cluster.min_memory, cluster.min_minutes]
+        return digest([keys, kinds, cluster.memory, shape, job.manner, floors])
 
     def _can_keep(self, job: Job) -> bool:
         """Return whether the job of this name that is in the queue still does what is needed."""
-        entry, pending = self.live[job.name], self.listed[job.name].state == "PENDING"
+        entry, pending = self.live[job.name], not self.has_started(job.name)
         # A changed request is no reason to throw away work that has begun.
         outdated = pending and not self._recovering and entry.terms != self._settings_digest(job)
         return entry.job.work == job.work and not outdated
+
+    def has_started(self, name: str) -> bool:
+        """Return whether this job is in the queue, and no longer waits."""
+        return name in self.live and self.listed[name].state != "PENDING"
 
     def changes(self, jobs: list[Job]) -> QueueChanges:
         """Return the changes that the queue needs in order to run these jobs."""
         states = {name: self.listed[name].state for name in self.live}
         # One that is completing without having made its outputs has failed, or was cancelled.
         ending = {name for name in states if states[name] == "COMPLETING" and not self._recovering}
-        live = {name: entry for name, entry in self.live.items() if name not in ending}
+        stuck = {n for n, e in self.live.items() if e.job.is_obsolete and not self.has_started(n)}
+        live = {name: entry for name, entry in self.live.items() if name not in ending | stuck}
         reusable = {j.name: states[j.name] for j in jobs if j.name in live and self._can_keep(j)}
         changes = reconcile(jobs, live, reusable)
         changes.superseded.extend(self.live[job.name] for job in jobs if job.name in ending)
-        for job in (job for job in jobs if job.resumable and job.name in changes.kept):
-            self.live[job.name].job = job  # Its next part gets the new request.
+        changes.superseded.extend(self.live[name] for name in sorted(stuck))
+        for job in (job for job in jobs if job.name in changes.kept):
+            if job.resumable or self.live[job.name].job.is_obsolete:
+                self.live[job.name].job = job  # Its next part or try gets the new command.
         return changes
 
     def awaiting_retry(self, changes: QueueChanges) -> list[str]:
@@ -353,7 +351,7 @@ class Submission:
         for group in grouped(changes.new, specs):
             entries |= self._hold(held, group, specs[group[0].name], entries)
         old = self.run.watcher
-        same_settings = old and old.terms == _recovery_digest(self.site)
+        same_settings = old and old.terms == digest(self.site.cluster.model_dump())
         if same_settings and not (changes.new or self._recovering):
             return entries, old
         owed = not self._recovering and self.awaiting_retry(changes)

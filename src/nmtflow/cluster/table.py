@@ -56,7 +56,7 @@ def describe(jobs: list[Job], run: Run, changes: QueueChanges, commands: str = _
     notes += about_whole_nodes([job.shown for job in jobs if run.entries[job.name].whole_node])
     if replaced:
         ids = " ".join(replaced.values())
-        notes.append(f"Cancelled, since their data or settings changed: {ids}")
+        notes.append(f"Cancelled, since their data, their settings or nmtflow changed: {ids}")
     for trial in (each for each in run.trials.values() if each.outcome is None):
         notes.append(about_trial(f"{trial.job.shown} ({trial.id})", trial.trainings))
     if run.watcher:

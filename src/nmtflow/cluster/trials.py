@@ -55,7 +55,8 @@ def queue(
     planned = {trial.job.name: trial for trial, _ in wanted}
     for name, old in list(run.trials.items()):
         new = planned.get(name)
-        if old.outcome is None and new and new.job.work == old.job.work:
+        is_usable = old.outcome is None and not old.job.is_obsolete
+        if is_usable and new and new.job.work == old.job.work:
             old.trainings, old.as_large = new.trainings, new.as_large
         elif {*old.trainings, *(new.trainings if new else ())} & {*renewed}:
             _cancel([old] if old.outcome is None else [])

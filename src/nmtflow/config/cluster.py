@@ -71,10 +71,6 @@ class Cluster(Placement):
             raise ValueError(f"the variable {unset[0]} is not set")
         return path
 
-    def changed_floors(self) -> dict[str, int]:
-        """Return the floors that the user has changed. The first release's digests had none."""
-        return self.model_dump(include={*FLOORS.values()}, exclude_defaults=True)
-
     def placement(self, gpus: int) -> Placement:
         if not gpus:
             return self

@@ -49,6 +49,23 @@ def adam_state(stored: dict[str, Any]) -> dict[str, Any]:
 # Ledgers, usage and the history
 
 
+def ledger(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a ledger of format 1 with its jobs marked: their commands name modules that moved.
+
+    The recovery job's command is the same as ever, and runs today's code.
+    """
+    if stored["format"] != 1:
+        return stored
+
+    def marked(entries: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: entry | {"job": entry["job"] | {"is_obsolete": True}}
+            for name, entry in entries.items()
+        }
+
+    return stored | {"format": 2} | {k: marked(stored.get(k, {})) for k in ("entries", "trials")}
+
+
 # Data and scores
 
 

@@ -18,7 +18,7 @@ from filelock import Timeout
 from nmtflow.runtime import console
 from nmtflow.runtime.cuda import FOR_CPUS, refuse_unless_installable
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, lock, write_note, write_text
+from nmtflow.runtime.files import digest, lock, write_text
 from nmtflow.runtime.locations import bundled, expanded, user_cache
 
 _LOOK_EVERY_SECONDS = 0.5
@@ -26,6 +26,7 @@ _LOOK_EVERY_SECONDS = 0.5
 _TRAIN = Path(__file__).parents[1] / "train"
 ENTRY = _TRAIN / "entry.py"
 _STANDALONE = _TRAIN / "backends" / "opennmt" / "standalone.py"
+_WORK_AROUNDS = "nmtflow_opennmt"
 _READY = "nmtflow-ready"
 _PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 _LOG_LINES_SHOWN = 8
@@ -180,23 +181,11 @@ class Environment:
                     f"cannot build {self._kind.title}: {error}.\nSet `cluster.env_dir` to a folder "
                     f"that you can write to, with {self._kind.disk} free."
                 ) from None
-        if self.requirements and not self.base:
-            self._enable_opennmts_commands()
-
-    def _enable_opennmts_commands(self) -> None:
-        """Add our work-arounds to the environment, even to one that an earlier release built."""
-        files = {
-            "nmtflow_opennmt.py": _STANDALONE.read_text(encoding="utf-8"),
-            "nmtflow_opennmt.pth": "import nmtflow_opennmt; nmtflow_opennmt.before_importing()\n",
-        }
-        with suppress(OSError):  # It may be another user's, and our own jobs do without.
-            for name, text in files.items():
-                path = self.folder / _PACKAGES / name
-                if not (path.exists() and path.read_text(encoding="utf-8") == text):
-                    write_note(path, text)
 
     def _ready(self) -> bool:
-        return (self.folder / _READY).exists() and self.python.exists()
+        start_up = "base.pth" if self.base else f"{_WORK_AROUNDS}.pth"
+        needed = self.folder / _READY, self.python, self.folder / _PACKAGES / start_up
+        return all(path.exists() for path in needed)
 
     def _check_users_own(self) -> None:
         try:
@@ -240,9 +229,14 @@ class Environment:
             [sys.executable, "-m", "venv", *kind.venv_options, str(self.folder)],
             [*install, str(requirements), *kind.pip_options],
         ]
+        packages = self.folder / _PACKAGES
         if self.base:
-            write_text(self.folder / _PACKAGES / "base.pth", f"{self.base.folder / _PACKAGES}\n")
+            write_text(packages / "base.pth", f"{self.base.folder / _PACKAGES}\n")
         else:
+            # With these, OpenNMT-py's own commands work there. Our jobs do without them.
+            write_text(packages / f"{_WORK_AROUNDS}.py", _STANDALONE.read_text(encoding="utf-8"))
+            start_up = f"import {_WORK_AROUNDS}; {_WORK_AROUNDS}.before_importing()\n"
+            write_text(packages / f"{_WORK_AROUNDS}.pth", start_up)
             commands.append([*install, str(requirements.with_name("opennmt.txt")), "--no-deps"])
         commands.append(self._self_test)
         # pip unpacks gigabytes into TMPDIR, and a login node's /tmp is small.

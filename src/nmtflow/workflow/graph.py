@@ -44,11 +44,10 @@ def _users_own_fields(planned: Any, request: Request, ours: Request) -> frozense
     )
 
 
-def launch_words(command: Command, build: str | None = None) -> list[str]:
+def _launch_words(command: Command) -> list[str]:
     """Return the parts of a command that decide how it runs, though they change no result."""
     device = f"--device {command.experiment.config.train.device}" * command.step.trains
-    environment = command.project.environment_of(command.step, command.experiment, build)
-    return [launcher(command.step, environment), device]
+    return [launcher(command.step, command.environment), device]
 
 
 def _declared(command: Command, planned: Any) -> dict[str, Any]:
@@ -83,7 +82,7 @@ def _job(planned: Any, after: tuple[str, ...]) -> Job:
     )
     if command := command_of(planned):
         estimate, text = command.estimate, None
-        manner = digest([launch_words(command), planned.params.get("stored")])
+        manner = digest([_launch_words(command), planned.params.get("stored")])
     else:
         estimate = Estimate(request, request.mem_mb, request.minutes, "its rule")
         text = planned.rule.shellcmd

@@ -13,6 +13,7 @@ from typing import Any
 from snakemake.jobs import Job
 from snakemake.logging import logger
 from snakemake.path_modifier import PathModifier
+from snakemake.persistence import PersistenceBase
 
 Handler = Callable[[Any], object]
 
@@ -119,13 +120,6 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
     workflow._prepare_dag = prepare
 
 
-def was_recorded_as_it_is(workflow: Any, job: Any) -> bool:
-    """Whether the job was last run or queued with the digest and the inputs that it has now."""
-    records = workflow.persistence
-    changed = records.params_changed(job) or any(records.input_changed(job))
-    return bool(records.has_metadata(job) and not changed)
-
-
 def recorded_at(workflow: Any, job: Any) -> float | None:
     """Return when a job's outputs were recorded, 0 if it began and never ended, or else None."""
     records = filter(None, map(workflow.persistence.metadata, job.output))
@@ -165,6 +159,11 @@ def stop_scheduling(workflow: Any) -> None:
     workflow.dag._needrun.clear()
     workflow.dag.ready_jobs.clear()
     workflow.scheduler._open_jobs.release()
+
+
+def save_no_file_dates() -> None:
+    """Keep a dry run from saving dates for `--trust-io-cache`, which fails on a full disk."""
+    PersistenceBase.save_iocache = lambda _: None
 
 
 def drop_rate_limiter(workflow: Any) -> None:

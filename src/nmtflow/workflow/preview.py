@@ -1,8 +1,10 @@
 """Dry runs: those of `snakemake -n`, and those by which `nmtflow` commands learn the graph."""
 
 import logging
+import shutil
 import sys
-from contextlib import redirect_stderr
+import tempfile
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -12,6 +14,8 @@ from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import Project
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import SNAKEFILES, bundled
+
+_ROOM_BYTES = 2**20
 
 
 @dataclass
@@ -61,9 +65,20 @@ def after_dry_run(workflow: Any, project: Project) -> None:
         print(f"\n{as_table(plan(graph))}", flush=True)
 
 
+def _find_room_for_temporary_files() -> None:
+    """Snakemake copies each Snakefile that it reads, and `nmtflow clean` is for a full disk."""
+    with suppress(OSError):
+        if shutil.disk_usage(tempfile.gettempdir()).free > _ROOM_BYTES:
+            return
+    tempfile.tempdir = "/dev/shm"
+
+
 def graph_for(arguments: list[str], fetch: bool = False) -> Graph:
     """Return what `snakemake --profile slurm` would find with these further arguments."""
     from snakemake.cli import args_to_api
+    from snakemake.settings.types import SharedFSUsage
+
+    from nmtflow.workflow import internals
 
     global _inquiry
     _inquiry = inquiry = _Inquiry(fetch)
@@ -71,7 +86,12 @@ def graph_for(arguments: list[str], fetch: bool = False) -> Graph:
     own = any(Path(name).exists() for name in SNAKEFILES)
     snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
     logging.disable(logging.INFO)  # A dry run ignores `--quiet all`.
-    parser, given = _parsed([*arguments, "-n", "--nolock", "--profile", profile, *snakefile])
+    internals.save_no_file_dates()
+    _find_room_for_temporary_files()
+    # Its copies then go to the temporary folder, and not to the home folder.
+    shared = [each for each in SharedFSUsage.choices() if each not in ("source-cache", "none")]
+    dry_run = ["-n", "--shared-fs-usage", *shared, "--nolock", "--profile", profile, *snakefile]
+    parser, given = _parsed([*arguments, *dry_run])
     if not (args_to_api(given, parser) and inquiry.graph):
         raise UserError("Snakemake cannot read this project.\n`snakemake -n` says why.")
     return inquiry.graph

@@ -8,35 +8,15 @@ import tenacity
 from nmtflow.check.findings import refuse_mistakes
 from nmtflow.check.gpus import wanted_trials
 from nmtflow.cluster import slurm, table, trials
-from nmtflow.cluster.job import Job
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import QueueChanges, Submission
 from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import Project
-from nmtflow.runtime import console, cuda
+from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import internals
-from nmtflow.workflow.graph import graph_of, launch_words, name_of
-from nmtflow.workflow.wiring import command_of
-
-
-def _as_queued(job: Job, entry: Entry | None, workflow: Any, planned: Any) -> Job:
-    """Give a job the digests of the one in the queue, if an earlier release queued this work.
-
-    Those digests differ from today's, and the job would lose its place in the queue.
-    """
-    command = command_of(planned)
-    if not (entry and command and internals.was_recorded_as_it_is(workflow, planned)):
-        return job
-    # Before `trainer_env: auto`, every job got one build. A job keeps that unless it cannot work.
-    could_work = not any(map(cuda.BUILDS[cuda.FOR_CPUS].why_not, command.project.gpus))
-    launches = [launch_words(command), *[launch_words(command, cuda.FOR_CPUS)] * could_work]
-    same_launch = any(all(words in entry.job.command for words in each) for each in launches)
-    stored = planned.params.get("stored", "")
-    same_launch &= stored in entry.job.command or " --stored " not in entry.job.command
-    manner = entry.job.manner if same_launch else job.manner
-    return job.model_copy(update={"work": entry.job.work, "manner": manner})
+from nmtflow.workflow.graph import graph_of, name_of
 
 
 def _note_finished(submission: Submission, graph: Graph, changes: QueueChanges) -> None:
@@ -84,11 +64,7 @@ def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
         internals.look_again(workflow)  # Jobs may have ended since Snakemake looked.
         graph = graph_of(workflow, project)
         planned = {name_of(each): each for each in workflow.dag.jobs}
-        entries = submission.live
-        needed = [
-            _as_queued(j, entries.get(j.name), workflow, planned[j.name]) for j in graph.needed
-        ]
-        changes = submission.changes(needed)
+        changes = submission.changes(graph.needed)
         _note_finished(submission, graph, changes)
         submission.apply(
             changes, lambda job: internals.record_as_finished(workflow, planned[job.name])
