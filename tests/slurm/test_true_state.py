@@ -68,8 +68,8 @@ def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(slurm.retrying, "__defaults__", ((0,),))
     monkeypatch.setattr(slurm, "_ANSWER_SECONDS", 1)
-    monkeypatch.setattr(status, "_RETRY_SECONDS", 0)
-    looks, look = [], status.rows.of_submission
+    monkeypatch.setattr(slurm, "_PATIENT_PAUSE", 0)
+    looks, look = [], status.of_submission
 
     def come_back_at_the_third_look(ledger):
         looks.append(ledger)
@@ -82,14 +82,14 @@ def test_waiting_outlasts_the_controller_and_tells_unknown_from_failed(
     try:
         assert run(Target([], []), wait=False, as_json=False) == CANNOT_KNOW
         with monkeypatch.context() as patch:
-            patch.setattr(status, "PATIENCE_SECONDS", 0)
+            patch.setattr(slurm, "PATIENCE_SECONDS", 0)
             assert run(Target([], []), wait=True, as_json=False) == CANNOT_KNOW
         assert "The jobs may well be running" in capsys.readouterr().err
-        monkeypatch.setattr(status.rows, "of_submission", come_back_at_the_third_look)
+        monkeypatch.setattr(status, "of_submission", come_back_at_the_third_look)
         assert run(Target([], []), wait=True, as_json=True) == 0
     finally:
         cluster.controller("start")
-    assert status.PATIENCE_SECONDS > 600
+    assert slurm.PATIENCE_SECONDS > 600
 
 
 def test_cancelling_an_experiment_leaves_a_report_of_the_others(cluster, project, trainer):

@@ -8,7 +8,6 @@ import math
 import shlex
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmtflow.check.scratch import job_shell, passed, scratch_folder
@@ -185,14 +184,12 @@ def _trial(largest: _Training, served: list[_Training], project: Project) -> Tri
     mb = gpu.process_mb(network(experiment.workload))
     request = Request(1, round(_MEMORY_MARGIN * mb), _MINUTES, gpus=1)
     estimate = Estimate(request, round(mb), _LEAST_MINUTES, "a short trial")
-    estimate = with_floors(estimate, project.config.cluster)
-    job = Job(
-        rule=RULE,
+    job = Job.sized(
+        RULE,
+        with_floors(estimate, project.config.cluster),
         name=name,
         command=f"{step} || {python_module('nmtflow.cluster.trials', output.root)}",
-        log=Path(log),
-        request=estimate.request,
-        estimate=estimate,
+        log=log,
         work=digest([asdict(largest.question), project.config.cluster.placement(1).model_dump()]),
     )
     return Trial(

@@ -19,6 +19,7 @@ from nmtflow.plan.sizing.network import network
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT
 from nmtflow.plan.synthesis import Synthesis
 from nmtflow.runtime import console
+from nmtflow.runtime.console import disk_size
 from nmtflow.runtime.errors import UserError, last_lines
 
 # Bytes written for each byte of the corpora.
@@ -77,10 +78,6 @@ def _model_to_write(experiment: Experiment) -> float:
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 
 
-def _shown(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
-
-
 def disk_faults(project: Project, training: bool) -> list[UserError]:
     output = Path(project.output.root).absolute()
     try:
@@ -96,8 +93,8 @@ def disk_faults(project: Project, training: bool) -> list[UserError]:
         return []
     return [
         UserError(
-            f"{output} has {_shown(free)} free, but the run will write about "
-            f"{_shown(data + models)}: {_shown(data)} of data, and {_shown(models)} of "
+            f"{output} has {disk_size(free)} free, but the run will write about "
+            f"{disk_size(data + models)}: {disk_size(data)} of data, and {disk_size(models)} of "
             "checkpoints and models.\nFree some space, or set `output` to a larger disk."
         )
     ]

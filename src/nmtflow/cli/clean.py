@@ -12,6 +12,7 @@ from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.plan.graph import Graph
+from nmtflow.runtime.console import disk_size
 from nmtflow.runtime.paths import Output, TrainingFolder
 from nmtflow.train import checkpoints, launch
 from nmtflow.train.record import FinishedTraining
@@ -105,10 +106,6 @@ def _averaged(graph: Graph, trainings: list[FinishedTraining]) -> list[_Averaged
     return [each for each in found if each.saving > 0]
 
 
-def _shown(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
-
-
 def _is_at_work(ledger: Ledger) -> bool:
     """Return whether any job of the project waits or runs, or may do so for all that is known."""
     if processes.snakemakes() or processes.running_steps(Output(ledger.output).usage):
@@ -139,15 +136,15 @@ def run(target: Target, dry_run: bool, snapshots: bool) -> int:
             _delete(path for paths in found.values() for path in paths)
             for each in averaged if snapshots else ():
                 each.replace()
-    if rows := [(_shown(size), what) for what, size in sizes.items() if size]:
+    if rows := [(disk_size(size), what) for what, size in sizes.items() if size]:
         print(tabulate(rows, tablefmt="plain", colalign=("right", "left")))
-        print(f"{'Would free' if dry_run else 'Freed'} {_shown(sum(sizes.values()))}.")
+        print(f"{'Would free' if dry_run else 'Freed'} {disk_size(sum(sizes.values()))}.")
     else:
         print("There is nothing to free.")
     if at_work:
         print("Jobs of this project may wait or run, so all that they could need was left.")
     if saving and not snapshots:
-        print(f"`nmtflow clean --snapshots` frees {_shown(saving)} more. {_SNAPSHOTS_COST}")
+        print(f"`nmtflow clean --snapshots` frees {disk_size(saving)} more. {_SNAPSHOTS_COST}")
     if replaced := size(output.replaced.glob("*")):
-        print(f"{output.replaced} holds {_shown(replaced)}, which only you may delete.")
+        print(f"{output.replaced} holds {disk_size(replaced)}, which only you may delete.")
     return 0

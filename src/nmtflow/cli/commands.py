@@ -11,7 +11,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.console import counted
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
-from nmtflow.workflow import lsf, processes
+from nmtflow.workflow import lsf_job, processes
 
 
 def run_check(target: Target) -> int:
@@ -40,7 +40,7 @@ def run_plan(target: Target, as_json: bool) -> int:
 
 def run_cancel(target: Target, name: str | None) -> int:
     ledger = target.ledger()
-    if lsf.was_used(ledger.output):
+    if lsf_job.was_used(ledger.output):
         raise UserError(
             "this project last ran on LSF, where only the running Snakemake knows its jobs.\n"
             "Stop that with Ctrl-C and it cancels them. If it is gone, use `bjobs` and `bkill`."

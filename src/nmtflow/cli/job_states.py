@@ -17,7 +17,6 @@ from nmtflow.cluster.ledger import (
     Run,
     Trial,
     log_end,
-    record_outcomes,
 )
 from nmtflow.cluster.placement import flag
 from nmtflow.cluster.slurm import Queued
@@ -113,7 +112,7 @@ def _advice(entry: Entry) -> str:
 
 @dataclass
 class Row:
-    """A row is the state of one job. Its fields are those of `nmtflow status --json`."""
+    """The state of one job. Its fields are those of `nmtflow status --json`."""
 
     name: str
     rule: str
@@ -254,8 +253,7 @@ def of_submission(ledger: Ledger) -> Submitted:
         if ledger.was_interrupted():
             return Submitted([], False)
         unsettled = [entry for entry in run.everything() if entry.outcome is None]
-        listed = ledger.listed(run)[0] if unsettled else {}
-        record_outcomes(ledger, run, listed)
+        listed = ledger.catch_up(run)[0] if unsettled else {}
         # Slurm soon forgets how a job ended. While there is a recovery job, that records it.
         if not run.watcher and any(entry.outcome for entry in unsettled):
             with suppress(OSError):

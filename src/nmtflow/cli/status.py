@@ -9,9 +9,8 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import tenacity
 from tabulate import tabulate
 
 from nmtflow.cli.job_states import (
@@ -30,7 +29,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.console import clock, counted, some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
-from nmtflow.workflow import final_scores, lsf, processes
+from nmtflow.workflow import final_scores, lsf_job, processes
 
 _HEADERS = ("job", "id", "state", "MB used", "asked", "time used", "asked", "")
 _ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
@@ -44,13 +43,9 @@ _UPGRADED = (
 )
 _WHILE_FOLLOWING = "Ctrl-C leaves the jobs alone."
 
-PATIENCE_SECONDS = 3600
-"""How long Slurm's controller may be away."""
-_RETRY_SECONDS = 10
 _LONGEST_PAUSE = 60  # Every look is a question to the cluster's controller.
 _TRAINING_EVERY = 60
 
-_T = TypeVar("_T")
 
 if TYPE_CHECKING:
     from nmtflow.plan.graph import Graph
@@ -137,20 +132,6 @@ def _log(line: str) -> None:
     console.log(f"{datetime.now():%H:%M:%S} {line}")
 
 
-def _patiently(look: Callable[[Ledger], _T], ledger: Ledger) -> _T:
-    def say_once(call: tenacity.RetryCallState) -> None:
-        if call.attempt_number == 1:
-            _log(f"Slurm does not answer. Trying for up to {PATIENCE_SECONDS // 60} minutes.")
-
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(slurm.SlurmUnavailable),
-        wait=tenacity.wait_fixed(_RETRY_SECONDS),
-        stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
-        before_sleep=say_once,
-        reraise=True,
-    )(look, ledger)
-
-
 def _pause(since_change: float) -> None:
     time.sleep(min(_LONGEST_PAUSE, 2 + since_change / 20))
 
@@ -159,7 +140,7 @@ def _follow_submission(ledger: Ledger) -> Submitted:
     """Print each change of state until nothing is left in the queue, and return the last rows."""
     said: dict[str, object] = {}
     changed = trained = time.monotonic()
-    while (now_known := _patiently(of_submission, ledger)).queued:
+    while (now_known := slurm.patiently(_log)(of_submission, ledger)).queued:
         if now_known.is_obsolete:  # It will never finish.
             break
         found, now = now_known.rows, time.monotonic()
@@ -184,7 +165,7 @@ def _wait_without_ledger(ledger: Ledger) -> None:
     while (
         any(each.is_alive() for each in processes.snakemakes())
         or processes.running_steps(Output(ledger.output).usage)
-        or can_go_on(_patiently(unlisted_jobs, ledger))
+        or can_go_on(slurm.patiently(_log)(unlisted_jobs, ledger))
     ):
         _pause(time.monotonic() - began)
 
@@ -194,7 +175,7 @@ def rows_of(
 ) -> tuple[list[Row], list[str], bool]:
     """Return the rows, the remarks below them, and whether they are those of a submission."""
     usage = Output(ledger.output).usage
-    if lsf.was_used(ledger.output):
+    if lsf_job.was_used(ledger.output):
         console.log("On LSF, this goes by files alone. `bjobs -p` says why a job waits.")
     elif (last := _follow_submission(ledger) if wait else of_submission(ledger)).rows:
         history.update(usage)

@@ -12,7 +12,6 @@ from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import tenacity
 from filelock import Timeout
 
 from nmtflow import tokenizers
@@ -20,7 +19,7 @@ from nmtflow.cluster import history, slurm, table
 from nmtflow.cluster.job import Job, with_floors
 from nmtflow.cluster.ledger import Ledger, Outcome, log_end
 from nmtflow.cluster.site import Site, violations
-from nmtflow.cluster.submit import Submission
+from nmtflow.cluster.submit import Submission, again_if_a_dependency_ends
 from nmtflow.config.cluster import Cluster, Placement
 from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
@@ -111,8 +110,7 @@ def _set_up_here(keys: Cluster) -> Cluster:
 
 def _job(rule: str, name: str, estimate: Estimate, **more: object) -> Job:
     """Return a job that has no command yet."""
-    known = {"rule": rule, "name": name, "command": "", "log": Output(_HERE).log(name)}
-    return Job.model_validate(known | {"request": estimate.request, "estimate": estimate} | more)
+    return Job.sized(rule, estimate, name=name, log=Output(_HERE).log(name), **more)
 
 
 def _with_command(job: Job, plan: Plan, *options: str) -> Job:
@@ -166,12 +164,7 @@ class FileQueue:
         # A join that has ended meanwhile has removed the shards, which then seemed to be missing.
         return [] if work.receipt.exists() else [*jobs, _with_command(join, plan)]
 
-    # The next look at the queue finds that the job has ended, and judges it by its files.
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(slurm.DependencyGone),
-        stop=tenacity.stop_after_attempt(5),
-        reraise=True,
-    )
+    @again_if_a_dependency_ends
     def submit(self, work: WorkFolder, plan: Plan) -> str | None:
         """Queue what is missing, and return what to tell the user, or None if all is done."""
         with chdir(work.root), (ledger := Ledger(_HERE)).lock():

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from nmtflow.cluster import slurm, trials
 from nmtflow.cluster.job import Job
-from nmtflow.cluster.ledger import RECOVERABLE, Entry, Ledger, Outcome, Run, record_outcomes
+from nmtflow.cluster.ledger import RECOVERABLE, Entry, Ledger, Outcome, Run
 from nmtflow.cluster.recover import queue_again
-from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import Submission, dismiss_recovery
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
@@ -16,7 +15,7 @@ from nmtflow.runtime.files import digest
 
 class Cancelled(NamedTuple):
     stopped: list[str]
-    """These are the titles of the jobs that were in the queue."""
+    """The titles of the jobs that were in the queue."""
     narrowed: list[str]
     """These jobs gather the results of all experiments, and will now gather those of the others."""
 
@@ -78,8 +77,7 @@ def cancel(ledger: Ledger, name: str | None) -> Cancelled:
     """Cancel the jobs of an experiment or sweep, or all jobs."""
     with ledger.lock():
         run = ledger.read()
-        listed, orphans = ledger.listed(run)
-        record_outcomes(ledger, run, listed)
+        listed, orphans = ledger.catch_up(run)
         names = _jobs_only_for(run, name) if name else run.entries
         chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]
@@ -102,7 +100,6 @@ def cancel(ledger: Ledger, name: str | None) -> Cancelled:
         if not name:
             ledger.unfinished.unlink(missing_ok=True)
         if narrowed:
-            site = Site(run.cluster, check=False, known=run.accounts)
-            queue_again(Submission(ledger, site, recovering=True), log=lambda message: None)
+            queue_again(Submission.of_recovery(ledger, run), log=lambda message: None)
     titles = [entry.job.shown for entry in stopped if entry not in narrowed]
     return Cancelled([*titles, *(job.name for job in orphans)], [e.job.shown for e in narrowed])

@@ -1,7 +1,6 @@
 """Finds out which GPUs a job may get, from Slurm and from earlier trials."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 from nmtflow.cluster import sbatch, slurm
 from nmtflow.cluster.job import Job, JobSpec
@@ -14,7 +13,7 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.request import Estimate, Request
 
-_SMALL_TRAINING = Request(threads=1, mem_mb=1024, minutes=10, gpus=1)
+_SMALL_TRAINING = Estimate(Request(1, 1024, 10, gpus=1), least_mb=1, least_minutes=1)
 
 
 def possible_nodes(spec: JobSpec, site: Site) -> Iterator[tuple[set[str], Collection[str]]]:
@@ -67,17 +66,8 @@ def has_gpus(cluster: Cluster) -> bool:
         return False
     if unknown_places(site, gpus=1):
         return True
-    estimate = Estimate(_SMALL_TRAINING, least_mb=1, least_minutes=1)
-    job = Job(
-        rule="train",
-        name="train",
-        command="",
-        log=Path(),
-        request=_SMALL_TRAINING,
-        estimate=estimate,
-    )
     try:
-        spec = site.resolve(job)
+        spec = site.resolve(Job.sized("train", _SMALL_TRAINING))
     except slurm.SlurmUnavailable:
         raise
     except UserError:

@@ -41,25 +41,25 @@ _KILL_NAME = re.compile(rf"{FORMAT}-(\w+)-(\d+)")
 
 @dataclass(frozen=True)
 class Basis:
-    """A basis holds what an estimate was computed from. The job copies it into its usage file."""
+    """What an estimate was computed from. The job copies it into its usage file."""
 
     cluster: str
     kind: str
     """Jobs of one kind share a formula and a sort of processor. Only such jobs are compared."""
     job: str
-    """This is equal for jobs that hold the same things in memory."""
+    """Equal for jobs that hold the same things in memory."""
     processors: list[int]
-    """These are the planned threads, GPUs and nodes. The history ignores a job that got others."""
+    """The planned threads, GPUs and nodes. The history ignores a job that got others."""
     mb: float
     """This and `seconds` come from the formula alone, with no correction from the history."""
     seconds: float
     start_seconds: float | None = None
-    """This is each job's start-up time, for work that may take several jobs. Else it is None."""
+    """Each job's start-up time, for work that may take several jobs. Else it is None."""
 
 
 @dataclass(frozen=True)
 class UsageRecord:
-    """A usage record holds what one job used, beside what the formula expected of it."""
+    """What one job used, beside what the formula expected of it."""
 
     rule: str
     kind: str
@@ -68,7 +68,7 @@ class UsageRecord:
     expected_mb: Amount
     expected_seconds: Amount
     peak_mb: Amount
-    """This is 0 if the job gave no evidence about memory. `seconds` does the same for time."""
+    """0 if the job gave no evidence about memory. `seconds` does the same for time."""
     seconds: Amount
     killed: bool
     """If the job was killed, it needed more than the record shows."""

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -11,7 +12,7 @@ from nmtflow.runtime.request import Estimate, Request
 
 
 class Job(BaseModel, frozen=True):
-    """A job is a shell command with its files and its request.
+    """A shell command with its files and its request.
 
     Jobs are stored in the ledger, so the fields must keep their names.
     """
@@ -20,7 +21,7 @@ class Job(BaseModel, frozen=True):
     name: str
     """The name is unique within the run."""
     title: str = ""
-    """This is shown in place of a name that holds a digest."""
+    """Shown in place of a name that holds a digest."""
     command: str
     log: Path
     request: Request
@@ -32,7 +33,7 @@ class Job(BaseModel, frozen=True):
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
     after: tuple[str, ...] = ()
-    """These are the names of the jobs that write what this job reads."""
+    """The names of the jobs that write what this job reads."""
     work: str = ""
     """This digest covers all that decides the outputs, and so no request or `cluster` key."""
     manner: str = ""
@@ -50,6 +51,12 @@ class Job(BaseModel, frozen=True):
     progress: Path | None = None
     is_obsolete: bool = False
     """If true, nmtflow was upgraded after the job was queued, and its command cannot start."""
+
+    @classmethod
+    def sized(cls, rule: str, estimate: Estimate, **more: object) -> Self:
+        """Return a job that no rule of the workflow makes, and that asks for its estimate."""
+        plain = {"rule": rule, "name": rule, "command": "", "log": Path(), "estimate": estimate}
+        return cls.model_validate(plain | {"request": estimate.request} | more)
 
     @property
     def shown(self) -> str:
@@ -74,13 +81,13 @@ class Job(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class JobSpec:
-    """A job spec is a request resolved for this cluster: where to run, and what to tell sbatch."""
+    """A request resolved for this cluster: where to run, and what to tell sbatch."""
 
     partition: str
-    """This is empty where Slurm chooses."""
+    """Empty where Slurm chooses."""
     request: Request
     arguments: list[str]
-    """These are all the sbatch arguments for which Slurm may refuse the job."""
+    """All the sbatch arguments for which Slurm may refuse the job."""
     set_by: dict[str, str] = dataclasses.field(default_factory=dict)
     """This names the limit or the minimum behind each field that is not as the job asked."""
     whole_node: bool = False

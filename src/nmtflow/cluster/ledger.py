@@ -61,7 +61,7 @@ class Outcome(StrEnum):
 
 
 class Attempt(BaseModel, frozen=True):
-    """An attempt is an earlier try at a job: its Slurm id, how it ended and what it was given."""
+    """An earlier try at a job: its Slurm id, how it ended and what it was given."""
 
     id: str
     outcome: Outcome
@@ -69,25 +69,25 @@ class Attempt(BaseModel, frozen=True):
 
 
 class Entry(BaseModel):
-    """An entry is the ledger's record of one job."""
+    """The ledger's record of one job."""
 
     job: Job
     id: str = ""
-    """This is Slurm's id. It is empty for a job that had finished before the submission."""
+    """Slurm's id. It is empty for a job that had finished before the submission."""
     queued_as: str = ""
-    """This is the job's name on Slurm. A task of an array has the array's name."""
+    """The job's name on Slurm. A task of an array has the array's name."""
     terms: str = ""
     """This digest covers the settings for running the job, as opposed to what the job makes."""
     partition: str = ""
     whole_node: bool = False
     granted: Request | None = None
-    """This is the request that was sent to Slurm, after any cut to fit the partition."""
+    """The request that was sent to Slurm, after any cut to fit the partition."""
     log_start: int = 0
-    """This is the byte at which the current attempt begins in the job's log."""
+    """The byte at which the current attempt begins in the job's log."""
     outcome: Outcome | None = None
-    """This is None until some command has noticed that the job ended."""
+    """None until some command has noticed that the job ended."""
     tries: list[Attempt] = []
-    """These are the earlier attempts at the same work."""
+    """The earlier attempts at the same work."""
     retries: int = 0
     """This counts the retries in a row that had no progress between them."""
     reached: int = 0
@@ -104,17 +104,17 @@ class Entry(BaseModel):
 
 
 class Trial(Entry):
-    """A trial is a short job that finds out early whether some trainings can use their GPUs."""
+    """A short job that finds out early whether some trainings can use their GPUs."""
 
     verdict: Path
     trainings: list[str]
-    """These are the names of the trainings that it stands for."""
+    """The names of the trainings that it stands for."""
     as_large: list[str]
-    """These are the ones among them whose model and batch are as large as its own."""
+    """The ones among them whose model and batch are as large as its own."""
 
 
 class Run(BaseModel):
-    """A run is the whole content of a ledger."""
+    """The whole content of a ledger."""
 
     format: int = FORMAT
     folder: Path
@@ -124,9 +124,9 @@ class Run(BaseModel):
     accounts: Accounts | None = None
     entries: dict[str, Entry] = {}
     current: list[str] = []
-    """These are the names of the last submission's jobs, whether finished or not."""
+    """The names of the last submission's jobs, whether finished or not."""
     watcher: Entry | None = None
-    """This is the recovery job, while one is in the queue."""
+    """The recovery job, while one is in the queue."""
     trials: dict[str, Trial] = {}
 
     def in_order(self) -> list[Entry]:
@@ -150,7 +150,7 @@ class Ledger:
         self.unfinished = self.folder / "submitting"
         """This file exists from a submission's first change to its last. A recovery's is empty."""
         self.marker = f"nmtflow:{digest([str(Path.cwd()), self.output])}"
-        """This is the Slurm comment on the run's jobs. A copy of the project has another."""
+        """The Slurm comment on the run's jobs. A copy of the project has another."""
 
     @classmethod
     def all(cls) -> list[Self]:
@@ -224,6 +224,12 @@ class Ledger:
             elif marked and job.live:
                 orphans.append(job)
         return ours, orphans
+
+    def catch_up(self, run: Run) -> tuple[dict[str, slurm.Queued], list[slurm.Queued]]:
+        """Return the same, and set the outcome of each entry whose job has left the queue."""
+        listed, orphans = self.listed(run)
+        _record_outcomes(self, run, listed)
+        return listed, orphans
 
     def _refuse_while_live(self, run: Run, how: str) -> None:
         listed = self.listed(run)[0] if slurm.reachable() else {}
@@ -356,8 +362,7 @@ def _read_status_file(ledger: Ledger, entry: Entry) -> str | None:
         return None
 
 
-def record_outcomes(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
-    """Set the outcome of each entry whose job has left the queue."""
+def _record_outcomes(ledger: Ledger, run: Run, listed: dict[str, slurm.Queued]) -> None:
     live = {name for name, job in listed.items() if job.live}
     entries = [*run.in_order(), *run.trials.values()]
     ended = [e for e in entries if e.outcome is None and e.job.name not in live]

@@ -35,7 +35,7 @@ class Node:
     name: str
     threads: int
     mem_mb: int
-    """This is 0 where the site does not count memory."""
+    """0 where the site does not count memory."""
     gpus: Counter[str]
     """This counts the GPUs by type. The type is empty where the site names none."""
     features: frozenset[str]
@@ -69,11 +69,11 @@ class Partition:
     exclusive: bool = False
     """If true, every job gets whole nodes."""
     access: dict[str, list[str]] = field(default_factory=dict)
-    """These are the lists AllowAccounts, DenyAccounts, AllowQos and DenyQos, where they are set."""
+    """The lists AllowAccounts, DenyAccounts, AllowQos and DenyQos, where they are set."""
     groups: list[str] = field(default_factory=list)
-    """This is the list AllowGroups, where it is set."""
+    """The list AllowGroups, where it is set."""
     admits_the_user: bool = True
-    """This is false if the user is in none of those groups."""
+    """False if the user is in none of those groups."""
 
     @property
     def has_gpus(self) -> bool:
@@ -179,7 +179,7 @@ def offered_partitions() -> list[Partition]:
 
 @dataclass(frozen=True)
 class LimitSet:
-    """A limit set holds the limits that one QOS or one association puts on jobs."""
+    """The limits that one QOS or one association puts on jobs."""
 
     title: str
     limits: dict[str, float]
@@ -189,7 +189,7 @@ class LimitSet:
     """
     flags: str = ""
     minimums: dict[str, float] = field(default_factory=dict)
-    """This holds the least that a job as a whole must ask for, by field."""
+    """The least that a job as a whole must ask for, by field."""
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ class Association:
     qos: list[str]
     default_qos: str
     grant: LimitSet
-    """These are the association's own limits."""
+    """The association's own limits."""
 
 
 def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
@@ -217,7 +217,7 @@ def _limits(wall: str, jobs: str, *tres: str) -> dict[str, float]:
 
 @dataclass
 class Accounts:
-    """This holds all that Slurm's accounting says about the user."""
+    """All that Slurm's accounting says about the user."""
 
     default: str = ""
     associations: list[Association] = field(default_factory=list)

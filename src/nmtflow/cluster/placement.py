@@ -104,7 +104,7 @@ def why_unusable_slice(gpu_type: str | None, request: Request, named: bool) -> s
 
 @dataclass(frozen=True)
 class Limit:
-    """A limit is the most or the least of one resource for a job, with the name of what sets it."""
+    """The most or the least of one resource for a job, with the name of what sets it."""
 
     amount: int
     set_by: str
@@ -112,14 +112,14 @@ class Limit:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A candidate is a partition and a type of GPU, with what a job would get there."""
+    """A partition and a type of GPU, with what a job would get there."""
 
     partition: Partition
     gpu_type: str | None
     request: Request
-    """This is the job's request, within what the partition allows."""
+    """The job's request, within what the partition allows."""
     most: dict[str, Limit]
-    """This holds the lowest limit on each field that has one."""
+    """The lowest limit on each field that has one."""
     raised: dict[str, Limit]
     """For each field that is higher than the job asked, this holds the minimum that raised it."""
     insufficient: list[str]

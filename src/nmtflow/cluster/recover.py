@@ -11,8 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-import tenacity
-
 from nmtflow.cluster import history, sbatch, slurm, trials
 from nmtflow.cluster.ledger import (
     MOST_RETRIES,
@@ -26,13 +24,10 @@ from nmtflow.cluster.ledger import (
     with_raised_request,
 )
 from nmtflow.cluster.placement import amount, flag
-from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import QueueChanges, Submission, silence_recovery
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import Output
-
-_PATIENCE_SECONDS, _PAUSE_SECONDS = 3600, 5
 
 
 def _log(message: str) -> None:
@@ -110,8 +105,7 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     run = ledger.read()
     if not run.watcher or run.watcher.id != own_id:
         return None
-    site = Site(run.cluster, check=False, known=run.accounts)
-    submission = Submission(ledger, site, recovering=True)
+    submission = Submission.of_recovery(ledger, run)
     if RECOVERY_JOB not in submission.listed:
         raise slurm.SlurmUnavailable("it does not list even this job")
     for name in trials.stop_doomed(submission.run, submission.listed):  # If the trial could not.
@@ -123,25 +117,12 @@ def _recover(ledger: Ledger, own_id: str) -> Submission | None:
     return submission
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(slurm.SlurmUnavailable),
-    wait=tenacity.wait_fixed(_PAUSE_SECONDS),
-    stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
-    before_sleep=lambda call: _log(str(call.outcome and call.outcome.exception()).split("\n")[0]),
-    reraise=True,
-)
-def _recover_patiently(ledger: Ledger, own_id: str) -> Submission | None:
-    """Run `_recover` under the ledger's lock, and keep trying while Slurm does not answer.
-
-    This may outlast the job's time limit, which a controller that is down cannot enforce.
-    """
-    with ledger.lock():
-        return _recover(ledger, own_id)
-
-
 def main(output: str) -> int:
     ledger, own_id = Ledger(output), os.environ["SLURM_JOB_ID"]
-    submission = _recover_patiently(ledger, own_id)
+    # This may outlast the job's time limit, which a controller that is down cannot enforce.
+    for attempt in slurm.patiently(_log):
+        with attempt, ledger.lock():
+            submission = _recover(ledger, own_id)
     history.update(Output(output).usage)
     if not submission or submission.run.watcher:
         silence_recovery(own_id)

@@ -30,7 +30,7 @@ _RIVALS = {
 }
 
 SOME_DAY = slurm.Start("some day", "")
-"""This is the start of a job that Slurm accepts but cannot place now. It sorts after every date."""
+"""The start of a job that Slurm accepts but cannot place now. It sorts after every date."""
 
 _USUAL_MINIMUMS = {
     "minutes": (15, 30, 60, 120, 240, 720),

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +17,9 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 
 _PAUSES = (1, 3, 10)
+PATIENCE_SECONDS = 3600
+"""How long the controller may be away, for those who can wait."""
+_PATIENT_PAUSE = 5
 _CANCEL_SECONDS = 300
 _ANSWER_SECONDS = 180
 
@@ -40,18 +43,18 @@ _ENDED = {
 
 
 class SlurmUnavailable(UserError):
-    """This is raised when Slurm's controller does not answer."""
+    """Raised when Slurm's controller does not answer."""
 
     def __init__(self, said: object) -> None:
         super().__init__(f"Slurm does not answer: {said}\nTry again in a moment.")
 
 
 class DependencyGone(SlurmUnavailable):
-    """This is raised when a job that another was to wait for has ended, and Slurm forgot it."""
+    """Raised when a job that another was to wait for has ended, and Slurm forgot it."""
 
 
 class Refused(UserError):
-    """This is raised when a Slurm command fails. The message is Slurm's own."""
+    """Raised when a Slurm command fails. The message is Slurm's own."""
 
     @property
     def transient(self) -> bool:
@@ -64,7 +67,7 @@ IF_TRANSIENT = tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and 
 
 @dataclass(frozen=True)
 class Queued:
-    """This is one job as `squeue` lists it."""
+    """One job as `squeue` lists it."""
 
     id: str
     state: str
@@ -161,6 +164,23 @@ def retrying(when: tenacity.retry_base, pauses: Sequence[float] = _PAUSES) -> te
         stop=tenacity.stop_after_attempt(1 + len(pauses)),
         before_sleep=_after_a_try,
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+
+
+def patiently(log: Callable[[str], None]) -> tenacity.Retrying:
+    """Return a caller that keeps trying while Slurm does not answer, and says so once."""
+
+    def say_once(call: tenacity.RetryCallState) -> None:
+        if call.attempt_number == 1 and call.outcome:
+            said = str(call.outcome.exception()).partition("\n")[0]
+            log(f"{said} Trying for up to {PATIENCE_SECONDS // 60} minutes.")
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(SlurmUnavailable),
+        wait=tenacity.wait_fixed(_PATIENT_PAUSE),
+        stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+        before_sleep=say_once,
+        reraise=True,
     )
 
 

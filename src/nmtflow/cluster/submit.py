@@ -5,13 +5,15 @@ recovery job, which starts when another job fails or the run ends, and runs the 
 """
 
 import os
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import count, starmap
 from pathlib import Path
+from typing import Self
+
+import tenacity
 
 from nmtflow.cluster import sbatch, slurm
 from nmtflow.cluster.job import Job, JobSpec, with_floors
@@ -25,7 +27,6 @@ from nmtflow.cluster.ledger import (
     earlier_tries,
     failures,
     reached,
-    record_outcomes,
     with_raised_request,
 )
 from nmtflow.cluster.placement import refused_by_slurm, refused_for_count
@@ -38,13 +39,20 @@ from nmtflow.runtime.request import Estimate, Request
 
 _RECOVERY_REQUEST = Request(threads=1, mem_mb=200, minutes=5)
 
+# The next look at the queue finds that the job has ended, and judges it by its outputs.
+again_if_a_dependency_ends = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(slurm.DependencyGone),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+
 
 @dataclass(frozen=True)
 class QueueChanges:
     """The changes say which queued jobs stay, which jobs to submit and which to cancel."""
 
     kept: dict[str, str]
-    """This holds the Slurm state of each job that stays, by name."""
+    """The Slurm state of each job that stays, by name."""
     new: list[Job]
     superseded: list[Entry]
 
@@ -82,7 +90,7 @@ def reconcile(jobs: list[Job], live: dict[str, Entry], reusable: dict[str, str])
 
 
 class TooManyJobs(Exception):
-    """This is raised when the user may queue no more jobs. The message is Slurm's own."""
+    """Raised when the user may queue no more jobs. The message is Slurm's own."""
 
 
 def _output_pattern(path: Path) -> str:
@@ -188,14 +196,9 @@ def _queue_recovery(held: HeldJobs, site: Site, run: Run, watched: list[Entry]) 
     If there is nothing to watch, it starts as soon as it is released.
     """
     estimate = with_floors(Estimate(_RECOVERY_REQUEST, least_mb=100, least_minutes=1), site.cluster)
-    job = Job(
-        rule=RECOVERY_JOB,
-        name=RECOVERY_JOB,
-        command=f"{python_module('nmtflow.cluster.recover')} {shlex.quote(run.output)}",
-        log=Path(Output(run.output).log(RECOVERY_JOB)),
-        request=estimate.request,
-        estimate=estimate,
-    )
+    command = python_module("nmtflow.cluster.recover", run.output)
+    log = Output(run.output).log(RECOVERY_JOB)
+    job = Job.sized(RECOVERY_JOB, estimate, command=command, log=log)
     spec = site.resolve(job)
     awaited = {name for entry in watched for name in entry.job.after}
     wakes = (f"{'afternotok' if e.job.name in awaited else 'afterany'}:{e.id}" for e in watched)
@@ -229,10 +232,14 @@ class Submission:
     def __init__(self, ledger: Ledger, site: Site, recovering: bool = False) -> None:
         self.ledger, self.site, self._recovering = ledger, site, recovering
         self.run = ledger.read()
-        self.listed, self._orphans = ledger.listed(self.run)
-        record_outcomes(ledger, self.run, self.listed)
+        self.listed, self._orphans = ledger.catch_up(self.run)
         live = {name for name, job in self.listed.items() if job.live}
         self.live = {name: entry for name, entry in self.run.entries.items() if name in live}
+
+    @classmethod
+    def of_recovery(cls, ledger: Ledger, run: Run) -> Self:
+        """Return one that goes by the stored run's own settings, and reads no config."""
+        return cls(ledger, Site(run.cluster, check=False, known=run.accounts), recovering=True)
 
     def next_try(self, job: Job) -> Job:
         """Return the job with more of whatever its earlier attempts ran out of."""

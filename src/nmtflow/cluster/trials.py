@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from nmtflow.cluster import sbatch, slurm, trials
 from nmtflow.cluster.job import JobSpec
-from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial, record_outcomes
+from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial
 from nmtflow.cluster.submit import HeldJobs, TooManyJobs
 from nmtflow.runtime import console
 from nmtflow.runtime.cuda import read_verdict
@@ -118,8 +118,7 @@ def main(output: str) -> None:
     ledger = Ledger(output)
     with ledger.lock():
         run = ledger.read()
-        listed = ledger.listed(run)[0]
-        record_outcomes(ledger, run, listed)
+        listed = ledger.catch_up(run)[0]
         stopped = trials.stop_doomed(run, listed)
         ledger.write(run)
     for name in stopped:

@@ -1,4 +1,4 @@
-"""This module reads the site file, in which a user writes `cluster` keys once for all projects."""
+"""Reads the site file, in which a user writes `cluster` keys once for all projects."""
 
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,6 @@
 """Learns which GPUs a project's trainings may get, before their torch and their time are chosen."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from nmtflow.cluster.gpus import possible_gpus
 from nmtflow.cluster.job import Job
@@ -23,11 +22,7 @@ def _longest_trainings(project: Project) -> list[Job]:
     estimates = (project.estimate(each, STEPS["train"]) for each in project.on_gpus)
     ordered = sorted(estimates, key=lambda each: each.request.minutes)
     longest = {(each.request.gpus, each.request.nodes): each for each in ordered}
-    known = {"rule": "train", "name": "train", "command": "", "log": Path(), "resumable": True}
-    return [
-        Job.model_validate(known | {"request": each.request, "estimate": each})
-        for each in longest.values()
-    ]
+    return [Job.sized("train", each, resumable=True) for each in longest.values()]
 
 
 def of_slurm(project: Project, cluster_name: str) -> None:

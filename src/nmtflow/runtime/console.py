@@ -89,6 +89,10 @@ def clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
+def disk_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
 def amount_done(done: int, total: int | None, unit: str) -> str:
     """Return words like `3 of 40 MB`. A total that has proved too low is left out."""
     if unit == "bytes":

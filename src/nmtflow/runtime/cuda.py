@@ -204,7 +204,7 @@ class Verdict:
     """Unless it passed, this says what went wrong and what to change."""
     gpu: Gpu | None
     ended: float
-    """This is in seconds since 1970."""
+    """In seconds since 1970."""
 
     @property
     def stops_training(self) -> bool:
@@ -235,9 +235,8 @@ def read_verdict(path: Path) -> Verdict | None:
 def _read_all(folder: Path | None) -> list[Verdict]:
     """Return the verdicts in a project's folder, or with None those of all the user's projects."""
     with suppress(OSError, RuntimeError):  # The latter if the user has no home.
-        return list(
-            filter(None, map(read_verdict, (folder or user_state() / "gpus").glob("*.json")))
-        )
+        files = (folder or user_state() / "gpus").glob("*.json")
+        return list(filter(None, map(read_verdict, files)))
     return []
 
 

@@ -20,7 +20,7 @@ _VARIABLE = "NMTFLOW_ALLOCATION"
 
 @dataclass(frozen=True)
 class Request:
-    """A request is what a job asks the cluster for. Threads, memory and GPUs are per node."""
+    """What a job asks the cluster for. Threads, memory and GPUs are per node."""
 
     threads: int
     mem_mb: int
@@ -41,12 +41,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate is what a job is expected to need, with the request that follows from that."""
+    """What a job is expected to need, with the request that follows from that."""
 
     request: Request
     """The request includes a safety margin."""
     least_mb: int
-    """This is the expected use. The request may shrink to it in order to fit a partition."""
+    """The expected use. The request may shrink to it in order to fit a partition."""
     least_minutes: int
     source: str = "formula"
     """This says in a few words where the figures come from, for `nmtflow plan`."""
@@ -55,7 +55,7 @@ class Estimate:
     work: dict[str, str] | None = field(default=None, hash=False)
     """For memory and for time, this is a digest that is equal for jobs that need the same."""
     basis: object = None
-    """This is what the history needs to know about the estimate, as JSON. The job records it."""
+    """What the history needs to know about the estimate, as JSON. The job records it."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ Amount = Annotated[float, AfterValidator(amount)]
 
 @dataclass(frozen=True)
 class Usage:
-    """A usage holds what one job asked for and what it used."""
+    """What one job asked for and what it used."""
 
     name: str
     rule: str
@@ -37,9 +37,9 @@ class Usage:
     seconds: Amount
     cpu_seconds: Amount
     started: Amount
-    """This is in seconds since 1970."""
+    """In seconds since 1970."""
     status: int | None
-    """This is the job's exit status. It is None while the job runs, and after a sudden kill."""
+    """The job's exit status. It is None while the job runs, and after a sudden kill."""
     share: Amount
     """For a training job, this is the share of the whole training that it did. Else it is 0."""
     rehearsal: bool

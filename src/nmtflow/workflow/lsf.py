@@ -23,11 +23,6 @@ EXECUTOR = "lsf"
 _UNQUOTED = "The LSF plugin hands that to a shell unquoted"
 
 
-def was_used(output: str) -> bool:
-    """Whether the last run of this output went to LSF."""
-    return lsf_job.orders_file(output).exists()
-
-
 def forget(output: str) -> None:
     lsf_job.orders_file(output).unlink(missing_ok=True)
 

@@ -16,7 +16,7 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.workflow.wiring import command_of
 
 SNAKEMAKE_MB = 150
-"""This is added to each step's memory, for the Snakemake that runs it inside the job."""
+"""Added to each step's memory, for the Snakemake that runs it inside the job."""
 _OVERRIDE = "SNAKEMAKE_LSF_MEMFMT"
 _ADVICE = f"Set {_OVERRIDE} to `percpu` if your site reserves memory per task, or else to `perjob`."
 _TIMEOUT_SECONDS = 60
@@ -67,7 +67,7 @@ def _is_ours(job: Any) -> bool:
 
 
 class Executor(plugin.Executor):  # type: ignore[misc]
-    """This is the plugin with no `badmin`. Every figure has its unit, since the sites' differ."""
+    """The plugin with no `badmin`. Every figure has its unit, since the sites' differ."""
 
     @staticmethod
     def get_lsf_config() -> dict[str, object]:

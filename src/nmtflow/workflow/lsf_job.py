@@ -59,3 +59,8 @@ def prelude(job: dict[str, Any] | None) -> str:
         shlex.join(["export", *(f"{name}={value}" for name, value in variables.items())]),
     ]
     return "".join(f"{line}\n" for line in lines)
+
+
+def was_used(output: str) -> bool:
+    """Whether the last run of this output went to LSF."""
+    return orders_file(output).exists()

@@ -12,7 +12,7 @@ from tabulate import tabulate
 from nmtflow.check.gpus import wanted_trials
 from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.job import Job, JobSpec
-from nmtflow.cluster.ledger import Ledger, Run, earlier_tries, record_outcomes, with_raised_request
+from nmtflow.cluster.ledger import Ledger, Run, earlier_tries, with_raised_request
 from nmtflow.cluster.site import Site, violations
 from nmtflow.plan import mixing
 from nmtflow.plan.experiment import Experiment
@@ -126,7 +126,7 @@ def plan(graph: Graph) -> dict[str, Any]:
         problems += violations(site, graph.needed) if site.check else []
     problems += too_small_ones(graph, site) if project.config.check else []
     if site and run.entries:
-        record_outcomes(ledger, run, ledger.listed(run)[0])
+        ledger.catch_up(run)
     jobs = [
         _planned(job, job.name in needed, site, run)
         | _training(job, job.name in needed, project)

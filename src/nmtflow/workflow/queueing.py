@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import tenacity
-
 from nmtflow.check.findings import refuse_mistakes
 from nmtflow.check.gpus import wanted_trials
 from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.site import Site
-from nmtflow.cluster.submit import QueueChanges, Submission
+from nmtflow.cluster.submit import QueueChanges, Submission, again_if_a_dependency_ends
 from nmtflow.plan.graph import Graph
 from nmtflow.plan.project import Project
 from nmtflow.runtime import console
@@ -52,12 +50,7 @@ def _queue(workflow: Any, project: Project) -> str:
     return _submit(workflow, project, ledger, site)
 
 
-# The next look at the queue finds that the job has ended, and judges it by its outputs.
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(slurm.DependencyGone),
-    stop=tenacity.stop_after_attempt(5),
-    reraise=True,
-)
+@again_if_a_dependency_ends
 def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
     with ledger.lock():
         submission = Submission(ledger, site)
