@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from projects import BIN
 
-from nmtflow.workflow.watch import Activity, Lines
+from nmtflow.workflow.local_output import Activity, Lines
 
 SPLIT = "results/data/stats.json"
 

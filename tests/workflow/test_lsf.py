@@ -19,7 +19,7 @@ from projects import Project
 
 from nmtflow.cli.init import init
 from nmtflow.config.cluster import Cluster
-from nmtflow.workflow import lsf, lsf_executor
+from nmtflow.workflow import lsf, lsf_executor, lsf_job
 
 LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1", "--latency-wait", "5")
 FIRST_RESULT = "results/data/work/corpus/contents.json"
@@ -50,7 +50,7 @@ def add_line(file, line):
 
 def was_used(project):
     with chdir(project.folder):
-        return lsf.was_used("results")
+        return lsf_job.was_used("results")
 
 
 @pytest.mark.slow

@@ -28,22 +28,22 @@ from nmtflow.runtime.paths import Output
 from nmtflow.runtime.request import Request
 from nmtflow.workflow import processes
 
-AGAIN = "run `snakemake --profile slurm` again"
+_AGAIN = "run `snakemake --profile slurm` again"
 
-NEEDS_YOU = "It will not start unless you act."
+_NEEDS_YOU = "It will not start unless you act."
 
 # In each table, the first pattern that matches counts. These reasons never clear by themselves.
 _FOR_EVER = {
     r"JobHeldUser": "it is held; `scontrol release {id}` lets it go",
     r"JobHeldAdmin|JobHoldMaxRequeue|.*requeued[ _]held": "it is held; ask your cluster's staff",
-    r"DependencyNeverSatisfied": f"a job before it has failed; {AGAIN}",
+    r"DependencyNeverSatisfied": f"a job before it has failed; {_AGAIN}",
     r"(Assoc|QOS)Grp(\w*(?<!Run)Minutes(?!Run)|Wall)": (
         "your account or QOS has too little computing time left; ask your cluster's staff"
     ),
     r"Partition(?!Down|Inactive)|(Bad)?Constraints|.*Per(Job|Node)|QOSMin|MaxMemPerLimit|Invalid"
     r"|.*NotAllowed|.*not[ _]permitted|.*not[ _]in[ _]group|ReservationDeleted": (
         "it asks for what it may not have ({reason}), and will wait for ever; "
-        f"change the `cluster` keys or its request, and {AGAIN}"
+        f"change the `cluster` keys or its request, and {_AGAIN}"
     ),
 }
 _FOR_NOW = {
@@ -59,7 +59,7 @@ _FOR_NOW = {
     r"QOS|Assoc|Max|JobArrayTaskLimit": "it waits until fewer of your or your group's jobs run",
 }
 
-ENDINGS = {
+_ENDINGS = {
     Outcome.MEMORY: "it ran out of memory",
     Outcome.TIME: "it ran out of time",
     Outcome.LOST: "it was lost with its node",
@@ -103,10 +103,10 @@ def _advice(entry: Entry) -> str:
     """Return what the user can do about a failed job that will not be retried."""
     job = entry.job
     what = {
-        Outcome.MEMORY: f"To ask for more, {AGAIN}. To choose how much: {flag(job, 'mem_mb')}",
-        Outcome.TIME: f"To ask for more, {AGAIN}. To choose how much: {flag(job, 'minutes')}",
-        Outcome.ERROR: f"Mend what the log says, and {AGAIN}. Finished steps are kept.",
-    }.get(entry.outcome or Outcome.ERROR, f"To go on, {AGAIN}.")
+        Outcome.MEMORY: f"To ask for more, {_AGAIN}. To choose how much: {flag(job, 'mem_mb')}",
+        Outcome.TIME: f"To ask for more, {_AGAIN}. To choose how much: {flag(job, 'minutes')}",
+        Outcome.ERROR: f"Mend what the log says, and {_AGAIN}. Finished steps are kept.",
+    }.get(entry.outcome or Outcome.ERROR, f"To go on, {_AGAIN}.")
     return f"{entry.given_up}\n{what}".strip()
 
 
@@ -143,7 +143,7 @@ def _training(job: Job) -> dict[str, Any] | None:
         return None
 
 
-def row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
+def _row_of(job: Job, state: State, has_begun: bool, log_start: int = 0) -> Row:
     """Return the job's row, filled in from its progress file, usage file and log.
 
     Until the job `has_begun`, the progress and usage files belong to an earlier job and are
@@ -173,12 +173,12 @@ def _doomed(trial: Trial, run: Run, listed: dict[str, Queued]) -> list[str]:
 
 def _trial_row(trial: Trial, run: Run, listed: dict[str, Queued]) -> Row:
     """Return a trial's row. It is `failed` only if a training cannot go on."""
-    found, queued = row_of(trial.job, "not run", has_begun=False), listed.get(trial.job.name)
+    found, queued = _row_of(trial.job, "not run", has_begun=False), listed.get(trial.job.name)
     found.id, found.asked, found.cause = trial.id, trial.granted, trial.outcome
     verdict = read_verdict(trial.verdict)
     if verdict and (doomed := _doomed(trial, run, listed)):
         found.state, found.cause, found.why = "failed", Outcome.ERROR, _FAULTS[verdict.result]
-        found.advice = f"For {some_of(doomed)}: {verdict.message}\nThen {AGAIN}."
+        found.advice = f"For {some_of(doomed)}: {verdict.message}\nThen {_AGAIN}."
     elif verdict and verdict.result == "passed":
         found.state, found.cause = "done", None
         found.why = f"it passed on {verdict.gpu.name}" if verdict.gpu else "it passed"
@@ -189,7 +189,7 @@ def _trial_row(trial: Trial, run: Run, listed: dict[str, Queued]) -> Row:
     elif trial.outcome == Outcome.CANCELLED:
         found.why = "it was dropped; no training waits for it"
     else:
-        found.why = f"{ENDINGS.get(trial.outcome, 'it gave no verdict')}; {_GOES_ON}"
+        found.why = f"{_ENDINGS.get(trial.outcome, 'it gave no verdict')}; {_GOES_ON}"
     return found
 
 
@@ -215,15 +215,15 @@ def _why_waiting(entry: Entry, listed: Queued, run: Run) -> str:
 def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
     state = _state(entry, listed, recovering=bool(run.watcher) and not entry.job.is_obsolete)
     has_begun = state not in ("waiting", "not run", "cancelled") or bool(entry.tries)
-    row = row_of(entry.job, state, has_begun, entry.log_start)
+    row = _row_of(entry.job, state, has_begun, entry.log_start)
     row.id, row.asked = entry.id or None, entry.granted or row.asked
     row.tries = [{"id": t.id, "cause": t.outcome, "asked": asdict(t.request)} for t in entry.tries]
     if state == "waiting" and listed:
         row.why, row.used = _why_waiting(entry, listed, run), None
-        row.advice = NEEDS_YOU * needs_the_user(listed.reason)
+        row.advice = _NEEDS_YOU * needs_the_user(listed.reason)
         row.expected_start = listed.start if listed.start[:1].isdigit() else None
-    elif entry.outcome and entry.outcome in ENDINGS:
-        row.cause, row.why = entry.outcome, ENDINGS[entry.outcome]
+    elif entry.outcome and entry.outcome in _ENDINGS:
+        row.cause, row.why = entry.outcome, _ENDINGS[entry.outcome]
         if entry.stopped_by:
             row.why = f"{entry.stopped_by} found that it would fail"
         if state == "failed":
@@ -231,7 +231,7 @@ def _row(entry: Entry, listed: Queued | None, run: Run) -> Row:
         if state == "retrying" and run.watcher:
             row.why += f"; job {run.watcher.id} will queue it again"
     if entry.job.is_obsolete and state == "waiting":
-        row.why, row.advice = "it was queued before an upgrade, and cannot start", NEEDS_YOU
+        row.why, row.advice = "it was queued before an upgrade, and cannot start", _NEEDS_YOU
     return row
 
 
@@ -309,7 +309,7 @@ def of_files(graph: "Graph", queued: list[Queued]) -> list[Row]:
             state = "running"
         elif state == "not run" and used and not used.finished:
             state = "failed"
-        rows[job.shown] = row = row_of(job, state, has_begun=state != "not run")
+        rows[job.shown] = row = _row_of(job, state, has_begun=state != "not run")
         if used and state == "failed":
             row.cause, row.why = Outcome.ERROR, "it stopped before it had finished"
             row.advice = "Mend what the log says, and run again. Finished steps are kept."

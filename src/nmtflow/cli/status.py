@@ -33,7 +33,7 @@ from nmtflow.workflow import final_scores, lsf_job, processes
 
 _HEADERS = ("job", "id", "state", "MB used", "asked", "time used", "asked", "")
 _ALIGNED = ("left",) * 3 + ("right",) * 4 + ("left",)
-INTERRUPTED = (
+_INTERRUPTED = (
     "The last submission was interrupted. To finish it: snakemake --profile slurm\n"
     "To remove any jobs that it left in the queue: nmtflow cancel"
 )
@@ -99,7 +99,7 @@ def _training_line(name: str, known: dict[str, Any], with_lines: bool = False) -
     return f"{name}: {line}" + (f"\n  {known['advice']}" if known["advice"] else "")
 
 
-def overall(rows: list[Row]) -> str:
+def _overall(rows: list[Row]) -> str:
     """Return the state of the run as a whole. A GPU trial counts only if it has failed."""
     states = {row.state for row in rows if row.rule != trials.RULE or row.state == "failed"}
     if states & {*ACTIVE}:
@@ -107,7 +107,7 @@ def overall(rows: list[Row]) -> str:
     return next((s for s in ("failed", "cancelled", "not run") if s in states), "done")
 
 
-def as_text(rows: list[Row], following: bool = False) -> str:
+def _as_text(rows: list[Row], following: bool = False) -> str:
     """Return the table of jobs, the progress of trainings and the details of any failures."""
     table = tabulate(map(_cells, rows), _HEADERS, colalign=_ALIGNED, disable_numparse=True)
     trainings = [(r.title, r.training, r.state in ACTIVE) for r in rows if r.training]
@@ -123,7 +123,7 @@ def as_text(rows: list[Row], following: bool = False) -> str:
     closings = {"done": "Every step has finished.", "running": f"{counts}. {hint}"}
     held = any(row.id and row.state == "not run" and not row.cause for row in rows)
     closing = closings.get(
-        overall(rows), f"{counts}. Nothing is {'queued or ' * (not held)}running."
+        _overall(rows), f"{counts}. Nothing is {'queued or ' * (not held)}running."
     )
     return "\n\n".join(filter(None, [*parts, closing]))
 
@@ -145,7 +145,7 @@ def _follow_submission(ledger: Ledger) -> Submitted:
             break
         found, now = now_known.rows, time.monotonic()
         if not said:
-            console.log(as_text(found, following=True))
+            console.log(_as_text(found, following=True))
         for row in found:
             if said.setdefault(row.name, state := (row.state, row.advice)) != state:
                 said[row.name], changed = state, now
@@ -185,7 +185,7 @@ def rows_of(
     queued = unlisted_jobs(ledger)
     remarks = processes.remarks(None if queued else usage)
     graph = graph or target.graph()
-    remarks += [INTERRUPTED] if queued or (ledger.was_interrupted() and graph.needed) else []
+    remarks += [_INTERRUPTED] if queued or (ledger.was_interrupted() and graph.needed) else []
     return of_files(graph, queued), remarks, False
 
 
@@ -199,7 +199,7 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
     except UserError as error:
         console.log(error.report())
         return CANNOT_KNOW if wait else 1
-    state = overall(found)
+    state = _overall(found)
     if submitted and state == "done" and not as_json:
         with suppress(UserError, SystemExit):  # The submission stands, whatever the config is.
             behind = len(target.graph().needed)
@@ -211,7 +211,7 @@ def run(target: Target, wait: bool, as_json: bool) -> int:
         report = {"format": FORMAT, "state": state, "jobs": [asdict(row) for row in found]}
         print(json.dumps(report | {"scores": scored, "report": page}, indent=2))
     else:
-        print(as_text(found))
+        print(_as_text(found))
         if scored and state != "running":
             print(f"\n{final_scores.as_text(scored)}\n")
     if behind:

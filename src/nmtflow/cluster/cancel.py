@@ -77,7 +77,7 @@ def cancel(ledger: Ledger, name: str | None) -> Cancelled:
     """Cancel the jobs of an experiment or sweep, or all jobs."""
     with ledger.lock():
         run = ledger.read()
-        listed, orphans = ledger.catch_up(run)
+        _, orphans = ledger.catch_up(run)
         names = _jobs_only_for(run, name) if name else run.entries
         chosen = [entry for entry in run.in_order() if entry.job.name in names]
         stopped = [entry for entry in chosen if entry.outcome is None]
