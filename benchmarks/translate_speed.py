@@ -77,7 +77,10 @@ def main() -> None:
         restorer.detokenize(next(translated).split() if encoded else [], line)
         for line, encoded in zip(lines, subwords, strict=True)
     ]
-    bleu, references = METRICS["bleu"].build(manifest["target"]), [list(read_lines(reference))]
+    bleu, references = (
+        METRICS["bleu"].build(manifest["target"], "auto"),
+        [list(read_lines(reference))],
+    )
     scores = [
         bleu.corpus_score(hypotheses, references).score
         for hypotheses in (restored, fast[2].split("\n")[:-1])

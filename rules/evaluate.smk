@@ -2,7 +2,11 @@
 
 HELD_OUT_IN = lambda language: EVALUATION.files(HELD_OUT, language)
 EVERY_SET_IN = lambda language: EVALUATION.files(EVALUATION.sets, language)
-METRICS = dict(metrics=EVALUATION.metrics, cache=project.output.data().statistics)
+METRICS = dict(
+    metrics=EVALUATION.metrics,
+    bleu_tokenizer=project.config.bleu_tokenizer,
+    cache=project.output.data().statistics,
+)
 
 
 rule translate:

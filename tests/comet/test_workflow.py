@@ -9,7 +9,8 @@ from nmtflow.runtime.files import read_json
 
 def test_comet_is_added_without_translating_again(finished, comet_models, comet_score):
     model, split = comet_models / "regression", finished.results / "data/split"
-    (finished.folder / "other.en").write_bytes((finished.model / "test.hyp").read_bytes().lower())
+    worse = (finished.model / "test.hyp").read_bytes().lower().replace(b"the ", b"")
+    (finished.folder / "other.en").write_bytes(worse)
     finished.configure(metrics=["comet", "bleu"], comet_model=str(model))
     assert finished.would_run() == {"score_comet", "score", "report"}
     finished.configure(systems={"other": {"test": "other.en"}})

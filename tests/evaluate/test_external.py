@@ -54,7 +54,18 @@ def test_the_wrong_file_with_the_right_length_gets_a_warning():
     assert "do not seem to translate" in said(sides[1][300:600])
     assert "do not seem to translate" in said([*references[1:], ""])
     assert "same as the source" in said(sources)
-    assert "same as the reference" in said(references)
+    assert "same as the reference" in said([*references[:280], *["Other."] * 20])
+
+
+@pytest.mark.parametrize("saved", [str, str.lower, lambda line: f'"{line.replace(".", " .")}"'])
+@pytest.mark.parametrize("which", [0, 1])
+def test_a_file_that_is_any_of_the_references_is_refused(saved, which):
+    lines = list(read_lines(bundled("demo/corpus.en")))
+    references = lines[:300], lines[300:600]
+    found = ["One line is edited.", *map(saved, references[which][1:])]
+    corpus = Corpus(name="other", files=[Source(path=Path("other.en"))])
+    with pytest.raises(UserError, match=r"other\.en is the reference"):
+        doubts(corpus, found, lines[600:900], *references)
 
 
 @pytest.mark.parametrize(

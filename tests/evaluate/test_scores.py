@@ -10,13 +10,14 @@ import tracemalloc
 import numpy as np
 import pytest
 from projects import BIN
-from sacrebleu import CHRF
+from sacrebleu import CHRF, TER
 from sacrebleu.significance import _bootstrap_resample
 
+from nmtflow.evaluate import compare as comparing
 from nmtflow.evaluate import scoring
-from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.metrics import METRICS
-from nmtflow.evaluate.scoring import score
+from nmtflow.evaluate.scoring import score, score_system
+from nmtflow.evaluate.system import System
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_text
 
@@ -28,6 +29,14 @@ WORDS = {
 MODELS = {"first": ("en", 0.3), "back": ("zh", 0.3), "near": ("en", 0.29), "far": ("en", 0.1)}
 MODELS["back-too"] = ("zh", 0.31)
 SETS = {"dev": 31, "test": 451}
+
+USUAL = ["bleu", "chrf"], "auto"
+
+
+def compare(run, targets, sets, metrics=USUAL):
+    systems = [System(name=n, target=t, folders=[run / "models" / n]) for n, t in targets.items()]
+    files = run / "models", targets, run, sets, run / "comparison.json"
+    comparing.compare(*files, systems, *metrics, run / "cache")
 
 
 @pytest.fixture
@@ -62,7 +71,14 @@ def sacrebleu(run, name, models, *flags):
 @pytest.mark.parametrize("model", ["first", "back"])
 def test_scores_and_intervals_equal_the_commands(run, model):
     language, folder = MODELS[model][0], run / "models" / model
-    score([folder / "test.hyp"], [run / f"test.{language}"], language, folder / "scores.json")
+    score(
+        [folder / "test.hyp"],
+        [run / f"test.{language}"],
+        language,
+        folder / "scores.json",
+        *USUAL,
+        run / "cache",
+    )
     expected = {"lines": SETS["test"]}
     fields = {"": "score", "_mean": "confidence_mean", "_ci": "confidence_var"}
     printed = json.loads(sacrebleu(run, "test", [model], "--confidence", "-f", "json"))
@@ -84,7 +100,7 @@ def test_every_metric_equals_the_commands_with_two_references(run, model):
     metrics = ["bleu", "chrf++", "ter"]
     for _ in ("found", "kept"):
         files = [folder / "dev.hyp"], references[:1]
-        score(*files, language, folder / "scores.json", metrics, run / "cache")
+        score(*files, language, folder / "scores.json", metrics, "auto", run / "cache")
         ours = read_json(folder / "scores.json")["dev"]
         assert [(ours[m], ours[f"{m}_ci"], ours[f"{m}_signature"]) for m in metrics] == [
             (each["score"], each["confidence_var"], each["signature"]) for each in printed
@@ -96,7 +112,7 @@ def test_every_metric_equals_the_commands_with_two_references(run, model):
 def test_equal_outputs_are_called_equal(run):
     shutil.copytree(run / "models/first", run / "models/copy")
     targets = dict.fromkeys(["first", "copy", "far"], "en")
-    compare(run / "models", targets, run, ["dev"], run / "comparison.json")
+    compare(run, targets, ["dev"])
     found = read_json(run / "comparison.json")
     assert found["systems"] == found["experiments"]
     copy, far = (found["systems"][name]["sets"]["dev"] for name in ("copy", "far"))
@@ -105,7 +121,7 @@ def test_equal_outputs_are_called_equal(run):
 
 def test_p_values_equal_the_commands_in_each_direction(run):
     targets = {model: language for model, (language, _) in MODELS.items()}
-    compare(run / "models", targets, run, list(SETS), run / "comparison.json")
+    compare(run, targets, list(SETS))
     found = read_json(run / "comparison.json")["experiments"]
     assert set(found) == {"near", "far", "back-too"}
     for name, models in [("test", "first near far"), ("dev", "back back-too")]:
@@ -140,7 +156,7 @@ def test_memory_does_not_grow_by_lines_times_samples():
 
 def test_a_model_that_says_nothing_scores_zero(run):
     write_text(run / "empty.hyp", "\n" * SETS["dev"])
-    found = scoring.measure(run / "empty.hyp", run / "dev.en", "en")
+    found = scoring.measure(run / "empty.hyp", run / "dev.en", "en", *USUAL, run)
     assert [(each.score, scoring.interval(each.samples)[1]) for each in found.values()] == [
         (0, 0),
         (0, 0),
@@ -150,17 +166,61 @@ def test_a_model_that_says_nothing_scores_zero(run):
 def test_a_set_of_which_some_samples_score_zero_has_an_interval(run):
     write_text(run / "few.hyp", "the cat saw a dog\n\n\n")
     write_text(run / "few.en", "the cat saw a dog\nit ran\nhome\n")
-    for found in scoring.measure(run / "few.hyp", run / "few.en", "en").values():
+    for found in scoring.measure(run / "few.hyp", run / "few.en", "en", *USUAL, run).values():
         assert scoring.interval(found.samples)[1] == pytest.approx(50)
 
 
 def test_unequal_files_are_refused(run):
     with pytest.raises(UserError, match=r"has 31 lines but .* has 451"):
-        scoring.measure(run / "models/first/dev.hyp", run / "test.en", "en")
+        scoring.measure(run / "models/first/dev.hyp", run / "test.en", "en", *USUAL, run)
 
 
 @pytest.mark.parametrize("language", ["th", "khm", "lo", "my"])
 def test_bleu_is_by_characters_where_words_have_no_spaces(language):
-    bleu = METRICS["bleu"].build(language)
+    bleu = METRICS["bleu"].build(language, "auto")
     assert bleu.corpus_score(["แมวกินปลาในครัว"], [["แมวกินปลาในสวน"]]).score > 50
     assert "tok:char" in str(bleu.get_signature())
+
+
+def test_the_chosen_tokenizer_scores_and_compares(run):
+    write_text(run / "dev.hi", "वह आज घर जा रहा है।\n" * 3)
+    write_text(run / "models/first/dev.hyp", "वह आज घर जा रहा है।\n" * 3)
+    write_text(spaced := run / "models/near/dev.hyp", "वह आज घर जा रहा है ।\n" * 3)
+    found = {}
+    for tokenizer in ("auto", "intl"):
+        score_system(
+            [spaced], [run / "dev.hi"], "hi", run / "scores.json", ["bleu"], tokenizer, run
+        )
+        compare(run, {"first": "hi", "near": "hi"}, ["dev"], (["bleu"], tokenizer))
+        own = read_json(run / "scores.json")["dev"]
+        tested = read_json(run / "comparison.json")["systems"]["near"]["sets"]["dev"]
+        assert own["bleu"] - 100 == pytest.approx(tested["bleu_difference"])
+        found[re.search("tok:(\\w+)", own["bleu_signature"])[1]] = own["bleu"]
+    assert found["13a"] < 70 and found["intl"] == 100
+
+
+def test_a_tokenizer_that_lacks_its_library_is_named():
+    with pytest.raises(UserError, match=r"bleu_tokenizer: ja-mecab.*pip install"):
+        METRICS["bleu"].build("ja", "ja-mecab")
+
+
+@pytest.mark.parametrize(
+    ("length", "other", "words"),
+    [(55, 55, 40), (70, 52, 90), (52, 130, 200), (60, 4, 9), (51, 51, 4)],
+)
+def test_ter_of_a_long_line_is_sacrebleus(length, other, words):
+    chance = random.Random(length)
+    reference = chance.choices([f"w{n}" for n in range(words)], k=other)
+    hypothesis = (reference * 20)[:length]
+    for _ in range(4):
+        start, moved = chance.randrange(length - 3), chance.randrange(length - 3)
+        hypothesis[moved:moved] = [hypothesis.pop(start) for _ in range(3)]
+        hypothesis[chance.randrange(length)] = "other"
+    lines = " ".join(hypothesis), [" ".join(reference)]
+    ours, theirs = (each.sentence_score(*lines) for each in (METRICS["ter"].build("en", ""), TER()))
+    assert (ours.num_edits, ours.ref_length) == (theirs.num_edits, theirs.ref_length)
+
+
+def test_ter_refuses_a_line_past_its_limit():
+    with pytest.raises(UserError, match="1,500 words, and one has 1,501"):
+        METRICS["ter"].build("en", "auto").sentence_score("a", ["b " * 1501])

@@ -128,6 +128,9 @@ def test_mistakes_leave_nothing_behind(case):
         case.run()
     with pytest.raises(UserError, match="too wide"):
         case.run(beam=10**4)
+    case.source.write_text("Tere.\n" + "Kass magab. " * 10_000)
+    with pytest.raises(UserError, match=r"line 2 .* --n-best takes up to 100,000"):
+        case.run(n_best=2)
     case.source.write_bytes(b"Tere.\ncaf\xe9\n")
     with pytest.raises(UserError, match="line 2 of the input"):
         case.run()

@@ -31,6 +31,11 @@ def test_the_best_sums_are_those_of_trying_every_way():
     assert [taken for taken, _ in best_sums(choices, 6)] == [[n for n, _ in w] for w in ways[:6]]
 
 
+def test_the_best_sums_of_very_many_choices():
+    [(best, _), (second, total)] = best_sums([[("a", 0), ("b", -1)]] * 100_000, 2)
+    assert (best.count("b"), second.count("b"), total) == (0, 1, -1)
+
+
 def test_candidates_are_distinct_and_start_with_the_usual_translation(finished_demo, sources):
     translator = LineTranslator(finished_demo.model, Search(), 1, "cpu")
     copied = f"{sources[0][:-1]} https://a.ee/b."

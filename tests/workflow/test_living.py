@@ -75,6 +75,23 @@ def test_latest_takes_the_newest_weights_and_only_reads_the_training(finished):
     assert "trained on other data" in finished.fails(*TRANSLATE, "--latest")
 
 
+def test_a_model_that_the_next_run_replaces_is_called_out_of_date(finished):
+    assert "out of date" not in finished.run(*TRANSLATE)
+    assert "final" in finished.run(*TRANSLATE, "--latest")
+    corpus = finished.folder / "demo/corpus.en"
+    corpus.write_text((text := corpus.read_text()).replace("dog", "hound"))
+    assert "out of date" in finished.run(*TRANSLATE)
+    corpus.write_text(text)
+    finished.configure(translate={"beam": 2})
+    assert "out of date" not in finished.run(*TRANSLATE)
+    finished.configure(train={"steps": 310})
+    assert "out of date" in finished.run(*TRANSLATE)
+    said = finished.run(*TRANSLATE, "--latest")
+    assert "out of date" in said and "final" not in said
+    finished.configure(train={"stpes": 1})
+    finished.run(*TRANSLATE)
+
+
 def test_a_project_that_has_not_run_says_so(project):
     assert "it has never been run" in project.fails(*TRANSLATE)
     assert "Did you mean `baseline`" in project.fails("nmtflow", "translate", "basline")

@@ -87,6 +87,12 @@ def test_a_systems_file_is_checked_before_the_queue(finished):
     assert "other.en has 1 lines, but the set `test` has" in finished.fails("nmtflow", "check")
 
 
+def test_a_system_that_is_the_reference_is_refused_before_the_queue(finished):
+    write_set(finished, "own", ["Sellist lauset ei ole nähtud."], ["No such line was seen."])
+    finished.configure(extra_tests={"own": "own"}, systems={"other": {"own": "own.en"}})
+    assert "own.en is the reference" in finished.fails("nmtflow", "check")
+
+
 def test_the_card_is_the_hubs_and_its_config_gives_the_same_translations(
     project, trainer, tmp_path
 ):

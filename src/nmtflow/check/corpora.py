@@ -144,9 +144,10 @@ def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
     if name in top.config.drawn:
         translations(corpus, languages, name, top.config.drawn[name])
         return []
-    own = read_own(top.corpora.own[name], languages).pairs
-    found = translations(corpus, languages, name, len(own))
-    return doubts(corpus, found, *(lines.to_strings(own[side]) for side in pairs.SIDES))
+    own, (source, target) = read_own(top.corpora.own[name], languages), pairs.SIDES
+    found = translations(corpus, languages, name, len(own.pairs))
+    texts = own.pairs[source], *(each[target] for each in own.references)
+    return doubts(corpus, found, *map(lines.to_strings, texts))
 
 
 def system_faults(project: Project) -> list[UserError]:

@@ -199,6 +199,7 @@ def _data_settings(project: Project) -> dict[str, Any]:
     # A login node may lack the gigabytes that a COMET model takes. Fetching it has checked it.
     metrics = [name for name in project.config.metrics if name != COMET] or None
     own = {"metrics": metrics, "check": False, "output": _OUTPUT}
+    own["bleu_tokenizer"] = project.config.bleu_tokenizer
     return _top_level(project) | tokenizer | own
 
 

@@ -50,11 +50,23 @@ def no_model(target: Target, name: str) -> UserError:
     return UserError("\n".join(lines))
 
 
+def warn_if_out_of_date(graph: Graph, model: Path) -> bool:
+    """Return whether the next run makes this model anew, and say so if it does."""
+    made_anew = any(model / layout.MANIFEST in map(Path, job.writes) for job in graph.needed)
+    if made_anew:
+        console.warn(
+            f"the model of {model.name} is out of date: its config or its data has changed since "
+            "it was made. `nmtflow plan` says what must run to renew it."
+        )
+    return made_anew
+
+
 def newest_model(target: Target, name: str) -> Path:
     """Return a model with the newest weights of an experiment, and say which those are."""
     experiment = _experiment(graph := target.graph(), name)
     if Path(experiment.model, layout.MANIFEST).exists():
-        console.log(f"The training of {name} has finished, so this is its final model.")
+        if not warn_if_out_of_date(graph, Path(experiment.model)):
+            console.log(f"The training of {name} has finished, so this is its final model.")
         return Path(experiment.model)
     state, advice = _state(target, graph, experiment)
     if not latest.newest_weights(experiment):

@@ -7,13 +7,16 @@ import argparse
 import gc
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nmtflow.config.search import Search
 from nmtflow.model import layout
 from nmtflow.runtime import console
+from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import digest, stamp
 from nmtflow.runtime.paths import Output
 
 if TYPE_CHECKING:
@@ -51,12 +54,33 @@ def _project(given: argparse.Namespace) -> "Target | None":
     return _target(given) if given.configfile or Path("config.yaml").is_file() else None
 
 
+def _warn_if_out_of_date(target: "Target", folder: Path) -> None:
+    """Planning takes seconds, so it is repeated only for another config, corpus or model."""
+    files = [*map(Path, target.configfiles or ["config.yaml"]), folder / layout.MANIFEST]
+    cache = Cache("current_models", target.for_snakemake, list(map(stamp, files)))
+    if (corpora := cache.read()) is not None and all(
+        digest(stamp(Path(path))) == known for path, known in corpora.items()
+    ):
+        return
+    from nmtflow.cli import models
+
+    with suppress(UserError, SystemExit):  # The model translates, whatever the config has become.
+        if not models.warn_if_out_of_date(graph := target.graph(), folder):
+            # A folder's stamp tells of a corpus that was added to it.
+            paths = {
+                p for each in graph.project.corpus_files for p in (each.path, each.path.parent)
+            }
+            cache.write({str(path): digest(stamp(path)) for path in paths})
+
+
 def _model(given: argparse.Namespace) -> Path:
     def output() -> Output | None:
         return Output(target.output()) if (target := _project(given)) else None
 
     folder = find_model(given.model, output)
     if (folder / layout.MANIFEST).exists() and not given.latest:
+        if folder != Path(given.model):
+            _warn_if_out_of_date(_target(given), folder)
         return folder
     if (target := _project(given)) and (name := experiment_name(folder, Output(target.output()))):
         from nmtflow.cli import models

@@ -29,7 +29,7 @@ from nmtflow.config.corpus import (
 )
 from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
 from nmtflow.config.results import CHANGES_NO_RESULT
-from nmtflow.config.scoring import DEFAULT_METRICS, Metrics, Systems
+from nmtflow.config.scoring import DEFAULT_METRICS, BleuTokenizer, Metrics, Systems
 from nmtflow.config.search import OPTIONS, Search
 from nmtflow.config.section import (
     NUMBER,
@@ -220,6 +220,8 @@ class Config(Section):
     """How dev and test are translated."""
     metrics: Metrics = DEFAULT_METRICS
     """[What to score by](scores.md): `bleu`, `chrf`, `chrf++`, `ter`, `comet`. The first ranks."""
+    bleu_tokenizer: BleuTokenizer = "auto"
+    """sacreBLEU's tokenizer for BLEU, such as `intl` or `char`. `auto` follows the target."""
     comet_model: Text = "hf:Unbabel/wmt22-comet-da"
     """The model of the metric `comet`: `hf:ORG/NAME`, or a folder."""
     systems: Systems = {}

@@ -40,6 +40,9 @@ Metrics = Annotated[
     Field(min_length=1),
     AfterValidator(lambda names: list(dict.fromkeys(names))),
 ]
+BleuTokenizer = Literal[
+    "auto", "13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab", "flores101", "flores200"
+]
 Systems = dict[
     Annotated[str, AfterValidator(_system_name)],
     Annotated[

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.evaluate.scoring import DIGITS, Measurement, measure
 from nmtflow.evaluate.system import System
 from nmtflow.model.layout import hypotheses
@@ -89,13 +88,15 @@ def p_value(own: Runs, baseline: Runs, paired: bool = False) -> float:
 class _Tester:
     """This tests systems on one set. It measures each run once."""
 
-    def __init__(self, split: Path, held_out: str, metrics: list[str], cache: Path | None) -> None:
+    def __init__(
+        self, split: Path, held_out: str, metrics: list[str], bleu_tokenizer: str, cache: Path
+    ) -> None:
         self._metrics, self._file = metrics, hypotheses(held_out)
 
         @functools.cache
         def measured(folder: Path, language: str) -> dict[str, Measurement]:
             reference = split / f"{held_out}.{language}"
-            return measure(folder / self._file, reference, language, metrics, cache)
+            return measure(folder / self._file, reference, language, metrics, bleu_tokenizer, cache)
 
         self._measured = measured
 
@@ -132,23 +133,24 @@ def compare(
     split: Path,
     sets: list[str],
     comparison: Path,
-    systems: list[str] = [],  # noqa: B006 (never changed)
-    metrics: list[str] = DEFAULT_METRICS,
-    cache: Path | None = None,
-    without: list[str] = [],  # noqa: B006
+    systems: list[System],
+    metrics: list[str],
+    bleu_tokenizer: str,
+    cache: Path,
+    without: list[str] = [],  # noqa: B006 (never changed)
 ) -> None:
     """Test each run, and each system, against the first of its direction.
 
-    `targets` holds each run's target language, in the order of the config. `systems` has a JSON
-    text for each system; without any, each run is one. `without` names the cancelled runs.
+    `targets` holds each run's target language, in the order of the config. `without` names the
+    cancelled runs, which the recovery job adds to the command.
     """
     runs = [System(name=n, target=each, folders=[models / n]) for n, each in targets.items()]
-    every = {"experiments": runs, "systems": list(map(System.model_validate_json, systems)) or runs}
+    every = {"experiments": runs, "systems": systems}
     cancelled = {models / name for name in without}
     parts = {part: [each.without(cancelled) for each in own] for part, own in every.items()}
     found: dict[str, dict[str, Any]] = {part: {} for part in parts}
     for held_out in sets:
-        tester = _Tester(split, held_out, metrics, cache)
+        tester = _Tester(split, held_out, metrics, bleu_tokenizer, cache)
         for part, compared in parts.items():
             for own, baseline in _against_the_first([each for each in compared if each.folders]):
                 entry = found[part].setdefault(own.name, {"against": baseline.name, "sets": {}})

@@ -12,12 +12,14 @@ from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
 from nmtflow.data.read.formats import read_files
 from nmtflow.model.layout import hypotheses
-from nmtflow.runtime import console
+from nmtflow.model.overlap import letters
+from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines, write_json, write_text
 
 _LINES_COMPARED, _FEWEST_COMPARED = 200, 20
 _LEAST_GAIN = 1.15  # Of chrF against the right references, over that against the next line's.
+_THE_SAME, _NEARLY_THE_SAME = 0.99, 0.9  # Shares of the lines.
 
 
 def translations(corpus: Corpus, languages: Languages, held_out: str, count: int) -> list[str]:
@@ -36,14 +38,27 @@ def translations(corpus: Corpus, languages: Languages, held_out: str, count: int
     return found[:count]
 
 
+def _share_alike(found: Sequence[str], texts: Sequence[str]) -> float:
+    """Return the share of lines that are equal, however they are cased, tokenized or quoted."""
+    ours, theirs = (map(letters, each) for each in (found, texts))
+    return sum(map(str.__eq__, ours, theirs)) / max(1, len(found))
+
+
 def doubts(
-    corpus: Corpus, found: Sequence[str], sources: Sequence[str], references: Sequence[str]
+    corpus: Corpus, found: Sequence[str], sources: Sequence[str], *every_reference: Sequence[str]
 ) -> list[str]:
-    """Return a warning if a file with the right number of lines seems to be the wrong file."""
+    """Return a warning if a file seems to be the wrong one. Refuse it if it is a reference."""
     path, step = corpus.files[0].path, max(1, len(found) // _LINES_COMPARED)
-    for texts, what in ((sources, "source"), (references, "reference")):
-        if 10 * sum(map(str.__eq__, found, texts)) > 9 * len(found):
-            return [f"{path} is nearly the same as the {what} of its set. Check `systems`."]
+    references = every_reference[0]
+    like_a_reference = max(_share_alike(found, each) for each in every_reference)
+    if like_a_reference >= _THE_SAME:
+        raise UserError(
+            f"{path} is the reference of its set, so its score would say nothing.\n"
+            "In `systems`, name the file with that system's own translations."
+        )
+    shares = {"source": _share_alike(found, sources), "reference": like_a_reference}
+    if what := next((name for name, share in shares.items() if share > _NEARLY_THE_SAME), None):
+        return [f"{path} is nearly the same as the {what} of its set. Check `systems`."]
     sample, right, wrong = found[:-1:step], references[:-1:step], references[1::step]
     if len(sample) < _FEWEST_COMPARED:
         return []
@@ -67,7 +82,8 @@ def read(
     )
     with as_submitted(found):
         for name, corpus in zip(sets, found, strict=True):
-            sides = [list(read_lines(split / f"{name}.{code}")) for code in both]
+            source, reference = (split / f"{name}.{code}" for code in both)
+            sides = [list(read_lines(path)) for path in (source, *paths.references(reference))]
             text = translations(corpus, both, name, len(sides[0]))
             warnings += doubts(corpus, text, *sides)
             write_text(note.with_name(hypotheses(name)), "".join(f"{line}\n" for line in text))

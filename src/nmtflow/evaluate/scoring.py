@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
-from nmtflow.config.scoring import COMET, DEFAULT_METRICS
+from nmtflow.config.scoring import COMET
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.layout import COMET_SCORES
@@ -87,22 +87,20 @@ def interval(samples: NDArray[np.floating]) -> tuple[float, float]:
     return float(whole._mean), float(whole._ci)
 
 
-def _by_sacrebleu(metric: Metric, files: list[Path], cache: Path | None) -> Measurement:
+def _by_sacrebleu(metric: Metric, files: list[Path], cache: Path) -> Measurement:
     metric.num_refs = len(files) - 1
     signature = metric.get_signature()
     signature.update("bs", SAMPLES)
     signature.update("seed", SEED)
     key = digest([type(metric).__name__, signature.format(), *map(sha256, files)])
-    stored = cache and cache / f"{key}.npz"
-    if stored and is_zipfile(stored):  # That is false for one that is missing or cut short.
+    if is_zipfile(stored := cache / f"{key}.npz"):  # False for one that is missing or cut short.
         statistics = np.load(stored)["statistics"]
     else:
         statistics = _statistics(metric, zip(*map(read_lines, files), strict=True))
-        if stored:
-            stored.parent.mkdir(parents=True, exist_ok=True)
-            # Two jobs may have the same translations, so each has a draft of its own.
-            np.savez_compressed(draft := stored.with_stem(f".{uuid4()}"), statistics=statistics)
-            draft.replace(stored)
+        cache.mkdir(parents=True, exist_ok=True)
+        # Two jobs may have the same translations, so each has a draft of its own.
+        np.savez_compressed(draft := stored.with_stem(f".{uuid4()}"), statistics=statistics)
+        draft.replace(stored)
     return Measurement(statistics, metric._compute_score_from_stats, signature.format())
 
 
@@ -116,8 +114,9 @@ def measure(
     hypothesis: Path,
     reference: Path,
     language: str,
-    metrics: Sequence[str] = tuple(DEFAULT_METRICS),
-    cache: Path | None = None,
+    metrics: Sequence[str],
+    bleu_tokenizer: str,
+    cache: Path,
 ) -> dict[str, Measurement]:
     """Score a file of translations by each metric, against a reference and any beside that.
 
@@ -132,7 +131,7 @@ def measure(
                 "If either was edited, delete it and run again."
             )
     return {
-        name: _by_sacrebleu(build(language), files, cache)
+        name: _by_sacrebleu(build(language, bleu_tokenizer), files, cache)
         if (build := METRICS[name].build)
         else _by_comet(hypothesis)
         for name in metrics
@@ -160,11 +159,14 @@ def score_system(
     language: str,
     scores: Path,
     metrics: list[str],
-    cache: Path | None,
+    bleu_tokenizer: str,
+    cache: Path,
 ) -> None:
     """Score each NAME.hyp against its raw references."""
     sets = {
-        hypothesis.stem: _fields(measure(hypothesis, reference, language, metrics, cache))
+        hypothesis.stem: _fields(
+            measure(hypothesis, reference, language, metrics, bleu_tokenizer, cache)
+        )
         for hypothesis, reference in zip(hypotheses, references, strict=True)
     }
     write_json(scores, sets)
@@ -179,10 +181,11 @@ def score(
     references: list[Path],
     language: str,
     scores: Path,
-    metrics: list[str] = DEFAULT_METRICS,
-    cache: Path | None = None,
+    metrics: list[str],
+    bleu_tokenizer: str,
+    cache: Path,
 ) -> None:
     """Score a model's translations, and keep the scores with the model."""
-    score_system(hypotheses, references, language, scores, metrics, cache)
+    score_system(hypotheses, references, language, scores, metrics, bleu_tokenizer, cache)
     for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
         ModelArchive.of(scores.parent).keep(name)

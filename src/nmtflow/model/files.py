@@ -23,6 +23,7 @@ _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.
 _PAUSE_SECONDS = 0.002
 _MOST_READS_AT_ONCE = 256
+_LONGEST_FOR_N_BEST = 100_000
 
 
 def _arrivals(descriptor: int) -> Iterator[bytes]:
@@ -63,20 +64,28 @@ def _whole_lines(texts: Iterator[str]) -> Iterator[list[str]]:
         yield rest.removesuffix(separator).split(separator)
 
 
-def batches(descriptor: int) -> Iterator[list[str]]:
+def _fault(line: str, n_best: int | None) -> str | None:
+    if UNDECODABLE in line:
+        return "is not UTF-8.\nUnpack or convert it first, as in: iconv -f cp1257 -t UTF-8 FILE"
+    if n_best and len(line) > _LONGEST_FOR_N_BEST:
+        return (
+            f"has {len(line):,} characters, and --n-best takes up to {_LONGEST_FOR_N_BEST:,}.\n"
+            "Split that line, or leave out --n-best."
+        )
+    return None
+
+
+def batches(descriptor: int, n_best: int | None = None) -> Iterator[list[str]]:
     """Yield the lines of the input in lists, as soon as they have come.
 
-    A line that cannot be decoded is an error, but the lines before it are yielded first.
+    A line that cannot be translated is an error, but the lines before it are yielded first.
     """
     done = 0
     for lines in _whole_lines(_text(_arrivals(descriptor))):
         for place, line in enumerate(lines):
-            if UNDECODABLE in line:
+            if fault := _fault(line, n_best):
                 yield lines[:place]
-                raise UserError(
-                    f"line {done + place + 1:,} of the input is not UTF-8.\n"
-                    "Unpack or convert it first, as in: iconv -f cp1257 -t UTF-8 FILE"
-                )
+                raise UserError(f"line {done + place + 1:,} of the input {fault}")
         yield lines
         done += len(lines)
 
@@ -106,7 +115,8 @@ def translate_stream(folder: Path, options: Options, source: int) -> None:
             translator = LineTranslator.load(folder, options)
             gc.freeze()  # Starting made many objects and no garbage.
             gc.enable()
-            sum(write_translations(translator, batches(source), output, n_best=options.n_best))
+            blocks = batches(source, options.n_best)
+            sum(write_translations(translator, blocks, output, n_best=options.n_best))
     except OSError as error:
         raise UserError(f"{error}.\nCheck the model's folder, the input and the output.") from None
 

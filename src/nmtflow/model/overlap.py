@@ -24,7 +24,7 @@ def training_text(model: Path, trained_as: str) -> list[Path]:
     return []
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     """Return what is left of a sentence whether or not it has been tokenized and truecased."""
     return "".join(filter(str.isalnum, html.unescape(text).casefold()))
 
@@ -36,9 +36,9 @@ def seen(
     places: dict[str, set[tuple[str, int]]] = {}
     for name, sides in held_out.items():
         for number, line in (each for side in sides for each in enumerate(read_lines(side))):
-            if count_words(line) > _MOST_SHARED_WORDS and (letters := _letters(line)):
-                places.setdefault(letters, set()).add((name, number))
+            if count_words(line) > _MOST_SHARED_WORDS and (own := letters(line)):
+                places.setdefault(own, set()).add((name, number))
     found: set[tuple[str, int]] = set()
     for line in (line for side in trained_on for line in read_lines(side)):
-        found.update(places.get(_letters(join(line.split(" "))), ()))
+        found.update(places.get(letters(join(line.split(" "))), ()))
     return {name: sum(each == name for each, _ in found) for name in held_out}

@@ -207,10 +207,10 @@ class Order(NamedTuple):
     force: bool = False
 
 
-def _read(source: int, copy: BinaryIO | None) -> tuple[str, int]:
+def _read(order: Order, copy: BinaryIO | None) -> tuple[str, int]:
     """Return the checksum and the number of the lines that standard input would give."""
     checksum, count = hashlib.sha256(), 0
-    for lines in batches(source):
+    for lines in batches(order.source, order.options.n_best):
         text = "".join(f"{line}\n" for line in lines).encode()
         checksum.update(text)
         count += len(lines)
@@ -224,7 +224,7 @@ def _task(order: Order, copy: BinaryIO | None) -> tuple[Task, int]:
     names = layout.files_to_translate(layout.read_manifest(order.model).tokenizer)
     model = digest([sha256(order.model / name) for name in names])
     options, search = order.options, order.options.search(order.model)
-    (text, lines), (device, _) = _read(order.source, copy), parse_device(options.device)
+    (text, lines), (device, _) = _read(order, copy), parse_device(options.device)
     return Task(text=text, model=model, search=search, n_best=options.n_best, device=device), lines
 
 

@@ -20,7 +20,7 @@ from nmtflow.runtime.files import digest
 # Top-level keys that a stage below takes in. Any other joins the first stage, and so all of them.
 _PLACED = {
     *("source", "target", "dev", "test", "extra_tests", "seed", "tokenizer", "experiments"),
-    *("metrics", "comet_model"),
+    *("metrics", "bleu_tokenizer", "comet_model"),
     *(step.stage.section for step in STEPS.values() if step.stage),
 }
 

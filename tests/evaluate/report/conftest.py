@@ -87,7 +87,9 @@ def _invent_model(experiment):
             for line in read_lines(reference)
         )
         write_text(hypothesis, "".join(f"{line}\n" for line in lines))
-    score(hypotheses, references, language, folder / "scores.json", CONFIG["metrics"], CACHE)
+    score(
+        hypotheses, references, language, folder / "scores.json", CONFIG["metrics"], "auto", CACHE
+    )
     points = [
         {"step": n * 100, "loss": wrong + 8 / n**0.5, "accuracy": n / 8, "learning_rate": 1e-3 / n}
         for n in range(1, 400)
@@ -101,10 +103,10 @@ def _invent_model(experiment):
 def _make_report(config):
     settings = Settings(config, "config.yaml")
     evaluation, comparison = settings.evaluation, Path("results/comparison.json")
-    split, systems = Path("results/data/split"), [e.model_dump_json() for e in evaluation.systems]
+    split, systems = Path("results/data/split"), evaluation.systems
     if systems:
         given = evaluation.compared, split, ["dev", "test"], comparison, systems
-        compare(Path("results/models"), *given, evaluation.metrics, CACHE)
+        compare(Path("results/models"), *given, evaluation.metrics, "auto", CACHE)
     page = Path(f"results/report-{len(settings.experiments)}.html").absolute()
     report(
         models=reporting.models(settings),
@@ -126,7 +128,9 @@ def _invent_system(system):
     write_text(hypothesis := Path(system.folder, "test.hyp"), "".join(f"{x}\n" for x in lines))
     write_json(hypothesis.with_name("system.json"), {"warnings": []})
     files = [hypothesis], [Path("results/data/split/test.en")]
-    score_system(*files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], CACHE)
+    score_system(
+        *files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE
+    )
 
 
 @pytest.fixture(scope="session")

@@ -71,8 +71,10 @@ class Figures:
 class Breakdown:
     """This breaks the first metric down for one set, in one direction."""
 
-    def __init__(self, systems: Sequence[System], held_out: str, data: DataFolder) -> None:
-        first = systems[0].runs[0]
+    def __init__(
+        self, systems: Sequence[System], held_out: str, data: DataFolder, bleu_tokenizer: str
+    ) -> None:
+        first, self._bleu_tokenizer = systems[0].runs[0], bleu_tokenizer
         self._held_out, self._cache, self._main = held_out, data.statistics, systems[0].main
         self._reference = Path(data.split, f"{held_out}.{first.target}")
         sources = list(read_lines(Path(data.split, f"{held_out}.{first.source}")))
@@ -88,7 +90,9 @@ class Breakdown:
     def _of_run(self, run: Run) -> list[float]:
         path = run.folder / hypotheses(self._held_out)
         metrics = list({self._main, "bleu"})
-        measured = measure(path, self._reference, run.target, metrics, self._cache)
+        measured = measure(
+            path, self._reference, run.target, metrics, self._bleu_tokenizer, self._cache
+        )
         written, expected = measured["bleu"].statistics.sum(0)[:2]
         lines = ((self._with_numbers.get(n), line) for n, line in enumerate(read_lines(path)))
         kept = sum(numbers_kept(source, line)[0] for source, line in lines if source)

@@ -73,13 +73,14 @@ def _direction(
     ours = (each for each in direction.systems if each.models)
     trained = [group[0] for group in grouped(ours, "trainings")]
     data = DataFolder(str(split.parent))
+    tokenizer = recipes[direction.first.name].settings.get("bleu_tokenizer", "auto")
     return {
         "scores": direction,
         "trained": trained,
         "charts": curves.charts([each.models for each in trained]),
         "examples": examples(direction, split),
         "breakdowns": {
-            name: Breakdown([row.system for row in table.rows], name, data)
+            name: Breakdown([row.system for row in table.rows], name, data, tokenizer)
             for name, table in direction.tables.items()
             if name != "dev"
         },
