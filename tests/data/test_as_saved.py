@@ -33,7 +33,6 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "windows utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
     "no last newline": lambda text: text.rstrip("\n").encode(),
     "blank lines at the end": lambda text: (text + "\n \n\n").encode(),
@@ -135,10 +134,20 @@ def test_blank_lines_may_end_one_side_only():
     assert corpus_stats()["dropped"] == {"empty": 1}
 
 
-def test_encoding_spares_a_side_that_is_utf8():
+def test_encoding_is_for_both_sides_unless_one_has_a_byte_order_mark():
     write("c.et", "õun\n".encode("cp1257"))
-    write("c.en", "café\n")
+    write("c.en", "café\n".encode("utf-8-sig"))
     assert read([{"path": "c", "encoding": "cp1257"}]) == [("õun", "café")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("kind", FORMATS)
+def test_utf16_with_no_mark_needs_the_encoding_key(kind, encoding):
+    for name, text in in_every_format(PAIRS)[kind].items():
+        write(f"raw/{name}", text.encode(encoding))
+    message = refusal("raw")
+    assert "raw/c" in message and "`encoding`" in message
+    assert read([{"path": "raw", "encoding": encoding}]) == PAIRS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
@@ -236,7 +245,14 @@ def test_a_zip_is_never_unpacked(tmp_path):
     assert not list(tmp_path.parent.glob("c.e?")) + list(tmp_path.rglob("c.e?"))
 
 
-def test_nuls_do_not_make_a_file_utf16():
-    write("c.et", "ab\0\ncd\0\n")
-    write("c.en", "Привет, мир\nДа\n".encode("utf-16-be"))
-    assert read("c") == [("ab", "Привет, мир"), ("cd", "Да")]
+@pytest.mark.parametrize("text", ["Привет, мир", "สวัสดีครับ", "नमस्ते दुनिया", "ਸਤਿ ਸ੍ਰੀ ਅਕਾਲ", "你好"])
+def test_utf16_that_passes_for_utf8_is_refused(text):
+    write("c.et", "a\nb\n")
+    write("c.en", f"{text}\n{text}\n".encode("utf-16-le"))
+    assert "`encoding`" in refusal("c")
+
+
+def test_stray_nuls_are_removed():
+    assert read(write_pairs("c", [*PAIRS, ("ab\0", "cd")])) == [*PAIRS, ("ab", "cd")]
+    write_pairs("c", [("a\0b\0", "cd")])
+    assert read([{"path": "c", "encoding": "utf-8"}]) == [("ab", "cd")]

@@ -3,6 +3,7 @@
 import datetime
 import io
 import random
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -170,7 +171,11 @@ def test_a_sheet_as_people_keep_it():
 def test_several_sheets():
     headed = [("et", "en"), *PAIRS[:2]]
     assert read(write("c.xlsx", workbook(a=headed, b=[("en", "et"), PAIRS[2][::-1]]))) == PAIRS[:3]
-    assert read(write("c.xlsx", workbook(a=PAIRS[:2], b=PAIRS[2:]))) == PAIRS
+    write("c.xlsx", workbook(a=PAIRS[:2], b=PAIRS[2:]))
+    assert read([{"path": "c.xlsx", "columns": [1, 2]}]) == PAIRS
+    assert "`notes` has none" in refusal(
+        write("c.xlsx", workbook(a=PAIRS, notes=[("Client", "X")]))
+    )
     message = refusal(write("c.xlsx", workbook(a=headed, about=[("Author", "Unknown")])))
     assert "`about` has none" in message
     assert "no sheet with two columns" in refusal(write("c.xlsx", workbook(a=[["Tere"]])))
@@ -186,3 +191,41 @@ def test_beside_other_corpora_a_workbook_must_name_its_languages():
     write("raw/notes.xlsx", workbook(a=[("Corpus", "Licence"), ("Europarl", "CC0")]))
     write("raw/with-a-password.xlsx", b"\xd0\xcf\x11\xe0" + bytes(99))
     assert read("raw") == PAIRS
+
+
+def edited(content, old, new):
+    """The workbook, with a change to the XML of its first sheet."""
+    archive, sheet = zipfile.ZipFile(io.BytesIO(content)), "xl/worksheets/sheet1.xml"
+    parts = {name: archive.read(name) for name in archive.namelist()}
+    assert old.encode() in parts[sheet]
+    return zipped(parts | {sheet: parts[sheet].replace(old.encode(), new.encode(), 1)})
+
+
+def test_a_cell_that_is_merged_over_two_rows_gives_no_half_pair():
+    rows = [("et", "en", "note"), ("Üks. Kaks.", "One."), (None, "Two."), PAIRS[0], (), *PAIRS[1:]]
+    ranges = "".join(f'<mergeCell ref="{each}"/>' for each in ("A2:A3", "A4:A5", "B4:B5", "C2:C8"))
+    end = "</sheetData>"
+    write("c.xlsx", edited(workbook(a=rows), end, f"{end}<mergeCells>{ranges}</mergeCells>"))
+    assert read("c.xlsx") == PAIRS
+    assert corpus_stats()["dropped"] == {"merged_cell": 2, "empty": 1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "limit"),
+    [
+        ("<sheetData>", lambda: "<sheetData>" + " " * (33 << 20), "200 times"),
+        ("<sheetData>", lambda: "<sheetData>" + "<a>" * 200 + "</a>" * 200, "100 levels"),
+        ('<row r="4"', lambda: '<row r="2000000000"', "1,048,576"),
+    ],
+)
+def test_a_workbook_beyond_the_limits(old, new, limit):
+    assert limit in refusal(write("c.xlsx", edited(workbook(a=PAIRS), old, new())))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_one_long_text_in_very_many_rows(nested):
+    column = pa.DictionaryArray.from_arrays([0] * 8000, ["word " * 200_000])
+    table = pa.table({"et": column, "en": column})
+    table = pa.table({"translation": table.to_struct_array()}) if nested else table
+    write("c.parquet", parquet(table, store_schema=False, compression="zstd"))
+    assert "200 times its size" in refusal("c.parquet")

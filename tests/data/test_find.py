@@ -17,7 +17,7 @@ from data.support import (
     zipped,
 )
 
-from nmtflow.data.fetch.find import find_corpora
+from nmtflow.data.fetch.find import find_corpora, passed_over
 
 
 def find(corpora, **keys):
@@ -154,3 +154,22 @@ def test_finding_imports_nothing_heavy():
 def test_a_name_that_is_not_utf8():
     write_pairs("raw/caf\udce9", PAIRS)
     assert "is not UTF-8.\nRename the file." in refusal("raw", find)
+
+
+def test_subfolders_are_read_but_not_results_or_hidden_ones():
+    for name in ("a", "news/2024/b", ".git/c", "results/d", "old/data/split/test"):
+        write_pairs(f"raw/{name}", PAIRS)
+    write("raw/old/data/stats.json", "{}")
+    write("raw/news/monolingual.en", "Text.\n")
+    Path("raw/news/loop").symlink_to("..")
+    settings = config("raw", output="raw/results")
+    found = find_corpora(settings)
+    assert [corpus.name for corpus in found.train] == ["a", "b"]
+    assert ["news/monolingual.en." in said for said in passed_over(settings, found)] == [True]
+
+
+@pytest.mark.parametrize("written", ["raw", "raw/news", "raw/news.en"])
+@pytest.mark.parametrize("source", ["Estonian", "ee"])
+def test_a_language_by_its_name_or_its_country_gets_its_code(source, written):
+    write_pairs("raw/news", PAIRS)
+    assert "`source: et`" in refusal(written, find, source=source)

@@ -145,3 +145,73 @@ def test_two_catalogues_are_paired_by_their_msgids():
         ("Päike", "The sun"),
     ]
     assert "Name it alone" in refusal([pair | {"target": write("plain", "a\nb\nc\n")}])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        '<mrk mtype="x-sdl-deleted">sinine</mrk><mrk mtype="x-sdl-added">punane</mrk>',
+        '<mrk mtype="x-mq-tc" mq:tctype="del">sinine</mrk><mrk mq:tctype="ins">punane</mrk>',
+        '<mrk mtype="x-sdl-comment">punane</mrk>',
+    ],
+)
+def test_tracked_changes_are_accepted(change):
+    body = trans_unit(f"<source>The red car.</source><target>See {change} auto.</target>")
+    assert read(write("c.sdlxliff", xliff_of(body))) == [("See punane auto.", "The red car.")]
+
+
+def test_what_each_tool_calls_unfinished_is_fuzzy():
+    states = ["Draft", "Translated", "RejectedTranslation", "RejectedSignOff", "ApprovedSignOff"]
+    marks = "".join(f'<mrk mtype="seg" mid="1_x0020_{s}">{{0}} {s}</mrk>' for s in states)
+    definitions = "".join(f'<sdl:seg id="1 {state}" conf="{state}"/>' for state in states)
+    body = trans_unit(
+        f"<seg-source>{marks.format('Door')}</seg-source><target>{marks.format('Uks')}</target>"
+        f"<sdl:seg-defs>{definitions}</sdl:seg-defs>"
+    )
+    for said in ('mq:status="PreTranslated"', 'm:confirmed="0"'):
+        body += trans_unit(both("Door", "Aken"), said)
+    for said in ('mq:status="ManuallyConfirmed"', 'm:confirmed="1"'):
+        body += trans_unit(both("Door", "Uks"), said)
+    found = [source for source, _ in read(write("c.xlf", xliff_of(body)))]
+    assert found == ["Uks Translated", "Uks ApprovedSignOff", "Uks", "Uks"]
+    assert corpus_stats()["dropped"] == {"fuzzy": 5}
+
+
+def test_a_code_of_xliff_2_that_refers_to_a_break():
+    body = (
+        '<unit><originalData><data id="d">&lt;br/&gt;</data></originalData><segment>'
+        '<source>Üks<ph dataRef="d"/>kaks</source><target>One two</target></segment></unit>'
+    )
+    assert read(write("c.xlf", second_xliff_of(body))) == [("Üks kaks", "One two")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "forms"),
+    [
+        ("nplurals=1; plural=0", ["%d faili"]),
+        ("nplurals=2; plural=n%10==1 ? 0 : 1", ["%d fail", "%d faili"]),
+    ],
+)
+def test_a_form_for_several_numbers_does_not_translate_the_singular(rule, forms):
+    entry = 'msgid "One file"\nmsgid_plural "%d files"\n'
+    entry += "".join(f'msgstr[{n}] "{form}"\n' for n, form in enumerate(forms))
+    write("c.po", po_of([], more=f'"Plural-Forms: {rule};\\n"\n') + entry)
+    assert read("c.po") == [("%d faili", "%d files")]
+
+
+@pytest.mark.parametrize(
+    ("charset", "written", "text"),
+    [
+        ("UTF-8", r"T\303\274r", "Tür"),
+        ("UTF-8", 'T\\xc3"\n"\\xbcr \\042\\\\101', 'Tür "\\101'),
+        ("ISO-8859-1", r"T\374r", "Tür"),
+    ],
+)
+def test_escaped_bytes(charset, written, text):
+    header = po_of([], more=f'"Content-Type: text/plain; charset={charset}\\n"\n')
+    assert read(write("c.po", f'{header}msgid "Door"\nmsgstr "{written}"\n')) == [(text, "Door")]
+
+
+def test_an_entry_beyond_the_limit():
+    write("c.po", po_of([]) + 'msgid "a"\nmsgstr ""\n' + f'"{"b" * 1000}"\n' * 34_000)
+    assert "an entry at line 6 that is over the limit of 32 MB" in refusal("c.po")

@@ -20,6 +20,11 @@ from data.support import (
         ("first\nsecond", "first second"),
         ('a <bpt i="1">&lt;b&gt;</bpt>b<ept i="1">&lt;/b&gt;</ept> c', "a b c"),
         ('a<ph>{1}<sub>note</sub></ph> <it pos="begin">x</it>b<ph/>', "a b"),
+        ('a<ph type="x-tab"/>b<ph>&amp;nbsp;</ph>c<ph>\\tab </ph>d<ph>{\\line}</ph>e', "a b c d e"),
+        (
+            "a<ph>&lt;w:tab/&gt;</ph>b<ut>\\par</ut>c<ph>\\trowd</ph>d<ph>&lt;pre&gt;</ph>e",
+            "a b cde",
+        ),
         ("a <hi>b <hi>c</hi><ph>x</ph></hi> d", "a b c d"),
         ("<![CDATA[a <b> & c]]><!-- note --> &amp;amp; &#245;", "a <b> & c &amp; õ"),
         ("a\x0bb&#x1F;c&#7;d\0", "a b cd"),
@@ -56,6 +61,9 @@ def test_two_varieties_of_one_language():
 def test_a_declared_encoding():
     text = tmx_of(unit(et="žest", en="x")).replace('"1.0"?', '"1.0" encoding="windows-1257"?')
     assert read(write("c.tmx", text.encode("cp1257"))) == [("žest", "x")]
+    assert read(write("c.tmx", text.encode("utf-8-sig"))) == [("žest", "x")]
+    assert read([{"path": write("c.tmx", text), "encoding": "utf-8"}]) == [("žest", "x")]
+    assert read(write("c.tmx", text.replace("windows-1257", "UTF-16"))) == [("žest", "x")]
 
 
 def test_tmx_that_is_cut_short():
@@ -152,3 +160,16 @@ def test_a_zip_may_hold_memories_of_other_languages():
     assert read(write("c.zip", zipped(memories))) == [("üks", "one")]
     write_pairs("other", sentences(9), ("fi", "en"))
     assert "c.zip has no text in both" in refusal("other", prepare, source="fi", test="c.zip")
+
+
+def test_of_two_countries_the_one_that_the_config_names_is_read():
+    units = [
+        unit(**{"et": "veoauto", "en-GB": "lorry"}),
+        unit(**{"et": "värv", "en-GB": "colour", "en-US": "color"}),
+        unit(**{"et": "hall", "en-GB": "grey", "en": "gray"}),
+    ]
+    write("c.tmx", tmx_of("".join(units)))
+    assert read("c.tmx", target="en-US") == [("värv", "color"), ("hall", "gray")]
+    assert corpus_stats()["dropped"] == {"missing_language": 1}
+    assert [text for _, text in read("c.tmx", target="en-GB")] == ["lorry", "colour", "grey"]
+    assert read(write("c.tmx", tmx_of(units[0])), target="en-US") == [("veoauto", "lorry")]

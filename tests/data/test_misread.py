@@ -331,9 +331,7 @@ def test_jsonl_for_each_side_in_a_folder():
         ("wmt18/dev", "write sacrebleu:wmt18/dev"),
         ("OPUS-kde4-v2-eng-est", "write mtdata:OPUS-kde4"),
         ("hf:org/name", "download its Parquet"),
-        ("hub", "name one, such as hub/en-et"),
     ],
 )
 def test_hints_for_what_was_meant(name, hint):
-    write("hub/en-et/train.parquet", "x")
     assert hint in refusal(name)

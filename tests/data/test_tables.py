@@ -28,6 +28,9 @@ NUMBERED = [(str(i), *pair) for i, pair in enumerate(PAIRS)]
         ("eng_Latn", "est_Latn"),
         ("English", "Estonian"),
         ("English (UK)", "Estonian sentence"),
+        ("Inglise keel", "Eesti keel"),
+        ("inglise", "eesti"),
+        ("English", "Eesti"),
         ("text_en", "text_et"),
         ("Target", "Source"),
         ("tgt", "src"),
@@ -112,7 +115,7 @@ def test_columns_of_a_table_with_no_header():
         [("en", "et", "en"), *NUMBERED],
         [("en", "source", "target language"), *NUMBERED],
         [("en", "de"), *PAIRS],
-        [("English", "eesti"), *PAIRS],
+        [("English", "lause"), *PAIRS],
     ],
 )
 def test_doubt_asks_for_columns(rows):
@@ -195,3 +198,42 @@ def test_a_column_of_numbers_is_no_language():
 
 def test_a_csv_with_tabs_and_no_quoting():
     assert read(write("c.csv", as_tsv(PAIRS))) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("source", "header"),
+    [
+        ("ru", ("Английский язык", "Русский язык")),
+        ("fr", ("Texte anglais", "Texte français")),
+        ("de-AT", ("Englisch", "Deutsch")),
+        ("zh", ("英语", "中文")),
+    ],
+)
+def test_a_header_in_one_of_the_two_languages(source, header):
+    assert read(write("c.csv", as_csv([header, *BACKWARDS])), source=source) == PAIRS
+
+
+def test_a_pair_about_a_language_is_no_header():
+    corpus = [("Eesti keel", "Estonian language"), *PAIRS]
+    assert read(write("c.tsv", as_tsv(corpus))) == corpus
+
+
+@pytest.mark.parametrize("before", [0, 600])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Üks\nkaks", "One two"),
+        ("Üks kaks", "One\ntwo"),
+        ('Üks\r\n\r\n"kaks"', "One\ntwo\nthree"),
+        ("Üks\tkaks", "One two"),
+    ],
+)
+def test_tsv_with_a_line_break_inside_quotes(pair, before):
+    corpus = [*sentences(before), pair, *sentences(3, seed=1)]
+    write("c.tsv", as_csv(corpus, delimiter="\t", lineterminator="\r\n"))
+    assert read("c.tsv") == [tuple(" ".join(text.split()) for text in each) for each in corpus]
+
+
+def test_quotes_that_open_and_close_in_other_rows_of_tsv_are_text():
+    corpus = [*PAIRS, ("Tere", '"Hello'), ('aitäh"', "thanks"), ('"Jah', "Yes"), ("ei", 'no"')]
+    assert read(write("c.tsv", as_tsv(corpus))) == corpus

@@ -114,3 +114,14 @@ def test_an_archive_inside_another_gets_advice_that_ends():
     write("b.zip", zipped({"c.tar": WHOLE, "d.tar": WHOLE}))
     assert "Unpack the outer one" in refusal("a.zip")
     assert "unpack the outer one" in refusal("b.zip")
+
+
+def test_many_members_out_of_order_are_unpacked_once(monkeypatch):
+    monkeypatch.setattr(archives, "_MOST_KEPT_BYTES", 0)
+    members = [(f"{n:03}.tsv", as_tsv(LARGE[n : n + 1])) for n in range(100)]
+    random.Random(0).shuffle(members)
+    write("c.tgz", PACKERS["gz"](tarred(dict(members))))
+    passes, real = [], archives.DECOMPRESSORS["gz"]
+    monkeypatch.setitem(archives.DECOMPRESSORS, "gz", lambda path: passes.append(1) or real(path))
+    assert read("c.tgz") == LARGE[:100]
+    assert len(passes) < 12

@@ -3,8 +3,10 @@
 import bz2
 import io
 import lzma
+import os
 import posixpath
 import re
+import shutil
 import struct
 import sys
 import tarfile
@@ -17,12 +19,13 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any, BinaryIO, cast
 
 from isal import igzip, isal_zlib
 
 from nmtflow.data.names import is_clutter
-from nmtflow.data.options import MAX_LAYERS
+from nmtflow.data.options import MAX_GROWTH, MAX_LAYERS, MAX_LINE_BYTES
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import stamp
 
@@ -31,6 +34,13 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+CHUNK_BYTES = 1 << 20
+
+_WORKBOOK = "xl/workbook.xml"
+# Once a file is unpacked, only a workbook still starts like a zip.
+_BINARY = re.compile(
+    rb"(?P<Parquet>PAR1\x15)|(?P<Arrow>ARROW1\0\0|\xff{4}(?s:..)[\0-\x0f]\0)|(?P<xlsx>PK\x03\x04)"
+)
 _PACKING = re.compile(
     rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh\d(1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zst>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<zip>PK\x03\x04|PK\x05\x06)"
@@ -41,6 +51,17 @@ DAMAGE: tuple[type[Exception], ...] = (
     *(zlib.error, cast(type[Exception], isal_zlib.error), lzma.LZMAError, zstd.ZstdError),
     OSError,
 )
+
+# For text whose packing does not record its size.
+_USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5, "Parquet": 2}
+# A truncated file seems to record a random size, so a ratio above this one is not believed.
+_CREDIBLE_RATIO = 200
+_UNRECORDED: tuple[type[Exception], ...] = (*DAMAGE, struct.error, NotImplementedError)
+
+_START_BYTES = 80 << 10
+_MOST_KEPT_BYTES = 16 << 20
+_MOST_IDLE_STREAMS = 4
+_MANY_MEMBERS = 32
 
 
 def _open_zstd(file: Any) -> Any:
@@ -64,11 +85,6 @@ def packing(stream: Any) -> str | None:
     """
     found = _PACKING.match(stream.peek(tarfile.BLOCKSIZE))
     return found.lastgroup if found else None
-
-
-_START_BYTES = 80 << 10
-_MOST_KEPT_BYTES = 16 << 20
-_MOST_IDLE_STREAMS = 4
 
 
 def _decompressed(path: Path) -> Any:
@@ -96,10 +112,17 @@ class _TarHeader(tarfile.TarInfo):
 
 
 class _Tar:
-    """The files in a tar archive. A link stands for the file that it leads to."""
+    """The files in a tar archive. A link stands for the file that it leads to.
+
+    A compressed tar can be read only from its start. So the pass that lists it keeps the start of
+    each member, by which formats are recognised, and a stream that has served one member serves a
+    later one. If many members are out of order, it is unpacked once into a temporary file.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, self._idle, self._lock = path, list[Any](), threading.Lock()
+        self._passes = 0
+        self._unpacked: IO[bytes] | None = None
         self.files: dict[str, tarfile.TarInfo] = {}
         self._starts: dict[int, bytes] = {}
         links, room = {}, _MOST_KEPT_BYTES
@@ -127,19 +150,42 @@ class _Tar:
         info = self.files[name]
         return io.BufferedReader(_TarMember(self, info, self._starts[info.offset_data]))
 
-    def borrow(self, offset: int) -> Any:
-        """Return the stream that is nearest before `offset`."""
-        with self._lock:
-            if usable := [each for each in self._idle if each.tell() <= offset]:
-                self._idle.remove(nearest := max(usable, key=lambda each: each.tell()))
-                return nearest
+    def _unpack(self) -> IO[bytes]:
+        with _decompressed(self._path) as stream:
+            if isinstance(getattr(stream, "raw", None), io.FileIO):
+                return self._path.open("rb")
+            try:
+                shutil.copyfileobj(stream, copy := TemporaryFile())  # noqa: SIM115
+                copy.flush()
+            except OSError as error:
+                raise UserError(
+                    f"cannot unpack {self._path} in {gettempdir()}: {error.strerror}.\n"
+                    "Set TMPDIR to a folder with more room, or unpack it yourself."
+                ) from None
+        return copy
+
+    def _stream_before(self, offset: int) -> Any:
+        """Take the idle stream that is nearest before `offset`, or start another pass."""
+        if usable := [each for each in self._idle if each.tell() <= offset]:
+            self._idle.remove(nearest := max(usable, key=lambda each: each.tell()))
+            return nearest
+        self._passes += 1
+        if self._passes > 2 and len(self.files) > _MANY_MEMBERS:  # One pass is for each side.
+            self._unpacked = self._unpack()
         return _decompressed(self._path)
 
-    def give_back(self, stream: Any) -> None:
+    def read(self, offset: int, size: int) -> bytes:
+        if self._unpacked:
+            return os.pread(self._unpacked.fileno(), size, offset)
+        with self._lock:
+            stream = self._stream_before(offset)
+        stream.seek(offset)
+        data: bytes = stream.read(size)
         with self._lock:
             self._idle.append(stream)
             if len(self._idle) > _MOST_IDLE_STREAMS:
                 self._idle.pop(0).close()
+        return data
 
 
 class _TarMember(io.RawIOBase):
@@ -148,7 +194,6 @@ class _TarMember(io.RawIOBase):
     def __init__(self, archive: _Tar, info: tarfile.TarInfo, start: bytes) -> None:
         self._archive, self._info, self._start = archive, info, start
         self._position = 0
-        self._stream: Any = None
 
     def readable(self) -> bool:
         return True
@@ -161,37 +206,20 @@ class _TarMember(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        wanted = memoryview(buffer)[: max(0, self._info.size - self._position)]
-        if known := self._start[self._position : self._position + len(wanted)]:
-            wanted[: (count := len(known))] = known
-        elif count := len(wanted):
-            offset = self._info.offset_data + self._position
-            self._stream = self._stream or self._archive.borrow(offset)
-            self._stream.seek(offset)
-            if not (count := self._stream.readinto(wanted)):
+        size = max(0, min(len(buffer), self._info.size - self._position))
+        data = self._start[self._position : self._position + size]
+        if size and not data:
+            data = self._archive.read(self._info.offset_data + self._position, size)
+            if not data:
                 raise EOFError("it has become shorter")
-        self._position += count
-        return count
-
-    def close(self) -> None:
-        if self._stream:
-            self._archive.give_back(self._stream)
-            self._stream = None
-        super().close()
-
-
-CHUNK_BYTES = 1 << 20
-
-_WORKBOOK = "xl/workbook.xml"
-# Once a file is unpacked, only a workbook still starts like a zip.
-_BINARY = re.compile(
-    rb"(?P<Parquet>PAR1\x15)|(?P<Arrow>ARROW1\0\0|\xff{4}(?s:..)[\0-\x0f]\0)|(?P<xlsx>PK\x03\x04)"
-)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 @dataclass(frozen=True)
 class File:
-    """This names a file on the disk, or a member of an archive, which is a zip or a tar."""
+    """A file on the disk, or a member of an archive, which is a zip or a tar."""
 
     path: Path
     member: str | None = None
@@ -346,6 +374,16 @@ def stored_bytes(file: File) -> int:
     return archive.getinfo(file.member).file_size
 
 
+def check_growth(file: File, size: int) -> None:
+    """Refuse a file that has given `size` bytes, if that is far more than real text would."""
+    if size > MAX_LINE_BYTES and size > MAX_GROWTH * stored_bytes(file):
+        raise UserError(
+            f"{file} grows beyond the limit of {MAX_GROWTH} times its size when it is read.\n"
+            "Sentences do not pack so tightly: check that this is the right file, or export it as "
+            "TSV."
+        )
+
+
 def chunks(file: File, size: int = CHUNK_BYTES) -> Iterator[bytes]:
     """Yield the file's unpacked bytes in chunks, of which all but the last are `size` long."""
     with opened(file) as (_, stream):
@@ -361,13 +399,6 @@ def binary_format_of(start: bytes) -> str | None:
 
 def binary_format(file: File) -> str | None:
     return binary_format_of(next(chunks(file, 8), b""))
-
-
-# For text whose packing does not record its size.
-_USUAL_RATIO = {"gz": 3.5, "bz2": 5, "xz": 5.5, "zst": 4.5, "zip": 3.5, "Parquet": 2}
-# A truncated file seems to record a random size, so a ratio above this one is not believed.
-_CREDIBLE_RATIO = 200
-_UNRECORDED: tuple[type[Exception], ...] = (*DAMAGE, struct.error, NotImplementedError)
 
 
 def _numbers(data: bytes) -> Iterator[int]:

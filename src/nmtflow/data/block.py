@@ -1,4 +1,4 @@
-"""This module defines the blocks in which the readers return pairs, many at a time."""
+"""The blocks in which the readers return pairs, many at a time."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -33,9 +33,15 @@ class DropReason(IntEnum):
     LOOPING_TRANSLATION = auto()
     UNTRANSLATED = auto()
     FUZZY = auto()
+    MERGED_CELL = auto()
 
 
-NO_PAIR = (DropReason.MISSING_LANGUAGE, DropReason.UNTRANSLATED, DropReason.FUZZY)
+NO_PAIR = (
+    DropReason.MISSING_LANGUAGE,
+    DropReason.UNTRANSLATED,
+    DropReason.FUZZY,
+    DropReason.MERGED_CELL,
+)
 """An entry with one of these reasons is whole, but gives no pair. A held-out set leaves it out."""
 
 

@@ -1,4 +1,4 @@
-"""This module turns bytes into text, for corpora and for `nmtflow translate` alike."""
+"""Turns bytes into text and back, for corpora and for `nmtflow translate` alike."""
 
 import codecs
 from collections.abc import Iterable, Iterator

@@ -1,11 +1,11 @@
-"""This module reads the language and the format from the name of a file or a column."""
+"""The language and the format that a code or the name of a file gives."""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmtflow.runtime.languages import base_language, have_other_scripts
+from nmtflow.runtime.languages import base_language, country_of, have_other_scripts
 
 PACKINGS = ("gz", "bz2", "xz", "zst", "zstd", "zip")
 TARS = ("tar", "tgz", "tbz", "tbz2", "txz", "tzst")
@@ -16,6 +16,9 @@ BINARY = {"parquet": "Parquet", "arrow": "Arrow", "feather": "Arrow", "xlsx": "x
 MAYBE_CORPORA = (*TARS, *XLIFF, *BINARY, "po")
 """Beside corpora, such a file may as well be a backup or a note, or be in other languages."""
 BOTH_SIDES = (*TABLES, "jsonl", "ndjson", "tmx", "xml", *XLIFF, *BINARY, "po")
+
+EXACT, VARIANT, ANOTHER_COUNTRY = range(3)
+"""How loosely a code fits a language: for `en-US`, `en` is a variant, and `en-GB` is further."""
 
 _CLUTTER = re.compile(
     r"(^|/)(__MACOSX/|(\.|~\$|_about\.|(readme|licen[cs]e|copying)(\.|$))[^/]*$"
@@ -36,7 +39,7 @@ def _plain(tag: str) -> str:
 
 
 class Languages(NamedTuple):
-    """These are the codes of the source and the target language, as the config has them."""
+    """The codes of the source and the target language, as the config has them."""
 
     source: str
     target: str
@@ -45,12 +48,12 @@ class Languages(NamedTuple):
     def match(self, tag: str) -> tuple[int, int] | None:
         """Return the side that `tag` names and how loosely, or None if it names neither.
 
-        The side is 0 for the source and 1 for the target. The looseness is 0 for the same code, and
-        1 for a variant: `en-US` will do for `en` if there is nothing better, but no other script.
+        The side is 0 for the source and 1 for the target. A looser code will do if there is nothing
+        better, but not one of another script.
         """
         tag, own = _plain(tag), [_plain(language) for language in self]
         if tag in own:
-            return own.index(tag), 0
+            return own.index(tag), EXACT
         bases = [base_language(language) for language in own]
         if not _TAG.fullmatch(tag) or base_language(tag) not in bases:
             return None
@@ -61,7 +64,10 @@ class Languages(NamedTuple):
         ]
         # Of `pt` and `pt-BR`, it is not known which one `pt-PT` is meant for.
         is_clear = bases[0] != bases[1] or all("-" in each for each in own)
-        return (fitting[0], 1) if len(fitting) == 1 and is_clear else None
+        if len(fitting) != 1 or not is_clear:
+            return None
+        countries = {country_of(tag), country_of(own[fitting[0]])} - {None}
+        return fitting[0], ANOTHER_COUNTRY if len(countries) == 2 else VARIANT
 
     def side_of(self, tag: str) -> int | None:
         """Return the side that `tag` names, however loosely."""
@@ -71,7 +77,7 @@ class Languages(NamedTuple):
 
 @dataclass(frozen=True)
 class Name:
-    """These are the parts of a file's name.
+    """The parts of a file's name.
 
     `News.ET.txt.gz` has the stem `News`, the tag `ET` and the kind `txt`.
     """

@@ -15,6 +15,9 @@ MAX_WORD_CHARACTERS = 1000
 MAX_LINE_BYTES = 32 << 20
 MAX_DEPTH = 100
 MAX_LAYERS = 3
+MAX_SHEET_ROWS = 1 << 20
+MAX_GROWTH = 200
+"""How many times its own size a workbook or a Parquet or Arrow file may be once it is read."""
 # Faults on this share of a training file's lines mean that the file is being misread.
 TOO_MANY_FAULTS = 0.01
 

@@ -43,6 +43,14 @@ def country_of(code: str) -> str | None:
         return None
 
 
+def language_of_country(country: str) -> str | None:
+    """Return the main language of a country that has a code of two letters: `et` for `ee`."""
+    if len(country) != 2:
+        return None
+    found = langcodes.Language.make(territory=country.upper()).maximize().language
+    return found if found != "en" or country.lower() in ("us", "gb") else None  # Its fallback.
+
+
 @cache
 def english_name(code: str) -> str:
     """Return the language's name, or nothing if it is not one of the 200 best known."""

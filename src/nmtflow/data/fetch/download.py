@@ -179,7 +179,7 @@ def _check_whole(draft: Path) -> None:
     """
     archives.check_whole(draft)
     file = archives.File(draft)
-    if not (archives.members(draft) or archives.binary_format(file) or decode.head(file, None)):
+    if not (archives.members(draft) or archives.binary_format(file) or decode.head(file, "utf-8")):
         raise UserError("it is empty")
 
 

@@ -23,9 +23,9 @@ from nmtflow.data.names import Languages, Name, is_clutter, parse
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.read.group import Group, group, in_archive, nothing_in, texts_of
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.languages import base_language
+from nmtflow.runtime.languages import base_language, english_name, language_of_country
 from nmtflow.runtime.locations import expanded
-from nmtflow.runtime.paths import Output
+from nmtflow.runtime.paths import DataFolder, Output
 
 _HINTS = {
     r"(wmt|iwslt)\d\d(/\w+)?": "For the public test set, write sacrebleu:{}. ",
@@ -36,11 +36,44 @@ _HINTS = {
 _LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
 
 
-def _listing(folder: Path) -> list[File]:
-    if not folder.is_dir():
-        return []
-    paths = sorted(path for path in folder.iterdir() if not is_clutter(path.name))
-    return [File(path) for path in paths if not path.is_dir()]
+def _listing(folder: Path, output: Output) -> list[File]:
+    """List the files of a folder and its subfolders, without hidden ones or any run's results."""
+    found, seen = [], {Path(output.root).resolve(), folder.resolve()}
+    waiting = [folder] if folder.is_dir() else []
+    while waiting:
+        for path in sorted(each for each in waiting.pop().iterdir() if not is_clutter(each.name)):
+            if not path.is_dir():
+                found.append(File(path))
+            elif (
+                path.resolve() not in seen and path.name != "__MACOSX" and not _holds_results(path)
+            ):
+                seen.add(path.resolve())
+                waiting.append(path)
+    return found
+
+
+def _holds_results(folder: Path) -> bool:
+    data = DataFolder(str(folder / "data"))
+    return Path(data.stats).is_file() and Path(data.split).is_dir()
+
+
+def _mistaken_code(files: Sequence[File], languages: Languages) -> UserError | None:
+    """Return the error for a language that the config gives by its name or by its country."""
+    parts = {part for file in files for part in file.name.lower().split(".")[1:]}
+    codes = sorted(part for part in parts if len(part) <= 3 and english_name(part))
+    advice = [
+        f"`{key}: {code}` in place of `{key}: {written}`"
+        for key, written in languages._asdict().items()
+        for code in codes
+        if written.lower() not in parts
+        and (written.title() == english_name(code) or language_of_country(written) == code)
+    ]
+    if not advice:
+        return None
+    return UserError(
+        f"no corpus in {files[0].path.parent} is named for `{'` and `'.join(languages)}`.\n"
+        f"The config takes a language's code, as the files have it: write {' and '.join(advice)}."
+    )
 
 
 def _missing(path: Path) -> UserError:
@@ -89,7 +122,7 @@ class _Search:
     def _matching(self, path: Path) -> list[File]:
         """List the files of a folder, a prefix or a glob."""
         if path.is_dir():
-            return _listing(path)
+            return _listing(path, self.output)
         if alike := self._by_stem(path.parent)[path.name.lower()]:
             return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -99,14 +132,33 @@ class _Search:
         if not matches:
             raise _missing(path)
         files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
-        return files + [file for match in matches for file in _listing(match)]
+        return files + [file for match in matches for file in _listing(match, self.output)]
+
+    def _is_one_side(self, file: File) -> bool:
+        """Return whether a file is named for one language, and has no partner beside it."""
+        name = parse(file.name, self.languages)
+        if name.side is None or name.kind == "txt" or name.zipped:  # These may hold both.
+            return False
+        beside = self._by_stem(file.path.parent)[name.stem.lower()]
+        return all(other.side != 1 - name.side for _, other in beside)
 
     def groups(self, path: Path, options: ReadOptions) -> list[Group]:
         """Return the corpora that the path names. Raise an error if there is none."""
+        try:
+            return self._groups(path, options)
+        except UserError as error:
+            near = path if path.is_dir() else path.parent
+            files = [File(each) for each in sorted(near.glob("*"))]
+            raise _mistaken_code(files, self.languages) or error from None
+
+    def _groups(self, path: Path, options: ReadOptions) -> list[Group]:
         if path.is_file() and (name := parse(path.name, self.languages)).side is None:
             return [(name.stem, [File(path)])]
         files = [File(path)] if path.is_file() else self._matching(path)
-        if groups := group(self._with_other_sides(files), self.languages, options):
+        # Monolingual text may well lie in a subfolder of the corpora.
+        below = {file for file in files if path in file.path.parent.parents}
+        wanted = [file for file in files if file not in below or not self._is_one_side(file)]
+        if groups := group(self._with_other_sides(wanted), self.languages, options):
             return groups
         raise nothing_in(str(path), files, self.languages)
 
@@ -247,10 +299,10 @@ def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:
 def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
     """Yield a warning for each folder in `corpora` of which something is not read."""
     used = {Path(path).resolve() for path in local_files(corpora.users_own())}
-    used |= {folder for path in used for folder in path.parents}
+    output = _search(config).output
     for folder in (expanded(entry.path) for entry in config.corpora if entry.path):
-        inside = sorted(folder.iterdir()) if folder.is_dir() else []
-        if names := [p.name for p in inside if not is_clutter(p.name) and p.resolve() not in used]:
+        inside = sorted(file.path for file in _listing(folder, output))
+        if names := [str(p.relative_to(folder)) for p in inside if p.resolve() not in used]:
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             yield (
                 f"{folder}: passed over {', '.join(names[:5])}{more}. "

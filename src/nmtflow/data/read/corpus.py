@@ -1,4 +1,4 @@
-"""This module reads a corpus of any format into normalised pairs."""
+"""Reads a corpus of any format into normalised pairs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ from nmtflow.runtime.errors import UserError
 
 @dataclass(frozen=True)
 class CorpusReader:
-    """This is one corpus to be read, which may be one of several in an archive."""
+    """One corpus to be read, which may be one of several in an archive."""
 
     name: str
     files: Sequence[File]
@@ -121,7 +121,7 @@ def _legible(side: lines.Lines, unfit: lines.Mask) -> lines.Lines:
 
 @dataclass(frozen=True)
 class NormalizedBlock:
-    """This is a normalised block, with masks of the lines that could not be decoded."""
+    """A normalised block, with masks of the lines that could not be decoded."""
 
     block: Block
     undecodable: list[lines.Mask]  # By side.
@@ -148,7 +148,7 @@ def normalize_block(block: Block, training: bool) -> NormalizedBlock:
 
 
 class FaultCounter:
-    """This counts a corpus's malformed and undecodable lines, to refuse it if they are many."""
+    """Counts a corpus's malformed and undecodable lines, to refuse it if they are many."""
 
     def __init__(self, reading: CorpusReader) -> None:
         self._reading = reading

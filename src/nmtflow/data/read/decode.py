@@ -1,8 +1,12 @@
-"""This module reads a corpus file as UTF-8 with LF line ends, however it was saved."""
+"""Reads a corpus file as UTF-8 with LF line ends.
+
+A byte-order mark says how the file was saved, or else `encoding` does, or else it is UTF-8.
+"""
 
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 from nmtflow.data.archives import CHUNK_BYTES, File, binary_format_of, chunks
@@ -14,10 +18,9 @@ HEAD_BYTES = 1 << 16
 
 # webencodings does not know UTF-32, and takes the first of these marks for that of UTF-16.
 _UTF32_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"}
-_DECLARED = re.compile(
-    rb"""(?:\s*<\?xml[^>]*encoding=["']"""
-    rb"""|(?:(?:[#"m].*|\r?)\n)*?"Content-Type: .*charset=)([\w.-]+)"""  # In gettext's header.
-)
+_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+_CONTROLS = bytes(range(0x20)).translate(None, b"\t\n\r")
+_MOST_CONTROLS = 0.04
 _NOT_CORPORA = {
     rb"(?is)\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)?"
     rb"(<!doctype html[^>]*>\s*<|<html\b[^>]*>\s*<|<html\b.*</html>\s*\Z)": (
@@ -32,49 +35,30 @@ _NOT_CORPORA = {
 }
 
 
-def _plainly_utf8(head: bytes) -> bool:
-    """Return whether `head` is valid UTF-8 and has a character beyond ASCII."""
-    try:
-        return not codecs.getincrementaldecoder("utf-8")().decode(head).isascii()
-    except UnicodeDecodeError:
-        return False
+def usable(declared: str | None) -> str | None:
+    """Return an encoding that a file declares in ASCII, unless the file cannot be in it.
 
-
-def _are_utf16_high_bytes(data: bytes) -> bool:
-    """Return whether `data`, which is every other byte of a file, looks like UTF-16's high bytes.
-
-    These are 0 for ASCII, and one small number for another alphabet.
+    Editors leave `UTF-16` in the first line of a file that they save as UTF-8.
     """
-    if len(data) < 3 or 0 not in data:
-        return False
-    return data.count(0) + max(map(data.count, range(1, 0x20))) > 0.6 * len(data)
+    with suppress(LookupError, ValueError):
+        if declared and b"<?xml".decode(declared) == "<?xml":
+            return codecs.lookup(declared).name
+    return None
 
 
-def _unmarked_encoding(head: bytes, given: str | None) -> str:
-    """Return the encoding of a file that starts with `head`, if it has no byte-order mark.
-
-    This is not left to a detector, because both that were measured misread files silently.
-    charset_normalizer 3.5 took valid UTF-8 for the `given` encoding in 2 of 110 samples, and takes
-    a short file with stray NULs for UTF-16. chardet 7.8 takes a short Arabic text in UTF-16 for
-    UTF-8, and adds 34 MB and 0.25 s to a job.
-    """
-    if given and given.startswith(("utf-16-", "utf-32-")):
-        return given
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if b"\0\0\0" not in head and _are_utf16_high_bytes(high_bytes):
-            return encoding
-    if _plainly_utf8(head):  # `encoding` may be meant for the other side alone.
-        return "utf-8"
-    if given:
-        unmarked = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
-        return unmarked.get(given, given)
-    if declared := _DECLARED.match(head):
-        try:
-            if b"<?xml".decode(encoding := declared[1].decode()) == "<?xml":
-                return codecs.lookup(encoding).name
-        except (LookupError, ValueError):
-            pass  # UTF-8 is tried, and an error then asks for `encoding`.
-    return "utf-8"
+def _check_is_text(file: File, start: bytes, encoding: str | None) -> None:
+    for pattern, what in _NOT_CORPORA.items():
+        if re.match(pattern, start):
+            raise UserError(f"{file} is not a corpus but {what}.")
+    # UTF-16 is often valid as UTF-8 too, and would then be garbage.
+    start = start.rstrip(b"\0")
+    controls = len(start) - len(start.translate(None, _CONTROLS))
+    if encoding != "utf-8" and b"\0" in start and controls > _MOST_CONTROLS * len(start):
+        raise UserError(
+            f"{file} is not {encoding or 'UTF-8'} text: it is full of control bytes, as UTF-16 "
+            "without a byte-order mark is.\nSave it as UTF-8, or give the `encoding` key: "
+            "{path: ..., encoding: utf-16-le}. With `utf-8`, such bytes are removed."
+        )
 
 
 def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
@@ -90,16 +74,14 @@ def utf8_chunks(file: File, encoding: str | None, size: int = CHUNK_BYTES) -> It
             f"{file} is a table in {binary}, where text is needed.\n"
             "If it has both languages, name it alone, as `path`. Otherwise export it as text."
         )
+    name = _WITHOUT_MARK.get(encoding or "", encoding or "utf-8")
     if first[:4] in _UTF32_MARKS:
-        encoding, first = _UTF32_MARKS[first[:4]], first[4:]
-    encoding = _unmarked_encoding(first[:HEAD_BYTES], encoding)
+        name, first = _UTF32_MARKS[first[:4]], first[4:]
     parts = chain([first], parts)
-    if encoding != "utf-8" or first[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        parts = map(encode, decode(parts, encoding))
+    if name != "utf-8" or first[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        parts = map(encode, decode(parts, name))
     first = next(parts, b"").removeprefix(codecs.BOM_UTF8)
-    for pattern, what in _NOT_CORPORA.items():
-        if re.match(pattern, first[:HEAD_BYTES]):
-            raise UserError(f"{file} is not a corpus but {what}.")
+    _check_is_text(file, first[:HEAD_BYTES], encoding)
     yield first
     yield from parts
 

@@ -1,51 +1,37 @@
-"""This module chooses the reader for a corpus, by its content where its name may mislead."""
+"""Chooses the reader for a corpus, by its content where its name may mislead."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 
-from nmtflow.data.archives import File, binary_format, damaged, members
+from nmtflow.data import lines
+from nmtflow.data.archives import File, binary_format, check_growth, damaged, members
 from nmtflow.data.block import Block, Record, in_blocks
 from nmtflow.data.names import BINARY, TABLES, XLIFF, Languages, parse
 from nmtflow.data.options import ReadOptions
-from nmtflow.data.read import (
-    columnar,
-    decode,
-    jsonl,
-    markup,
-    po,
-    sides,
-    table,
-    tmx,
-    wmt,
-    xliff,
-    xlsx,
-)
+from nmtflow.data.read import decode, markup, po, records, sides, table, xlsx
+from nmtflow.data.read.columns import Chooser
 from nmtflow.runtime.errors import UserError
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*".*"\s*\]\s*\n')
 
 
-def read_records(
-    file: File, options: ReadOptions, languages: Languages, reference: int = 0
-) -> Iterator[Record]:
-    """Return the pairs of a text file that holds both sides, one record at a time."""
+def _records(chooser: Chooser, options: ReadOptions, reference: int) -> Iterator[Record]:
+    file, languages, encoding = chooser.file, chooser.languages, options.encoding
     inside = None if file.member else members(file.path)
     kind = parse((inside or [file])[0].name, languages).kind or parse(file.name, languages).kind
-    head = decode.head(file, options.encoding)
-    lines = decode.text_lines(file, options.encoding)
-    if options.listed_as == "tsv":
-        return table.read_listed(lines, list(map(int, options.columns or (1, 2))))
-    if kind in BINARY and (not head or "\0" in head or "\ufffd" in head):
+    if kind in BINARY and re.search("^$|[\0\ufffd]", decode.head(file, encoding or "utf-8")):
         raise damaged(file, f"it does not start as {BINARY[kind]} does")
+    head, texts = decode.head(file, encoding), decode.text_lines(file, encoding)
+    if options.listed_as == "tsv":
+        return table.read_listed(texts, list(map(int, options.columns or (1, 2))))
     root = "" if kind in TABLES and "<?xml" not in head[:10] else markup.root_of(head)
-    chunks = decode.utf8_chunks(file, options.encoding)
+    if root == "tmx":
+        return markup.read_tmx(chooser, encoding or markup.declared_encoding(head))
     if root == "xliff":
-        return xliff.read(file, head, chunks, languages)
-    if root in ("tmx", "dataset"):
-        reader = tmx.read if root == "tmx" else partial(wmt.read_xml, reference=reference)
-        return reader(file, chunks, languages)
-    if root in wmt.SGML_ROOTS:
+        return markup.read_xliff(chooser, encoding or markup.declared_encoding(head), head)
+    if root == "dataset":
+        return markup.read_wmt(chooser, encoding or markup.declared_encoding(head), reference)
+    if root in markup.SGML_ROOTS:
         raise UserError(
             f"{file} holds one side of a corpus.\nGive both, as {{source: FILE, target: FILE}}."
         )
@@ -56,10 +42,27 @@ def read_records(
             "Download or export it again as TMX, or move it away if it is no corpus."
         )
     if kind == "po" or (kind not in TABLES and po.is_catalogue(head)):
-        return po.read(file, options.encoding, languages)
+        return po.read(file, encoding, languages)
     if kind in ("jsonl", "ndjson") or (kind not in TABLES and _JSON.match(head)):
-        return jsonl.read(file, lines, options.columns, languages)
-    return table.read(file, lines, kind, options.columns, languages)
+        return records.read_jsonl(chooser, texts)
+    return table.read(chooser, texts, kind)
+
+
+def read_records(
+    file: File, options: ReadOptions, languages: Languages, reference: int = 0
+) -> Iterator[Record]:
+    """Return the pairs of a text file that holds both sides, one record at a time."""
+    chooser = Chooser(file, options.columns, languages)
+    return chooser.checked(_records(chooser, options, reference))
+
+
+def _within_growth(file: File, blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the blocks of a format that stores a text once, however many rows hold it."""
+    size = 0
+    for block in blocks:
+        size += len(lines.to_bytes(block.source)) + len(lines.to_bytes(block.target))
+        check_growth(file, size)
+        yield block
 
 
 def read_files(
@@ -75,8 +78,9 @@ def read_files(
     """
     if len(files) == 2:
         return sides.read(files, options, languages, threads, reference)
+    chooser = Chooser(files[0], options.columns, languages)
     if (binary := binary_format(files[0])) == "xlsx":
-        return in_blocks(xlsx.read(files[0], options.columns, languages))
+        return _within_growth(files[0], in_blocks(chooser.checked(xlsx.read(chooser))))
     if binary:
-        return columnar.read(files[0], binary, options.columns, languages)
+        return _within_growth(files[0], records.read_columnar(chooser, binary))
     return in_blocks(read_records(files[0], options, languages, reference or 0))

@@ -1,8 +1,8 @@
-"""This module sorts the files of a folder or an archive into corpora."""
+"""Sorts the files of a folder or an archive into corpora."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from nmtflow.data.archives import File, binary_format, members
 from nmtflow.data.names import BOTH_SIDES, MAYBE_CORPORA, Languages, Name, parse
@@ -15,7 +15,7 @@ from nmtflow.runtime.languages import base_language
 
 # A corpus's name and its files: one with both sides, or one for each side.
 Group = tuple[str, list[File]]
-_JUDGEMENT_VERSION = 1
+_JUDGEMENT_VERSION = 2
 
 
 def _other_script(others: Iterable[File], stem: str, language: str) -> str:
@@ -68,13 +68,14 @@ def _is_whole(file: File, encoding: str | None) -> bool:
 
 
 def _starts_with_our_pairs(file: File, languages: Languages, options: ReadOptions) -> bool:
-    from nmtflow.data.read.formats import read_files  # These are slow to import.
+    from nmtflow.data.read.columns import Chooser  # These are slow to import.
+    from nmtflow.data.read.formats import read_files
     from nmtflow.data.read.xlsx import names_our_columns
 
     kind = parse(file.name, languages).kind
     try:
         if kind == "xlsx":  # Any two columns would pass for pairs.
-            return names_our_columns(file, options.columns, languages)
+            return names_our_columns(Chooser(file, options.columns, languages))
         if not file.member and in_archive(file, languages, options):
             return True
         if kind == "tar":
@@ -146,8 +147,6 @@ def nothing_in(place: str, files: Sequence[File], languages: Languages) -> NoCor
     first = ""
     if any(file.member for file in files):
         first = "To name single files or another archive in it, unpack the outer one. "
-    elif inner := next((p for p in sorted(Path(place).glob("[!.]*")) if p.is_dir()), None):
-        first = f"Subfolders are not read: name one, such as {inner}. "
     return NoCorpus(
         f"{place} holds no corpus{f', only {some}' if files else ''}.\n{first}"
         f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a TSV, CSV, xlsx, "

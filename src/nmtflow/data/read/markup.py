@@ -1,16 +1,28 @@
-"""This module streams the units of an XML file. Nothing outside the file is ever loaded."""
+"""Reads TMX, XLIFF and WMT's test sets, as a stream. Nothing outside the file is ever loaded."""
 
+import html
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
 from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from nmtflow.data.archives import File
+from nmtflow.data.block import DropReason, Record
 from nmtflow.data.encoding import UNDECODABLE, decode
-from nmtflow.data.names import Languages
+from nmtflow.data.names import ANOTHER_COUNTRY, Languages
 from nmtflow.data.options import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
+from nmtflow.data.read.columns import Chooser
+from nmtflow.data.read.decode import usable, utf8_chunks
 from nmtflow.runtime.errors import UserError
+
+SGML_ROOTS = ("srcset", "refset", "tstset", "mteval")
+# A segment's document, its own id, and a count that tells repeated ids apart.
+SgmlKey = tuple[str, str, int]
+_Match = Callable[[str], tuple[int, int] | None]
 
 # The parser refuses surrogates, so this stands in for `UNDECODABLE` there. Unicode reserves it for
 # such private use.
@@ -22,16 +34,49 @@ _CONTROL = re.compile(
     r"|&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));",
     re.IGNORECASE,
 )
-_BREAK = re.compile(r"(?i)<br\s*/?>|\\n|\s+")
 _ROOT = re.compile(
     r"(?:\s|<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*>|\]\s*>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL
 )
+_LANGUAGE_ATTRIBUTE = re.compile(rb"""lang(?:uage)?\s*=\s*["']([\w-]+)""")
+
+# These elements hold the formatting codes of the original document.
+_CODES = ("bpt", "ept", "ph", "it", "ut", "x")
+_SPACE_TYPE = re.compile(r"(?i)(x-|xlf:)?(lb|pb|cb|br|tab|nbsp|(line-?)?break|(soft|hard)-?return)")
+# How HTML, Word, OpenDocument, memoQ and RTF write a break, a tab or a space.
+_SPACE_CODE = re.compile(
+    r"(?i)<(\w+:)?(br|cr|tab|line-break)\b|</?(p|li|div|td)\b|<mq:ch val=.\s"
+    r"|\\(~|(n|r|t|tab|line|par|cell|emspace|enspace)\b)"
+)
+
+_XLIFF_LANGUAGES = ("source-language", "srcLang"), ("target-language", "trgLang")
+_INHERITED = (*_XLIFF_LANGUAGES[0], *_XLIFF_LANGUAGES[1], "translate")
+_FINISHED = ("translated", "reviewed", "final", "signed-off")
+_UNFINISHED = re.compile("new|initial|needs-.*")
+_SUGGESTED = ("fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion")
+_TRADOS_FINISHED = ("Translated", "ApprovedTranslation", "ApprovedSignOff")
+_MEMOQ_UNFINISHED = re.compile(
+    "NotStarted|PreTranslated|PartiallyEdited|Edited|Assembled.*|MachineTranslated|Rejected|Auto.*"
+)
+
+_SGML_TAG = re.compile(r"<(/?)(seg|doc)(?=[\s/>])([^<>]*)>", re.IGNORECASE)
+_SGML_ATTRIBUTE = re.compile(r"""\b(\w{1,20})\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+# SGML is not XML: a bare `&` or `<` is text.
+_SGML_ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 
 
 def root_of(head: str) -> str:
     """Return the name of the first element in `head`, or "" if `head` is not markup."""
     found = _ROOT.match(head)
     return found[1].lower() if found else ""
+
+
+def declared_encoding(head: str) -> str | None:
+    declared: list[str | None] = [None]
+    parser = expat.ParserCreate()
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: declared.append(encoding)
+    with suppress(expat.ExpatError):  # Reading the file will say what is wrong with it.
+        parser.Parse(head.lstrip().partition(">")[0] + ">")
+    return usable(declared[-1])
 
 
 def _space_or_nothing(match: re.Match[str]) -> str:
@@ -54,13 +99,13 @@ def _parsable(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 class _Collector:
-    """This parses XML, and gathers in `found` a tree for each element that is called `unit`."""
+    """Parses XML, and gathers in `found` a tree for each element that is called `unit`."""
 
-    def __init__(self, file: File, unit: str, inherited: Container[str]) -> None:
+    def __init__(self, file: File, unit: str) -> None:
         self.found: list[Element] = []
         self._file, self._unit = file, unit
         self._depth = self._unit_depth = 0
-        self._inherited, self._above = inherited, [dict[str, str]()]
+        self._above = [dict[str, str]()]
         self._builder: TreeBuilder | None = None
         self.parser = parser = expat.ParserCreate()
         parser.buffer_text = True
@@ -82,7 +127,7 @@ class _Collector:
             attributes["line"] = str(self.parser.CurrentLineNumber)
             self._builder.start(name, attributes)
         else:
-            own = {key: value for key, value in attributes.items() if key in self._inherited}
+            own = {key: value for key, value in attributes.items() if key in _INHERITED}
             self._above.append(self._above[-1] | own)
 
     def _end(self, name: str) -> None:
@@ -115,16 +160,14 @@ class _Collector:
         )
 
 
-def units(
-    file: File, chunks: Iterable[bytes], unit: str, inherited: Container[str] = ()
-) -> Iterator[Element]:
+def _units(file: File, encoding: str | None, unit: str) -> Iterator[Element]:
     """Yield each element that is called `unit`, with lower-case tags and the attribute `line`.
 
-    It also gets those attributes of the elements around it that are in `inherited`.
+    It also gets those attributes of the elements around it that are in `_INHERITED`.
     """
-    collector, since_last = _Collector(file, unit, inherited), 0
+    collector, since_last = _Collector(file, unit), 0
     try:
-        for text in _parsable(chunks):
+        for text in _parsable(utf8_chunks(file, encoding)):
             collector.parser.Parse(text)
             since_last = 0 if collector.found else since_last + len(text)
             if since_last > MAX_LINE_BYTES:
@@ -141,28 +184,215 @@ def units(
     yield from collector.found
 
 
-def language_of(element: Element) -> str:
+def _language_of(element: Element) -> str:
     return element.get("xml:lang") or element.get("lang") or ""
 
 
-def by_side(elements: Iterable[Element], languages: Languages) -> list[list[Element]]:
+def _matcher(file: File, encoding: str | None, languages: Languages) -> _Match:
+    """Return `languages.match` for one file: `en-GB` does for `en-US` only if that is absent."""
+
+    @cache
+    def closer_sides() -> set[int]:
+        found = (_LANGUAGE_ATTRIBUTE.findall(chunk) for chunk in utf8_chunks(file, encoding))
+        matches = (languages.match(tag.decode()) for tags in found for tag in set(tags))
+        return {each[0] for each in matches if each and each[1] < ANOTHER_COUNTRY}
+
+    @lru_cache(maxsize=1000)
+    def match(tag: str) -> tuple[int, int] | None:
+        found = languages.match(tag)
+        is_outdone = found and found[1] == ANOTHER_COUNTRY and found[0] in closer_sides()
+        return None if is_outdone else found
+
+    return match
+
+
+def _by_side(elements: Iterable[Element], match: _Match) -> list[list[Element]]:
     """Return, for each side, the elements in its language, with the best match first."""
-    matches = [(languages.match(language_of(element)), element) for element in elements]
+    matches = [(match(_language_of(element)), element) for element in elements]
     ranked = sorted(((m, element) for m, element in matches if m), key=lambda item: item[0])
     return [[element for (side, _), element in ranked if side == wanted] for wanted in (0, 1)]
 
 
-def _stands_for_a_break(element: Element) -> bool:
-    kinds = (element.get(name, "") for name in ("ctype", "type", "subType"))
-    code = element.get("equiv-text") or element.get("equiv") or element.text or ""
-    return any(kind in ("lb", "xlf:lb") for kind in kinds) or bool(_BREAK.fullmatch(code))
+def _of_tool(element: Element, name: str) -> str:
+    """Return a translation tool's own attribute, whichever prefix the file gives that tool."""
+    return next((value for key, value in element.items() if key.endswith(f":{name}")), "")
 
 
-def text_without(element: Element | None, codes: Container[str]) -> str:
-    """Return an element's text without the `codes` inside it. One for a line break is a space."""
+def _stands_for_a_space(code: Element) -> bool:
+    if any(_SPACE_TYPE.fullmatch(code.get(name, "")) for name in ("ctype", "type", "subType")):
+        return True
+    native = html.unescape(code.get("equiv-text") or code.get("equiv") or code.text or "")
+    return native.isspace() or bool(_SPACE_CODE.search(native))
+
+
+def _text(element: Element | None) -> str:
+    """Return the text of a segment, without its codes and what a tracked change has deleted."""
     if element is None:
         return ""
-    if element.tag in codes:
-        return " " * _stands_for_a_break(element)
-    inner = (text_without(child, codes) + (child.tail or "") for child in element)
-    return "".join([element.text or "", *inner])
+    if element.tag in _CODES:
+        return " " * _stands_for_a_space(element)
+    if element.tag == "cp":
+        with suppress(ValueError, OverflowError):
+            return chr(int(element.get("hex", ""), 16))
+    if element.tag == "mrk" and (
+        element.get("mtype", "").endswith("-deleted") or _of_tool(element, "tctype") == "del"
+    ):
+        return ""
+    return "".join([element.text or "", *(_text(child) + (child.tail or "") for child in element)])
+
+
+def read_tmx(chooser: Chooser, encoding: str | None) -> Iterator[Record]:
+    """Yield a record for each translation unit."""
+    match = _matcher(chooser.file, encoding, chooser.languages)
+    for unit in _units(chooser.file, encoding, "tu"):
+        sides = _by_side(variants := unit.findall("tuv"), match)
+        source, target = (_text(side[0].find("seg") if side else None) for side in sides)
+        reason = DropReason.NONE if all(sides) else chooser.lacks_ours(map(_language_of, variants))
+        yield int(unit.attrib["line"]), source, target, reason
+
+
+def _marked(element: Element | None) -> dict[str | None, Element]:
+    marks = () if element is None else element.iter("mrk")
+    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
+
+
+def _xliff_segments(unit: Element) -> list[tuple[Element, Element | None, Element | None]]:
+    """Return the element that stands for each pair of a unit, with its source and its target.
+
+    A unit is a paragraph if its tool has cut it into sentences.
+    """
+    if unit.tag == "unit":
+        natives = {data.get("id"): data.text for data in unit.iter("data")}
+        for code in unit.iter("ph") if natives else ():
+            code.text = natives.get(code.get("dataRef"))
+        return [(s, s.find("source"), s.find("target")) for s in unit.findall("segment")]
+    sources, targets = _marked(unit.find("seg-source")), _marked(unit.find("target"))
+    if sources and targets:
+        return [(source, source, targets.get(mid)) for mid, source in sources.items()]
+    return [(unit, unit.find("source"), unit.find("target"))]
+
+
+def _is_fuzzy(unit: Element, segment: Element, trados: dict[str | None, str | None]) -> bool:
+    """Return whether a translation is unfinished. `trados` has that tool's state of each id."""
+    if (key := segment.get("mid", "").replace("_x0020_", " ")) in trados:
+        return trados[key] not in _TRADOS_FINISHED
+    is_unconfirmed = _of_tool(unit, "confirmed") in ("0", "false")  # Phrase says so.
+    if is_unconfirmed or _MEMOQ_UNFINISHED.fullmatch(_of_tool(unit, "status")):
+        return True
+    target = unit.find("target")
+    says = segment if target is None else target  # Version 2 has the state in the segment.
+    state = says.get("state", "")
+    if says.get("state-qualifier") in _SUGGESTED and state not in _FINISHED:
+        return True
+    return bool(_UNFINISHED.fullmatch(state)) and unit.get("approved") != "yes"
+
+
+def _xliff_tags(unit: Element) -> list[str]:
+    """Return the languages of the unit's source and target, or "" for one that is not given."""
+    own = (unit.find(name) for name in ("source", "target"))
+    return [
+        ("" if side is None else _language_of(side)) or unit.get(old) or unit.get(new) or ""
+        for side, (old, new) in zip(own, _XLIFF_LANGUAGES, strict=True)
+    ]
+
+
+def read_xliff(chooser: Chooser, encoding: str | None, head: str) -> Iterator[Record]:
+    """Yield a record for each segment of XLIFF 1.2 or 2."""
+    is_second = re.search(r"""xliff:document:2|<(\w+:)?xliff\b[^>]*\sversion=["']2""", head)
+    match = _matcher(chooser.file, encoding, chooser.languages)
+    for unit in _units(chooser.file, encoding, "unit" if is_second else "trans-unit"):
+        if unit.get("restype") == "x-gettext-domain-header":
+            continue
+        first, second = map(match, tags := _xliff_tags(unit))
+        is_ours = first and (second[0] != first[0] if second else not tags[1])
+        trados = {each.get("id"): each.get("conf") for each in unit.iter("seg")}
+        for segment, *sides in _xliff_segments(unit):
+            source, target = map(_text, sides)
+            if not is_ours:
+                reason = chooser.lacks_ours(tags)
+            elif unit.get("translate") == "no" or not target.strip():
+                reason = DropReason.UNTRANSLATED
+            else:
+                reason = DropReason.FUZZY if _is_fuzzy(unit, segment, trados) else DropReason.NONE
+            if is_ours and first and first[0]:
+                source, target = target, source
+            yield int(segment.attrib["line"]), source, target, reason
+
+
+def _wmt_segments(version: Element) -> dict[tuple[str, int], Element]:
+    seen: Counter[str] = Counter()
+    found = {}
+    for segment in version.iter("seg"):
+        seen[name := segment.get("id", "").strip()] += 1
+        found[name, seen[name]] = segment
+    return found
+
+
+def read_wmt(chooser: Chooser, encoding: str | None, reference: int) -> Iterator[Record]:
+    """Yield a record for each segment of WMT's XML. The outputs of systems are ignored.
+
+    `reference` chooses among those that have text. Where it lacks a segment, the first stands in.
+    """
+    match = _matcher(chooser.file, encoding, chooser.languages)
+    for document in _units(chooser.file, encoding, "doc"):
+        versions = [version for version in document if version.tag in ("src", "ref")]
+        versions.sort(key=lambda version: not _text(version).strip())
+        by_side = _by_side(versions, match)
+        sources, targets = (_wmt_segments(side[0]) if side else {} for side in by_side)
+        for version in by_side[1][reference : reference + 1] if reference else ():
+            own = {key: each for key, each in _wmt_segments(version).items() if _text(each).strip()}
+            targets = {key: own.get(key, first) for key, first in targets.items()}
+        for key, segment in (sources | targets).items():
+            whole = key in sources and key in targets
+            reason = DropReason.NONE if whole else chooser.lacks_ours(map(_language_of, versions))
+            line = int(sources.get(key, segment).attrib["line"])
+            yield line, _text(sources.get(key)), _text(targets.get(key)), reason
+
+
+def _sgml_attributes(text: str) -> dict[str, str]:
+    return {name.lower(): "".join(value) for name, *value in _SGML_ATTRIBUTE.findall(text)}
+
+
+def read_sgml(file: File, text: str, translator: int = 0) -> dict[SgmlKey, str]:
+    """Return the segments of one side of WMT's test sets before 2021, in order.
+
+    Of a document that several translators did, only this one's version is returned.
+    """
+    segments: dict[SgmlKey, str] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    translators: dict[str, dict[str, int]] = defaultdict(dict)
+    document, wanted = "", not translator
+    opened: re.Match[str] | None = None
+
+    def close(start: re.Match[str], end: int) -> None:
+        if end - start.end() > MAX_LINE_BYTES:
+            raise too_long(file, "a segment")
+        if wanted:
+            seen[key := (document, _sgml_attributes(start[3]).get("id", "").strip("/ "))] += 1
+            content = text[start.end() : end]
+            segments[*key, seen[key]] = _SGML_ENTITY.sub(lambda m: html.unescape(m[0]), content)
+
+    for tag in _SGML_TAG.finditer(text):
+        closing, name = bool(tag[1]), tag[2].lower()
+        if opened and name == "seg":
+            if not closing:
+                break
+            close(opened, tag.start())
+            opened = None
+        elif name == "seg" and not closing:
+            if tag[3].endswith("/"):
+                close(tag, tag.end())
+            else:
+                opened = tag
+        elif not opened and not closing:
+            attributes = _sgml_attributes(tag[3])
+            document, system = attributes.get("docid", ""), attributes.get("sysid", "")
+            known = translators[document]
+            wanted = known.setdefault(system, len(known)) == translator
+    if opened:
+        line = text.count("\n", 0, opened.start()) + 1
+        raise UserError(
+            f"{file} has a <seg> at line {line:,} that is never closed.\n"
+            "If it was cut short, download it again; otherwise mend that line."
+        )
+    return segments

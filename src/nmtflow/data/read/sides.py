@@ -1,8 +1,12 @@
-"""This module reads a corpus of two files, whose lines may hold more than their sentences."""
+"""Reads a corpus of two files, in which line N of one translates line N of the other.
+
+A line may hold more than its sentence: an id, the keys of a JSON record, or further references.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +14,19 @@ from nmtflow.data import lines
 from nmtflow.data.archives import File
 from nmtflow.data.block import Block, DropReason, in_blocks
 from nmtflow.data.encoding import encode
-from nmtflow.data.names import Languages
+from nmtflow.data.names import Languages, parse
+from nmtflow.data.normalize import unquoted
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.parallel import read_ahead
-from nmtflow.data.read import aligned, decode, fields, markup, po, wmt
-from nmtflow.data.read.fields import Extractor
+from nmtflow.data.read import decode, markup, po, records
+from nmtflow.data.read.columns import ID_NAME, TEXT_NAME, is_id, listed, place_of, side_named
+from nmtflow.data.read.table import FEWEST_ROWS, Dialect, is_number, usual_width
 from nmtflow.runtime.errors import UserError
 
+_Segments = dict[markup.SgmlKey, str]
+
+_NEARLY_ALL, _HALF, _A_FEW = 0.9, 0.5, 0.1
+_AFTER_ID = {"\t": r"[^\t]+", "|||": r" *\d+ *", **dict.fromkeys("|;,", r'"?\d+"? *')}
 _LINES_JUDGED = 200
 _TALK = "url|keywords|speaker|talkid|reviewer|translator"
 # IWSLT's talks and Europarl's sittings have such lines between their sentences.
@@ -49,7 +59,7 @@ _NOT_SIDES = {
 }
 
 
-def _sgml(file: File, head: str, encoding: str | None, reference: int) -> dict[wmt.Key, str] | None:
+def _sgml(file: File, head: str, encoding: str | None, reference: int) -> _Segments | None:
     """Return the segments of a file in WMT's SGML, or None if it is not that.
 
     Where this `reference` lacks a segment, the first stands in.
@@ -59,12 +69,30 @@ def _sgml(file: File, head: str, encoding: str | None, reference: int) -> dict[w
         raise UserError(
             f"{file} is XML that is meant to hold both sides.\nName it alone, as `path`."
         )
-    is_sgml = root in (*wmt.SGML_ROOTS, "doc", "seg")
+    is_sgml = root in (*markup.SGML_ROOTS, "doc", "seg")
     if not (is_sgml and re.search(r"(?i)<seg\s+id|<(src|ref|tst)set", head)):
         return None
-    text = "\n".join(decode.text_lines(file, encoding))
-    own = wmt.read_sgml(file, text, reference) if reference else {}
-    return {key: own.get(key) or first for key, first in wmt.read_sgml(file, text).items()}
+    text = "\n".join(decode.text_lines(file, encoding or markup.declared_encoding(head)))
+    own = markup.read_sgml(file, text, reference) if reference else {}
+    return {key: own.get(key) or first for key, first in markup.read_sgml(file, text).items()}
+
+
+def _in_source_order(files: Sequence[File], source: _Segments, target: _Segments) -> _Segments:
+    """Return the target's segments in the source's order.
+
+    WMT sometimes lists the documents of the two sides in different orders.
+    """
+    if source.keys() == target.keys():
+        return {key: target[key] for key in source}
+    # Unequal counts are reported as for any two files. Each side may name its documents its way.
+    renamed = not {key[0] for key in source} & {key[0] for key in target}
+    if len(source) != len(target) or renamed:
+        return target
+    document, segment, _ = next(key for key in source if key not in target)
+    raise UserError(
+        f"{files[1]} lacks segment {segment} of the document `{document}` in {files[0]}.\n"
+        "Check that the two files belong together."
+    )
 
 
 def _as_blocks(texts: Iterable[str]) -> Iterator[bytes]:
@@ -100,30 +128,245 @@ def _first_lines(head: str) -> list[str]:
     return [line for line in found[: -1 if is_cut else None] if line.strip()]
 
 
+class _Fields(NamedTuple):
+    """How the lines of one side are taken apart."""
+
+    extract: Callable[[str], tuple[str, str | None]]
+    """Returns a line's id, which may be empty, and its text, which is None if it is broken."""
+    header: str | None = None
+
+
+_PLAIN = _Fields(lambda line: ("", line))
+
+
+def _most(sample: Sequence[str], test: Callable[[str], object], share: float = _NEARLY_ALL) -> bool:
+    return bool(sample) and sum(map(bool, map(test, sample))) >= share * len(sample)
+
+
+def _has_tab(line: str) -> bool:
+    return "\t" in line.strip()
+
+
+class _Side:
+    """One file of two, which is judged by a `sample` of its first lines that are not blank."""
+
+    def __init__(
+        self, file: File, number: int, sample: list[str], options: ReadOptions, languages: Languages
+    ) -> None:
+        self._file, self._number, self.sample, self._languages = file, number, sample, languages
+        self._column = options.columns[number] if options.columns else None
+        self._kind = parse(file.name, languages).kind
+
+    def _ask(self, what: str, names: Sequence[str]) -> UserError:
+        return UserError(
+            f"{self._file} is one side of a corpus, but its lines have several {what}, and it is "
+            f"not clear which holds the text. It starts with:{listed(names)}\nName that of the "
+            "source's file and that of the target's: {source: FILE, target: FILE, columns: [2, 2]}."
+        )
+
+    def _names_text(self, field: str) -> bool:
+        name = unquoted(field.strip())
+        return bool(TEXT_NAME.fullmatch(name)) or side_named(name, self._languages) is not None
+
+    def _text_key(self, leaves: list[records.Keys], values: Sequence[Any]) -> int | None:
+        """Return the place of the one key that holds the text: by its name, or as the only one."""
+
+        def varies(keys: records.Keys) -> bool:  # `source` may as well say where the text is from.
+            distinct = {str(records.at(each, keys)) for each in values}
+            return len(values) < FEWEST_ROWS or 2 * len(distinct) > len(values)
+
+        names = {place: str(keys[-1]) for place, keys in enumerate(leaves)}
+        others = {p: n for p, n in names.items() if varies(leaves[p]) and not ID_NAME.fullmatch(n)}
+        found = (
+            [p for p, name in names.items() if side_named(name, self._languages) == self._number]
+            or [place for place, name in others.items() if TEXT_NAME.fullmatch(name)]
+            or list(others)
+        )
+        return found[0] if len(found) == 1 else None
+
+    def _of_json(self) -> _Fields | None:
+        """Return what takes the text out of each record, if most lines are records."""
+        is_named_so = self._kind in ("jsonl", "ndjson")
+        if not (is_named_so or self.sample[0].lstrip().startswith(('{"', "{ ", '["'))):
+            return None
+        kinds = (dict, list, str) if is_named_so else (dict, list)
+        parsed = (records.parse_json(self._file, *each) for each in enumerate(self.sample, 1))
+        values = [value for value in parsed if isinstance(value, kinds)]
+        if 2 * len(values) < len(self.sample):
+            return None
+        keys: records.Keys = ()
+        if not isinstance(values[0], str):
+            names = records.dotted(leaves := records.leaves_of(values[0]))
+            place = (
+                place_of(self._column, names) if self._column else self._text_key(leaves, values)
+            )
+            if place is None:
+                raise self._ask("keys", names)
+            keys = leaves[place]
+
+        def extract(line: str) -> tuple[str, str | None]:
+            record = records.parse_json(self._file, 1, line)
+            key = None if self._column else records.at(record, ("id",))
+            text = records.at(record, keys)
+            return key if isinstance(key, str) else "", text if isinstance(text, str) else None
+
+        return _Fields(extract)
+
+    def _dialect(self) -> Dialect | None:
+        """Return how the lines are cut into columns, or None if they have only one."""
+        if _most(self.sample, _has_tab, _HALF):
+            return Dialect("\t")
+        for separator in ",;" if self._kind == "csv" else "":
+            _, even = usual_width((dialect := Dialect(separator, csv=True)).rows(self.sample))
+            # A comma or a semicolon that is punctuation has a space after it.
+            if even == 1 and _most(self.sample, re.compile(rf"{separator}\S").search):
+                return dialect
+        return None
+
+    def _of_column(self, dialect: Dialect, column: int | str) -> _Fields:
+        first = dialect.fields(self.sample[0])
+        if (place := place_of(column, first)) is None:
+            raise self._ask("columns", first)
+        width, _ = usual_width(dialect.rows(self.sample))
+
+        def extract(line: str) -> tuple[str, str | None]:
+            found = dialect.fields(line)
+            return "", found[place] if place < len(found) == width else None
+
+        is_headed = isinstance(column, str) or self._names_text(first[place])
+        return _Fields(extract, self.sample[0] if is_headed else None)
+
+    def _after_ids(self, separator: str) -> _Fields | None:
+        """Return what takes the id off each line, if the lines have just an id and a text."""
+
+        def extract(line: str) -> tuple[str, str]:
+            first, found, text = line.partition(separator)
+            if found and is_id(first) and re.fullmatch(_AFTER_ID[separator], first):
+                return first.strip('" '), unquoted(text) if separator in ";," else text
+            return "", line
+
+        first, _, second = self.sample[0].partition(separator)
+        is_headed = bool(ID_NAME.fullmatch(unquoted(first.strip())) and self._names_text(second))
+        rows = self.sample[is_headed:]
+        if len(rows) < (1 if separator == "\t" else FEWEST_ROWS):
+            return None
+        if not all(extract(line)[0] for line in rows):
+            return None
+        rests = [line.partition(separator)[2] for line in rows]
+        are_amounts = separator == "," and _most(rests, lambda rest: rest[:3].isdecimal(), _HALF)
+        if are_amounts or _most(rests, _has_tab, _HALF):
+            return None
+        return _Fields(extract, self.sample[0] if is_headed else None)
+
+    def _references(self, sources: Sequence[str], number: int) -> _Fields | None:
+        """Return what takes one of a line's references, if tabs part several as in sacreBLEU."""
+        if not (several := sum(map(_has_tab, self.sample))):
+            return None
+        if not _most(self.sample, lambda line: "\t" in line, _HALF):
+            if several < max(2, _A_FEW * len(self.sample)):
+                return None
+            raise UserError(
+                f"{self._file} has a tab inside {several} of its first {len(self.sample)} lines.\n"
+                "If a second reference follows it, end the other lines with a tab. If not, make "
+                "the tabs spaces: `tr '\\t' ' '` does that."
+            )
+        rows = list(Dialect("\t").rows(self.sample))
+        for column in zip(*(row.fields for row in rows), strict=False):
+            is_no_text = _most(column, lambda field: is_number(field) or is_id(field))
+            if is_no_text or _most(column, set(sources).__contains__, _HALF):
+                raise self._ask("columns", rows[0].fields)
+        width, _ = usual_width(rows)
+
+        def extract(line: str) -> tuple[str, str | None]:
+            found = line.rstrip().split("\t")
+            own = found[number].strip() if number < len(found) else ""
+            return "", None if len(found) > width else own or next(filter(str.strip, found), "")
+
+        return _Fields(extract)
+
+    def fields(self, other: Sequence[str], reference: int | None) -> _Fields:
+        """Return how to find the text in each line. `other` is the other side's sample."""
+        if not self.sample:
+            return _PLAIN
+        if found := self._of_json():
+            return found
+        if (dialect := self._dialect()) and self._column:
+            return self._of_column(dialect, self._column)
+        if found := next(filter(None, map(self._after_ids, _AFTER_ID)), None):
+            return found
+        other_is_plain = not _most(other, _has_tab, _A_FEW)
+        may_be_references = self._number and reference is not None and other_is_plain
+        if may_be_references and (found := self._references(other, reference or 0)):
+            return found
+        is_table = dialect and (other_is_plain or dialect.csv or _most(self.sample, _has_tab))
+        # Text for a model to translate is read as both sides, and is named as plain text.
+        if dialect and is_table and len(self.sample) >= FEWEST_ROWS and self.sample != other:
+            raise self._ask("columns", dialect.fields(self.sample[0]))
+        return _Fields(lambda line: ("", unquoted(line))) if self._kind == "csv" else _PLAIN
+
+
 def _texts(
-    files: Sequence[File], blocks: Iterable[Block], extractors: Sequence[Extractor | None]
+    files: Sequence[File], blocks: Iterable[Block], fields: Sequence[_Fields]
 ) -> Iterator[Block]:
     """Yield the blocks with only the text of each line, and refuse sides whose ids differ."""
+    first, second = fields
     for block in blocks:
-        found = [
-            list(map(each or fields.whole, lines.to_strings(side, "surrogateescape")))
-            for each, side in zip(extractors, (block.source, block.target), strict=True)
-        ]
-        kept, reasons = np.ones(len(block), bool), block.drop_reason
-        for row, (source, target) in enumerate(zip(*found, strict=True)):
-            if source.is_header and target.is_header:
+        kept, reasons, pairs = np.ones(len(block), bool), block.drop_reason, []
+        written = (lines.to_strings(s, "surrogateescape") for s in (block.source, block.target))
+        for row, (one, other) in enumerate(zip(*written, strict=True)):
+            (source_id, source), (target_id, target) = first.extract(one), second.extract(other)
+            if one.lstrip("\ufeff") == first.header and other.lstrip("\ufeff") == second.header:
                 kept[row] = False
-            elif source.is_broken or target.is_broken:
+            elif (source is None and one.strip()) or (target is None and other.strip()):
                 reasons[row] = DropReason.MALFORMED
-            elif source.id and target.id and source.id != target.id:
+            elif source_id and target_id and source_id != target_id:
                 raise UserError(
-                    f"line {block.line[row]:,} has the id {source.id} in {files[0]}, but "
-                    f"{target.id} in {files[1]}.\nPut both in one order. If the lines do belong "
+                    f"line {block.line[row]:,} has the id {source_id} in {files[0]}, but "
+                    f"{target_id} in {files[1]}.\nPut both in one order. If the lines do belong "
                     "together, name the column of each text: {source: FILE, target: FILE, "
                     "columns: [2, 2]}."
                 )
-        sides = (lines.from_strings(each.text for each in side).filter(kept) for side in found)
+            pairs.append((one if source is None else source, other if target is None else target))
+        sides = (lines.from_strings(side).filter(kept) for side in zip(*pairs, strict=True))
         yield Block(block.line[kept], next(sides), next(sides), reasons[kept])
+
+
+def _up_to_last_text(parts: Iterable[lines.Lines], before: int) -> int:
+    last = 0
+    for part in parts:
+        if count := lines.count_to_last_text(part):
+            last = before + count
+        before += len(part)
+    return last
+
+
+def _aligned(files: Sequence[File], sides: Sequence[Iterator[bytes]], unit: str) -> Iterator[Block]:
+    """Pair up the lines of two sides, and refuse them if their counts differ.
+
+    `sides` yield blocks of whole lines. One may be longer than the other only by blank lines.
+    `unit` is the word for a line in the error message.
+    """
+    parts = [map(lines.from_bytes, side) for side in sides]
+    nothing = lines.from_bytes(b"")
+    waiting, done = [nothing, nothing], 0
+    while True:
+        waiting = [w if len(w) else next(p, nothing) for w, p in zip(waiting, parts, strict=True)]
+        if not (count := min(map(len, waiting))):
+            break
+        yield Block.of_lines(done + 1, waiting[0][:count], waiting[1][:count])
+        waiting, done = [side[count:] for side in waiting], done + count
+    counts = [
+        _up_to_last_text(chain([rest], more), done) or done
+        for rest, more in zip(waiting, parts, strict=True)
+    ]
+    if counts[0] == counts[1]:
+        return
+    if not done:
+        raise UserError(f"{files[counts.index(0)]} is empty.\nDownload or copy it again.")
+    raise UserError(
+        f"{files[0]} has {counts[0]:,} {unit}s but {files[1]} has {counts[1]:,}.\n"
+        f"{unit.capitalize()} N of one file must translate {unit} N of the other."
+    )
 
 
 def read(
@@ -141,7 +384,7 @@ def read(
     source = _sgml(files[0], heads[0], encoding, 0)
     target = _sgml(files[1], heads[1], encoding, reference or 0)
     if source and target:
-        target = wmt.in_source_order(files, source, target)
+        target = _in_source_order(files, source, target)
     has_markup = _have_markup(samples := list(map(_first_lines, heads)))
     sides = [
         _text_blocks(file, head, encoding, has_markup)
@@ -152,7 +395,10 @@ def read(
     if threads > 1:  # Unpacking is the slowest part, and a side cannot be shared out.
         sides = [read_ahead(side) for side in sides]
     if source is not None or target is not None or has_markup:
-        return aligned.read(files, sides, "segment")
-    extractors = fields.extractors(files, samples, options.columns, languages, reference)
-    blocks = aligned.read(files, sides, "line")
-    return _texts(files, blocks, extractors) if any(extractors) else blocks
+        return _aligned(files, sides, "segment")
+    fields = [
+        _Side(file, side, samples[side], options, languages).fields(samples[1 - side], reference)
+        for side, file in enumerate(files)
+    ]
+    blocks = _aligned(files, sides, "line")
+    return blocks if fields == [_PLAIN, _PLAIN] else _texts(files, blocks, fields)

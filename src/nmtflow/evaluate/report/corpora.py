@@ -18,6 +18,7 @@ REASONS = {
     "missing_language": "lacking one language",
     "untranslated": "not translated",
     "fuzzy": "with a translation that is marked as unfinished",
+    "merged_cell": "with one side in a cell that is merged over several rows",
     "bad_encoding": "with bytes that cannot be decoded",
     "too_long": "too long",
     "too_short": "too short",
