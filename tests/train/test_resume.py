@@ -136,7 +136,7 @@ def test_another_training_starts_afresh_and_deletes_nothing(trained, unbroken, c
     settings = {
         "fewer steps": {"steps": 3},
         "learning rate": {"options": {"learning_rate": 0.2}},
-        "direction": {"backwards": 1},
+        "direction": {"backwards": True},
         "damage": {"steps": 31},
     }.get(change, {})
     if change == "text":  # Of the same size.

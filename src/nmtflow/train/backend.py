@@ -28,11 +28,12 @@ Tensors = dict[str, Any]
 """What `Model.inputs` returns, as tensors on the process's device."""
 Collator = Callable[[Lines], Arrays | None]
 """A picklable function that turns pairs of lines into a batch, or into None if it drops all."""
+Sentences = list[list[str]]
 Pairs = list[tuple[list[str], list[str]]]
 """Sources and their targets, in subwords."""
 
 # A backend requires the options that name the data, but opens no file to check them.
-_DATA = {"data": {}, "src_vocab": "vocab", "share_vocab": True}
+NO_DATA = {"data": {}, "src_vocab": "vocab", "share_vocab": True}
 
 
 def _longest(batch: Lines) -> int:
@@ -102,7 +103,7 @@ class Model(Protocol):
         `update` is the number of the update, or None in a validation. It must not wait for the GPU.
         """
 
-    def translate(self, sources: list[list[str]]) -> list[list[str]]:
+    def translate(self, sources: Sentences) -> Sentences:
         """Return a greedy translation of each list of subwords. The module is in `eval` mode."""
 
     def snapshot(self) -> dict[str, Any]:
@@ -145,7 +146,7 @@ def load_backend(name: str) -> Backend:
 
 def _fault(backend: Backend, options: dict[str, object]) -> str | None:
     try:
-        backend.settings(_DATA | options)
+        backend.settings(NO_DATA | options)
     except UserError as error:
         return str(error)
     except Exception as error:  # A parser raises all sorts for a value of the wrong shape.

@@ -27,7 +27,7 @@ from nmtflow.train.mixture import Mixture, with_tags
 from nmtflow.train.settings import TrainingSettings, schedule_index
 from nmtflow.train.topology import shard
 
-_MARKS = 2  # A target gets <s> before it and </s> after it.
+MARKS = 2  # A target gets <s> before it and </s> after it.
 
 
 class DataPosition(NamedTuple):
@@ -109,11 +109,11 @@ class BatchSampler:
         """Read one bucket of an epoch, and return its batches in shuffled order."""
         settings, (sources, targets) = self.settings, self._lines(epoch, number)
         source, target = _lengths(sources), _lengths(targets)
-        costs = np.maximum(source, target + _MARKS)
+        costs = np.maximum(source, target + MARKS)
         random = np.random.default_rng([settings.seed, epoch, number + 1])
         rows = np.lexsort((random.random(len(costs)), target - source, costs))
         # Subwords can outrun the position encoding, which then crashes.
-        fit = (source <= settings.src_seq_length) & (target + _MARKS <= settings.tgt_seq_length)
+        fit = (source <= settings.src_seq_length) & (target + MARKS <= settings.tgt_seq_length)
         rows = rows[(fit & (source > 0) & (target > 0))[rows]]
         cut = [rows[span] for span in self._cut(costs[rows])]
         batches = []

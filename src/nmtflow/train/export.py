@@ -24,7 +24,7 @@ from nmtflow.runtime.files import read_json, read_lines, write_json
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.tokenizers import MAX_SUBWORDS, tokenizer_class
 from nmtflow.train import checkpoints, progress
-from nmtflow.train.backend import Backend, Pairs, load_backend
+from nmtflow.train.backend import Backend, Pairs, Sentences, load_backend
 from nmtflow.train.parent import refuse_changed_parent
 
 # With greedy search and `MAX_SUBWORDS`, this keeps the job short for any model and any dev set.
@@ -35,7 +35,6 @@ _MEASURE = (
     "which differs from that in scores.json"
 )
 
-Sentences = list[list[str]]
 Join = Callable[[list[str]], str]
 
 

@@ -15,11 +15,11 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.train import checkpoints
 from nmtflow.train.batches import UpdateBatch
+from nmtflow.train.checkpoints import Point, RunningTotals, TrainerState
 from nmtflow.train.distributed import ProcessGroup, Watchdog
 from nmtflow.train.failures import NOT_FINITE
 from nmtflow.train.progress import ProgressReporter
 from nmtflow.train.settings import TrainingSettings
-from nmtflow.train.state import Point, RunningTotals, TrainerState
 from nmtflow.train.updater import Updater
 
 SAVE_EVERY_SECONDS = 600.0

@@ -19,9 +19,10 @@ from torch.utils.tensorboard import SummaryWriter
 from nmtflow.runtime import console
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.paths import TrainingFolder
+from nmtflow.train.backend import Sentences
+from nmtflow.train.checkpoints import Point, TrainerState
 from nmtflow.train.corpus import ParallelCorpus
 from nmtflow.train.settings import TrainingSettings
-from nmtflow.train.state import Point, TrainerState
 
 _EVERY_MILLISECONDS = 500
 _REMEMBERED = 240
@@ -30,7 +31,6 @@ _LINES, _LINES_SHOWN, _MOST_SUBWORDS = 100, 3, 60
 _MOST_SHARE = 0.05
 _FIRST_COST_IN_UPDATES = 5
 
-Sentences = list[list[str]]
 
 FORMAT = 1
 _WRITE_EVERY_SECONDS = 10

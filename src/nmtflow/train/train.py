@@ -24,6 +24,7 @@ from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed,
 from nmtflow.train.augment import Augmenter, Lexicon
 from nmtflow.train.backend import Backend, load_backend
 from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
+from nmtflow.train.checkpoints import TrainerState
 from nmtflow.train.corpus import ParallelCorpus
 from nmtflow.train.distributed import ProcessGroup, Watchdog
 from nmtflow.train.loop import JobTimer, TrainingLoop
@@ -32,7 +33,6 @@ from nmtflow.train.parent import parent_identity, refuse_changed_parent
 from nmtflow.train.progress import DevSample, ProgressReporter
 from nmtflow.train.record import FORMAT, FinishedTraining, TrainingRecord, identity
 from nmtflow.train.settings import TrainingSettings
-from nmtflow.train.state import TrainerState
 from nmtflow.train.topology import Topology
 from nmtflow.train.updater import Updater
 

@@ -24,13 +24,13 @@ from nmtflow.runtime.files import write_text
 from nmtflow.runtime.paths import Output, SubwordFolder
 from nmtflow.tokenizers.vocabulary import write_for_trainer
 from nmtflow.train import devices, failures
-from nmtflow.train.backend import PUBLISHED, load_backend
+from nmtflow.train.backend import NO_DATA, PUBLISHED, load_backend
+from nmtflow.train.batches import MARKS
 from nmtflow.train.parent import checksum
 from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.topology import Topology
 from nmtflow.train.train import train
 
-_MARKS = 2  # A target gets <s> before it and </s> after it.
 _DEV_PAIRS = 4
 
 # Enough for the trainer to give up on batches that only ever fit in halves.
@@ -55,8 +55,8 @@ def _lengths(settings: TrainingSettings, usual: int, longest: int) -> list[int]:
     """
 
     def batch(length: int) -> list[int]:
-        length = max(1, min(length, settings.src_seq_length, settings.tgt_seq_length - _MARKS))
-        cost = length + _MARKS if settings.batch_type == "tokens" else 1
+        length = max(1, min(length, settings.src_seq_length, settings.tgt_seq_length - MARKS))
+        cost = length + MARKS if settings.batch_type == "tokens" else 1
         return [length] * math.ceil(settings.batch_size / cost)
 
     return batch(longest) + batch(usual) * ((settings.train_steps - 2) * min(settings.accum_count))
@@ -154,8 +154,7 @@ def attempt(
         if backend == PUBLISHED:
             subwords, origin = _prepare_parent(Path(parent), about, folder)
             tokenizer = tokenizers.PUBLISHED
-        data = {"data": {}, "src_vocab": folder.vocab, "share_vocab": True}
-        parsed = load_backend(backend).settings(data | options)
+        parsed = load_backend(backend).settings(NO_DATA | options)
         _write_random_pairs(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
         train(
             data=Path(folder.config),
