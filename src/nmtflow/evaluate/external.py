@@ -72,16 +72,12 @@ def doubts(
 
 
 def read(
-    sets: list[str], corpora: list[str], languages: list[str], split: Path, note: Path
+    sets: list[str], corpora: list[Corpus], languages: list[str], split: Path, note: Path
 ) -> None:
-    """Write NAME.hyp beside `note` for each set. `corpora` has a JSON text for each one's file."""
-    found, both, warnings = (
-        list(map(Corpus.model_validate_json, corpora)),
-        Languages(*languages),
-        [],
-    )
-    with as_submitted(found):
-        for name, corpus in zip(sets, found, strict=True):
+    """Write NAME.hyp beside `note` for each set, from the file that `corpora` has for it."""
+    both, warnings = Languages(*languages), list[str]()
+    with as_submitted(corpora):
+        for name, corpus in zip(sets, corpora, strict=True):
             source, reference = (split / f"{name}.{code}" for code in both)
             sides = [list(read_lines(path)) for path in (source, *paths.references(reference))]
             text = translations(corpus, both, name, len(sides[0]))

@@ -22,7 +22,7 @@ from sacrebleu.significance import _compute_p_value
 from nmtflow.config.scoring import COMET
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.layout import COMET_SCORES
+from nmtflow.model.layout import COMET_SCORES, MANIFEST
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json, read_lines, sha256, write_json
@@ -153,7 +153,7 @@ def _fields(measured: dict[str, Measurement]) -> dict[str, Any]:
     return fields
 
 
-def score_system(
+def score(
     hypotheses: list[Path],
     references: list[Path],
     language: str,
@@ -170,22 +170,10 @@ def score_system(
         for hypothesis, reference in zip(hypotheses, references, strict=True)
     }
     write_json(scores, sets)
+    if (scores.parent / MANIFEST).exists():  # An external system has no model to keep them with.
+        for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
+            ModelArchive.of(scores.parent).keep(name)
     for held_out, found in sets.items():
         own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
         shown = (f"{each.title} {each.shown(value)} ± {each.shown(ci)}" for each, value, ci in own)
         console.tell_result(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
-
-
-def score(
-    hypotheses: list[Path],
-    references: list[Path],
-    language: str,
-    scores: Path,
-    metrics: list[str],
-    bleu_tokenizer: str,
-    cache: Path,
-) -> None:
-    """Score a model's translations, and keep the scores with the model."""
-    score_system(hypotheses, references, language, scores, metrics, bleu_tokenizer, cache)
-    for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
-        ModelArchive.of(scores.parent).keep(name)

@@ -53,7 +53,7 @@ SCORE_SYSTEM_COMET = replace(
 READ_SYSTEM = Step("read_system", "evaluate.external:read", OUTSIDE, _read_system)
 SCORE_SYSTEM = Step(
     "score_system",
-    "evaluate.scoring:score_system",
+    "evaluate.scoring:score",
     OUTSIDE,
     _scoring,
     target="all",
