@@ -16,7 +16,7 @@ from sacrebleu.significance import _bootstrap_resample
 from nmtflow.evaluate import compare as comparing
 from nmtflow.evaluate import scoring
 from nmtflow.evaluate.metrics import METRICS
-from nmtflow.evaluate.scoring import score, score_system
+from nmtflow.evaluate.scoring import score
 from nmtflow.evaluate.system import System
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_text
@@ -188,9 +188,7 @@ def test_the_chosen_tokenizer_scores_and_compares(run):
     write_text(spaced := run / "models/near/dev.hyp", "वह आज घर जा रहा है ।\n" * 3)
     found = {}
     for tokenizer in ("auto", "intl"):
-        score_system(
-            [spaced], [run / "dev.hi"], "hi", run / "scores.json", ["bleu"], tokenizer, run
-        )
+        score([spaced], [run / "dev.hi"], "hi", run / "scores.json", ["bleu"], tokenizer, run)
         compare(run, {"first": "hi", "near": "hi"}, ["dev"], (["bleu"], tokenizer))
         own = read_json(run / "scores.json")["dev"]
         tested = read_json(run / "comparison.json")["systems"]["near"]["sets"]["dev"]

@@ -31,9 +31,9 @@ class Runs(NamedTuple):
 
     scores: NDArray[np.float64]
     samples: NDArray[np.float64]
-    """This has a row of bootstrap scores for each run."""
+    """A row of bootstrap scores for each run."""
     has_seed: bool
-    """This is false for a system that was not trained here, and so has only one outcome."""
+    """False for a system that was not trained here, and so has only one outcome."""
 
     @classmethod
     def of(cls, measured: Sequence[Measurement], has_seed: bool) -> Self:
@@ -86,7 +86,7 @@ def p_value(own: Runs, baseline: Runs, paired: bool = False) -> float:
 
 
 class _Tester:
-    """This tests systems on one set. It measures each run once."""
+    """Tests systems on one set. It measures each run once."""
 
     def __init__(
         self, split: Path, held_out: str, metrics: list[str], bleu_tokenizer: str, cache: Path

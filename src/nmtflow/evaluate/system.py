@@ -15,7 +15,7 @@ class System(BaseModel):
     target: str
     folders: list[Path]
     trainings: list[str] = []
-    """These name the training of each run, if it was trained here."""
+    """The training of each run, if it was trained here."""
     sets: list[str] | None = None
     """The sets that it has translated, if that is not all of them."""
 

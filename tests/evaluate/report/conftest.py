@@ -17,7 +17,7 @@ from nmtflow.cli.init import init
 from nmtflow.evaluate.compare import compare
 from nmtflow.evaluate.report import scores
 from nmtflow.evaluate.report.page import report
-from nmtflow.evaluate.scoring import score, score_system
+from nmtflow.evaluate.scoring import score
 from nmtflow.plan import reporting
 from nmtflow.plan.project import Project as Settings
 from nmtflow.runtime.files import read_json, read_lines, write_json, write_text
@@ -128,9 +128,7 @@ def _invent_system(system):
     write_text(hypothesis := Path(system.folder, "test.hyp"), "".join(f"{x}\n" for x in lines))
     write_json(hypothesis.with_name("system.json"), {"warnings": []})
     files = [hypothesis], [Path("results/data/split/test.en")]
-    score_system(
-        *files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE
-    )
+    score(*files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE)
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,7 @@ from nmtflow.runtime.paths import DataFolder
 _FEWEST_LINES, _LENGTH_RANGES, _MOST_CORPORA = 10, 4, 6
 
 Parts = dict[str, NDArray[np.bool_]]
-"""This has a mask of the lines in each part of a set, by the part's name."""
+"""A mask of the lines in each part of a set, by the part's name."""
 
 _SHOWN, _MOST_SYSTEMS = 4, 5
 _MOST_TRANSLATIONS_SCORED = 4000
@@ -69,7 +69,7 @@ class Figures:
 
 
 class Breakdown:
-    """This breaks the first metric down for one set, in one direction."""
+    """Breaks the first metric down for one set, in one direction."""
 
     def __init__(
         self, systems: Sequence[System], held_out: str, data: DataFolder, bleu_tokenizer: str

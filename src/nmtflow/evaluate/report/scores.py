@@ -29,7 +29,7 @@ class Verdict:
     """A verdict says how a system compares with the baseline."""
 
     kind: str
-    """This is `better`, `worse` or `unclear`."""
+    """One of `better`, `worse` or `unclear`."""
     words: str
 
 
@@ -78,7 +78,7 @@ class System:
 
     @property
     def on_dev(self) -> float:
-        """This is higher for a better system."""
+        """Higher for a better system."""
         return fmean(map(self._on_dev, self.runs))
 
     @cached_property
@@ -151,13 +151,13 @@ class Direction:
 
     @cached_property
     def ranked(self) -> list[System]:
-        """These are our own systems, with the best on dev first. No test score has a say."""
+        """Our own systems, with the best on dev first. No test score has a say."""
         ours = (system for system in self.systems if system.models)
         return sorted(ours, key=lambda system: -system.on_dev)
 
     @property
     def by_set(self) -> Table:
-        """This has a row for each set, for a system that is alone in its direction."""
+        """A row for each set, for a system that is alone in its direction."""
         return Table([table.rows[0] for table in self.tables.values()])
 
 
@@ -186,7 +186,7 @@ def directions(
 
 
 class _Printed(NamedTuple):
-    """This is one table as plain text, which each format escapes and lays out in its own way."""
+    """One table as plain text, which each format escapes and lays out in its own way."""
 
     title: str
     rows: list[list[str]]
