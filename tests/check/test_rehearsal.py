@@ -86,7 +86,7 @@ def test_a_valid_project_passes_whatever_a_sample_lacks(opened, trainer, monkeyp
     Path("tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(Path("tmp").absolute()))
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("state").absolute()))
-    monkeypatch.setattr(machine, "findings", lambda *_: [])  # This machine's may be small.
+    monkeypatch.setattr(machine, "disk_faults", lambda *_: [])  # This machine's may be small.
     Path("own.et").write_text("Tere.\n")
     Path("own.en").write_text("Hello.\n")
     settings = """
