@@ -126,7 +126,7 @@ theirs = unpacked(Path("child/tokenizer.zip"), Path("unpacked"))
 numbers = theirs(text_target=line, add_special_tokens=False)["input_ids"]
 assert theirs.convert_ids_to_tokens(numbers) == pieces
 """
-    assert run(family, ADAPTING + WITH_RULES + code).status == 0
+    assert run(family, ADAPTING + WITH_RULES + code).said == ""
 
 
 LABELS = "cmn cmn_Hans cmn_Hant por pob fra fr_CA srp_Cyrl srp_Latn nor"

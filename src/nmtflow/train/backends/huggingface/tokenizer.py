@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
-from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
+from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import AddedToken, AutoConfig, AutoTokenizer
 
 from nmtflow.model import layout, pretrained
@@ -36,6 +36,7 @@ def _keeping(joiners: Set[str], rules: bytes) -> bytes:
     """Return SentencePiece's compiled rules of normalization without those for these joiners."""
     if not (joiners and rules):
         return rules
+    set_min_log_level(2)  # It would report on the rules that it compiles.
     spec = sentencepiece_model_pb2.NormalizerSpec  # type: ignore[attr-defined]
     listed = SentencePieceNormalizer(normalizer_spec=spec(precompiled_charsmap=rules)).Decompile()
     kept = SentencePieceNormalizer(norm_map=[rule for rule in listed if rule[0] not in joiners])
