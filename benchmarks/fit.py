@@ -11,9 +11,9 @@ from measure import print_table
 
 from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
+from nmtflow.plan.requests import workload
 from nmtflow.plan.sizing.formula import FITTED, total
 from nmtflow.plan.steps import STEPS
-from nmtflow.plan.steps.requests import workload
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime.files import read_lines, write_json
 

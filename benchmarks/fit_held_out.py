@@ -8,8 +8,8 @@ import sys
 from fit import HELD_OUT, runs
 from fit_bounds import Row, show
 
+from nmtflow.plan.requests import request
 from nmtflow.plan.steps import STEPS
-from nmtflow.plan.steps.requests import request
 
 
 def rows(work, jobs):

@@ -24,7 +24,7 @@ def measure(folder: Path, pairs: int, cores: int, seed: int) -> float:
 
     rows = []
     for name, job in total.jobs.items():
-        asked = project.estimate(project.top, STEPS[name.split("-")[0]]).request
+        asked = project.requests.estimate(project.top, STEPS[name.split("-")[0]]).request
         used = [f"{job.clock:.0f}", f"{job.cpu:.0f}", f"{job.megabytes:,.0f}"]
         rows.append(
             [f"`{name}`", *used, f"{asked.mem_mb:,}", f"{asked.minutes}", f"{asked.threads}"]

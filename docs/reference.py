@@ -14,11 +14,9 @@ from nmtflow.config.section import Section
 from nmtflow.runtime.locations import bundled
 
 
-def _default(key: str, field: FieldInfo) -> str:
+def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    if key in json_schema.FOLLOW_THE_PRESET:
-        return "the preset's"
     if isinstance(field.default, Section) or field.default in (None, [], {}):
         return ""
     shown = field.default if isinstance(field.default, str) else json.dumps(field.default)
@@ -31,7 +29,7 @@ def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
             yield from _rows(type(field.default), f"{key}.")
         else:
             meaning = " ".join((field.description or "").split())
-            yield f"| `{prefix}{key}` | {_default(key, field)} | {meaning} |"
+            yield f"| `{prefix}{key}` | {_default(field)} | {meaning} |"
 
 
 def current() -> dict[Path, str]:

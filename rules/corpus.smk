@@ -37,7 +37,7 @@ rule split:
         answers=steps.split.follows(lambda e: project.lineage.scores(e, "run_filter")),
     output:
         [f"{DATA.split}/{name}{side}" for name in ("train", *HELD_OUT) for side in SIDES],
-        DATA.origins if any(e.mixing for e in project.everything) else [],
+        DATA.origins,
         stats_file=DATA.stats,
     log:
         steps.split.log,
@@ -58,9 +58,7 @@ rule split:
                 digest=e.digests[SPLIT],
             ),
             stored=lambda e: dict(
-                corpora=e.corpora.without(e.added.unknown_to_split).model_copy(
-                    update={"train": []}
-                )
+                corpora=e.corpora.without(e.added.names).model_copy(update={"train": []})
             ),
         ),
     shell:

@@ -1,6 +1,5 @@
 # From subwords to a model folder.
 
-from nmtflow.plan import mixing
 from nmtflow.plan.steps.moses_bpe import TOKENIZER as MOSES
 
 MIXTURE = project.output.data().mixture("{model}")
@@ -30,8 +29,8 @@ rule mix:
             stored=lambda e: dict(
                 corpora=e.corpora.train,
                 entries=[corpus.entry for corpus in e.corpora.train],
-                names=list(mixing.names(e.corpora, e.data_config)),
-                weights=list(e.mixing),
+                names=e.mixture.names,
+                weights=e.mixture.weights,
             ),
         ),
     shell:
@@ -44,7 +43,7 @@ rule train:
         steps.train.follows(lambda e: e.subwords.vocab),
         steps.train.follows(lambda e: e.sides(e.subwords.train) + e.sides(e.subwords.dev)),
         data=steps.train.follows(lambda e: e.subwords.config),
-        mixture=steps.train.follows(lambda e: e.mixture),
+        mixture=steps.train.follows(lambda e: e.mixture_file),
     output:
         trained=project.output.training("{model}").trained,
     log:
@@ -58,15 +57,16 @@ rule train:
     params:
         **steps.train.call(
             lambda e, job: dict(
-                settings=e.train.trainer_options(),
+                settings=e.config.train.trainer_options(),
                 gpus=job.gpu,
                 nodes=job.nodes,
                 device=e.config.train.device,
                 backwards=e.backwards,
                 data_digest=e.data_digest,
+                version=e.training_version,
                 tokenizer=e.tokenizer_name,
                 backend=e.backend,
-                reuse_only=project.reuses(e),
+                reuse_only=project.requests.reuses(e),
             )
         ),
     shell:

@@ -1,10 +1,11 @@
 # From the scores of every system to their comparison and the report.
 
 from nmtflow.plan import reporting
+from nmtflow.runtime.files import digest
 
 EXPERIMENTS = project.experiments.values()
 COMPARED = EVALUATION.compared
-OUTSIDE_SCORES = [f"{each.folder}/{layout.SCORES}" for each in EVALUATION.outside]
+EXTERNAL_SCORES = [f"{each.folder}/{layout.SCORES}" for each in EVALUATION.external]
 
 
 rule compare:
@@ -14,7 +15,7 @@ rule compare:
         HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
         # Scoring leaves the counts of each line, which take long to find for some metrics.
         expand(rules.score.output, model=COMPARED),
-        OUTSIDE_SCORES,
+        EXTERNAL_SCORES,
     output:
         comparison=project.output.comparison,
     log:
@@ -45,10 +46,10 @@ rule report:
     input:
         expand(rules.score.output, model=project.experiments),
         expand(f"{MODEL}/{layout.hypotheses('test')}", model=project.experiments),
-        OUTSIDE_SCORES,
+        EXTERNAL_SCORES,
         [e.data(SPLIT).stats for e in EXPERIMENTS],
         [e.filter_stats for e in EXPERIMENTS],
-        [path for e in EXPERIMENTS for path in e.mixture],
+        [path for e in EXPERIMENTS for path in e.mixture_file],
         multiext(f"{SCORED_ON}/test", *SIDES),
         comparison=rules.compare.output if EVALUATION.systems else [],
     output:
@@ -67,18 +68,20 @@ rule report:
                 split=SCORED_ON, usage=project.output.usage, needs_spaces=project.needs_spaces
             ),
             stored=lambda e: dict(
-                settings=reporting.settings(project),
+                top=reporting.top_level(project),
                 models=reporting.models(project),
-                outside=reporting.outside(project),
-                provenance=reporting.provenance(project),
+                external=reporting.external(project),
+                files_of_splits=reporting.files_of_splits(project),
                 files=reporting.corpus_files(project),
                 jobs=reporting.jobs(project),
             ),
-            digest=lambda e: [
-                EVALUATION.digests(project.experiments),
-                reporting.settings(project),
-                reporting.models(project),
-            ],
+            digest=lambda e: digest(
+                [
+                    EVALUATION.digests(project.experiments),
+                    reporting.top_level(project),
+                    reporting.models(project),
+                ]
+            ),
         ),
     shell:
         "{params.step} --log {log:q}"

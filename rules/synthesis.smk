@@ -3,7 +3,9 @@
 SYNTHETIC = project.output.synthetic("{text}")
 MADE_BY_A_MODEL = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
 # A model from outside is exported again when dev changes, but is still the same model.
-OF_MODEL = lambda w, name: (ancient if w.is_from_outside else str)(f"{w.experiment.model}/{name}")
+OF_MODEL = lambda w, name: (ancient if w.experiment.is_taken_as_it_is else str)(
+    f"{w.experiment.model}/{name}"
+)
 
 
 rule read_monolingual:
@@ -51,7 +53,7 @@ rule synthesize:
                 sample=w.entry.sample or 0,
                 seed=w.seed,
                 gpus=job.gpu,
-                trainer=project.trainer_environment.folder,
+                trainer=project.requests.trainer_environment.folder,
             )
         ),
     shell:

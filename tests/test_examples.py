@@ -1,7 +1,6 @@
 import pytest
 
-from nmtflow.config.load import load
-from nmtflow.config.syntax import read_config
+from nmtflow.config.load import load, read_config
 from nmtflow.data.fetch.find import find_corpora, find_monolingual
 from nmtflow.runtime.locations import bundled
 

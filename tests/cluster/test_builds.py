@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nmtflow.check import advice
 from nmtflow.config.cluster import Cluster
-from nmtflow.plan import advice, survey
 from nmtflow.plan.project import Project
 from nmtflow.runtime import cuda
 from nmtflow.runtime.cuda import Question, Verdict, known_verdicts, share_verdicts
@@ -44,7 +44,9 @@ def opened(text):
 
 
 def requirements(project):
-    return {n: project.environment(e).requirements.stem for n, e in project.experiments.items()}
+    return {
+        n: project.requests.environment(e).requirements.stem for n, e in project.experiments.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -107,10 +109,11 @@ def test_cpus_keep_their_environment_and_the_users_choice_wins():
 
 def test_a_local_run_goes_by_the_gpus_that_it_may_use(nvidia_smi, monkeypatch):
     nvidia_smi("echo 'Odd, 8192, 535.1, 6.1'; echo 'NVIDIA L4, 23034, 535.1, 8.9'")
-    survey.of_this_machine(project := opened("{}"))
+    project = opened("{}")
+    project.requests.size_for_this_machine()
     assert requirements(project) == {"baseline": "trainer-older-gpus"}
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    survey.of_this_machine(project)
+    project.requests.size_for_this_machine()
     assert requirements(project) == {"baseline": "trainer-most-gpus"}
 
 

@@ -8,9 +8,8 @@ import pytest
 from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
 from nmtflow.evaluate.comet.model import CometModel, EncoderSize, Hparams
-from nmtflow.plan.sizing.comet import CometWorkload
-from nmtflow.plan.steps.requests import request, workload
-from nmtflow.plan.steps.scores import SCORE_COMET
+from nmtflow.plan.requests import request, workload
+from nmtflow.plan.steps.scores import SCORE_COMET, CometWorkload
 
 LARGE = CometModel("large", Path())
 BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmtflow.config.syntax import MOST_BYTES, read_config
+from nmtflow.config.load import MOST_BYTES, read_config
 from nmtflow.plan.project import Project
 from nmtflow.runtime.errors import UserError
 

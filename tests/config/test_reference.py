@@ -11,10 +11,9 @@ from jsonschema import Draft7Validator
 from nmtflow.cli.init import init
 from nmtflow.config import json_schema
 from nmtflow.config.corpus import CorpusEntry
-from nmtflow.config.load import load
+from nmtflow.config.load import load, read_yaml
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
-from nmtflow.config.syntax import read_yaml
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import bundled
 

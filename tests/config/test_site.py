@@ -1,8 +1,7 @@
 import pytest
 import yaml
 
-from nmtflow.config.load import load
-from nmtflow.config.syntax import read_config
+from nmtflow.config.load import load, read_config
 from nmtflow.runtime.errors import UserError
 
 LEAST = {"source": "et", "target": "en", "corpora": ["raw"]}

@@ -1,10 +1,11 @@
-"""Which runs are one system, and whether a config that is written out makes the same models."""
+"""Which runs are one system, and whether the config in a report makes the same models."""
 
 import pytest
 
+from nmtflow.evaluate.report.recipe import config_for
+from nmtflow.plan import reporting
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import TRANSLATE
-from nmtflow.plan.written_out import written_out
 from nmtflow.runtime.locations import bundled
 
 CONFIG = {"source": "et", "target": "en", "corpora": str(bundled("demo/corpus"))}
@@ -33,16 +34,17 @@ def test_runs_that_differ_only_in_their_seed_are_one_system(experiments, expecte
     assert {name: len(runs) for name, runs in found.items()} == expected
 
 
-def test_a_written_out_experiment_inherits_nothing_that_it_had_not():
+def test_an_experiment_in_a_reports_config_inherits_nothing_that_it_had_not():
     experiments = {
         "auto": {},
         "plain": {"train": {"preset": "tiny", "augment": False}},
         "literal": {"translate": {"copy_through": False}, "bpe": {"split_unknown": False}},
+        "tuned": {"train": {"from": "auto", "gpus": 1}},
+        "pieces": {"tokenizer": "sentencepiece"},
         "raw": {"clean": {"drop_mismatched": False}},
     }
-    top = {"defaults": 2, "clean": {"drop_mismatched": True}}
+    top = {"clean": {"drop_mismatched": True}}
     project = Project(CONFIG | top | {"experiments": experiments}, "")
-    top, changes = written_out(project)
-    again = Project(top | {"experiments": changes}, "")
+    again = Project(config_for(reporting.top_level(project), reporting.models(project)), "")
     for name, own in project.experiments.items():
         assert again.experiments[name].digests[TRANSLATE] == own.digests[TRANSLATE]

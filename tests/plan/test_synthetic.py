@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.plan import mixing
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import SPLIT, TRAIN
 from nmtflow.runtime.errors import UserError
@@ -36,7 +35,7 @@ def test_it_is_sized_from_its_text_and_dev_waits_for_no_model(opened):
     ]
     assert [c.name for c in project.top.corpora.train] == ["a"]
     assert project.experiments["backwards"].variants[SPLIT] == ""
-    served = project.served(project.top.tokenizer.stage, "", "20000")
+    served = project.experiment_of(project.top.tokenizer.stage, "", "20000")
     assert served.data(SPLIT).root == "results/data"
 
 
@@ -58,7 +57,7 @@ def test_what_makes_it_stale(opened):
 
 @pytest.mark.parametrize("keys", ["repeat: 3", "share: 0.9", "max_pairs: 100", "tag: true"])
 def test_a_weight_changes_only_the_training(opened, keys):
-    top = "defaults: 2\ndev: 1\ntest: 1\ncorpora: [a, news]"
+    top = "dev: 1\ntest: 1\ncorpora: [a, news]"
     project = with_corpora(opened, f"a, {{path: news, {keys}}}", top, plain="{}")
     plain, mixed = project.experiments["plain"], project.experiments["bt"]
     assert (mixed.subwords.root, mixed.data_digest) == (plain.subwords.root, plain.data_digest)
@@ -70,7 +69,7 @@ def test_a_weight_changes_only_the_training(opened, keys):
 def test_the_plan_knows_the_shares(opened):
     bt = with_corpora(opened, f"{{path: news, repeat: 2}}, {MADE}", "dev: 500\ntest: 500")
     bt = bt.experiments["bt"]
-    real, made = mixing.expected(bt.mixing, bt.corpora, bt.data_config)
+    real, made = bt.mixture.expected
     assert (real.share, made.share) == pytest.approx((8 / 13, 5 / 13), abs=0.01)
     assert (real.tagged, made.tagged) == (False, True)
 
@@ -123,7 +122,9 @@ def test_long_work_is_sharded_and_only_very_long_work_gets_gpus(opened, monkeypa
     def shape(top=""):
         project = with_corpora(opened, f"a, {MADE}", f"cluster: {{trainer_env: auto}}\n{top}")
         [work] = project.lineage.text_work.values()
-        return len(work.jobs(STEPS["synthesize"])), project.estimate(work, STEPS["synthesize"])
+        return len(work.jobs(STEPS["synthesize"])), project.requests.estimate(
+            work, STEPS["synthesize"]
+        )
 
     shards, estimate = shape()
     assert (shards, estimate.request.gpus) == (1, 0)

@@ -9,13 +9,10 @@ from projects import Project
 
 from nmtflow.runtime.locations import bundled
 
-ARCHIVE = Path(__file__).with_name("18310cd.tar.xz")
 
-
-@pytest.fixture
-def released(tmp_path, monkeypatch, trainer):
-    """What the first release left, as if it had run here and then been upgraded. See freeze.py."""
-    with tarfile.open(ARCHIVE) as archive:
+def unpacked(release, tmp_path, monkeypatch, trainer):
+    """What a release left, as if it had run here and then been upgraded. See freeze.py."""
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     paths = {"@ROOT@": tmp_path, "@PYTHON@": sys.executable, "@TRAINER@": trainer.python}
     for ledger in tmp_path.glob("*/.snakemake/nmtflow/submissions/*/jobs.json"):
@@ -25,6 +22,16 @@ def released(tmp_path, monkeypatch, trainer):
         ledger.write_text(json.dumps(json.loads(text) | {"user": os.getuid()}))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return tmp_path
+
+
+@pytest.fixture(params=["18310cd", "79ecb9a"])
+def released(request, tmp_path, monkeypatch, trainer):
+    return unpacked(request.param, tmp_path, monkeypatch, trainer)
+
+
+@pytest.fixture
+def second_release(tmp_path, monkeypatch, trainer):
+    return unpacked("79ecb9a", tmp_path, monkeypatch, trainer)
 
 
 @pytest.fixture

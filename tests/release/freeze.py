@@ -95,6 +95,7 @@ def replace_paths(root):
         "@ROOT@": root,
         "@PYTHON@": sys.executable,
         "@TRAINER@": trainer,
+        "@ENVIRONMENT@": trainer.parents[1],
         "@NMTFLOW@": BIN.parents[1],
     }
     for file in (path for path in root.rglob("*") if path.is_file()):

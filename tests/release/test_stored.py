@@ -1,4 +1,4 @@
-"""What users stored with the first release opens whole."""
+"""What users stored with a release opens whole."""
 
 import json
 import shutil
@@ -6,7 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from projects import Project
 
+NOT_THE_USERS = shutil.ignore_patterns("results", ".snakemake")
+CHEAP = {"translate", "score", "compare", "report"}
 WITH_THE_SEARCH_OF_THEN = """
 from nmtflow import cli
 from nmtflow.model import decoder
@@ -26,11 +29,12 @@ def test_a_model_folder_reproduces_its_translations(trained, tmp_path, monkeypat
     assert translated == (model / "test.hyp").read_bytes()
 
 
-def test_a_finished_project_has_nothing_to_run_and_its_history_still_counts(trained):
+def test_a_finished_project_only_translates_again_and_its_history_still_counts(trained):
     shutil.rmtree(trained.results / "usage")  # Else the history would be made again from these.
     jobs = trained.jobs("plan", "--config", "cluster={min_memory: 0}")
     assert len(jobs) == 15
-    assert [name for name, job in jobs.items() if job["needed"]] == []
+    assert {job["rule"] for job in jobs.values() if job["needed"]} == CHEAP - {"compare"}
+    assert not (trained.results / "choices.json").exists()
     sources = {name: job["sources"]["mem_mb"] for name, job in jobs.items()}
     assert [name for name, source in sources.items() if not source.startswith("history")] == []
 
@@ -58,3 +62,52 @@ def test_the_paused_training_goes_on_and_the_finished_one_does_not_run_again(tra
 
     said = trained.run("results/training/baseline/trained.json", "--cores=1", "--force")
     assert "this very data and these settings" in said
+
+
+def test_fine_tuned_and_back_translated_models_are_not_made_again(second_release):
+    project = Project(second_release / "chained")
+    assert project.would_run() == CHEAP
+    assert "nmtflow refresh" in project.run("--cores", "2")
+    assert project.would_run() == set()
+
+    card = (project.results / "models/mixed/README.md").read_text()
+    for chosen in ("split_unknown: false", "augment: false", "split_sentences: false"):
+        assert chosen in card
+
+
+@pytest.mark.parametrize("defaults", [2, None])
+def test_the_second_defaults_hold_with_and_without_their_key(second_release, defaults):
+    project = Project(second_release / "automatic")
+    project.configure(defaults=defaults)
+    jobs = project.jobs("plan").values()
+    costly = {job["name"] for job in jobs if job["needed"] and job["rule"] not in CHEAP}
+    assert costly == {"train-paused", "export-paused"}
+    assert [job["training"] for job in jobs if job["name"] == "train-paused"] == ["resumed"]
+
+
+def test_raised_steps_go_on_from_the_stored_training(trained):
+    trained.run("--cores", "1")
+    trained.configure(train={"steps": 510})
+    assert "Going on from step 500" in trained.run("--cores", "1")
+
+
+def test_a_new_test_set_trains_nothing(trained):
+    for code in ("et", "en"):
+        (trained.folder / f"news.{code}").write_text(f"Nothing is like this {code}.\n")
+    trained.configure(extra_tests={"news": "news"})
+    assert trained.would_run() == CHEAP - {"compare"}
+
+
+def test_after_a_refresh_it_ends_as_a_new_project_does(trained, tmp_path):
+    trained.configure(bpe=None, train={"steps": 40})
+    trained.run("--cores", "1")
+    assert (trained.results / "data/bpe-20000").exists()
+    said = trained.run("nmtflow", "refresh")
+    assert "train-baseline" in said and "split" in said
+
+    new = Project(shutil.copytree(trained.folder, tmp_path / "new", ignore=NOT_THE_USERS))
+    for project in (trained, new):
+        project.run("--cores", "1")
+    assert "nmtflow refresh" not in trained.run("nmtflow", "plan")
+    for name in ("ctranslate2/model.bin", "test.hyp", "search.json", "../../choices.json"):
+        assert (trained.model / name).read_bytes() == (new.model / name).read_bytes()

@@ -186,6 +186,8 @@ def test_a_language_without_rules_is_warned_of_at_submission(cluster, project):
 def test_requests_follow_a_torch_that_the_submission_has_only_just_built(cluster, project, trainer):
     expected = project.jobs("plan")["export-baseline"]["mem_mb"]
     with (project.folder / "Snakefile").open("a") as snakefile:
-        snakefile.write("project.cuda_torch = not project.cuda_torch  # As guessed before.\n")
+        snakefile.write(
+            "project.requests.cuda_torch = not project.requests.cuda_torch  # As guessed before.\n"
+        )
     project.run(*SLURM)
     assert cluster.queue("%m")["export-baseline"] == f"{expected}M"

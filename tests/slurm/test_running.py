@@ -70,7 +70,7 @@ def test_a_sharded_run_goes_on_from_its_failed_job_and_changes_no_byte(
     cluster, project, finished_demo
 ):
     snakefile = project.folder / "Snakefile"
-    smaller = "from nmtflow.plan.steps import requests\nrequests.SHARD_BYTES = 150_000\n"
+    smaller = "from nmtflow.plan import corpora\ncorpora.SHARD_BYTES = 150_000\n"
     snakefile.write_text(smaller + snakefile.read_text())
     project.configure(cluster={"setup": ['test "$SLURM_JOB_NAME" != learn_bpe-500 -o -e mended']})
     project.run("data", *SLURM)

@@ -52,7 +52,7 @@ def verdicts_of(folder, monkeypatch, train, faults):
     words = shlex.split(trial.job.command)
     words = words[words.index("check.trial.attempt:attempt") : words.index("||")]
     given = [ENTRY, json.dumps(faults), str(question.sizes["longest"]), trial.verdict, *words]
-    done = subprocess.run([project.environment(experiment).python, "-c", RUNNER, *given])
+    done = subprocess.run([project.requests.environment(experiment).python, "-c", RUNNER, *given])
     assert done.returncode == 0, trial.job.log.read_text()
     assert not list(trial.verdict.parent.iterdir())
     found = [read_verdict(Path(f"{number}.json")) for number in range(len(faults))]

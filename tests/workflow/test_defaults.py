@@ -1,4 +1,4 @@
-"""A project with `defaults: 2`, from raw text to translations of real text."""
+"""A project with the defaults, from raw text to translations of real text."""
 
 import json
 
@@ -28,8 +28,8 @@ def run(request, tmp_path_factory, trainer):
         "r_drop": 0,
         "learning_rate": 0.7,
     }
-    train = {"gpus": 0, "steps": 600, "options": quick}
-    configure(project, defaults=2, tokenizer=request.param, train=train)
+    train = {"steps": 600, "options": quick}
+    configure(project, tokenizer=request.param, train=train)
     project.planned = project.run("nmtflow", "plan")
     project.run("--cores", "1")
     return project
@@ -114,13 +114,7 @@ def test_known_characters_give_no_unknown_subword(project, split_unknown):
     assert (subwords <= vocabulary) == split_unknown
 
 
-def test_the_check_counts_its_warnings_and_names_the_second_defaults(project, trainer):
+def test_the_check_counts_its_warnings(project, trainer):
     configure(project, bpe={"merges": 20_000}, train={"preset": "tiny"})
     said = project.run("nmtflow", "check")
-    assert "With `defaults: 2`, these 5,700 pairs would get 2,000 merges" in said
     assert said.splitlines()[-1].startswith("No error, but 1 warning.")
-
-
-def test_init_writes_the_second_defaults(tmp_path):
-    Project(tmp_path).run("nmtflow", "init", "new")
-    assert yaml.safe_load((tmp_path / "new/config.yaml").read_text())["defaults"] == 2

@@ -10,7 +10,7 @@ from projects import BRIEF_TRAINING, MINUTE_MODEL
 
 from nmtflow.config.load import load
 from nmtflow.plan.project import Project
-from nmtflow.plan.sweeps import common_requests
+from nmtflow.plan.requests import common_requests
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.request import Request
 

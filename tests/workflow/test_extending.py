@@ -16,7 +16,7 @@ def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
     module, declaration, rule = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
 
     (copy / "src/nmtflow/data/count.py").write_text(module)
-    declared = copy / "src/nmtflow/plan/steps/corpus.py"
+    declared = copy / "src/nmtflow/plan/steps/data.py"
     declared.write_text(declared.read_text().replace("STEPS = (\n", f"STEPS = (\n{declaration},"))
     with (copy / "rules/corpus.smk").open("a") as file:
         file.write(f"\n\n{rule}")

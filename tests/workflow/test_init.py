@@ -47,7 +47,6 @@ def test_with_languages_it_lists_names_that_work(tmp_path):
         "source": "no",
         "target": "en",
         "corpora": ["corpus"],
-        "defaults": 2,
     }
     assert nmtflow("init", tmp_path / "et", "--source", "et", "--target", "en").returncode == 0
     tests, corpora = (tmp_path / "et/config.yaml").read_text().split("# Public corpora")

@@ -98,7 +98,7 @@ def test_the_card_is_the_hubs_and_its_config_gives_the_same_translations(
 ):
     project.shorten()
     corpora = shutil.move(project.folder / "demo", tmp_path / getpass.getuser())
-    project.configure(corpora=[f"{corpora}/corpus"], defaults=2, translate={"beam": 1})
+    project.configure(corpora=[f"{corpora}/corpus"], translate={"beam": 1})
     project.configure(train=BRIEF_TRAINING | {"options": MINUTE_MODEL, "seed": 7})
     project.run("--cores", "1")
     card = ModelCard.load(project.model / "README.md")

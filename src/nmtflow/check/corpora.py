@@ -11,11 +11,10 @@ from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
-from nmtflow.plan.digests import identity
-from nmtflow.plan.outside import OutsideSystem
+from nmtflow.plan.corpora import Identity
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
-from nmtflow.plan.synthesis import Synthesis
+from nmtflow.plan.text_work import ExternalSystem, Synthesis
 from nmtflow.runtime import console
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
@@ -134,13 +133,13 @@ def corpus_faults(project: Project) -> tuple[list[UserError], Sample, Callable[[
     return reader.faults, _in_turn(reader.summaries.values()), reader.sample
 
 
-def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
+def _doubts(system: ExternalSystem, name: str, corpus: Corpus) -> list[str]:
     from nmtflow.data import lines
     from nmtflow.data.clean import pairs
     from nmtflow.data.clean.held_out import read_own
     from nmtflow.evaluate.external import doubts, translations
 
-    top, languages = system.experiment, system.languages
+    top, languages = system.experiment, system.experiment.languages
     if name in top.config.drawn:
         translations(corpus, languages, name, top.config.drawn[name])
         return []
@@ -152,10 +151,12 @@ def _doubts(system: OutsideSystem, name: str, corpus: Corpus) -> list[str]:
 
 def system_faults(project: Project) -> list[UserError]:
     faults, top = [], project.top
-    for system in project.lineage.outside:
+    for system in project.lineage.external:
         for name, corpus in zip(system.sets, system.corpora, strict=True):
-            held_out = top.config.drawn.get(name) or identity(top.corpora.own[name])
-            cache = passed("system", system.languages, corpus.name, identity([corpus]), held_out)
+            held_out = top.config.drawn.get(name) or Identity.of(top.corpora.own[name])
+            cache = passed(
+                "system", system.experiment.languages, corpus.name, Identity.of([corpus]), held_out
+            )
             try:
                 doubts = cache.answer(partial(_doubts, system, name, corpus))
             except UserError as error:

@@ -7,12 +7,11 @@ checks start no process and import nothing heavy.
 from pathlib import Path
 
 from nmtflow.check import corpora, gpus, machine, rehearsal
+from nmtflow.check.gpus import too_small_ones, trainings
 from nmtflow.check.training import option_faults, parent_faults
 from nmtflow.cluster.site import Site, violations
-from nmtflow.plan.gpus import too_small_ones, trainings
-from nmtflow.plan.graph import Graph
 from nmtflow.plan.ownership import refusals
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Graph, Project
 from nmtflow.runtime.errors import UserError, together
 
 

@@ -6,25 +6,25 @@ A run gets one GPU trial for each largest model that the site has not yet passed
 import json
 import math
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from nmtflow.check.scratch import job_shell, passed, scratch_folder
-from nmtflow.cluster.gpus import place_of, possible_gpus
+from nmtflow.cluster.gpus import place_of, possible_gpus, possible_nodes
 from nmtflow.cluster.job import Job, JobSpec, with_floors
 from nmtflow.cluster.ledger import Trial
+from nmtflow.cluster.placement import LARGEST_GB, gpu_gigabytes
 from nmtflow.cluster.sbatch import user_sets
 from nmtflow.cluster.site import Site, split_commas
 from nmtflow.cluster.trials import RULE
 from nmtflow.config.trainer_options import CHANGE_THE_MEMORY
 from nmtflow.model import cublas
 from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.gpus import trainings
-from nmtflow.plan.graph import Graph
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Graph, Project
 from nmtflow.plan.sizing import gpu
-from nmtflow.plan.sizing.network import network, subwords
+from nmtflow.plan.sizing.formula import network, subwords
 from nmtflow.runtime import console, cuda
 from nmtflow.runtime.cuda import Question, known_verdicts, read_verdict
 from nmtflow.runtime.errors import UserError
@@ -40,11 +40,15 @@ _SUBWORDS_PER_WORD = 2
 # How many times as long as the usual line the longest is taken to be, at most. A batch that counts
 # sentences grows with their length, and too long a guess would stop a training that fits.
 _LONGEST = {"tokens": 10, "sents": 3}
+_USABLE = 0.91  # Of the memory that a card is sold with. torch sees 14.6 GB of a T4's 16.
 
 
 def torch_for_cpus(project: Project) -> list[UserError]:
     """Return an error if the torch that is to train on a GPU is built for CPUs alone."""
-    environment, setup = project.trainer_environment, project.config.cluster.placement(1).setup
+    environment, setup = (
+        project.requests.trainer_environment,
+        project.config.cluster.placement(1).setup,
+    )
     cache = passed("torch for GPUs", environment, setup, environment.has_cuda)
     if cache.read() or not environment.python.exists():
         return []
@@ -72,7 +76,10 @@ def warn_of_unusable_ones(graph: Graph, site: Site) -> None:
     """Warn if a training may get a GPU that its torch cannot use, by its name or by a trial."""
     if site.cluster.trainer_python:
         return
-    build, known = cuda.BUILDS[graph.project.build], known_verdicts(graph.project.output.trials)
+    build, known = (
+        cuda.BUILDS[graph.project.requests.build],
+        known_verdicts(graph.project.output.trials),
+    )
     specs = (site.resolve(job) for job, _ in trainings(graph))
     gpus = {gpu for spec in specs for gpu in possible_gpus(spec, site, known)}
     if gpu := min(filter(build.why_not, gpus), default=None):
@@ -101,7 +108,7 @@ def warn_of_idle_ones(graph: Graph, site: Site) -> None:
 def warn_of_missing_cublas(graph: Graph) -> None:
     """Warn if a corpus is to be translated on GPUs, and their library may be missing."""
     translates = any(job.request.gpus and job.rule.endswith("synthesize") for job in graph.needed)
-    if translates and not cublas.is_installed(graph.project.trainer_environment.folder):
+    if translates and not cublas.is_installed(graph.project.requests.trainer_environment.folder):
         console.warn(cublas.MISSING)
 
 
@@ -116,13 +123,13 @@ def _lengths(experiment: Experiment) -> tuple[int, int]:
     """Return about how many subwords a usual line has, and the longest."""
     most = _SUBWORDS_PER_WORD * experiment.config.filter.max_tokens
     usual = max(1, min(most, round(subwords(experiment.workload.train.pair_bytes / 1e6))))
-    by_sentences = experiment.train.trainer_options()["batch_type"] == "sents"
+    by_sentences = experiment.config.train.trainer_options()["batch_type"] == "sents"
     return usual, min(most, usual * _LONGEST["sents" if by_sentences else "tokens"])
 
 
 def _options(job: Job, experiment: Experiment) -> dict[str, Any]:
     """Return the training's options, with the part of a step that one of its GPUs gets."""
-    options = experiment.train.trainer_options()
+    options = experiment.config.train.trainer_options()
     batches = network(experiment.workload).batches_per_update / (
         job.request.gpus * job.request.nodes
     )
@@ -134,7 +141,7 @@ def _options(job: Job, experiment: Experiment) -> dict[str, Any]:
 
 
 def _question(job: Job, experiment: Experiment, place: str, project: Project) -> Question:
-    net, options = network(experiment.workload), experiment.train.trainer_options()
+    net, options = network(experiment.workload), experiment.config.train.trainer_options()
     sizes = {
         "weights": net.weights,
         "vocabulary": net.vocabulary,
@@ -146,7 +153,7 @@ def _question(job: Job, experiment: Experiment, place: str, project: Project) ->
         "longest": _lengths(experiment)[1],
     }
     software = [
-        project.environment(experiment).python,
+        project.requests.environment(experiment).python,
         project.config.cluster.placement(gpus=1).setup,
         experiment.parent.architecture.family
         if experiment.is_published and experiment.parent
@@ -180,7 +187,7 @@ def _trial(largest: _Training, served: list[_Training], project: Project) -> Tri
     }
     words = ["check.trial.attempt:attempt", *(f"--{key}={value}" for key, value in options.items())]
     words += ["--lengths", *map(str, _lengths(experiment))]
-    step = f"{launch.command(project.environment(experiment))} {shlex.join(words)}"
+    step = f"{launch.command(project.requests.environment(experiment))} {shlex.join(words)}"
     mb = gpu.process_mb(network(experiment.workload))
     request = Request(1, round(_MEMORY_MARGIN * mb), _MINUTES, gpus=1)
     estimate = Estimate(request, round(mb), _LEAST_MINUTES, "a short trial")
@@ -225,3 +232,39 @@ def wanted_trials(graph: Graph, site: Site) -> list[tuple[Trial, JobSpec]]:
         with suppress(UserError):  # The place may take no job with a single GPU.
             found.append((trial, site.beside(largest.spec).resolve(trial.job)))
     return found
+
+
+def trainings(graph: Graph) -> Iterator[tuple[Job, Experiment]]:
+    """Yield each job that will train on GPUs, with an experiment that it serves."""
+    for job in (job for job in graph.needed if job.request.gpus):
+        owners = (graph.project.experiments[name] for name in sorted(job.owners))
+        if owner := next((each for each in owners if each.config.train.on_gpu), None):
+            yield job, owner
+
+
+def too_small_ones(graph: Graph, site: Site | None) -> Iterator[UserError]:
+    """Yield an error for each published model that cannot fit on a GPU that it may get."""
+    for job, experiment in trainings(graph):
+        if not (experiment.is_published and experiment.parent):
+            continue
+        sizes = {"the largest known": LARGEST_GB}
+        with suppress(UserError):  # A job that fits no partition is refused elsewhere.
+            for types, features in possible_nodes(site.resolve(job), site) if site else ():
+                sizes |= {each: gpu_gigabytes(each, features) or LARGEST_GB for each in types}
+        shape, net = experiment.parent.architecture, network(experiment.workload)
+        tokens = net.per_process(job.request.gpus * job.request.nodes)[1]
+        needed, smallest = (
+            shape.gpu_gigabytes(tokens, True) / _USABLE,
+            min(sizes, key=sizes.__getitem__),
+        )
+        if needed <= sizes[smallest]:
+            continue
+        larger = sorted(name for name in list(sizes)[1:] if sizes[name] >= needed)
+        advice = f"Set `cluster.gpu_type: {larger[0]}`" if larger else "Choose a smaller model"
+        if shape.gpu_gigabytes(tokens / 8, True) / _USABLE <= sizes[smallest]:
+            advice += ", or lower `batch_size` and raise `accum_count` in `train.options`"
+        yield UserError(
+            f"{job.shown}: fine-tuning {experiment.parent.name} needs "
+            f"about {needed:.0f} GB on each GPU, even with gradient checkpointing. It may get one "
+            f"with {sizes[smallest]} GB ({smallest}), and more GPUs do not share that.\n{advice}."
+        )

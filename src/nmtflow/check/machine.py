@@ -15,9 +15,9 @@ from nmtflow.config.cluster import Cluster
 from nmtflow.data.corpora import text_bytes
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
-from nmtflow.plan.sizing.network import network
+from nmtflow.plan.sizing.formula import network
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT
-from nmtflow.plan.synthesis import Synthesis
+from nmtflow.plan.text_work import Synthesis
 from nmtflow.runtime import console
 from nmtflow.runtime.console import disk_size
 from nmtflow.runtime.errors import UserError, last_lines
@@ -64,7 +64,7 @@ def _data_to_write(project: Project) -> float:
 
 
 def _model_to_write(experiment: Experiment) -> float:
-    options = experiment.train.trainer_options()
+    options = experiment.config.train.trainer_options()
     kept = 0
     with suppress(TypeError, ValueError, ZeroDivisionError):
         kept = options["train_steps"] // int(options["save_checkpoint_steps"])

@@ -14,7 +14,7 @@ from typing import Any
 
 from nmtflow.check.scratch import ScriptResult, as_a_job, passed, run_script, scratch_folder, whose
 from nmtflow.config.scoring import COMET
-from nmtflow.config.train import Train
+from nmtflow.config.train import ResolvedTrain
 from nmtflow.config.trainer_options import (
     FILES_WRITTEN,
     SHAPE_OPTIONS,
@@ -27,7 +27,7 @@ from nmtflow.data.corpora import content_digest
 from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
-from nmtflow.plan.steps.filtering import SCORE_PAIRS
+from nmtflow.plan.steps.data import SCORE_PAIRS
 from nmtflow.runtime import console, usage
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError, error_in, last_lines
@@ -75,7 +75,7 @@ def _narrowed(options: dict[str, Any]) -> dict[str, int]:
     return {"heads": fewer, "hidden_size": narrow, "word_vec_size": narrow}
 
 
-def shrunk(train: Train) -> dict[str, Any]:
+def shrunk(train: ResolvedTrain) -> dict[str, Any]:
     """Return the `train` section for the rehearsal."""
     options = train.trainer_options()
     batch = 256 if options["batch_type"] == "tokens" else 8
@@ -116,7 +116,7 @@ def _held_out(number: int) -> dict[str, Any]:
 def _filters(project: Project, experiment: Experiment) -> dict[str, Any]:
     """Return the keys that make an experiment's filters run, and keep every pair."""
     keys: dict[str, Any] = {}
-    for scorer in project.lineage.scorers(experiment):
+    for scorer in experiment.scorers:
         if scorer.step is SCORE_PAIRS:
             keys |= {"min_similarity": -1, "similarity_model": str(scorer.folder.absolute())}
         else:
@@ -150,9 +150,9 @@ def _data_changes(
     found: dict[str, Any] = {}
     if (own := _filters(project, experiment)) and own != _filters(project, project.top):
         found["clean"] = own
-    if experiment.mixing:
+    if experiment.mixture.weights:
         found["corpora"] = [
-            _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixing)}
+            _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixture.weights)}
         ]
     for synthesis in project.lineage.synthetic[experiment.name].values():
         is_backwards = synthesis.experiment.config.source == experiment.config.target
@@ -189,9 +189,9 @@ def _tokenizer_settings(experiment: Experiment) -> dict[str, Any]:
     if experiment.parent:
         return {}
     tokenizer, stage = experiment.tokenizer, experiment.tokenizer.stage
-    section = getattr(experiment.config, stage.section).model_dump()
+    section = getattr(experiment.config, stage.name).model_dump()
     small = section | {stage.size_key: tokenizer.rehearsal_size}
-    return {"tokenizer": tokenizer.name, stage.section: small}
+    return {"tokenizer": tokenizer.name, stage.name: small}
 
 
 def _data_settings(project: Project) -> dict[str, Any]:
@@ -206,9 +206,9 @@ def _data_settings(project: Project) -> dict[str, Any]:
 def _trainer_settings(project: Project) -> dict[str, Any]:
     cluster = project.config.cluster
     if cluster.trainer_python:
-        return {"trainer_python": str(project.trainer_environment.python)}
-    home = str(project.trainer_environment.folder.parent)
-    return {"trainer_env": project.build, "env_dir": home}
+        return {"trainer_python": str(project.requests.trainer_environment.python)}
+    home = str(project.requests.trainer_environment.folder.parent)
+    return {"trainer_env": project.requests.build, "env_dir": home}
 
 
 def _origin(experiment: Experiment, miniatures: dict[str, Path]) -> Path | None:
@@ -226,7 +226,11 @@ def _models(
     models: dict[str, _Model] = {}
     by_name: dict[str, _Model] = {}
     for experiment in (each for each in project.lineage.in_order() if each.name in names):
-        config, train, parent = experiment.config, shrunk(experiment.train), experiment.parent
+        config, train, parent = (
+            experiment.config,
+            shrunk(experiment.config.train),
+            experiment.parent,
+        )
         files: list[object] = [content_digest(path) for path in config.train.files_read().values()]
         before = by_name.get(parent.experiment or "") if parent else None
         if before:
@@ -245,13 +249,15 @@ def _models(
         files += [by_name[name].cache.name for name in makers]
         needs = [*filter(None, [before]), *(by_name[name] for name in makers)]
         train |= {"dev": _held_out(0)} if config.train.dev else {}
-        options = train if parent else Train.model_validate(train).trainer_options()
+        options = train | {"preset": None}  # Presets that shrink to the same are rehearsed once.
         settings: dict[str, Any] = {"source": config.source, "target": config.target}
         settings |= _tokenizer_settings(experiment)
         rehearsed = {name: by_name[name].experiments[0] for name in makers}
         settings |= _data_changes(project, experiment, rehearsed)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
-        cache = passed(about.name, project.environment(experiment), settings, options, files)
+        cache = passed(
+            about.name, project.requests.environment(experiment), settings, options, files
+        )
         model = models.setdefault(cache.name, _Model(settings | {"train": train}, cache, needs))
         model.experiments.append(experiment.name)
         by_name[experiment.name] = model

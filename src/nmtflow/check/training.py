@@ -10,7 +10,7 @@ from nmtflow.check.scratch import job_shell, passed, scratch_folder, whose
 from nmtflow.data.corpora import Corpora
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
-from nmtflow.plan.steps.finetuning import PARENT
+from nmtflow.plan.steps.model import PARENT
 from nmtflow.runtime import console
 from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.errors import UserError
@@ -35,7 +35,7 @@ def _probe(
 
 def _faults(environment: Environment, alike: list[Experiment], setup: list[str]) -> dict[str, str]:
     """Return the fault of each experiment that has one. They all have the same backend."""
-    settings = {each.name: each.train.trainer_options() for each in alike if each.trains}
+    settings = {each.name: each.config.train.trainer_options() for each in alike if each.trains}
     caches = {name: passed("options", environment, setup, each) for name, each in settings.items()}
     pending = [
         name for name, cache in caches.items() if not (cache.read() and environment.python.exists())
@@ -56,7 +56,7 @@ def option_faults(project: Project, with_setup: bool) -> tuple[list[UserError], 
     setups = {"cluster.setup": cluster.setup if with_setup else []}
     users = defaultdict(list)
     for experiment in project.experiments.values():
-        users[project.environment(experiment)].append(experiment)
+        users[project.requests.environment(experiment)].append(experiment)
     try:
         for environment in () if cluster.trainer_python else users:
             environment.ensure()
@@ -82,7 +82,7 @@ def option_faults(project: Project, with_setup: bool) -> tuple[list[UserError], 
 def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[str]) -> Path:
     """Return the file of what was found. The folder around it holds the model's miniature."""
     assert child.parent
-    environment, about = project.environment(child), child.needs_of_parent
+    environment, about = project.requests.environment(child), child.needs_of_parent
     languages = [child.config.source, child.config.target]
     cache = passed("published", environment, child.parent.digest, about, languages, sample)
     if not (

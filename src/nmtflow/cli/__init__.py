@@ -18,8 +18,8 @@ _SNAKEMAKE_FLAGS = {
     "--set-resources": "RULE:RESOURCE=VALUE",
     "--set-threads": "RULE=THREADS",
 }
-_SMALL_COMMANDS = ("check", "plan", "cancel")
-_OWN_OPTIONS = ("as_json", "wait", "name", "dry_run", "snapshots", "style")
+_SMALL_COMMANDS = ("check", "plan", "cancel", "refresh")
+_OWN_OPTIONS = ("as_json", "wait", "name", "names", "dry_run", "snapshots", "style")
 
 
 def _positive(word: str) -> int:
@@ -87,7 +87,11 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
         ),
         "cancel": add("cancel", help="stop this project's jobs on Slurm"),
         "clean": add("clean", help="free the disk of what no result needs, and say how much"),
+        "refresh": add("refresh", help="forget the recorded choices, and take today's defaults"),
     }
+    parsers["refresh"].add_argument(
+        "names", metavar="NAME", nargs="*", help="only these experiments or sweeps"
+    )
     parsers["clean"].add_argument("-n", "--dry-run", action="store_true", help="only say how much")
     parsers["clean"].add_argument(
         "--snapshots", action="store_true", help="also keep only the mean of the averaged snapshots"

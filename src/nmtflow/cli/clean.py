@@ -11,7 +11,7 @@ from tabulate import tabulate
 from nmtflow.cli.target import Target
 from nmtflow.cluster import slurm
 from nmtflow.cluster.ledger import Ledger
-from nmtflow.plan.graph import Graph
+from nmtflow.plan.project import Graph
 from nmtflow.runtime.console import disk_size
 from nmtflow.runtime.paths import Output, TrainingFolder
 from nmtflow.train import checkpoints, launch
@@ -88,7 +88,7 @@ class _Averaged:
     def replace(self) -> None:
         if not self._mean.exists():
             launch.call(
-                self._project.environment(self._experiment),
+                self._project.requests.environment(self._experiment),
                 "train.export:save_mean",
                 training=self._training.folder.root,
                 updates=self._training.averaged,

@@ -18,12 +18,11 @@ _CONFIG = """\
 source: {source:<12}# the language to translate from
 target: {target:<12}# and the one to translate into
 corpora: [corpus]   # a folder that holds NAME.{0} and NAME.{1}; or files, URLs or public names
-defaults: 2         # the corpus decides the vocabulary, the model and its training
 
 # Everything else is optional. These are the keys most often changed, with their defaults.
 # dev: 2000
 # test: 2000
-# train: {{gpus: 1}}         # 0 chooses a model that a CPU can finish
+# train: {{gpus: auto}}      # 1 where there is a GPU; 0 chooses a model that a CPU can finish
 # cluster:
 #   account:
 #   partition:              # if blank, one that fits each job

@@ -83,7 +83,7 @@ _FAULTS = {
 _GOES_ON = "the training goes on without it"
 
 if TYPE_CHECKING:
-    from nmtflow.plan.graph import Graph
+    from nmtflow.plan.project import Graph
 
 
 def needs_the_user(reason: str) -> bool:

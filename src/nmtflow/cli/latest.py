@@ -50,7 +50,7 @@ def _convert(project: Project, experiment: Experiment, weights: Path, model: Pat
     scratch = model.with_name(".draft")
     shutil.rmtree(scratch, ignore_errors=True)
     launch.call(
-        project.environment(experiment),
+        project.requests.environment(experiment),
         "train.export:export_latest",
         training=experiment.training.root,
         weights=weights,

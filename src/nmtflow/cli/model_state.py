@@ -2,8 +2,7 @@
 
 from nmtflow.cli.job_states import ACTIVE, Row
 from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.graph import Graph
-from nmtflow.plan.project import job_name
+from nmtflow.plan.project import Graph, job_name
 
 _RUN = "`snakemake --cores all` or `snakemake --profile slurm`"
 

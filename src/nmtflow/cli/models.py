@@ -10,7 +10,7 @@ from nmtflow.cli.target import Target
 from nmtflow.cluster.slurm import SlurmUnavailable
 from nmtflow.model import layout
 from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.graph import Graph
+from nmtflow.plan.project import Graph
 from nmtflow.runtime import console
 from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError

@@ -16,7 +16,7 @@ from nmtflow.runtime.files import read_json
 def run(target: Target, style: str) -> int:
     graph = target.graph()
     project, stale = graph.project, {Path(path) for job in graph.needed for path in job.writes}
-    runs: list[Run] = [*reporting.reported_models(project), *reporting.outside(project)]
+    runs: list[Run] = [*reporting.models(project), *reporting.external(project)]
     lacking = [each.name for each in runs if each.folder / layout.SCORES in stale]
     if len(lacking) == len(runs):
         raise UserError(

@@ -48,7 +48,7 @@ _TRAINING_EVERY = 60
 
 
 if TYPE_CHECKING:
-    from nmtflow.plan.graph import Graph
+    from nmtflow.plan.project import Graph
 
 FORMAT = 1
 CANNOT_KNOW = 3

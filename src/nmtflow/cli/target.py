@@ -10,14 +10,13 @@ import yaml
 from nmtflow.cluster.ledger import Ledger
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.experiments import merged
-from nmtflow.config.load import load
+from nmtflow.config.load import load, read_config, read_yaml
 from nmtflow.config.schema import Config
-from nmtflow.config.syntax import read_config, read_yaml
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import SNAKEFILES, expanded
 
 if TYPE_CHECKING:
-    from nmtflow.plan.graph import Graph
+    from nmtflow.plan.project import Graph
 
 
 @dataclass(frozen=True)

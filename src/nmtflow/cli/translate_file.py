@@ -21,14 +21,15 @@ from nmtflow.cluster.ledger import Ledger, Outcome, log_end
 from nmtflow.cluster.site import Site, violations
 from nmtflow.cluster.submit import Submission, again_if_a_dependency_ends
 from nmtflow.config.cluster import Cluster, Placement
-from nmtflow.config.schema import Config
+from nmtflow.config.presets import PRESETS
+from nmtflow.config.schema import ResolvedConfig
 from nmtflow.data.profile import Profile
 from nmtflow.model import layout, shards
 from nmtflow.model.architecture import architecture_of
 from nmtflow.model.shards import Order, Plan, Task, WorkFolder
+from nmtflow.plan.requests import request
 from nmtflow.plan.sizing import estimate, gpu
 from nmtflow.plan.sizing.formula import Formula, TextWorkload
-from nmtflow.plan.steps.requests import request
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError, together
@@ -57,9 +58,9 @@ class Sizes:
         self._step, self._task, self._lines = published or SYNTHESIZE, task, lines
         # The formulas take the beam from a config, and all else from the model's shape.
         languages = {"source": manifest.source, "target": manifest.target}
-        config = Config.model_validate(
-            languages | {"corpora": ["input"], "translate": {"beam": task.search.beam}}
-        )
+        train = {"steps": PRESETS["base"].steps, "gpus": 0, "options": PRESETS["base"].options()}
+        keys = {"translate": {"beam": task.search.beam}, "train": train}
+        config = ResolvedConfig.model_validate(languages | keys | {"corpora": ["input"]})
         text = Profile(text=2 * text_bytes / 1e6, pairs=lines / 1e6)  # It counts both sides.
         self._whole = TextWorkload(
             config, text, {}, 1, 0, shape.vocabulary, shape, text=text, on_gpu=task.device == "cuda"

@@ -1,4 +1,4 @@
-"""This module makes the JSON schema with which editors check and complete config.yaml.
+"""Makes the JSON schema with which editors check and complete config.yaml.
 
 The schema must accept all that the config accepts, so each way in which the config is lenient is
 spelt out here.
@@ -14,7 +14,6 @@ from nmtflow.config.schema import Config
 from nmtflow.config.section import as_list
 
 FILE = "config.schema.json"
-FOLLOW_THE_PRESET = ("steps", "gpus")
 
 Schema = dict[str, Any]
 
@@ -70,7 +69,7 @@ class _Lenient(GenerateJsonSchema):
         keys = found["properties"]
         for key, value in keys.items():
             about = {word: value.pop(word) for word in ("description", "default") if word in value}
-            if not isinstance(about.get("default"), str | int | float) or key in FOLLOW_THE_PRESET:
+            if not isinstance(about.get("default"), str | int | float):
                 about.pop("default", None)
             others = [] if key in found.get("required", ()) else [_NULL]
             if key in ("source", "target") and not is_corpus:

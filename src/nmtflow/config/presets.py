@@ -1,9 +1,6 @@
-"""This module defines the model sizes that `train.preset` names.
+"""The models and schedules that `train.preset` names. docs/training.md gives their sources."""
 
-docs/training.md says where the values come from.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 TRANSFORMER = {
@@ -47,7 +44,8 @@ class Preset:
     bucket_size: int
     valid_steps: int
     steps: int
-    gpus: int
+    more: dict[str, Any] = field(default_factory=dict)
+    """Options that follow from none of the fields above."""
 
     def options(self) -> dict[str, Any]:
         """Return the OpenNMT-py options. None depends on `steps`, so a training can be extended."""
@@ -68,17 +66,19 @@ class Preset:
             "valid_steps": self.valid_steps,
             "report_every": min(100, self.valid_steps // 4),
             "save_checkpoint_steps": max(1000, self.valid_steps),
+            **self.more,
         }
 
 
+# OpenNMT-py also drops inside attention and the feed-forward layers. With a dropout of 0.3, the
+# published recipes do not, or do so less.
+_AS_IWSLT = {"attention_dropout": [0], "activation_dropout": 0}
+_AS_BIG = {"activation_dropout": 0.1}
+FOR_CPUS = "tiny"
 PRESETS = {
-    "tiny": Preset(2, 1, 128, 256, 4, 0.0, 1024, 1, 0.7, 300, 8192, 100, steps=3000, gpus=0),
-    "small": Preset(6, 6, 512, 1024, 4, 0.3, 4096, 1, 0.7, 4000, 32768, 1000, steps=50_000, gpus=1),
-    "base": Preset(6, 6, 512, 2048, 8, 0.1, 4096, 6, 1.0, 4000, 65536, 2000, steps=100_000, gpus=1),
-    "student": Preset(
-        6, 2, 256, 1536, 8, 0.1, 4096, 1, 1.0, 2000, 32768, 1000, steps=100_000, gpus=1
-    ),
-    "big": Preset(
-        6, 6, 1024, 4096, 16, 0.3, 2048, 12, 1.0, 4000, 65536, 2000, steps=300_000, gpus=1
-    ),
+    FOR_CPUS: Preset(2, 1, 128, 256, 4, 0.0, 1024, 1, 0.7, 300, 8192, 100, 3000),
+    "small": Preset(6, 6, 512, 1024, 4, 0.3, 4096, 1, 0.7, 4000, 32768, 1000, 50_000, _AS_IWSLT),
+    "base": Preset(6, 6, 512, 2048, 8, 0.1, 4096, 6, 1.0, 4000, 65536, 2000, 100_000),
+    "student": Preset(6, 2, 256, 1536, 8, 0.1, 4096, 1, 1.0, 2000, 32768, 1000, 100_000),
+    "big": Preset(6, 6, 1024, 4096, 16, 0.3, 2048, 12, 1.0, 4000, 65536, 2000, 300_000, _AS_BIG),
 }

@@ -28,10 +28,10 @@ from nmtflow.config.corpus import (
     with_possible_shares,
 )
 from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
-from nmtflow.config.results import CHANGES_NO_RESULT
 from nmtflow.config.scoring import DEFAULT_METRICS, BleuTokenizer, Metrics, Systems
 from nmtflow.config.search import OPTIONS, Search
 from nmtflow.config.section import (
+    CHANGES_NO_RESULT,
     NUMBER,
     Count,
     OrAuto,
@@ -39,12 +39,9 @@ from nmtflow.config.section import (
     Section,
     Text,
     as_list,
-    as_yaml,
     is_whole_number,
 )
-from nmtflow.config.sentencepiece import SentencePieceKeys
-from nmtflow.config.train import Train
-from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language
+from nmtflow.config.train import ResolvedTrain, Train
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -98,10 +95,18 @@ class Filter(Section):
         return self
 
 
+class SentencePieceKeys(Section):
+    # 256 pieces stand for bytes, so a smaller vocabulary would hold hardly any letters.
+    vocab_size: OrAuto[Annotated[Positive, Field(ge=300, le=1_000_000)]] = "auto"
+    """Pieces for both languages together, from 300. `auto` chooses by the corpus."""
+    type: Literal["unigram", "bpe"] = "unigram"
+    """SentencePiece's algorithm: `unigram` or `bpe`."""
+
+
 class Bpe(Section):
-    merges: OrAuto[Positive] = 20_000
+    merges: OrAuto[Positive] = "auto"
     """Merges, learnt jointly over both languages. `auto` chooses by the corpus."""
-    split_unknown: bool = False
+    split_unknown: bool = True
     """Whether a subword that the training text never has is split into ones that it has."""
 
 
@@ -121,12 +126,6 @@ class Translate(_SearchKeys):  # type: ignore[misc]
     @property
     def search(self) -> Search:
         return Search(**self.model_dump())
-
-
-_SECOND_DEFAULTS: dict[str, dict[str, Any]] = {
-    "bpe": {"merges": "auto", "split_unknown": True},
-    "train": {"preset": "auto", "augment": True},
-}
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:
@@ -178,9 +177,6 @@ class ExperimentRun(NamedTuple):
 
 
 class Config(Section):
-    # Its effect on results is that of the keys which it sets.
-    defaults: Annotated[Literal[1, 2], NUMBER, CHANGES_NO_RESULT] = 1
-    """With `2`, [the corpus decides the model](training.md), which also copes with real text."""
     source: Language
     """The language to translate from, as the corpus files name it: `et`, `est`, `pt-BR`."""
     target: Language
@@ -208,7 +204,7 @@ class Config(Section):
     """Which training pairs are dropped."""
     filter: Filter = Filter()
     """Limits on the lengths of train and dev pairs."""
-    tokenizer: TokenizerName = "moses-bpe"
+    tokenizer: TokenizerName = "auto"
     """`moses-bpe` or `sentencepiece`, or `auto` to choose by the languages."""
     bpe: Bpe = Bpe()
     """The subwords of the tokenizer `moses-bpe`."""
@@ -232,6 +228,7 @@ class Config(Section):
     """Where and how jobs run. Changing these keys never runs a finished step again."""
 
     _runs: dict[str, ExperimentRun] = PrivateAttr(default={})
+    _written: dict[str, Any] = PrivateAttr(default={})
 
     def runs(self) -> dict[str, ExperimentRun]:
         """Return each run by the name of its model, with a whole config of its own."""
@@ -243,30 +240,11 @@ class Config(Section):
         sets = {"dev": self.dev, "test": self.test}
         return {name: size for name, size in sets.items() if isinstance(size, int)}
 
-    @property
-    def chosen_tokenizer(self) -> str:
-        automatic = "sentencepiece" if self.lacks_spaces else "moses-bpe"
-        return automatic if self.tokenizer == "auto" else self.tokenizer
-
-    @property
-    def lacks_spaces(self) -> bool:
-        """Whether one of the languages is written without spaces between its words."""
-        return any(
-            base_language(each) in WRITTEN_WITHOUT_SPACES for each in (self.source, self.target)
-        )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_second_defaults(cls, value: Any) -> Any:
-        if not isinstance(value, dict) or as_yaml(str(value.get("defaults"))) != 2:
-            return value
-        filled = value | {"tokenizer": value.get("tokenizer") or "auto"}
-        for name, defaults in _SECOND_DEFAULTS.items():
-            own = {} if value.get(name) is None else value[name]
-            # A training with a parent takes these settings from that.
-            if isinstance(own, dict) and not own.get("from"):
-                filled[name] = own | {k: v for k, v in defaults.items() if own.get(k) is None}
-        return filled
+    def with_changes(self, changes: dict[str, Any]) -> "Config":
+        """Return the whole config of a run that makes these changes to this top level."""
+        # With the corpora as they are already validated, since there may be thousands.
+        shared = self._written | {"experiments": {}, "systems": {}, "corpora": self.corpora}
+        return Config.model_validate(merged(inherited(shared, changes), changes))
 
     @field_validator("output")
     @classmethod
@@ -308,16 +286,23 @@ class Config(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _with_runs(cls, written: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        # From what was written, since a default such as `steps` must follow each run's preset.
+        # From what was written, since each run must know which of its keys the user has set.
         config = validate(written)
-        if config.experiments and isinstance(written, dict):
-            config._runs = _runs(config, written)
+        if isinstance(written, dict):
+            config._written = written
+            config._runs = _runs(config, written["experiments"]) if config.experiments else {}
         if taken := config.systems.keys() & {*config.runs(), *config.experiments}:
             raise ValueError(f"`{min(taken)}` names both a system and an experiment; rename one")
         return config
 
 
-def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
+class ResolvedConfig(Config):
+    """The config of one run with every choice written out, so that it holds no `auto`."""
+
+    train: ResolvedTrain
+
+
+def _runs(top: Config, experiments: dict[str, Any]) -> dict[str, ExperimentRun]:
     found: dict[str, ExperimentRun] = {}
     faults: dict[object, InitErrorDetails] = {}
 
@@ -325,13 +310,12 @@ def _runs(top: Config, written: dict[str, Any]) -> dict[str, ExperimentRun]:
         where, context = ("experiments", entry), {"error": ValueError(problem)}
         faults[where] = InitErrorDetails(type="value_error", loc=where, input=None, ctx=context)
 
-    # With the corpora as they are already validated, since there may be thousands.
-    shared, names = written | {"experiments": {}, "systems": {}, "corpora": top.corpora}, set()
-    for key, changed in written["experiments"].items():
+    names = set()
+    for key, changed in experiments.items():
         entry = str(key)
         for name, changes in runs(entry, changed):
             try:
-                config = Config.model_validate(merged(inherited(shared, changes), changes))
+                config = top.with_changes(changes)
             except ValidationError as error:
                 for fault in error.errors():
                     where = ("experiments", entry, *fault["loc"])

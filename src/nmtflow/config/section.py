@@ -1,4 +1,4 @@
-"""This module holds the base class and the value types that all sections of the config share."""
+"""The base class and the value types that all sections of the config share."""
 
 import re
 from contextlib import suppress
@@ -15,6 +15,9 @@ from pydantic import (
     model_validator,
 )
 from pydantic.fields import FieldInfo
+
+CHANGES_NO_RESULT = "changes no result"
+"""Marks a key that only says where and how a run goes. Any other key joins its stage's digest."""
 
 
 class Section(BaseModel):

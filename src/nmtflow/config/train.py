@@ -6,44 +6,41 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from nmtflow.config.corpus import CorpusEntry
-from nmtflow.config.presets import PRESETS
-from nmtflow.config.results import CHANGES_NO_RESULT
-from nmtflow.config.section import Count, Positive, Section, Text, is_whole_number
+from nmtflow.config.section import (
+    CHANGES_NO_RESULT,
+    Count,
+    OrAuto,
+    Positive,
+    Section,
+    Text,
+    is_whole_number,
+)
 from nmtflow.config.trainer_options import FILES_READ, RESERVED, UNSUPPORTED
 
 
 class Train(Section):
-    preset: Literal["tiny", "small", "base", "big", "student", "auto"] = "base"
+    preset: Literal["tiny", "small", "base", "big", "student", "auto"] = "auto"
     """The model: `auto` (by the corpus), `tiny` (for a CPU), `small`, `base`, `big`, `student`."""
     parent: Text | None = Field(default=None, alias="from")
     """[A model to fine-tune](finetuning.md): an experiment, a folder or `hf:ORG/NAME`."""
-    steps: Count = PRESETS["base"].steps
-    """Updates to train for. With `from`, 0 scores that model as it is."""
+    steps: OrAuto[Count] = "auto"
+    """Updates to train for. `auto` follows the preset. With `from`, 0 only scores that model."""
     dev: CorpusEntry | None = None
     """A corpus to validate on, in place of `dev`. The scores are still those of `dev`."""
     prefix: str | None = None
     """With a published model: the text before each source, in place of the usual task prefix."""
-    gpus: Annotated[Count, CHANGES_NO_RESULT] = PRESETS["base"].gpus
-    """GPUs on each node; 0 trains on the CPU."""
+    gpus: Annotated[OrAuto[Count], CHANGES_NO_RESULT] = "auto"
+    """GPUs on each node; 0 trains on CPUs. `auto` is 1 where there are any, except for `tiny`."""
     nodes: Annotated[Positive, CHANGES_NO_RESULT] = 1
     """Nodes to train on."""
     device: Annotated[Literal["auto", "cpu"], CHANGES_NO_RESULT] = "auto"
     """`cpu` is for trying a job's set-up: the job still asks for `gpus`, but trains on CPUs."""
     seed: Positive = Field(default=1, lt=2**32)
     """Seeds the weights and the order of the batches. It does not change the split."""
-    augment: bool = False
+    augment: bool = True
     """Whether to vary the training pairs' case, spelling and end marks, and add placeholders."""
     options: dict[str, JsonValue] = {}
     """OpenNMT-py's training options, or [those of a published model](finetuning.md#options)."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_follow_the_preset(cls, value: Any) -> Any:
-        if isinstance(value, dict) and (preset := PRESETS.get(str(value.get("preset")))):
-            following = ("gpus",) if value.get("from") else ("steps", "gpus")
-            blank = [key for key in following if value.get(key) is None]
-            return value | {key: getattr(preset, key) for key in blank}
-        return value
 
     @model_validator(mode="after")
     def _has_the_parent_that_it_needs(self) -> Self:
@@ -72,10 +69,6 @@ class Train(Section):
                 )
         return options
 
-    @property
-    def on_gpu(self) -> bool:
-        return self.gpus > 0 and self.steps > 0 and self.device != "cpu"
-
     def files_read(self) -> dict[str, Path]:
         """Return the files that the options name, by option."""
         named = {
@@ -83,12 +76,20 @@ class Train(Section):
         }
         return {name: Path(v).absolute() for name, v in named.items() if Path(v).is_file()}
 
-    def trainer_options(self) -> dict[str, Any]:
-        """Return all the options that decide the model, under OpenNMT-py's names.
 
-        What `auto` chooses, or what follows from a parent, must have been written out first.
-        """
-        options = ({} if self.parent else PRESETS[self.preset].options()) | self.options
+class ResolvedTrain(Train):
+    """The section with every choice written out. `options` has all that the trainer is given."""
+
+    steps: Count
+    gpus: Annotated[Count, CHANGES_NO_RESULT]
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.gpus > 0 and self.steps > 0 and self.device != "cpu"
+
+    def trainer_options(self) -> dict[str, Any]:
+        """Return all the settings that decide the model, under OpenNMT-py's names."""
+        options: dict[str, Any] = dict(self.options)
         if "hidden_size" in options:
             options.setdefault("word_vec_size", options["hidden_size"])
         options |= {"augment": True} if self.augment else {}

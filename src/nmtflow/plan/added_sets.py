@@ -11,10 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from nmtflow.config import migrations
 from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus
 from nmtflow.data.names import Languages
-from nmtflow.plan.digests import identity
+from nmtflow.plan.corpora import Identity
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.files import read_json, stamp
 from nmtflow.runtime.paths import DataFolder
@@ -27,12 +28,6 @@ class AddedSets(NamedTuple):
     """The new sets for which the data is split again, with the lines that training has of each."""
     unread: list[str] = []
     """The new sets that a dry run has not downloaded, and takes to share nothing."""
-    held_if_split: list[str] = []
-    """Those that the job holds out if it runs after all, because its split may be stale."""
-
-    @property
-    def unknown_to_split(self) -> list[str]:
-        return [name for name in self.names if name not in self.held_if_split]
 
 
 def _shared_lines(
@@ -44,19 +39,15 @@ def _shared_lines(
     """
     if not sets or not (config.clean.drop_held_out or with_made):
         return {}
-    question = [{name: identity(each) for name, each in sets.items()}, *map(stamp, train)]
+    question = [{name: Identity.of(each) for name, each in sets.items()}, *map(stamp, train)]
     if (known := (cache := Cache("overlap", question)).read()) is not None:
         return dict(known)
-    from nmtflow.data.clean.held_out import (
-        made_lines,
-        read_own,  # The readers are slow to import.
-        shared_lines,
-    )
+    from nmtflow.data.clean import held_out  # The readers are slow to import.
 
     languages = Languages(config.source, config.target)
-    texts = {name: read_own(each, languages).references for name, each in sets.items()}
-    made = made_lines(with_made) if with_made else None
-    found = {k: v for k, v in shared_lines(texts, train, languages, made).items() if v}
+    texts = {name: held_out.read_own(each, languages).references for name, each in sets.items()}
+    made = held_out.made_lines(with_made) if with_made else None
+    found = {k: v for k, v in held_out.shared_lines(texts, train, languages, made).items() if v}
     cache.write(found)
     return found
 
@@ -67,22 +58,22 @@ def added_sets(
     """Return the added sets of one split. `digest_without` gives its digest without some sets."""
     allowed = [name for name, each in config.extra_tests.items() if each.allow_overlap]
     train = [Path(data.split, f"train.{code}") for code in (config.source, config.target)]
-    new: list[str] = []
+    new, recorded = [], ""
     with suppress(*DAMAGE):
         held = {*allowed, *read_json(Path(data.stats))["sets"]} if config.extra_tests else set()
-        new = [name for name in config.extra_tests if name not in held]
-    if not new or not all(map(Path.exists, train)):
-        return AddedSets(allowed)
-    # The first release recorded no digest, so its split is taken to be current.
-    recorded = data.split_digest.read_text() if data.split_digest.exists() else ""
-    if recorded and recorded != digest_without([*allowed, *new]):
+        if new := [name for name in config.extra_tests if name not in held]:
+            is_noted = data.split_digest.exists()
+            recorded = (
+                data.split_digest.read_text() if is_noted else migrations.split_digest(data.stats)
+            )
+    if not (new and all(map(Path.exists, train)) and recorded == digest_without([*allowed, *new])):
         return AddedSets(allowed)
     unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
     sets = {name: corpora.own[name] for name in new if name not in unread}
     has_made = any(corpus.is_made for corpus in corpora.train)
     if overlapping := _shared_lines(sets, config, train, data if has_made else None):
         return AddedSets(allowed, overlapping)
-    return AddedSets([*allowed, *new], unread=unread, held_if_split=[] if recorded else new)
+    return AddedSets([*allowed, *new], unread=unread)
 
 
 def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFolder) -> list[str]:

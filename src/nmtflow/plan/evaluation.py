@@ -1,37 +1,77 @@
 """What a project scores: its held-out sets, its systems, and the metrics."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
-from nmtflow.config.scoring import COMET, DEFAULT_METRICS
-from nmtflow.data.corpora import Corpora
-from nmtflow.data.fetch.download import fetch_missing
+from nmtflow.config.scoring import COMET
 from nmtflow.evaluate.comet.model import find_model
 from nmtflow.evaluate.system import System
-from nmtflow.plan import added_sets, seeds
-from nmtflow.plan.advice import not_fetched
+from nmtflow.plan import added_sets
+from nmtflow.plan.choices import values_of
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.lineage import Lineage
-from nmtflow.plan.outside import OutsideSystem
-from nmtflow.plan.steps.declaration import TRANSLATE
-from nmtflow.plan.steps.scores import OUTSIDE
-from nmtflow.runtime.console import some_of
+from nmtflow.plan.steps.declaration import TRAIN, TRANSLATE
+from nmtflow.plan.steps.scores import EXTERNAL
+from nmtflow.plan.text_work import ExternalSystem
 from nmtflow.runtime.files import digest
-from nmtflow.runtime.paths import Output
+
+
+def _apart_from_the_seed(run: Experiment) -> str:
+    settings = values_of(run.config, [*TRAIN.keys, *TRANSLATE.keys])
+    settings |= {"train.seed": None, "train.preset": None}
+    return digest([run.data_digest, run.mixture.weights, run.training_version, settings])
+
+
+def _seeds(runs: Iterable[Experiment]) -> set[int]:
+    return {run.config.train.seed for run in runs}
+
+
+def _systems(runs: Collection[Experiment], taken: Collection[str]) -> dict[str, list[Experiment]]:
+    """Group the runs that differ only in `train.seed`, since together they are one system.
+
+    A system has its first run's name, without the seed of a sweep unless that name is `taken`. No
+    seed counts twice, so a run or a sweep that repeats one is a system of its own.
+    """
+    entries = defaultdict(list)
+    for run in runs:
+        entries[_apart_from_the_seed(run), run.sweep or run.name].append(run)
+    alike: dict[str, list[list[Experiment]]] = defaultdict(list)
+    groups = []
+    for (settings, _), own in entries.items():
+        # A sweep may also run over a key that changes no result.
+        for part in [own] if len(_seeds(own)) == len(own) else [[run] for run in own]:
+            joins = (each for each in alike[settings] if _seeds(each).isdisjoint(_seeds(part)))
+            if group := next(joins, None):
+                group += part
+            else:
+                groups.append(part)
+                alike[settings].append(part)
+    found: dict[str, list[Experiment]] = {}
+    names = {*taken, *(run.name for run in runs)}
+    for group in groups:
+        name = (first := group[0]).name
+        if first.sweep and len(group) > 1:
+            short = first.sweep + re.sub(r"-seed\d+(?=-|$)", "", name.removeprefix(first.sweep))
+            name = name if short in names or short in found else short
+        found[name] = group
+    return found
 
 
 class Evaluation:
-    def __init__(self, lineage: Lineage, output: Output, fetch: bool) -> None:
-        self._top, self._runs, self._output = lineage.top, lineage.experiments, output
-        self.outside, config = lineage.outside, lineage.top.config
+    def __init__(self, lineage: Lineage, fetch: bool) -> None:
+        self._top, self._runs, self._output = lineage.top, lineage.experiments, lineage.top.output
+        self.external, self._scoring, config = (
+            lineage.external,
+            lineage.scoring_digest,
+            lineage.top.config,
+        )
         self.metrics = config.metrics
         self.comet = (
-            find_model(config.comet_model, output, fetch) if COMET in self.metrics else None
+            find_model(config.comet_model, self._output, fetch) if COMET in self.metrics else None
         )
-        for each in self.outside if fetch else ():
-            fetch_missing(Corpora(train=each.corpora))
 
     @cached_property
     def added(self) -> list[str]:
@@ -56,38 +96,14 @@ class Evaluation:
         top = self._top
         return added_sets.write(self.added, top.corpora, top.config, self._output.data())
 
-    def warnings(self, retrained: list[str]) -> Iterator[str]:
-        """Yield a warning for each new test set that trains a model again, and for a guess.
-
-        `retrained` names the earlier trainings that start afresh.
-        """
-        if self.comet and not self.comet.digest:
-            yield not_fetched(self.comet.name)
-        for name in dict.fromkeys(n for e in self._runs.values() for n in e.added.unread):
-            yield (
-                f"the new set `{name}` is not fetched yet. If the training data has some of its "
-                "lines, that trains again. `nmtflow check` fetches it, and says."
-            )
-        overlapping: Counter[str] = Counter()
-        for each in (self._top, *self._runs.values()):
-            overlapping |= Counter(each.added.overlapping)
-        again = f", and {some_of(retrained)} will be trained again" if retrained else ""
-        for name, count in overlapping.items():
-            yield (
-                f"the training data has {count:,} of the lines of the new set `{name}`. So it will "
-                f"be prepared again without them{again}. To score on that set as things are, give "
-                "it `allow_overlap: true`."
-            )
-
-    def digest_of_lines(self, scored: Experiment | OutsideSystem) -> str:
+    def digest_of_lines(self, scored: Experiment | ExternalSystem) -> str:
         """Return the digest of some translations, and of COMET's scores of them if it is used."""
-        own = scored.digests[TRANSLATE if isinstance(scored, Experiment) else OUTSIDE]
+        own = scored.digests[TRANSLATE if isinstance(scored, Experiment) else EXTERNAL]
         return digest([own, self.comet.digest]) if self.comet else own
 
-    def digest_of(self, scored: Experiment | OutsideSystem) -> str:
-        """Return the digest of some scores. With the first release's metrics, it is as it was."""
-        before = self.digest_of_lines(scored)
-        return digest([before, self.metrics]) if self.has_other_metrics else before
+    def digest_of(self, scored: Experiment | ExternalSystem) -> str:
+        """Return the digest of some scores."""
+        return digest([self.digest_of_lines(scored), self._scoring])
 
     def for_comet(self, sets: list[str], source: str, target: str) -> dict[str, object]:
         """Return the arguments that tell a job of COMET its model, and these sets."""
@@ -103,7 +119,7 @@ class Evaluation:
 
     @cached_property
     def runs_by_system(self) -> dict[str, list[Experiment]]:
-        return seeds.systems(self._runs.values(), self._top.config.systems)
+        return _systems(self._runs.values(), self._top.config.systems)
 
     @cached_property
     def systems(self) -> list[System]:
@@ -120,7 +136,7 @@ class Evaluation:
         target = self._top.config.target
         found += [
             System(name=e.title, target=target, folders=[Path(e.folder)], sets=e.sets)
-            for e in self.outside
+            for e in self.external
         ]
         counts = Counter(each.target for each in found for _ in each.folders)
         return [each for each in found if counts[each.target] > 1]
@@ -133,15 +149,10 @@ class Evaluation:
             name: e.config.target for name, e in self._runs.items() if e.config.target in targets
         }
 
-    @property
-    def has_other_metrics(self) -> bool:
-        """Whether its metrics are not just those of the first release."""
-        return self.metrics != DEFAULT_METRICS
-
     def digests(self, runs: Iterable[str]) -> list[str]:
-        """Return the digests of the scores of these runs and of every outside system."""
+        """Return the digests of the scores of these runs and of every external system."""
         found = [self.digest_of(self._runs[name]) for name in runs]
-        found += [digest([self.digest_of(each), each.title]) for each in self.outside]
+        found += [digest([self.digest_of(each), each.title]) for each in self.external]
         if any(len(each) > 1 for each in self.runs_by_system.values()):
             found.append(digest({n: [e.name for e in r] for n, r in self.runs_by_system.items()}))
         return found

@@ -1,9 +1,7 @@
-"""The schedule of a fine-tuning. docs/finetuning.md says where its values come from.
-
-As with `plan.recipes`, the choices are part of the digests, and must not change after a release.
-"""
+"""The schedule of a fine-tuning. docs/finetuning.md says where its values come from."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from nmtflow.config.presets import TRANSFORMER
@@ -12,7 +10,8 @@ from nmtflow.config.trainer_options import SHAPE_OPTIONS
 from nmtflow.model.architecture import OWN
 from nmtflow.model.layout import MOST_POSITIONS
 from nmtflow.model.parent import Parent
-from nmtflow.plan.recipes import Choice, CorpusSize, rounded
+from nmtflow.plan.recipes import Choice, about_schedule, rounded
+from nmtflow.plan.sizing.formula import CorpusSize
 from nmtflow.runtime.errors import UserError
 
 _FEW_PAIRS = 15_000
@@ -36,20 +35,20 @@ class _Schedule(NamedTuple):
         return rounded(min(self.most_steps, max(wanted, _FEWEST_STEPS)))
 
 
-def _schedule(parent: Parent, size: CorpusSize, gpus: int) -> _Schedule:
+def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool) -> _Schedule:
     family, width = parent.architecture.family, parent.architecture.width
-    many = bool(gpus) and size.pairs > _FEW_PAIRS
+    many = for_gpus and size.pairs > _FEW_PAIRS
     if family == OWN:
         rate = 2e-3 * min(1, 128 / width) ** 1.5
-        return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if gpus else 4000, 20)
+        return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if for_gpus else 4000, 20)
     rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
-    if not gpus:
+    if not for_gpus:
         return _Schedule(rate, 512, 1, 2.5, 2000, 3)
     return _Schedule(rate, 1024, 4 if many else 1, 8, 20_000, 16)
 
 
-def _options(parent: Parent, size: CorpusSize, gpus: int) -> dict[str, Any]:
-    schedule, shape = _schedule(parent, size, gpus), parent.architecture
+def _options(parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
+    schedule, shape = _schedule(parent, size, for_gpus), parent.architecture
     steps = schedule.steps(size)
     warmup = min(rounded(steps / 20, 1), 500)
     between = min(max(math.ceil(steps / schedule.validations / 10) * 10, 20), 1000)
@@ -77,39 +76,42 @@ def _options(parent: Parent, size: CorpusSize, gpus: int) -> dict[str, Any]:
     return common | longest | {"learning_rate": schedule.rate, "decay_steps": steps}
 
 
-def written_out(train: Train, parent: Parent, size: CorpusSize) -> Train:
-    """Return the section with its schedule, and with the shape of the parent."""
-    options = _options(parent, size, train.gpus)
+def from_parent(parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
+    """Return the keys of `train` that follow from a parent: its shape, and a schedule."""
+    return {
+        "train.steps": _schedule(parent, size, for_gpus).steps(size),
+        "train.options": _options(parent, size, for_gpus),
+        "train.augment": parent.has_placeholders,
+    }
+
+
+def refuse_other_shape(train: Train, parent: Parent) -> None:
+    shape = parent.architecture.options
     for name in (name for name in SHAPE_OPTIONS if name in train.options):
-        if train.options[name] != options.get(name) and (train.options[name] or name in options):
+        if train.options[name] != shape.get(name) and (train.options[name] or name in shape):
             raise UserError(
                 f"train.options: `{name}` cannot change in a fine-tuning, which keeps the size "
                 f"and shape of {parent.name}.\nRemove it."
             )
-    chosen = {"steps": _schedule(parent, size, train.gpus).steps(size)}
-    chosen["augment"] = parent.has_placeholders
-    unset = {key: value for key, value in chosen.items() if key not in train.model_fields_set}
-    return train.model_copy(update=unset | {"options": options | train.options})
 
 
-def highest_rate(train: Train, parent: Parent) -> float | None:
-    """Return the rate that a section reaches once written out, unless its schedule is unusual."""
-    rate, warmup = (train.options.get(name) for name in ("learning_rate", "warmup_steps"))
+def highest_rate(options: Mapping[str, Any], parent: Parent) -> float | None:
+    """Return the rate that these options reach, unless their schedule is unusual."""
+    rate, warmup = (options.get(name) for name in ("learning_rate", "warmup_steps"))
     if not (isinstance(rate, int | float) and isinstance(warmup, int) and warmup > 0):
         return None
     if parent.architecture.family != OWN:
         return rate
-    is_noam = train.options.get("decay_method") == "noam"
+    is_noam = options.get("decay_method") == "noam"
     return rate / math.sqrt(parent.architecture.width * warmup) if is_noam else None
 
 
-def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
-    """Return what was chosen for a fine-tuning and why, without what the user has set."""
-    schedule, shape = _schedule(parent, size, train.gpus), parent.architecture
-    options, steps = _options(parent, size, train.gpus), schedule.steps(size)
-    batch = schedule.batch * schedule.batches_per_step
-    per_epoch, own_steps = size.tokens / batch, written_out(train, parent, size).steps
-    by_option = {
+def explained(
+    chosen: Mapping[str, Any], steps: int, size: CorpusSize, parent: Parent
+) -> dict[str, Choice]:
+    """Explain what was chosen for a fine-tuning, each part under the options that overrule it."""
+    options, shape = chosen["train.options"], parent.architecture
+    return {
         "": Choice(
             "model",
             f"{shape.encoder_layers} + {shape.decoder_layers} layers of width {shape.width}",
@@ -117,20 +119,8 @@ def choices(train: Train, parent: Parent, size: CorpusSize) -> list[Choice]:
         ),
         "learning_rate warmup_steps": Choice(
             "learning rate",
-            f"{schedule.rate:.1g} after {options['warmup_steps']} steps, then less",
+            f"{highest_rate(options, parent):.1g} after {options['warmup_steps']} steps, then less",
             "a higher one would make the model forget what it knows",
         ),
-        "batch_size accum_count batch_type": Choice(
-            "batch", f"{batch:,} tokens", f"an epoch has about {max(1, rounded(per_epoch)):,} steps"
-        ),
-        "valid_steps": Choice(
-            "validation",
-            f"every {options['valid_steps']:,} steps",
-            f"that gives about {math.ceil(own_steps / options['valid_steps'])} of them",
-        ),
-        "steps": Choice(
-            "steps", f"up to {steps:,}", f"that is about {steps / per_epoch:,.1f} epochs"
-        ),
+        **about_schedule(chosen, steps, size),
     }
-    own = train.options.keys() | ({"steps"} & train.model_fields_set)
-    return [choice for names, choice in by_option.items() if own.isdisjoint(names.split())]

@@ -42,12 +42,14 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
         return _afresh()
     from nmtflow.train.record import EarlierTraining  # It imports NumPy.
 
-    given, steps = experiment.train.trainer_options(), experiment.train.steps
+    given, steps = experiment.config.train.trainer_options(), experiment.config.train.steps
     try:
         earlier = EarlierTraining(folder)
         if not earlier.has_settings(given):
             return _afresh(", because its settings have changed")
-        if earlier.mixing != list(map(list, experiment.mixing)):
+        if earlier.version != experiment.training_version:
+            return _afresh(", because today's nmtflow trains differently")
+        if earlier.mixing != list(map(list, experiment.mixture.weights)):
             return _afresh(", because the weights of its corpora have changed")
         same_data: bool | None
         if data_is_made_again:

@@ -4,20 +4,26 @@
 that writes it has left its usage or Snakemake's record, and the file's date is from that time.
 """
 
+import json
 import os
 import shutil
+import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from nmtflow.runtime import console, usage
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, write_note
 from nmtflow.runtime.paths import Output
 
 _NAMES_SHOWN = 5
 # A node's clock may differ from the file server's, and a killed job's usage may be a minute old.
 _CLOCKS_SECONDS, _UNRECORDED_SECONDS = 3600, 120
+FORMAT = 1
+_LATE_SECONDS = 10
 
 
 class JobFiles(NamedTuple):
@@ -103,3 +109,21 @@ def protect(jobs: Collection[JobFiles], output: Output, copied: float) -> None:
         saved.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, saved)
         console.warn(f"{path} has been changed, and will be made again. It is saved as {saved}")
+
+
+def last_copied(output: Output) -> float:
+    """Return when the last copy was first noticed, or 0. Only later dates mean anything.
+
+    A copy may give every file a new date, in any order, and Snakemake would run much of the project
+    again. Each usage file says inside when it was written, so a later date on it shows the copy.
+    """
+    noticed = 0.0
+    with suppress(*usage.DAMAGE):
+        noticed = float(read_json(output.copied)["noticed"])
+    for used in usage.read_all(output.usage):
+        with suppress(OSError):  # A job may just have replaced it, or the folder is read-only.
+            date = output.usage_of(used.name).stat().st_mtime
+            if date > max(noticed, used.started + used.seconds + _LATE_SECONDS):
+                noticed = max(time.time(), date)
+                write_note(output.copied, json.dumps({"format": FORMAT, "noticed": noticed}))
+    return noticed

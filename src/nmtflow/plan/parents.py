@@ -1,7 +1,7 @@
 """Finds the model that `train.from` or `with` names, and refuses one that cannot be used."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ from nmtflow import tokenizers
 from nmtflow.config.schema import Config, ExperimentRun
 from nmtflow.model import layout
 from nmtflow.model.parent import Parent, find_parent
+from nmtflow.plan.experiment import Experiment
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
@@ -78,3 +79,17 @@ def refuse_misfit(found: Parent, config: Config) -> None:
         )
     if train.prefix is not None and not is_published:
         raise UserError(f"`train.prefix` has no effect on a child of {found.name}.\nRemove it.")
+
+
+def misfit_direction(experiment: Experiment) -> Iterator[str]:
+    """Yield a warning if a published model is scored in a direction that it was not made for."""
+    parent, config = experiment.parent, experiment.config
+    if not parent or parent.languages or experiment.trains or config.train.prefix is not None:
+        return
+    own = base_language(config.source), base_language(config.target)
+    known = [tuple(map(base_language, each)) for each in parent.published_for]
+    if known and own not in known:
+        yield (
+            f"{parent.name} was made for {', '.join(map('-'.join, known))}, and not for "
+            f"{'-'.join(own)}. Check the model, `source` and `target`."
+        )

@@ -1,89 +1,149 @@
-"""The config and the layout of a project, as the step `report` needs them."""
+"""What the step `report` is told of a project: each model with its resolved settings."""
 
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-import yaml
-
+from nmtflow.config.corpus import CorpusEntry, TrainingEntry, is_url
+from nmtflow.config.presets import PRESETS
+from nmtflow.config.schema import Config
+from nmtflow.config.scoring import COMET
+from nmtflow.config.section import as_list
 from nmtflow.data.corpora import content_of
 from nmtflow.data.fetch.download import shown_url
-from nmtflow.evaluate.report.run import CorpusFile, OutsideRun, Provenance, ReportedModel
+from nmtflow.evaluate.report.run import CorpusFile, ExternalRun, ReportedModel
 from nmtflow.model.pretrained import SCHEME
+from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project, job_name
+from nmtflow.plan.resolve import KEYS
+from nmtflow.plan.steps import TOKENIZERS
 from nmtflow.plan.steps.declaration import SPLIT
-from nmtflow.plan.written_out import written_out
+
+_SECTIONS = {each.stage.name for each in TOKENIZERS.values()}
 
 
-def settings(project: Project) -> str:
-    """Return the top level as YAML."""
-    return yaml.safe_dump(written_out(project).top, sort_keys=False, allow_unicode=True)
+def _entry(entry: CorpusEntry | int) -> object:
+    """Return a corpus as users write it. Others will see the report, so a URL loses its secrets."""
+    if isinstance(entry, int):
+        return entry
+    keys = entry.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(entry, TrainingEntry) and entry.monolingual:
+        keys |= entry.model_dump(include={"drop_loops", "sample" if entry.sample else "beam"})
+    for key in keys.keys() & {"path", "source", "target", "back_translate", "forward_translate"}:
+        shown = [shown_url(each) if is_url(each) else each for each in as_list(keys[key])]
+        keys[key] = shown if isinstance(keys[key], list) else shown[0]
+    return keys["path"] if list(keys) == ["path"] else keys
 
 
-def reported_models(project: Project) -> list[ReportedModel]:
+def _as_yaml(config: Config, only_set: bool = False) -> dict[str, Any]:
+    """Return the keys that decide results, in the order and the form of config.yaml."""
+    keys = {"source", "target", *KEYS} - {"dev", "test"}
+    found = config.model_dump(mode="json", include=keys, exclude_unset=only_set, exclude_none=True)
+    if config.train.dev:
+        found["train"]["dev"] = _entry(config.train.dev)
+    text = {
+        "corpora": list(map(_entry, config.corpora)),
+        "dev": _entry(config.dev),
+        "test": _entry(config.test),
+        "extra_tests": {name: _entry(entry) for name, entry in config.extra_tests.items()},
+    }
+    return {"source": config.source, "target": config.target} | text | found
+
+
+def settings(experiment: Experiment) -> dict[str, Any]:
+    """Return all the resolved settings of a run, without the keys that have no effect on it."""
+    found = _as_yaml(config := experiment.config)
+    train = found["train"]
+    unused = _SECTIONS - {experiment.subword_steps.stage.name}
+    unused |= set() if COMET in config.metrics else {"comet_model"}
+    if experiment.parent:
+        unused.add("tokenizer")
+        del train["preset"]
+    else:  # A blank keeps out what the preset has gained since this run's options were chosen.
+        gained = PRESETS[config.train.preset].options().keys() - train["options"].keys()
+        train["options"] |= dict.fromkeys(sorted(gained))
+    if config.clean.min_similarity is None:
+        del found["clean"]["similarity_model"]
+    return {key: value for key, value in found.items() if key not in unused}
+
+
+def top_level(project: Project) -> dict[str, Any]:
+    """Return the settings from which the sets of all scores are made, and the external systems."""
+    found = {key: value for key, value in settings(project.top).items() if key != "train"}
+    systems = project.config.systems.items()
+    return found | {"systems": {n: {k: _entry(v) for k, v in own.items()} for n, own in systems}}
+
+
+def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    changes = {}
+    for key, value in own.items():
+        if key not in top or value != top[key]:
+            nested = isinstance(value, dict) and isinstance(top.get(key), dict)
+            changes[key] = _changes(top[key], value) if nested else value
+    return changes
+
+
+def _pinned(each: Experiment, project: Project) -> dict[str, str]:
+    made = project.lineage.synthetic[each.name].values()
+    found = {f"with {work.entry.model}": work.experiment.name for work in made}
+    found |= {f"similarity_model {s.written}": s.pinned for s in each.scorers if s.pinned}
+    if parent := each.parent:
+        found[f"from {each.config.train.parent}"] = parent.experiment or parent.name
+    if (comet := project.evaluation.comet) and each.config.comet_model.startswith(SCHEME):
+        found[f"comet_model {each.config.comet_model}"] = SCHEME + comet.name
+    return found
+
+
+@cache
+def models(project: Project) -> list[ReportedModel]:
     systems = project.evaluation.runs_by_system.items()
     system_of = {run.name: name for name, runs in systems if len(runs) > 1 for run in runs}
-    return [
-        ReportedModel(
+    top, lineage, found = _as_yaml(project.unresolved, only_set=True), project.lineage, []
+    for name, each in project.experiments.items():
+        needs = [work.experiment.name for work in lineage.synthetic[name].values()]
+        needs += [each.parent.experiment] if each.parent and each.parent.experiment else []
+        model = ReportedModel(
             name=name,
             source=each.config.source,
             target=each.config.target,
-            changes=written_out(project).changes[name],
+            settings=settings(each),
+            changes=_changes(top, _as_yaml(lineage.runs[name].config, only_set=True)),
             trained_as=each.trained_as,
             folder=Path(each.model),
             stats=Path(each.data(SPLIT).stats),
             filtered=Path(each.filter_stats),
-            mixture=list(map(Path, each.mixture)),
+            mixture=list(map(Path, each.mixture_file)),
             system=system_of.get(name, ""),
+            added=each.added.names,
+            needs=needs,
+            pinned=_pinned(each, project),
         )
-        for name, each in project.experiments.items()
-    ]
+        found.append(model)
+    return found
 
 
-def models(project: Project) -> list[str]:
-    """Return one JSON text for each model."""
-    return [each.model_dump_json(exclude_defaults=True) for each in reported_models(project)]
-
-
-def outside(project: Project) -> list[OutsideRun]:
-    languages = project.config.model_dump(include={"source", "target"})
+def external(project: Project) -> list[ExternalRun]:
     return [
-        OutsideRun(name=e.title, folder=Path(e.folder), **languages)
-        for e in project.lineage.outside
+        ExternalRun(name=each.title, folder=Path(each.folder), **project.top.languages._asdict())
+        for each in project.lineage.external
     ]
 
 
-def provenance(project: Project) -> str:
-    """Return, as JSON, what the model cards need beside the models and their settings."""
-    found, lineage = Provenance(), project.lineage
-    for name, each in project.experiments.items():
-        found.added[name], train = each.added.names, each.config.train
-        found.hardware[name] = train.model_dump(include={"nodes", "device"}, exclude_defaults=True)
-        found.hardware[name]["gpus"] = train.gpus
-        pinned = {
-            f"with {s.entry.model}": s.experiment.name for s in lineage.synthetic[name].values()
-        }
-        if parent := each.parent:
-            pinned[f"from {train.parent}"] = parent.experiment or parent.name
-        found.needs[name] = [each.experiment.name for each in lineage.synthetic[name].values()]
-        found.needs[name] += [parent.experiment] if parent and parent.experiment else []
-        pinned |= {
-            f"similarity_model {s.written}": s.pinned for s in lineage.scorers(each) if s.pinned
-        }
-        if (comet := project.evaluation.comet) and each.config.comet_model.startswith(SCHEME):
-            pinned[f"comet_model {each.config.comet_model}"] = SCHEME + comet.name
-        found.pinned[name] = pinned
+def files_of_splits(project: Project) -> dict[str, list[Path]]:
+    """Return the user's files from which each split is made, by the path of its stats.json."""
+    found = {}
+    for each in {e.data(SPLIT).stats: e for e in project.experiments.values()}.values():
         # Its dev and test may be drawn from the top level's corpora.
         read = [each.corpora, *[project.top.corpora] * bool(each.drawn_before)]
-        if (stats := str(Path(each.data(SPLIT).stats))) not in found.files:
-            found.files[stats] = [f.path for e in read for c in e.users_own() for f in c.files]
-    return found.model_dump_json()
+        paths = [file.path for e in read for corpus in e.users_own() for file in corpus.files]
+        found[str(Path(each.data(SPLIT).stats))] = paths
+    return found
 
 
-def corpus_files(project: Project) -> list[str]:
+def corpus_files(project: Project) -> list[CorpusFile]:
     files = project.corpus_files
     return [
-        CorpusFile(
-            path=f.path, content=content_of(f), url=f.url and shown_url(f.url)
-        ).model_dump_json()
+        CorpusFile(path=f.path, content=content_of(f), url=f.url and shown_url(f.url))
         for f in files
     ]
 

@@ -2,22 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 from nmtflow.config.corpus import Clean
-from nmtflow.data.corpora import Corpus, content_digest
+from nmtflow.data.corpora import content_digest
 from nmtflow.model import sentence_encoder
 from nmtflow.model.pretrained import SCHEME
 from nmtflow.model.sentence_encoder import EncoderCard
-from nmtflow.plan.digests import identity
-from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.sizing.formula import TextWorkload
-from nmtflow.plan.steps.declaration import Stage, Step, shard_names
-from nmtflow.plan.steps.filtering import RUN_FILTER, SCORE_PAIRS, SCORING
-from nmtflow.plan.text_work import TextWork, label
+from nmtflow.plan.steps.data import RUN_FILTER, SCORE_PAIRS
+from nmtflow.plan.steps.declaration import Step
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
@@ -73,32 +68,3 @@ class Scorers:
     def of(self, clean: Clean) -> list[Scorer]:
         similarity = [] if clean.min_similarity is None else [self._encoder(clean.similarity_model)]
         return similarity + ([self._command(clean.command)] if clean.command else [])
-
-
-class Scoring(TextWork):
-    """The pairs of one item of `corpora`, with what scores them. No threshold is a part of it."""
-
-    def __init__(self, corpora: list[Corpus], scorer: Scorer, user: Experiment) -> None:
-        self.corpora, self.scorer, self.experiment = corpora, scorer, user
-        self.steps = (scorer.step,)
-        read = [[c.columns, c.encoding, [file.path for file in c.files]] for c in corpora]
-        self.name = label(corpora[0].name, [read, scorer.written])
-
-    @cached_property
-    def digests(self) -> dict[Stage, str]:
-        return {SCORING: digest([self.languages, identity(self.corpora), self.scorer.digest])}
-
-    @cached_property
-    def workload(self) -> TextWorkload:
-        if self.scorer.step is not SCORE_PAIRS:
-            return self._in_one_shard()
-        size = self.scorer.encoder
-        work = self._in_one_shard(
-            encoder_weights=size.layer_weights / 1e6,
-            encoder_embeddings=size.vocabulary * size.width / 1e6,
-        )
-        return self._sharded(work, self._cpu_seconds(SCORE_PAIRS, work))
-
-    def files(self, output: Output) -> Iterator[str]:
-        for shard in shard_names(self.workload) if self.scorer.step is SCORE_PAIRS else [WHOLE]:
-            yield output.data().pair_scores(self.name, shard)

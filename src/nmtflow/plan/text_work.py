@@ -1,23 +1,37 @@
-"""Work on the text of one item of `corpora`, which all the experiments that name it share."""
+"""Work on one corpus, which all experiments that name it share: a model translates it, a filter
+scores its pairs, or it holds the translations of an external system."""
 
 import math
 import re
-from dataclasses import fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from nmtflow.data.corpora import Corpus
-from nmtflow.data.names import Languages
+from nmtflow.config.corpus import TrainingEntry
+from nmtflow.config.search import SAMPLED_BLOCK
+from nmtflow.data.corpora import Corpus, Source
+from nmtflow.model import layout
+from nmtflow.plan.corpora import profile_of
 from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.sizing import estimate
+from nmtflow.plan.scoring import WHOLE, Scorer
+from nmtflow.plan.sizing import estimate, gpu
 from nmtflow.plan.sizing.formula import TextWorkload, Workload
-from nmtflow.plan.state import profile_of
-from nmtflow.plan.steps.declaration import Stage, Step
+from nmtflow.plan.steps.data import SCORE_PAIRS
+from nmtflow.plan.steps.declaration import Stage, Step, shard_names
+from nmtflow.plan.steps.synthesis import SYNTHESIS, SYNTHESIZE
+from nmtflow.runtime import cuda
 from nmtflow.runtime.files import digest
+from nmtflow.runtime.paths import SyntheticFolder
 
 # A shard should be short enough to lose, and there should be few enough for any site's limits.
 _SHARD_SECONDS, _MOST_SHARDS = 1200, 64
 _LINES_WORTH_A_SHARD, _MOST_SMALL_SHARDS = 10_000, 4
 _LONGEST_LABEL = 60
+# With less to do, a job array on CPUs is done before a GPU would be free.
+_WORTH_A_GPU_SECONDS = 50 * 3600
+_GPU_SHARDS_ARE_LONGER = 6  # Each waits in the queue anew.
 
 
 def label(words: str, settings: object) -> str:
@@ -26,8 +40,9 @@ def label(words: str, settings: object) -> str:
     return f"{plain or 'text'}-{digest(settings)[:6]}"
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class TextWork:
-    """It stands where other jobs have their `Experiment`. A subclass sets the fields below."""
+    """It stands where other jobs have their `Experiment`."""
 
     name: str
     """The wildcard `text` of its jobs."""
@@ -36,23 +51,16 @@ class TextWork:
     """What its first step reads."""
     experiment: Experiment
     """The one whose model does the work, or else one that needs it."""
+    digests: Mapping[Stage, str]
 
-    @property
-    def languages(self) -> Languages:
-        return Languages(self.experiment.data_config.source, self.experiment.data_config.target)
-
-    @property
-    def digests(self) -> dict[Stage, str]:
-        raise NotImplementedError
-
-    @property
+    @cached_property
     def workload(self) -> TextWorkload:
-        raise NotImplementedError
+        return self._in_one_shard()
 
     def _in_one_shard(self, **own: Any) -> TextWorkload:
         whole = self.experiment.workload
         model = {each.name: getattr(whole, each.name) for each in fields(Workload)}
-        own |= {"shards": 1, "text": profile_of(self.corpora, self.languages)}
+        own |= {"shards": 1, "text": profile_of(self.corpora, self.experiment.languages)}
         return TextWorkload(**model | own)
 
     def _cpu_seconds(self, step: Step, work: TextWorkload) -> float:
@@ -72,3 +80,96 @@ class TextWork:
     def jobs(self, step: Step) -> list[dict[str, str]]:
         """Return the wildcards of each job of one of its steps."""
         return step.jobs(self.workload, {"text": self.name})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Synthesis(TextWork):
+    """One monolingual text with the model that translates it."""
+
+    entry: TrainingEntry
+    """It is in the direction of the data."""
+    title: str
+    seed: int
+    may_use_gpus: bool = False
+    """Whether a run that trains on the result has GPUs."""
+
+    @property
+    def side(self) -> int:
+        """Which side of the data the text is."""
+        return int(bool(self.entry.back_translate))
+
+    @property
+    def folder(self) -> SyntheticFolder:
+        return self.experiment.output.synthetic(self.name)
+
+    @property
+    def corpus(self) -> Corpus:
+        """The corpus that it will make."""
+        sides = self.experiment.sides(self.folder.pairs)
+        files = [Source(path=Path(side), made=self.digests[SYNTHESIS]) for side in sides]
+        return Corpus(name=self.title, files=files, hold_out=False, made_from=self.corpora)
+
+    def shared_with(self, entry: TrainingEntry, user: Experiment) -> "Synthesis":
+        """Return the work with what a further run asks of it. The larger request wins."""
+        both = {key: [getattr(e, key) for e in (self.entry, entry)] for key in ("gpus", "shards")}
+        asked = {k: max((v for v in own if v is not None), default=None) for k, own in both.items()}
+        may_use_gpus = self.may_use_gpus or user.config.train.on_gpu
+        return replace(self, entry=self.entry.model_copy(update=asked), may_use_gpus=may_use_gpus)
+
+    @cached_property
+    def workload(self) -> TextWorkload:
+        entry, config, cluster = self.entry, self.experiment.config, self.experiment.config.cluster
+        search = config.translate.model_copy(update={"beam": 1 if entry.sample else entry.beam})
+        config = config.model_copy(update={"translate": search})
+        work = self._in_one_shard(config=config, sampled_block=SAMPLED_BLOCK * bool(entry.sample))
+        seconds = self._cpu_seconds(SYNTHESIZE, work)
+        # CTranslate2 needs CUDA 12's cuBLAS, which only those builds are known to bring.
+        build = cuda.best_for([]).name if cluster.trainer_env == "auto" else cluster.trainer_env
+        is_able = not cluster.trainer_python and build != cuda.FOR_CPUS
+        is_worth_it = is_able and self.may_use_gpus and seconds > _WORTH_A_GPU_SECONDS
+        if entry.gpus or (entry.gpus is None and is_worth_it):
+            work = replace(work, on_gpu=True)
+            seconds = gpu.translating(seconds, 1e6 * work.text.pairs)[1] / _GPU_SHARDS_ARE_LONGER
+        return replace(work, shards=entry.shards) if entry.shards else self._sharded(work, seconds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scoring(TextWork):
+    """The pairs of one item of `corpora`, with what scores them. No threshold is a part of it."""
+
+    scorer: Scorer
+
+    @cached_property
+    def workload(self) -> TextWorkload:
+        if self.scorer.step is not SCORE_PAIRS:
+            return self._in_one_shard()
+        size = self.scorer.encoder
+        work = self._in_one_shard(
+            encoder_weights=size.layer_weights / 1e6,
+            encoder_embeddings=size.vocabulary * size.width / 1e6,
+        )
+        return self._sharded(work, self._cpu_seconds(SCORE_PAIRS, work))
+
+    def files(self) -> Iterator[str]:
+        for shard in shard_names(self.workload) if self.scorer.step is SCORE_PAIRS else [WHOLE]:
+            yield self.experiment.output.data().pair_scores(self.name, shard)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExternalSystem(TextWork):
+    """One of `systems`: translations that were made elsewhere."""
+
+    title: str
+    """Its name in the config, which may be any text."""
+    sets: list[str]
+
+    @property
+    def folder(self) -> str:
+        return self.experiment.output.system(self.name)
+
+    @property
+    def hypotheses(self) -> list[str]:
+        return [f"{self.folder}/{layout.hypotheses(name)}" for name in self.sets]
+
+    def declared(self, step: Step) -> Step:
+        return step

@@ -94,6 +94,8 @@ def _query(*fields: str) -> list[list[str]]:
 
 def on_this_machine() -> list[Gpu]:
     """Return the GPUs that a process here may use. There are none without `nvidia-smi`."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return []
     fields = ("name", "memory.total", "driver_version")
     found = []
     # An old driver refuses the whole query if it has the last field.

@@ -119,6 +119,7 @@ class Output:
     def __init__(self, root: str) -> None:
         self.root = root
         self.downloads = Path(root, "downloads")
+        self.choices = Path(root, "choices.json")
         self.replaced = Path(root, "replaced")
         self.usage = Path(root, "usage")
         self.kills = self.usage / "killed"

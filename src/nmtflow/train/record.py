@@ -8,6 +8,7 @@ from zipfile import is_zipfile
 
 import yaml
 
+from nmtflow.config import migrations
 from nmtflow.config.trainer_options import ABOUT_DATA, ENDING, INCIDENTAL
 from nmtflow.model.archive import ModelArchive
 from nmtflow.runtime import console
@@ -49,11 +50,12 @@ class EarlierTraining:
     """What a training folder holds, as far as can be told without the trainer's environment."""
 
     def __init__(self, folder: TrainingFolder) -> None:
-        self._folder, self._record = folder, read_json(folder.record)
+        self._folder, self._record = folder, migrations.training_record(read_json(folder.record))
         options = yaml.safe_load(folder.options.read_bytes())
         self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
         self._parent = parent_identity(options)
         self.mixing = options.get("mixture", {}).get("asked", [])
+        self.version = self._record["version"]
         self.data_digest = self._record.get("data")
         self.has_ended = bool(self._record.get("result"))
         # Reading a checkpoint whole is left to the job. One that is cut short shows at once.
@@ -95,14 +97,22 @@ class TrainingRecord:
     """
 
     def __init__(
-        self, folder: TrainingFolder, settings: TrainingSettings, identity: str, data_digest: str
+        self,
+        folder: TrainingFolder,
+        settings: TrainingSettings,
+        identity: str,
+        version: int,
+        data_digest: str,
     ) -> None:
-        """`data_digest` lets a plan know the data again before it has been made anew."""
+        """`version` is that of the stage `train`.
+
+        `data_digest` lets a plan know the data again before it has been made anew.
+        """
         self._folder, self._last = folder, settings.train_steps
-        self._own = {"format": FORMAT, "identity": identity}
+        self._own = {"format": FORMAT, "identity": identity, "version": version}
         self._ending = [getattr(settings, name) for name in ENDING]
         try:
-            found = read_json(folder.record)
+            found = migrations.training_record(read_json(folder.record))
         except (FileNotFoundError, ValueError):
             found = {}
         self._found = found if found.items() >= self._own.items() else {}

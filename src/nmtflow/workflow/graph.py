@@ -8,10 +8,9 @@ from typing import Any
 from nmtflow.cluster.job import Job
 from nmtflow.model import layout
 from nmtflow.plan.forecast import forecast
-from nmtflow.plan.graph import Graph
 from nmtflow.plan.ownership import JobFiles
-from nmtflow.plan.project import Project, job_name
-from nmtflow.plan.steps.commands import launcher
+from nmtflow.plan.project import Graph, Project, job_name
+from nmtflow.plan.requests import launcher
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.request import Estimate, Request
@@ -121,11 +120,13 @@ def forecast_trainings(workflow: Any) -> None:
     for planned in dag.needrun_jobs(exclude_finished=False):  # A dry run finishes them all.
         if (command := command_of(planned)) and command.step.trains:
             project, experiment = command.project, command.experiment
-            before = project.reuses(experiment)
+            before = project.requests.reuses(experiment)
             remade = [each for each in dag.dependencies[planned] if dag.needrun(each)]
             by_hand = any(map(was_edited, remade))
-            project.forecasts[experiment.name] = forecast(experiment, bool(remade), by_hand)
-            if project.reuses(experiment) != before:
+            project.requests.forecasts[experiment.name] = forecast(
+                experiment, bool(remade), by_hand
+            )
+            if project.requests.reuses(experiment) != before:
                 internals.reset_request(planned)
 
 

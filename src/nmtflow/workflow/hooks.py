@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from nmtflow.check import advice
 from nmtflow.check.findings import findings
 from nmtflow.check.gpus import torch_for_cpus
 from nmtflow.data.fetch.find import passed_over
@@ -32,12 +33,14 @@ def _build_environments(project: Project, commands: list[Command], queueing: boo
 
 
 def _warn(project: Project, steps: dict[str, Step]) -> None:
-    warnings = list(project.warnings()) if steps else []
+    warnings = list(advice.warnings(project)) if steps else []
     if any(step.stage is CONCATENATE for step in steps.values()):
         warnings += passed_over(project.config, project.top.corpora)
     baseline = Path(project.output.model("baseline"))
     if "report" in steps and "baseline" not in project.experiments and baseline.is_dir():
         warnings.append(f"the report leaves out {baseline}. Add `baseline: {{}}` to `experiments`.")
+    if notice := project.choices.notice():
+        console.tell(notice)
     for warning in warnings:
         console.warn(warning)
 
@@ -60,11 +63,24 @@ def _check_for_lsf(workflow: Any, project: Project, jobs: list[Any], training: b
     found += findings(project, training) if project.config.check else []
     trainings = (job for job in jobs if job.params.step.step.trains and job.resources.get("gpu"))
     if project.config.check and any(
-        job.params.step.experiment in project.on_gpus for job in trainings
+        job.params.step.experiment in project.requests.on_gpus for job in trainings
     ):
         found += torch_for_cpus(project)
     if found:
         sys.exit("\n\n".join([*(fault.report() for fault in found), "Nothing was queued."]))
+
+
+def _record_choices(workflow: Any, project: Project, jobs: list[Any], at_once: bool) -> None:
+    """Have the choices that a job depends on recorded when it starts, or when all are queued."""
+    pending = {job: job.params.digest for job in jobs if job.params.step.step.stage}
+
+    def record(job: Any) -> None:
+        if job in pending:
+            project.choices.record(
+                {pending.pop(each) for each in ([*pending] if at_once else [job])}
+            )
+
+    internals.before_recording(workflow, record)
 
 
 def start(workflow: Any, project: Project) -> None:
@@ -90,9 +106,12 @@ def start(workflow: Any, project: Project) -> None:
             lsf.forget(project.output.root)
         if not workflow.touch:
             _build_environments(project, commands, queueing or on_lsf)
-            if queueing and project.cuda_torch != project.trainer_environment.has_cuda:
+            if (
+                queueing
+                and project.requests.cuda_torch != project.requests.trainer_environment.has_cuda
+            ):
                 # The trainer has only now been built.
-                project.size_for(project.cluster_name, project.gpus)
+                project.requests.size_for(project.requests.cluster_name, project.requests.gpus)
                 for job in jobs:
                     internals.reset_request(job)
         for warning in project.evaluation.write_added_sets() if jobs else ():
@@ -100,12 +119,13 @@ def start(workflow: Any, project: Project) -> None:
         for archive in archives:
             archive.keep_all()
         for job, command in zip(jobs, commands, strict=True):
-            if command.step.trains and project.reuses(command.experiment):
+            if command.step.trains and project.requests.reuses(command.experiment):
                 ModelArchive(project.output, command.experiment.name).keep_log(Path(job.log[0]))
     except UserError as error:
         sys.exit(error.report())
     except OSError as error:
         sys.exit(UserError(f"{error}.\nMend that, or set `output` elsewhere.").report())
+    _record_choices(workflow, project, jobs, at_once=queueing)
     steps = {command.step.name: command.step for command in commands}
     _warn(project, steps)
     if queueing or on_lsf:

@@ -120,6 +120,16 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
     workflow._prepare_dag = prepare
 
 
+def before_recording(workflow: Any, ours: Callable[[Any], object]) -> None:
+    """Call `ours` with each job that Snakemake starts, submits or touches. It has no such hook."""
+    records = workflow.persistence
+
+    def first(theirs: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda job, *more: (ours(job), theirs(job, *more))[1]
+
+    records.started, records.finished = first(records.started), first(records.finished)
+
+
 def recorded_at(workflow: Any, job: Any) -> float | None:
     """Return when a job's outputs were recorded, 0 if it began and never ended, or else None."""
     records = filter(None, map(workflow.persistence.metadata, job.output))

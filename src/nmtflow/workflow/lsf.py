@@ -138,7 +138,9 @@ def prepare(workflow: Any, project: Project, jobs: list[Any]) -> None:
         order = {"setup": setup, "request": asdict(request), "stored": job.params.get("stored")}
         orders[job.params.step.name] = order
     config = {**project.written, "cluster": cluster.model_dump(exclude_unset=True)}
-    lsf_job.give_orders(project.module, project.output.root, config, orders, project.forecasts)
+    lsf_job.give_orders(
+        project.module, project.output.root, config, orders, project.requests.forecasts
+    )
     trainings = {
         job: job.params.step.experiment.training for job in jobs if job.params.step.step.trains
     }

@@ -11,13 +11,13 @@ from typing import Any
 
 from snakemake.settings.types import DeploymentMethod
 
-from nmtflow.cluster import history, slurm
+from nmtflow.cluster import gpus, history, slurm
+from nmtflow.config.cluster import Cluster
 from nmtflow.config.experiments import merged
+from nmtflow.config.load import read_config
 from nmtflow.config.schema import Config
-from nmtflow.config.syntax import read_config
-from nmtflow.plan import survey
 from nmtflow.plan.forecast import Forecast
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Project, this_machine_has_gpus
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import expanded
 from nmtflow.workflow import internals, local_output, lsf, lsf_job, preview, queueing
@@ -74,10 +74,10 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
         on_slurm = for_slurm and slurm.reachable()
         for project in projects(workflow):
             if on_slurm:
-                survey.of_slurm(project, slurm.cluster_name())
+                project.requests.size_for_slurm(slurm.cluster_name(), len(list(project.jobs())))
             # An LSF job must choose the torch that was built for it, whichever GPU it has got.
             elif executor != lsf.EXECUTOR and not project.lsf_jobs:
-                survey.of_this_machine(project)
+                project.requests.size_for_this_machine()
         try:
             with ExitStack() as stack:
                 if at_work:
@@ -94,6 +94,16 @@ def _execute(workflow: Any, executor: str, run: Callable[[], Any]) -> Any:
     except UserError as error:
         sys.exit(error.report())
     return result
+
+
+def _has_gpus(in_lsf_job: bool, cluster: Cluster) -> bool:
+    """Return whether a training could get a GPU where this command would run it."""
+    executor = preview.named_executor()
+    if in_lsf_job or executor == lsf.EXECUTOR:  # LSF is not asked what it has.
+        return True
+    if executor == "nmtflow" and slurm.reachable():
+        return gpus.has_gpus(cluster)
+    return this_machine_has_gpus(cluster)
 
 
 def _dates_from(job: Any) -> float:
@@ -120,9 +130,13 @@ def open_project(workflow: Any) -> Project:
         # Snakemake reads a module anew for each `use rule`.
         opened: dict[str, Project] = vars(workflow).setdefault(_OPENED, {})
         if (key := repr([module, written])) not in opened:
-            project = opened[key] = Project(written, origin, fetch)
+            project = opened[key] = Project(
+                written, origin, fetch, partial(_has_gpus, bool(orders))
+            )
             project.module, project.lsf_jobs = module, orders.get("jobs", {})
-            project.forecasts = {n: Forecast(*f) for n, f in orders.get("forecasts", {}).items()}
+            project.requests.forecasts = {
+                n: Forecast(*f) for n, f in orders.get("forecasts", {}).items()
+            }
             if len(opened) == 1:
                 internals.wrap_execute(workflow, partial(_execute, workflow))
                 internals.judge_by_digests(workflow, lambda job: bool(command_of(job)))

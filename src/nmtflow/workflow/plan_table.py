@@ -9,18 +9,16 @@ from typing import Any
 
 from tabulate import tabulate
 
-from nmtflow.check.gpus import wanted_trials
+from nmtflow.check import advice
+from nmtflow.check.gpus import too_small_ones, wanted_trials
 from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.job import Job, JobSpec
 from nmtflow.cluster.ledger import Ledger, Run, earlier_tries, with_raised_request
 from nmtflow.cluster.site import Site, violations
-from nmtflow.plan import mixing
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.forecast import FINISHED
-from nmtflow.plan.gpus import too_small_ones
-from nmtflow.plan.graph import Graph
 from nmtflow.plan.ownership import refusals
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Graph, Project
 from nmtflow.runtime import console
 from nmtflow.runtime.console import some_of
 from nmtflow.runtime.cuda import BUILDS
@@ -74,10 +72,7 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
 
 
 def _mixture(experiment: Experiment) -> list[dict[str, Any]]:
-    if not experiment.mixing:
-        return []
-    data = experiment.corpora, experiment.data_config
-    parts = zip(mixing.names(*data), mixing.expected(experiment.mixing, *data), strict=True)
+    parts = zip(experiment.mixture.names, experiment.mixture.expected, strict=True)
     return [{"name": name, **part._asdict()} for name, part in parts]
 
 
@@ -86,7 +81,7 @@ def _training(job: Job, needed: bool, project: Project) -> dict[str, Any]:
     if not job.progress:
         return known | {"training": None, "why": "", "choices": [], "mixture": []}
     name = job.progress.parent.name
-    found = (project.forecasts.get(name) if needed else None) or FINISHED
+    found = (project.requests.forecasts.get(name) if needed else None) or FINISHED
     experiment = project.experiments[name]
     known |= {"choices": [each._asdict() for each in experiment.choices]}
     return known | {"training": found.kind, "why": found.words, "mixture": _mixture(experiment)}
@@ -104,15 +99,16 @@ def _trials(graph: Graph, site: Site, run: Run) -> Iterator[dict[str, Any]]:
 
 def _about_trainer(project: Project) -> str:
     """Say which torch the GPUs get, if nmtflow builds one for them."""
-    environment = project.trainer_environment
-    if not (project.on_gpus and environment.requirements):
+    environment = project.requests.trainer_environment
+    if not (project.requests.on_gpus and environment.requirements):
         return ""
-    names = sorted({gpu.name for gpu in project.gpus})
+    names = sorted({gpu.name for gpu in project.requests.gpus})
     suited = f", for {some_of(names)}" if names else ""
     built = (
         "" if environment.python.exists() else " The first run downloads it, which takes minutes."
     )
-    return f"GPUs get torch {BUILDS[project.build].torch} (`{project.build}`){suited}.{built}"
+    build = BUILDS[project.requests.build]
+    return f"GPUs get torch {build.torch} (`{build.name}`){suited}.{built}"
 
 
 def plan(graph: Graph) -> dict[str, Any]:
@@ -134,9 +130,10 @@ def plan(graph: Graph) -> dict[str, Any]:
         for job in graph.jobs
     ]
     jobs += _trials(graph, site, run) if site else []
-    for warning in project.warnings():
+    for warning in advice.warnings(project):
         console.warn(warning)
     found = {"format": FORMAT, "jobs": jobs, "problems": list(map(str, problems))}
+    found["outdated"] = project.choices.notice()
     return found | {"trainer": _about_trainer(project) if graph.needs_trainer else ""}
 
 
@@ -197,7 +194,7 @@ def as_table(planned: dict[str, Any]) -> str:
     lines += _about_mixtures(jobs)
     lines += _about_trainings([job for job in jobs if job["training"]])
     lines += [job["why"] for job in jobs if job["rule"] == trials.RULE]
-    lines += filter(None, [planned["trainer"]])
+    lines += filter(None, [planned["trainer"], planned["outdated"]])
     lines += table.about_whole_nodes([job["title"] for job in jobs if job["whole_node"]])
     steps = [job for job in jobs if job["rule"] != trials.RULE]
     lines.append(f"{sum(job['needed'] for job in steps)} of {len(steps)} jobs have to run.")

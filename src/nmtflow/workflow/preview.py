@@ -8,10 +8,9 @@ from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from nmtflow.plan.graph import Graph
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Graph, Project
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import SNAKEFILES, bundled
 
@@ -43,11 +42,20 @@ def _parsed(arguments: list[str]) -> Any:
         sys.exit(said.getvalue())
 
 
+def named_executor() -> str | None:
+    """Return the executor that the command line or its profile names, even under -n.
+
+    Snakemake tells it only after it has read the rules, and -n replaces it.
+    """
+    if _inquiry:
+        return "nmtflow"
+    if "snakemake" not in sys.argv[0]:  # Another program is using Snakemake's API.
+        return None
+    return cast(str | None, _parsed(sys.argv[1:])[1].executor)
+
+
 def is_for_slurm(workflow: Any, executor: str) -> bool:
-    if not workflow.output_settings.dryrun or _inquiry:
-        return executor == "nmtflow" or bool(_inquiry)
-    # By now, -n has replaced the profile's executor.
-    return "--profile" in " ".join(sys.argv) and _parsed(sys.argv[1:])[1].executor == "nmtflow"
+    return (named_executor() if workflow.output_settings.dryrun else executor) == "nmtflow"
 
 
 def after_dry_run(workflow: Any, project: Project) -> None:

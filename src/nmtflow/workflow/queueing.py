@@ -9,8 +9,7 @@ from nmtflow.cluster import slurm, table, trials
 from nmtflow.cluster.ledger import Entry, Ledger, Outcome
 from nmtflow.cluster.site import Site
 from nmtflow.cluster.submit import QueueChanges, Submission, again_if_a_dependency_ends
-from nmtflow.plan.graph import Graph
-from nmtflow.plan.project import Project
+from nmtflow.plan.project import Graph, Project
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import internals

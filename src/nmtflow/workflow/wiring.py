@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from types import SimpleNamespace
@@ -10,13 +11,14 @@ from typing import Any
 
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project, job_name
-from nmtflow.plan.state import stored_options
+from nmtflow.plan.requests import launcher
 from nmtflow.plan.steps import STEPS
-from nmtflow.plan.steps.commands import launcher
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.plan.text_work import TextWork
 from nmtflow.runtime import runner
 from nmtflow.runtime.environment import Environment
+from nmtflow.runtime.files import digest, write_note
+from nmtflow.runtime.locations import PROJECT_STATE
 from nmtflow.runtime.request import Estimate, Request
 from nmtflow.workflow import lsf_job
 
@@ -35,7 +37,7 @@ class Command(str):
 
     @property
     def environment(self) -> Environment:
-        return self.project.environment_of(self.step, self.experiment)
+        return self.project.requests.environment_of(self.step, self.experiment)
 
 
 def command_of(job: Any) -> Command | None:
@@ -47,6 +49,16 @@ def command_of(job: Any) -> Command | None:
 def own_jobs(jobs: Iterable[Any], project: Project) -> list[Any]:
     """Leave out targets, and the jobs of a workflow that imports this one."""
     return [job for job in jobs if (command := command_of(job)) and command.project is project]
+
+
+def _stored_options(options: Mapping[str, object]) -> str:
+    """Return a file that holds a job's long options, since Linux limits a command's length."""
+    text = json.dumps({"format": runner.OPTIONS_FORMAT, "words": runner.as_words(options)})
+    path = PROJECT_STATE / "options" / f"{digest(text)}.json"
+    if not path.exists():
+        with suppress(OSError):  # A full disk must not stop `clean`. A job says that it is gone.
+            write_note(path, text)
+    return str(path)
 
 
 class Wiring:
@@ -70,19 +82,19 @@ class Wiring:
         if stage.per_model:
             return self._project.experiments[wildcards.model]
         size = wildcards[stage.size_key] if stage.size_key else None
-        return self._project.served(stage, wildcards.variant, size)
+        return self._project.experiment_of(stage, wildcards.variant, size)
 
-    def _served(self, wildcards: Any) -> Experiment | TextWork:
+    def _owner(self, wildcards: Any) -> Experiment | TextWork:
         works = self._project.lineage.text_work
         return works[wildcards.text] if self._per_text else self.experiment(wildcards)
 
     def follows(self, pick: Callable[[Any], object]) -> Callable[[Any], object]:
         """Return an input or a resource that `pick` takes from the job's experiment."""
-        return lambda wildcards: pick(self._served(wildcards))
+        return lambda wildcards: pick(self._owner(wildcards))
 
     def call(
         self,
-        arguments: Callable[[Any, Any], Arguments] = lambda served, job: {},
+        arguments: Callable[[Any, Any], Arguments] = lambda owner, job: {},
         stored: Callable[[Any], Arguments] | None = None,
         digest: Callable[[Any], object] | None = None,
     ) -> dict[str, object]:
@@ -95,26 +107,25 @@ class Wiring:
         stage = self._step.stage
 
         @cache
-        def stored_for(served: Any) -> str:
-            _ = served.digests  # This hashes the files, and the jobs check those hashes.
-            return stored_options(stored(served)) if stored else ""
+        def stored_for(owner: Any) -> str:
+            return _stored_options(stored(owner)) if stored else ""
 
         def stored_file(wildcards: Any, threads: int) -> str:
             submitted = self._project.lsf_jobs.get(job_name(self._step.name, wildcards), {})
-            return submitted.get("stored") or stored_for(self._served(wildcards))
+            return submitted.get("stored") or stored_for(self._owner(wildcards))
 
         def command(wildcards: Any, input: Any, output: Any, threads: int, resources: Any) -> str:
             job = SimpleNamespace(**dict(wildcards.items()), **dict(resources.items()))
             given = dict([*input.items(), *output.items()], threads=threads)
-            given |= arguments(self._served(wildcards), job)
+            given |= arguments(self._owner(wildcards), job)
             given |= {"stored": stored_file(wildcards, threads)} if stored else {}
             return self._command(wildcards, threads, resources, runner.as_words(given))
 
-        own_digest = self.follows(digest or (lambda served: served.digests[stage]))
+        own_digest = self.follows(digest or (lambda owner: owner.digests[stage]))
         return {"step": command, "stored": stored_file, "digest": own_digest}
 
     def _estimate(self, wildcards: Any) -> Estimate:
-        return self._project.estimate(self._served(wildcards), self._step)
+        return self._project.requests.estimate(self._owner(wildcards), self._step)
 
     def _resource(self, name: str) -> Callable[[Any], int]:
         return lambda wildcards: self._estimate(wildcards).request.resources[name]
@@ -133,7 +144,7 @@ class Wiring:
         command = Command(
             f"{lsf_job.prelude(project.lsf_jobs.get(name))}"
             f"NMTFLOW_JOB={shlex.quote(json.dumps(for_meter, default=str))} "
-            f"{launcher(step, project.environment_of(step, experiment))} {step.function} "
+            f"{launcher(step, project.requests.environment_of(step, experiment))} {step.function} "
             + shlex.join(words)
         )
         command.project, command.step, command.name = project, step, name

@@ -110,12 +110,13 @@ def _make_report(config):
     page = Path(f"results/report-{len(settings.experiments)}.html").absolute()
     report(
         models=reporting.models(settings),
-        settings=reporting.settings(settings),
+        top=reporting.top_level(settings),
         files=reporting.corpus_files(settings),
         split=split,
         comparison=[comparison] if systems else [],
-        outside=[each.model_dump_json() for each in reporting.outside(settings)],
-        provenance=reporting.provenance(settings),
+        external=reporting.external(settings),
+        files_of_splits=reporting.files_of_splits(settings),
+        needs_spaces=True,
         usage=Path("results/usage"),
         jobs=reporting.jobs(settings),
         page=page,
@@ -145,10 +146,10 @@ def marked_up(tmp_path_factory):
         settings = Settings(CONFIG, "config.yaml")
         for experiment in settings.experiments.values():
             _invent_model(experiment)
-        _invent_system(*settings.lineage.outside)
+        _invent_system(*settings.lineage.external)
         alone = _make_report(CONFIG | {"experiments": {}, "systems": {}})
         project.pages = {1: alone, 12: _make_report(CONFIG)}
-        runs = [*reporting.reported_models(settings), *reporting.outside(settings)]
+        runs = [*reporting.models(settings), *reporting.external(settings)]
         compared = read_json(Path("results/comparison.json"))
         project.directions = scores.directions(runs, compared, CONFIG["metrics"])
     project.config, project.markup, project.corpus = CONFIG, MARKUP, CORPUS

@@ -10,10 +10,10 @@ from nmtflow.data.clean.filters import numbers_kept
 from nmtflow.data.corpora import content_digest
 from nmtflow.evaluate.report import corpora, curves, resources
 from nmtflow.evaluate.report.escaping import Language
-from nmtflow.evaluate.report.portable import Portable
+from nmtflow.evaluate.report.recipe import Portable
 from nmtflow.evaluate.report.run import CorpusFile, ReportedModel
 from nmtflow.evaluate.report.scores import directions, verdict
-from nmtflow.plan import reporting, written_out
+from nmtflow.plan import reporting
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.runtime.files import write_json
@@ -158,4 +158,4 @@ def test_jobs_of_an_earlier_config_are_left_out(tmp_path, monkeypatch):
 
 def test_a_url_is_shown_without_its_secrets():
     entry = CorpusEntry(path="https://me:secret@example.org/news.tsv?token=secret")
-    assert written_out._entry(entry) == "https://example.org/news.tsv"
+    assert reporting._entry(entry) == "https://example.org/news.tsv"

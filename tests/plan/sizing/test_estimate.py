@@ -5,14 +5,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
+from workloads import workload
 
 from nmtflow.cluster import history
-from nmtflow.config.schema import Config
+from nmtflow.data.corpora import Corpora
+from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
+from nmtflow.plan.corpora import SHARD_BYTES, Files
+from nmtflow.plan.requests import request
 from nmtflow.plan.sizing import gpu
 from nmtflow.plan.sizing.formula import fitted
 from nmtflow.plan.steps import STEPS
-from nmtflow.plan.steps.requests import SHARD_BYTES, request, shard_count, workload
 from nmtflow.runtime import cuda as cards
 from nmtflow.runtime import meter
 from nmtflow.runtime.files import read_json, write_json
@@ -23,9 +26,8 @@ TINY = {"preset": "tiny", "steps": 20_000}
 
 
 def estimate(rule, corpus=CORPUS, cluster="here", cuda=False, gpus=(), **settings):
-    config = Config(source="et", target="en", corpora=["corpus"], **settings)
     return request(
-        STEPS[rule], workload(config, corpus, {}, 1), cluster, history.load(cluster), cuda, gpus
+        STEPS[rule], workload(corpus, **settings), cluster, history.load(cluster), cuda, gpus
     )
 
 
@@ -48,8 +50,9 @@ def benchmark(script, *words):
 @pytest.mark.parametrize(
     ("size", "shards"), [(0, 1), (SHARD_BYTES, 1), (SHARD_BYTES + 1, 2), (5 * SHARD_BYTES, 5)]
 )
-def test_only_a_large_corpus_is_sharded(size, shards):
-    assert shard_count(size) == shards
+def test_only_a_large_corpus_is_sharded(size, shards, monkeypatch):
+    monkeypatch.setattr(Corpora, "text_bytes", lambda _: size)
+    assert Files.of(Corpora(), Languages("et", "en")).shards == shards
 
 
 def test_the_coefficients_are_those_that_the_measurements_give():

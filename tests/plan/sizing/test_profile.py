@@ -11,7 +11,7 @@ from nmtflow.config.schema import Config
 from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
 from nmtflow.data.read import profiler
-from nmtflow.plan.state import profile_of
+from nmtflow.plan.corpora import profile_of
 
 PAIRS = 20_000
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from nmtflow.check import advice
 from nmtflow.cluster.placement import gpu_gigabytes
 from nmtflow.model import architecture
 from nmtflow.model.architecture import Architecture
-from nmtflow.plan import advice
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import FILTER, SPLIT, TRAIN
@@ -97,9 +97,9 @@ def test_reading_a_checkpoint_calls_nothing_that_it_names(tmp_path):
 def test_a_child_has_its_parents_shape_and_a_schedule_of_its_own(opened):
     top = "train: {preset: tiny, steps: 9000, seed: 7, options: {hidden_size: 64, r_drop: 1}}"
     child = opened(f"{top}\nexperiments: {{b: {{train: {{from: a}}}}, a: {{}}}}").experiments["b"]
-    options = child.train.trainer_options()
-    assert (options["hidden_size"], options["seed"], child.train.gpus) == (64, 7, 0)
-    assert "r_drop" not in options and options["warmup_steps"] < child.train.steps / 10 < 200
+    options = child.config.train.trainer_options()
+    assert (options["hidden_size"], options["seed"], child.config.train.gpus) == (64, 7, 0)
+    assert "r_drop" not in options and options["warmup_steps"] < child.config.train.steps / 10 < 200
 
 
 def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened):
@@ -118,8 +118,8 @@ def test_reading_a_large_parents_text_is_in_the_request(opened):
 def test_a_child_augments_if_its_parent_did_or_if_it_is_told_to(opened):
     text = "{a: {}, b: {train: {from: a}}, c: {train: {from: nllb}}"
     text += ", d: {train: {from: nllb, augment: true}}}"
-    found = opened(f"{{defaults: 2, experiments: {text}}}").experiments.values()
-    assert [each.train.augment for each in found] == [True, True, False, True]
+    found = opened(f"{{experiments: {text}}}").experiments.values()
+    assert [each.config.train.augment for each in found] == [True, True, False, True]
 
 
 def test_a_child_is_stale_when_its_parent_changes(opened, tmp_path):
@@ -147,12 +147,14 @@ def test_a_model_that_is_only_scored_has_no_training_and_no_gpu(opened):
     project = opened("train: {from: nllb, steps: 0, gpus: 4}")
     steps = [step for step, _ in project.jobs()]
     assert "export" in {step.name for step in steps} and not any(step.trains for step in steps)
-    assert not any(project.estimate(project.experiments["baseline"], s).request.gpus for s in steps)
+    assert not any(
+        project.requests.estimate(project.experiments["baseline"], s).request.gpus for s in steps
+    )
 
 
 def test_only_a_published_parent_needs_the_second_environment(opened):
     project = opened("experiments: {a: {}, b: {train: {from: a}}, c: {train: {from: nllb}}}")
-    a, b, c = map(project.environment, project.experiments.values())
+    a, b, c = map(project.requests.environment, project.experiments.values())
     assert a == b == c.base and c.requirements.name == "huggingface.txt"
 
 
@@ -161,13 +163,15 @@ def test_the_size_follows_from_the_config(opened, tmp_path, config, weights):
     assert Architecture.from_config(config).weights == pytest.approx(weights, rel=0.005)
     (tmp_path / "nllb/config.json").write_text(json.dumps(config))
     project = opened("train: {from: nllb, gpus: 0}")
-    asked = project.estimate(project.experiments["baseline"], STEPS["train"]).request.mem_mb
+    asked = project.requests.estimate(
+        project.experiments["baseline"], STEPS["train"]
+    ).request.mem_mb
     assert 16 * weights < 1e6 * asked < 60 * weights
 
 
 def test_a_model_that_is_not_fetched_is_planned_with_a_warning(opened):
     project = opened("train: {from: 'hf:some/model'}")
-    assert list(project.warnings()) == [
+    assert list(advice.warnings(project)) == [
         "hf:some/model is not fetched yet, so its size is a guess. `nmtflow check` fetches it."
     ]
 
@@ -200,7 +204,7 @@ def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
         ("train: {from: nllb, options: {learning_rate: 0.0003}}", None),
         ("experiments: {a: {}, b: {train: {from: a, options: {learning_rate: 0.0005}}}}", "Noam"),
         ("experiments: {a: {}, b: {train: {from: a}}}", None),
-        ("{defaults: 2, dev: 5000, test: 5000}", "take 10,000 pairs, and the corpora have about 9"),
+        ("{dev: 5000, test: 5000}", "take 10,000 pairs, and the corpora have about 9"),
     ],
 )
 def test_settings_that_suit_badly_get_a_warning(opened, text, said):
@@ -220,7 +224,7 @@ def test_so_does_a_model_for_another_direction(opened, tmp_path, made_for, steps
 
 
 def test_no_choice_is_explained_from_a_guess(opened):
-    for text in ("train: {from: 'hf:some/model'}", "{defaults: 2, dev: 5000, test: 5000}"):
+    for text in ("train: {from: 'hf:some/model'}", "{dev: 5000, test: 5000}"):
         assert opened(text).experiments["baseline"].choices == []
 
 
@@ -233,4 +237,4 @@ def test_a_child_serves_no_job_of_a_later_experiment_on_the_same_corpora(opened)
     child, alone = "{corpora: [a, b], train: {from: nllb}}", "{corpora: [a, b]}"
     project = opened(f"experiments: {{child: {child}, alone: {alone}}}")
     variant = project.experiments["alone"].variants[FILTER]
-    assert project.served(FILTER, variant, None).name == "alone"
+    assert project.experiment_of(FILTER, variant, None).name == "alone"

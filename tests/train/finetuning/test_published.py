@@ -50,7 +50,7 @@ def step(prepared, server, tmp_path, monkeypatch):
         words = words | {"tokenizer": "huggingface", "backend": "huggingface"}
         words |= {"data": experiment.subwords.config, "trained": f"results/training/{name}/t.json"}
         if function == "train":
-            settings = json.dumps(experiment.train.trainer_options() | options)
+            settings = json.dumps(experiment.config.train.trainer_options() | options)
             words |= {"settings": settings, "gpus": gpus, "device": "cpu"}
         else:
             words |= {"source": "en", "target": "chr", "manifest": f"results/models/{name}/m.json"}

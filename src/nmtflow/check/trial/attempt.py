@@ -167,6 +167,7 @@ def attempt(
             backwards=False,
             backend=backend,
             data_digest="",
+            version=0,
             reuse_only=False,
             tokenizer=tokenizer,
             mixture=[],

@@ -10,7 +10,6 @@ from typing import Any
 import yaml
 from jinja2 import Template
 
-from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report.citations import Citations
 from nmtflow.evaluate.report.methods import Methods, signatures
@@ -85,7 +84,7 @@ def write(
     recipe: Recipe, template: Template, files: Mapping[Path, tuple[str, str | None]], **more: Any
 ) -> None:
     """Write the card. `files` has the SHA-256 and any URL of each corpus file."""
-    metrics, cite = recipe.settings.get("metrics", DEFAULT_METRICS), Citations()
+    metrics, cite = recipe.settings["metrics"], Citations()
     known = ((path, *files[path]) for path in recipe.files if path in files)
     text = template.render(
         recipe=recipe,

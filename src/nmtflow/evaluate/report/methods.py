@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nmtflow.config.scoring import COMET, DEFAULT_METRICS
+from nmtflow.config.scoring import COMET
 from nmtflow.config.section import as_list
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report.citations import Citations
@@ -91,7 +91,7 @@ class Methods:
             search = (
                 f"sampling from the top {entry['sample']}"
                 if "sample" in entry
-                else f"a beam of {entry.get('beam', 4)}"
+                else f"a beam of {entry['beam']}"
             )
             makers[("back_translate" in entry) != is_turned][f"{entry['with']} with {search}"] = (
                 None
@@ -229,7 +229,7 @@ class Methods:
         )
         if used := [words for key, words in _REAL_TEXT.items() if getattr(search, key)]:
             yield f"Around the model, we {listed(used)}."
-        metrics = self._settings.get("metrics", DEFAULT_METRICS)
+        metrics = self._settings["metrics"]
         named = [f"{METRICS[each].title} {cite(METRICS[each].citation)}" for each in metrics]
         yield f"We scored the detokenized output by {listed(named)}."
         if ours := [METRICS[each].title for each in metrics if each != COMET]:
@@ -249,7 +249,7 @@ def signatures(model: ReportedModel) -> Iterator[tuple[str, str]]:
 
 def paragraph(recipe: Recipe, system: System, others: Sequence[System], cite: Citations) -> str:
     """Return the methods of a system. `others` are those with which it is compared."""
-    seeds = [model.seed or recipe.config["train"]["seed"] for model in system.models]
+    seeds = [model.seed for model in system.models]
     sentences = list(Methods(recipe, cite, seeds).sections.values())
     signed = (f"{title}: {text}" for title, text in signatures(recipe.model))
     sentences.append(f"The signatures are {'; '.join(signed)}.")

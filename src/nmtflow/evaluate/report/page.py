@@ -11,18 +11,16 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from nmtflow.config.scoring import DEFAULT_METRICS
 from nmtflow.data.words import relevant
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report import card, corpora, curves, escaping, methods, resources, scores
 from nmtflow.evaluate.report.analysis import Breakdown, examples
 from nmtflow.evaluate.report.citations import Citations
 from nmtflow.evaluate.report.escaping import Language, isolated
-from nmtflow.evaluate.report.recipe import Recipe
+from nmtflow.evaluate.report.recipe import Recipe, config_for
 from nmtflow.evaluate.report.run import (
     CorpusFile,
-    OutsideRun,
-    Provenance,
+    ExternalRun,
     ReportedModel,
     Run,
     grouped,
@@ -49,14 +47,6 @@ def _dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         else:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             yield prefix + key, text
-
-
-def _config(settings: str, models: list[ReportedModel]) -> str:
-    """Return a config.yaml that makes these models, with a sweep's runs spelt out."""
-    changes = {model.name: model.changes for model in models}
-    if changes == {"baseline": {}}:
-        return settings
-    return settings + yaml.safe_dump({"experiments": changes}, sort_keys=False, allow_unicode=True)
 
 
 def _versions(models: list[ReportedModel]) -> list[tuple[str, str]]:
@@ -137,35 +127,33 @@ def _templates() -> Environment:
 
 
 def report(
-    models: list[str],
-    settings: str,
-    files: list[str],
+    top: dict[str, Any],
+    models: list[ReportedModel],
+    external: list[ExternalRun],
+    files: list[CorpusFile],
+    files_of_splits: dict[str, list[str]],
+    jobs: list[str],
+    needs_spaces: bool,
     split: Path,
     comparison: list[Path],
     usage: Path,
     page: Path,
-    jobs: list[str] = [],  # noqa: B006 (never changed)
-    outside: list[str] = [],  # noqa: B006
-    provenance: str = "{}",
-    needs_spaces: bool = True,
-    without: list[str] = [],  # noqa: B006
+    without: list[str] = [],  # noqa: B006 (never changed)
 ) -> None:
     """Write the page, and the card of each model.
 
-    `models`, `outside`, `provenance` and `files` are JSON, `settings` is YAML, and `comparison` is
-    one file or none. `without` names the experiments that were cancelled.
+    `comparison` is one file or none. `without` names the experiments that were cancelled.
     """
-    every = {model.name: model for model in map(ReportedModel.model_validate_json, models)}
-    found = [model for model in every.values() if model.name not in without]
-    runs: list[Run] = [*found, *map(OutsideRun.model_validate_json, outside)]
-    top, origins = yaml.safe_load(settings), Provenance.model_validate_json(provenance)
-    metrics, preparations = top.get("metrics", DEFAULT_METRICS), corpora.preparations(found)
+    every = {model.name: model for model in models}
+    found = [model for model in models if model.name not in without]
+    runs: list[Run] = [*found, *external]
+    metrics, preparations = top["metrics"], corpora.preparations(found)
     overlaps = {path: corpora.overlap(path, top, split) for path in {m.stats for m in found}}
-    recipes = {model.name: Recipe(model, top, every, origins, overlaps) for model in found}
-    checksums = corpora.checksums(read := list(map(CorpusFile.model_validate_json, files)))
+    recipes = {model.name: Recipe(model, top, every, files_of_splits, overlaps) for model in found}
+    checksums = corpora.checksums(files)
     warnings = [
         f"{file.path} has changed or gone since the run was started, so it has no checksum."
-        for file in read
+        for file in files
         if file.path not in checksums
     ]
     warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
@@ -173,8 +161,7 @@ def report(
     used, templates, cite = resources.jobs(usage, set(jobs)), _templates(), Citations()
     codes = top["source"], top["target"]
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
-    # A job that an earlier release queued does not know what each model was made from.
-    for model in found if origins.files else ():
+    for model in found:
         more = {"languages": languages, "versions": _versions([])}
         card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
     directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
@@ -190,7 +177,7 @@ def report(
         jobs=used,
         memory_share=resources.memory_share(used),
         top=top,
-        config=_config(settings, found),
+        config=yaml.safe_dump(config_for(top, found), sort_keys=False, allow_unicode=True),
         versions=_versions(found),
         checksums=[corpora.as_sha256sum(path, sha) for path, (sha, _) in checksums.items()],
         today=date.today(),

@@ -1,18 +1,39 @@
-"""This module gathers all that made one model, for its card and its paragraph on methods."""
+"""Gathers all that made one model, for its card and its paragraph on methods.
 
-from collections.abc import Iterator, Mapping
+Others will read it, so a path inside the project becomes relative. Any other keeps only its last
+part, as if the corpora had been copied into the project.
+"""
+
+import getpass
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from nmtflow.config.experiments import inherited, merged
-from nmtflow.evaluate.report.portable import Portable
-from nmtflow.evaluate.report.run import Provenance, ReportedModel
+from nmtflow.evaluate.report.run import ReportedModel
 from nmtflow.runtime.files import read_json
-from nmtflow.runtime.paths import Output
+from nmtflow.runtime.locations import expanded
+
+_TOKENIZER_KEYS = ("tokenizer", "bpe", "sentencepiece")
+_BETWEEN = re.compile(r"""[\s=<>|;&:,'"()]"""), re.compile("[=<>|;&:,]")
+_SECRET = re.compile(r"""([\w-]*(?:token|key|secret|password))=(?:'[^']*'|"[^"]*"|\S+)""", re.I)
+
+
+def config_for(top: Mapping[str, Any], models: Sequence[ReportedModel]) -> dict[str, Any]:
+    """Return a config.yaml that makes these models again, whatever the defaults are by then."""
+    learnt = next((each.settings for each in models if "tokenizer" in each.settings), {})
+    shared = {key: value for key, value in top.items() if value and key not in _TOKENIZER_KEYS}
+    shared |= {key: learnt[key] for key in _TOKENIZER_KEYS if key in learnt}
+    experiments = {
+        each.name: {k: v for k, v in each.settings.items() if v and v != shared.get(k)}
+        for each in models
+    }
+    return shared | {"experiments": experiments}
 
 
 class Recipe:
@@ -23,65 +44,56 @@ class Recipe:
         model: ReportedModel,
         top: Mapping[str, Any],
         models: Mapping[str, ReportedModel],
-        provenance: Provenance,
+        files: Mapping[str, list[str]],
         overlaps: Mapping[Path, dict[str, int]],
     ) -> None:
         """`top` has the settings of the top level, and `models` has every model by its name.
 
-        `overlaps` has the lines that each split has of each set, by the path of its stats.json.
+        By the path of each split's stats.json, `files` has the user's files that it was made from,
+        and `overlaps` has the lines that it has of each set.
         """
-        self._overlaps = overlaps
-        self.model, self.paths, self._provenance = model, Portable(), provenance
+        self.model, self.paths, self._files, self._overlaps = model, Portable(), files, overlaps
         self.lineage = [model]
-        """This is the model, after those that made its parent and its corpora."""
+        """The model, after those that made its parent and its corpora."""
         for each in self.lineage:  # The list grows, and so reaches what those need in turn.
-            needed = (models[name] for name in provenance.needs.get(each.name, ()))
-            self.lineage += [other for other in needed if other not in self.lineage]
+            self.lineage += [models[n] for n in each.needs if models[n] not in self.lineage]
         self.lineage.reverse()
-        pinned = {k: v for e in self.lineage for k, v in provenance.pinned.get(e.name, {}).items()}
-        config = {key: value for key, value in top.items() if key != "systems"}
+        pinned = {key: name for each in self.lineage for key, name in each.pinned.items()}
+        config = config_for({**top, "systems": None}, self.lineage)
         # A set that the splits did without must have no bearing on them when they are made again.
-        config["extra_tests"] = {
-            name: (entry if isinstance(entry, dict) else {"path": entry}) | {"allow_overlap": True}
-            if all(name in provenance.added.get(each.name, ()) for each in self.lineage)
-            else entry
-            for name, entry in top["extra_tests"].items()
-        }
-        config["experiments"] = {
-            each.name: merged(each.changes, {"train": provenance.hardware.get(each.name, {})})
-            for each in self.lineage
-        }
+        for name, entry in top["extra_tests"].items():
+            if all(name in each.added for each in self.lineage):
+                keys = entry if isinstance(entry, dict) else {"path": entry}
+                config["extra_tests"] = config["extra_tests"] | {
+                    name: keys | {"allow_overlap": True}
+                }
         self.config: dict[str, Any] = self.paths.config(config, pinned)
-        """This is a whole config.yaml that makes the model again."""
-        changes = self.config["experiments"][model.name]
-        self.settings: dict[str, Any] = merged(inherited(self.config, changes), changes)
+        """A whole config.yaml that makes the model again."""
+        self.settings: dict[str, Any] = self.paths.config(model.settings, pinned)
 
     @cached_property
     def stats(self) -> dict[str, Any]:
         return dict(read_json(self.model.stats))
 
-    @cached_property
+    @property
     def options(self) -> dict[str, Any]:
-        """These are the options with which the trainer ran, unless its folder has been removed."""
-        path = Output.around(self.model.folder).training(self.model.trained_as).options
-        with suppress(FileNotFoundError):
-            return dict(yaml.safe_load(path.read_bytes()))
-        return dict(self.settings["train"]["options"])
+        train = self.settings["train"]
+        return {**train["options"], "augment": train["augment"]}
 
     @property
     def files(self) -> list[Path]:
-        """These are the user's files from which it and its lineage were made."""
-        read = (self._provenance.files.get(str(each.stats), ()) for each in self.lineage)
-        return list(dict.fromkeys(path for paths in read for path in paths))
+        """The user's files from which it and its lineage were made."""
+        read = (self._files[str(each.stats)] for each in self.lineage)
+        return list(dict.fromkeys(Path(path) for paths in read for path in paths))
 
     @property
     def trained(self) -> list[ReportedModel]:
-        """These are the models of its lineage that were trained here."""
+        """The models of its lineage that were trained here."""
         return [each for each in self.lineage if each.training.get("step")]
 
     @property
     def caveats(self) -> Iterator[str]:
-        """These sentences say which of its scores may be too high."""
+        """Sentences that say which of its scores may be too high."""
         for each in self.trained:
             for name, count in self._overlaps.get(each.stats, {}).items():
                 if count:
@@ -95,8 +107,8 @@ class Recipe:
 
     @property
     def also_needed(self) -> list[str]:
-        """These are words for what its config needs beside the corpora."""
-        runs = [merged(self.config, each) for each in self.config["experiments"].values()]
+        """Words for what its config needs beside the corpora."""
+        runs = [self.config | each for each in self.config["experiments"].values()]
         named = [run["train"].get("from") for run in runs] + [self.config.get("comet_model")]
         named += [run["clean"].get("similarity_model") for run in runs]
         folders = (n for n in named if n and n not in self.config["experiments"] and n[:3] != "hf:")
@@ -107,12 +119,75 @@ class Recipe:
 
     @property
     def threads(self) -> int | None:
-        """This is how many threads its lineage trained with, if all did so on CPUs and alike."""
+        """How many threads its lineage trained with, if all did so on CPUs and alike."""
         counts = {each.training.get("threads") for each in self.trained}
         return counts.pop() if len(counts) == 1 else None
 
     @property
     def parent(self) -> dict[str, Any]:
-        """This is what training.json says of its parent, with a portable name."""
+        """What training.json says of its parent, with a portable name."""
         known = self.model.training.get("parent")
         return known | {"name": self.settings["train"]["from"].removeprefix("hf:")} if known else {}
+
+
+def _absolute(written: str | Path) -> Path:
+    return Path(os.path.abspath(expanded(str(written))))  # noqa: PTH100 (it must not follow links)
+
+
+def _leaves_the_project(text: str) -> bool:
+    return bool(re.match(r"/|~[^/]*/|(\./)?\.\./", text)) and not text.startswith("/dev/")
+
+
+class Portable:
+    """This gives each path its portable name, and remembers it for the files below that path."""
+
+    def __init__(self) -> None:
+        self._homes: dict[Path, Path] = {Path.cwd(): Path()}
+        """This has what stands for each folder that is left out."""
+        self._owners: dict[str, Path] = {}
+
+    def path(self, written: str) -> str:
+        if not _leaves_the_project(written):
+            return written
+        if (path := _absolute(written)).is_relative_to(Path.cwd()):
+            return str(path.relative_to(Path.cwd()))
+        if path.name == getpass.getuser():
+            return str(self._homes.setdefault(path, Path("home")))
+        folder = next(
+            each for each in path.parents if each.exists() or not glob.has_magic(str(each))
+        )
+        kept = path.relative_to(folder)
+        is_taken = self._owners.setdefault(kept.parts[0].partition(".")[0], folder) != folder
+        home = self._homes.setdefault(folder, Path(f"other-{len(self._homes)}" * is_taken))
+        return str(home / kept)
+
+    def file(self, path: str | Path) -> str:
+        """Return the name of a file that lies at or below a path which has been named."""
+        if not _leaves_the_project(str(path)):
+            return str(path)
+        whole = _absolute(path)
+        folder = next((each for each in whole.parents if each in self._homes), whole.parent)
+        return str(self._homes.get(folder, Path()) / whole.relative_to(folder))
+
+    def _command(self, command: str) -> str:
+        words = [command]
+        with suppress(ValueError):
+            words += shlex.split(command)  # For a quoted path with a space in it.
+        parts = {part for word in words for between in _BETWEEN for part in between.split(word)}
+        for part in sorted(filter(_leaves_the_project, parts), key=lambda p: (-len(p), p)):
+            # A pattern of sed or awk may look like a path, but is in no folder.
+            folder = _absolute(part).parent
+            if part in command and len(folder.parts) > 1 and folder.is_dir():
+                command = command.replace(part, self.path(part))
+        return _SECRET.sub(r"\1=...", command)
+
+    def config(self, value: Any, pinned: Mapping[str, str], key: str = "") -> Any:
+        """Return settings with portable paths, and with the exact name of each model."""
+        if isinstance(value, dict):
+            return {name: self.config(each, pinned, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self.config(each, pinned, key) for each in value]
+        if not isinstance(value, str) or key in ("prefix", "columns"):
+            return value
+        value = pinned.get(f"{key} {value}", value)
+        return self._command(value) if key == "command" else self.path(value)

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
 
 
-class OutsideRun(BaseModel):
+class ExternalRun(BaseModel):
     """The translations of one of `systems`."""
 
     name: str
@@ -32,8 +32,10 @@ class ReportedModel(BaseModel):
     name: str
     source: str
     target: str
-    changes: dict[str, JsonValue]
-    """How its config differs from the top level, nested as in config.yaml."""
+    settings: dict[str, Any]
+    """All its resolved settings, nested as in config.yaml."""
+    changes: dict[str, Any]
+    """What the user has set differently for it than at the top level."""
     trained_as: str
     folder: Path
     stats: Path
@@ -42,16 +44,20 @@ class ReportedModel(BaseModel):
     """The file that says how its corpora were mixed, if they were."""
     system: str = ""
     """The name that it shares with the runs that differ from it only in their seed, if any do."""
+    added: list[str] = []
+    """The extra tests that its split did without."""
+    needs: list[str] = []
+    """The experiments that made its parent and its corpora."""
+    pinned: dict[str, str] = {}
+    """The exact name of each other model that it uses, by `KEY VALUE` as its config has it."""
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         return dict(read_json(self.folder / layout.SCORES))
 
     @property
-    def seed(self) -> int | None:
-        """Its `train.seed`, unless that is the top level's."""
-        train = self.changes.get("train")
-        return cast(int | None, train.get("seed")) if isinstance(train, dict) else None
+    def seed(self) -> int:
+        return int(self.settings["train"]["seed"])
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -70,7 +76,7 @@ class ReportedModel(BaseModel):
 
     @cached_property
     def lines_per_second(self) -> float | None:
-        """How fast one CPU translated the held-out sets. The first release did not record it."""
+        """How fast one CPU translated the held-out sets, if that is recorded."""
         if not (path := self.folder / layout.SPEED).exists():
             return None
         speed = read_json(path)
@@ -93,22 +99,7 @@ class CorpusFile(BaseModel):
     url: str | None = None
 
 
-class Provenance(BaseModel):
-    """What each model was made from."""
-
-    added: dict[str, list[str]] = {}
-    """The extra tests that each model's split did without."""
-    needs: dict[str, list[str]] = {}
-    """The experiments that made each model's parent and its corpora."""
-    pinned: dict[str, dict[str, str]] = {}
-    """For each model: the exact name of each other model, by `KEY VALUE` as its config has it."""
-    hardware: dict[str, dict[str, Any]] = {}
-    """Each model's keys for GPUs. The schedule of a fine-tuning depends on whether it has any."""
-    files: dict[str, list[Path]] = {}
-    """The user's files from which each split was made, by the path of its stats.json."""
-
-
-Run = ReportedModel | OutsideRun
+Run = ReportedModel | ExternalRun
 _Grouped = TypeVar("_Grouped")
 
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from nmtflow.plan.sizing.formula import Workload
-from nmtflow.plan.sizing.network import Network, bucket_mb, effective_updates, network
+from nmtflow.plan.sizing.formula import Network, Workload, bucket_mb, effective_updates, network
 from nmtflow.runtime.cuda import Gpu, card_in
 
 VERSION = 2

@@ -4,8 +4,14 @@ The figures are set by hand from runs in docs/measurements.md. The history corre
 """
 
 from nmtflow.model.architecture import Architecture
-from nmtflow.plan.sizing.formula import Formula, Workload
-from nmtflow.plan.sizing.network import bucket_mb, effective_updates, network, subwords
+from nmtflow.plan.sizing.formula import (
+    Formula,
+    Workload,
+    bucket_mb,
+    effective_updates,
+    network,
+    subwords,
+)
 
 # A Python that has imported torch and transformers.
 _PROCESS_MB, _PROCESS_SECONDS = 340, 8

@@ -4,16 +4,7 @@ The rules, the digests, the requests, the plan, the rehearsal and the report all
 declarations. docs/extending.md says how to add one.
 """
 
-from nmtflow.plan.steps import (
-    corpus,
-    filtering,
-    finetuning,
-    model,
-    moses_bpe,
-    scores,
-    sentencepiece,
-    synthesis,
-)
+from nmtflow.plan.steps import data, model, moses_bpe, scores, sentencepiece, synthesis
 from nmtflow.plan.steps.declaration import Step, SubwordSteps
 
 TOKENIZERS = {each.name: each for each in (moses_bpe.TOKENIZER, sentencepiece.TOKENIZER)}
@@ -21,14 +12,14 @@ TOKENIZERS = {each.name: each for each in (moses_bpe.TOKENIZER, sentencepiece.TO
 
 def steps_with(tokenizer: SubwordSteps) -> tuple[Step, ...]:
     """Return the steps that an experiment with this tokenizer may run."""
-    return (*corpus.STEPS, *tokenizer.steps, *model.STEPS, *scores.STEPS)
+    return (*data.STEPS, *tokenizer.steps, *model.STEPS, *scores.STEPS)
 
 
-_WAYS = (*TOKENIZERS.values(), finetuning.FROM_PARENT)
+_WAYS = (*TOKENIZERS.values(), model.FROM_PARENT)
 _WHERE_ASKED_FOR = (
     *synthesis.STEPS,
-    filtering.SCORE_PAIRS,
-    filtering.RUN_FILTER,
+    data.SCORE_PAIRS,
+    data.RUN_FILTER,
     model.MIX,
     *scores.WHERE_ASKED_FOR,
 )

@@ -8,28 +8,36 @@ from typing import Any, Literal, Self
 from nmtflow.config.schema import Config
 from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
-from nmtflow.plan.sizing.formula import Formula, Workload
+from nmtflow.plan.sizing.formula import CorpusSize, Formula, Workload
 from nmtflow.runtime.paths import DataFolder, SubwordFolder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage:
-    """A part of the workflow that depends on one section of the config, and on earlier stages.
+    """A part of the workflow that depends on some keys of the config, and on earlier stages.
 
     Experiments that agree on all of those settings share the stage's jobs.
     """
 
     name: str
-    section: str
+    keys: tuple[str, ...] = ()
+    """The top-level keys that it reads. Corpora count by their text instead."""
     after: "Stage | None" = None
+    version: int = 1
+    """Raise it when its steps come to write something else for the same settings."""
+    is_costly: bool = True
+    """Whether its results outlast a new version, until `nmtflow refresh`."""
+    resumes: bool = False
+    """Whether its job goes on from earlier work when only the end of that work changes."""
     size_key: str | None = None
     """For a tokenizer: the key whose value is in the name of its folder, as in `bpe-8000`."""
     per_model: bool = False
     """Whether its jobs and folders are named for an experiment."""
     per_text: bool = False
     """Whether they are named for one item of `corpora`, and shared by all that name it."""
-    always_in_digest: frozenset[str] = frozenset()
-    """Keys that the first release put in the digest even when they had their default."""
+
+    def has_key(self, dotted: str) -> bool:
+        return dotted.partition(".")[0] in self.keys
 
     def chain(self) -> Iterator["Stage"]:
         """Yield the stages from the first to this one."""
@@ -37,13 +45,14 @@ class Stage:
         yield self
 
 
-CONCATENATE = Stage("concatenate", "corpora")
-SPLIT = Stage("split", "clean", after=CONCATENATE)
-FILTER = Stage("filter", "filter", after=SPLIT)
+CONCATENATE = Stage("concatenate", version=2)
+SPLIT = Stage("split", ("dev", "test", "seed", "clean"), after=CONCATENATE, version=2)
+FILTER = Stage("filter", ("filter",), after=SPLIT)
 # The stage of an experiment's tokenizer comes between FILTER and these two.
-_TRAINING_KEYS = frozenset({"preset", "steps", "seed", "options"})
-TRAIN = Stage("train", "train", per_model=True, always_in_digest=_TRAINING_KEYS)
-TRANSLATE = Stage("translate", "translate", per_model=True)
+TRAIN = Stage("train", ("train",), version=2, resumes=True, per_model=True)
+TRANSLATE = Stage("translate", ("translate",), version=2, is_costly=False, per_model=True)
+SCORE = Stage("score", ("metrics", "bleu_tokenizer", "comet_model"), is_costly=False)
+"""How all systems are scored. Its digest joins that of the translations."""
 
 
 def shard_names(work: Workload) -> list[str]:
@@ -112,8 +121,8 @@ class SubwordSteps:
 class TokenizerSteps(SubwordSteps):
     """The steps of a tokenizer that is learnt from the corpus, and what else is known of it."""
 
-    automatic_size: Callable[[Config, Profile], int]
-    """What `auto` chooses as its size, which is in the name of its folder."""
+    automatic_size: Callable[[CorpusSize, Profile, bool], int]
+    """What `auto` chooses as its size, for a model that trains with or without GPUs."""
     vocabulary: Callable[[int, Profile], float]
     """About how many subwords that size gives, for sizing the model."""
     model_files: Callable[[DataFolder, SubwordFolder, Languages], list[str]]
@@ -123,3 +132,8 @@ class TokenizerSteps(SubwordSteps):
     rehearsal_size: int
     needs_spaces: bool = False
     """Whether it can only split text that has spaces between its words."""
+
+    @property
+    def size_key(self) -> str:
+        """The dotted key of its size. Its section of the config has the name of its stage."""
+        return f"{self.stage.name}.{self.stage.size_key}"

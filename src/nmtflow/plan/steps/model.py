@@ -1,11 +1,10 @@
-"""The steps from training to translating, on CPUs. Bytes and counts are in millions."""
+"""The steps from a parent's subwords and training to translating. Sizes are in millions."""
 
 import math
 
 from nmtflow.plan.sizing import published
-from nmtflow.plan.sizing.formula import Formula, Workload
-from nmtflow.plan.sizing.network import bucket_mb, effective_updates, network
-from nmtflow.plan.steps.declaration import TRAIN, TRANSLATE, Step
+from nmtflow.plan.sizing.formula import Formula, Workload, bucket_mb, effective_updates, network
+from nmtflow.plan.steps.declaration import SPLIT, TRAIN, TRANSLATE, Stage, Step, SubwordSteps
 
 _EXPORT_LINES = 0.001
 _TRANSLATED_AT_ONCE = 0.005
@@ -15,6 +14,8 @@ _WIDE = 256
 _UNTRAINED_UPDATES, _UNTRAINED_LENGTH = 200, 3
 # The allocator's heap grows for about this many batches, while it meets new shapes.
 _SETTLED_BATCHES = 3000
+PARENT = Stage("parent", ("filter",), after=SPLIT)
+"""The stage that a model with a parent has in place of the filter's and the tokenizer's."""
 
 
 def _useful(work: Workload, threads: int) -> int:
@@ -92,4 +93,18 @@ STEPS = (
     _TRAIN.with_published(published.train),
     _EXPORT.with_published(published.export),
     TRANSLATING,
+)
+
+
+def _apply(work: Workload, threads: int) -> Formula:
+    rows, corpus = work.vocabulary / 1e6, work.corpus
+    memory = {"base": 75, "vocabulary": 1200 * rows, "words": 400 * min(corpus.words, 0.5)}
+    time = {"base": 5, "text": 2 * corpus.text, "weights": network(work).weights / 1e8}
+    time["overlap"] = work.parent_text / 5
+    return Formula(1, memory | {"held_out": 8 * work.held_out_text}, time)
+
+
+_APPLY = Step("apply_parent", "train.finetuning:apply", PARENT, _apply)
+FROM_PARENT = SubwordSteps(
+    "parent", PARENT, (_APPLY.with_published(published.apply_parent, in_trainer=True),)
 )

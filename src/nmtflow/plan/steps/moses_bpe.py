@@ -3,13 +3,13 @@
 from nmtflow.config.schema import Config
 from nmtflow.data.names import Languages
 from nmtflow.plan import recipes
-from nmtflow.plan.sizing.formula import Formula, Terms, Workload, corpus_size, text_blocks
+from nmtflow.plan.sizing.formula import Formula, Terms, Workload, text_blocks
 from nmtflow.plan.steps.declaration import FILTER, SPLIT, Stage, Step, TokenizerSteps, shard_names
 from nmtflow.runtime.paths import DataFolder, SubwordFolder
 from nmtflow.tokenizers import DEFAULT
 from nmtflow.tokenizers.moses_bpe import CODES
 
-BPE = Stage("bpe", "bpe", after=FILTER, size_key="merges")
+BPE = Stage("bpe", ("tokenizer", "bpe"), after=FILTER, size_key="merges")
 _SPACING_SAMPLE_MB = 3  # Of both sides together; `learn_spacing` reads one of them.
 
 
@@ -124,7 +124,7 @@ TOKENIZER = TokenizerSteps(
         _as_text("truecased_text", SPLIT),
         _as_text("filtered_text", FILTER),
     ),
-    automatic_size=lambda c, corpus: recipes.merges(corpus_size(c, corpus), c.train.gpus),
+    automatic_size=lambda size, corpus, for_gpus: recipes.merges(size, for_gpus),
     # A small corpus runs out of merges. Each character is there twice: ending a word, and not.
     vocabulary=lambda merges, corpus: min(merges, 1e6 * corpus.words) + 2e6 * corpus.characters,
     model_files=_model_files,

@@ -1,20 +1,18 @@
 """The steps of the tokenizer `sentencepiece`. Bytes and counts are in millions."""
 
-from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
-from nmtflow.plan.sizing.formula import Formula, Workload
+from nmtflow.plan.sizing.formula import CorpusSize, Formula, Workload
 from nmtflow.plan.steps.declaration import FILTER, Stage, Step, TokenizerSteps
 from nmtflow.tokenizers.sentencepiece import FILTER_STATS, MODEL, RESERVED_PIECES, SAMPLE_BYTES
 
-STAGE = Stage("sentencepiece", "sentencepiece", after=FILTER, size_key="vocab_size")
+STAGE = Stage("sentencepiece", ("tokenizer", "sentencepiece"), after=FILTER, size_key="vocab_size")
 
-# What `vocab_size: auto` chooses, for corpora of up to so many million pairs. The choice is in
-# the digest, so a change here, or in how pairs are estimated, trains users' models again.
+# What `vocab_size: auto` chooses, for corpora of up to so many million pairs.
 _AUTO = {2000: 0.01, 4000: 0.1, 8000: 0.5, 16_000: 2}
 _LARGEST_AUTO = 32_000
 
 
-def _size(config: Config, corpus: Profile) -> int:
+def _size(trained_on: CorpusSize, corpus: Profile, for_gpus: bool) -> int:
     # Chinese and Japanese have thousands of characters, which must leave room for words.
     roomy = (size for size in _AUTO if size >= 2e6 * corpus.characters)
     return next((size for size in roomy if corpus.pairs <= _AUTO[size]), _LARGEST_AUTO)

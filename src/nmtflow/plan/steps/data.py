@@ -1,9 +1,15 @@
 """The steps from the user's files to the split text. Bytes and counts are in millions."""
 
-from nmtflow.plan.sizing.formula import Formula, Workload, text_blocks
-from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Step
+from nmtflow.plan.sizing.formula import Formula, TextWorkload, Workload, text_blocks
+from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage, Step, shard_names
 
 _BYTES_PER_SCORE = 32  # While they are sorted.
+SCORING = Stage("scoring", per_text=True)
+# For each million bytes of text and each million weights in the encoder's layers.
+_ENCODING_SECONDS = 9
+# Nothing is known of the user's command. If it needs more, the retry and then the history raise it.
+_COMMAND_MB, _COMMAND_SECONDS_PER_MILLION_PAIRS = 1000, 1000
+_SHARDS = {"shard": shard_names}
 
 
 def _concatenate(work: Workload, threads: int) -> Formula:
@@ -45,3 +51,21 @@ STEPS = (
     Step("concatenate", "data.clean.concatenate:concatenate", CONCATENATE, _concatenate),
     Step("split", "data.clean.split:split", SPLIT, _split, target="data"),
 )
+
+
+def _similarity(work: Workload, threads: int) -> Formula:
+    assert isinstance(work, TextWorkload)
+    (pairs, text), weights = work.held_out["shard"], work.encoder_weights
+    memory = {"base": 400, "weights": 2 * (weights + work.encoder_embeddings), "scores": 24 * pairs}
+    time = {"base": 5 + (weights + work.encoder_embeddings) / 30, "reading": work.text.text / 10}
+    return Formula(1, memory, time | {"encoding": _ENCODING_SECONDS * text * weights})
+
+
+def _command(work: Workload, threads: int) -> Formula:
+    assert isinstance(work, TextWorkload)
+    time = {"base": 30, "pairs": _COMMAND_SECONDS_PER_MILLION_PAIRS * work.text.pairs}
+    return Formula(1, {"base": _COMMAND_MB, "scores": 40 * work.text.pairs}, time)
+
+
+SCORE_PAIRS = Step("score_pairs", "model.similarity:score", SCORING, _similarity, wildcards=_SHARDS)
+RUN_FILTER = Step("run_filter", "data.clean.scores:run", SCORING, _command)
