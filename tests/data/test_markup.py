@@ -172,4 +172,5 @@ def test_of_two_countries_the_one_that_the_config_names_is_read():
     assert read("c.tmx", target="en-US") == [("värv", "color"), ("hall", "gray")]
     assert corpus_stats()["dropped"] == {"missing_language": 1}
     assert [text for _, text in read("c.tmx", target="en-GB")] == ["lorry", "colour", "grey"]
-    assert read(write("c.tmx", tmx_of(units[0])), target="en-US") == [("veoauto", "lorry")]
+    british = tmx_of(units[0] + units[2]).replace("<header/>", '<header adminlang="en-US"/>')
+    assert read(write("c.tmx", british), target="en-US") == [("veoauto", "lorry"), ("hall", "gray")]

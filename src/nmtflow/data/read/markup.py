@@ -18,6 +18,7 @@ from nmtflow.data.options import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.data.read.columns import Chooser
 from nmtflow.data.read.decode import usable, utf8_chunks
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.languages import country_of
 
 SGML_ROOTS = ("srcset", "refset", "tstset", "mteval")
 # A segment's document, its own id, and a count that tells repeated ids apart.
@@ -37,7 +38,9 @@ _CONTROL = re.compile(
 _ROOT = re.compile(
     r"(?:\s|<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*>|\]\s*>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL
 )
-_LANGUAGE_ATTRIBUTE = re.compile(rb"""lang(?:uage)?\s*=\s*["']([\w-]+)""")
+_TEXT_LANGUAGE = re.compile(
+    rb"""(?:<(?:tuv|src|ref|source|target)\s[^<>]*?lang|(?:source|target)-language)=["']([\w-]+)"""
+)
 
 # These elements hold the formatting codes of the original document.
 _CODES = ("bpt", "ept", "ph", "it", "ut", "x")
@@ -192,15 +195,16 @@ def _matcher(file: File, encoding: str | None, languages: Languages) -> _Match:
     """Return `languages.match` for one file: `en-GB` does for `en-US` only if that is absent."""
 
     @cache
-    def closer_sides() -> set[int]:
-        found = (_LANGUAGE_ATTRIBUTE.findall(chunk) for chunk in utf8_chunks(file, encoding))
-        matches = (languages.match(tag.decode()) for tags in found for tag in set(tags))
+    def sides_in_our_country() -> set[int]:
+        found = (_TEXT_LANGUAGE.findall(chunk) for chunk in utf8_chunks(file, encoding))
+        tags = {tag.decode() for each in found for tag in each}
+        matches = (languages.match(tag) for tag in tags if country_of(tag))
         return {each[0] for each in matches if each and each[1] < ANOTHER_COUNTRY}
 
     @lru_cache(maxsize=1000)
     def match(tag: str) -> tuple[int, int] | None:
         found = languages.match(tag)
-        is_outdone = found and found[1] == ANOTHER_COUNTRY and found[0] in closer_sides()
+        is_outdone = found and found[1] == ANOTHER_COUNTRY and found[0] in sides_in_our_country()
         return None if is_outdone else found
 
     return match
