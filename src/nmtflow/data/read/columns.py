@@ -16,14 +16,14 @@ from langcodes.registry_parser import parse_registry
 from nmtflow.data.archives import File
 from nmtflow.data.block import DropReason, Record
 from nmtflow.data.names import ANOTHER_COUNTRY, Languages
-from nmtflow.data.normalize import normalize
-from nmtflow.runtime.errors import NoCorpus
+from nmtflow.data.normalize import normalize, unquoted
+from nmtflow.runtime.errors import NoCorpus, UserError
 from nmtflow.runtime.languages import base_language, english_name
 
 MAX_NAMES = 1000
-TEXT_NAME = re.compile(r"(?i)text|sentence|segment|source|target|src|tgt|translation|reference")
-ID_NAME = re.compile(r"(?i)(\w+[ _])?(id|idx|index|no|nr|num|number|key|line)|#|")
 
+_TEXT_NAME = re.compile(r"(?i)text|sentence|segment|source|target|src|tgt|translation|reference")
+_ID_NAME = re.compile(r"(?i)(\w+[ _])?(id|idx|index|no|nr|num|number|key|line)|#|")
 _LONGEST_NAME = 60
 _ROLES = {"source": 0, "src": 0, "target": 1, "tgt": 1, "trg": 1}
 # Among many columns, these may as well be notes or machine output.
@@ -145,6 +145,10 @@ def is_id(field: str) -> bool:
     return bool(re.fullmatch(r"(?=\D*\d)[!-~]{1,60}", field.strip()))
 
 
+def names_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(unquoted(name.strip())))
+
+
 def is_foreign_header(names: Sequence[str]) -> bool:
     """Return whether these two fields name columns, though not for the config's languages."""
     plain = {name.strip().lower() for name in names}
@@ -156,7 +160,7 @@ def is_foreign_header(names: Sequence[str]) -> bool:
     return len(codes) == len(names) and all(codes)
 
 
-def place_of(column: int | str, names: Sequence[str]) -> int | None:
+def _place_of(column: int | str, names: Sequence[str]) -> int | None:
     """Return the index of one of the config's `columns`, or None unless it is there just once."""
     if isinstance(column, int):
         return column - 1 if column <= len(names) else None
@@ -166,7 +170,7 @@ def place_of(column: int | str, names: Sequence[str]) -> int | None:
     return places[0] if len(places) == 1 else None
 
 
-def listed(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return "".join(f"\n  {i}: {name[:50]!r}" for i, name in enumerate(names[:_MOST_SHOWN], 1))
 
 
@@ -215,7 +219,7 @@ class Chooser:
     def choose(self, names: Sequence[str]) -> tuple[int, int] | None:
         """Return the places of the source and the target, or None if there is doubt."""
         if self.columns:
-            first, second = (place_of(column, names) for column in self.columns)
+            first, second = (_place_of(column, names) for column in self.columns)
             is_clash = first == second and self.columns[0] != self.columns[1]
             return None if first is None or second is None or is_clash else (first, second)
         few = sum(1 for name in names if name.strip()) == 2
@@ -242,8 +246,36 @@ class Chooser:
             "header: {path: ..., columns: [1, 2]}. But if"
         )
         return NoCorpus(
-            f"{problem}. It starts with:{listed(names)}\n{advice} it has only one language, give "
+            f"{problem}. It starts with:{_listed(names)}\n{advice} it has only one language, give "
             "it with the other's file as {source: FILE, target: FILE}."
+        )
+
+    def names_text(self, name: str) -> bool:
+        name = unquoted(name.strip())
+        return bool(_TEXT_NAME.fullmatch(name)) or side_named(name, self.languages) is not None
+
+    def choose_side(self, side: int, names: Sequence[str], varying: Sequence[bool] = ()) -> int:
+        """Return the place of the text in a file of one side: by its name, or as the only one.
+
+        Only fields that are `varying` count, since `source` may as well say where a text is from.
+        """
+        if self.columns:
+            place = _place_of(self.columns[side], names)
+            found = [] if place is None else [place]
+        else:
+            last = {place: name.rpartition(".")[2] for place, name in enumerate(names)}
+            others = [place for place in last if varying[place] and not names_id(last[place])]
+            named = [place for place in last if side_named(last[place], self.languages) == side]
+            found = named or [p for p in others if _TEXT_NAME.fullmatch(last[p])] or others
+        if len(found) != 1:
+            raise self.ask_side(names)
+        return found[0]
+
+    def ask_side(self, names: Sequence[str]) -> UserError:
+        return UserError(
+            f"{self} is one side of a corpus, but its lines have several columns or keys, and it "
+            f"is not clear which holds the text. It starts with:{_listed(names)}\nName that of "
+            "each file: {source: FILE, target: FILE, columns: [2, 2]}."
         )
 
     def lacks_ours(self, tags: Iterable[str]) -> DropReason:

@@ -33,6 +33,18 @@ from nmtflow.data.read.corpus import CorpusReader, readers
 from nmtflow.data.read.formats import read_records
 from nmtflow.runtime.errors import UserError
 
+SAMPLE_BYTES = 12_000_000
+_MOST_CORPORA = 24
+# A narrow sample finds few new words, and the rest of a corpus is seldom as narrow.
+_LEAST_GROWTH = 0.5
+# Marks stay in their word, as in Moses' tokenizer. `re` has no class for them, so list the breaks.
+_PUNCTUATION = re.compile("[!-,./:-@[-`{-\xbf\u2010-\u2bff\u3000-\u3004\u3008-\u3020\uff01-\uff0f]")
+_UNREADABLE = (UserError, OSError)
+_PIECE_BYTES = 1 << 15
+# A packed file cannot be read from its middle. This many times the sample is unpacked.
+_REACH = 4
+
+# What the fitted jobs did not do, in seconds for a million bytes on a 2.1 GHz Intel Xeon.
 _FORMAT_SECONDS = {"xlsx": 0.4, "po": 0.17}
 # A workbook's distinct texts are held in memory. This is an estimate from Python's strings.
 _BYTES_PER_BYTE = {"xlsx": 2.5}
@@ -68,18 +80,13 @@ def _seconds_of_tars(paths: Iterable[Path]) -> float:
     return seconds
 
 
-_PIECE_BYTES = 1 << 15
-# A packed file cannot be read from its middle. This many times the sample is unpacked.
-_REACH = 4
-
-
 @dataclass(frozen=True)
-class Excerpt:
-    """An excerpt holds some of a file's bytes, with the size and the compression of the file."""
+class _Excerpt:
+    """Some of a file's bytes, with the size and the compression of the file."""
 
     data: bytes
     whole_bytes: float
-    """This is the size of the whole file once it is unpacked."""
+    """The size of the whole file once it is unpacked."""
     packing: str | None
 
     @property
@@ -99,17 +106,17 @@ def _pieces(stream: Any, count: int, stride: int, seeks: bool) -> Iterator[bytes
             stream.read(stride - _PIECE_BYTES)
 
 
-def rough_bytes(file: File) -> int:
+def _rough_bytes(file: File) -> int:
     """Return a quick estimate of the file's unpacked size."""
     return stored_bytes(file) if file.member else unpacked_bytes(file.path)
 
 
-def excerpt(file: File, share: float) -> Excerpt:
+def _excerpt(file: File, share: float) -> _Excerpt:
     """Return an excerpt that holds about this share of the file."""
-    size = rough_bytes(file)
+    size = _rough_bytes(file)
     count = 1 + int(share * size) // _PIECE_BYTES
     with opened(file) as (_, stream):
-        head = Excerpt(stream.read(_PIECE_BYTES), 0, None)
+        head = _Excerpt(stream.read(_PIECE_BYTES), 0, None)
     # UTF-16 and XML cannot be cut at any LF, nor can lines that outrun a piece.
     in_lines = not (head.is_xml or b"\0" in head.data or head.data.count(b"\n") < 4)
     with opened(file) as (stored, stream):
@@ -121,7 +128,7 @@ def excerpt(file: File, share: float) -> Excerpt:
             data = stream.read(count * _PIECE_BYTES)
         unpacked, taken = stream.tell(), stored.tell()
         if stream is stored:
-            return Excerpt(data, size, "zip" if file.member else None)
+            return _Excerpt(data, size, "zip" if file.member else None)
         if not stream.read(1):
             whole: float = unpacked
         elif file.member:
@@ -129,17 +136,17 @@ def excerpt(file: File, share: float) -> Excerpt:
         else:
             whole = unpacked_bytes(file.path, unpacked / taken)
         stored.seek(0)
-        return Excerpt(data, whole, packing(stored))
+        return _Excerpt(data, whole, packing(stored))
 
 
-def uncut_format(reading: CorpusReader) -> str | None:
+def _uncut_format(reading: CorpusReader) -> str | None:
     """Return the format of a corpus of which no excerpt can be read, or else None."""
     file = reading.files[0]
     found = binary_format(file)
     return found or ("po" if po.is_catalogue(decode.head(file, reading.options.encoding)) else None)
 
 
-def of_all_pairs(
+def _of_all_pairs(
     reading: CorpusReader, share: float, languages: Languages
 ) -> tuple[list[list[str]], float]:
     """Read a whole corpus, and return that share of each side with how much more it all is."""
@@ -154,7 +161,7 @@ def of_all_pairs(
     return found, count / max(len(found[0]), 1)
 
 
-def sentences(
+def _sentences(
     reading: CorpusReader, side: int, data: bytes, languages: Languages
 ) -> tuple[list[str], list[str]]:
     """Return the source and target sentences in `data`, an excerpt of `reading.files[side]`."""
@@ -173,20 +180,11 @@ def sentences(
     return found
 
 
-SAMPLE_BYTES = 12_000_000
-_MOST_CORPORA = 24
-# A narrow sample finds few new words, and the rest of a corpus is seldom as narrow.
-_LEAST_GROWTH = 0.5
-# Marks stay in their word, as in Moses' tokenizer. `re` has no class for them, so list the breaks.
-_PUNCTUATION = re.compile("[!-,./:-@[-`{-\xbf\u2010-\u2bff\u3000-\u3004\u3008-\u3020\uff01-\uff0f]")
-_UNREADABLE = (UserError, OSError)
-
-
 def _readers(corpora: Sequence[Corpus], languages: Languages) -> Iterator[tuple[CorpusReader, int]]:
     for corpus in corpora:
         with suppress(*_UNREADABLE):
             for reading in readers([corpus], languages):
-                yield reading, sum(map(rough_bytes, reading.files))
+                yield reading, sum(map(_rough_bytes, reading.files))
 
 
 def _weights(sizes: list[int]) -> dict[int, float]:
@@ -243,17 +241,17 @@ def _samples(
 ) -> Iterator[tuple[Sequence[list[str]], float, dict[str, float]]]:
     """Yield, for each file, its sampled sides, how much more it holds, and what is slow in it."""
     with suppress(*_UNREADABLE):
-        if uncut := uncut_format(reading):
+        if uncut := _uncut_format(reading):
             as_it_is = replace(reading, options=reading.options.model_copy(update={"repair": []}))
-            whole, scale = of_all_pairs(as_it_is, share, languages)
+            whole, scale = _of_all_pairs(as_it_is, share, languages)
             text = scale * sum(len(encode("\n".join(side))) for side in whole)
             yield whole, scale, _cost_of_format(uncut, text)
             return
     for side, file in enumerate(reading.files):
         sides: Sequence[list[str]] = ()
         with suppress(*_UNREADABLE):
-            part = excerpt(file, share)
-            sides = sentences(reading, side, part.data, languages)
+            part = _excerpt(file, share)
+            sides = _sentences(reading, side, part.data, languages)
         if not any(sides):
             yield (), 0, {}
             continue

@@ -24,6 +24,8 @@ Keys = tuple[str | int, ...]
 
 _ROWS_AT_ONCE = 8192
 _FEWEST_ROWS = 16
+_LONG_TEXT = 16 << 10
+_HARMLESS_BYTES = 512 << 20  # What a row group could become, if every row held all of its text.
 # Numbers stay as they were written: a sentence may be one.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, strict=False).decode
 
@@ -153,8 +155,8 @@ def _longest_shared(array: Any) -> int:
 
 def _rows_at_once(batch: pa.RecordBatch) -> int:
     """Return how many rows fit in memory, if each holds the longest text of these dictionaries."""
-    longest = max([1, *map(_longest_shared, batch.columns)])
-    return max(1, min(_ROWS_AT_ONCE, MAX_LINE_BYTES // longest))
+    longest = max([0, *map(_longest_shared, batch.columns)])
+    return max(1, MAX_LINE_BYTES // longest) if longest > _LONG_TEXT else _ROWS_AT_ONCE
 
 
 class _Parquet:
@@ -169,14 +171,17 @@ class _Parquet:
         self.schema = self._file.schema_arrow
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-        for number in range(self._file.num_row_groups):
-            group = self._file.metadata.row_group(number)
-            fitting = 4 * CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            wanted = {"row_groups": [number], "columns": columns, "use_threads": False}
-            # One row comes with the whole dictionary.
-            for first in islice(self._coded.iter_batches(1, **wanted), 1):
-                rows = min(max(_FEWEST_ROWS, fitting), _rows_at_once(first))
-                yield from self._file.iter_batches(rows, **wanted)
+        about = self._file.metadata
+        groups = [about.row_group(number) for number in range(about.num_row_groups)]
+        size = sum(group.total_byte_size for group in groups)
+        fitting = max(_FEWEST_ROWS, 4 * CHUNK_BYTES * about.num_rows // max(size, 1))
+        rows = min(_ROWS_AT_ONCE, fitting)
+        for number, group in enumerate(groups):
+            if group.total_byte_size * group.num_rows > _HARMLESS_BYTES:
+                # One row comes with the whole dictionary.
+                first = self._coded.iter_batches(1, [number], columns, use_threads=False)
+                rows = min([rows, *map(_rows_at_once, islice(first, 1))])
+        yield from self._file.iter_batches(rows, columns=columns, use_threads=False)
 
 
 class _Arrow:
@@ -225,7 +230,7 @@ def _as_lines(file: File, column: Any) -> lines.Lines:
 def _whole_columns(file: File, table: _Parquet | _Arrow, chosen: list[Keys]) -> Iterator[Block]:
     """Yield two columns of text, with no work in Python for each row."""
     first = 1
-    for batch in table.batches(list(dict.fromkeys(dotted(chosen)))):
+    for batch in filter(len, table.batches(list(dict.fromkeys(dotted(chosen))))):
         source, target = (pc.struct_field(batch.to_struct_array(), list(keys)) for keys in chosen)
         block = Block.of_lines(first, _as_lines(file, source), _as_lines(file, target))
         lacking = pc.or_(source.is_null(), target.is_null()).to_numpy(zero_copy_only=False)

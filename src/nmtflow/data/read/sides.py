@@ -6,7 +6,7 @@ A line may hold more than its sentence: an id, the keys of a JSON record, or fur
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from nmtflow.data.normalize import unquoted
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.parallel import read_ahead
 from nmtflow.data.read import decode, markup, po, records
-from nmtflow.data.read.columns import ID_NAME, TEXT_NAME, is_id, listed, place_of, side_named
+from nmtflow.data.read.columns import Chooser, is_id, names_id
 from nmtflow.data.read.table import FEWEST_ROWS, Dialect, is_number, usual_width
 from nmtflow.runtime.errors import UserError
 
@@ -150,58 +150,27 @@ def _has_tab(line: str) -> bool:
 class _Side:
     """One file of two, which is judged by a `sample` of its first lines that are not blank."""
 
-    def __init__(
-        self, file: File, number: int, sample: list[str], options: ReadOptions, languages: Languages
-    ) -> None:
-        self._file, self._number, self.sample, self._languages = file, number, sample, languages
-        self._column = options.columns[number] if options.columns else None
-        self._kind = parse(file.name, languages).kind
-
-    def _ask(self, what: str, names: Sequence[str]) -> UserError:
-        return UserError(
-            f"{self._file} is one side of a corpus, but its lines have several {what}, and it is "
-            f"not clear which holds the text. It starts with:{listed(names)}\nName that of the "
-            "source's file and that of the target's: {source: FILE, target: FILE, columns: [2, 2]}."
-        )
-
-    def _names_text(self, field: str) -> bool:
-        name = unquoted(field.strip())
-        return bool(TEXT_NAME.fullmatch(name)) or side_named(name, self._languages) is not None
-
-    def _text_key(self, leaves: list[records.Keys], values: Sequence[Any]) -> int | None:
-        """Return the place of the one key that holds the text: by its name, or as the only one."""
-
-        def varies(keys: records.Keys) -> bool:  # `source` may as well say where the text is from.
-            distinct = {str(records.at(each, keys)) for each in values}
-            return len(values) < FEWEST_ROWS or 2 * len(distinct) > len(values)
-
-        names = {place: str(keys[-1]) for place, keys in enumerate(leaves)}
-        others = {p: n for p, n in names.items() if varies(leaves[p]) and not ID_NAME.fullmatch(n)}
-        found = (
-            [p for p, name in names.items() if side_named(name, self._languages) == self._number]
-            or [place for place, name in others.items() if TEXT_NAME.fullmatch(name)]
-            or list(others)
-        )
-        return found[0] if len(found) == 1 else None
+    def __init__(self, chooser: Chooser, side: int, sample: list[str]) -> None:
+        self._chooser, self._file, self._side, self._sample = chooser, chooser.file, side, sample
+        self._column = chooser.columns[side] if chooser.columns else None
+        self._kind = parse(chooser.file.name, chooser.languages).kind
 
     def _of_json(self) -> _Fields | None:
         """Return what takes the text out of each record, if most lines are records."""
         is_named_so = self._kind in ("jsonl", "ndjson")
-        if not (is_named_so or self.sample[0].lstrip().startswith(('{"', "{ ", '["'))):
+        if not (is_named_so or self._sample[0].lstrip().startswith(('{"', "{ ", '["'))):
             return None
         kinds = (dict, list, str) if is_named_so else (dict, list)
-        parsed = (records.parse_json(self._file, *each) for each in enumerate(self.sample, 1))
+        parsed = (records.parse_json(self._file, *each) for each in enumerate(self._sample, 1))
         values = [value for value in parsed if isinstance(value, kinds)]
-        if 2 * len(values) < len(self.sample):
+        if 2 * len(values) < len(self._sample):
             return None
         keys: records.Keys = ()
         if not isinstance(values[0], str):
             names = records.dotted(leaves := records.leaves_of(values[0]))
-            place = (
-                place_of(self._column, names) if self._column else self._text_key(leaves, values)
-            )
-            if place is None:
-                raise self._ask("keys", names)
+            distinct = [len({str(records.at(each, leaf)) for each in values}) for leaf in leaves]
+            varying = [len(values) < FEWEST_ROWS or 2 * n > len(values) for n in distinct]
+            place = self._chooser.choose_side(self._side, names, varying)
             keys = leaves[place]
 
         def extract(line: str) -> tuple[str, str | None]:
@@ -214,27 +183,26 @@ class _Side:
 
     def _dialect(self) -> Dialect | None:
         """Return how the lines are cut into columns, or None if they have only one."""
-        if _most(self.sample, _has_tab, _HALF):
+        if _most(self._sample, _has_tab, _HALF):
             return Dialect("\t")
         for separator in ",;" if self._kind == "csv" else "":
-            _, even = usual_width((dialect := Dialect(separator, csv=True)).rows(self.sample))
+            _, even = usual_width((dialect := Dialect(separator, csv=True)).rows(self._sample))
             # A comma or a semicolon that is punctuation has a space after it.
-            if even == 1 and _most(self.sample, re.compile(rf"{separator}\S").search):
+            if even == 1 and _most(self._sample, re.compile(rf"{separator}\S").search):
                 return dialect
         return None
 
     def _of_column(self, dialect: Dialect, column: int | str) -> _Fields:
-        first = dialect.fields(self.sample[0])
-        if (place := place_of(column, first)) is None:
-            raise self._ask("columns", first)
-        width, _ = usual_width(dialect.rows(self.sample))
+        first = dialect.fields(self._sample[0])
+        place = self._chooser.choose_side(self._side, first)
+        width, _ = usual_width(dialect.rows(self._sample))
 
         def extract(line: str) -> tuple[str, str | None]:
             found = dialect.fields(line)
             return "", found[place] if place < len(found) == width else None
 
-        is_headed = isinstance(column, str) or self._names_text(first[place])
-        return _Fields(extract, self.sample[0] if is_headed else None)
+        is_headed = isinstance(column, str) or self._chooser.names_text(first[place])
+        return _Fields(extract, self._sample[0] if is_headed else None)
 
     def _after_ids(self, separator: str) -> _Fields | None:
         """Return what takes the id off each line, if the lines have just an id and a text."""
@@ -245,9 +213,9 @@ class _Side:
                 return first.strip('" '), unquoted(text) if separator in ";," else text
             return "", line
 
-        first, _, second = self.sample[0].partition(separator)
-        is_headed = bool(ID_NAME.fullmatch(unquoted(first.strip())) and self._names_text(second))
-        rows = self.sample[is_headed:]
+        first, _, second = self._sample[0].partition(separator)
+        is_headed = names_id(first) and self._chooser.names_text(second)
+        rows = self._sample[is_headed:]
         if len(rows) < (1 if separator == "\t" else FEWEST_ROWS):
             return None
         if not all(extract(line)[0] for line in rows):
@@ -256,25 +224,25 @@ class _Side:
         are_amounts = separator == "," and _most(rests, lambda rest: rest[:3].isdecimal(), _HALF)
         if are_amounts or _most(rests, _has_tab, _HALF):
             return None
-        return _Fields(extract, self.sample[0] if is_headed else None)
+        return _Fields(extract, self._sample[0] if is_headed else None)
 
     def _references(self, sources: Sequence[str], number: int) -> _Fields | None:
         """Return what takes one of a line's references, if tabs part several as in sacreBLEU."""
-        if not (several := sum(map(_has_tab, self.sample))):
+        if not (several := sum(map(_has_tab, self._sample))):
             return None
-        if not _most(self.sample, lambda line: "\t" in line, _HALF):
-            if several < max(2, _A_FEW * len(self.sample)):
+        if not _most(self._sample, lambda line: "\t" in line, _HALF):
+            if several < max(2, _A_FEW * len(self._sample)):
                 return None
             raise UserError(
-                f"{self._file} has a tab inside {several} of its first {len(self.sample)} lines.\n"
+                f"{self._file} has a tab inside {several} of its first {len(self._sample)} lines.\n"
                 "If a second reference follows it, end the other lines with a tab. If not, make "
                 "the tabs spaces: `tr '\\t' ' '` does that."
             )
-        rows = list(Dialect("\t").rows(self.sample))
+        rows = list(Dialect("\t").rows(self._sample))
         for column in zip(*(row.fields for row in rows), strict=False):
             is_no_text = _most(column, lambda field: is_number(field) or is_id(field))
             if is_no_text or _most(column, set(sources).__contains__, _HALF):
-                raise self._ask("columns", rows[0].fields)
+                raise self._chooser.ask_side(rows[0].fields)
         width, _ = usual_width(rows)
 
         def extract(line: str) -> tuple[str, str | None]:
@@ -286,7 +254,7 @@ class _Side:
 
     def fields(self, other: Sequence[str], reference: int | None) -> _Fields:
         """Return how to find the text in each line. `other` is the other side's sample."""
-        if not self.sample:
+        if not self._sample:
             return _PLAIN
         if found := self._of_json():
             return found
@@ -295,13 +263,13 @@ class _Side:
         if found := next(filter(None, map(self._after_ids, _AFTER_ID)), None):
             return found
         other_is_plain = not _most(other, _has_tab, _A_FEW)
-        may_be_references = self._number and reference is not None and other_is_plain
+        may_be_references = self._side and reference is not None and other_is_plain
         if may_be_references and (found := self._references(other, reference or 0)):
             return found
-        is_table = dialect and (other_is_plain or dialect.csv or _most(self.sample, _has_tab))
+        is_table = dialect and (other_is_plain or dialect.csv or _most(self._sample, _has_tab))
         # Text for a model to translate is read as both sides, and is named as plain text.
-        if dialect and is_table and len(self.sample) >= FEWEST_ROWS and self.sample != other:
-            raise self._ask("columns", dialect.fields(self.sample[0]))
+        if dialect and is_table and len(self._sample) >= FEWEST_ROWS and self._sample != other:
+            raise self._chooser.ask_side(dialect.fields(self._sample[0]))
         return _Fields(lambda line: ("", unquoted(line))) if self._kind == "csv" else _PLAIN
 
 
@@ -396,9 +364,7 @@ def read(
         sides = [read_ahead(side) for side in sides]
     if source is not None or target is not None or has_markup:
         return _aligned(files, sides, "segment")
-    fields = [
-        _Side(file, side, samples[side], options, languages).fields(samples[1 - side], reference)
-        for side, file in enumerate(files)
-    ]
+    choosers = [Chooser(file, options.columns, languages) for file in files]
+    fields = [_Side(choosers[n], n, samples[n]).fields(samples[1 - n], reference) for n in (0, 1)]
     blocks = _aligned(files, sides, "line")
     return blocks if fields == [_PLAIN, _PLAIN] else _texts(files, blocks, fields)
