@@ -44,6 +44,9 @@ class CorpusStats(BaseModel):
     held_out: int = 0
     kept: int = 0
     examples: dict[str, list[Example]] = {}
+    doubted: bool = False
+    """Whether dev and test must not be drawn from it: it is trusted against our suspicion, keeps
+    damage that was seen, or was mended by guesswork."""
     similarity: Spread | None = Field(default=None, exclude_if=lambda spread: spread is None)
 
     def summary(self) -> str:
