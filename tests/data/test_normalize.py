@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 import regex
 
-from nmtflow.data import lines
+from nmtflow.data import lines, words
 from nmtflow.data.normalize import normalize
 
 EVERY_CHARACTER = [
@@ -53,15 +53,42 @@ def test_blocks_are_normalised_like_single_lines():
     assert lines.to_strings(lines.normalized(block)) == ["first", *map(normalize, texts)]
 
 
-def test_letter_case_never_changes_a_caseless_hash():
+def test_letter_case_never_changes_the_letters():
     texts = [f"a{c}" for c in EVERY_CHARACTER if c.swapcase() != c] + ["ΟΔΟΣ Straße"]
-    expected = lines.caseless_hashes(lines.from_strings(texts)).tolist()
     for change in (str.upper, str.lower, str.casefold):
-        assert lines.caseless_hashes(lines.from_strings(map(change, texts))).tolist() == expected
+        assert [words.letters(change(text)) for text in texts] == list(map(words.letters, texts))
 
 
-def test_caseless_hashes_know_turkish_and_keep_accents():
-    upper, lower, other = lines.caseless_hashes(
-        lines.from_strings(["İYİ IŞIK", "iyi ışık", "iyi isik"])
-    )
-    assert upper == lower != other
+@pytest.mark.parametrize(
+    ("one", "same", "other"),
+    [
+        ("It's 5 o'clock.", "“ it &apos;s 5 o’ _clock ”", "It's 6 o'clock."),
+        ("İYİ IŞIK", "iyi ışık", "iyi isik"),
+        ("Õun", "o\u0303un", "Oun"),
+        ("वह काम है।", "वह काम है", "वह कम है।"),
+        ("他有３本书。", "他 有 3 本 书", "他有4本书。"),
+        ("ฉันกิน ข้าว", "ฉันกินข้าว", "ฉันกินขาว"),
+        ("Save ❤\ufe0f", "~Save™", "Saves"),
+        (". . .", "...", "?"),
+        ("&notes", "notes", "es"),
+    ],
+)
+def test_the_same_sentence_has_the_same_letters_and_digits(one, same, other):
+    assert words.letters(one) == words.letters(same) != words.letters(other)
+
+
+def test_the_letters_of_many_lines_are_those_of_each():
+    rng = random.Random(0)
+    odd = [*"aZ5 .&;ßİ\u0307ﬁ½…语🎉", "&amp;", "&Auml;", "&#10;", "&#x303;"]
+    texts = ["".join(rng.choices(odd, k=rng.randint(0, 5))) for _ in range(5000)]
+    texts += ["".join(EVERY_CHARACTER[n : n + 50]) for n in range(0, len(EVERY_CHARACTER), 50)]
+    texts = list(map(normalize, texts))
+    found = lines.letters(lines.from_strings(["cut off", *texts])[1:])
+    assert lines.to_strings(found) == list(map(words.letters, texts))
+    assert not len(lines.letters(lines.from_strings([])))
+
+
+def test_punctuation_does_not_make_a_short_sentence_distinctive():
+    assert not words.is_distinctive("&quot; Thank you , sir . &quot;")
+    assert words.is_distinctive("Thank you, dear sir")
+    assert words.is_distinctive("我今天没有时间去商店")

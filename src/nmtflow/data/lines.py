@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from nmtflow.data import words
 from nmtflow.data.encoding import encode
 from nmtflow.data.normalize import normalize
 
@@ -142,24 +143,33 @@ def hashes(lines: Lines) -> Hashes:
     return np.fromiter(map(xxh3_64_intdigest, each), np.uint64, len(lines))
 
 
-def _fold(text: str) -> str:
-    """Return `text` without letter case.
-
-    Turkish pairs its dotted and dotless i unlike other languages, so all four become one letter.
-    """
-    return text.casefold().replace("ı", "i").replace("i\u0307", "i")
-
-
-def _lower(lines: Lines) -> Lines:
-    return pc.utf8_lower(lines.view(pa.string())).view(pa.binary())
-
-
-@cache
-def _folds_otherwise(character: str) -> bool:
-    lowered = to_strings(_lower(from_strings([character])))[0]
-    return character == "\u0307" or lowered != _fold(character)
+def _folded(text: str, fold: Callable[[str], str]) -> str:
+    """Return `text` with `fold` of each character beyond ASCII, which it asks once about each."""
+    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    table, longer = np.arange(codes.max() + 1, dtype=np.uint32), {}
+    for code in np.flatnonzero(np.bincount(codes[codes >= 0x80])).tolist():
+        if len(new := fold(chr(code))) > 1:
+            longer[chr(code)] = new
+        else:
+            table[code] = ord(new or "\0")
+    text = str(table[codes].data, "utf-32-le")
+    for old, new in longer.items():
+        text = text.replace(old, new)
+    return text
 
 
-def caseless_hashes(lines: Lines) -> Hashes:
-    """Return a hash of each line, which is equal for lines that differ only in letter case."""
-    return hashes(_rewritten(_lower(lines), _holding(lines, _folds_otherwise), lines, _fold))
+def _translated(lines: Lines, fold: Callable[[str], str]) -> Lines:
+    """Return the lines without entities, and with `fold` of each character."""
+    escaped = holding_byte(lines, ord("&")) & holding_byte(lines, ord(";"))
+    data = bytes(to_bytes(_rewritten(lines, escaped, lines, words.unescaped)))
+    if not data.isascii():
+        data = _folded(data.decode(), fold).encode()
+    table = bytearray(ord(fold(chr(code)) or "\0") if code < 0x80 else code for code in range(256))
+    table[ord("\n")] = ord("\n")
+    return from_bytes(data.translate(table, bytes(code for code in range(256) if not table[code])))
+
+
+def letters(lines: Lines) -> Lines:
+    """Return `words.letters` of each of these normalised lines."""
+    found = _translated(lines, words.folded)
+    return _rewritten(found, lengths(found) == 0, lines, words.letters)

@@ -1,11 +1,17 @@
-"""Counts words, also in the scripts that put no spaces between them."""
+"""Counts words, also in scripts without spaces, and says when two sentences are the same."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Iterable
+from functools import cache
+from itertools import islice
 
 HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 THAI_AND_ALIKE = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 """Thai, Lao, Tibetan, Burmese and Khmer."""
+
+_MOST_WORDS_BY_CHANCE = 3
 
 _ABOUT_SPACES = "is written without spaces between words"
 NO_SPACES = (
@@ -20,6 +26,10 @@ _UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
 _WORD = re.compile(
     f"[{HAN_AND_KANA}]{{1,2}}|[{THAI_AND_ALIKE}]{{1,4}}|[^ {HAN_AND_KANA}{THAI_AND_ALIKE}]+"
 )
+_ENTITY = re.compile(r"&#?\w+;")
+# Unicode counts these as letters or marks: the dot that "İ" keeps in lower case, the modifier
+# apostrophe, the tatweel, which only stretches an Arabic word, and the selectors of a glyph.
+_NO_LETTER = re.compile("[\u0307\u02bc\u0640\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 def count_words(line: str) -> int:
@@ -27,6 +37,42 @@ def count_words(line: str) -> int:
     if line.isascii() or not _UNSPACED.search(line):
         return line.count(" ") + bool(line)
     return len(_WORD.findall(line))
+
+
+def _is_letter(character: str) -> bool:
+    # Marks count, since they are the vowels of Hindi and Thai.
+    return unicodedata.category(character)[0] in "LNM" and not _NO_LETTER.match(character)
+
+
+@cache
+def folded(character: str) -> str:
+    """Return a letter or a digit without its case or width, and nothing for other characters."""
+    if not _is_letter(character):
+        return ""
+    # By way of upper case, in which Turkish "ı" is "i" too.
+    upper = unicodedata.normalize("NFKC", character).casefold().upper()
+    return "".join(filter(_is_letter, unicodedata.normalize("NFC", upper).casefold()))
+
+
+def unescaped(text: str) -> str:
+    """Return `text` in NFC and without entities, which Moses' tokenizer writes for punctuation."""
+    return unicodedata.normalize("NFC", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
+
+
+def letters(text: str) -> str:
+    """Return the letters and digits of a sentence, without case.
+
+    Two sentences are the same if these are. A line that has none is known by its other characters.
+    `lines.letters` does the same for many lines at once.
+    """
+    text = unescaped(text)
+    return "".join(map(folded, text)) or "".join(text.split())
+
+
+def is_distinctive(text: str) -> bool:
+    """Return whether a sentence is too long to be in two corpora by chance, as "Thank you" is."""
+    words = (word for word in _WORD.findall(unescaped(text)) if any(map(folded, word)))
+    return len(list(islice(words, _MOST_WORDS_BY_CHANCE + 1))) > _MOST_WORDS_BY_CHANCE
 
 
 def relevant(warnings: Iterable[str], needs_spaces: bool, filters: bool = False) -> list[str]:

@@ -11,8 +11,8 @@ from nmtflow.data.corpora import Corpus, as_submitted
 from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
 from nmtflow.data.read.formats import read_files
+from nmtflow.data.words import letters
 from nmtflow.model.layout import hypotheses
-from nmtflow.model.overlap import letters
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines, write_json, write_text

@@ -36,7 +36,7 @@ ORIGIN = "<u4"
 def of_block(corpus: int, block: Block) -> Pairs:
     """Return a block's pairs with their hashes. `corpus` is the index of the block's corpus."""
     sides = [block.source, block.target]
-    hashes = [*map(lines.hashes, sides), *map(lines.caseless_hashes, sides)]
+    hashes = [*map(lines.hashes, sides), *(lines.hashes(lines.letters(side)) for side in sides)]
     corpora = np.full(len(block), corpus, np.int32)
     return pa.record_batch([corpora, block.line, *sides, *hashes], schema=SCHEMA)
 
