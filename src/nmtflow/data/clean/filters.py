@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from nmtflow.config.corpus import Clean
 from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.clean.identify import LanguageIdentifier
 from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
 from nmtflow.data.clean.scores import PairScores, Scores
 from nmtflow.data.clean.stats import EXAMPLES, ScoredExample, Spread, Stats, example
+from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.lines import Hashes, Mask
 from nmtflow.data.names import Languages
 from nmtflow.data.words import count_words

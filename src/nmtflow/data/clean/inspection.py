@@ -10,7 +10,7 @@ from nmtflow.config.corpus import Repair
 from nmtflow.data import lines, words
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import drift
-from nmtflow.data.clean.identify import LanguageIdentifier
+from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages, parse
 from nmtflow.data.normalize import unquoted
 from nmtflow.data.read.columns import is_id

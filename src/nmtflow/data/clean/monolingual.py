@@ -10,10 +10,10 @@ from nmtflow.data import lines
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import pairs, shuffle
 from nmtflow.data.clean.held_out import HeldOutSampler
-from nmtflow.data.clean.identify import LanguageIdentifier
 from nmtflow.data.clean.inspection import Inspector
 from nmtflow.data.clean.stats import CorpusStats, Stats
 from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
+from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.parallel import Workers
