@@ -84,7 +84,8 @@ def main(options: argparse.Namespace, scratch: Path) -> int:
         "dev": options.held_out,
         "test": options.held_out,
         "clean": {"drop_duplicates": False, "drop_held_out": False, "drop_copies": False},
-        "bpe": {"merges": options.merges},
+        "tokenizer": "moses-bpe",
+        "bpe": {"merges": options.merges, "split_unknown": False},  # As subword-nmt applies it.
     }
     ours = new_project(scratch / "one-core", config)
     data = ours / "results/data"

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from measure import print_table
 
-from nmtflow.config.schema import Config
+from nmtflow.config.schema import Config, ResolvedConfig
 from nmtflow.data.profile import Profile
-from nmtflow.plan.requests import workload
-from nmtflow.plan.sizing.formula import FITTED, total
-from nmtflow.plan.steps import STEPS
+from nmtflow.plan import recipes
+from nmtflow.plan.sizing.formula import FITTED, Workload, corpus_size, total
+from nmtflow.plan.steps import STEPS, TOKENIZERS
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime.files import read_lines, write_json
 
@@ -27,11 +27,22 @@ USUAL_EXCESS = 0.1
 WORTH_A_TERM = 0.1
 
 
+def _workload(config, profile, shards):
+    """A measured run's config names its tokenizer and that one's size. It ran on CPUs."""
+    chosen = recipes.from_scratch(config.train.preset, corpus_size(config, profile), False)
+    gpus = 0 if config.train.gpus == "auto" else config.train.gpus
+    train = recipes.resolved(config.train, chosen, gpus)
+    tokenizer = TOKENIZERS[config.tokenizer]
+    size = getattr(getattr(config, tokenizer.stage.name), tokenizer.stage.size_key)
+    resolved = ResolvedConfig.model_construct(**dict(config) | {"train": train})
+    return Workload(resolved, profile, {}, shards, size, tokenizer.vocabulary(size, profile))
+
+
 def runs(path):
     """Yield the name, the workload and the jobs of each measured run."""
     for run in map(json.loads, read_lines(path)):
         shards = sum(rule == "tokenize" for rule, *_ in run["jobs"]) or 1
-        work = workload(Config(**run["config"]), Profile(**run["profile"]), {}, shards)
+        work = _workload(Config(**run["config"]), Profile(**run["profile"]), shards)
         yield run["name"], work, run["jobs"]
 
 

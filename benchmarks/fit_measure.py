@@ -10,10 +10,7 @@ from fit import HELD_OUT, MEASUREMENTS
 from fit_cases import CASES, corpus
 from measure import new_project, snakemake
 
-from nmtflow.config.schema import Config
-from nmtflow.data.fetch.find import find_corpora
-from nmtflow.data.names import Languages
-from nmtflow.data.read.profiler import estimate_profile
+from nmtflow.plan.project import Project
 from nmtflow.runtime.files import read_lines, write_text
 from nmtflow.runtime.usage import read_all
 
@@ -26,14 +23,14 @@ def rounded(profile):
     return {key: float(f"{value:.4g}") for key, value in asdict(profile).items() if value}
 
 
-def profile_of(config):
-    checked = Config(**config)
-    return estimate_profile(find_corpora(checked).train, Languages(checked.source, checked.target))
-
-
-def save(file, name, config, jobs):
-    run = {"name": name, "config": config | {"corpora": [name]}}
-    run |= {"profile": rounded(profile_of(config)), "jobs": jobs}
+def save(file, name, config, results, jobs):
+    """The subwords are written out, so that the line stays true when `auto` chooses others."""
+    top = Project(config | {"output": str(results)}, "the benchmark's config").top
+    stage = top.tokenizer.stage
+    section = config.get(stage.name, {}) | {stage.size_key: top.workload.size}
+    subwords = {"tokenizer": top.tokenizer.name, stage.name: section}
+    run = {"name": name, "config": config | {"corpora": [name]} | subwords}
+    run |= {"profile": rounded(top.workload.train), "jobs": jobs}
     runs = {each["name"]: each for each in map(json.loads, read_lines(file))} | {name: run}
     write_text(file, "".join(json.dumps(each) + "\n" for each in runs.values()))
 
@@ -78,7 +75,7 @@ def measure(name, config, threads, scratch, only_reading=False, held_out=False):
         for each in read_all(work / "results/usage")
         if held_out or _is_measured(each.rule, config)
     ]
-    save(HELD_OUT if held_out else MEASUREMENTS, name, config, jobs)
+    save(HELD_OUT if held_out else MEASUREMENTS, name, config, work / "results", jobs)
     shutil.rmtree(work)
     print(name, jobs, flush=True)
 
@@ -105,4 +102,5 @@ if __name__ == "__main__":
         for name in options.cases or CASES:
             case = CASES[name]
             config = {"source": "et", "target": "en", "corpora": [str(corpus(case, scratch))]}
+            config |= {"bpe": {"merges": 20_000}}  # Unless the case has its own.
             measure(name, config | case.settings, case.threads, scratch, bool(case.form))

@@ -80,7 +80,7 @@ class Trainer:
         arguments = {"data": scratch / "data.yaml", "settings": options}
         arguments |= {"gpus": gpus, "device": device, "threads": threads, "log": scratch / "log"}
         arguments |= {"trained": folder / "trained.json", "nodes": 1, "backwards": False}
-        arguments |= {"data_digest": "", "reuse_only": False, "mixture": []}
+        arguments |= {"data_digest": "", "version": 1, "reuse_only": False, "mixture": []}
         seconds = self.step(project, "train.train:train", **arguments)
         progress = read_json(folder / "progress.json")
         speed = median(point["tokens_per_second"] for point in progress["train"][1:])

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import yaml
 from clusters import SLURM
 
 
@@ -27,6 +28,23 @@ def test_a_dry_run_shows_requests_and_neither_queues_nor_installs(cluster, proje
     assert not cluster.queue()
     assert not (tmp_path / "cache" / "nmtflow").exists()
     assert not project.results.exists()
+
+
+def test_with_only_languages_and_corpora_a_gpu_is_asked_of_the_cluster_alone(
+    cluster, project, trainer
+):
+    least = {"source": "et", "target": "en", "corpora": ["demo/corpus"]}
+    (project.folder / "config.yaml").write_text(yaml.safe_dump(least))
+
+    def local_training():
+        return re.search(r"^rule train:\n(?: .*\n)+", project.run("--cores", "1", "-n"), re.M)[0]
+
+    assert "gpus=0" in local_training()
+    project.run(*SLURM)
+    asked = cluster.queue("%P %b")
+    assert re.fullmatch(r"gpu gres.gpu:1", asked.pop("train-baseline"))
+    assert not [name for name, request in asked.items() if "gpu:" in request]
+    assert "gpus=0" in local_training()
 
 
 def test_running_again_queues_only_what_is_new(cluster, project, trainer):

@@ -113,19 +113,17 @@ class Requests:
         self._environment = cache(self._chosen_environment)
         self.size_for("local")
 
-    def environment(self, experiment: Experiment, build: str | None = None) -> Environment:
-        """Return the environment in which an experiment trains, or would with this `build`."""
+    def environment(self, experiment: Experiment) -> Environment:
+        """Return the environment in which an experiment trains."""
         on_cpus = experiment.trains and not experiment.config.train.on_gpu
-        build = build or (cuda.FOR_CPUS if on_cpus else self.build)
+        build = cuda.FOR_CPUS if on_cpus else self.build
         return self._environment(build, backend.PUBLISHED if experiment.is_published else None)
 
-    def environment_of(
-        self, step: Step, experiment: Experiment, build: str | None = None
-    ) -> Environment:
+    def environment_of(self, step: Step, experiment: Experiment) -> Environment:
         """Return the environment in which a step runs, if it needs torch."""
         if step.in_comet:
             return self._environment(cuda.FOR_CPUS, COMET)
-        return self.environment(experiment, build)
+        return self.environment(experiment)
 
     def _chosen_environment(self, build: str, addition: str | None) -> Environment:
         chosen = Environment.chosen_by(self._cluster, build)

@@ -33,7 +33,7 @@ _PAIRS_AT_ONCE = 2000
 _LAST_BYTES_SHOWN = 2000
 
 
-def _keys_of(pairs: Pairs) -> Hashes:
+def keys_of(pairs: Pairs) -> Hashes:
     return mix(column(pairs, "source_hash"), column(pairs, "target_hash"))
 
 
@@ -60,7 +60,7 @@ class PairScores:
         self._keys, self._scores = keys[order], scores[order]
 
     def of(self, pairs: Pairs) -> Scores:
-        places = np.searchsorted(self._keys, keys := _keys_of(pairs))
+        places = np.searchsorted(self._keys, keys := keys_of(pairs))
         if (places == len(self._keys)).any() or (self._keys[places] != keys).any():
             raise UserError(
                 "the stored scores are not those of these corpora.\n"
@@ -92,7 +92,7 @@ def batches(
         for reading in readers(corpora, both):
             for raw in reading.blocks(both, training=True):
                 block = normalize_block(raw, training=True).block
-                keys = _keys_of(batch := pairs.of_block(0, block))
+                keys = keys_of(batch := pairs.of_block(0, block))
                 own = (block.drop_reason == DropReason.NONE) & (keys % shards == shard - 1)
                 sources, targets = (lines.to_strings(batch[s].filter(own)) for s in pairs.SIDES)
                 keys = np.concatenate([waiting.keys, keys[own]])
