@@ -35,7 +35,8 @@ def _workload(config, profile, shards):
     tokenizer = TOKENIZERS[config.tokenizer]
     size = getattr(getattr(config, tokenizer.stage.name), tokenizer.stage.size_key)
     resolved = ResolvedConfig.model_construct(**dict(config) | {"train": train})
-    return Workload(resolved, profile, {}, shards, size, tokenizer.vocabulary(size, profile))
+    vocabulary = tokenizer.vocabulary(size, profile)
+    return Workload(resolved, profile, {}, shards, size, vocabulary, systems=len(config.runs()))
 
 
 def runs(path):

@@ -22,7 +22,7 @@ MINUTE = {
 PAIRS = 600
 _MODEL = {"tokenizer": "moses-bpe", "backend": "opennmt", "threads": 1, "log": "log"}
 TRAIN_ARGUMENTS = _MODEL | {"gpus": 0, "nodes": 1, "device": "cpu", "backwards": False}
-TRAIN_ARGUMENTS |= {"data_digest": "", "reuse_only": False, "mixture": []}
+TRAIN_ARGUMENTS |= {"data_digest": "", "version": 1, "reuse_only": False, "mixture": []}
 EXPORT_ARGUMENTS = _MODEL | {"split_unknown": False, "choices": "[]", "data": []}
 
 # `at(number, action)` acts in every training process, just before that update.

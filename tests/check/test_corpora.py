@@ -93,15 +93,16 @@ def with_free(monkeypatch, free):
 
 def test_the_disk_must_hold_the_checkpoints_that_are_still_to_come(opened, monkeypatch):
     with_free(monkeypatch, 200e6)
-    [fault] = machine.disk_faults(opened(), training=True)
-    assert "has 200 MB free" in str(fault)
-    assert machine.disk_faults(opened(), training=False) == []
+    large = "train: {preset: base}"
+    [fault] = machine.disk_faults(opened(large), training=True)
+    assert "has 200.0 MB free" in str(fault)
+    assert machine.disk_faults(opened(large), training=False) == []
     assert machine.disk_faults(opened("{train: {preset: tiny}, bpe: {merges: 500}}"), True) == []
     for folder in ("training", "models"):
         Path(f"results/{folder}/baseline").mkdir(parents=True)
         with Path(f"results/{folder}/baseline/sparse").open("wb") as file:
             file.truncate(20 * 10**9)
-    assert machine.disk_faults(opened(), training=True) == []
+    assert machine.disk_faults(opened(large), training=True) == []
 
 
 def test_the_disk_must_hold_the_data(opened, monkeypatch):

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import pytest
 import yaml
+from workloads import resolved_train
 
 from nmtflow.check import machine, training
 from nmtflow.check.findings import findings
 from nmtflow.check.rehearsal import shrunk
-from nmtflow.config.train import Train
 
 
 def small(text):
-    return Train(**shrunk(Train(**yaml.safe_load(text)))).trainer_options()
+    return resolved_train(shrunk(resolved_train(yaml.safe_load(text)))).trainer_options()
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "{preset: big, steps: 7, seed: 3, gpus: 0}",
+        "{preset: student, steps: 7, seed: 3, gpus: 0}",
         "options: {hidden_size: 256, heads: 4, enc_layers: 12, transformer_ff: 8192}",
         "options: {learning_rate: 2, warmup_steps: 8000, dropout: [0.3], batch_size: '8192'}",
     ],

@@ -97,11 +97,12 @@ def test_each_build_describes_the_torch_that_it_installs(build):
     assert f"torch=={build.torch}\n" in pins
 
 
-def test_cpus_keep_their_environment_and_the_users_choice_wins():
+def test_cpus_keep_their_environment_and_the_users_choice_wins(nvidia_smi):
+    nvidia_smi("exit 9")
     for_cpus = Environment.chosen_by(Cluster(trainer_env="current"))
-    for train in ("{gpus: 0}", "{gpus: 2, device: cpu}"):
-        assert opened(f"train: {train}").trainer_environment == for_cpus
-    both = "experiments: {small: {train: {gpus: 0}}, large: {}}\n"
+    for train in ("{}", "{gpus: 0}", "{gpus: 2, device: cpu}"):
+        assert opened(f"train: {train}").requests.trainer_environment == for_cpus
+    both = "experiments: {small: {train: {gpus: 0}}, large: {train: {gpus: 1}}}\n"
     assert requirements(opened(both)) == {"small": "trainer-current", "large": "trainer-most-gpus"}
     own = opened(both + "cluster: {trainer_env: older-gpus}")
     assert set(requirements(own).values()) == {"trainer-older-gpus"}

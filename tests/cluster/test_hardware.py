@@ -112,7 +112,9 @@ def warnings_of(warn, capsys, **keys):
     train = SimpleNamespace(config=SimpleNamespace(train=SimpleNamespace(on_gpu=True)))
     jobs = [job(), GPU.model_copy(update={"owners": frozenset({"baseline"})})]
     project = SimpleNamespace(
-        experiments={"baseline": train}, build="current", output=Output("none")
+        experiments={"baseline": train},
+        requests=SimpleNamespace(build="current"),
+        output=Output("none"),
     )
     graph = SimpleNamespace(needed=jobs, project=project)
     warn(graph, Site(Cluster(**keys), check=True))

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from workloads import workload
 
-from nmtflow.config.schema import Config
 from nmtflow.data.profile import Profile
 from nmtflow.evaluate.comet.model import CometModel, EncoderSize, Hparams
-from nmtflow.plan.requests import request, workload
+from nmtflow.plan.requests import request
 from nmtflow.plan.steps.scores import SCORE_COMET, CometWorkload
 
 LARGE = CometModel("large", Path())
@@ -18,10 +18,10 @@ BASE = replace(LARGE, size=EncoderSize(12, 768, 3072), checkpoint_mb=1179)
 def work(model, lines, references=1):
     """Return the work on this many lines of news, half of them in dev and half in test."""
     own = {"source": "s", "target": [f"t{n}" for n in range(references)]}
-    config = Config(source="et", target="en", corpora="news", dev=own, test=own)
     news = Profile(text=236, pairs=1, words=1, characters=1)
     half = Profile(text=236 * lines / 2e6, pairs=lines / 2e6)
-    return CometWorkload.of(workload(config, news, {"dev": half, "test": half}, 1), model)
+    measured = replace(workload(news, dev=own, test=own), own={"dev": half, "test": half})
+    return CometWorkload.of(measured, model)
 
 
 @pytest.mark.parametrize(("model", "mb", "seconds"), [(LARGE, 3609, 64.7), (BASE, 2335, 31.4)])

@@ -1,5 +1,6 @@
 import pytest
 import yaml
+from workloads import resolved_train
 
 from nmtflow.config.load import load
 from nmtflow.runtime.errors import UserError
@@ -66,7 +67,9 @@ def test_a_quoted_number_is_a_count():
 
 
 def test_blank_keys_keep_their_defaults():
-    assert loaded("cluster:\n  account:\n  gpu:\ntrain:\nseed:") == load(LEAST)
+    blank = loaded("cluster:\n  account:\n  gpu:\ntrain:\nseed:")
+    assert blank.model_dump() == load(LEAST).model_dump()
+    assert not blank.model_fields_set & {"train", "seed"}
 
 
 def test_one_value_stands_for_a_list_and_a_number_for_a_name():
@@ -77,13 +80,17 @@ def test_one_value_stands_for_a_list_and_a_number_for_a_name():
 
 @pytest.mark.parametrize(
     ("text", "steps", "gpus"),
-    [("{}", 100_000, 1), ("{preset: tiny}", 3000, 0), ("{preset: tiny, steps: 9, gpus: 1}", 9, 1)],
+    [
+        ("{preset: base}", 100_000, 1),
+        ("{preset: tiny}", 3000, 0),
+        ("{preset: tiny, steps: 9, gpus: 1}", 9, 1),
+    ],
 )
 def test_the_preset_gives_what_the_user_does_not(text, steps, gpus):
-    train = loaded(f"train: {text}").train
+    train = resolved_train(yaml.safe_load(text))
     assert (train.steps, train.gpus) == (steps, gpus)
 
 
 def test_embeddings_follow_a_changed_width():
-    options = loaded("train: {options: {hidden_size: 64}}").train.trainer_options()
+    options = resolved_train({"options": {"hidden_size": 64}}).trainer_options()
     assert options["word_vec_size"] == 64

@@ -14,6 +14,8 @@ from nmtflow.config.corpus import CorpusEntry
 from nmtflow.config.load import load, read_yaml
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
+from nmtflow.plan import recipes
+from nmtflow.plan.sizing.formula import CorpusSize
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import bundled
 
@@ -134,5 +136,7 @@ def test_no_mistake_ends_in_a_traceback(path, value, place):
     except UserError as error:
         assert "is not valid" in str(error)
     else:
-        assert json.dumps([each.config.train.trainer_options() for each in config.runs().values()])
+        for train in (each.config.train for each in config.runs().values()):
+            chosen = recipes.from_scratch(train.preset, CorpusSize(5000, 10**6), for_gpus=False)
+            assert json.dumps(recipes.resolved(train, chosen, gpus=0).trainer_options())
         assert config.model_dump(mode="json")

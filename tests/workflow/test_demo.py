@@ -40,7 +40,8 @@ def test_the_project_holds_no_copy_of_the_workflow_and_no_draft(finished_demo):
 
 def test_another_configfile_inherits_nothing(project):
     (project.folder / "other.yaml").write_text("{source: et, target: en, corpora: [demo/corpus]}")
-    assert "bpe-20000" in project.run("-n", "--configfile", "other.yaml")
+    assert "bpe-500" in project.run("-n")
+    assert "bpe-500" not in project.run("-n", "--configfile", "other.yaml")
 
 
 @pytest.mark.parametrize(

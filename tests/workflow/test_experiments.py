@@ -42,12 +42,14 @@ def test_a_sweep_multiplies_and_a_list_is_a_value():
     assert last.train.options == {"heads": 2, "dropout": [0.1, 0.2]}
 
 
-def test_defaults_follow_an_experiments_own_preset():
-    experiments = {"large": {"train": {"preset": "base"}}}
-    large = (
-        load(TOP | {"train": {"preset": "tiny"}, "experiments": experiments}).runs()["large"].config
-    )
-    assert large.train == load(TOP).train
+def test_defaults_follow_an_experiments_own_preset(project, monkeypatch):
+    def large(top):
+        keys = {"train": {"preset": top}, "experiments": {"large": {"train": {"preset": "base"}}}}
+        return Project(TOP | keys, "", has_gpus=lambda _: True).experiments["large"].config.train
+
+    monkeypatch.chdir(project.folder)
+    assert large("tiny") == large("base")
+    assert (large("tiny").steps, large("tiny").gpus) == (100_000, 1)
 
 
 @pytest.mark.parametrize(

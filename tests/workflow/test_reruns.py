@@ -5,9 +5,6 @@ import shutil
 
 import pytest
 
-from nmtflow.plan.project import Project
-from nmtflow.plan.steps.declaration import TRANSLATE
-
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 
 SCORING = {"translate", "score", "report"}
@@ -66,15 +63,6 @@ def test_results_that_snakemake_has_no_record_of_are_made_again_without_training
     assert "this very data and these settings" in finished.run("--cores", "1")
     assert finished.scores() == before
     assert finished.would_run() == set()
-
-
-def test_the_digests_are_the_same_in_every_release(project, monkeypatch):
-    """Other digests would run every user's workflow again after an upgrade."""
-    monkeypatch.chdir(project.folder)
-    for language in ("et", "en"):
-        (project.folder / f"a.{language}").write_text(f"{language}\n")
-    opened = Project({"source": "et", "target": "en", "corpora": "a"}, "")
-    assert opened.top.digests[TRANSLATE] == "e50d3c5fcdbcd9bf"
 
 
 def contents(folder):

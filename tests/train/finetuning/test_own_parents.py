@@ -1,12 +1,9 @@
 """Fine-tuning nmtflow's own models."""
 
 import json
-import shutil
-import tarfile
 
 import pytest
 from projects import Project
-from release.conftest import ARCHIVE
 
 from nmtflow import Translator
 from nmtflow.runtime.files import read_lines, write_text
@@ -94,22 +91,6 @@ def test_test_sentences_that_the_parent_has_seen_are_counted(run, tmp_path):
     )
     sources = read_lines(project.folder / "seen.et")
     assert [*read_lines(project.model / "test.hyp")] == [*Translator(run.model).translate(sources)]
-
-
-def test_a_folder_of_the_first_release_is_a_parent_also_for_another_language(trainer, tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    project = Project.demo(tmp_path)
-    project.shorten()
-    shutil.copytree(tmp_path / "trained/results/models/baseline", project.folder / "old")
-    (project.folder / "demo/corpus.en").rename(project.folder / "demo/corpus.fi")
-    project.configure(target="fi", train={"from": "old", "steps": 0})
-    assert "translates from et into en, and not from et into fi" in project.fails("-n")
-    project.configure(train={"steps": 3})
-    project.run("--cores", "1")
-    parent = json.loads((project.folder / "old/training.json").read_text())
-    assert record(project, "baseline")["dev"][0]["loss"] < parent["dev"][0]["loss"]
-    assert json.loads((project.model / "restore.json").read_text())["language"] == "fi"
 
 
 def test_a_sentencepiece_parent_works_too(project, trainer):

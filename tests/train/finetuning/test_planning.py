@@ -105,8 +105,9 @@ def test_a_child_has_its_parents_shape_and_a_schedule_of_its_own(opened):
 def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened):
     top = "train: {from: nllb, steps: 5, options: {decay_steps: 5}}"
     a, b = opened(f"{top}\nexperiments: {{a: {{}}, b: {{train: {{from: }}}}}}").experiments.values()
-    assert a.parent and a.train.steps == 5
-    assert not b.parent and not b.train.options and b.train.steps > 5
+    assert a.parent and a.config.train.steps == 5
+    assert not b.parent and "decay_steps" not in b.config.train.options
+    assert b.config.train.steps > 5
 
 
 def test_reading_a_large_parents_text_is_in_the_request(opened):
@@ -219,7 +220,7 @@ def test_settings_that_suit_badly_get_a_warning(opened, text, said):
 def test_so_does_a_model_for_another_direction(opened, tmp_path, made_for, steps, warned):
     tasks = {"task_specific_params": {f"translation_{made_for}": {}}}
     (tmp_path / "nllb/config.json").write_text(json.dumps(T5_SMALL | tasks))
-    warnings = opened(f"train: {{from: nllb, steps: {steps}}}").warnings()
+    warnings = advice.warnings(opened(f"train: {{from: nllb, steps: {steps}}}"))
     assert ["and not for et-en" in each for each in warnings] == [True] * warned
 
 
@@ -229,7 +230,7 @@ def test_no_choice_is_explained_from_a_guess(opened):
 
 
 def test_a_tokenizers_keys_are_said_to_yield_to_the_parent(opened):
-    [warning] = opened("{train: {from: nllb}, bpe: {merges: 500}}").warnings()
+    [warning] = advice.warnings(opened("{train: {from: nllb}, bpe: {merges: 500}}"))
     assert "the parent in `train.from` brings its tokenizer" in warning
 
 
