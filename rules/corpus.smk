@@ -3,6 +3,9 @@
 # Those files are not inputs of a rule. Snakemake would judge them by their dates, and misread some
 # of their names. The digest has their content, and each job checks that it still holds.
 
+# A split of an older version is not made again because another experiment needs its input.
+FOR_SPLIT = lambda e, path: path if e.versions[SPLIT] == SPLIT.version else ancient(path)
+
 
 rule concatenate:
     """Read and normalise every training corpus."""
@@ -30,8 +33,8 @@ rule concatenate:
 rule split:
     """Hold out dev and test, then clean and shuffle the training pairs."""
     input:
-        concatenated=steps.split.follows(lambda e: e.data(CONCATENATE).pairs),
-        contents=steps.split.follows(lambda e: e.data(CONCATENATE).contents),
+        concatenated=steps.split.follows(lambda e: FOR_SPLIT(e, e.data(CONCATENATE).pairs)),
+        contents=steps.split.follows(lambda e: FOR_SPLIT(e, e.data(CONCATENATE).contents)),
         drawn_before=steps.split.follows(lambda e: e.drawn_before),
         similarities=steps.split.follows(lambda e: project.lineage.scores(e, "score_pairs")),
         answers=steps.split.follows(lambda e: project.lineage.scores(e, "run_filter")),

@@ -63,7 +63,7 @@ rule train:
                 device=e.config.train.device,
                 backwards=e.backwards,
                 data_digest=e.data_digest,
-                version=e.training_version,
+                made_with=e.made_with,
                 tokenizer=e.tokenizer_name,
                 backend=e.backend,
                 reuse_only=project.requests.reuses(e),

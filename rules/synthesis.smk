@@ -2,10 +2,8 @@
 
 SYNTHETIC = project.output.synthetic("{text}")
 MADE_BY_A_MODEL = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
-# A model from outside is exported again when dev changes, but is still the same model.
-OF_MODEL = lambda w, name: (ancient if w.experiment.is_taken_as_it_is else str)(
-    f"{w.experiment.model}/{name}"
-)
+# A model that is exported again, or renamed, is still the same model.
+OF_MODEL = lambda w, name: (str if w.has_other_weights else ancient)(f"{w.experiment.model}/{name}")
 
 
 rule read_monolingual:
@@ -53,6 +51,7 @@ rule synthesize:
                 sample=w.entry.sample or 0,
                 seed=w.seed,
                 gpus=job.gpu,
+                model_hash=w.folder.model_hash,
                 trainer=project.requests.trainer_environment.folder,
             )
         ),

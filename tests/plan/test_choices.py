@@ -128,7 +128,7 @@ def test_a_new_version_repeats_translating_but_nothing_costly(new_version):
     after = [*project.experiments["baseline"].digests.values()]
     assert after[:-1] == before[:-1] and after[-1] != before[-1]
     assert "`split`, `train`" in project.choices.notice()
-    assert baseline(train={"steps": 10**6}).training_version == TRAIN.version - 1
+    assert baseline(train={"steps": 10**6}).versions[TRAIN] == TRAIN.version - 1
 
     project.choices.forget(None)
     refreshed = [*baseline().digests.values()]

@@ -8,6 +8,7 @@ import pytest
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import SPLIT, TRAIN
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import write_text
 
 BACKWARDS = "backwards: {source: en, target: et}"
 MADE = "{back_translate: news.en, with: backwards}"
@@ -62,7 +63,7 @@ def test_a_weight_changes_only_the_training(opened, keys):
     plain, mixed = project.experiments["plain"], project.experiments["bt"]
     assert (mixed.subwords.root, mixed.data_digest) == (plain.subwords.root, plain.data_digest)
     assert mixed.digests[TRAIN] != plain.digests[TRAIN]
-    assert bool(mixed.mixture) and not plain.mixture
+    assert bool(mixed.mixture_file) and not plain.mixture_file
     assert (mixed.corpus_size.pairs < 200) == ("max_pairs" in keys)
 
 
@@ -81,10 +82,11 @@ def test_a_second_round_goes_the_other_way_and_experiments_share_a_text(opened):
     others = {"again": again, "student": student, "same": same}
     project = with_corpora(opened, f"a, {MADE}", **others)
     made = {name: list(each.values()) for name, each in project.lineage.synthetic.items()}
-    assert made["same"] == made["bt"] and made["bt"][0].workload.shards == 9
+    assert made["same"][0].name == made["bt"][0].name
+    assert project.lineage.text_work[made["bt"][0].name].workload.shards == 9
     for name, tagged in {"again": True, "student": False}.items():
         assert [str(f.path) for f in made[name][0].corpora[0].files] == ["news.et"]
-        assert project.experiments[name].mixing[-1].tagged == tagged
+        assert project.experiments[name].mixture.weights[-1].tagged == tagged
 
 
 def test_a_model_from_outside_becomes_an_experiment(opened):
@@ -118,6 +120,46 @@ def test_a_command_is_known_by_the_files_that_it_reads(opened):
     assert digest() != before
 
 
+@pytest.mark.parametrize(
+    ("command", "edited"),
+    [
+        ("python -m mod", "mod.py"),
+        ("python -m tools", "tools/__main__.py"),
+        ("python -m mod", "tools/rules.py"),
+        ("python mod.py", "tools/__init__.py"),
+        ("python mod.py", "tools/deep.py"),
+        ("python mod.py", "stop.txt"),
+        ("python -c 'import mod'", "tools/deep.py"),
+        ("PYTHONPATH=tools python -m deep", "tools/deep.py"),
+        ("cd tools && python deep.py", "tools/deep.py"),
+        ("bash run.sh", "tools/rules.py"),
+        ("grep -cf lists/*.txt", "lists/a.txt"),
+        ("grep -cf lists/*.txt", "lists/new.txt"),
+    ],
+)
+def test_and_by_those_that_its_modules_scripts_and_globs_read(opened, command, edited):
+    files = {
+        "mod.py": "from tools import rules\nopen('stop.txt').read()\nopen('log', 'w')\n",
+        "tools/rules.py": "from . import deep\n",
+        "run.sh": "python mod.py > log\n",
+    }
+    empty = ["tools/__init__.py", "tools/__main__.py", "tools/deep.py", "stop.txt", "lists/a.txt"]
+    for name, text in (dict.fromkeys(empty, "") | files).items():
+        write_text(Path(name), text)
+
+    def digests():
+        project = opened(f"clean: {{command: {json.dumps(command)}}}")
+        [work] = project.lineage.text_work.values()
+        return {project.top.digests[SPLIT], *work.digests.values()}
+
+    before = digests()
+    Path("log").write_text("x"), Path("unused.py").write_text("x")
+    assert digests() == before
+    with Path(edited).open("a") as file:
+        file.write("# edited\n")
+    assert not digests() & before
+
+
 def test_long_work_is_sharded_and_only_very_long_work_gets_gpus(opened, monkeypatch):
     def shape(top=""):
         project = with_corpora(opened, f"a, {MADE}", f"cluster: {{trainer_env: auto}}\n{top}")
@@ -132,7 +174,7 @@ def test_long_work_is_sharded_and_only_very_long_work_gets_gpus(opened, monkeypa
     huge = "preset: big, options: {hidden_size: 8192, transformer_ff: 32768}"
     shards, estimate = shape(f"train: {{{huge}, gpus: 0}}")
     assert (shards, estimate.request.gpus) == (64, 0)
-    shards, estimate = shape(f"train: {{{huge}}}")
+    shards, estimate = shape(f"train: {{{huge}, gpus: 1}}")
     assert shards < 64 and estimate.request.gpus == 1
 
 

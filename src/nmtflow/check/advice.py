@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from os.path import realpath
+from typing import Any
 
 from nmtflow.config import migrations
+from nmtflow.config.presets import PRESETS
 from nmtflow.config.train import Train
 from nmtflow.data.corpora import local_files
-from nmtflow.model.architecture import OWN
-from nmtflow.model.parent import Parent
-from nmtflow.plan import finetuning, recipes
+from nmtflow.plan import finetuning, recipes, redraw
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.parents import misfit_direction
 from nmtflow.plan.project import Project
@@ -19,6 +19,7 @@ from nmtflow.plan.sizing.formula import Network, network
 from nmtflow.plan.steps import TOKENIZERS
 from nmtflow.runtime.console import some_of
 from nmtflow.runtime.cuda import Gpu
+from nmtflow.runtime.errors import UserError
 
 _TOO_MANY_TIMES = 4
 _TIMES_THE_USUAL_RATE = 20
@@ -33,16 +34,44 @@ def _layer_weights(net: Network) -> float:
     return replace(net, vocabulary=0).weights
 
 
-def _misfit_rate(experiment: Experiment, parent: Parent) -> Iterator[str]:
-    train = experiment.config.train
-    chosen = finetuning.from_parent(parent, experiment.corpus_size, bool(train.gpus))
-    suited = chosen["train.options"]
-    own, usual = (finetuning.highest_rate(each, parent) for each in (train.options, suited))
-    if own and usual and max(own / usual, usual / own) > _TIMES_THE_USUAL_RATE:
-        said = f"the learning rate rises to {own:.1g}, where about {usual:.1g} suits {parent.name}."
-        noam = " For your own models, `learning_rate` is a factor of the Noam schedule."
-        default = f" Without your `learning_rate`, it is {suited['learning_rate']}."
-        yield said + noam * (parent.architecture.family == OWN) + default
+def _suited_options(experiment: Experiment) -> dict[str, Any]:
+    train, size = experiment.config.train, experiment.corpus_size
+    if parent := experiment.parent:
+        return dict(finetuning.from_parent(parent, size, bool(train.gpus))["train.options"])
+    return PRESETS[train.preset].options()
+
+
+def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
+    """Yield a fault if the user's `learning_rate` is far from one with which a model learns."""
+    rate, suited = str(written.options.get("learning_rate")), _suited_options(experiment)
+    try:
+        times = float(rate) / suited["learning_rate"]
+    except ValueError:  # The trainer's own parser refuses that.
+        return
+    if times <= 0 or "decay_method" in written.options:
+        return
+    said = f"`learning_rate: {rate}` is far from the model's usual {suited['learning_rate']:g}"
+    if experiment.is_published and times > _TIMES_THE_USUAL_RATE:
+        yield f"{said}, so it would forget what it knows.\nLower it, or leave it out."
+    elif not experiment.is_published and max(times, 1 / times) > _TIMES_THE_USUAL_RATE:
+        yield (
+            f"{said}, so it would learn nothing. Here it is a factor of the Noam schedule, and not "
+            "the rate itself.\nLeave it out, or give a plain rate with `decay_method: none`. If you "
+            "do mean this factor, add `decay_method: noam`."
+        )
+
+
+def refusals(project: Project) -> list[UserError]:
+    """Return an error for each training that is about to start, and could not learn."""
+    found = defaultdict(list)
+    for name, outlook in project.requests.forecasts.items():
+        experiment, written = project.experiments[name], project.lineage.runs[name].config.train
+        is_known = not experiment.parent or experiment.parent.digest is not None
+        for fault in (
+            _misfit_rate(experiment, written) if outlook.kind == "afresh" and is_known else ()
+        ):
+            found[fault].append(name)
+    return [UserError(f"in {some_of(names)}, {fault}") for fault, names in found.items()]
 
 
 def _validates_on_a_test(experiment: Experiment) -> Iterator[str]:
@@ -65,8 +94,6 @@ def misfits(experiment: Experiment) -> Iterator[str]:
             f"`dev` and `test` take {sum(experiment.config.drawn.values()):,} pairs, and the "
             f"corpora have about {1e6 * work.train.pairs:,.0f}. Lower them, or add text."
         )
-    if experiment.parent and experiment.parent.digest is not None:
-        yield from _misfit_rate(experiment, experiment.parent)
     if experiment.parent or not size.pairs:  # A corpus that is not fetched yet has no pairs.
         return
     tokenizer, pairs, gpus = experiment.tokenizer, f"{size.pairs:,} pairs", work.config.train.gpus
@@ -182,6 +209,7 @@ def _about_unused_tokenizers(project: Project) -> Iterator[str]:
 def warnings(project: Project) -> Iterator[str]:
     """Yield a warning for each surprising training, and for settings that suit badly."""
     yield from _about_new_sets(project)
+    yield from redraw.warnings(project)
     yield from _about_other_models(project)
     yield from _about_trainings(project)
     yield from migrations.misread_names(project.output, list(project.experiments))

@@ -6,7 +6,7 @@ checks start no process and import nothing heavy.
 
 from pathlib import Path
 
-from nmtflow.check import corpora, gpus, machine, rehearsal
+from nmtflow.check import advice, corpora, gpus, machine, rehearsal
 from nmtflow.check.gpus import too_small_ones, trainings
 from nmtflow.check.training import option_faults, parent_faults
 from nmtflow.cluster.site import Site, violations
@@ -48,7 +48,11 @@ def findings(project: Project, training: bool) -> list[UserError]:
 def refuse_mistakes(graph: Graph, site: Site | None) -> None:
     """Raise one error with every mistake. `site` is None where Slurm cannot be reached."""
     found = violations(site, graph.needed) if site else []
-    found += [*refusals(graph.written), *too_small_ones(graph, site)]
+    found += [
+        *refusals(graph.written),
+        *advice.refusals(graph.project),
+        *too_small_ones(graph, site),
+    ]
     found = [*findings(graph.project, graph.needs_trainer), *found]
     if site and not found:
         gpus.warn_of_unusable_ones(graph, site)

@@ -38,9 +38,12 @@ def search(stored: dict[str, Any]) -> dict[str, Any]:
 # Trainings
 
 
-def training_record(stored: dict[str, Any]) -> dict[str, Any]:
-    """Both releases trained by the first version of the stage, and did not say so."""
-    return {"version": 1} | stored
+def training_record(stored: dict[str, Any], made_with: dict[str, Any]) -> dict[str, Any]:
+    """Both releases trained by the first version of the stage, and noted no files of options.
+
+    Those are taken to be the ones in `made_with`, which is today's.
+    """
+    return {"made_with": made_with | {"version": 1}} | stored
 
 
 def data_of_training(record: dict[str, Any], assumed: str) -> str:

@@ -16,7 +16,14 @@ from typing import Self
 from nmtflow.model import layout
 from nmtflow.runtime import console
 from nmtflow.runtime.files import publish
-from nmtflow.runtime.paths import Output
+from nmtflow.runtime.paths import Output, TrainingFolder
+
+
+def _link(file: str | Path, new: str | Path) -> None:
+    try:
+        os.link(file, new)
+    except OSError:  # Some cluster file systems have no hard links between folders.
+        shutil.copyfile(file, new)
 
 
 class ModelArchive:
@@ -43,10 +50,14 @@ class ModelArchive:
         """Give a file of the model folder its second link."""
         with publish(self.kept / name) as draft:
             draft.unlink(missing_ok=True)
-            try:
-                os.link(self.model / name, draft)
-            except OSError:  # Some cluster file systems have no hard links between folders.
-                shutil.copyfile(self.model / name, draft)
+            _link(self.model / name, draft)
+
+    def take_over(self, other: TrainingFolder) -> None:
+        """Link the checkpoints of the same training under another name, which keeps its own."""
+        left_out = shutil.ignore_patterns(other.kept_model.name, Path(other.trained).name, "*.log")
+        shutil.copytree(
+            other.root, self.training.root, ignore=left_out, copy_function=_link, dirs_exist_ok=True
+        )
 
     def keep_all(self) -> None:
         """Make the links again, in case the user has cleared `training/` or swapped the model."""

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nmtflow.config.search import SAMPLED_BLOCK, Search
+from nmtflow.data.corpora import content_digest
 from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model import cublas, layout
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options, Sampling
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import publish, read_json, read_lines, write_json
+from nmtflow.runtime.files import publish, read_json, read_lines, write_json, write_note
 
 _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.
@@ -176,10 +177,12 @@ def synthesize(
     trainer: Path,
     threads: int,
     output: Path,
+    model_hash: Path,
 ) -> None:
     """Write a translation of each line of the shard. `sample` is 0 for a beam search.
 
     `trainer` is the folder of the trainer's environment, which may have a GPU's libraries.
+    `model_hash` notes which weights translated, so that a plan can tell them from others.
     """
     [totals] = read_json(stats_file)["corpora"].values()
     own = _span(totals["kept"], shard, shards, SAMPLED_BLOCK if sample else 1)
@@ -191,3 +194,4 @@ def synthesize(
     device, sampling = "cuda" if gpus else "cpu", Sampling(sample, seed) if sample else None
     translator = LineTranslator(manifest.parent, search, threads, device, sampling)
     _translate_span(translator, text, own, output)
+    write_note(model_hash, str(content_digest(manifest.parent / layout.FILES[0])))

@@ -52,21 +52,26 @@ def _shared_lines(
     return found
 
 
+def split_digest(data: DataFolder) -> str | None:
+    """Return the digest of the split that is in this folder now, if that is known."""
+    with suppress(*DAMAGE):
+        is_noted = data.split_digest.exists()
+        return data.split_digest.read_text() if is_noted else migrations.split_digest(data.stats)
+    return None
+
+
 def added_sets(
     config: Config, corpora: Corpora, data: DataFolder, digest_without: Callable[[list[str]], str]
 ) -> AddedSets:
     """Return the added sets of one split. `digest_without` gives its digest without some sets."""
     allowed = [name for name, each in config.extra_tests.items() if each.allow_overlap]
     train = [Path(data.split, f"train.{code}") for code in (config.source, config.target)]
-    new, recorded = [], ""
+    new: list[str] = []
     with suppress(*DAMAGE):
         held = {*allowed, *read_json(Path(data.stats))["sets"]} if config.extra_tests else set()
-        if new := [name for name in config.extra_tests if name not in held]:
-            is_noted = data.split_digest.exists()
-            recorded = (
-                data.split_digest.read_text() if is_noted else migrations.split_digest(data.stats)
-            )
-    if not (new and all(map(Path.exists, train)) and recorded == digest_without([*allowed, *new])):
+        new = [name for name in config.extra_tests if name not in held]
+    is_there = new and all(map(Path.exists, train))
+    if not (is_there and split_digest(data) == digest_without([*allowed, *new])):
         return AddedSets(allowed)
     unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
     sets = {name: corpora.own[name] for name in new if name not in unread}

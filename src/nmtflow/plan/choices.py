@@ -99,7 +99,12 @@ class _Run:
 
 
 def _as_stored(value: object) -> Any:
-    return json.loads(json.dumps(value, default=str))
+    """Return a value as the file gives it back. 1 and 1.0 are the same setting."""
+
+    def number(text: str) -> float:
+        return int(found) if (found := float(text)).is_integer() else found
+
+    return json.loads(json.dumps(value, default=str), parse_float=number)
 
 
 class Choices:
@@ -151,10 +156,29 @@ class Choices:
             self._resolved[name] = found
         return found
 
-    def of_work(self, name: str, user: str) -> "RunChoices":
+    def of_work(self, stage: Stage, name: str, user: str) -> "RunChoices":
         """Start to resolve the work on one corpus, which all the runs that name it share."""
+        name = f"{stage.name}/{name}"
         unrecorded = self._resolved[""].unrecorded or self._resolved[user].unrecorded
         return self._resolved.setdefault(name, RunChoices(self, self._runs[name], unrecorded))
+
+    def recorded(self, run: str, stage: Stage) -> Record | None:
+        return self._runs[run].stages.get(stage.name)
+
+    def resolved(self, run: str, stage: Stage) -> Record:
+        return self._resolved[run].records[stage.name]
+
+    def runs_with(self, stage: Stage, found: str) -> list[str]:
+        """Return the runs whose record of a stage has this digest, even if the config lost them."""
+        records = ((name, run.stages.get(stage.name)) for name, run in self._runs.items())
+        return [name for name, record in records if record and record.digest == found]
+
+    def name_of_work(self, stage: Stage, usual: str, settings: Values) -> str:
+        """Return the name under which this work was done before, or else the `usual` one."""
+        settings = _as_stored(settings)
+        same = {each.digest for each in self.records_of(stage) if each.settings == settings}
+        names = [name.partition("/")[2] for each in same for name in self.runs_with(stage, each)]
+        return usual if usual in names else min(names, default=usual)
 
     def records_of(self, stage: Stage) -> list[Record]:
         """Return every run's record of a stage, the one that counts most first."""
@@ -269,8 +293,10 @@ class RunChoices:
         return not any(map(stage.has_key, added))
 
     def _version_and_digest(self, stage: Stage, settings: Values) -> tuple[int, str]:
-        """Runs with the same settings share their jobs, and so must agree on the answer."""
-        key = digest([stage.name, settings, self.leaves_others_behind(stage)])
+        """Runs with the same settings share a folder of data, and so must agree on the answer."""
+        if stage.per_model:
+            return self._look_up(stage, settings)
+        key = digest([stage.name, _as_stored(settings), self.leaves_others_behind(stage)])
         if key not in self._project.agreed:
             self._project.agreed[key] = self._look_up(stage, settings)
         return self._project.agreed[key]

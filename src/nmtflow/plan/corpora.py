@@ -43,7 +43,9 @@ class Identity:
             | {"files": list(map(content_of, each.files))}
             for each in corpora
         ]
-        return cls(described, digest(described))
+        # A synthetic corpus is named for its model, and is the same if that is renamed.
+        both = zip(corpora, described, strict=True)
+        return cls(described, digest([own["files"] if c.is_made else own for c, own in both]))
 
     def __str__(self) -> str:
         return self.digest
@@ -87,6 +89,8 @@ class Files:
 
     corpora: Corpora
     train: Identity
+    drawn_from: Identity
+    """Those of the training corpora that dev and test may be drawn from."""
     profile: Profile
     shards: int
     sets: dict[str, Identity]
@@ -95,7 +99,8 @@ class Files:
 
     @classmethod
     def of(cls, corpora: Corpora, languages: Languages) -> Self:
-        train = Identity.of(corpora.train), profile_of(corpora.train, languages)
+        drawn_from = Identity.of([each for each in corpora.train if each.hold_out])
+        train = Identity.of(corpora.train), drawn_from, profile_of(corpora.train, languages)
         shards = max(1, math.ceil(corpora.text_bytes() / SHARD_BYTES))
         return cls(corpora, *train, shards, {}, {}).with_sets(corpora, languages)
 

@@ -22,7 +22,7 @@ from nmtflow.runtime.files import digest
 def _apart_from_the_seed(run: Experiment) -> str:
     settings = values_of(run.config, [*TRAIN.keys, *TRANSLATE.keys])
     settings |= {"train.seed": None, "train.preset": None}
-    return digest([run.data_digest, run.mixture.weights, run.training_version, settings])
+    return digest([run.data_digest, run.mixture.weights, run.made_with, settings])
 
 
 def _seeds(runs: Iterable[Experiment]) -> set[int]:

@@ -56,7 +56,10 @@ class Experiment:
     variants: Mapping[Stage, str]
     """The ending of the folder's name, for each stage of the data of every tokenizer."""
     digests: Mapping[Stage, str]
-    training_version: int
+    versions: Mapping[Stage, int]
+    """An older version of a stage holds for as long as its results do."""
+    files_of_options: dict[str, str | None]
+    """A hash of each file that `train.options` names."""
     choices: list[Choice]
     """What `auto` chose, or what follows from the parent, and why."""
     workload: Workload
@@ -106,6 +109,11 @@ class Experiment:
     def data_digest(self) -> str:
         """A digest of all that decides the text which it trains on."""
         return digest([self.digests[self.subword_steps.stage], self.backwards])
+
+    @property
+    def made_with(self) -> dict[str, object]:
+        """What decides its training, beside the options and the text."""
+        return {"version": self.versions[TRAIN], "files": self.files_of_options}
 
     @property
     def splits_unknown(self) -> bool:

@@ -9,7 +9,10 @@ from typing import Literal, NamedTuple
 import yaml
 
 from nmtflow.model import layout
+from nmtflow.plan.choices import Choices
 from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.steps.declaration import TRAIN
+from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.runtime.usage import DAMAGE
 
 
@@ -28,13 +31,22 @@ def _afresh(why: str = "", surprising: bool = False) -> Forecast:
     return Forecast("afresh", f"starts afresh{why}.", surprising)
 
 
-def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool) -> Forecast:
-    """Return what the job of a training that has to run will do.
+def earlier_training(experiment: Experiment, choices: Choices) -> TrainingFolder:
+    """Return its own folder, or else one that holds the same training under another name."""
+    if experiment.training.record.exists():
+        return experiment.training
+    others = map(experiment.output.training, choices.runs_with(TRAIN, experiment.digests[TRAIN]))
+    return next((each for each in others if each.record.exists()), experiment.training)
+
+
+def forecast(
+    experiment: Experiment, folder: TrainingFolder, data_is_made_again: bool, from_edited: bool
+) -> Forecast:
+    """Return what the job of a training that has to run will do with what `folder` holds.
 
     With `from_edited`, its data will be made from a result that was changed by hand, or for a
     parent that is made anew.
     """
-    folder = experiment.training
     without_checkpoints = _afresh(f", because {folder.root} has no checkpoint to go on from", True)
     if not folder.record.exists():
         if Path(experiment.model, layout.MANIFEST).exists() or folder.kept_model.exists():
@@ -44,11 +56,13 @@ def forecast(experiment: Experiment, data_is_made_again: bool, from_edited: bool
 
     given, steps = experiment.config.train.trainer_options(), experiment.config.train.steps
     try:
-        earlier = EarlierTraining(folder)
+        earlier = EarlierTraining(folder, experiment.made_with)
         if not earlier.has_settings(given):
             return _afresh(", because its settings have changed")
-        if earlier.version != experiment.training_version:
+        if earlier.made_with["version"] != experiment.versions[TRAIN]:
             return _afresh(", because today's nmtflow trains differently")
+        if earlier.made_with != experiment.made_with:
+            return _afresh(", because a file that its options name has changed")
         if earlier.mixing != list(map(list, experiment.mixture.weights)):
             return _afresh(", because the weights of its corpora have changed")
         same_data: bool | None

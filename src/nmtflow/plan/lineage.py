@@ -107,6 +107,7 @@ class Lineage:
         self._files: dict[str, Files] = {}
         self._unresolved: dict[str, Run] = {}
         self._resolved: dict[str, Experiment] = {}
+        self._work_by_name: dict[str, str] = {}
         self._syntheses: dict[str, Synthesis] = {}
         self.synthetic: dict[str, dict[int, Synthesis]] = {}
         """What makes each experiment's synthetic corpora, by their places in `corpora`."""
@@ -242,11 +243,15 @@ class Lineage:
         made: Mapping[int, Synthesis],
     ) -> Experiment:
         top = self._unresolved.get("")
-        is_as_top = top and data.corpora == top.data.corpora
-        entries = (
-            top.entries if top and is_as_top else list(map(self._entry_as_written, data.corpora))
-        )
-        if (key := digest(entries) if top and not is_as_top else "") not in self._files:
+        if top and data.corpora == top.data.corpora:
+            key, entries = "", top.entries
+        else:
+            entries = [
+                {"synthetic": made[place].name} if place in made else self._entry_as_written(each)
+                for place, each in enumerate(data.corpora)
+            ]
+            key = digest(entries) if top else ""
+        if key not in self._files:
             found = find_corpora(data, {place: each.corpus for place, each in made.items()})
             self._files[key] = Files.of(self._fetched(found), self._languages)
         files = self._files[key]
@@ -269,6 +274,17 @@ class Lineage:
         )
         return self._resolver.experiment(self._unresolved[name])
 
+    def _work(
+        self, stage: Stage, usual: str, settings: Values, user: str
+    ) -> tuple[str, dict[Stage, str]]:
+        """Return the name and the digests of the work on one corpus. It is known by its content."""
+        name, what = self._choices.name_of_work(stage, usual, settings), digest(settings)
+        if self._work_by_name.setdefault(name, what) != what:  # Older work has kept that name.
+            name = label(name, what)
+        return name, {
+            stage: self._choices.of_work(stage, name, user).resolve(stage, settings).digest
+        }
+
     def _synthesis(self, written: TrainingEntry, user: str) -> Synthesis:
         entry, side = self._with_search(written), int(bool(written.back_translate))
         translator = self._translator(str(entry.model), self._languages[side], self.runs)
@@ -286,15 +302,13 @@ class Lineage:
         }
         if model.parent and model.is_taken_as_it_is:
             settings["model"] = [model.parent.digest, model.needs_of_parent]
-        record = self._choices.of_work(f"synthetic/{name}", user).resolve(
-            synthesis.SYNTHESIS, settings
-        )
+        name, digests = self._work(synthesis.SYNTHESIS, name, settings, user)
         return Synthesis(
             name=name,
             steps=synthesis.STEPS,
             corpora=corpora,
             experiment=model,
-            digests={synthesis.SYNTHESIS: record.digest},
+            digests=digests,
             entry=entry,
             title=f"{text}, translated by {model.name}",
             seed=seed,
@@ -307,14 +321,15 @@ class Lineage:
             "languages": user.languages,
             "text": Identity.of(corpora),
             "scorer": scorer.digest,
+            "reads": scorer.reads,
         }
-        record = self._choices.of_work(f"scores/{name}", user.name).resolve(SCORING, settings)
+        name, digests = self._work(SCORING, name, settings, user.name)
         return Scoring(
             name=name,
             steps=(scorer.step,),
             corpora=corpora,
             experiment=user,
-            digests={SCORING: record.digest},
+            digests=digests,
             scorer=scorer,
         )
 

@@ -18,6 +18,7 @@ from nmtflow.config.mixing import Weight
 from nmtflow.config.presets import FOR_CPUS
 from nmtflow.config.schema import Config, ResolvedConfig
 from nmtflow.config.train import ResolvedTrain, Train
+from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
 from nmtflow.model.parent import Parent
 from nmtflow.plan import finetuning, recipes
@@ -254,14 +255,21 @@ class Resolver:
         drawn = config.drawn if variants[SPLIT] else {}
         scorers = self.scorers.of(config.clean)
         languages = Languages(run.data.source, run.data.target)
+        read = {name: content_digest(path) for name, path in config.train.files_read().items()}
         more: dict[Stage, Values] = {
             CONCATENATE: {"languages": languages, "text": files.train},
             SPLIT: {
                 "drawn_by": top.digests[SPLIT] if top and drawn else None,
                 "scorers": [each.digest for each in scorers],
+                "scorers_read": [each.reads for each in scorers],
+                "drawn_from": files.drawn_from,
             },
             PARENT: {"parent": parent and parent.digest, "needs": needs},
-            TRAIN: {"backwards": config.source != languages.source, "mixing": run.weights},
+            TRAIN: {
+                "backwards": config.source != languages.source,
+                "mixing": run.weights,
+                "files": read,
+            },
         }
         way = FROM_PARENT if parent else TOKENIZERS[config.tokenizer]
         records: dict[Stage, Record] = {}
@@ -292,7 +300,8 @@ class Resolver:
             drawn_before=[f"{split}/{name}.{code}" for name in drawn for code in languages],
             variants=variants,
             digests={stage: record.digest for stage, record in records.items()},
-            training_version=records[TRAIN].version,
+            versions={stage: record.version for stage, record in records.items()},
+            files_of_options=read,
             choices=decided.reasons,
             workload=_workload(run, decided, self.systems),
             output=self.output,

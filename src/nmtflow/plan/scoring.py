@@ -1,7 +1,5 @@
 """The filters that score each pair in jobs of their own: a sentence encoder, or a command."""
 
-import os
-import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,17 +9,15 @@ from nmtflow.data.corpora import content_digest
 from nmtflow.model import sentence_encoder
 from nmtflow.model.pretrained import SCHEME
 from nmtflow.model.sentence_encoder import EncoderCard
+from nmtflow.plan.command_files import files_of
 from nmtflow.plan.steps.data import RUN_FILTER, SCORE_PAIRS
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.languages import base_language
-from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
 
 WHOLE = "all"
 """What stands for the shard in the name of a command's scores."""
-_WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"=|;&()<]+)""")
-_WRITES_TO = re.compile(rf"(?:>|\btee\s+(?:-a\s+)?)\s*(?:{_WORD.pattern})")
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,8 @@ class Scorer:
     """It changes whenever the scores may. It is None for an encoder that is not fetched yet."""
     folder: Path = Path()
     encoder: EncoderCard = EncoderCard()  # noqa: RUF009 (it is frozen)
+    reads: str = ""
+    """A digest of the files that a command reads without naming them."""
 
     @property
     def pinned(self) -> str | None:
@@ -53,9 +51,8 @@ def _encoder(written: str, output: Output, fetch: bool) -> Scorer:
 
 def _command(written: str) -> Scorer:
     """Return a command. Any file that it reads, such as its script, counts as a part of it."""
-    words = (each[0] or each[1] or each[2] for each in _WORD.findall(_WRITES_TO.sub("", written)))
-    files = [path for path in map(expanded, words) if os.path.isfile(path)]  # noqa: PTH113 (a long word is no error)
-    return Scorer(RUN_FILTER, written, digest([written, list(map(content_digest, files))]))
+    named, further = (list(map(content_digest, each)) for each in files_of(written))
+    return Scorer(RUN_FILTER, written, digest([written, named]), reads=digest(further))
 
 
 class Scorers:

@@ -11,7 +11,7 @@ from typing import Any
 
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.search import SAMPLED_BLOCK
-from nmtflow.data.corpora import Corpus, Source
+from nmtflow.data.corpora import Corpus, Source, content_digest
 from nmtflow.model import layout
 from nmtflow.plan.corpora import profile_of
 from nmtflow.plan.experiment import Experiment
@@ -108,6 +108,13 @@ class Synthesis(TextWork):
         sides = self.experiment.sides(self.folder.pairs)
         files = [Source(path=Path(side), made=self.digests[SYNTHESIS]) for side in sides]
         return Corpus(name=self.title, files=files, hold_out=False, made_from=self.corpora)
+
+    @cached_property
+    def has_other_weights(self) -> bool:
+        """Whether its model is no longer the one that translated, although its digest is."""
+        weights = content_digest(Path(self.experiment.model, layout.FILES[0]))
+        note = self.folder.model_hash
+        return bool(weights) and note.exists() and note.read_text() != weights
 
     def shared_with(self, entry: TrainingEntry, user: Experiment) -> "Synthesis":
         """Return the work with what a further run asks of it. The larger request wins."""

@@ -94,6 +94,7 @@ class SyntheticFolder:
         self.stats = f"{root}/stats.json"
         self.monolingual = f"{root}/work/text"
         self.monolingual_stats = f"{root}/work/stats.json"
+        self.model_hash = Path(root, "work", "model")
         self.translations = f"{root}/work/translations"
 
 

@@ -49,13 +49,14 @@ def _has_its_snapshots(folder: TrainingFolder, result: dict[str, Any]) -> bool:
 class EarlierTraining:
     """What a training folder holds, as far as can be told without the trainer's environment."""
 
-    def __init__(self, folder: TrainingFolder) -> None:
-        self._folder, self._record = folder, migrations.training_record(read_json(folder.record))
+    def __init__(self, folder: TrainingFolder, made_with: dict[str, Any]) -> None:
+        self._folder = folder
+        self._record = migrations.training_record(read_json(folder.record), made_with)
         options = yaml.safe_load(folder.options.read_bytes())
         self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
         self._parent = parent_identity(options)
         self.mixing = options.get("mixture", {}).get("asked", [])
-        self.version = self._record["version"]
+        self.made_with = self._record["made_with"]
         self.data_digest = self._record.get("data")
         self.has_ended = bool(self._record.get("result"))
         # Reading a checkpoint whole is left to the job. One that is cut short shows at once.
@@ -101,18 +102,18 @@ class TrainingRecord:
         folder: TrainingFolder,
         settings: TrainingSettings,
         identity: str,
-        version: int,
+        made_with: dict[str, Any],
         data_digest: str,
     ) -> None:
-        """`version` is that of the stage `train`.
+        """`made_with` has the version of the stage, and a hash of each file that options name.
 
         `data_digest` lets a plan know the data again before it has been made anew.
         """
         self._folder, self._last = folder, settings.train_steps
-        self._own = {"format": FORMAT, "identity": identity, "version": version}
+        self._own = {"format": FORMAT, "identity": identity, "made_with": made_with}
         self._ending = [getattr(settings, name) for name in ENDING]
         try:
-            found = migrations.training_record(read_json(folder.record))
+            found = migrations.training_record(read_json(folder.record), made_with)
         except (FileNotFoundError, ValueError):
             found = {}
         self._found = found if found.items() >= self._own.items() else {}

@@ -172,7 +172,7 @@ def train(
     backwards: bool,
     backend: str,
     data_digest: str,
-    version: int,
+    made_with: dict[str, Any],
     reuse_only: bool,
     tokenizer: str,
     mixture: list[Path],
@@ -203,7 +203,7 @@ def train(
     if parent := parent_identity(options):
         given["parent"] = parent
     known_as = identity(given, parsed, corpora, options["src_vocab"])
-    record = TrainingRecord(folder, parsed, known_as, version, data_digest)
+    record = TrainingRecord(folder, parsed, known_as, made_with, data_digest)
     if result := record.result():
         console.tell(
             f"{folder.root} holds a training with this very data and these settings: using it."

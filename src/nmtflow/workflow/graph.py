@@ -7,7 +7,7 @@ from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.model import layout
-from nmtflow.plan.forecast import forecast
+from nmtflow.plan.forecast import earlier_training, forecast
 from nmtflow.plan.ownership import JobFiles
 from nmtflow.plan.project import Graph, Project, job_name
 from nmtflow.plan.requests import launcher
@@ -123,8 +123,9 @@ def forecast_trainings(workflow: Any) -> None:
             before = project.requests.reuses(experiment)
             remade = [each for each in dag.dependencies[planned] if dag.needrun(each)]
             by_hand = any(map(was_edited, remade))
+            folder = earlier_training(experiment, project.choices)
             project.requests.forecasts[experiment.name] = forecast(
-                experiment, bool(remade), by_hand
+                experiment, folder, bool(remade), by_hand
             )
             if project.requests.reuses(experiment) != before:
                 internals.reset_request(planned)

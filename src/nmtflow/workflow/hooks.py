@@ -11,6 +11,9 @@ from nmtflow.check.findings import findings
 from nmtflow.check.gpus import torch_for_cpus
 from nmtflow.data.fetch.find import passed_over
 from nmtflow.model.archive import ModelArchive
+from nmtflow.plan import redraw
+from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.forecast import earlier_training
 from nmtflow.plan.ownership import protect
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import CONCATENATE, Step
@@ -83,6 +86,14 @@ def _record_choices(workflow: Any, project: Project, jobs: list[Any], at_once: b
     internals.before_recording(workflow, record)
 
 
+def _keep_training(project: Project, experiment: Experiment, log: Path) -> None:
+    archive = ModelArchive(project.output, experiment.name)
+    if (earlier := earlier_training(experiment, project.choices)).root != archive.training.root:
+        archive.take_over(earlier)
+    if project.requests.reuses(experiment):
+        archive.keep_log(log)
+
+
 def start(workflow: Any, project: Project) -> None:
     forecast_trainings(workflow)
     jobs = own_jobs(workflow.dag.needrun_jobs(), project)
@@ -95,6 +106,8 @@ def start(workflow: Any, project: Project) -> None:
     archives = [ModelArchive(project.output, name) for name in sorted(replaced)]
     try:
         protect([files_written(workflow, job) for job in jobs], project.output, project.copied)
+        for error in advice.refusals(project):
+            raise error
         if not queueing and SUBMISSIONS.exists():
             from nmtflow.workflow.queueing import take_over_from_slurm  # Slow to import.
 
@@ -118,9 +131,10 @@ def start(workflow: Any, project: Project) -> None:
             console.warn(warning)
         for archive in archives:
             archive.keep_all()
-        for job, command in zip(jobs, commands, strict=True):
-            if command.step.trains and project.requests.reuses(command.experiment):
-                ModelArchive(project.output, command.experiment.name).keep_log(Path(job.log[0]))
+        for job in (job for job in jobs if job.params.step.step.trains):
+            _keep_training(project, job.params.step.experiment, Path(job.log[0]))
+        if any(command.step.name == "split" for command in commands):
+            redraw.save_earlier_sets(project)
     except UserError as error:
         sys.exit(error.report())
     except OSError as error:

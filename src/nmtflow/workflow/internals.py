@@ -77,7 +77,7 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
     """Keep an upgrade of nmtflow from repeating finished work, and unknown files from passing.
 
     Snakemake runs a job again when its command's text changes, or it loses a param or an input.
-    If the text of one of our commands has changed, only a new param or input makes its job stale.
+    Only a new param, or a new input that is not `ancient`, makes one of our jobs stale.
     Snakemake also takes outputs of which it has no record as current, whatever the settings.
     It does so even if only one output lacks a record, as one does that a rule declares only later.
     """
@@ -97,8 +97,9 @@ def judge_by_digests(workflow: Any, is_ours: Callable[[Any], bool]) -> None:
         def input_changed(job: Any, file: Any) -> bool:
             if is_ours(job) and not records.metadata(file):
                 return is_unknown(job)
-            if is_ours(job) and code(job, file):
-                return not {*records._input(job)} <= {*records.input(file)}
+            if is_ours(job):
+                timeless = {str(each) for each in job.input if each.is_ancient}
+                return not {*records._input(job)} - timeless <= {*records.input(file)}
             return bool(inputs(job, file))
 
         def params_changed(job: Any, file: Any = None) -> Any:

@@ -114,7 +114,7 @@ def _about_trainer(project: Project) -> str:
 def plan(graph: Graph) -> dict[str, Any]:
     project, ledger = graph.project, Ledger(graph.project.output.root)
     site = Site(project.config.cluster, project.config.check) if slurm.reachable() else None
-    problems = refusals(graph.written)
+    problems = [*refusals(graph.written), *advice.refusals(project)]
     run, needed = ledger.read(), {job.name for job in graph.needed}
     if site:
         site.partitions  # noqa: B018 (if Slurm is down, fail once and not for each job)

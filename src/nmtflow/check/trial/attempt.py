@@ -167,7 +167,7 @@ def attempt(
             backwards=False,
             backend=backend,
             data_digest="",
-            version=0,
+            made_with={},
             reuse_only=False,
             tokenizer=tokenizer,
             mixture=[],

@@ -1,0 +1,51 @@
+"""Notices that the dev and test of the scores will be drawn anew, and saves the earlier ones."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+from nmtflow.model import layout
+from nmtflow.plan.added_sets import split_digest
+from nmtflow.plan.project import Project
+from nmtflow.plan.steps.declaration import SPLIT
+
+
+def _draws_the_same(project: Project) -> bool:
+    made = split_digest(project.top.data(SPLIT))
+    before, now = project.choices.recorded("", SPLIT), project.choices.resolved("", SPLIT)
+    if made == now.digest or not before or (before.digest, before.version) != (made, now.version):
+        return made == now.digest
+    # A corpus from which nothing is drawn changes only the digest of the stage before.
+    return before.settings | {"after": ""} == now.settings | {"after": ""}
+
+
+def _outgoing(project: Project) -> list[Path]:
+    """Return the files of the drawn sets that models were scored on, if a new draw may differ."""
+    top, scores = project.top, Path(project.output.models).glob(f"*/{layout.SCORES}")
+    prefixes = (f"{top.data(SPLIT).split}/{name}" for name in top.config.drawn)
+    files = [Path(path) for prefix in prefixes for path in top.sides(prefix)]
+    were_scored = any(scores) and all(map(Path.exists, files))
+    return files if were_scored and not _draws_the_same(project) else []
+
+
+def _saved_in(project: Project, files: list[Path]) -> Path:
+    drawn_at = datetime.fromtimestamp(files[0].stat().st_mtime)
+    return project.output.replaced / f"sets-{drawn_at:%Y%m%d-%H%M%S}"
+
+
+def warnings(project: Project) -> list[str]:
+    if not (files := _outgoing(project)):
+        return []
+    names = list(project.config.drawn)
+    keys = " and ".join(f"`{name}: kept/{name}`" for name in names)
+    return [
+        f"{' and '.join(names)} will be drawn anew, so the new scores cannot be compared with "
+        f"earlier ones. To keep the earlier lines, copy them from {files[0].parent} to a folder "
+        f"kept/, and set {keys}. A run first saves them in {_saved_in(project, files)}."
+    ]
+
+
+def save_earlier_sets(project: Project) -> None:
+    for path in (files := _outgoing(project)):
+        (folder := _saved_in(project, files)).mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, folder)
