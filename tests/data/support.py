@@ -118,6 +118,11 @@ def sentences(count, seed=0):
     return [(f"Õ{words(n)}.", f"A{words(n + rng.randint(0, 3))}.") for n in lengths]
 
 
+def own_sets():
+    """A dev and a test that share nothing with each other or with any corpus."""
+    return {name: write_pairs(f"own-{name}", sentences(3, seed=name)) for name in ("dev", "test")}
+
+
 def zipped(members):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:

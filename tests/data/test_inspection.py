@@ -94,6 +94,6 @@ def test_a_language_without_spaces(language, words):
 
 def test_own_sets_are_looked_at_too():
     write_pairs("mine", [pair[::-1] for pair in PROSE])
-    _, stats = prepare(write_pairs("c", sentences(9)), dev="mine", test="mine")
+    _, stats = prepare(write_pairs("c", sentences(9)), test="mine")
     (warning,) = stats["warnings"]
     assert warning.startswith("mine: the sides look swapped")

@@ -29,7 +29,8 @@ def write(name, texts, encoding="utf-8", end="\n"):
 def corpora_with(test):
     write("train.et", ["Miisu tukub sohval praegu.", "Koer haugub õues valjusti."])
     write("train.en", [SECOND[0].upper(), "The dog barks loudly outside."])
-    config = load({"source": "et", "target": "en", "corpora": "train", "dev": test, "test": test})
+    keys = {"source": "et", "target": "en", "corpora": "train"}
+    config = load(keys | {"dev": write("dev.tsv", ["Üks.\tOne."]), "test": test})
     return config, find_corpora(config)
 
 

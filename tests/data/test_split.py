@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data.support import in_every_format, prepare, refusal, sentences, write, write_pairs
+from data.support import in_every_format, own_sets, prepare, refusal, sentences, write, write_pairs
 
 from nmtflow.data import lines
 from nmtflow.data.block import Block
@@ -43,6 +43,7 @@ def test_neither_threads_nor_buckets_change_a_byte(monkeypatch, clean):
         "held_out",
         "origins",
         "pairs",
+        "repeats",
         "test.json",
     ]
 
@@ -78,7 +79,7 @@ def test_cleaning_is_counted_by_corpus_and_reason():
     corpus = sentences(20)
     dirt = [("", "x"), ("y", "\xa0"), ("OK", "OK"), corpus[0], corpus[0], (corpus[1][0], "other")]
     corpora = [write_pairs("a", corpus), write_pairs("b", dirt)]
-    own = {"dev": write_pairs("own", sentences(3, seed=1)), "test": "own"}
+    own = own_sets()
     sets, stats = prepare(corpora, **own)
     assert sorted(sets["train"]) == sorted([*corpus, dirt[-1]])
     assert stats["corpora"]["a"]["dropped"] == {}
@@ -150,9 +151,8 @@ def test_drawn_sets_stay_as_they_are():
 def test_own_sets_keep_every_line_in_place():
     own = [("b", "B"), ("", "no source"), ("", ""), ("same", "same"), ("b", "B"), ("last", "")]
     write_pairs("own", own)
-    sets, _ = prepare(
-        write_pairs("c", sentences(9)), dev="own", test="own", extra_tests={"x": "own"}
-    )
+    keys = {"dev": "own", "test": "own", "extra_tests": {"x": "own"}}
+    sets, _ = prepare(write_pairs("c", sentences(9)), clean={"drop_held_out": False}, **keys)
     assert sets["dev"] == sets["test"] == sets["x"] == own
 
 
@@ -161,7 +161,7 @@ def test_holding_out_too_much():
     message = refusal("c", prepare, dev=10, test=20)
     assert "`dev` asks for 10 and `test` asks for 20" in message and "only 25" in message
     assert "hold_out: false" in refusal([{"path": "c", "hold_out": False}], prepare)
-    assert "no pair is left to train on" in refusal("c", prepare, dev="c", test="c")
+    assert "no pair is left to train on" in refusal("c", prepare, **own_sets() | {"test": "c"})
     assert not list(Path("out").glob("split/*"))
 
 
@@ -171,7 +171,7 @@ def test_wrong_language():
     german = "Gestern Abend sind wir mit Freunden ins Kino und danach nach Hause gegangen."
     right = [(estonian, english), ("Jah.", "Yes."), ("12:30", "12.30")]
     write_pairs("c", [*right, (german, english), (estonian, german), (english, english + "!")])
-    own = {"dev": write_pairs("own", [("a", "b")]), "test": "own"}
+    own = own_sets()
     assert len(prepare("c", **own)[0]["train"]) == 6
     sets, stats = prepare("c", clean={"drop_wrong_language": True}, **own)
     assert sorted(sets["train"]) == sorted(right)

@@ -62,6 +62,7 @@ def test_a_test_sentence_with_another_translation_leaves_training(
     monkeypatch.chdir(tmp_path)
     train = write_pairs("train", [*PAIRS, (shared, "あ")], ("zh", "ja"))
     test = write_pairs("test", [(shared, "い")], ("zh", "ja"))
-    _, stats = prepare(train, source="zh", target="ja", dev=test, test=test)
+    dev = write_pairs("dev", [("好", "う")], ("zh", "ja"))
+    _, stats = prepare(train, source="zh", target="ja", dev=dev, test=test)
     assert stats["corpora"]["train"]["dropped"].get("in_dev_or_test", 0) == leaks
     assert any("Set `tokenizer: sentencepiece`" in warning for warning in stats["warnings"])

@@ -14,8 +14,9 @@ from nmtflow.data import lines
 from nmtflow.data.block import DropReason
 from nmtflow.data.clean import pairs
 from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.draw import HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner
-from nmtflow.data.clean.held_out import HeldOutSampler, read_own
+from nmtflow.data.clean.held_out import read_own
 from nmtflow.data.clean.inspection import Inspector
 from nmtflow.data.clean.monolingual import usable_lines
 from nmtflow.data.clean.split import split

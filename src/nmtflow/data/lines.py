@@ -25,6 +25,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Hashes: TypeAlias = NDArray[np.uint64]
 
 _BLANK = b" \t\r\n\0\x1a"  # DOS ends a file with Ctrl-Z.
+_STOPS = frozenset('.!?:;…"“”„«»()[]<>|•。「」।॥؟؛۔։።။។！？：；（）')
+_THAI_FIRST_BYTE = 0xE0
 
 
 def from_bytes(data: bytes) -> Lines:
@@ -94,10 +96,10 @@ def holding_byte(lines: Lines, byte: int) -> Mask:
     return _at(lines, np.flatnonzero(np.frombuffer(to_bytes(lines), np.uint8) == byte))
 
 
-def _holding(lines: Lines, is_odd: Callable[[str], bool]) -> Mask:
-    """Return a mask of the lines that hold a character beyond ASCII for which `is_odd` is true.
+def _beyond_ascii(lines: Lines) -> tuple[NDArray[np.intp], NDArray[np.uint16]]:
+    """Return the offset and the code of each character beyond ASCII, which is 0 beyond U+FFFF.
 
-    The lines must be valid UTF-8. Every character beyond U+FFFF counts as odd.
+    The lines must be valid UTF-8.
     """
     data = np.frombuffer(to_bytes(lines), np.uint8)
     places = np.flatnonzero(data >= 0xC0)
@@ -106,8 +108,17 @@ def _holding(lines: Lines, is_odd: Callable[[str], bool]) -> Mask:
     codes = (first & 0x1F) << 6 | second & 0x3F
     codes = np.where(first < 0xE0, codes, codes << 6 | third & 0x3F)
     codes[first >= 0xF0] = 0
+    return places, codes
+
+
+def _holding(lines: Lines, is_odd: Callable[[str], object]) -> Mask:
+    """Return a mask of the lines that hold a character beyond ASCII for which `is_odd` is true.
+
+    Every character beyond U+FFFF counts as odd.
+    """
+    places, codes = _beyond_ascii(lines)
     odd = np.bincount(codes) > 0
-    odd[odd] = [not code or is_odd(chr(code)) for code in np.flatnonzero(odd).tolist()]
+    odd[odd] = [not code or bool(is_odd(chr(code))) for code in np.flatnonzero(odd).tolist()]
     return _at(lines, places[odd[codes]] if odd.any() else places[:0])
 
 
@@ -143,33 +154,76 @@ def hashes(lines: Lines) -> Hashes:
     return np.fromiter(map(xxh3_64_intdigest, each), np.uint64, len(lines))
 
 
-def _folded(text: str, fold: Callable[[str], str]) -> str:
-    """Return `text` with `fold` of each character beyond ASCII, which it asks once about each."""
-    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
-    table, longer = np.arange(codes.max() + 1, dtype=np.uint32), {}
-    for code in np.flatnonzero(np.bincount(codes[codes >= 0x80])).tolist():
-        if len(new := fold(chr(code))) > 1:
-            longer[chr(code)] = new
-        else:
-            table[code] = ord(new or "\0")
-    text = str(table[codes].data, "utf-32-le")
-    for old, new in longer.items():
-        text = text.replace(old, new)
-    return text
+@cache
+def _patch(code: int, fold: Callable[[str], str]) -> bytes | None:
+    """Return the bytes that take a character's place, or None if they do not fit there."""
+    room, new = len(chr(code).encode()), fold(chr(code)).encode()
+    return new.ljust(room, b"\0") if code and len(new) <= room else None
 
 
 def _translated(lines: Lines, fold: Callable[[str], str]) -> Lines:
     """Return the lines without entities, and with `fold` of each character."""
-    escaped = holding_byte(lines, ord("&")) & holding_byte(lines, ord(";"))
-    data = bytes(to_bytes(_rewritten(lines, escaped, lines, words.unescaped)))
-    if not data.isascii():
-        data = _folded(data.decode(), fold).encode()
+    data = np.frombuffer(to_bytes(lines), np.uint8).copy()
+    places, codes = _beyond_ascii(lines)
+    # Characters beyond ASCII are patched in place, and the few other lines go through Python.
+    patches = np.zeros((int(codes.max(initial=0)) + 1, 3), np.uint8)
+    sizes, misfits = np.zeros(len(patches), np.uint8), np.zeros(len(patches), bool)
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        if (patch := _patch(code, fold)) is None:
+            misfits[code] = True
+        elif patch != chr(code).encode():
+            patches[code, : len(patch)], sizes[code] = list(patch), len(patch)
+    for step in range(3):
+        changed = np.flatnonzero((sizes > step)[codes])
+        data[places[changed] + step] = patches[codes[changed], step]
     table = bytearray(ord(fold(chr(code)) or "\0") if code < 0x80 else code for code in range(256))
     table[ord("\n")] = ord("\n")
-    return from_bytes(data.translate(table, bytes(code for code in range(256) if not table[code])))
+    text = data.tobytes().translate(table, bytes(code for code in range(256) if not table[code]))
+    odd = _at(lines, places[misfits[codes]])
+    odd |= holding_byte(lines, ord("&")) & holding_byte(lines, ord(";"))
+    return _rewritten(
+        from_bytes(text), odd, lines, lambda line: "".join(map(fold, words.unescaped(line)))
+    )
 
 
 def letters(lines: Lines) -> Lines:
     """Return `words.letters` of each of these normalised lines."""
     found = _translated(lines, words.folded)
     return _rewritten(found, lengths(found) == 0, lines, words.letters)
+
+
+def _letter_or_stop(character: str) -> str:
+    return "." if character in _STOPS else words.folded(character)
+
+
+def clauses(lines: Lines) -> tuple[bytes, NDArray[np.intp], NDArray[np.intp]]:
+    """Return the letters of all lines as one text, the bounds of its clauses, and the row of each.
+
+    A clause ends at any mark that can set a sentence off, and in Thai at a space.
+    """
+    if holding_byte(lines, _THAI_FIRST_BYTE).any():
+        marked = pc.replace_substring_regex(lines.view(pa.string()), r"(\p{Thai}) ", r"\1.")
+        lines = marked.view(pa.binary())
+    text = bytes(to_bytes(_translated(lines, _letter_or_stop)))
+    data = np.frombuffer(text, np.uint8)
+    stops = np.flatnonzero(data <= ord("."))  # Only LF is lower.
+    ends_line = data[stops] == ord("\n")
+    rows, bounds = ends_line.cumsum() - ends_line, np.append(0, stops - np.arange(len(stops)))
+    has_letters = np.diff(bounds) > 0
+    return text.translate(None, b".\n"), bounds[np.append(True, has_letters)], rows[has_letters]
+
+
+def count_words(lines: Lines) -> NDArray[np.int64]:
+    """Return `words.count_words` of each of these normalised lines."""
+    spaces = np.flatnonzero(np.frombuffer(to_bytes(lines), np.uint8) == ord(" "))
+    bounds = offsets(lines)
+    found = np.diff(spaces.searchsorted(bounds - bounds[0])) + (lengths(lines) > 0)
+    unspaced = _holding(lines, words.UNSPACED.match)
+    found[unspaced] = list(map(words.count_words, to_strings(lines.filter(unspaced))))
+    return found
+
+
+def count_tokens(lines: Lines) -> NDArray[np.int64]:
+    """Count each line's words and other marks. Moses' tokenizer finds as many, or a few less."""
+    found = pc.count_substring_regex(lines.view(pa.string()), r"[\pL\pM\pN]+|[^ \n]")
+    return np.maximum(found.to_numpy(), count_words(lines))

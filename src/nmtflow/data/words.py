@@ -11,7 +11,7 @@ HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 THAI_AND_ALIKE = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 """Thai, Lao, Tibetan, Burmese and Khmer."""
 
-_MOST_WORDS_BY_CHANCE = 3
+MOST_WORDS_BY_CHANCE, MOST_LETTERS_BY_CHANCE = 3, 24
 
 _ABOUT_SPACES = "is written without spaces between words"
 NO_SPACES = (
@@ -20,7 +20,7 @@ NO_SPACES = (
 )
 FILTER_THEM = "`clean: {min_similarity: 0.5}` drops such pairs."
 
-_UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
+UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
 # No dictionary is needed for a count: a word averages about two characters in Chinese and
 # Japanese, and about four in Thai.
 _WORD = re.compile(
@@ -34,7 +34,7 @@ _NO_LETTER = re.compile("[\u0307\u02bc\u0640\ufe00-\ufe0f\U000e0100-\U000e01ef]"
 
 def count_words(line: str) -> int:
     """Count what stands between the spaces of a normalised line, or estimate where it has none."""
-    if line.isascii() or not _UNSPACED.search(line):
+    if line.isascii() or not UNSPACED.search(line):
         return line.count(" ") + bool(line)
     return len(_WORD.findall(line))
 
@@ -54,6 +54,10 @@ def folded(character: str) -> str:
     return "".join(filter(_is_letter, unicodedata.normalize("NFC", upper).casefold()))
 
 
+def _folded(text: str) -> str:
+    return "".join(map(folded, text))
+
+
 def unescaped(text: str) -> str:
     """Return `text` in NFC and without entities, which Moses' tokenizer writes for punctuation."""
     return unicodedata.normalize("NFC", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
@@ -66,13 +70,14 @@ def letters(text: str) -> str:
     `lines.letters` does the same for many lines at once.
     """
     text = unescaped(text)
-    return "".join(map(folded, text)) or "".join(text.split())
+    return _folded(text) or "".join(text.split())
 
 
 def is_distinctive(text: str) -> bool:
     """Return whether a sentence is too long to be in two corpora by chance, as "Thank you" is."""
-    words = (word for word in _WORD.findall(unescaped(text)) if any(map(folded, word)))
-    return len(list(islice(words, _MOST_WORDS_BY_CHANCE + 1))) > _MOST_WORDS_BY_CHANCE
+    found = filter(None, map(_folded, _WORD.findall(unescaped(text))))
+    first = list(islice(found, MOST_WORDS_BY_CHANCE + 1))
+    return len(first) > MOST_WORDS_BY_CHANCE or sum(map(len, first)) > MOST_LETTERS_BY_CHANCE
 
 
 def relevant(warnings: Iterable[str], needs_spaces: bool, filters: bool = False) -> list[str]:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from nmtflow.config import mixing
 from nmtflow.config.schema import Filter
-from nmtflow.data.clean.pairs import ORIGIN
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
+from nmtflow.data.origins import ORIGIN
 from nmtflow.data.read.corpus import readers
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError

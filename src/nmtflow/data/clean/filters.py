@@ -5,7 +5,6 @@ Each pair is checked by itself. Duplicates are found later, by `shuffle`.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -16,13 +15,12 @@ from numpy.typing import NDArray
 from nmtflow.config.corpus import Clean
 from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
+from nmtflow.data.clean.pairs import SIDES, Pairs, column
 from nmtflow.data.clean.scores import PairScores, Scores
 from nmtflow.data.clean.stats import EXAMPLES, ScoredExample, Spread, Stats, example
 from nmtflow.data.identify import LanguageIdentifier
-from nmtflow.data.lines import Hashes, Mask
+from nmtflow.data.lines import Mask
 from nmtflow.data.names import Languages
-from nmtflow.data.words import count_words
 
 _URL = re.compile(r"(?:https?://|www\.)[!#-&*-;=?-Z_a-z~]+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:[.,:'’ ٫٬]\d+)*")
@@ -31,8 +29,6 @@ _MOST_DIGITS_SPELT_OUT = 2
 _TIME_OF_DAY = re.compile(r"\d ?(?:p\.? ?m|h|o.clock)\b|\b\d\d?[.:h][0-5]\d\b", re.IGNORECASE)
 _AFTERNOON = re.compile(r"(?<!\d)(?:1[3-9]|2[0-3])(?!\d)")
 
-# "Thank you, sir." is in many corpora by chance; a longer sentence was copied.
-MAX_SHARED_WORDS = 3
 # An encoder has little to go on in a word or two, and scores good pairs of them far lower.
 _MOST_WORDS_OF_A_SHORT_PAIR, _THRESHOLD_OF_A_SHORT_PAIR = 3, 0.5
 
@@ -94,73 +90,10 @@ def _mismatched(pairs: Pairs) -> lines.Mask:
     return found
 
 
-class HashSet:
-    """This set of hashes can be asked about a whole array at once."""
-
-    def __init__(self, parts: Iterable[Hashes]) -> None:
-        self._sorted = np.unique(np.concatenate([np.zeros(0, np.uint64), *parts]))
-        # Most hashes are ruled out by their low bits, which is far quicker than a search.
-        self._low_bits = np.zeros(1 << 22, bool)
-        self._low_bits[self._low(self._sorted)] = True
-
-    def _low(self, hashes: Hashes) -> Hashes:
-        return hashes & np.uint64(len(self._low_bits) - 1)
-
-    def holds(self, hashes: Hashes) -> Mask:
-        """Return a mask of the `hashes` that are in the set."""
-        found: Mask = self._low_bits[self._low(hashes)]
-        places = np.searchsorted(self._sorted, hashes[found])
-        found[found] = self._sorted.take(places, mode="clip") == hashes[found]
-        return found
-
-
-def _caseless(pairs: Pairs) -> list[Hashes]:
-    return [column(pairs, f"{side}_caseless") for side in SIDES]
-
-
-def _words(pairs: Pairs, side: str) -> NDArray[np.int64]:
-    return np.fromiter(map(count_words, lines.to_strings(pairs[side])), np.int64)
-
-
-def _long_sentences(pairs: Pairs, side: str) -> Hashes:
-    return column(pairs, f"{side}_caseless")[_words(pairs, side) > MAX_SHARED_WORDS]
-
-
 def _is_short(pairs: Pairs) -> Mask:
     """Return a mask of the pairs that need only half of `min_similarity`."""
-    longer: NDArray[np.int64] = np.maximum(*(_words(pairs, side) for side in SIDES))
+    longer: NDArray[np.int64] = np.maximum(*(lines.count_words(pairs[side]) for side in SIDES))
     return longer <= _MOST_WORDS_OF_A_SHORT_PAIR
-
-
-class LeakDetector:
-    """Finds the pairs that repeat a pair or a sentence of the held-out sets.
-
-    Letter case does not matter, nor on which side the text stands.
-    """
-
-    def __init__(self, sets: list[Pairs], made: Sequence[int] = ()) -> None:
-        """`made` has the indices of the corpora that a model made."""
-        self._made = made
-        self._lines = HashSet(side for pairs in sets for side in _caseless(pairs)) if made else None
-        self._pairs = HashSet(mix(*_caseless(pairs)[::way]) for pairs in sets for way in (1, -1))
-        self._sentences = HashSet(_long_sentences(pairs, side) for pairs in sets for side in SIDES)
-
-    def among(self, pairs: Pairs) -> Mask:
-        """Return a mask of the `pairs` that would leak held-out text into training."""
-        source, target = _caseless(pairs)
-        shared = self._sentences.holds(source) | self._sentences.holds(target)
-        return shared | self._pairs.holds(mix(source, target))
-
-    def among_made(self, pairs: Pairs) -> Mask:
-        """Return a mask of the synthetic `pairs` that hold any held-out line, however short."""
-        return np.isin(column(pairs, "corpus"), self._made) & self.shares_a_line(pairs)
-
-    def shares_a_line(self, pairs: Pairs) -> Mask:
-        """Return a mask of the `pairs` with any held-out line. It needs some `made` corpus."""
-        if not self._lines:
-            return np.zeros(len(pairs), bool)
-        source, target = map(self._lines.holds, _caseless(pairs))
-        return source | target
 
 
 class Cleaner:
@@ -197,7 +130,7 @@ class Cleaner:
         found[unsure] = ~_is_short(pairs.filter(unsure))
         return found
 
-    def drop_reasons(self, pairs: Pairs, leaks: LeakDetector | None = None) -> DropReasons:
+    def drop_reasons(self, pairs: Pairs, leaking: Mask | None = None) -> DropReasons:
         """Return each pair's drop reason, which is `NONE` for a pair that passes."""
         reasons = np.zeros(len(pairs), np.uint8)
         reasons[self._is_dissimilar(pairs)] = DropReason.DISSIMILAR
@@ -205,10 +138,8 @@ class Cleaner:
             reasons[self._answers.of(pairs) == 0] = DropReason.COMMAND
         if self._clean.drop_mismatched:
             reasons[_mismatched(pairs)] = DropReason.MISMATCHED
-        if leaks:
-            reasons[leaks.among_made(pairs)] = DropReason.IN_DEV_OR_TEST
-        if leaks and self._clean.drop_held_out:
-            reasons[leaks.among(pairs)] = DropReason.IN_DEV_OR_TEST
+        if leaking is not None:
+            reasons[leaking] = DropReason.IN_DEV_OR_TEST
         if self._clean.drop_copies:
             reasons[column(pairs, "source_hash") == column(pairs, "target_hash")] = DropReason.COPY
         for side, (_, identifier) in self._identifiers.items():

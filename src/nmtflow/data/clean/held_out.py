@@ -1,33 +1,35 @@
-"""The held-out sets: the user's own, those that are drawn, and their lines that a training saw.
+"""The held-out sets, what they share with each other, and their lines that a training saw.
 
-No line of the user's own sets is dropped or moved. Pairs are drawn by a seeded hash of their text,
-so whether a pair is drawn depends on neither its position nor the order of the corpora.
+No line of the user's own sets is dropped or moved.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
+from itertools import chain, count, islice, product
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
 
 from nmtflow.data import lines
 from nmtflow.data.archives import File
-from nmtflow.data.block import NO_PAIR, DropReason
+from nmtflow.data.block import NO_PAIR
 from nmtflow.data.clean import pairs
-from nmtflow.data.clean.filters import Cleaner, LeakDetector
 from nmtflow.data.clean.inspection import Inspector
-from nmtflow.data.clean.pairs import ORIGIN, SIDES, Pairs, column, mix
+from nmtflow.data.clean.leaks import LeakDetector, in_common
+from nmtflow.data.clean.pairs import SIDES, Pairs
 from nmtflow.data.clean.stats import Contents
-from nmtflow.data.corpora import Corpus, Source
-from nmtflow.data.lines import Hashes, Mask
+from nmtflow.data.corpora import VALIDATION, Corpus, Source
+from nmtflow.data.lines import Mask
 from nmtflow.data.names import Languages
+from nmtflow.data.origins import ORIGIN
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block, readers
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, write_json
 from nmtflow.runtime.paths import DataFolder, further_references, references
+
+# Sets that were cut from one corpus at random share some stock phrases, but far fewer than this.
+_MOST_SHARED = 0.2
 
 
 @dataclass(frozen=True)
@@ -122,76 +124,21 @@ def read_written(paths: Iterable[Path], languages: Languages) -> HeldOutSet:
     return read_own([_of_files(paths)], languages)
 
 
-class HeldOutSampler:
-    """Gives each pair a random key, by its text and the same in both directions."""
-
-    def __init__(self, seed: int, languages: Languages) -> None:
-        self._seed = xxh3_64_intdigest(str(seed).encode())
-        self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
-
-    def random_keys(self, batch: Pairs) -> Hashes:
-        """Return each pair's key. The pairs with the lowest keys are held out."""
-        return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
-
-    def lowest(self, batches: list[Pairs], count: int) -> Pairs:
-        """Return the `count` pairs of the lowest keys, in order, and of equal pairs the first."""
-        together = pa.concat_batches(batches)
-        _, first = np.unique(self.random_keys(together), return_index=True)
-        return together.take(first[:count])
-
-
-def _candidates(
-    batches: Iterable[Pairs],
-    count: int,
-    hold_out: Sequence[bool],
-    sampler: HeldOutSampler,
-    cleaner: Cleaner,
-) -> Pairs:
-    """Return the `count` pairs with the lowest keys among the clean ones that may be held out."""
-    allowed, held = np.array(hold_out, bool), list[Pairs]()
-    highest = np.iinfo(np.uint64).max
-    for batch in batches:
-        is_low = sampler.random_keys(batch) <= highest
-        eligible = batch.filter(allowed[column(batch, "corpus")] & is_low)
-        held.append(eligible.filter(cleaner.drop_reasons(eligible) == DropReason.NONE))
-        if sum(map(len, held)) > 1.5 * count:
-            held = [sampler.lowest(held, count)]
-            if len(held[0]) == count:
-                highest = int(sampler.random_keys(held[0])[-1])
-    return sampler.lowest(held, count) if held else pairs.empty()
-
-
-def draw(
-    batches: Iterable[Pairs],
-    counts: Mapping[str, int],
-    own: list[Pairs],
-    hold_out: Sequence[bool],
-    sampler: HeldOutSampler,
-    cleaner: Cleaner,
-) -> dict[str, Pairs]:
-    """Return held-out sets of the sizes in `counts`, by name.
-
-    Each set shares as little text as it can with the user's `own` sets and those drawn before it.
-    """
-    wanted = sum(counts.values())
-    if not wanted:
-        return {}
-    spare = min(wanted + sum(map(len, own)), 20_000) + 2000
-    left = _candidates(batches, wanted + spare, hold_out, sampler, cleaner)
-    if len(left) < wanted or (len(left) == wanted and all(hold_out)):
-        asked = " and ".join(f"`{name}` asks for {counts[name]:,}" for name in sorted(counts))
-        which = "corpora" if all(hold_out) else "corpora without `hold_out: false`"
-        raise UserError(
-            f"{asked} pairs, but the {which} hold only {len(left):,} distinct, usable ones.\n"
-            "Some must be left to train on: hold out fewer, or add corpora."
-        )
-    drawn: dict[str, Pairs] = {}
-    # Test comes first, so that the size of dev has no bearing on it.
-    for name in sorted(counts, reverse=True):
-        order = np.argsort(LeakDetector([*own, *drawn.values()]).among(left), kind="stable")
-        drawn[name] = left.take(order[: counts[name]])
-        left = left.take(np.sort(order[counts[name] :]))
-    return drawn
+def refuse_overlap(sets: Mapping[str, HeldOutSet]) -> None:
+    """Refuse a set that chooses the weights if it shares much with one that is to score them."""
+    keys = {"dev": "dev", VALIDATION: "train.dev"}
+    for dev, test in product(sorted(sets.keys() & keys), sorted(sets.keys() - keys)):
+        smaller, larger = sorted((sets[dev], sets[test]), key=lambda each: len(each.pairs))
+        found = np.any([in_common(each, larger.references) for each in smaller.references], axis=0)
+        if found.mean() > _MOST_SHARED:
+            advice = f"\nTo score on it all the same, give `{test}` the key `allow_overlap: true`."
+            raise UserError(
+                f"`{keys[dev]}` and `{test}` share {found.sum():,} of {len(found):,} lines. The "
+                f"weights are chosen on `{keys[dev]}`, so the score on `{test}` would be too high."
+                f"\nGive `{keys[dev]}` other text. `dev: 1000` draws it from the corpora."
+                + advice
+                * (test != "test")
+            )
 
 
 def made_lines(data: DataFolder) -> Mask:
@@ -210,22 +157,11 @@ def shared_lines(
 
     A set has its pairs with each of its references. In `made` lines, a short one counts too.
     """
-    seen = {name: np.zeros(len(each[0]), bool) for name, each in sets.items()}
-    detector = LeakDetector([each for own in sets.values() for each in own], [0])
     [reading] = readers([_of_files(train)], languages)
-    for block in reading.blocks(languages, training=True) if train[0].stat().st_size else ():
-        batch = pairs.of_block(0, block)
-        is_made = np.zeros(len(batch), bool) if made is None else made[block.line - 1]
-        hits = [
-            batch.filter(detector.among(batch)),
-            batch.filter(detector.among_made(batch) & is_made),
-        ]
-        if any(map(len, hits)):
-            long, short = LeakDetector(hits[:1]), LeakDetector(hits[1:], [0])
-            for name, versions in sets.items():
-                for each in versions:
-                    seen[name] |= long.among(each) | short.shares_a_line(each)
-    return {name: int(each.sum()) for name, each in seen.items()}
+    blocks = reading.blocks(languages, training=True) if train[0].stat().st_size else ()
+    batches = ((pairs.of_block(0, b), None if made is None else made[b.line - 1]) for b in blocks)
+    seen = iter(LeakDetector([each for own in sets.values() for each in own]).seen_in(batches))
+    return {name: int(np.any([*islice(seen, len(own))], 0).sum()) for name, own in sets.items()}
 
 
 def shared_with_split(sets: Sequence[Path], train: Path, languages: Languages) -> dict[str, int]:

@@ -9,7 +9,7 @@ import numpy as np
 from nmtflow.data import lines
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import pairs, shuffle
-from nmtflow.data.clean.held_out import HeldOutSampler
+from nmtflow.data.clean.draw import HeldOutSampler
 from nmtflow.data.clean.inspection import Inspector
 from nmtflow.data.clean.stats import CorpusStats, Stats
 from nmtflow.data.corpora import Corpus, as_submitted, text_bytes
@@ -103,7 +103,7 @@ def read(
     ):
         batches = usable_lines(corpora, both, side, stats)
         buckets.fill(batches, lambda batch: np.zeros(len(batch), np.uint8), stats, workers)
-        for batch in buckets.drain(stats, workers):
+        for batch, _ in buckets.drain(stats, workers):
             file.write(lines.to_bytes(batch["source"]))
     console.log(f"{name}: {stats.corpora[name].summary()}")
     files.write_json(stats_file, stats.model_dump())

@@ -25,18 +25,20 @@ SCHEMA = pa.schema(
         "line": pa.int64(),
         **dict.fromkeys(SIDES, pa.binary()),
         **{f"{side}_hash": pa.uint64() for side in SIDES},
-        **{f"{side}_caseless": pa.uint64() for side in SIDES},
+        **{f"{side}_letters": pa.uint64() for side in SIDES},
     },
-    metadata={"format": "1"},
+    metadata={"format": "2"},
 )
-ORIGIN = "<u4"
-"""The file of origins has one such number for each line of train: the index of its corpus."""
+
+
+def _letter_hashes(side: lines.Lines) -> Hashes:
+    return lines.hashes(lines.letters(side))
 
 
 def of_block(corpus: int, block: Block) -> Pairs:
     """Return a block's pairs with their hashes. `corpus` is the index of the block's corpus."""
     sides = [block.source, block.target]
-    hashes = [*map(lines.hashes, sides), *(lines.hashes(lines.letters(side)) for side in sides)]
+    hashes = [*map(lines.hashes, sides), *map(_letter_hashes, sides)]
     corpora = np.full(len(block), corpus, np.int32)
     return pa.record_batch([corpora, block.line, *sides, *hashes], schema=SCHEMA)
 
@@ -79,6 +81,14 @@ def read(path: Path) -> Iterator[Pairs]:
     # Not mapped, since Slurm counts mapped pages as memory.
     with pa.OSFile(bytes(path)) as file:
         yield from pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+
+def with_letters(batch: Pairs) -> Pairs:
+    """Return the pairs with the hashes of their letters, which a stored file may lack."""
+    if batch.schema.equals(SCHEMA):
+        return batch
+    stored = batch.select(SCHEMA.names[: -len(SIDES)]).columns
+    return pa.record_batch([*stored, *(_letter_hashes(batch[s]) for s in SIDES)], schema=SCHEMA)
 
 
 def with_ids(batches: Iterable[Pairs]) -> Iterator[Pairs]:

@@ -16,10 +16,12 @@ import pyarrow as pa
 
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean import pairs
-from nmtflow.data.clean.held_out import HeldOutSampler
+from nmtflow.data.clean.draw import HeldOutSampler
+from nmtflow.data.clean.leaks import Rows
 from nmtflow.data.clean.pairs import Pairs, column, mix
 from nmtflow.data.clean.stats import DropCount, Stats, count_drops
-from nmtflow.data.lines import Hashes
+from nmtflow.data.lines import Hashes, Mask
+from nmtflow.data.origins import REPEAT, Repeats
 from nmtflow.data.parallel import Workers
 from nmtflow.runtime import console
 
@@ -40,24 +42,27 @@ class Buckets:
         identity = 0 if self.drop_duplicates else column(batch, "id")
         return mix(self.sampler.random_keys(batch), identity)
 
-    def _sorted(self, batch: Pairs, reasons: DropReasons) -> tuple[Pairs, Hashes, list[DropCount]]:
-        """Return the kept pairs sorted by key, their keys, and the counts of the dropped ones."""
-        rows = np.flatnonzero(reasons == DropReason.NONE)
+    def _sorted(self, batch: Pairs, rows: Rows) -> tuple[Rows, Hashes, Mask, Mask]:
+        """Return these rows sorted by key, their keys, and masks of two kinds of duplicate.
+
+        The first kind repeats a pair of its own corpus, and the second only one of another.
+        """
         keys = self._keys(batch)[rows]
         order = np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
-        if self.drop_duplicates:
-            repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-            reasons[rows[repeats]] = DropReason.DUPLICATE
-            rows, keys = np.delete(rows, repeats), np.delete(keys, repeats)
-        return batch.take(rows), keys, count_drops(batch, reasons)
+        repeats, alike = np.zeros((2, len(rows)), bool)
+        repeats[1:] = (keys[1:] == keys[:-1]) & self.drop_duplicates
+        alike[1:] = np.diff(column(batch, "corpus")[rows]) == 0
+        return rows, keys, repeats & alike, repeats & ~alike
 
     def _partition(self, batch: Pairs, reasons: DropReasons) -> tuple[list[Pairs], list[DropCount]]:
         """Return the kept pairs of `batch` by bucket, and the counts of the dropped ones.
 
-        Duplicates are dropped here already, so that a frequent one cannot fill a bucket.
+        A corpus's own duplicates are dropped already, so that a frequent one cannot fill a bucket.
         """
-        kept, keys, dropped = self._sorted(batch, reasons)
+        rows, keys, own, _ = self._sorted(batch, np.flatnonzero(reasons == DropReason.NONE))
+        reasons[rows[own]] = DropReason.DUPLICATE
+        kept, keys, dropped = batch.take(rows[~own]), keys[~own], count_drops(batch, reasons)
         count = len(self.paths)
         starts = np.array([(number << 64) // count for number in range(count)], np.uint64)
         bounds = [*np.searchsorted(keys, starts).tolist(), len(keys)]
@@ -72,12 +77,17 @@ class Buckets:
                     file.write(part.schema.serialize())
                 file.write(part.serialize())
 
-    def _drained(self, path: Path) -> tuple[Pairs, list[DropCount]]:
-        """Delete one bucket, and return its pairs in final order and the counts of duplicates."""
+    def _drained(self, path: Path) -> tuple[Pairs, Repeats, list[DropCount]]:
+        """Delete one bucket. Return its pairs in final order, their repeats and the duplicates."""
         batch = pa.concat_batches(list(pairs.read(path)))
         path.unlink()
-        kept, _, dropped = self._sorted(batch, np.zeros(len(batch), np.uint8))
-        return kept, dropped
+        rows, _, own, others = self._sorted(batch, np.arange(len(batch)))
+        kept, reasons = ~(own | others), np.zeros(len(batch), np.uint8)
+        reasons[rows[~kept]] = DropReason.DUPLICATE
+        repeats = np.zeros(np.count_nonzero(others), REPEAT)
+        repeats["line"] = kept.cumsum()[others] - 1
+        repeats["corpus"] = column(batch, "corpus")[rows[others]]
+        return batch.take(rows[kept]), repeats, count_drops(batch, reasons)
 
     def fill(
         self,
@@ -97,12 +107,15 @@ class Buckets:
             self._add(parts)
             stats.add_drops(dropped)
 
-    def drain(self, stats: Stats, workers: Workers) -> Iterator[Pairs]:
-        """Yield the pairs in their shuffled order, and count the duplicates that are dropped."""
+    def drain(self, stats: Stats, workers: Workers) -> Iterator[tuple[Pairs, Repeats]]:
+        """Yield the pairs in their shuffled order, and which later corpora have them too."""
+        written = 0
         with console.progress("shuffling", len(self.paths), "buckets") as advance:
-            for batch, dropped in workers.map(self._drained, self.paths):
+            for batch, repeats, dropped in workers.map(self._drained, self.paths):
                 stats.add_drops(dropped)
-                yield batch
+                repeats["line"] += written
+                written += len(batch)
+                yield batch, repeats
                 advance(1)
 
 

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from nmtflow.config.corpus import Clean
 from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean import pairs, shuffle
-from nmtflow.data.clean.filters import Cleaner, HashSet, LeakDetector, add_to_spread
-from nmtflow.data.clean.held_out import HeldOutSampler, HeldOutSet, draw, read_own, read_written
-from nmtflow.data.clean.pairs import ORIGIN, SIDES, Pairs, column
+from nmtflow.data.clean.draw import Draw, HeldOutSampler
+from nmtflow.data.clean.filters import Cleaner, add_to_spread
+from nmtflow.data.clean.held_out import HeldOutSet, read_own, read_written, refuse_overlap
+from nmtflow.data.clean.leaks import HashSet, LeakDetector
+from nmtflow.data.clean.pairs import SIDES, Pairs, column
 from nmtflow.data.clean.scores import PairScores
 from nmtflow.data.clean.stats import Contents, Stats
 from nmtflow.data.corpora import VALIDATION, Corpora, as_submitted
 from nmtflow.data.names import Languages
+from nmtflow.data.origins import ORIGIN, repeats_file
 from nmtflow.data.parallel import Workers
 from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files
@@ -24,7 +30,7 @@ from nmtflow.runtime.paths import DataFolder
 
 def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
     with console.progress(what, total, "pairs") as advance:
-        for batch in pairs.with_ids(pairs.read(path)):
+        for batch in pairs.with_ids(map(pairs.with_letters, pairs.read(path))):
             yield batch
             advance(len(batch))
 
@@ -102,19 +108,23 @@ def split(
             own[name] = read_own(found, languages)
         stats.warn(relevant(own[name].warnings, needs_spaces))
     own_pairs = [text for each in own.values() for text in each.references]
-    batches = _read(concatenated, "drawing dev and test", stats.kept())
-    drawn = _read_drawn(drawn_before, languages) or draw(
-        batches, counts, own_pairs, known.hold_out, sampler, cleaner
-    )
+    read = partial(_read, concatenated, "drawing dev and test", stats.kept())
+    drawn = _read_drawn(drawn_before, languages)
+    drawn_from = Draw(read, known, sampler, cleaner, languages)
+    drawn = drawn or drawn_from.sets(counts, own_pairs, may_share=not clean.drop_held_out)
     sets = own | {name: HeldOutSet([each], list(stats.corpora)) for name, each in drawn.items()}
-    leaks = LeakDetector([*own_pairs, *drawn.values()], known.made)
+    if clean.drop_held_out:
+        refuse_overlap(sets if corpora.validation else own)
+    leaks = LeakDetector([*own_pairs, *drawn.values()])
     if corpora.validation:
         sets["dev"] = sets.pop(VALIDATION)
     held_out = HashSet(() if drawn_before else (column(each, "id") for each in drawn.values()))
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
 
     def find_drops(batch: Pairs) -> DropReasons:
-        drop_reasons = cleaner.drop_reasons(batch, leaks)
+        made = np.isin(column(batch, "corpus"), known.made)
+        leaking = leaks.among(batch, made) & (made | clean.drop_held_out)
+        drop_reasons = cleaner.drop_reasons(batch, leaking)
         if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
             return drop_reasons
@@ -135,10 +145,14 @@ def split(
         batches = _read(concatenated, "cleaning", stats.kept())
         buckets.fill(batches, find_drops, stats, workers)
         _refuse_nothing_left(stats)
-        with stack.enter_context(files.publish(Path(data.origins))).open("wb") as origins:
-            for batch in buckets.drain(stats, workers) if stats.kept() else ():
-                _append(drafts, batch)
-                origins.write(column(batch, "corpus").astype(ORIGIN).data)
+        origins, repeats = (
+            stack.enter_context(stack.enter_context(files.publish(path)).open("wb"))
+            for path in (Path(data.origins), repeats_file(Path(data.origins)))
+        )
+        for batch, repeated in buckets.drain(stats, workers) if stats.kept() else ():
+            _append(drafts, batch)
+            origins.write(column(batch, "corpus").astype(ORIGIN).data)
+            repeats.write(repeated.tobytes())
     for name, each in sets.items():
         each.write(data, name, languages)
     files.write_text(data.split_digest, digest)

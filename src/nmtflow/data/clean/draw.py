@@ -1,0 +1,192 @@
+"""Draws dev and test from the pairs that nothing casts doubt on.
+
+Pairs are drawn by a seeded hash of their text, so whether a pair is drawn depends on neither its
+position nor the order of the corpora. A doubtful pair is drawn only when the others have run out.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from enum import IntFlag, auto
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from nmtflow.config.corpus import Clean
+from nmtflow.data import lines
+from nmtflow.data.block import DropReason
+from nmtflow.data.clean import pairs
+from nmtflow.data.clean.filters import Cleaner
+from nmtflow.data.clean.leaks import HashSet, in_common, is_distinctive, letter_hashes
+from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
+from nmtflow.data.clean.stats import Contents
+from nmtflow.data.lines import Hashes, Mask
+from nmtflow.data.names import Languages
+from nmtflow.runtime.errors import UserError
+
+# The draw has limits of its own, so that every `filter` is scored on the same sets.
+_MOST_TOKENS, _MOST_RATIO = 100, 9
+_STRICT = Clean(drop_mismatched=True, drop_wrong_language=True)
+
+
+class _Doubt(IntFlag):
+    """Why a pair is drawn only after others. A later reason weighs more than all before it."""
+
+    RECURS = auto()
+    """A side is too short to be dropped from training, which has it with another translation."""
+    SUSPECT = auto()
+    LENGTH = auto()
+    CORPUS = auto()
+    SHARED = auto()
+    """Another held-out set has one of its sentences."""
+
+
+class HeldOutSampler:
+    """Gives each pair a random key, by its text and the same in both directions."""
+
+    def __init__(self, seed: int, languages: Languages) -> None:
+        self._seed = xxh3_64_intdigest(str(seed).encode())
+        self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
+
+    def random_keys(self, batch: Pairs) -> Hashes:
+        """Return each pair's key. The pairs with the lowest keys are held out."""
+        return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
+
+    def lowest(self, batches: list[Pairs], count: int) -> Pairs:
+        """Return the `count` pairs of the lowest keys, in order, and of equal pairs the first."""
+        together = pa.concat_batches(batches)
+        _, first = np.unique(self.random_keys(together), return_index=True)
+        return together.take(first[:count])
+
+
+def _is_surely_long(batch: Pairs) -> Mask:
+    found: Mask = np.zeros(len(batch), bool)
+    for side in SIDES:
+        found |= lines.count_words(batch[side]) > _MOST_TOKENS
+    return found
+
+
+def _has_odd_length(batch: Pairs) -> Mask:
+    """Return a mask of the pairs that the usual length filter of some tokenizer may drop."""
+    found: Mask = np.zeros(len(batch), bool)
+    for count in (lines.count_words, lines.count_tokens):
+        shorter, longer = np.sort([count(batch[side]) for side in SIDES], axis=0)
+        found |= longer > np.minimum(_MOST_TOKENS, _MOST_RATIO * shorter)
+    return found
+
+
+class Draw:
+    """The pairs that dev and test may be drawn from. `read` yields all pairs, each time anew."""
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Pairs]],
+        contents: Contents,
+        sampler: HeldOutSampler,
+        cleaner: Cleaner,
+        languages: Languages,
+    ) -> None:
+        self._read, self._sampler, self._cleaner = read, sampler, cleaner
+        self._strict = Cleaner(_STRICT, languages)
+        self._allowed = np.array(contents.hold_out, bool)
+        self._doubted = np.array([each.doubted for each in contents.stats.corpora.values()], bool)
+
+    def _places(self, batch: Pairs, is_long: Mask | bool) -> Hashes:
+        """Return the random keys, with the doubts that are quick to see as their highest bits."""
+        rank = 2 * self._doubted[column(batch, "corpus")] + is_long
+        return rank.astype(np.uint64) << 62 | self._sampler.random_keys(batch) >> 2
+
+    def _first(self, batches: list[Pairs], count: int) -> Pairs:
+        together = pa.concat_batches(batches)
+        order = np.argsort(column(together, "place"), kind="stable")
+        _, distinct = np.unique(self._sampler.random_keys(together)[order], return_index=True)
+        return together.take(order[np.sort(distinct)[:count]])
+
+    def _candidates(self, count: int) -> Pairs:
+        """Return the first `count` distinct pairs of those that the `clean` keys let pass."""
+        held, last = list[Pairs](), np.iinfo(np.uint64).max
+        for batch in self._read():
+            batch = batch.filter(
+                self._allowed[column(batch, "corpus")] & (self._places(batch, False) <= last)
+            )
+            places = self._places(batch, _is_surely_long(batch))
+            batch = batch.append_column("place", pa.array(places)).filter(places <= last)
+            held.append(batch.filter(self._cleaner.drop_reasons(batch) == DropReason.NONE))
+            if sum(map(len, held)) > 1.5 * count:
+                held = [self._first(held, count)]
+                if len(held[0]) == count:
+                    last = int(column(held[0], "place")[-1])
+        return self._first(held, count).drop_columns("place") if held else pairs.empty()
+
+    def _recurs(self, candidates: Pairs) -> Mask:
+        """Return a mask of the pairs with a short side that has another partner elsewhere."""
+        own = letter_hashes(candidates)
+        is_short = [~is_distinctive(candidates[side]) for side in SIDES]
+        wanted = HashSet(hashes[rows] for hashes, rows in zip(own, is_short, strict=True))
+        # For each sentence, the lowest and the highest of its partners' hashes.
+        sentences = np.unique(np.concatenate(own))
+        lowest = np.full(len(sentences), np.iinfo(np.uint64).max, np.uint64)
+        highest = np.zeros(len(sentences), np.uint64)
+        for batch in self._read() if np.any(is_short) else ():
+            source, target = letter_hashes(batch)
+            for one, other in ((source, target), (target, source)):
+                rows = wanted.holds(one) & self._allowed[column(batch, "corpus")] & (one != other)
+                places = sentences.searchsorted(one[rows])
+                np.minimum.at(lowest, places, other[rows])
+                np.maximum.at(highest, places, other[rows])
+        source, target = map(HashSet([sentences[lowest < highest]]).holds, own)
+        return source | target
+
+    def _doubts(self, candidates: Pairs) -> NDArray[np.int64]:
+        is_suspect = np.equal(*letter_hashes(candidates))
+        is_suspect |= self._strict.drop_reasons(candidates) != DropReason.NONE
+        found = {
+            _Doubt.RECURS: self._recurs(candidates),
+            _Doubt.SUSPECT: is_suspect,
+            _Doubt.LENGTH: _has_odd_length(candidates),
+            _Doubt.CORPUS: self._doubted[column(candidates, "corpus")],
+        }
+        return np.array([int(doubt) * rows for doubt, rows in found.items()]).sum(axis=0)
+
+    def _choose(
+        self, left: Pairs, counts: Mapping[str, int], own: list[Pairs], may_share: bool
+    ) -> tuple[dict[str, Pairs], bool]:
+        """Return the sets, which may be too small, and whether more candidates may help."""
+        doubts, drawn, is_best = self._doubts(left), dict[str, Pairs](), True
+        # Test comes first, so that the size of dev has no bearing on it.
+        for name in sorted(counts, reverse=True):
+            doubts |= int(_Doubt.SHARED) * in_common(left, [*own, *drawn.values()])
+            usable = len(left) if may_share else np.count_nonzero(doubts < _Doubt.SHARED)
+            rows = np.argsort(doubts, kind="stable")[: min(counts[name], usable)]
+            drawn[name] = left.take(rows)
+            is_best &= np.count_nonzero(doubts[rows] & ~int(_Doubt.CORPUS) == 0) == counts[name]
+            others = np.delete(np.arange(len(left)), rows)
+            left, doubts = left.take(others), doubts[others]
+        return drawn, not is_best
+
+    def sets(
+        self, counts: Mapping[str, int], own: list[Pairs], may_share: bool
+    ) -> dict[str, Pairs]:
+        """Return held-out sets of the sizes in `counts`, by name.
+
+        They share no sentence with each other or with the user's `own` sets, unless they
+        `may_share` and there are no other pairs.
+        """
+        if not (wanted := sum(counts.values())):
+            return {}
+        enough = 3 * wanted // 2 + 500
+        for count in (enough, 4 * enough + min(sum(map(len, own)), 20_000)):
+            candidates = self._candidates(count)
+            drawn, wants_more = self._choose(candidates, counts, own, may_share)
+            if len(candidates) < count or not wants_more:
+                break
+        found = sum(map(len, drawn.values()))
+        if found < wanted or (len(candidates) == wanted and self._allowed.all()):
+            asked = " and ".join(f"`{name}` asks for {counts[name]:,}" for name in sorted(counts))
+            which = "corpora" if self._allowed.all() else "corpora without `hold_out: false`"
+            apart = " that share no sentence with another set" * (found < len(candidates))
+            raise UserError(
+                f"{asked} pairs, but the {which} hold only {found:,} distinct, usable ones{apart}."
+                "\nSome must be left to train on: hold out fewer, or add corpora."
+            )
+        return drawn
