@@ -37,7 +37,7 @@ rule translate:
 
 
 rule score:
-    """Score the translations against their raw references."""
+    """Score the translations against their raw references, and find the lines seen in training."""
     input:
         steps.score.follows(lambda e: HELD_OUT_IN(e.config.target)),
         f"{MODEL}/{layout.COMET_SCORES}" if EVALUATION.comet else [],
@@ -54,8 +54,12 @@ rule score:
     params:
         **steps.score.call(
             lambda e, job: dict(
-                METRICS, references=EVERY_SET_IN(e.config.target), language=e.config.target
+                METRICS,
+                sources=EVERY_SET_IN(e.config.source),
+                references=EVERY_SET_IN(e.config.target),
+                language=e.config.target,
             ),
+            stored=lambda e: dict(ancestry=e.workload.ancestry),
             digest=EVALUATION.digest_of,
         ),
     shell:

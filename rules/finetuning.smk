@@ -7,6 +7,7 @@ rule apply_parent:
     """Write the filtered train and dev in a parent's subwords, and add those that it lacks."""
     input:
         steps.apply_parent.follows(lambda e: SPLIT_TEXT(e, "train", "dev")),
+        # The step reads none of these, but Snakemake runs a finished job again if its inputs change.
         [f"{SCORED_ON}/{name}{side}" for name in HELD_OUT for side in SIDES],
         steps.apply_parent.follows(
             lambda e: f"{e.parent.folder}/{layout.MANIFEST}" if e.parent.experiment else []
@@ -28,11 +29,10 @@ rule apply_parent:
         **steps.apply_parent.call(
             lambda e, job: dict(
                 parent=e.parent.folder,
-                about=project.about_parent(e),
+                about=json.dumps(e.about_parent),
                 tokenizer=e.tokenizer_name,
                 languages=[e.config.source, e.config.target],
                 split=e.data(SPLIT).split,
-                scored=[f"{SCORED_ON}/{name}" for name in HELD_OUT],
                 limits=e.config.filter,
             )
         ),

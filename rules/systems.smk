@@ -46,6 +46,7 @@ rule score_system:
             lambda w, job: dict(
                 METRICS,
                 hypotheses=w.hypotheses,
+                sources=EVALUATION.files(w.sets, SRC),
                 references=EVALUATION.files(w.sets, TGT),
                 language=TGT,
             ),

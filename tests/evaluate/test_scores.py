@@ -73,6 +73,7 @@ def test_scores_and_intervals_equal_the_commands(run, model):
     language, folder = MODELS[model][0], run / "models" / model
     score(
         [folder / "test.hyp"],
+        [folder / "test.hyp"],
         [run / f"test.{language}"],
         language,
         folder / "scores.json",
@@ -85,6 +86,7 @@ def test_scores_and_intervals_equal_the_commands(run, model):
     for metric, theirs in zip(["bleu", "chrf"], printed, strict=True):
         expected |= {metric + ours: theirs[field] for ours, field in fields.items()}
         expected[f"{metric}_signature"] = theirs["signature"]
+        expected[f"{metric}_copy"] = theirs["score"]  # Its translation stands as its source too.
     assert read_json(folder / "scores.json") == {"test": expected}
 
 
@@ -99,7 +101,7 @@ def test_every_metric_equals_the_commands_with_two_references(run, model):
     printed = json.loads(subprocess.check_output([*command, "--quiet"], text=True))
     metrics = ["bleu", "chrf++", "ter"]
     for _ in ("found", "kept"):
-        files = [folder / "dev.hyp"], references[:1]
+        files = [folder / "dev.hyp"], [folder / "dev.hyp"], references[:1]
         score(*files, language, folder / "scores.json", metrics, "auto", run / "cache")
         ours = read_json(folder / "scores.json")["dev"]
         assert [(ours[m], ours[f"{m}_ci"], ours[f"{m}_signature"]) for m in metrics] == [
@@ -188,7 +190,8 @@ def test_the_chosen_tokenizer_scores_and_compares(run):
     write_text(spaced := run / "models/near/dev.hyp", "वह आज घर जा रहा है ।\n" * 3)
     found = {}
     for tokenizer in ("auto", "intl"):
-        score([spaced], [run / "dev.hi"], "hi", run / "scores.json", ["bleu"], tokenizer, run)
+        files = [spaced], [spaced], [run / "dev.hi"]
+        score(*files, "hi", run / "scores.json", ["bleu"], tokenizer, run)
         compare(run, {"first": "hi", "near": "hi"}, ["dev"], (["bleu"], tokenizer))
         own = read_json(run / "scores.json")["dev"]
         tested = read_json(run / "comparison.json")["systems"]["near"]["sets"]["dev"]

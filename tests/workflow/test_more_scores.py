@@ -53,11 +53,13 @@ def test_a_metric_a_system_and_a_test_set_train_nothing(finished):
 
     assert not finished.would_run()
     assert (finished.model / "model.pt").stat().st_mtime_ns == trained
-    warning, table = finished.run("nmtflow", "scores", "--format", "csv").split("\n", 1)
-    assert "`seen` has `allow_overlap`" in warning
+    said = finished.run("nmtflow", "scores", "--format", "csv")
+    warning, table = re.split("(?=name,set,)", said)
+    assert "2 of the 3 lines of seen" in " ".join(warning.split())
     rows = csv.DictReader(io.StringIO(table))
     printed = {(r["name"], r["set"]): float(r["score"]) for r in rows if r["metric"] == "chrf++"}
     assert printed.pop(("R&D 1", "test")) > 80
+    assert printed.pop(("baseline", "seen (unseen)")) == finished.scores()["seen"]["chrf++_unseen"]
     assert printed == {("baseline", name): e["chrf++"] for name, e in finished.scores().items()}
     assert len(printed) == 4
     assert "has 2 of the 3 lines of seen" in (finished.results / "report.html").read_text()

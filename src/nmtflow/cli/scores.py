@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nmtflow.cli.target import Target
+from nmtflow.evaluate import marks
 from nmtflow.evaluate.report import scores
 from nmtflow.evaluate.report.run import Run
 from nmtflow.model import layout
@@ -25,15 +26,14 @@ def run(target: Target, style: str) -> int:
         )
     if lacking:
         console.warn(f"left out, because not yet scored with this config: {some_of(lacking)}.")
-    for name in (name for name, each in project.config.extra_tests.items() if each.allow_overlap):
-        console.warn(
-            f"`{name}` has `allow_overlap`. The report says how much of it was trained on."
-        )
     comparison = Path(project.output.comparison)
     is_current = project.evaluation.systems and comparison not in stale and not lacking
     scored = [each for each in runs if each.name not in lacking]
     found = scores.directions(
         scored, read_json(comparison) if is_current else {}, project.config.metrics
     )
+    if style == "csv":  # It has no place for notes.
+        for sentence in marks.sentences([row.marks for each in found for row in each.rows]):
+            console.warn(sentence)
     print(scores.written(found, project.config.metrics, style), end="")
     return 0

@@ -7,7 +7,7 @@ compare our results with its command's.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,12 @@ from sacrebleu.metrics.base import Metric, Score
 from sacrebleu.significance import _compute_p_value
 
 from nmtflow.config.scoring import COMET
+from nmtflow.data.ancestry import Ancestry
+from nmtflow.evaluate.marks import Marks, sentences
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.layout import COMET_SCORES, MANIFEST
+from nmtflow.model.layout import COMET_SCORES, MANIFEST, SEEN
+from nmtflow.model.overlap import indexed
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, read_json, read_lines, sha256, write_json
@@ -153,27 +156,76 @@ def _fields(measured: dict[str, Measurement]) -> dict[str, Any]:
     return fields
 
 
+def _index(model: Path, ancestry: Ancestry, scratch: Path) -> Ancestry:
+    """Give a model folder its index, unless it has one that knows as much. Return what that has."""
+    from nmtflow.data.clean.seen import write_index  # Arrow is slow to import.
+
+    if not ((kept := indexed(model)) and {*kept.unknown} <= {*ancestry.unknown}):
+        write_index(ancestry, model / SEEN, scratch, sha256(model / MANIFEST))
+    found = indexed(model)
+    assert found
+    return found
+
+
+def _seen_lines(index: Path, source: Path, reference: Path) -> NDArray[np.bool_]:
+    """Return a mask of the lines of a set that were trained on, with any of their references."""
+    from nmtflow.data.clean.seen import Index
+    from nmtflow.data.lines import from_bytes
+
+    sources, *every = (from_bytes(p.read_bytes()) for p in (source, *paths.references(reference)))
+    seen: NDArray[np.bool_] = np.any([Index(index).has_seen([sources, e]) for e in every], 0)
+    return seen
+
+
+def _scores_on(
+    lines: slice | NDArray[np.bool_], measured: dict[str, Measurement], ending: str
+) -> dict[str, float]:
+    return {name + ending: round(each.score_on(lines), DIGITS) for name, each in measured.items()}
+
+
 def score(
     hypotheses: list[Path],
+    sources: list[Path],
     references: list[Path],
     language: str,
     scores: Path,
     metrics: list[str],
     bleu_tokenizer: str,
     cache: Path,
+    ancestry: Ancestry = Ancestry(),  # noqa: B008 (it is frozen)
 ) -> None:
-    """Score each NAME.hyp against its raw references."""
-    sets = {
-        hypothesis.stem: _fields(
-            measure(hypothesis, reference, language, metrics, bleu_tokenizer, cache)
+    """Score each NAME.hyp against its raw references, also on the lines that `ancestry` lacks."""
+    folder, sets = scores.parent, {}
+    is_model = (folder / MANIFEST).exists()  # Else it is an external system.
+    known = _index(folder, ancestry, cache) if is_model else None
+    # COMET would need a job to score the source.
+    for_copy = [name for name in metrics if name != COMET] or ["chrf"]
+    for hypothesis, source, reference in zip(hypotheses, sources, references, strict=True):
+        scored = partial(
+            measure,
+            reference=reference,
+            language=language,
+            bleu_tokenizer=bleu_tokenizer,
+            cache=cache,
         )
-        for hypothesis, reference in zip(hypotheses, references, strict=True)
-    }
+        measured = scored(hypothesis, metrics=list(dict.fromkeys([*metrics, *for_copy])))
+        fields = _fields(measured)
+        fields |= _scores_on(slice(None), scored(source, metrics=for_copy), "_copy")
+        if known:
+            seen = _seen_lines(folder / SEEN, source, reference)
+            fields |= {"seen_lines": int(seen.sum()), "unknown_training": list(known.unknown)}
+            if seen.any() and not seen.all():
+                fields |= _scores_on(~seen, measured, "_unseen")
+        sets[hypothesis.stem] = fields
     write_json(scores, sets)
-    if (scores.parent / MANIFEST).exists():  # An external system has no model to keep them with.
-        for name in (scores.name, *[COMET_SCORES] * (COMET in metrics)):
-            ModelArchive.of(scores.parent).keep(name)
-    for held_out, found in sets.items():
+    for name in (scores.name, SEEN, *[COMET_SCORES] * (COMET in metrics)) if is_model else ():
+        ModelArchive.of(folder).keep(name)
+    marks = [Marks(folder.name, held_out, [found]) for held_out, found in sets.items()]
+    for marked, found in zip(marks, sets.values(), strict=True):
         own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
-        shown = (f"{each.title} {each.shown(value)} ± {each.shown(ci)}" for each, value, ci in own)
-        console.tell_result(f"{scores.parent.name} on {held_out}: {', '.join(shown)}")
+        shown = (
+            f"{m.title} {m.shown(value)}{marked.signs} ± {m.shown(ci)}" for m, value, ci in own
+        )
+        console.tell_result(f"{folder.name} on {marked.held_out}: {', '.join(shown)}")
+    for sentence in sentences(marks):
+        console.log(sentence)

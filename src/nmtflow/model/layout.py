@@ -31,8 +31,10 @@ SCORES = "scores.json"
 COMET_SCORES = "comet.json"
 """COMET's score of each line of each set."""
 CARD = "README.md"
+SEEN = "seen.zip"
+"""The index of the sentences that it and its ancestors were trained on. `score` writes it."""
 SYSTEM = "system.json"
-"""What the folder of an outside system has in place of a model: its sets and any warnings."""
+"""What the folder of an external system has in place of a model: its sets and any warnings."""
 SPEED = "speed.json"
 """How fast `translate` was."""
 
@@ -71,6 +73,7 @@ def patterns() -> list[str]:
         SCORES,
         COMET_SCORES,
         CARD,
+        SEEN,
         SPEED,
         hypotheses("*"),
     ]

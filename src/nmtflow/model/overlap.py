@@ -1,35 +1,44 @@
-"""Finds the held-out sentences that a parent was trained on."""
+"""Finds what a model folder from elsewhere has learnt from, by its index or else in its project."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from nmtflow.data.words import is_distinctive, letters
-from nmtflow.runtime.files import read_json, read_lines
+from nmtflow.data.ancestry import Ancestry, TrainingText, about_index
+from nmtflow.model import layout
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, sha256
 from nmtflow.runtime.paths import Output
+from nmtflow.runtime.usage import DAMAGE
+from nmtflow.tokenizers import CLASSES
 
 
-def training_text(model: Path, trained_as: str) -> list[Path]:
-    """Return both sides of what a model was trained on, if it still lies in its own project."""
-    output = Output.around(model.resolve())
-    with suppress(OSError, KeyError, ValueError):
-        texts = read_json(output.training(trained_as).corpus_index)["texts"][:2]
-        paths = [output.data_file(Path(each["path"])) for each in texts]
-        if [path.stat().st_size for path in paths] == [each["stamp"][0] for each in texts]:
-            return paths
-    return []
+def indexed(folder: Path) -> Ancestry | None:
+    """Return the ancestry in a folder's index, if it has one that is of these weights."""
+    about = about_index(index := folder / layout.SEEN)
+    if not about or about["model"] != sha256(folder / layout.MANIFEST):
+        return None
+    return Ancestry(indexes=((folder.resolve().name, index),), unknown=about["unknown"])
 
 
-def seen(
-    held_out: dict[str, list[Path]], trained_on: list[Path], join: Callable[[list[str]], str]
-) -> dict[str, int]:
-    """Count, for each set, the pairs that share a sentence with text that is in subwords."""
-    places: dict[str, set[tuple[str, int]]] = {}
-    for name, sides in held_out.items():
-        for number, line in (each for side in sides for each in enumerate(read_lines(side))):
-            if is_distinctive(line):
-                places.setdefault(letters(line), set()).add((name, number))
-    found: set[tuple[str, int]] = set()
-    for line in (line for side in trained_on for line in read_lines(side)):
-        found.update(places.get(letters(join(line.split(" "))), ()))
-    return {name: sum(each == name for each, _ in found) for name in held_out}
+def _in_its_project(folder: Path) -> Ancestry:
+    """Return the subwords that a model was trained on. They say nothing of its own ancestors."""
+    output, name = Output.around(folder), folder.name
+    source, target = read_json(output.training(name).corpus_index)["texts"][:2]
+    text = TrainingText(
+        model=name,
+        files=(output.data_file(Path(source["path"])), output.data_file(Path(target["path"]))),
+        size=source["stamp"][0] + target["stamp"][0],
+        join=f"tokenizers.{CLASSES[layout.read_manifest(folder, verify=False).tokenizer]}.join",
+    )
+    parent = read_json(folder / layout.TRAINING).get("parent")
+    unknown = [parent["name"].partition("@")[0]] if parent else []
+    unknown += [f"any teacher of {name}"] * Path(output.synthetic("").pairs).parent.exists()
+    return Ancestry(texts=(text,), unknown=tuple(unknown))
+
+
+def ancestry_of(folder: Path) -> Ancestry:
+    with suppress(UserError, *DAMAGE):
+        found = indexed(folder) or _in_its_project(folder.resolve())
+        if all(text.is_there for text in found.texts):
+            return found
+    return Ancestry(unknown=(folder.resolve().name,))

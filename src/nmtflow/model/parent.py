@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from nmtflow import tokenizers
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
 from nmtflow.model import architecture, layout, overlap, pretrained
@@ -37,8 +38,7 @@ class Parent:
     splits_unknown: bool = False
     has_weights: bool = True
     """Whether it has more than what translating needs."""
-    text_bytes: float = 0
-    """The size of its training text, where that is known."""
+    ancestry: Ancestry = Ancestry()  # noqa: RUF009 (it is frozen)
     experiment: str | None = None
     """The experiment that makes it, if one of this project does."""
 
@@ -53,6 +53,11 @@ def _directions(folder: Path) -> tuple[Languages, ...]:
     return tuple(Languages(each[1], each[2]) for each in named if each)
 
 
+def _published(name: str, folder: Path, shape: Architecture, identity: str | None) -> Parent:
+    ancestry = Ancestry(unknown=(name.partition("@")[0],))
+    return Parent(name, folder, tokenizers.PUBLISHED, shape, identity, ancestry=ancestry)
+
+
 def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
     found = architecture.of_published(folder / pretrained.CONFIG, name)
     names = pretrained.names_in(folder)
@@ -60,7 +65,7 @@ def _published_folder(folder: Path, name: str, identity: str | None = None) -> P
         raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
     identity = identity or _identity(folder, pretrained.needed(names))
     directions = _directions(folder)
-    return Parent(name, folder, tokenizers.PUBLISHED, found, identity, published_for=directions)
+    return replace(_published(name, folder, found, identity), published_for=directions)
 
 
 def _files_to_fetch(name: str, names: list[str], download: pretrained.Download) -> list[str]:
@@ -101,7 +106,7 @@ def _in_folder(folder: Path) -> Parent:
         languages=Languages(manifest.source, manifest.target),
         has_placeholders=has_placeholders,
         splits_unknown=manifest.split_unknown,
-        text_bytes=sum(path.stat().st_size for path in overlap.training_text(folder, name)),
+        ancestry=overlap.ancestry_of(folder),
     )
 
 
@@ -113,7 +118,7 @@ def find_parent(
     if found.repository:
         name = f"{pretrained.SCHEME}{found.repository}"
         if not found.commit:
-            return Parent(name, found.path, tokenizers.PUBLISHED, _USUAL, None)
+            return _published(name, found.path, _USUAL, None)
         return _published_folder(found.path, f"{name}@{found.commit}", found.commit)
     if found.path.is_dir():
         return _in_folder(found.path)

@@ -277,6 +277,13 @@ class RunChoices:
         self._automatic[stage.name] = replace(chosen, gpus_set=today.gpus_set)
         return chosen.values
 
+    def held(self, stage: Stage, key: str, today: list[str], follows: Values) -> list[str]:
+        """Return a setting as the stage first ran with it, while it has the settings `follows`."""
+        record = self._own.stages.get(stage.name)
+        if record and _as_stored(follows).items() <= record.settings.items():
+            return list(record.settings.get(key, []))
+        return [] if self.unrecorded else today
+
     def note_differences(self, held: Values, today: Values) -> None:
         self._differing |= {key for key, value in today.items() if held.get(key) != value}
 

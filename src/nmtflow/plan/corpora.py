@@ -13,6 +13,7 @@ from nmtflow.config.corpus import CorpusEntry, TrainingEntry
 from nmtflow.config.mixing import Part, Weight
 from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus, content_of, existing
+from nmtflow.data.fetch.download import shown_url
 from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
 from nmtflow.runtime.cache import Cache
@@ -164,7 +165,7 @@ def expected_mixture(asked: Sequence[Weight], corpora: Corpora, data: Config) ->
     taken = min(1, sum(data.drawn.values()) / (sum(drawn_from) or 1))
     left = [round(size - taken * part) for size, part in zip(sizes, drawn_from, strict=True)]
     names = [
-        some_of([corpus.name for corpus in own] or [str(entry.path)])
+        some_of([corpus.name for corpus in own] or [shown_url(str(entry.path))])
         for own, entry in zip(found, data.corpora, strict=False)
     ]
     parts = mixing.parts(asked, left)

@@ -103,7 +103,8 @@ class Evaluation:
 
     def digest_of(self, scored: Experiment | ExternalSystem) -> str:
         """Return the digest of some scores."""
-        return digest([self.digest_of_lines(scored), self._scoring])
+        unknown = scored.workload.ancestry.unknown
+        return digest([self.digest_of_lines(scored), self._scoring, *unknown])
 
     def for_comet(self, sets: list[str], source: str, target: str) -> dict[str, object]:
         """Return the arguments that tell a job of COMET its model, and these sets."""

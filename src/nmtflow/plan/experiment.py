@@ -148,16 +148,16 @@ class Experiment:
             languages=Languages(self.config.source, self.config.target),
             has_placeholders=origin.has_placeholders or (self.trains and self.config.train.augment),
             splits_unknown=self.splits_unknown,
-            text_bytes=self.corpus_size.text_bytes * self.trains,
+            ancestry=self.workload.ancestry,
             experiment=self.name,
         )
 
-    def about_parent(self, trained_as: str) -> dict[str, object]:
-        """Return what the step `apply_parent` is told. `trained_as` names the parent's training."""
+    @property
+    def about_parent(self) -> dict[str, object]:
+        """What the step `apply_parent` is told."""
         assert self.parent
         state = None if self.parent.experiment else state_of(self.parent.folder)
-        own = {"name": self.parent.name, "trained_as": trained_as, "state": state}
-        return self.needs_of_parent | own
+        return self.needs_of_parent | {"name": self.parent.name, "state": state}
 
     def jobs(self, step: Step) -> list[dict[str, str]]:
         """Return the wildcards of each job that a step has for this experiment."""

@@ -12,6 +12,7 @@ from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.schema import Changes, Config, ExperimentRun
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import Corpora, Corpus
 from nmtflow.data.fetch.download import fetch_missing
 from nmtflow.data.fetch.find import (
@@ -103,7 +104,11 @@ class Lineage:
         self._parents = Parents(config, output, fetch)
         self.runs = config.runs() | self._lacking_translators()
         systems = len(self.runs) + len(config.systems)
-        self._resolver = Resolver(output, choices, Scorers(output, fetch), cache(has_gpus), systems)
+        scorers, ancestors = (
+            Scorers(output, fetch),
+            self._parents.with_known_text(self.runs.values()),
+        )
+        self._resolver = Resolver(output, choices, scorers, cache(has_gpus), systems, ancestors)
         self._files: dict[str, Files] = {}
         self._unresolved: dict[str, Run] = {}
         self._resolved: dict[str, Experiment] = {}
@@ -261,6 +266,7 @@ class Lineage:
         asked = weights(config, self._config) if name and config.train.steps else []
         if any(each.monolingual for each in config.corpora):
             config = with_values(config, {"corpora": list(map(self._with_search, config.corpora))})
+        teachers = (work.experiment.workload.ancestry for work in made.values())
         self._unresolved[name] = Run(
             name=name,
             sweep=self.runs[name].sweep if name else None,
@@ -270,6 +276,7 @@ class Lineage:
             files=files,
             weights=asked,
             parent=parent,
+            inherited=Ancestry.of(parent.ancestry if parent else Ancestry(), *teachers),
             choices=choices,
         )
         return self._resolver.experiment(self._unresolved[name])

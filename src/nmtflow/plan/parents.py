@@ -1,7 +1,7 @@
 """Finds the model that `train.from` or `with` names, and refuses one that cannot be used."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -59,6 +59,12 @@ class Parents:
         if written not in self._found:
             self._found[written] = find_parent(written, self._output, self._fetch, key, self._names)
         return self._found[written]
+
+    def with_known_text(self, runs: Iterable[ExperimentRun]) -> list[str]:
+        """Return the folders of the parents from elsewhere whose training text is known."""
+        named = filter(None, (run.config.train.parent for run in runs))
+        found = (self.outside(each) for each in named if not self.experiment_named(each))
+        return sorted({str(e.folder) for e in found if e.ancestry.texts or e.ancestry.indexes})
 
 
 def refuse_misfit(found: Parent, config: Config) -> None:

@@ -1,6 +1,5 @@
 """A checked config and all that follows from it, for the rules to wire together."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -92,12 +91,6 @@ class Project:
         inputs += [c.files[0].path for each in self.lineage.external for c in each.corpora]
         folders = [*self.experiments, *(each.name for each in self.lineage.external)]
         refuse_inputs_among_results(self.output, folders, dict.fromkeys(inputs))
-
-    def about_parent(self, child: Experiment) -> str:
-        """Return, as JSON, what a job must know to adapt the tokenizer of a child's parent."""
-        assert child.parent
-        made_by = self.experiments.get(child.parent.experiment or "")
-        return json.dumps(child.about_parent(made_by.trained_as if made_by else child.parent.name))
 
     def _experiment_of(self, stage: Stage, variant: str, size: str | None) -> Experiment:
         """Return one of the experiments that a job on data serves, from its wildcards."""

@@ -1,14 +1,14 @@
 """What the step `report` is told of a project: each model with its resolved settings."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nmtflow.config.corpus import CorpusEntry, TrainingEntry, is_url
+from nmtflow.config.corpus import CorpusEntry, TrainingEntry
 from nmtflow.config.presets import PRESETS
 from nmtflow.config.schema import Config
 from nmtflow.config.scoring import COMET
-from nmtflow.config.section import as_list
 from nmtflow.data.corpora import content_of
 from nmtflow.data.fetch.download import shown_url
 from nmtflow.evaluate.report.run import CorpusFile, ExternalRun, ReportedModel
@@ -20,18 +20,35 @@ from nmtflow.plan.steps import TOKENIZERS
 from nmtflow.plan.steps.declaration import SPLIT
 
 _SECTIONS = {each.stage.name for each in TOKENIZERS.values()}
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://.*", re.IGNORECASE | re.DOTALL)
+
+
+def _program(command: str) -> str:
+    """Return the program with which a command starts, if it plainly does, and dots for all else."""
+    first, *rest = command.split() or [""]
+    if not re.fullmatch(r"[\w.~/+-]+", first):
+        return "..."
+    return f"{Path(first).name} ..." if rest else first
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    """Return settings that others may see: no command has arguments, no URL a password or query."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(each, key) for each in value]
+    if not isinstance(value, str):
+        return value
+    return _program(value) if key == "command" else _URL.sub(lambda url: shown_url(url[0]), value)
 
 
 def _entry(entry: CorpusEntry | int) -> object:
-    """Return a corpus as users write it. Others will see the report, so a URL loses its secrets."""
+    """Return a corpus as users write it."""
     if isinstance(entry, int):
         return entry
     keys = entry.model_dump(mode="json", exclude_defaults=True)
     if isinstance(entry, TrainingEntry) and entry.monolingual:
         keys |= entry.model_dump(include={"drop_loops", "sample" if entry.sample else "beam"})
-    for key in keys.keys() & {"path", "source", "target", "back_translate", "forward_translate"}:
-        shown = [shown_url(each) if is_url(each) else each for each in as_list(keys[key])]
-        keys[key] = shown if isinstance(keys[key], list) else shown[0]
     return keys["path"] if list(keys) == ["path"] else keys
 
 
@@ -64,14 +81,15 @@ def settings(experiment: Experiment) -> dict[str, Any]:
         train["options"] |= dict.fromkeys(sorted(gained))
     if config.clean.min_similarity is None:
         del found["clean"]["similarity_model"]
-    return {key: value for key, value in found.items() if key not in unused}
+    return {key: _without_secrets(value) for key, value in found.items() if key not in unused}
 
 
 def top_level(project: Project) -> dict[str, Any]:
     """Return the settings from which the sets of all scores are made, and the external systems."""
     found = {key: value for key, value in settings(project.top).items() if key != "train"}
     systems = project.config.systems.items()
-    return found | {"systems": {n: {k: _entry(v) for k, v in own.items()} for n, own in systems}}
+    files = {n: {k: _without_secrets(_entry(v)) for k, v in own.items()} for n, own in systems}
+    return found | {"systems": files}
 
 
 def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +125,9 @@ def models(project: Project) -> list[ReportedModel]:
             source=each.config.source,
             target=each.config.target,
             settings=settings(each),
-            changes=_changes(top, _as_yaml(lineage.runs[name].config, only_set=True)),
+            changes=_without_secrets(
+                _changes(top, _as_yaml(lineage.runs[name].config, only_set=True))
+            ),
             trained_as=each.trained_as,
             folder=Path(each.model),
             stats=Path(each.data(SPLIT).stats),

@@ -11,6 +11,8 @@ that agree share the folder.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from nmtflow import tokenizers
@@ -18,8 +20,10 @@ from nmtflow.config.mixing import Weight
 from nmtflow.config.presets import FOR_CPUS
 from nmtflow.config.schema import Config, ResolvedConfig
 from nmtflow.config.train import ResolvedTrain, Train
+from nmtflow.data.ancestry import Ancestry, TrainingText
 from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
+from nmtflow.model.overlap import ancestry_of
 from nmtflow.model.parent import Parent
 from nmtflow.plan import finetuning, recipes
 from nmtflow.plan.added_sets import AddedSets, added_sets
@@ -52,6 +56,7 @@ _WAYS = (*TOKENIZERS.values(), FROM_PARENT)
 _STAGES = {*(stage for way in _WAYS for stage in way.stage.chain()), TRAIN, TRANSLATE, SCORE}
 KEYS = sorted({key for stage in _STAGES for key in stage.keys})
 """The top-level keys that decide results, beside the languages and the corpora."""
+_UNSEEN_BY = "test.unseen_by"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +73,8 @@ class Run:
     files: Files
     weights: list[Weight]
     parent: Parent | None
+    inherited: Ancestry
+    """What its parent and its teachers have learnt from."""
     choices: RunChoices
 
     @property
@@ -220,8 +227,7 @@ def _workload(run: Run, decided: Decided, systems: int) -> Workload:
         systems=systems,
     )
     if parent := run.parent:
-        shape, text = parent.architecture, parent.text_bytes / 1e6
-        return replace(work, vocabulary=shape.vocabulary, parent=shape, parent_text=text)
+        return replace(work, vocabulary=parent.architecture.vocabulary, parent=parent.architecture)
     tokenizer = TOKENIZERS[config.tokenizer]
     size = values_of(config, tokenizer.stage.keys)[tokenizer.size_key]
     return replace(work, size=size, vocabulary=tokenizer.vocabulary(size, files.profile))
@@ -237,8 +243,12 @@ class Resolver:
     has_gpus: Callable[[], bool]
     systems: int
     """How many runs and external systems the project has."""
+    ancestors: list[str]
+    """The folders of its parents and teachers from elsewhere, where their text is known."""
+    _avoided: list[str] = field(default_factory=list)
     _top: tuple[Run, Experiment] | None = None
     _added: dict[str, AddedSets] = field(default_factory=dict)
+    _ancestry_of: Callable[[Path], Ancestry] = field(default_factory=lambda: cache(ancestry_of))
 
     def experiment(self, run: Run) -> Experiment:
         decided = decide(run, self.has_gpus)
@@ -273,11 +283,15 @@ class Resolver:
         }
         way = FROM_PARENT if parent else TOKENIZERS[config.tokenizer]
         records: dict[Stage, Record] = {}
-        after, added = "", AddedSets([])
+        after, added, avoided = "", AddedSets([]), list[str]()
         for stage in (*way.stage.chain(), TRAIN, TRANSLATE):
             settings = {"after": after, **values_of(config, stage.keys), **more.get(stage, {})}
             settings.pop("train.preset", None)  # Its options are all there.
             if stage is SPLIT:
+                if not top:
+                    self._avoided = self._ancestors_to_avoid(run, config, after)
+                if avoided := [] if variants[SPLIT] else self._avoided:
+                    settings[_UNSEEN_BY] = avoided
                 added = self._added_sets(run, config, settings, variants[SPLIT])
                 settings["sets"] = files.sets_without(added.names)
                 more[TRANSLATE] = {"added": {name: files.sets[name] for name in added.names}}
@@ -286,6 +300,12 @@ class Resolver:
             )
             after = records[stage].digest
         split = self.output.data().split
+        work = _workload(run, decided, self.systems)
+        work = replace(
+            work,
+            ancestry=self._ancestry(run, work, variants[SPLIT]),
+            avoided=Ancestry.of(*(self._ancestry_of(Path(each)) for each in avoided)),
+        )
         resolved = Experiment(
             name=run.name,
             sweep=run.sweep,
@@ -303,12 +323,33 @@ class Resolver:
             versions={stage: record.version for stage, record in records.items()},
             files_of_options=read,
             choices=decided.reasons,
-            workload=_workload(run, decided, self.systems),
+            workload=work,
             output=self.output,
             trained_as=run.name,
         )
         self._top = self._top or (run, resolved)
         return resolved
+
+    def _ancestors_to_avoid(self, run: Run, config: Config, corpora: str) -> list[str]:
+        """Return the ancestors whose text is not drawn. Sets that are drawn already stay."""
+        if not config.drawn:
+            return []
+        follows = {"after": corpora, **values_of(config, ("dev", "test", "seed"))}
+        held = run.choices.held(SPLIT, _UNSEEN_BY, self.ancestors, follows)
+        if not {*self.ancestors} <= {*held}:
+            run.choices.note_differences({}, dict.fromkeys(config.drawn, self.ancestors))
+        return held
+
+    def _ancestry(self, run: Run, work: Workload, variant: str) -> Ancestry:
+        if not (run.name and work.config.train.steps):
+            return run.inherited
+        train = f"{self.output.data(variant).split}/train"
+        own = TrainingText(
+            model=run.name,
+            files=(Path(f"{train}.{run.data.source}"), Path(f"{train}.{run.data.target}")),
+            size=round(corpus_size(work.config, work.train).text_bytes),
+        )
+        return Ancestry.of(run.inherited, Ancestry(texts=(own,)))
 
     def _added_sets(self, run: Run, config: Config, split: Values, variant: str) -> AddedSets:
         """Return the extra tests that a split with these settings does without."""

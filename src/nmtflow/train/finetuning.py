@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nmtflow import tokenizers
-from nmtflow.model import layout, overlap
+from nmtflow.model import layout
 from nmtflow.model.pretrained import state_of
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -156,32 +156,19 @@ def _additions(adapted: Adapted, counts: Counter[str], tokenizer: str) -> dict[s
     return {"subwords": subwords, "characters": sorted(characters)}
 
 
-def _overlap_warnings(
-    name: str, seen: dict[str, int], held_out: dict[str, list[Path]]
-) -> list[str]:
-    return [
-        f"{name} was trained on {count:,} of the {sum(1 for _ in read_lines(held_out[each][0])):,} "
-        f"pairs of {each}, or on one side of them. Scores on {each} are too high for it and for "
-        "models that start from it."
-        for each, count in seen.items()
-        if count
-    ]
-
-
 def apply(
     parent: Path,
     about: dict[str, Any],
     tokenizer: str,
     languages: list[str],
     split: Path,
-    scored: list[str],
     limits: dict[str, Any],
     config: Path,
 ) -> None:
     """Write a `SubwordFolder` around `config`, with the files of the tokenizer in it.
 
     `about` is what `Experiment.about_parent` gives, and `limits` has the `filter` keys.
-    `languages` is the child's direction, and `scored` has each held-out set without its language.
+    `languages` is the child's direction.
     """
     folder = SubwordFolder(str(config.parent))
     if about["state"] not in (None, state_of(parent)):
@@ -213,18 +200,10 @@ def apply(
         f"{len(added['characters']):,} new characters: {''.join(added['characters'][:200])}"
     )
 
-    held_out = {Path(each).name: sides(each) for each in scored}
-    known = overlap.training_text(parent, about["trained_as"])
-    join = tokenizers.tokenizer_class(tokenizer).join
-    seen = overlap.seen(held_out, known, join) if known else {}
-    for warning in (warnings := _overlap_warnings(about["name"], seen, held_out)):
-        console.warn(warning)
-
     record = adapted.about | {
         "name": about["name"],
         "sha256": checksum(adapted.weights),
         "added": {kind: len(each) for kind, each in added.items()},
-        "held_out_pairs_seen": seen or None,
     }
     where = {"folder": str(parent), "weights": list(map(str, adapted.weights))}
     counts.update(dict.fromkeys(adapted.vocabulary, 0))
@@ -232,4 +211,4 @@ def apply(
     order = -1 if about["backwards"] else 1
     train, dev = sides(folder.train)[::order], sides(folder.dev)[::order]
     write_for_trainer(counts, train, dev, Path(folder.vocab), config, where | {"about": record})
-    write_json(Path(folder.stats), {"format": length_filter.FORMAT, **stats, "warnings": warnings})
+    write_json(Path(folder.stats), {"format": length_filter.FORMAT, **stats})

@@ -87,9 +87,9 @@ def _invent_model(experiment):
             for line in read_lines(reference)
         )
         write_text(hypothesis, "".join(f"{line}\n" for line in lines))
-    score(
-        hypotheses, references, language, folder / "scores.json", CONFIG["metrics"], "auto", CACHE
-    )
+    sources = [path.with_suffix(f".{experiment.config.source}") for path in references]
+    files = hypotheses, sources, references
+    score(*files, language, folder / "scores.json", CONFIG["metrics"], "auto", CACHE)
     points = [
         {"step": n * 100, "loss": wrong + 8 / n**0.5, "accuracy": n / 8, "learning_rate": 1e-3 / n}
         for n in range(1, 400)
@@ -127,8 +127,7 @@ def _make_report(config):
 def _invent_system(system):
     lines = (" ".join(x.split()[1:]) for x in read_lines(Path("results/data/split/test.en")))
     write_text(hypothesis := Path(system.folder, "test.hyp"), "".join(f"{x}\n" for x in lines))
-    write_json(hypothesis.with_name("system.json"), {"warnings": []})
-    files = [hypothesis], [Path("results/data/split/test.en")]
+    files = [hypothesis], *([Path(f"results/data/split/test.{code}")] for code in ("ar", "en"))
     score(*files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE)
 
 

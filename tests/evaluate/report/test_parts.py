@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from nmtflow.config.corpus import CorpusEntry
 from nmtflow.data.block import DropReason
 from nmtflow.data.clean.filters import numbers_kept
 from nmtflow.data.corpora import content_digest
@@ -69,21 +68,16 @@ def test_a_portable_config_names_no_folder_outside_the_project(tmp_path, monkeyp
             "../c/*/x.tsv",
             "https://a.ee/b",
         ],
-        "clean": {"command": f"python '{home}/keep.py' | sed '/^a/d' 2>/dev/null"},
+        "clean": {"command": f"{home}/keep.py"},
         "train": {"from": "hf:a/b", "prefix": "/x/y"},
     }
     assert paths.config(config, {"from hf:a/b": "hf:a/b@1", "with hf:a/b": "x"}) == {
         "corpora": ["raw", "news", "other-2/news", "*/x.tsv", "https://a.ee/b"],
-        "clean": {"command": "python 'keep.py' | sed '/^a/d' 2>/dev/null"},
+        "clean": {"command": "keep.py"},
         "train": {"from": "hf:a/b@1", "prefix": "/x/y"},
     }
     monkeypatch.setenv("LOGNAME", "bob")
-    command = (
-        f"API_KEY=abc PATH={tmp_path}/a:{tmp_path}/b bash -c 'cd {tmp_path}/bob && {tmp_path}/f'"
-    )
-    assert paths.config({"command": command}, {}) == {
-        "command": "API_KEY=... PATH=a:b bash -c 'cd home && f'"
-    }
+    assert paths.path(f"{tmp_path}/bob") == "home"
     files = [home / "news.et", Path("/corpora/news/a.et"), Path("../c/d/x.tsv")]
     assert list(map(paths.file, files)) == ["news.et", "other-2/news/a.et", "d/x.tsv"]
 
@@ -156,6 +150,34 @@ def test_jobs_of_an_earlier_config_are_left_out(tmp_path, monkeypatch):
     assert resources.memory_share(jobs) == 0.25
 
 
-def test_a_url_is_shown_without_its_secrets():
-    entry = CorpusEntry(path="https://me:secret@example.org/news.tsv?token=secret")
-    assert reporting._entry(entry) == "https://example.org/news.tsv"
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("python keep.py --api-key SECRET", "python ..."),
+        ("/usr/bin/curl -H 'Authorization: Bearer SECRET' localhost | cut -f1", "curl ..."),
+        ("./keep\tSECRET", "keep ..."),
+        ("K=SECRET python keep.py", "..."),
+        ("K=1;keep SECRET", "..."),
+        ("keep<<<SECRET", "..."),
+        ("./keep.sh", "./keep.sh"),
+    ],
+)
+def test_the_report_is_told_no_argument_and_no_secret_of_a_url(
+    command, shown, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    url = "https://me:SECRET@example.org/news.tsv?token=SECRET"
+    config = {
+        **{"source": "et", "target": "en", "corpora": [url, {"path": url, "repeat": 2}]},
+        **{"test": url.replace("news", "test"), "systems": {"other": {"test": url}}},
+        "clean": {"command": command},
+        "train": {"options": {"note": f"see {url}"}},
+        "experiments": {"a": {}, "b": {"clean": {"command": "other SECRET"}, "corpora": [url]}},
+    }
+    project = Project(config, "config.yaml")
+    top, models = reporting.top_level(project), reporting.models(project)
+    names = [each.mixture.names for each in project.experiments.values()]
+    told = [top, models, reporting.corpus_files(project), reporting.jobs(project), names]
+    assert "SECRET" not in repr(told)
+    assert (top["clean"]["command"], top["corpora"][0]) == (shown, "https://example.org/news.tsv")
+    assert models[1].changes["clean"] == {"command": "other ..."}

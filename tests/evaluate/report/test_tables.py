@@ -45,9 +45,7 @@ def test_a_name_stays_text_in_markdown(printed, marked_up):
 
 
 def test_the_text_says_which_system_is_best_and_which_is_the_same(printed):
-    assert "same has the same output as baseline.\ngood is best on dev.\nBLEU: nrefs" in printed(
-        "text"
-    )
+    assert "same has the same output as baseline.\ngood is best on dev.\n" in printed("text")
 
 
 def test_a_name_stays_text_in_latex(printed):

@@ -1,11 +1,16 @@
 """Fine-tuning nmtflow's own models."""
 
 import json
+import shutil
 
 import pytest
 from projects import Project
 
 from nmtflow import Translator
+from nmtflow.data.ancestry import Ancestry
+from nmtflow.data.clean.seen import Index, write_index
+from nmtflow.data.lines import from_bytes
+from nmtflow.model.overlap import ancestry_of
 from nmtflow.runtime.files import read_lines, write_text
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
@@ -47,7 +52,8 @@ def test_a_child_learns_a_new_character_and_keeps_what_its_parent_knew(run):
     assert sum(map(str.__eq__, written, expected)) > 0.7 * len(expected)
     parent = record(run, "adapted")["parent"]
     assert (parent["name"], parent["added"]["characters"]) == ("baseline", 1)
-    assert parent["held_out_pairs_seen"] == {"dev": 0, "test": 0}
+    scores = json.loads((run.results / "models/adapted/scores.json").read_text())
+    assert [(e["seen_lines"], e["unknown_training"]) for e in scores.values()] == [(0, [])] * 2
     for name in ("codes", "truecase-model", "restore.json"):
         assert (run.model.with_name("adapted") / name).read_bytes() == (
             run.model / name
@@ -75,22 +81,36 @@ def test_a_parent_that_is_trained_further_makes_it_stale(run, tmp_path):
     assert "Going on from step 300" in said and "Going on from step 120" not in said
 
 
-def test_test_sentences_that_the_parent_has_seen_are_counted(run, tmp_path):
+def test_a_copied_parent_marks_the_lines_that_its_own_parent_has_seen(run, tmp_path):
     project = Project.demo(tmp_path)
+    shutil.copytree(run.results / "models/adapted", copied := tmp_path / "far/away/shared")
     for language in ("et", "en"):
-        seen = list(read_lines(run.results / f"data/split/train.{language}"))[:30]
-        write_text(project.folder / f"seen.{language}", "".join(f"{x}\n" for x in seen))
-    long = sum(len(line.split()) > 3 for line in seen)
-    project.configure(test="seen", train={"from": str(run.model), "steps": 0})
+        split = run.results / "data/split"
+        # Of the baseline's pairs, `adapted` itself was trained on only the first 1,000.
+        seen = list(read_lines(split / f"train.{language}"))[2000:2030]
+        lines = [*seen, *list(read_lines(split / f"test.{language}"))[:20]]
+        write_text(project.folder / f"mine.{language}", "".join(f"{x}\n" for x in lines))
+    project.configure(test="mine", train={"from": str(copied), "steps": 0})
     said = project.run("--cores", "1")
-    count = record(project, "baseline")["parent"]["held_out_pairs_seen"]["test"]
-    assert 0 < long <= count <= 30 and " train-" not in said and " export-" in said
-    assert (
-        f"trained on {count} of the 30 pairs of test"
-        in (project.results / "report.html").read_text()
-    )
-    sources = read_lines(project.folder / "seen.et")
-    assert [*read_lines(project.model / "test.hyp")] == [*Translator(run.model).translate(sources)]
+    test = project.scores()["test"]
+    assert (test["seen_lines"], test["unknown_training"]) == (30, [])
+    assert " train-" not in said and " export-" in said
+    cell = f"{test['bleu']:.1f}† ({test['bleu_unseen']:.1f})"
+    for text in (said, project.run("nmtflow", "scores"), (project.model / "README.md").read_text()):
+        assert cell in text and "30 of the 50 lines of test" in text
+    assert "30 of the 50 lines of test" in (project.results / "report.html").read_text()
+    sources = read_lines(project.folder / "mine.et")
+    assert [*read_lines(project.model / "test.hyp")] == [*Translator(copied).translate(sources)]
+
+
+def test_a_folder_without_an_index_is_known_only_while_its_project_has_its_text(finished, tmp_path):
+    (finished.model / "seen.zip").unlink()
+    write_index(ancestry_of(finished.model), index := tmp_path / "index.zip", tmp_path)
+    for part, share in {"train": 1, "test": 0}.items():
+        sides = (finished.results / f"data/split/{part}.{code}" for code in ("et", "en"))
+        assert Index(index).has_seen([from_bytes(p.read_bytes()) for p in sides]).mean() == share
+    shutil.rmtree(finished.results / "data")
+    assert ancestry_of(finished.model) == Ancestry(unknown=["baseline"])
 
 
 def test_a_sentencepiece_parent_works_too(project, trainer):

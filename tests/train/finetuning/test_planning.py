@@ -10,6 +10,7 @@ import yaml
 
 from nmtflow.check import advice
 from nmtflow.cluster.placement import gpu_gigabytes
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.model import architecture
 from nmtflow.model.architecture import Architecture
 from nmtflow.plan.project import Project
@@ -112,8 +113,24 @@ def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened
 
 def test_reading_a_large_parents_text_is_in_the_request(opened):
     work = opened("experiments: {a: {}, b: {train: {from: a}}}").experiments["b"].workload
-    large = STEPS["apply_parent"].cost(replace(work, parent_text=4000), 1)
-    assert work.parent_text > 0.4 and sum(large.cpu_seconds.values()) > 600
+    [text] = work.ancestry.texts
+    large = Ancestry(texts=[text.model_copy(update={"size": 4_000_000_000})])
+    assert text.size > 400_000
+    assert STEPS["score"].cost(replace(work, ancestry=large), 1).more_seconds > 400
+
+
+def test_a_model_stems_from_its_parents_and_teachers_and_from_theirs(opened):
+    experiments = """experiments:
+      other: {}
+      first: {corpora: [b], train: {from: nllb}}
+      teacher: {corpora: [a, b], train: {from: first}}
+      student: {corpora: [{forward_translate: a.et, with: teacher}]}
+      as-it-is: {train: {from: student, steps: 0}}
+    """
+    found = {name: e.workload.ancestry for name, e in opened(experiments).experiments.items()}
+    assert [text.model for text in found["as-it-is"].texts] == ["first", "teacher", "student"]
+    assert len({text.files for text in found["student"].texts}) == 3
+    assert (found["student"].unknown, found["other"].unknown) == (("nllb",), ())
 
 
 def test_a_child_augments_if_its_parent_did_or_if_it_is_told_to(opened):

@@ -62,6 +62,7 @@ class Figures:
     """The figures of one system, each as the mean over its runs."""
 
     name: str
+    signs: str
     by_length: list[float]
     by_corpus: list[float]
     length_ratio: float
@@ -102,7 +103,8 @@ class Breakdown:
     def _figures(self, system: System) -> Figures:
         ratio, kept, *scores = map(fmean, zip(*map(self._of_run, system.runs), strict=True))
         lengths, share = len(self.lengths), kept / self.numbers if self.numbers else None
-        return Figures(system.name, scores[:lengths], scores[lengths:], ratio, share)
+        signs = system.marks(self._held_out).signs
+        return Figures(system.name, signs, scores[:lengths], scores[lengths:], ratio, share)
 
 
 @dataclass(frozen=True)
@@ -158,10 +160,10 @@ def _candidates(runs: list[Run], split: Path) -> list[Example]:
 
 
 def _shown(direction: Direction) -> list[System]:
-    """Return the best system on dev, the baseline, the outside systems and the next best."""
+    """Return the best system on dev, the baseline, the external systems and the next best."""
     tested = [row.system for row in direction.tables["test"].rows]
-    outside = (system for system in tested if not system.models)
-    order = dict.fromkeys([*direction.ranked[:1], tested[0], *outside, *direction.ranked])
+    external = (system for system in tested if not system.models)
+    order = dict.fromkeys([*direction.ranked[:1], tested[0], *external, *direction.ranked])
     return list(order)[:_MOST_SYSTEMS]
 
 

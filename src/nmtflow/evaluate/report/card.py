@@ -1,4 +1,4 @@
-"""This module writes a model's card: a README.md in the format of the Hugging Face Hub."""
+"""Writes a model's card: a README.md in the format of the Hugging Face Hub."""
 
 import re
 import shutil
@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from jinja2 import Template
 
+from nmtflow.evaluate.marks import Marks
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report.citations import Citations
 from nmtflow.evaluate.report.methods import Methods, signatures
@@ -31,6 +32,13 @@ def _credit(recipe: Recipe) -> dict[str, Any]:
     return dict(next(yaml.safe_load_all(inherited.read_text(encoding="utf-8"))))
 
 
+def _title(metric: str, marks: Marks) -> str:
+    """Return the name under which the Hub shows a score, apart from the card's notes."""
+    notes = [f"{marks.seen:,} of {marks.lines:,} lines seen in training"] * bool(marks.seen)
+    notes += ["training text not known"] * bool(marks.unknown)
+    return METRICS[metric].title + f" ({', '.join(notes)})" * bool(notes)
+
+
 def _metadata(recipe: Recipe, metrics: list[str]) -> dict[str, Any]:
     model = recipe.model
     results = [
@@ -40,14 +48,14 @@ def _metadata(recipe: Recipe, metrics: list[str]) -> dict[str, Any]:
             "metrics": [
                 {
                     "type": m,
-                    "name": METRICS[m].title,
+                    "name": _title(m, marks),
                     "value": own[m],
                     "args": {"signature": own[f"{m}_signature"]},
                 }
                 for m in metrics
             ],
         }
-        for name, own in model.scores.items()
+        for (name, own), marks in zip(model.scores.items(), model.marks, strict=True)
     ]
     return _credit(recipe) | {
         "language": [base_language(model.source), base_language(model.target)],

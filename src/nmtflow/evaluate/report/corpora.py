@@ -1,17 +1,14 @@
 """Reports how the corpora were cleaned, and the checksums of their files."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_128
 
-from nmtflow.data.names import Languages
 from nmtflow.evaluate.report.run import CorpusFile, ReportedModel, grouped
 from nmtflow.runtime.files import read_json
-from nmtflow.runtime.paths import DataFolder
 
 REASONS = {
     "malformed": "with a broken row",
@@ -85,16 +82,3 @@ def as_sha256sum(path: Path, checksum: str) -> tuple[str, str]:
     """Return a file's checksum and name as `sha256sum` prints them."""
     name = str(path).replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     return "\\" * (name != str(path)) + checksum, name
-
-
-def overlap(stats: Path, top: Mapping[str, Any], split: Path) -> dict[str, int]:
-    """Count the lines that one split's training text has, of each set with `allow_overlap`."""
-    entries = (each for each in top["extra_tests"].items() if isinstance(each[1], dict))
-    if not (names := [name for name, entry in entries if entry.get("allow_overlap")]):
-        return {}
-    from nmtflow.data.clean.held_out import shared_with_split  # The readers are slow to import.
-
-    train = Path(DataFolder(str(stats.parent)).split, "train")
-    return shared_with_split(
-        [split / name for name in names], train, Languages(top["source"], top["target"])
-    )

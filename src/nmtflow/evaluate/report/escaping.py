@@ -18,6 +18,7 @@ _LATEX = str.maketrans(
     | {sign: f"{{{sign}}}" for sign in "[]*-`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"†": r"\dag{}", "‡": r"\ddag{}"}
 )
 
 _DIRECTIONS = {"L": "ltr", "R": "rtl", "AL": "rtl"}

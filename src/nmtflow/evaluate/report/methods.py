@@ -1,4 +1,4 @@
-"""This module says in sentences how a system was made, from what really ran."""
+"""Says in sentences how a system was made, from what really ran."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,15 @@ from typing import Any
 
 from nmtflow.config.scoring import COMET
 from nmtflow.config.section import as_list
+from nmtflow.evaluate import marks
+from nmtflow.evaluate.marks import listed
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report.citations import Citations
 from nmtflow.evaluate.report.corpora import REASONS
 from nmtflow.evaluate.report.recipe import Recipe
 from nmtflow.evaluate.report.resources import duration
 from nmtflow.evaluate.report.run import ReportedModel
-from nmtflow.evaluate.report.scores import System, listed
+from nmtflow.evaluate.report.scores import System
 from nmtflow.model import layout
 from nmtflow.model.layout import parameters
 from nmtflow.runtime.files import read_json
@@ -234,7 +236,6 @@ class Methods:
         yield f"We scored the detokenized output by {listed(named)}."
         if ours := [METRICS[each].title for each in metrics if each != COMET]:
             yield f"sacreBLEU {cite('post2018sacrebleu')} computed {listed(ours)}."
-        yield from self._recipe.caveats
 
 
 def signatures(model: ReportedModel) -> Iterator[tuple[str, str]]:
@@ -251,6 +252,7 @@ def paragraph(recipe: Recipe, system: System, others: Sequence[System], cite: Ci
     """Return the methods of a system. `others` are those with which it is compared."""
     seeds = [model.seed for model in system.models]
     sentences = list(Methods(recipe, cite, seeds).sections.values())
+    sentences += marks.sentences(list(map(system.marks, recipe.model.scores)))
     signed = (f"{title}: {text}" for title, text in signatures(recipe.model))
     sentences.append(f"The signatures are {'; '.join(signed)}.")
     if any(len(each.runs) == 1 for each in others) and len(seeds) == 1:

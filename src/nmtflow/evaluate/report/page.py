@@ -12,6 +12,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from nmtflow.data.words import relevant
+from nmtflow.evaluate import marks
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report import card, corpora, curves, escaping, methods, resources, scores
 from nmtflow.evaluate.report.analysis import Breakdown, examples
@@ -87,22 +88,14 @@ def _direction(
 
 
 def _warnings(
-    runs: list[Run],
-    preparations: list[corpora.Preparation],
-    overlaps: Mapping[Path, dict[str, int]],
+    models: list[ReportedModel], preparations: list[corpora.Preparation]
 ) -> Iterator[str]:
     for each in preparations:
         yield from each.stats["warnings"]
-        trained = [model.name for model in each.models if model.training.get("step")]
-        for name, count in overlaps[each.models[0].stats].items() if trained else ():
-            whose = scores.listed(trained[:3] + [f"{len(trained) - 3} more"] * (len(trained) > 3))
-            if count:
-                lines = f"{count:,} of the {each.models[0].scores[name]['lines']:,} lines of {name}"
-                yield f"The training data of {whose} has {lines}, so the scores there are too high."
-    for run in runs:
-        if isinstance(run, ReportedModel) and (advice := run.training.get("advice")):
-            yield f"{run.trained_as}: {advice}"
-        yield from run.warnings
+    for model in models:
+        if advice := model.training.get("advice"):
+            yield f"{model.trained_as}: {advice}"
+        yield from model.warnings
 
 
 def _templates() -> Environment:
@@ -118,6 +111,8 @@ def _templates() -> Environment:
         "duration": resources.duration,
         "isolated": isolated,
         "size": resources.size,
+        "legend": marks.legend,
+        "sentences": marks.sentences,
         "markdown": escaping.markdown,
         "fenced": escaping.fenced,
         "dotted": lambda changes: list(_dotted(changes)),
@@ -148,8 +143,7 @@ def report(
     found = [model for model in models if model.name not in without]
     runs: list[Run] = [*found, *external]
     metrics, preparations = top["metrics"], corpora.preparations(found)
-    overlaps = {path: corpora.overlap(path, top, split) for path in {m.stats for m in found}}
-    recipes = {model.name: Recipe(model, top, every, files_of_splits, overlaps) for model in found}
+    recipes = {model.name: Recipe(model, top, every, files_of_splits) for model in found}
     checksums = corpora.checksums(files)
     warnings = [
         f"{file.path} has changed or gone since the run was started, so it has no checksum."
@@ -157,7 +151,7 @@ def report(
         if file.path not in checksums
     ]
     warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
-    warnings += _warnings(runs, preparations, overlaps)
+    warnings += _warnings(found, preparations)
     used, templates, cite = resources.jobs(usage, set(jobs)), _templates(), Citations()
     codes = top["source"], top["target"]
     languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}

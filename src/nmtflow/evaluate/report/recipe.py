@@ -8,9 +8,7 @@ import getpass
 import glob
 import os
 import re
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,8 +18,6 @@ from nmtflow.runtime.files import read_json
 from nmtflow.runtime.locations import expanded
 
 _TOKENIZER_KEYS = ("tokenizer", "bpe", "sentencepiece")
-_BETWEEN = re.compile(r"""[\s=<>|;&:,'"()]"""), re.compile("[=<>|;&:,]")
-_SECRET = re.compile(r"""([\w-]*(?:token|key|secret|password))=(?:'[^']*'|"[^"]*"|\S+)""", re.I)
 
 
 def config_for(top: Mapping[str, Any], models: Sequence[ReportedModel]) -> dict[str, Any]:
@@ -45,14 +41,12 @@ class Recipe:
         top: Mapping[str, Any],
         models: Mapping[str, ReportedModel],
         files: Mapping[str, list[str]],
-        overlaps: Mapping[Path, dict[str, int]],
     ) -> None:
         """`top` has the settings of the top level, and `models` has every model by its name.
 
-        By the path of each split's stats.json, `files` has the user's files that it was made from,
-        and `overlaps` has the lines that it has of each set.
+        By the path of each split's stats.json, `files` has the user's files that it was made from.
         """
-        self.model, self.paths, self._files, self._overlaps = model, Portable(), files, overlaps
+        self.model, self.paths, self._files = model, Portable(), files
         self.lineage = [model]
         """The model, after those that made its parent and its corpora."""
         for each in self.lineage:  # The list grows, and so reaches what those need in turn.
@@ -92,20 +86,6 @@ class Recipe:
         return [each for each in self.lineage if each.training.get("step")]
 
     @property
-    def caveats(self) -> Iterator[str]:
-        """Sentences that say which of its scores may be too high."""
-        for each in self.trained:
-            for name, count in self._overlaps.get(each.stats, {}).items():
-                if count:
-                    yield f"The training data of {each.name} has {count:,} of the lines of {name}."
-        seen = self.parent.get("held_out_pairs_seen")
-        if self.parent and not seen:
-            yield "The parent's training text is not known, so it may hold sentences of these sets."
-        for name, count in (seen or {}).items():
-            if count:
-                yield f"The parent was trained on {count:,} of the pairs of {name}."
-
-    @property
     def also_needed(self) -> list[str]:
         """Words for what its config needs beside the corpora."""
         runs = [self.config | each for each in self.config["experiments"].values()]
@@ -113,7 +93,7 @@ class Recipe:
         named += [run["clean"].get("similarity_model") for run in runs]
         folders = (n for n in named if n and n not in self.config["experiments"] and n[:3] != "hf:")
         found = [f"the model in {name}" for name in dict.fromkeys(folders)]
-        return found + ["the programs that its filter command runs"] * any(
+        return found + ["its filter command, whose arguments are left out"] * any(
             "command" in r["clean"] for r in runs
         )
 
@@ -169,18 +149,6 @@ class Portable:
         folder = next((each for each in whole.parents if each in self._homes), whole.parent)
         return str(self._homes.get(folder, Path()) / whole.relative_to(folder))
 
-    def _command(self, command: str) -> str:
-        words = [command]
-        with suppress(ValueError):
-            words += shlex.split(command)  # For a quoted path with a space in it.
-        parts = {part for word in words for between in _BETWEEN for part in between.split(word)}
-        for part in sorted(filter(_leaves_the_project, parts), key=lambda p: (-len(p), p)):
-            # A pattern of sed or awk may look like a path, but is in no folder.
-            folder = _absolute(part).parent
-            if part in command and len(folder.parts) > 1 and folder.is_dir():
-                command = command.replace(part, self.path(part))
-        return _SECRET.sub(r"\1=...", command)
-
     def config(self, value: Any, pinned: Mapping[str, str], key: str = "") -> Any:
         """Return settings with portable paths, and with the exact name of each model."""
         if isinstance(value, dict):
@@ -189,5 +157,4 @@ class Portable:
             return [self.config(each, pinned, key) for each in value]
         if not isinstance(value, str) or key in ("prefix", "columns"):
             return value
-        value = pinned.get(f"{key} {value}", value)
-        return self._command(value) if key == "command" else self.path(value)
+        return self.path(pinned.get(f"{key} {value}", value))

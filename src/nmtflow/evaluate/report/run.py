@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from nmtflow.evaluate.marks import Marks
 from nmtflow.model import layout
 from nmtflow.runtime.files import read_json
 
@@ -22,10 +23,6 @@ class ExternalRun(BaseModel):
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         return dict(read_json(self.folder / layout.SCORES))
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(read_json(self.folder / layout.SYSTEM)["warnings"])
 
 
 class ReportedModel(BaseModel):
@@ -54,6 +51,10 @@ class ReportedModel(BaseModel):
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         return dict(read_json(self.folder / layout.SCORES))
+
+    @property
+    def marks(self) -> list[Marks]:
+        return [Marks(self.name, name, [own]) for name, own in self.scores.items()]
 
     @property
     def seed(self) -> int:

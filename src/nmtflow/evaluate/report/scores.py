@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from nmtflow.config import migrations
+from nmtflow.evaluate.marks import Marks, legend, listed, merit
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report import escaping
 from nmtflow.evaluate.report.run import ReportedModel, Run, grouped
@@ -18,10 +19,6 @@ from nmtflow.evaluate.report.run import ReportedModel, Run, grouped
 LEVEL = 0.05
 
 _CSV_COLUMNS = "name set metric score sd runs p against source target signature"
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 @dataclass(frozen=True)
@@ -73,8 +70,11 @@ class System:
         """Whether it was trained here, and only once."""
         return len(self.models) == 1 and bool(self.models[0].training.get("step"))
 
+    def marks(self, held_out: str) -> Marks:
+        return Marks(self.name, held_out, [run.scores[held_out] for run in self.runs])
+
     def _on_dev(self, run: Run) -> float:
-        return METRICS[self.main].sign * float(run.scores["dev"][self.main])
+        return merit(run.scores["dev"], self.main)
 
     @property
     def on_dev(self) -> float:
@@ -96,6 +96,10 @@ class Row:
     test: Mapping[str, float] | None
     """The significance test against the baseline, if there is one."""
     verdict: Verdict | None
+
+    @property
+    def marks(self) -> Marks:
+        return self.system.marks(self.held_out)
 
     def field(self, name: str) -> list[Any]:
         """Return one field of scores.json for each run."""
@@ -123,6 +127,10 @@ class Row:
 class Table:
     rows: list[Row]
 
+    @property
+    def legend(self) -> list[str]:
+        return list(legend([row.marks for row in self.rows]))
+
     @cached_property
     def _ends(self) -> list[float]:
         ends = (e for row in self.rows for e in (*row.interval, *row.field(row.system.main)))
@@ -149,16 +157,38 @@ class Direction:
     def first(self) -> Run:
         return self.systems[0].runs[0]
 
+    @property
+    def rows(self) -> list[Row]:
+        return [row for table in self.tables.values() for row in table.rows]
+
     @cached_property
     def ranked(self) -> list[System]:
         """Our own systems, with the best on dev first. No test score has a say."""
         ours = (system for system in self.systems if system.models)
         return sorted(ours, key=lambda system: -system.on_dev)
 
+    @cached_property
+    def best(self) -> System | None:
+        """The first of several that are ranked, unless it is no better than its source."""
+        if len(self.ranked) < 2:
+            return None
+        marks = map(self.ranked[0].marks, ("dev", "test"))
+        return None if any(each.as_good_by_copying for each in marks) else self.ranked[0]
+
     @property
     def by_set(self) -> Table:
         """A row for each set, for a system that is alone in its direction."""
         return Table([table.rows[0] for table in self.tables.values()])
+
+
+def _with_marks(found: Verdict, own: Marks, baseline: Marks) -> Verdict:
+    """Return the verdict, unless its winner has seen more lines or is no better than its source."""
+    winner, loser = (own, baseline) if found.kind == "better" else (baseline, own)
+    if found.kind != "unclear" and winner.seen > loser.seen:
+        return Verdict("unclear", f"Unclear, since {winner.system} has seen more lines")
+    if found.kind == "better" and own.as_good_by_copying:
+        return Verdict("unclear", "Ahead, but no better than the source")
+    return found
 
 
 def _direction(runs: list[Run], comparison: Mapping[str, Any], metrics: Sequence[str]) -> Direction:
@@ -173,7 +203,9 @@ def _direction(runs: list[Run], comparison: Mapping[str, Any], metrics: Sequence
         rows = []
         for system in (each for each in systems if held_out in each.runs[0].scores):
             test = tests.get(system.name, {}).get("sets", {}).get(held_out)
-            rows.append(Row(system, held_out, test, verdict(test, metrics) if test else None))
+            marks = (each.marks(held_out) for each in (system, systems[0]))
+            found = _with_marks(verdict(test, metrics), *marks) if test else None
+            rows.append(Row(system, held_out, test, found))
         tables[held_out] = Table(rows)
     return Direction(systems, tables)
 
@@ -201,7 +233,7 @@ def _cell(row: Row, metric: str) -> str:
         row.test and row.test[f"{metric}_p"] < LEVEL and row.test[f"{metric}_difference"]
     )
     spread = "" if deviation is None else f" ± {shown(deviation)}"
-    return shown(row.mean(metric)) + spread + "*" * bool(is_significant)
+    return shown(row.mean(metric)) + spread + "*" * bool(is_significant) + row.marks.after(metric)
 
 
 def _notes(direction: Direction, rows: list[Row]) -> Iterator[str]:
@@ -217,8 +249,8 @@ def _notes(direction: Direction, rows: list[Row]) -> Iterator[str]:
             yield "Between single runs, that test leaves out what another seed would change."
     for row in (row for row in rows if row.test and row.test.get("equal")):
         yield f"{row.system.name} has the same output as {baseline.name}."
-    if len(direction.ranked) > 1:
-        yield f"{direction.ranked[0].name} is best on dev."
+    if direction.best:
+        yield f"{direction.best.name} is best on dev."
 
 
 def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterator[_Printed]:
@@ -233,7 +265,7 @@ def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterato
             yield _Printed(
                 f"{languages}, on {name} ({table.rows[0].lines:,} lines)",
                 [header, *rows],
-                list(_notes(direction, table.rows)),
+                [*_notes(direction, table.rows), *table.legend],
                 [(METRICS[m].title, each) for m in metrics for each in table.signatures(m)],
             )
 
@@ -279,19 +311,33 @@ def _latex(table: _Printed) -> list[str]:
     ]
 
 
+def _csv_rows(direction: Direction, row: Row, metric: str) -> Iterator[list[object]]:
+    """Yield the row of a score, with its marks in the signature, and any of the unseen lines."""
+    marks, runs, deviation = row.marks, len(row.system.runs), row.deviation(metric)
+    languages = direction.first.source, direction.first.target
+    signature, unknown = (
+        row.field(f"{metric}_signature")[0],
+        "|training:unknown" * bool(marks.unknown),
+    )
+    yield [
+        *(row.system.name, row.held_out, metric, round(row.mean(metric), 4)),
+        *(deviation and round(deviation, 4), runs, row.test and row.test[f"{metric}_p"]),
+        *(row.test and direction.systems[0].name, *languages),
+        signature + f"|seen:{marks.seen}" * bool(marks.seen) + unknown,
+    ]
+    if metric in marks.unseen:
+        yield [
+            *(row.system.name, f"{row.held_out} (unseen)", metric, round(marks.unseen[metric], 4)),
+            *(None, runs, None, None, *languages, signature + unknown),
+        ]
+
+
 def _csv(directions: Sequence[Direction], metrics: Sequence[str]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(_CSV_COLUMNS.split())
     for direction in directions:
-        languages = direction.first.source, direction.first.target
-        for row in (row for table in direction.tables.values() for row in table.rows):
-            for metric in metrics:
-                figures = row.mean(metric), row.deviation(metric)
-                cells: list[object] = [row.system.name, row.held_out, metric]
-                cells += [None if each is None else round(each, 4) for each in figures]
-                cells += [len(row.system.runs), row.test and row.test[f"{metric}_p"]]
-                cells += [row.test and direction.systems[0].name, *languages]
-                cells += row.field(f"{metric}_signature")[:1]
+        for row in direction.rows:
+            for cells in (cells for m in metrics for cells in _csv_rows(direction, row, m)):
                 writer.writerow(escaping.spreadsheet(c) if isinstance(c, str) else c for c in cells)
     return text.getvalue()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmtflow.config.schema import Config, ResolvedConfig
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import VALIDATION
 from nmtflow.data.profile import Profile
 from nmtflow.model.architecture import Architecture, transformer_weights
@@ -23,6 +24,7 @@ Terms = dict[str, float]
 Coefficients = dict[str, Terms]
 """The coefficients of one step, under `mb` and `cpu_seconds`."""
 _SUBWORDS_PER_BYTE = 0.22
+_INDEXING_SECONDS, _INDEX_BYTES = 0.15, 0.1  # For each MB of text, and for each byte.
 
 
 class CorpusSize(NamedTuple):
@@ -56,8 +58,10 @@ class Workload:
     vocabulary: float
     """About how many subwords the model will have."""
     parent: Architecture | None = None
-    parent_text: float = 0
-    """The millions of bytes that the parent was trained on, where that text is known."""
+    ancestry: Ancestry = Ancestry()  # noqa: RUF009 (it is frozen)
+    """All the text that its model learns from, also through parents and teachers."""
+    avoided: Ancestry = Ancestry()  # noqa: RUF009
+    """The text from which its split draws no dev or test."""
     used: float = 1
     """The share of the training pairs that `max_pairs` leaves."""
     systems: int = 1
@@ -143,6 +147,12 @@ class Formula:
     def speed(self) -> float:
         """CPU seconds in a second. Two threads of one process were 1.1 to 1.8 times as fast."""
         return math.sqrt(self.threads * self.processes)
+
+
+def indexing(ancestry: Ancestry) -> tuple[float, float]:
+    """Return the CPU seconds that the index of an ancestry takes to write, and its MB."""
+    seconds = _INDEXING_SECONDS * ancestry.text_mb + ancestry.index_mb / 50
+    return seconds, _INDEX_BYTES * ancestry.text_mb + ancestry.index_mb
 
 
 def text_blocks(text: float, threads: int) -> Terms:

@@ -35,7 +35,6 @@ def apply_parent(work: Workload, threads: int) -> Formula:
         "base": _PROCESS_SECONDS + tokenizer / 20,
         "text": 3 * work.corpus.text,
         "checksum": weights / 100,
-        "overlap": work.parent_text / 5,
     }
     return Formula(1, {"base": _PROCESS_MB, "tokenizer": 1.5 * tokenizer}, time)
 

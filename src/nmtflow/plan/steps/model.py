@@ -100,8 +100,7 @@ def _apply(work: Workload, threads: int) -> Formula:
     rows, corpus = work.vocabulary / 1e6, work.corpus
     memory = {"base": 75, "vocabulary": 1200 * rows, "words": 400 * min(corpus.words, 0.5)}
     time = {"base": 5, "text": 2 * corpus.text, "weights": network(work).weights / 1e8}
-    time["overlap"] = work.parent_text / 5
-    return Formula(1, memory | {"held_out": 8 * work.held_out_text}, time)
+    return Formula(1, memory, time)
 
 
 _APPLY = Step("apply_parent", "train.finetuning:apply", PARENT, _apply)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from nmtflow.evaluate.comet.model import CometModel
-from nmtflow.plan.sizing.formula import Formula, Workload
+from nmtflow.plan.sizing.formula import Formula, TextWorkload, Workload, indexing
 from nmtflow.plan.steps.declaration import TRANSLATE, Stage, Step
 
 EXTERNAL = Stage("systems", is_costly=False, per_text=True)
@@ -12,7 +12,8 @@ EXTERNAL = Stage("systems", is_costly=False, per_text=True)
 
 # The fitted jobs had BLEU and chrF, and one reference. These are for each MB of text.
 _MORE_SECONDS = {"chrf++": 3, "ter": 100}
-_SECONDS_TO_BREAK_DOWN, _SECONDS_TO_FIND_OVERLAP = 2, 0.05
+_SECONDS_TO_BREAK_DOWN = 2
+_MB_TO_INDEX, _SHARE_OF_AN_INDEX = 90, 0.15  # It is written and read one shard at a time.
 _MB_FOR_COUNTS = 200  # For each million lines, metric and run.
 # COMET's figures are from one core of a 2 GHz Xeon, with models of the size of XLM-R base and
 # XLM-R large, on Estonian and English news.
@@ -26,9 +27,12 @@ _ENCODING_SECONDS = 39
 
 
 def _scoring(work: Workload, threads: int) -> Formula:
-    config, text = work.config, work.held_out_text * work.references
-    more = sum(_MORE_SECONDS.get(name, 0) for name in config.metrics) * text
-    return Formula(1, {"pairs": work.largest_set}, {"text": text}, more_seconds=more)
+    # The source is scored too, as if it were a translation.
+    config, text = work.config, 2 * work.held_out_text * work.references
+    seconds, index_mb = indexing(work.ancestry)
+    seconds += sum(_MORE_SECONDS.get(name, 0) for name in config.metrics) * text
+    mb = _MB_TO_INDEX * (not isinstance(work, TextWorkload)) + _SHARE_OF_AN_INDEX * index_mb
+    return Formula(1, {"pairs": work.largest_set}, {"text": text}, more_mb=mb, more_seconds=seconds)
 
 
 def _compare(work: Workload, threads: int) -> Formula:
@@ -39,11 +43,9 @@ def _compare(work: Workload, threads: int) -> Formula:
 
 def _report(work: Workload, threads: int) -> Formula:
     models = {"models": float(work.systems)}
-    overlap = any(each.allow_overlap for each in work.config.extra_tests.values())
     seconds = _SECONDS_TO_BREAK_DOWN * work.systems * work.held_out_text
-    seconds += overlap * _SECONDS_TO_FIND_OVERLAP * work.train.text
     memory = models | {"test": work.held_out["test"][1]}
-    return Formula(1, memory, models, more_mb=100 + 100 * overlap, more_seconds=seconds)
+    return Formula(1, memory, models, more_mb=100, more_seconds=seconds)
 
 
 def _read_system(work: Workload, threads: int) -> Formula:
