@@ -112,7 +112,7 @@ def test_the_users_own_trainer_is_tried_after_the_setup_lines(opened, trainer):
     Path("python").write_text(f'#!/bin/sh\ntest "$LOADED" && exec "{trainer.python}" "$@"\n')
     Path("python").chmod(0o755)
     project = opened("""
-        train: {options: {gpuid: 0}}
+        train: {gpus: 1, options: {gpuid: 0}}
         cluster: {trainer_python: ./python, setup: [export LOADED=1], gpu: {setup: ['true']}}
     """)
     [fault] = map(str, training.option_faults(project, with_setup=True)[0])

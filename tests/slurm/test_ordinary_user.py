@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def home():
         home = Path(name)
         subprocess.run([PYTHON, "-m", "venv", "--without-pip", home / "venv"], check=True)
         [packages] = home.glob("venv/lib/*/site-packages")
-        ours = Path(sysconfig.get_path("purelib"))
+        ours = Path(pytest.__file__).parents[1]
         entries = [entry for entry in ours.iterdir() if entry.suffix != ".pth"]
         # With the dates, which the compiled files must match.
         how = "--link" if ours.stat().st_dev == home.stat().st_dev else "--preserve=timestamps"

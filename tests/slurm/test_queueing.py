@@ -39,12 +39,12 @@ def test_with_only_languages_and_corpora_a_gpu_is_asked_of_the_cluster_alone(
     def local_training():
         return re.search(r"^rule train:\n(?: .*\n)+", project.run("--cores", "1", "-n"), re.M)[0]
 
-    assert "gpus=0" in local_training()
+    assert " gpu=0," in local_training()
     project.run(*SLURM)
     asked = cluster.queue("%P %b")
     assert re.fullmatch(r"gpu gres.gpu:1", asked.pop("train-baseline"))
     assert not [name for name, request in asked.items() if "gpu:" in request]
-    assert "gpus=0" in local_training()
+    assert " gpu=0," in local_training()
 
 
 def test_running_again_queues_only_what_is_new(cluster, project, trainer):

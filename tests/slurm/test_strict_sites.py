@@ -199,7 +199,7 @@ def test_where_nodes_are_private_a_run_is_followed_and_recovers(cluster, private
 
 def test_where_nodes_are_private_two_nodes_find_an_address_to_meet_at(cluster, private, tmp_path):
     launcher = [sys.executable, "-m", "nmtflow.cluster.allocation"]
-    show = "from nmtflow.runtime.launch_context import LaunchContext as C; print(C.given())"
+    show = "from nmtflow.runtime.request import LaunchContext as C; print(C.given())"
     training = [sys.executable, "-c", show, "--nodes=2", f"--log={tmp_path / 'log'}"]
     held = ["salloc", "--nodes=2", "--partition=gpu", "--mem=500", "--time=5"]
     done = subprocess.run([*held, *launcher, *training], capture_output=True, text=True)

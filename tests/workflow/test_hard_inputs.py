@@ -52,8 +52,12 @@ def test_each_line_has_its_line_and_empty_ones_stay_empty(run):
 
 
 def test_no_special_token_reaches_a_translation(run):
-    text = (run.model / "test.hyp").read_text() + (run.model / "dev.hyp").read_text()
-    assert not [word for word in ("<unk>", "<s>", "<blank>", "@@", "unlikely") if word in text]
+    """One that the source has as text looks like markup, and is copied as that is."""
+    for name in ("dev", "test"):
+        sources = read_lines(run.results / f"data/split/{name}.et")
+        for source, line in zip(sources, read_lines(run.model / f"{name}.hyp"), strict=True):
+            for word in ("<unk>", "<s>", "<blank>", "@@", "unlikely"):
+                assert line.count(word) <= source.count(word), line
 
 
 def test_every_set_is_scored(run):
