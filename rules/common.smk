@@ -5,7 +5,7 @@ import re
 
 from nmtflow.model import layout
 from nmtflow.plan.steps.declaration import CONCATENATE, FILTER, SPLIT, TRANSLATE, shard_names
-from nmtflow.workflow.wiring import wire
+from nmtflow.workflow.wiring import undated, wire
 
 # `steps.NAME` has the directives that follow from a step's declaration in nmtflow.plan.steps.
 # - `follows(lambda e: ...)` is an input that is taken from the experiment `e` that a job serves. For

@@ -3,8 +3,17 @@
 # Those files are not inputs of a rule. Snakemake would judge them by their dates, and misread some
 # of their names. The digest has their content, and each job checks that it still holds.
 
+from nmtflow.plan.redraw import is_of_an_older_version
+
+CONCATENATED = lambda e: dict(
+    concatenated=e.data(CONCATENATE).pairs, contents=e.data(CONCATENATE).contents
+)
 # A split of an older version is not made again because another experiment needs its input.
-FOR_SPLIT = lambda e, path: path if e.versions[SPLIT] == SPLIT.version else ancient(path)
+FOR_SPLIT = lambda e: (
+    undated(CONCATENATED(e).values(), True)
+    if is_of_an_older_version(e)
+    else [*CONCATENATED(e).values()]
+)
 
 
 rule concatenate:
@@ -33,8 +42,7 @@ rule concatenate:
 rule split:
     """Hold out dev and test, then clean and shuffle the training pairs."""
     input:
-        concatenated=steps.split.follows(lambda e: FOR_SPLIT(e, e.data(CONCATENATE).pairs)),
-        contents=steps.split.follows(lambda e: FOR_SPLIT(e, e.data(CONCATENATE).contents)),
+        steps.split.follows(FOR_SPLIT),
         drawn_before=steps.split.follows(lambda e: e.drawn_before),
         similarities=steps.split.follows(lambda e: project.lineage.scores(e, "score_pairs")),
         answers=steps.split.follows(lambda e: project.lineage.scores(e, "run_filter")),
@@ -52,6 +60,7 @@ rule split:
     params:
         **steps.split.call(
             lambda e, job: dict(
+                CONCATENATED(e),
                 source=SRC,
                 target=TGT,
                 needs_spaces=project.needs_spaces,

@@ -3,7 +3,10 @@
 SYNTHETIC = project.output.synthetic("{text}")
 MADE_BY_A_MODEL = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
 # A model that is exported again, or renamed, is still the same model.
-OF_MODEL = lambda w, name: (str if w.has_other_weights else ancient)(f"{w.experiment.model}/{name}")
+MODEL_FILES = lambda w: [f"{w.experiment.model}/{name}" for name in layout.FILES]
+OF_MODEL = lambda w: (
+    MODEL_FILES(w) if w.has_other_weights else undated(MODEL_FILES(w), w.is_finished)
+)
 
 
 rule read_monolingual:
@@ -29,10 +32,9 @@ rule read_monolingual:
 rule synthesize:
     """Translate one shard of the text."""
     input:
-        steps.synthesize.follows(lambda w: [OF_MODEL(w, name) for name in layout.FILES]),
+        steps.synthesize.follows(OF_MODEL),
         text=SYNTHETIC.monolingual,
         stats_file=SYNTHETIC.monolingual_stats,
-        manifest=steps.synthesize.follows(lambda w: OF_MODEL(w, layout.MANIFEST)),
     output:
         output=f"{SYNTHETIC.translations}/{{shard}}",
     log:
@@ -47,6 +49,7 @@ rule synthesize:
         **steps.synthesize.call(
             lambda w, job: dict(
                 SHARD(job),
+                manifest=f"{w.experiment.model}/{layout.MANIFEST}",
                 beam=w.entry.beam,
                 sample=w.entry.sample or 0,
                 seed=w.seed,

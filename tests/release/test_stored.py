@@ -83,12 +83,24 @@ def test_the_second_defaults_hold_with_and_without_their_key(second_release, def
     costly = {job["name"] for job in jobs if job["needed"] and job["rule"] not in CHEAP}
     assert costly == {"train-paused", "export-paused"}
     assert [job["training"] for job in jobs if job["name"] == "train-paused"] == ["resumed"]
+    if defaults:
+        said = project.run("results/training/paused/trained.json", "--cores", "1")
+        assert "Going on from step 38" in said
 
 
-def test_raised_steps_go_on_from_the_stored_training(trained):
-    trained.run("--cores", "1")
+def test_a_new_experiment_after_a_clean_up_leaves_the_old_split_alone(second_release):
+    project = Project(second_release / "trained")
+    project.run("nmtflow", "clean")
+    project.configure(experiments={"baseline": {}, "other": {"clean": {"drop_copies": False}}})
+    needed = {name for name, job in project.jobs("plan").items() if job["needed"]}
+    assert "concatenate" in needed and not needed & {"split", "train-baseline"}
+
+
+def test_raised_steps_go_on_from_the_stored_training(second_release):
+    trained = Project(second_release / "trained")
+    trained.run("results/models/baseline/test.hyp", "--cores", "1")
     trained.configure(train={"steps": 510})
-    assert "Going on from step 500" in trained.run("--cores", "1")
+    assert "Going on from step 500" in trained.run("results/training/baseline/trained.json", "-c1")
 
 
 def test_a_new_test_set_trains_nothing(trained):
@@ -98,16 +110,27 @@ def test_a_new_test_set_trains_nothing(trained):
     assert trained.would_run() == CHEAP - {"compare"}
 
 
-def test_after_a_refresh_it_ends_as_a_new_project_does(trained, tmp_path):
-    trained.configure(bpe=None, train={"steps": 40})
-    trained.run("--cores", "1")
-    assert (trained.results / "data/bpe-20000").exists()
+def test_after_a_refresh_it_ends_as_a_new_project_does(second_release, tmp_path):
+    trained = Project(second_release / "trained")
     said = trained.run("nmtflow", "refresh")
     assert "train-baseline" in said and "split" in said
 
+    trained.configure(train={"steps": 40})
     new = Project(shutil.copytree(trained.folder, tmp_path / "new", ignore=NOT_THE_USERS))
     for project in (trained, new):
         project.run("--cores", "1")
     assert "nmtflow refresh" not in trained.run("nmtflow", "plan")
-    for name in ("ctranslate2/model.bin", "test.hyp", "search.json", "../../choices.json"):
+    for name in ("ctranslate2/model.bin", "test.hyp", "search.json", "scores.json"):
         assert (trained.model / name).read_bytes() == (new.model / name).read_bytes()
+
+
+def test_a_subfolder_that_it_passed_over_is_read_only_after_a_refresh(second_release):
+    project = Project(second_release / "trained")
+    project.configure(corpora=["demo"])
+    (project.folder / "demo/more").mkdir()
+    for code in ("et", "en"):
+        (project.folder / f"demo/more/news.{code}").write_text(f"A line of {code}.\n")
+    assert project.would_run() == CHEAP - {"compare"}
+    project.run("nmtflow", "refresh")
+    project.run("results/data/stats.json", "--cores", "1")
+    assert "news" in json.loads((project.results / "data/stats.json").read_text())["corpora"]

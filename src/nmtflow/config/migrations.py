@@ -133,7 +133,7 @@ _SWITCHES = ("split_sentences", "copy_through", "match_case", "drop_loops")
 _DEFAULTS: Values = {
     **{"dev": 2000, "test": 2000, "seed": 1, "metrics": ["bleu", "chrf"]},
     "comet_model": "hf:Unbabel/wmt22-comet-da",
-    **{"corpora.beam": 4, "corpora.drop_loops": True},
+    **{"subfolders": False, "corpora.beam": 4, "corpora.drop_loops": True},
     **{"clean.drop_duplicates": True, "clean.drop_held_out": True, "clean.drop_copies": True},
     **{"clean.drop_wrong_language": False, "clean.drop_mismatched": False},
     **{"clean.min_similarity": None, "clean.command": None},
@@ -292,9 +292,10 @@ class UnrecordedRun:
         self._written, self._project = written, project
         self._train: Values = written.get("train", {})
         self.defaults = _DEFAULTS | (_SECOND_DEFAULTS if project.has_second_defaults else {})
-        if self._train.get("from"):
-            self.defaults["train.preset"] = _DEFAULTS["train.preset"]
-        self._preset: str = self._train.get("preset", self.defaults["train.preset"])
+        default = (_DEFAULTS if self._train.get("from") else self.defaults)["train.preset"]
+        self._preset: str = self._train.get("preset", default)
+        if self._train.get("from"):  # The preset has no bearing on a fine-tuning.
+            del self.defaults["train.preset"]
         gpus = self._train.get("gpus", "auto")
         self.for_gpus = self._preset != "tiny" if gpus == "auto" else gpus > 0
         self._named = self._preset

@@ -188,6 +188,8 @@ class Config(Section):
         AfterValidator(with_possible_shares),
     ]
     """The training text: folders, globs, files, prefixes or URLs."""
+    subfolders: bool = True
+    """Whether the subfolders of a folder of text are read too."""
     dev: HeldOut = 2000
     """Pairs to hold out for validation, or a corpus of your own."""
     test: HeldOut = 2000

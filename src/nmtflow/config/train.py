@@ -28,7 +28,7 @@ class Train(Section):
     dev: CorpusEntry | None = None
     """A corpus to validate on, in place of `dev`. The scores are still those of `dev`."""
     prefix: str | None = None
-    """With a published model: the text before each source, in place of the usual task prefix."""
+    """With a pretrained model: the text before each source, in place of the usual task prefix."""
     gpus: Annotated[OrAuto[Count], CHANGES_NO_RESULT] = "auto"
     """GPUs on each node; 0 trains on CPUs. `auto` is 1 where there are any, except for `tiny`."""
     nodes: Annotated[Positive, CHANGES_NO_RESULT] = 1
@@ -40,14 +40,14 @@ class Train(Section):
     augment: bool = True
     """Whether to vary the training pairs' case, spelling and end marks, and add placeholders."""
     options: dict[str, JsonValue] = {}
-    """OpenNMT-py's training options, or [those of a published model](finetuning.md#options)."""
+    """OpenNMT-py's training options, or [those of a pretrained model](finetuning.md#options)."""
 
     @model_validator(mode="after")
     def _has_the_parent_that_it_needs(self) -> Self:
         if not (self.steps or self.parent):
             raise ValueError("`steps` must be 1 or more, unless `from` names a model to score")
         if self.prefix is not None and not self.parent:
-            raise ValueError("`prefix` is for a published model, which `from` names")
+            raise ValueError("`prefix` is for a pretrained model, which `from` names")
         return self
 
     @field_validator("dev", mode="before")

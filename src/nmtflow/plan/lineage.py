@@ -38,7 +38,7 @@ from nmtflow.plan.resolve import KEYS, Resolver, Run
 from nmtflow.plan.scoring import Scorer, Scorers
 from nmtflow.plan.steps import TOKENIZERS, scores, synthesis
 from nmtflow.plan.steps.data import SCORING
-from nmtflow.plan.steps.declaration import SCORE, SPLIT, TRAIN, Stage
+from nmtflow.plan.steps.declaration import FIND, SCORE, SPLIT, TRAIN, Stage
 from nmtflow.plan.text_work import ExternalSystem, Scoring, Synthesis, TextWork, label
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_note
@@ -203,9 +203,10 @@ class Lineage:
         choices = self._choices.of_run("", partial(self._as_written, data))
         search = {f"corpora.{key}": TrainingEntry.model_fields[key].default for key in _SEARCH_KEYS}
         self._search = choices.defaults(search, None)
-        choices.resolve(synthesis.SEARCH_OF_SYNTHESIS, self._search)
-        scoring = choices.defaults(values_of(config, SCORE.keys, only_unset=True), None)
-        config = with_values(config, scoring)
+        unset = values_of(config, ["subfolders", *SCORE.keys], only_unset=True)
+        config = with_values(config, choices.defaults(unset, None))
+        data = with_values(data, {"subfolders": config.subfolders})
+        choices.resolve(FIND, self._search | {"subfolders": config.subfolders})
         self.scoring_digest = choices.resolve(SCORE, values_of(config, SCORE.keys)).digest
         return self._resolve("", config, data, choices, None, {})
 
@@ -296,7 +297,7 @@ class Lineage:
         entry, side = self._with_search(written), int(bool(written.back_translate))
         translator = self._translator(str(entry.model), self._languages[side], self.runs)
         _refuse_wrong_direction(entry, model := self._experiment(str(translator)))
-        corpora = self._fetched(Corpora(train=find_monolingual(entry, self._config))).train
+        corpora = self._fetched(Corpora(train=find_monolingual(entry, self.top.config))).train
         text = corpora[0].name if len(corpora) == 1 else Path(str(entry.monolingual)).name
         keys = self._entry_as_written(written.as_data()) | {"with": model.name}
         name, seed = label(f"{text}-{model.name}", keys), self.top.config.seed * bool(entry.sample)
@@ -309,7 +310,7 @@ class Lineage:
         }
         if model.parent and model.is_taken_as_it_is:
             settings["model"] = [model.parent.digest, model.needs_of_parent]
-        name, digests = self._work(synthesis.SYNTHESIS, name, settings, user)
+        name, digests = self._work(stage := synthesis.SYNTHESIS, name, settings, user)
         return Synthesis(
             name=name,
             steps=synthesis.STEPS,
@@ -319,6 +320,7 @@ class Lineage:
             entry=entry,
             title=f"{text}, translated by {model.name}",
             seed=seed,
+            was_begun=bool(self._choices.runs_with(stage, digests[stage])),
         )
 
     def _scoring(self, corpora: list[Corpus], scorer: Scorer, user: Experiment) -> Scoring:

@@ -1,13 +1,31 @@
 """Notices that the dev and test of the scores will be drawn anew, and saves the earlier ones."""
 
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
 
 from nmtflow.model import layout
 from nmtflow.plan.added_sets import split_digest
+from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
+
+
+def is_of_an_older_version(experiment: Experiment) -> bool:
+    """Whether its split is whole and current, but today's code would draw another."""
+    data, sets = experiment.data(SPLIT), ("train", "dev", "test")
+    files = [
+        data.stats,
+        *(path for name in sets for path in experiment.sides(f"{data.split}/{name}")),
+    ]
+    files += [data.origins] * bool(experiment.mixture.weights)
+    is_older = experiment.versions[SPLIT] != SPLIT.version
+    return (
+        is_older
+        and split_digest(data) == experiment.digests[SPLIT]
+        and all(map(os.path.exists, files))
+    )
 
 
 def _draws_the_same(project: Project) -> bool:

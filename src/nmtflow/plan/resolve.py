@@ -46,7 +46,7 @@ from nmtflow.plan.recipes import Choice
 from nmtflow.plan.scoring import Scorers
 from nmtflow.plan.sizing.formula import CorpusSize, Workload, corpus_size
 from nmtflow.plan.steps import TOKENIZERS
-from nmtflow.plan.steps.declaration import CONCATENATE, SCORE, SPLIT, TRAIN, TRANSLATE, Stage
+from nmtflow.plan.steps.declaration import CONCATENATE, FIND, SCORE, SPLIT, TRAIN, TRANSLATE, Stage
 from nmtflow.plan.steps.model import FROM_PARENT, PARENT
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name
@@ -54,7 +54,7 @@ from nmtflow.runtime.paths import Output
 
 _WAYS = (*TOKENIZERS.values(), FROM_PARENT)
 _STAGES = {*(stage for way in _WAYS for stage in way.stage.chain()), TRAIN, TRANSLATE, SCORE}
-KEYS = sorted({key for stage in _STAGES for key in stage.keys})
+KEYS = sorted({key for stage in (FIND, *_STAGES) for key in stage.keys} - {"corpora"})
 """The top-level keys that decide results, beside the languages and the corpora."""
 _UNSEEN_BY = "test.unseen_by"
 
@@ -156,8 +156,9 @@ def _training(
 
 def decide(run: Run, has_gpus: Callable[[], bool]) -> Decided:
     """Give each key that the user has not set its recorded value, or else today's."""
-    today = values_of(run.written, KEYS, only_unset=True)
-    held = run.choices.defaults({k: v for k, v in today.items() if not SCORE.has_key(k)}, run.text)
+    keys = (key for key in KEYS if key not in (*FIND.keys, *SCORE.keys))  # Those are held already.
+    today = values_of(run.written, keys, only_unset=True)
+    held = run.choices.defaults(today, run.text)
     config = with_values(run.written, {k: v for k, v in held.items() if v != today[k]})
     gpus = _gpus(config.train, has_gpus)
     data = run.data.model_copy(update={"dev": config.dev, "test": config.test})
@@ -167,8 +168,8 @@ def decide(run: Run, has_gpus: Callable[[], bool]) -> Decided:
     train, about_training = _training(run, config, gpus, size)
     is_a_guess = not size.tokens or (run.parent and run.parent.digest is None)
     reasons = [] if is_a_guess else [*about_vocabulary, *about_training]
-    keys: Values = dict(config) | {"train": train}
-    return Decided(ResolvedConfig.model_construct(**keys), mixture, reasons)
+    resolved: Values = dict(config) | {"train": train}
+    return Decided(ResolvedConfig.model_construct(**resolved), mixture, reasons)
 
 
 def _needs_of_parent(config: ResolvedConfig, run: Run, mixture: Mixture) -> dict[str, object]:

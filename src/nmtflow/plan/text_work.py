@@ -90,6 +90,8 @@ class Synthesis(TextWork):
     """It is in the direction of the data."""
     title: str
     seed: int
+    was_begun: bool
+    """Whether its jobs have been run or queued with this digest."""
     may_use_gpus: bool = False
     """Whether a run that trains on the result has GPUs."""
 
@@ -108,6 +110,11 @@ class Synthesis(TextWork):
         sides = self.experiment.sides(self.folder.pairs)
         files = [Source(path=Path(side), made=self.digests[SYNTHESIS]) for side in sides]
         return Corpus(name=self.title, files=files, hold_out=False, made_from=self.corpora)
+
+    @property
+    def is_finished(self) -> bool:
+        shards = (Path(self.folder.translations, name) for name in shard_names(self.workload))
+        return self.was_begun and all(map(Path.exists, shards))
 
     @cached_property
     def has_other_weights(self) -> bool:

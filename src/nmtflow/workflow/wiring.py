@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from snakemake.io import ancient
 
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project, job_name
@@ -150,6 +153,14 @@ class Wiring:
         command.project, command.step, command.name = project, step, name
         command.experiment, command.estimate = experiment, estimate
         return command
+
+
+def undated(paths: Iterable[str], is_finished: bool) -> list[str]:
+    """Return inputs that a job waits for, but that do not make it run when they are made again.
+
+    Snakemake heeds `ancient` only for a file that exists, so finished work lists no other.
+    """
+    return [ancient(path) for path in paths if not is_finished or Path(path).exists()]
 
 
 def wire(project: Project) -> SimpleNamespace:

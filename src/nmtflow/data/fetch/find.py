@@ -36,15 +36,15 @@ _HINTS = {
 _LIKE_A_NUMBER = re.compile(r"[-+.]?\d[\d\s.,'e+/]*(%|k|m|percent|pairs|lines|sentences)?", re.I)
 
 
-def _listing(folder: Path, output: Output) -> list[File]:
-    """List the files of a folder and its subfolders, without hidden ones or any run's results."""
+def _listing(folder: Path, output: Output, subfolders: bool) -> list[File]:
+    """List the files of a folder, without hidden ones or any run's results."""
     found, seen = [], {Path(output.root).resolve(), folder.resolve()}
     waiting = [folder] if folder.is_dir() else []
     while waiting:
         for path in sorted(each for each in waiting.pop().iterdir() if not is_clutter(each.name)):
             if not path.is_dir():
                 found.append(File(path))
-            elif (
+            elif subfolders and (
                 path.resolve() not in seen and path.name != "__MACOSX" and not _holds_results(path)
             ):
                 seen.add(path.resolve())
@@ -92,7 +92,8 @@ def _missing(path: Path) -> UserError:
 class _Search:
     """One search for all of a config's corpora. It lists a folder once, however many lie there."""
 
-    def __init__(self, languages: Languages, output: Output) -> None:
+    def __init__(self, languages: Languages, output: Output, subfolders: bool) -> None:
+        self._subfolders = subfolders
         self.languages, self.output = languages, output
         self._bare = Languages(*map(base_language, languages))
         self._by_stem = cache(self._index)
@@ -122,7 +123,7 @@ class _Search:
     def _matching(self, path: Path) -> list[File]:
         """List the files of a folder, a prefix or a glob."""
         if path.is_dir():
-            return _listing(path, self.output)
+            return _listing(path, self.output, self._subfolders)
         if alike := self._by_stem(path.parent)[path.name.lower()]:
             return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -132,7 +133,9 @@ class _Search:
         if not matches:
             raise _missing(path)
         files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
-        return files + [file for match in matches for file in _listing(match, self.output)]
+        return files + [
+            file for match in matches for file in _listing(match, self.output, self._subfolders)
+        ]
 
     def _is_one_side(self, file: File) -> bool:
         """Return whether a file is named for one language, and has no partner beside it."""
@@ -251,7 +254,11 @@ def _find_own(name: str, entry: CorpusEntry, search: _Search) -> list[Corpus]:
 
 
 def _search(config: Config) -> _Search:
-    return _Search(Languages(config.source, config.target), Output(str(expanded(config.output))))
+    return _Search(
+        Languages(config.source, config.target),
+        Output(str(expanded(config.output))),
+        config.subfolders,
+    )
 
 
 def with_validation(corpora: Corpora, config: Config) -> Corpora:
@@ -301,7 +308,7 @@ def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
     used = {Path(path).resolve() for path in local_files(corpora.users_own())}
     output = _search(config).output
     for folder in (expanded(entry.path) for entry in config.corpora if entry.path):
-        inside = sorted(file.path for file in _listing(folder, output))
+        inside = sorted(file.path for file in _listing(folder, output, config.subfolders))
         if names := [str(p.relative_to(folder)) for p in inside if p.resolve() not in used]:
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             yield (

@@ -45,6 +45,8 @@ class Stage:
         yield self
 
 
+FIND = Stage("find", ("corpora", "subfolders"), is_costly=False)
+"""It has no jobs. It holds the defaults that decide which text there is, for all experiments."""
 CONCATENATE = Stage("concatenate", version=2)
 SPLIT = Stage("split", ("dev", "test", "seed", "clean"), after=CONCATENATE, version=2)
 FILTER = Stage("filter", ("filter",), after=SPLIT)

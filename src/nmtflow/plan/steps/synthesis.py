@@ -7,8 +7,6 @@ from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.model import TRANSLATING
 
 SYNTHESIS = Stage("synthesis", version=2, per_text=True)
-SEARCH_OF_SYNTHESIS = Stage("synthetic search", ("corpora",), is_costly=False)
-"""It only holds the defaults of those keys of `corpora` that say how a model translates."""
 
 
 def _read(work: Workload, threads: int) -> Formula:
