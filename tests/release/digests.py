@@ -1,4 +1,4 @@
-"""Configs of every kind, and the digests and folders that a release had for them.
+"""Configs of every kind, and the digests, folders and options that a release had for them.
 
     RELEASE/.venv/bin/python tests/release/digests.py > tests/release/79ecb9a.json
 
@@ -7,6 +7,7 @@ It trains nothing, so it reaches the rows of `auto` that no frozen project does.
 
 import json
 import os
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -52,12 +53,15 @@ def write_files():
     Path("t5-folder/model.safetensors").write_bytes(b"weights")
 
 
+def _described(run):
+    digests = [*run.digests.values()][:-1]  # All but that of translating.
+    options = json.dumps(getattr(run, "train", run.config.train).trainer_options(), sort_keys=True)
+    return [run.subwords.root, *digests, run.data_digest, zlib.crc32(options.encode())]
+
+
 def described(project):
     work = {name: [*each.digests.values()] for name, each in project.lineage.text_work.items()}
-    return work | {
-        name: [each.subwords.root, *[*each.digests.values()][:-1]]  # All but that of translating.
-        for name, each in project.experiments.items()
-    }
+    return work | {name: _described(each) for name, each in project.experiments.items()}
 
 
 if __name__ == "__main__":

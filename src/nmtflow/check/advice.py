@@ -56,8 +56,8 @@ def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
     elif not experiment.is_published and max(times, 1 / times) > _TIMES_THE_USUAL_RATE:
         yield (
             f"{said}, so it would learn nothing. Here it is a factor of the Noam schedule, and not "
-            "the rate itself.\nLeave it out, or give a plain rate with `decay_method: none`. If you "
-            "do mean this factor, add `decay_method: noam`."
+            "the rate itself.\nLeave it out, or give a plain rate with `decay_method: none`. If "
+            "you do mean this factor, add `decay_method: noam`."
         )
 
 

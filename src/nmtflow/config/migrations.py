@@ -236,7 +236,9 @@ def _from_scratch(preset: str, pairs: int, tokens: float, on_gpus: bool) -> tupl
         "valid_steps": _rounded(min(max(steps / 25, 50), 5000), 1),
         "early_stopping": 6,
     }
-    return preset, *_preset(preset, changes | schedule)
+    options, named = _preset(preset, changes | schedule)[0], _preset(preset, {})[0]
+    # A training's identity tells 0 from 0.0, and had the preset's where the two were equal.
+    return preset, named | {k: v for k, v in options.items() if named.get(k) != v}, steps
 
 
 def _finetuning(parent: Values, pairs: int, tokens: float, on_gpus: bool) -> tuple[Values, int]:

@@ -67,11 +67,11 @@ class EarlierTraining:
     def has_settings(self, given: dict[str, Any]) -> bool:
         """Whether these options make the same updates as its own."""
 
-        def deciding(options: dict[str, Any]) -> dict[str, Any]:
+        def deciding(options: dict[str, Any]) -> str:
             counts = options["accum_count"]
             counts = list(map(int, counts if isinstance(counts, list) else [counts]))
             kept = {k: v for k, v in options.items() if k not in ABOUT_DATA}
-            return _deciding(kept, int(options["batch_size"]), counts)
+            return digest(_deciding(kept, int(options["batch_size"]), counts))
 
         return deciding(given) == deciding(self._given)
 
