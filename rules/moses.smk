@@ -82,7 +82,7 @@ rule filter:
     resources:
         **steps.filter.resources,
     params:
-        **steps.filter.call(lambda e, job: dict(e.config.filter)),
+        **steps.filter.call(lambda e, job: dict(e.config.filter, split_stats=e.data(SPLIT).stats)),
     shell:
         "{params.step} --log {log:q}"
 

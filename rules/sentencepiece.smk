@@ -21,7 +21,9 @@ rule learn_sentencepiece:
     params:
         **steps.learn_sentencepiece.call(
             lambda e, job: dict(
-                e.config.filter, vocab_size=job.vocab_size, algorithm=e.config.sentencepiece.type
+                e.config.filter.model_dump(exclude={"max_loss"}),
+                vocab_size=job.vocab_size,
+                algorithm=e.config.sentencepiece.type,
             )
         ),
     shell:
@@ -47,7 +49,9 @@ rule apply_sentencepiece:
         **steps.apply_sentencepiece.resources,
     params:
         **steps.apply_sentencepiece.call(
-            lambda e, job: dict(e.config.filter, vocab_size=job.vocab_size)
+            lambda e, job: dict(
+                e.config.filter, vocab_size=job.vocab_size, split_stats=e.data(SPLIT).stats
+            )
         ),
     shell:
         "{params.step} --log {log:q}"

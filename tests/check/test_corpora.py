@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from nmtflow.check import corpora, machine
+from nmtflow.plan import added_sets
+from nmtflow.runtime.errors import UserError
 
 
 def faults(project):
@@ -85,6 +87,62 @@ def test_too_few_pairs_are_refused_as_the_split_would(opened, text, words):
 
 def test_just_enough_pairs_pass(opened):
     assert faults(opened("{dev: 2000, test: 2000}")) == []
+
+
+def demo_lines(rows, per_line=1):
+    """Both sides of some of the demo's pairs."""
+    sides = (Path(f"corpus.{side}").read_bytes().splitlines()[rows] for side in ("et", "en"))
+    return [
+        b"".join(b" ".join(side[n : n + per_line]) + b"\n" for n in range(0, len(side), per_line))
+        for side in sides
+    ]
+
+
+def test_a_corpus_that_the_length_filter_would_mostly_drop_is_refused(opened):
+    write("paragraphs", *demo_lines(slice(3000), per_line=30))
+    write("again", *demo_lines(slice(3000)))
+    corpora = "corpora: [corpus, again, paragraphs]"
+    [fault] = faults(opened(corpora))
+    assert "100% of paragraphs" in fault and "max_loss" in fault
+    runs = "a: {filter: {max_loss: 1}}, b: {tokenizer: sentencepiece}"
+    project = opened(f"{corpora}\nexperiments: {{{runs}, c: {{filter: {{max_tokens: 900}}}}}}")
+    [fault] = faults(project)
+    assert fault.startswith("experiment b: ")
+    assert project.experiments["a"].digests == opened(corpora).experiments["baseline"].digests
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("{dev: part, test: whole}", "`dev` and `test` share 50 of 50"),
+        ("{dev: whole, extra_tests: {x: part}}", "`dev` and `x` share 50 of 50"),
+        ("{test: whole, train: {dev: part}}", "`train.dev` and `test` share 50 of 50"),
+        ("{dev: whole, extra_tests: {x: {path: part, allow_overlap: true}}}", None),
+        ("{dev: whole, train: {dev: part}}", None),
+        ("{test: whole, extra_tests: {x: part}}", None),
+    ],
+)
+def test_choosing_the_weights_on_a_test_is_refused(opened, text, words):
+    write("whole", *demo_lines(slice(200)))
+    write("part", *demo_lines(slice(50)))
+    assert [words in fault for fault in faults(opened(text))] == [True] * bool(words)
+
+
+def test_a_set_that_is_added_later_cannot_be_dev_either(opened):
+    write("x", *demo_lines(slice(50)))
+    Path("results/data/split").mkdir(parents=True)
+    write("results/data/split/dev", *demo_lines(slice(200)))
+    top = opened("extra_tests: {x: x}").top
+    with pytest.raises(UserError, match="`dev` and `x` share 50 of 50"):
+        added_sets.write(["x"], top.corpora, top.config, top.output.data())
+
+
+def test_the_plan_counts_exactly_whether_dev_and_test_can_be_drawn(opened):
+    for side in ("et", "en"):
+        Path(f"few.{side}").write_text("".join(f"{side} {n % 100}\n" for n in range(300)))
+    corpora.refuse_too_few_pairs(opened("{corpora: few, dev: 49, test: 50}").top)
+    with pytest.raises(UserError, match="only 100 distinct"):
+        corpora.refuse_too_few_pairs(opened("{corpora: few, dev: 51, test: 50}").top)
 
 
 def with_free(monkeypatch, free):

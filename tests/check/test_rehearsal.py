@@ -97,7 +97,7 @@ def test_a_valid_project_passes_whatever_a_sample_lacks(opened, trainer, monkeyp
         test: own
         extra_tests: {news: own}
         bpe: {merges: 50000}
-        filter: {min_tokens: 12, max_tokens: 12}
+        filter: {min_tokens: 12, max_tokens: 12, max_loss: 1}
         train: {preset: big, options: {model_dtype: fp16, src_words_min_frequency: 500}}
         experiments: {grid: {sweep: {train.seed: [1, 2], train.options.learning_rate: [1, 2]}}}
     """

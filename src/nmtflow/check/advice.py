@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from os.path import realpath
 from typing import Any
 
 from nmtflow.config import migrations
 from nmtflow.config.presets import PRESETS
 from nmtflow.config.train import Train
-from nmtflow.data.corpora import local_files
 from nmtflow.plan import finetuning, recipes, redraw
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.parents import misfit_direction
@@ -74,26 +72,9 @@ def refusals(project: Project) -> list[UserError]:
     return [UserError(f"in {some_of(names)}, {fault}") for fault, names in found.items()]
 
 
-def _validates_on_a_test(experiment: Experiment) -> Iterator[str]:
-    corpora = experiment.corpora
-    files = set(map(realpath, local_files(corpora.validation)))
-    for name, each in corpora.own.items() if files else ():
-        if name != "dev" and files & set(map(realpath, local_files(each))):
-            yield (
-                f"`train.dev` is the set `{name}`, so the weights are chosen on that set and its "
-                "score will be too high. Validate on other pairs."
-            )
-
-
 def misfits(experiment: Experiment) -> Iterator[str]:
     """Yield each way in which the user's settings suit the corpus badly, with what to do."""
     size, work = experiment.corpus_size, experiment.workload
-    yield from _validates_on_a_test(experiment)
-    if work.train.pairs and not size.pairs:
-        yield (
-            f"`dev` and `test` take {sum(experiment.config.drawn.values()):,} pairs, and the "
-            f"corpora have about {1e6 * work.train.pairs:,.0f}. Lower them, or add text."
-        )
     if experiment.parent or not size.pairs:  # A corpus that is not fetched yet has no pairs.
         return
     tokenizer, pairs, gpus = experiment.tokenizer, f"{size.pairs:,} pairs", work.config.train.gpus

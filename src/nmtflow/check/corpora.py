@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import Any, Literal
 
 from nmtflow.check.scratch import passed, whose
-from nmtflow.config.schema import Config
+from nmtflow.config.schema import Filter
 from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
-from nmtflow.plan.corpora import Identity
+from nmtflow.plan.added_sets import split_digest
+from nmtflow.plan.corpora import Identity, profile_of
+from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
 from nmtflow.plan.text_work import ExternalSystem, Synthesis
@@ -20,6 +23,8 @@ from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
 
 SAMPLE_PAIRS = 200
+# Of the pairs in a corpus, most may be copies, duplicates or empty.
+_TIMES_AS_MANY = 5
 
 Sample = list[list[str]]
 Use = Literal["train", "held out"] | int
@@ -39,6 +44,50 @@ def _identity(corpora: Sequence[Corpus]) -> object:
     ]
 
 
+def _is_split(experiment: Experiment) -> bool:
+    data = experiment.data(SPLIT)
+    return Path(data.stats).exists() and split_digest(data) == experiment.digests[SPLIT]
+
+
+def _try_split(experiment: Experiment) -> None:
+    config, corpora = experiment.config, experiment.corpora.without(experiment.added.names)
+    counts = {} if experiment.drawn_before else config.drawn
+    hold_out = [corpus.hold_out for corpus in corpora.train]
+    sets = {name: _identity(each) for name, each in corpora.held_out().items()}
+    settings = [experiment.languages, counts, hold_out, config.seed, config.clean.model_dump()]
+    if not (cache := passed("split", _identity(corpora.train), sets, settings)).read():
+        from nmtflow.check import reading
+
+        reading.try_split(config, corpora, counts, experiment.languages)
+        cache.write()
+
+
+def _refuse_shared_sets(experiment: Experiment) -> None:
+    """Refuse a dev that is much like a test. A split that is made already stays as it is."""
+    config, sets = experiment.config, experiment.corpora.held_out()
+    exempt = {name for name, each in config.extra_tests.items() if each.allow_overlap}
+    if _is_split(experiment):
+        exempt |= {"test", *config.extra_tests} - {*experiment.added.names}
+    sets = {name: each for name, each in sets.items() if name not in exempt}
+    cache = passed("sets", experiment.languages, {n: _identity(each) for n, each in sets.items()})
+    if config.clean.drop_held_out and len(sets) > 1 and not cache.read():
+        from nmtflow.check import reading
+
+        reading.refuse_shared_sets(sets, experiment.languages)
+        cache.write()
+
+
+def refuse_too_few_pairs(top: Experiment) -> None:
+    """Raise the split's error if dev and test may take all pairs. Large corpora are not read."""
+    taken, corpora = sum(top.config.drawn.values()), top.corpora
+    if not taken or not all(file.path.exists() for c in corpora.users_own() for file in c.files):
+        return
+    drawn_from = [corpus for corpus in corpora.train if corpus.hold_out]
+    pairs = 1e6 * profile_of(drawn_from, top.languages).pairs if drawn_from else 0
+    if pairs < _TIMES_AS_MANY * taken + 100 and not _is_split(top):
+        _try_split(top)
+
+
 class _Reader:
     def __init__(self, languages: Languages, needs_spaces: bool, filters: bool) -> None:
         self._languages, self._heeds = languages, (needs_spaces, filters)
@@ -49,7 +98,7 @@ class _Reader:
         """Return what reading found, or None for a corpus that is refused or is not made yet."""
         if any(corpus.is_made for corpus in corpora):
             return None
-        cache = passed("corpus", self._languages, use, _identity(corpora))
+        cache = passed("corpora", self._languages, use, _identity(corpora))
         if cache.name not in self.summaries:
             summary = self.summaries[cache.name] = cache.read() or self._read(corpora, use, cache)
             for warning in relevant(summary["warnings"] if summary else (), *self._heeds):
@@ -82,13 +131,14 @@ class _Reader:
     def check_monolingual(self, synthesis: Synthesis) -> None:
         self._summary(synthesis.corpora, synthesis.side)
 
-    def check(self, config: Config, corpora: Corpora, counts: dict[str, int], start: str) -> None:
-        """Check that the corpora can be split.
-
-        `counts` are the sets to draw from these corpora, and `start` begins a message.
-        """
+    def check(self, experiment: Experiment) -> None:
+        """Raise an error unless an experiment's corpora can be split."""
+        config, corpora = experiment.config, experiment.corpora
+        counts = {} if experiment.drawn_before else config.drawn
         train = [self._summary([corpus], "train") for corpus in corpora.train]
         own = [self._summary(each, "held out") for each in corpora.held_out().values()]
+        if all(own):
+            _refuse_shared_sets(experiment)
         if not all([*train, *own]):
             return
         taken = sum(counts.values()) + sum(each["pairs"] for each in own if each)
@@ -98,20 +148,16 @@ class _Reader:
             if each and (corpus.hold_out or not counts)
         ]
         # Corpora may repeat each other, and a held-out sentence can take several pairs with it.
-        if max(usable, default=0) > 3 * taken + 100:
-            return
-        hold_out = [corpus.hold_out for corpus in corpora.train]
-        sets = {name: _identity(each) for name, each in corpora.held_out().items()}
-        settings = [self._languages, counts, hold_out, config.seed, config.clean.model_dump()]
-        if (cache := passed("split", _identity(corpora.train), sets, settings)).read():
-            return
-        from nmtflow.check import reading
+        if max(usable, default=0) <= 3 * taken + 100:
+            _try_split(experiment)
 
-        try:
-            reading.try_split(config, corpora, counts, self._languages)
-        except UserError as error:
-            self.faults.append(UserError(f"{start}{error}"))
-        else:
+    def check_lengths(self, corpus: Corpus, limits: Filter, unit: str) -> None:
+        """Raise an error if the length filter, counting in this `unit`, drops most of a corpus."""
+        cache = passed("lengths", self._languages, _identity([corpus]), dict(limits), unit)
+        if (summary := self._summary([corpus], "train")) and not cache.read():
+            from nmtflow.check import reading
+
+            reading.refuse_losses(summary["lengths"], limits, unit)
             cache.write()
 
 
@@ -120,13 +166,28 @@ def corpus_faults(project: Project) -> tuple[list[UserError], Sample, Callable[[
     top = project.top
     filters = any(each.config.clean.min_similarity is not None for each in project.everything)
     reader = _Reader(Languages(top.config.source, top.config.target), project.needs_spaces, filters)
-    sharers = defaultdict(list)
+    sharers, filtered = defaultdict(list), defaultdict(list)
     for experiment in project.everything:
         sharers[experiment.variants[SPLIT]].append(experiment)
-    for first, *others in sharers.values():
-        names = [] if first is top else [each.name for each in (first, *others)]
-        counts = top.config.drawn if first is top else {}
-        reader.check(first.config, first.corpora, counts, whose(names, project))
+    for experiment in (each for each in project.experiments.values() if each.trains):
+        unit = "tokens" if experiment.tokenizer.needs_spaces and not experiment.parent else "words"
+        limits = experiment.variants[SPLIT], str(experiment.config.filter)
+        filtered[limits, unit].append(experiment)
+    refused: dict[str, list[str]] = defaultdict(list)
+    for alike in sharers.values():
+        try:
+            reader.check(alike[0])
+        except UserError as error:
+            refused[str(error)] += [each.name for each in alike]
+    for (_, unit), alike in filtered.items():
+        for corpus in alike[0].corpora.train:
+            try:
+                reader.check_lengths(corpus, alike[0].config.filter, unit)
+            except UserError as error:
+                refused[str(error)] += [each.name for each in alike]
+    for message, names in refused.items():
+        start = "" if top.name in names else whose(names, project)
+        reader.faults.append(UserError(start + message))
     for work in project.lineage.text_work.values():
         if isinstance(work, Synthesis):
             reader.check_monolingual(work)

@@ -1,6 +1,7 @@
 """Reads corpora as the steps do, but writes none of their text. Slow to import."""
 
 import io
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 from typing import Any
@@ -9,14 +10,14 @@ import numpy as np
 
 from nmtflow.check.scratch import scratch_folder
 from nmtflow.config.corpus import Clean
-from nmtflow.config.schema import Config
+from nmtflow.config.schema import Config, Filter
 from nmtflow.data import lines
-from nmtflow.data.block import DropReason
+from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean import pairs
 from nmtflow.data.clean.concatenate import concatenate
 from nmtflow.data.clean.draw import HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner
-from nmtflow.data.clean.held_out import read_own
+from nmtflow.data.clean.held_out import read_own, refuse_overlap
 from nmtflow.data.clean.inspection import Inspector
 from nmtflow.data.clean.monolingual import usable_lines
 from nmtflow.data.clean.split import split
@@ -26,9 +27,10 @@ from nmtflow.data.names import Languages
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.read.corpus import FaultCounter, normalize_block, readers
 from nmtflow.runtime import console
+from nmtflow.tokenizers.length_filter import LengthFilter
 
 _MOST_COUNTED = 1_000_000
-_SAMPLE = 200
+_SAMPLE, _LENGTHS = 200, 500
 _SAMPLE_CHARACTERS = 100
 
 
@@ -70,8 +72,47 @@ class _Tally:
         }
 
 
+class _Lengths:
+    """Keeps the lengths of a random few distinct pairs of one corpus."""
+
+    def __init__(self, languages: Languages) -> None:
+        self._sampler, self._sample = HeldOutSampler(0, languages), pairs.empty()
+        self._usable = self._too_long = 0
+
+    def add(self, batch: pairs.Pairs, drop_reasons: DropReasons) -> None:
+        differs = pairs.column(batch, "source_hash") != pairs.column(batch, "target_hash")
+        usable = batch.filter((drop_reasons == DropReason.NONE) & differs)
+        self._sample = self._sampler.lowest([self._sample, usable], _LENGTHS)
+        self._usable += len(usable)
+        self._too_long += int(np.count_nonzero(drop_reasons == DropReason.TOO_LONG))
+
+    def summary(self) -> dict[str, Any]:
+        """`too_long` is how many pairs that reading drops there are for those of the sample."""
+        sides = [self._sample[side] for side in pairs.SIDES]
+        scale = len(self._sample) / self._usable if self._usable else 1
+        return {
+            "words": [lines.count_words(side).tolist() for side in sides],
+            "tokens": [lines.count_tokens(side).tolist() for side in sides],
+            "too_long": round(scale * self._too_long),
+        }
+
+
+def refuse_losses(lengths: dict[str, Any], limits: Filter, unit: str) -> None:
+    """Refuse a corpus of which the length filter, counting in this `unit`, will drop too much."""
+    for name, sample in lengths.items():
+        length_filter, too_long = LengthFilter("train", **dict(limits)), sample["too_long"]
+        count = len(length_filter.keeps([np.array(side, int) for side in sample[unit]]))
+        dropped = length_filter.dropped + Counter(too_long=too_long)
+        length_filter.refuse_loss(name, dropped, count + too_long)
+
+
+def refuse_shared_sets(sets: dict[str, list[Corpus]], languages: Languages) -> None:
+    refuse_overlap({name: read_own(each, languages) for name, each in sets.items()})
+
+
 def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
     tally, warnings, count = _Tally(languages), [], 0
+    lengths = defaultdict[str, _Lengths](lambda: _Lengths(languages))
     with console.progress(corpus.name, text_bytes([corpus]), "bytes") as advance:
         for reading in readers([corpus], languages):
             faults, inspector = FaultCounter(reading), Inspector(reading, languages)
@@ -80,11 +121,13 @@ def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
                 inspector.add(normalized.block)
                 batch = pairs.of_block(0, normalized.block)
                 tally.add(batch.filter(normalized.block.drop_reason == DropReason.NONE))
+                lengths[reading.name].add(batch, normalized.block.drop_reason)
                 count += len(batch)
                 advance(pairs.text_bytes(batch))
             faults.check(TOO_MANY_FAULTS)
             warnings += inspector.warnings()
-    return {"pairs": count, "warnings": warnings, **tally.summary()}
+    sampled = {name: each.summary() for name, each in lengths.items()}
+    return {"pairs": count, "lengths": sampled, "warnings": warnings, **tally.summary()}
 
 
 def read_held_out(corpora: Sequence[Corpus], languages: Languages) -> dict[str, Any]:

@@ -33,9 +33,12 @@ def run_check(target: Target) -> int:
 
 
 def run_plan(target: Target, as_json: bool) -> int:
+    from nmtflow.check.corpora import refuse_too_few_pairs
     from nmtflow.workflow.plan_table import as_table, plan  # Slow to import.
 
-    planned = plan(target.graph())
+    graph = target.graph()
+    refuse_too_few_pairs(graph.project.top)
+    planned = plan(graph)
     print(json.dumps(planned, indent=2) if as_json else as_table(planned))
     return 0
 

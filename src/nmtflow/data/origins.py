@@ -1,6 +1,5 @@
 """The files in which a split says from which corpus each line of train came."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,10 @@ def repeats(origins: Path) -> Repeats:
     return np.fromfile(path, REPEAT) if path.exists() else np.zeros(0, REPEAT)
 
 
-def in_blocks(origins: Path) -> Iterator[NDArray[np.uint32]]:
+def count_lines(origins: Path, corpora: int) -> NDArray[np.int64]:
+    """Return how many lines of train each corpus has, with those that count as an earlier one's."""
+    found = np.bincount(repeats(origins)["corpus"], minlength=corpora)
     with origins.open("rb") as file:
         while len(block := np.fromfile(file, ORIGIN, _AT_ONCE)):
-            yield block
+            found += np.bincount(block, minlength=corpora)
+    return found

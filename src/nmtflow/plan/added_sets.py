@@ -83,11 +83,14 @@ def added_sets(
 
 def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFolder) -> list[str]:
     """Write the text of added sets beside that of the others, and return any warnings."""
-    from nmtflow.data.clean.held_out import read_own
+    from nmtflow.data.clean.held_out import read_own, read_written, refuse_overlap
 
     languages, warnings = Languages(config.source, config.target), []
     for name in names:
         found = read_own(corpora.own[name], languages)
+        if config.clean.drop_held_out and not config.extra_tests[name].allow_overlap:
+            dev = read_written([Path(data.split, f"dev.{code}") for code in languages], languages)
+            refuse_overlap({"dev": dev, name: found})
         warnings += found.warnings
         for path in found.write(data, name, languages):
             # With a later date, the next split would take it for a file that the user has edited.

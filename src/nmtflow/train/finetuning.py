@@ -22,7 +22,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json, write_text
 from nmtflow.runtime.languages import base_language
-from nmtflow.runtime.paths import SubwordFolder
+from nmtflow.runtime.paths import DataFolder, SubwordFolder
 from nmtflow.runtime.runner import load
 from nmtflow.tokenizers import DEFAULT, length_filter, tokenizer_class
 from nmtflow.tokenizers.length_filter import LengthFilter, blocks
@@ -187,7 +187,8 @@ def apply(
     )
     adapted = adapt(tokenizer, parent, child, config.parent)
 
-    filters = {part: LengthFilter(part, **limits) for part in ("train", "dev")}
+    counted = Path(DataFolder(str(split.parent)).stats) if trains else None
+    filters = {part: LengthFilter(part, **limits, split_stats=counted) for part in ("train", "dev")}
     _write(
         sides(split / "dev"), adapted.splits, filters["dev"] if trains else None, sides(folder.dev)
     )

@@ -10,7 +10,7 @@ from nmtflow.config import mixing
 from nmtflow.config.schema import Filter
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.names import Languages
-from nmtflow.data.origins import ORIGIN
+from nmtflow.data.origins import ORIGIN, count_lines, repeats
 from nmtflow.data.read.corpus import readers
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -39,6 +39,26 @@ def _within(labels: NDArray[np.intp], room: NDArray[np.int64]) -> NDArray[np.boo
     return rank < room[labels]
 
 
+def _ranks(weights: list[mixing.Weight], sizes: list[int]) -> NDArray[np.float64]:
+    """Return how often, on average, each item of `corpora` would have a pair of its in an epoch."""
+    parts = zip(mixing.parts(weights, sizes), sizes, strict=True)
+    return np.array([part.repeat * (part.pairs / size) if size else 0 for part, size in parts])
+
+
+def _give_to_heaviest(
+    own: NDArray[np.intp],
+    lines: NDArray[np.intp],
+    others: NDArray[np.intp],
+    ranks: NDArray[np.float64],
+) -> None:
+    """Give each of the `lines`, which one of the `others` has too, to the item that weighs most."""
+    order = np.lexsort((-ranks[others], lines))
+    lines, first = np.unique(lines[order], return_index=True)
+    best = others[order[first]]
+    is_heavier = ranks[best] > ranks[own[lines]]
+    own[lines[is_heavier]] = best[is_heavier]
+
+
 def mix(
     corpora: list[Corpus],
     entries: list[int],
@@ -54,29 +74,40 @@ def mix(
     """Write `mixture`, and the label of each line beside it.
 
     `entries` has the place in the config of each corpus's item.
-    `names` and `weights` have one for each item.
+    `names` and `weights` have one for each item. A pair that several items have counts as that of
+    the one which has it most often in an epoch.
     """
     found = (readers([each], Languages(*languages)) for each in corpora)
     entry_of = np.repeat(entries, [len(list(inside)) for inside in found])  # A zip holds several.
     most = np.array([each.max_pairs or 2**62 for each in weights])
     sizes = np.zeros(len(weights), np.int64)
+    with_repeats = np.bincount(entry_of, count_lines(origins, len(entry_of)), len(weights))
+    ranks = _ranks(weights, with_repeats.astype(int).tolist())
+    repeated, start = repeats(origins), 0
+    lines, others = repeated["line"].astype(np.intp), entry_of[repeated["corpus"]]
+    has_pairs = np.zeros(len(weights), bool)
     with (
         origins.open("rb") as given,
         publish(labels_of(mixture)) as draft,
         draft.open("wb") as file,
     ):
         for kept in _kept(texts, keep, limits):
-            own = entry_of[np.fromfile(given, ORIGIN, len(kept))[kept]]
+            own = entry_of[np.fromfile(given, ORIGIN, len(kept))]
+            here = slice(*lines.searchsorted([start, start + len(kept)]))
+            rows, start = lines[here] - start, start + len(kept)
+            has_pairs[own[kept]] = has_pairs[others[here][kept[rows]]] = True
+            _give_to_heaviest(own, rows, others[here], ranks)
+            own = own[kept]
             # Train is shuffled by the seed, so its first pairs of a corpus are a seeded sample.
             file.write(((own + 1) * _within(own, most - sizes)).astype(LABEL).data)
             sizes += np.bincount(own, minlength=len(weights))
     listed = []
     parts = mixing.parts(weights, sizes.tolist())
-    for name, weight, part in zip(names, weights, parts, strict=True):
-        if (weight.share or weight.repeat) and not part.pairs:
+    for name, weight, part, has_any in zip(names, weights, parts, has_pairs, strict=True):
+        if (weight.share or weight.repeat) and not has_any:
             raise UserError(
                 f"no pair of {name} is left to train on, so it cannot have its weight.\n"
-                "stats.json says why. A pair that an earlier corpus has too counts as that one's."
+                "The report and stats.json say why its pairs were dropped."
             )
         console.log(f"{name}: {part.pairs:,} pairs, {part.repeat:.3g} times, {part.share:.1%}")
         listed.append({"name": name, **part._asdict()})

@@ -213,8 +213,6 @@ def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("test: b\ntrain: {from: nllb, dev: ./b}", "`train.dev` is the set `test`"),
-        ("dev: b\ntrain: {from: nllb, dev: b}", None),
         (
             "train: {from: nllb, options: {learning_rate: 0.01}}",
             "rises to 0.01, where about 0.0001",
@@ -222,7 +220,6 @@ def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
         ("train: {from: nllb, options: {learning_rate: 0.0003}}", None),
         ("experiments: {a: {}, b: {train: {from: a, options: {learning_rate: 0.0005}}}}", "Noam"),
         ("experiments: {a: {}, b: {train: {from: a}}}", None),
-        ("{dev: 5000, test: 5000}", "take 10,000 pairs, and the corpora have about 9"),
     ],
 )
 def test_settings_that_suit_badly_get_a_warning(opened, text, said):

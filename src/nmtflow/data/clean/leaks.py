@@ -20,8 +20,6 @@ Keys = Iterator[tuple[Rows, Hashes]]
 """Keys, each with the row of its pair."""
 
 _SENTENCE_END = "([.!?…।؟]) |([。！？])"
-# "Please try again later." ends many lines by chance, so a part of a line must be longer.
-_LEAST_WORDS_OF_A_PART = 7
 _ENDS_BYTES = 8
 _MOST_CLAUSES = 64
 _HOWEVER_SHORT = 1
@@ -61,15 +59,14 @@ def is_distinctive(side: Lines) -> Mask:
 
 
 def _sentences(side: Lines) -> tuple[Rows, Lines]:
-    """Return the rows and the letters of the distinctive lines, and of long sentences in them."""
+    """Return the rows and the letters of the distinctive lines, and of such sentences in them."""
     ends = pc.replace_substring_regex(side.view(pa.string()), _SENTENCE_END, "\\1\\2\n")
     parts = lines.from_bytes(bytes(lines.to_bytes(ends)))
     starts = lines.offsets(parts)[:-1] + lines.offsets(ends)[0]
     owners = lines.offsets(ends).searchsorted(starts, "right") - 1
-    is_long = lines.count_words(parts) >= _LEAST_WORDS_OF_A_PART
-    is_long &= np.bincount(owners)[owners] > 1
-    rows = np.append(np.arange(len(side)), owners[is_long])
-    sentences = pa.concat_arrays([side, parts.filter(is_long)])
+    is_part = np.bincount(owners)[owners] > 1
+    rows = np.append(np.arange(len(side)), owners[is_part])
+    sentences = pa.concat_arrays([side, parts.filter(is_part)])
     wanted = is_distinctive(sentences)
     return rows[wanted], lines.letters(sentences.filter(wanted))
 

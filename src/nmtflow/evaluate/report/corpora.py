@@ -1,6 +1,7 @@
 """Reports how the corpora were cleaned, and the checksums of their files."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,20 +36,41 @@ REASONS = {
 
 
 @dataclass(frozen=True)
+class Account:
+    """What became of each corpus's pairs, for the models that share a length filter."""
+
+    cleaned: dict[str, Any]
+    filtering: dict[str, Any]
+    models: list[ReportedModel]
+
+    @property
+    def corpora(self) -> dict[str, Any]:
+        """The counts after the length filter, or before it where it did not count by corpus."""
+        return dict(self.filtering.get("corpora", self.cleaned))
+
+    def total(self, field: str) -> int:
+        """Return the sum of one count over all corpora."""
+        return sum(corpus[field] for corpus in self.corpora.values())
+
+    def for_length(self, name: str) -> Counter[str]:
+        """Return what the length filter dropped of one corpus, by reason."""
+        return Counter(self.corpora[name]["dropped"]) - Counter(self.cleaned[name]["dropped"])
+
+
+@dataclass(frozen=True)
 class Preparation:
     """A preparation is one choice of corpora and cleaning, with the models that share it."""
 
     stats: dict[str, Any]
     models: list[ReportedModel]
 
-    def total(self, field: str) -> int:
-        """Return the sum of one count over all corpora."""
-        return sum(corpus[field] for corpus in self.stats["corpora"].values())
-
     @property
-    def filters(self) -> list[list[ReportedModel]]:
-        """Return the models in groups that share their length filters."""
-        return grouped([each for each in self.models if each.filtering], "filtered")
+    def accounts(self) -> list[Account]:
+        """Return the counts for each length filter, or those of cleaning alone if none has run."""
+        groups = grouped([each for each in self.models if each.filtering], "filtering")
+        return [Account(self.stats["corpora"], each[0].filtering, each) for each in groups] or [
+            Account(self.stats["corpora"], {}, self.models)
+        ]
 
     @property
     def mixtures(self) -> list[list[ReportedModel]]:

@@ -14,7 +14,14 @@ from nmtflow.tokenizers.moses_bpe.strings import Array
 
 
 def filter_pairs(
-    texts: list[Path], keep: Path, stats: Path, min_tokens: int, max_tokens: int, max_ratio: float
+    texts: list[Path],
+    keep: Path,
+    stats: Path,
+    min_tokens: int,
+    max_tokens: int,
+    max_ratio: float,
+    max_loss: float = 1,
+    split_stats: Path | None = None,
 ) -> None:
     """Write to `keep` whether each pair of train and dev is kept, and to `stats` the counts."""
     source, target = sides = list(map(IdText, texts))
@@ -24,7 +31,7 @@ def filter_pairs(
     with store.create(keep) as writer:
         for part in ("train", "dev"):
             marked = np.union1d(*map(_lines_with, sides, [part, part], long_words))
-            limits = LengthFilter(part, min_tokens, max_tokens, max_ratio)
+            limits = LengthFilter(part, min_tokens, max_tokens, max_ratio, max_loss, split_stats)
             for start, stop in pairwise(source.line_bounds(part)):
                 lengths = [side.lengths(part, start, stop) for side in sides]
                 writer.append(part, limits.keeps(lengths, np.isin(np.arange(start, stop), marked)))

@@ -128,6 +128,8 @@ def apply(
     config: Path,
     stats: Path,
     threads: int,
+    max_loss: float = 1,
+    split_stats: Path | None = None,
 ) -> None:
     """Filter and encode the split text.
 
@@ -135,7 +137,8 @@ def apply(
     """
     processor = SentencePieceProcessor(model_proto=model.read_bytes())
     train, dev = (
-        LengthFilter(part, min_tokens, max_tokens, max_ratio) for part in ("train", "dev")
+        LengthFilter(part, min_tokens, max_tokens, max_ratio, max_loss, split_stats)
+        for part in ("train", "dev")
     )
     # Dev comes first, so that a filter that leaves none of it fails the job at once.
     _write(processor, blocks(texts[2:4], dev), outputs[2:4], threads)
