@@ -96,7 +96,7 @@ def holding_byte(lines: Lines, byte: int) -> Mask:
     return _at(lines, np.flatnonzero(np.frombuffer(to_bytes(lines), np.uint8) == byte))
 
 
-def _beyond_ascii(lines: Lines) -> tuple[NDArray[np.intp], NDArray[np.uint16]]:
+def _beyond_ascii(lines: Lines) -> tuple[NDArray[np.intp], NDArray[np.integer]]:
     """Return the offset and the code of each character beyond ASCII, which is 0 beyond U+FFFF.
 
     The lines must be valid UTF-8.
@@ -217,7 +217,8 @@ def count_words(lines: Lines) -> NDArray[np.int64]:
     """Return `words.count_words` of each of these normalised lines."""
     spaces = np.flatnonzero(np.frombuffer(to_bytes(lines), np.uint8) == ord(" "))
     bounds = offsets(lines)
-    found = np.diff(spaces.searchsorted(bounds - bounds[0])) + (lengths(lines) > 0)
+    found: NDArray[np.int64] = np.diff(spaces.searchsorted(bounds - bounds[0]))
+    found += lengths(lines) > 0
     unspaced = _holding(lines, words.UNSPACED.match)
     found[unspaced] = list(map(words.count_words, to_strings(lines.filter(unspaced))))
     return found
@@ -225,5 +226,6 @@ def count_words(lines: Lines) -> NDArray[np.int64]:
 
 def count_tokens(lines: Lines) -> NDArray[np.int64]:
     """Count each line's words and other marks. Moses' tokenizer finds as many, or a few less."""
-    found = pc.count_substring_regex(lines.view(pa.string()), r"[\pL\pM\pN]+|[^ \n]")
-    return np.maximum(found.to_numpy(), count_words(lines))
+    marks = pc.count_substring_regex(lines.view(pa.string()), r"[\pL\pM\pN]+|[^ \n]")
+    found: NDArray[np.int64] = np.maximum(marks.to_numpy(), count_words(lines))
+    return found

@@ -94,7 +94,8 @@ class Draw:
     def _places(self, batch: Pairs, is_long: Mask | bool) -> Hashes:
         """Return the random keys, with the doubts that are quick to see as their highest bits."""
         rank = 2 * self._doubted[column(batch, "corpus")] + is_long
-        return rank.astype(np.uint64) << 62 | self._sampler.random_keys(batch) >> 2
+        places: Hashes = rank.astype(np.uint64) << 62 | self._sampler.random_keys(batch) >> 2
+        return places
 
     def _first(self, batches: list[Pairs], count: int) -> Pairs:
         together = pa.concat_batches(batches)
@@ -134,8 +135,8 @@ class Draw:
                 places = sentences.searchsorted(one[rows])
                 np.minimum.at(lowest, places, other[rows])
                 np.maximum.at(highest, places, other[rows])
-        source, target = map(HashSet([sentences[lowest < highest]]).holds, own)
-        return source | target
+        with_several = HashSet([sentences[lowest < highest]])
+        return with_several.holds(own[0]) | with_several.holds(own[1])
 
     def _doubts(self, candidates: Pairs) -> NDArray[np.int64]:
         is_suspect = np.equal(*letter_hashes(candidates))
@@ -146,7 +147,8 @@ class Draw:
             _Doubt.LENGTH: _has_odd_length(candidates),
             _Doubt.CORPUS: self._doubted[column(candidates, "corpus")],
         }
-        return np.array([int(doubt) * rows for doubt, rows in found.items()]).sum(axis=0)
+        doubts: NDArray[np.int64] = np.sum([int(why) * rows for why, rows in found.items()], 0)
+        return doubts
 
     def _choose(
         self, left: Pairs, counts: Mapping[str, int], own: list[Pairs], may_share: bool

@@ -19,7 +19,8 @@ Rows = NDArray[np.intp]
 Keys = Iterator[tuple[Rows, Hashes]]
 """Keys, each with the row of its pair."""
 
-_SENTENCE_END = "([.!?…।؟]) |([。！？])"
+# A full stop soon after a capital is mostly that of an initial or a title, as in "Mrs.".
+_SENTENCE_END = r"(\P{Lu}{3}\.|[!?…।؟]) |([。！？])"
 _ENDS_BYTES = 8
 _MOST_CLAUSES = 64
 _HOWEVER_SHORT = 1
