@@ -63,7 +63,7 @@ class ModelCheck:
         if self.name in PRESETS:
             options = PRESETS[self.name].options() | {"word_vec_size": PRESETS[self.name].width}
         else:
-            parent = gpu_check_data.write_published(self.folder, size, minute=not on_gpu)
+            parent = gpu_check_data.write_pretrained(self.folder, size, minute=not on_gpu)
             options, self.trainer = FINE_TUNING, replace(self.trainer, backend=PUBLISHED)
         data = gpu_check_data.write_corpus(self.folder, _PAIRS[self.given.device], size, parent)
         self.options = data | options | {"seed": 1, "report_every": max(1, steps // 6)}

@@ -37,7 +37,7 @@ def write_corpus(folder, pairs, size, parent=None):
     return yaml.safe_load((folder / "data.yaml").read_bytes())
 
 
-def write_published(folder, size, minute):
+def write_pretrained(folder, size, minute):
     """Save an untrained model with the shape of t5-small. Return the option `parent` for it."""
     import transformers
 

@@ -25,7 +25,7 @@ rule score_comet:
 
 
 rule score_system_comet:
-    """Score each line of an outside system's translations with COMET."""
+    """Score each line of an external system's translations with COMET."""
     input:
         rules.read_system.output.note,
     output:

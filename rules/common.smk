@@ -36,6 +36,6 @@ wildcard_constraints:
     merges=r"[1-9]\d*",
     vocab_size=r"[1-9]\d*",
     shard=r"\d+-of-\d+",
-    text="|".join(map(re.escape, project.lineage.text_work)) or "(?!)",
+    text="|".join(map(re.escape, project.lineage.corpus_tasks)) or "(?!)",
     lang=f"{SRC}|{TGT}",
     model="|".join(map(re.escape, project.experiments)),

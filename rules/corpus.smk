@@ -19,7 +19,7 @@ FOR_SPLIT = lambda e: (
 rule concatenate:
     """Read and normalise every training corpus."""
     input:
-        steps.concatenate.follows(lambda e: MADE_BY_A_MODEL(e.corpora.train)),
+        steps.concatenate.follows(lambda e: SYNTHETIC_FILES(e.corpora.train)),
     output:
         output=DATA.pairs,
         contents=DATA.contents,

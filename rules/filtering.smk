@@ -6,7 +6,7 @@ from nmtflow.plan.scoring import WHOLE
 rule score_pairs:
     """Find how alike in meaning the sides of each pair in one shard are."""
     input:
-        steps.score_pairs.follows(lambda w: MADE_BY_A_MODEL(w.corpora)),
+        steps.score_pairs.follows(lambda w: SYNTHETIC_FILES(w.corpora)),
     output:
         output=project.output.data().pair_scores("{text}", "{shard}"),
     log:
@@ -28,7 +28,7 @@ rule score_pairs:
 rule run_filter:
     """Ask the user's own command whether to keep each pair."""
     input:
-        steps.run_filter.follows(lambda w: MADE_BY_A_MODEL(w.corpora)),
+        steps.run_filter.follows(lambda w: SYNTHETIC_FILES(w.corpora)),
     output:
         output=project.output.data().pair_scores("{text}", WHOLE),
     log:

@@ -1,7 +1,7 @@
 # From monolingual text to a corpus. `w` is the work on one text, with the model that translates it.
 
 SYNTHETIC = project.output.synthetic("{text}")
-MADE_BY_A_MODEL = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
+SYNTHETIC_FILES = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
 # A model that is exported again, or renamed, is still the same model.
 MODEL_FILES = lambda w: [f"{w.experiment.model}/{name}" for name in layout.FILES]
 OF_MODEL = lambda w: (

@@ -80,14 +80,14 @@ def trainer():
 
 
 @pytest.fixture(scope="session")
-def published_trainer(trainer):
+def pretrained_trainer(trainer):
     environment = trainer.for_backend("huggingface")
     environment.ensure()
     return environment
 
 
 @pytest.fixture(scope="session")
-def _forking_site(published_trainer):
+def _forking_site(pretrained_trainer):
     """A folder of settings whose site file names `forking_python.py` as the trainer's Python."""
     with TemporaryDirectory() as folder:  # Short, since it holds a socket.
         script, address = Path(__file__).with_name("forking_python.py"), f"{folder}/socket"
@@ -95,7 +95,7 @@ def _forking_site(published_trainer):
         write_text(python := Path(folder, "python"), f'#!/bin/sh\nexec {words} "$@"\n')
         python.chmod(0o755)
         write_text(Path(folder, "nmtflow/config.yaml"), f"cluster: {{trainer_python: {python}}}")
-        serve = [published_trainer.python, "-P", script, "serve", address, ENTRY]
+        serve = [pretrained_trainer.python, "-P", script, "serve", address, ENTRY]
         variables = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TORCH_DISABLE_NATIVE_JIT": "1"}
         with subprocess.Popen(serve, stdout=subprocess.PIPE, env=variables) as server:
             assert server.stdout.readline()
@@ -121,12 +121,12 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def parents(shared, published_trainer):
+def parents(shared, pretrained_trainer):
     """A folder with a minute model of each published family."""
     with FileLock(shared / "parents.lock"):
         if not (shared / "parents/mt5/LICENSE").exists():
             words = [HELPERS / "make_parents.py", shared / "parents", bundled("demo") / "corpus.en"]
-            subprocess.run([published_trainer.python, *words], check=True)
+            subprocess.run([pretrained_trainer.python, *words], check=True)
     return shared / "parents"
 
 

@@ -43,7 +43,7 @@ def test_it_is_sized_from_its_text_and_dev_waits_for_no_model(opened):
 def test_what_makes_it_stale(opened):
     def digests(items=f"a, {MADE}", top=""):
         project = with_corpora(opened, items, top)
-        [work] = project.lineage.text_work.values()
+        [work] = project.lineage.corpus_tasks.values()
         return work.name, *work.digests.values(), project.experiments["bt"].digests[TRAIN]
 
     before = digests()
@@ -83,7 +83,7 @@ def test_a_second_round_goes_the_other_way_and_experiments_share_a_text(opened):
     project = with_corpora(opened, f"a, {MADE}", **others)
     made = {name: list(each.values()) for name, each in project.lineage.synthetic.items()}
     assert made["same"][0].name == made["bt"][0].name
-    assert project.lineage.text_work[made["bt"][0].name].workload.shards == 9
+    assert project.lineage.corpus_tasks[made["bt"][0].name].workload.shards == 9
     for name, tagged in {"again": True, "student": False}.items():
         assert [str(f.path) for f in made[name][0].corpora[0].files] == ["news.et"]
         assert project.experiments[name].mixture.weights[-1].tagged == tagged
@@ -104,8 +104,8 @@ def test_such_a_model_translates_once_whatever_else_changes(opened):
     train = "train: {from: 'hf:x/y', prefix: '<2en>'}"
     first, second = (opened(f"{made}\n{more}") for more in ("", f"test: 6\n{train}"))
     assert second.experiments["y-en-et"].config.train.prefix is None
-    assert [w.digests for w in first.lineage.text_work.values()] == [
-        w.digests for w in second.lineage.text_work.values()
+    assert [w.digests for w in first.lineage.corpus_tasks.values()] == [
+        w.digests for w in second.lineage.corpus_tasks.values()
     ]
 
 
@@ -149,7 +149,7 @@ def test_and_by_those_that_its_modules_scripts_and_globs_read(opened, command, e
 
     def digests():
         project = opened(f"clean: {{command: {json.dumps(command)}}}")
-        [work] = project.lineage.text_work.values()
+        [work] = project.lineage.corpus_tasks.values()
         return {project.top.digests[SPLIT], *work.digests.values()}
 
     before = digests()
@@ -163,7 +163,7 @@ def test_and_by_those_that_its_modules_scripts_and_globs_read(opened, command, e
 def test_long_work_is_sharded_and_only_very_long_work_gets_gpus(opened, monkeypatch):
     def shape(top=""):
         project = with_corpora(opened, f"a, {MADE}", f"cluster: {{trainer_env: auto}}\n{top}")
-        [work] = project.lineage.text_work.values()
+        [work] = project.lineage.corpus_tasks.values()
         return len(work.jobs(STEPS["synthesize"])), project.requests.estimate(
             work, STEPS["synthesize"]
         )

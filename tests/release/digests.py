@@ -60,7 +60,7 @@ def _described(run):
 
 
 def described(project):
-    work = {name: [*each.digests.values()] for name, each in project.lineage.text_work.items()}
+    work = {name: [*each.digests.values()] for name, each in project.lineage.corpus_tasks.items()}
     return work | {name: _described(each) for name, each in project.experiments.items()}
 
 

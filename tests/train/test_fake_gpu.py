@@ -35,7 +35,7 @@ TEXT = """
 sys.path.append({benchmarks!r})
 import gpu_check, gpu_check_data as data, pathlib
 pathlib.Path("fine-tuning.json").write_text(json.dumps(gpu_check.FINE_TUNING))
-parent = data.write_published(pathlib.Path(), 100, minute=True) if {published} else None
+parent = data.write_pretrained(pathlib.Path(), 100, minute=True) if {published} else None
 data.write_corpus(pathlib.Path(), 3000, {size}, parent)
 """
 

@@ -182,7 +182,7 @@ sys.path.append({str(bundled("benchmarks"))!r})
 import gpu_check, gpu_check_data as data, gpu_check_step, pathlib
 from nmtflow.train.backend import PassLimit
 here = pathlib.Path()
-options = data.write_corpus(here, 300, 100, data.write_published(here, 100, minute=True))
+options = data.write_corpus(here, 300, 100, data.write_pretrained(here, 100, minute=True))
 options |= gpu_check.FINE_TUNING | {{"seed": 1, "batch_size": 200}}
 options |= dict.fromkeys(["train_steps", "valid_steps", "report_every", "save_checkpoint_steps"], 1)
 process = gpu_check_step.OneProcess(options, torch.device("cpu"))

@@ -49,9 +49,9 @@ def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
     if times <= 0 or "decay_method" in written.options:
         return
     said = f"`learning_rate: {rate}` is far from the model's usual {suited['learning_rate']:g}"
-    if experiment.is_published and times > _TIMES_THE_USUAL_RATE:
+    if experiment.is_pretrained and times > _TIMES_THE_USUAL_RATE:
         yield f"{said}, so it would forget what it knows.\nLower it, or leave it out."
-    elif not experiment.is_published and max(times, 1 / times) > _TIMES_THE_USUAL_RATE:
+    elif not experiment.is_pretrained and max(times, 1 / times) > _TIMES_THE_USUAL_RATE:
         yield (
             f"{said}, so it would learn nothing. Here it is a factor of the Noam schedule, and not "
             "the rate itself.\nLeave it out, or give a plain rate with `decay_method: none`. If "

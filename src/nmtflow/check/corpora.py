@@ -14,10 +14,10 @@ from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
 from nmtflow.plan.added_sets import split_digest
 from nmtflow.plan.corpora import Identity, profile_of
+from nmtflow.plan.corpus_tasks import ExternalSystem, Synthesis
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
-from nmtflow.plan.text_work import ExternalSystem, Synthesis
 from nmtflow.runtime import console
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.errors import UserError
@@ -188,7 +188,7 @@ def corpus_faults(project: Project) -> tuple[list[UserError], Sample, Callable[[
     for message, names in refused.items():
         start = "" if top.name in names else whose(names, project)
         reader.faults.append(UserError(start + message))
-    for work in project.lineage.text_work.values():
+    for work in project.lineage.corpus_tasks.values():
         if isinstance(work, Synthesis):
             reader.check_monolingual(work)
     return reader.faults, _in_turn(reader.summaries.values()), reader.sample

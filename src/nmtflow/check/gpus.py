@@ -156,7 +156,7 @@ def _question(job: Job, experiment: Experiment, place: str, project: Project) ->
         project.requests.environment(experiment).python,
         project.config.cluster.placement(gpus=1).setup,
         experiment.parent.architecture.family
-        if experiment.is_published and experiment.parent
+        if experiment.is_pretrained and experiment.parent
         else "",
         [options.get(name) for name in CHANGE_THE_MEMORY],
     ]
@@ -164,8 +164,8 @@ def _question(job: Job, experiment: Experiment, place: str, project: Project) ->
 
 
 def _about_parent(experiment: Experiment, project: Project) -> dict[str, object]:
-    """Return the options for a published model. One that the run makes is tried by its origin."""
-    if not (experiment.is_published and (parent := experiment.parent)):
+    """Return the options for a pretrained model. One that the run makes is tried by its origin."""
+    if not (experiment.is_pretrained and (parent := experiment.parent)):
         return {}
     while parent.experiment and (older := project.experiments[parent.experiment].parent):
         parent = older
@@ -173,7 +173,7 @@ def _about_parent(experiment: Experiment, project: Project) -> dict[str, object]
     return {"parent": parent.folder, "about": json.dumps(experiment.needs_of_parent | about)}
 
 
-def _trial(largest: _Training, served: list[_Training], project: Project) -> Trial:
+def _trial(largest: _Training, covered: list[_Training], project: Project) -> Trial:
     experiment, output = largest.experiment, project.output
     name = f"{RULE}-{experiment.trained_as}"
     verdict, log = output.trials / f"{experiment.trained_as}.json", output.log(name)
@@ -202,8 +202,8 @@ def _trial(largest: _Training, served: list[_Training], project: Project) -> Tri
     return Trial(
         job=job,
         verdict=verdict,
-        trainings=[each.job.name for each in served],
-        as_large=[each.job.name for each in served if each.question == largest.question],
+        trainings=[each.job.name for each in covered],
+        as_large=[each.job.name for each in covered if each.question == largest.question],
     )
 
 
@@ -223,9 +223,9 @@ def wanted_trials(graph: Graph, site: Site) -> list[tuple[Trial, JobSpec]]:
     found = []
     while untried:
         largest = max(untried, key=lambda each: list(each.question.sizes.values()))
-        served = [each for each in untried if largest.question.covers(each.question)]
+        covered = [each for each in untried if largest.question.covers(each.question)]
         untried = [each for each in untried if not largest.question.covers(each.question)]
-        trial = _trial(largest, served, project)
+        trial = _trial(largest, covered, project)
         last = read_verdict(trial.verdict)
         if last and last.stops_training and last.question == largest.question:
             console.warn(f"{trial.job.shown} failed last time with these settings: {last.message}")
@@ -243,9 +243,9 @@ def trainings(graph: Graph) -> Iterator[tuple[Job, Experiment]]:
 
 
 def too_small_ones(graph: Graph, site: Site | None) -> Iterator[UserError]:
-    """Yield an error for each published model that cannot fit on a GPU that it may get."""
+    """Yield an error for each pretrained model that cannot fit on a GPU that it may get."""
     for job, experiment in trainings(graph):
-        if not (experiment.is_published and experiment.parent):
+        if not (experiment.is_pretrained and experiment.parent):
             continue
         sizes = {"the largest known": LARGEST_GB}
         with suppress(UserError):  # A job that fits no partition is refused elsewhere.

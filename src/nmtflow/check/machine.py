@@ -13,11 +13,11 @@ from nmtflow.check.scratch import passed, run_script, scratch_folder
 from nmtflow.cluster.sbatch import preamble
 from nmtflow.config.cluster import Cluster
 from nmtflow.data.corpora import text_bytes
+from nmtflow.plan.corpus_tasks import Synthesis
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.sizing.formula import network
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT
-from nmtflow.plan.text_work import Synthesis
 from nmtflow.runtime import console
 from nmtflow.runtime.console import disk_size
 from nmtflow.runtime.errors import UserError, last_lines
@@ -56,7 +56,7 @@ def _data_to_write(project: Project) -> float:
         places[each.data(each.subword_steps.stage).root, each.subwords.root] = _SUBWORDS
         for (folder, part), share in places.items():
             writes.setdefault(folder, {})[part] = share * each.corpora.text_bytes()
-    for work in project.lineage.text_work.values():
+    for work in project.lineage.corpus_tasks.values():
         if isinstance(work, Synthesis):
             root = str(Path(work.folder.pairs).parent)
             writes[root] = {"synthesis": _SYNTHETIC * text_bytes(work.corpora)}
@@ -73,7 +73,7 @@ def _model_to_write(experiment: Experiment) -> float:
     weights = network(experiment.workload).weights
     needs = {experiment.model: _EXPORTED * weights}
     if experiment.trains and experiment.trained_as == experiment.name:
-        snapshots = _FEWER_SNAPSHOTS if experiment.is_published else _SNAPSHOTS
+        snapshots = _FEWER_SNAPSHOTS if experiment.is_pretrained else _SNAPSHOTS
         needs[str(experiment.training.root)] = weights * (_CHECKPOINT * max(1, kept) + snapshots)
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 

@@ -214,7 +214,7 @@ def _trainer_settings(project: Project) -> dict[str, Any]:
 def _origin(experiment: Experiment, miniatures: dict[str, Path]) -> Path | None:
     """Return the folder that stands for a parent from outside the project, unless it is faulty."""
     assert experiment.parent
-    if experiment.is_published:
+    if experiment.is_pretrained:
         return miniatures.get(experiment.name)
     return experiment.parent.folder.absolute()
 
@@ -321,7 +321,7 @@ def rehearse(
 ) -> list[UserError]:
     """Rehearse the experiments in `names`; with none, only the steps of `data`.
 
-    `miniatures` has what stands for the published parent of each experiment that has one.
+    `miniatures` has what stands for the pretrained parent of each experiment that has one.
     """
     config = _data_settings(project)
     data = passed("rehearsal", config, sample, setup)

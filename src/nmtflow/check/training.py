@@ -143,7 +143,7 @@ def parent_faults(
     """
     alike = defaultdict(list)
     for each in project.experiments.values():
-        if each.is_published and each.parent and not each.parent.experiment:
+        if each.is_pretrained and each.parent and not each.parent.experiment:
             alike[each.variants[PARENT]].append(each)
     faults = []
     miniatures: dict[str, Path] = {}

@@ -29,7 +29,7 @@ from nmtflow.model.architecture import architecture_of
 from nmtflow.model.shards import Order, Plan, Task, WorkFolder
 from nmtflow.plan.requests import request
 from nmtflow.plan.sizing import estimate, gpu
-from nmtflow.plan.sizing.formula import Formula, TextWorkload
+from nmtflow.plan.sizing.formula import CorpusWorkload, Formula
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError, together
@@ -54,15 +54,17 @@ class Sizes:
 
     def __init__(self, model: Path, task: Task, lines: int, text_bytes: int) -> None:
         manifest, shape = layout.read_manifest(model, verify=False), architecture_of(model)
-        published = SYNTHESIZE.for_published if manifest.tokenizer == tokenizers.PUBLISHED else None
-        self._step, self._task, self._lines = published or SYNTHESIZE, task, lines
+        pretrained = (
+            SYNTHESIZE.for_pretrained if manifest.tokenizer == tokenizers.PUBLISHED else None
+        )
+        self._step, self._task, self._lines = pretrained or SYNTHESIZE, task, lines
         # The formulas take the beam from a config, and all else from the model's shape.
         languages = {"source": manifest.source, "target": manifest.target}
         train = {"steps": PRESETS["base"].steps, "gpus": 0, "options": PRESETS["base"].options()}
         keys = {"translate": {"beam": task.search.beam}, "train": train}
         config = ResolvedConfig.model_validate(languages | keys | {"corpora": ["input"]})
         text = Profile(text=2 * text_bytes / 1e6, pairs=lines / 1e6)  # It counts both sides.
-        self._whole = TextWorkload(
+        self._whole = CorpusWorkload(
             config, text, {}, 1, 0, shape.vocabulary, shape, text=text, on_gpu=task.device == "cuda"
         )
 

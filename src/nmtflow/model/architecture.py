@@ -58,7 +58,7 @@ class Architecture:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Return the architecture of a published model, given its `config.json`."""
+        """Return the architecture of a pretrained model, given its `config.json`."""
         family, width = FAMILIES[config["model_type"]], config["d_model"]
         if family == "t5":
             layers = [
@@ -139,7 +139,7 @@ def of_checkpoint(path: Path) -> Architecture:
         raise UserError(f"{path} is damaged.\nCopy the model again.") from None
 
 
-def of_published(config: Path, name: str) -> Architecture:
+def of_pretrained(config: Path, name: str) -> Architecture:
     """Return the architecture in a `config.json`. Raise a `UserError` unless it is supported."""
     try:
         found = read_json(config)

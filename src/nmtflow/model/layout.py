@@ -18,7 +18,7 @@ FORMAT = 2
 
 WEIGHTS = "model.pt"
 HUGGINGFACE = "huggingface"
-"""The folder that a published model has in place of `WEIGHTS`. Translating needs neither."""
+"""The folder that a pretrained model has in place of `WEIGHTS`. Translating needs neither."""
 CTRANSLATE2 = "ctranslate2"
 CONVERTED = f"{CTRANSLATE2}/model.bin"
 VOCABULARY = f"{CTRANSLATE2}/shared_vocabulary.json"
@@ -44,7 +44,7 @@ FILES = (CONVERTED, f"{CTRANSLATE2}/config.json", VOCABULARY, MANIFEST)
 PADDING = "averyunlikelytoken"
 """OpenNMT rounds its vocabulary up with subwords that start so."""
 MOST_POSITIONS = 500
-"""The longest sentence of a published model, in subwords. Marian has 512 positions."""
+"""The longest sentence of a pretrained model, in subwords. Marian has 512 positions."""
 
 # CTranslate2 stores these beside the parameters: the scales of 8-bit rows, and fixed sinusoids.
 _NOT_LEARNT = ("_scale", "/encodings")
@@ -80,7 +80,7 @@ def patterns() -> list[str]:
 
 
 class Template(NamedTuple):
-    """The tokens that a published model expects around a sentence, such as language codes."""
+    """The tokens that a pretrained model expects around a sentence, such as language codes."""
 
     before_source: Sequence[str] = ()
     after_source: Sequence[str] = ()

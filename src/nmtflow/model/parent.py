@@ -25,15 +25,15 @@ class Parent:
     name: str
     """What reports and model folders call it. It holds no path."""
     folder: Path
-    """Where it is, or will be: a model folder of ours, or the files of a published model."""
+    """Where it is, or will be: a model folder of ours, or the files of a pretrained model."""
     tokenizer: str
     architecture: Architecture
     digest: str | None
     """It changes whenever the model does. It is None for a model that is not fetched yet."""
     languages: Languages | None = None
     """Its direction, if it is one of our model folders."""
-    published_for: tuple[Languages, ...] = ()
-    """The directions that the config of a published model names. Only T5's does."""
+    directions: tuple[Languages, ...] = ()
+    """The directions that the config of a pretrained model names. Only T5's does."""
     has_placeholders: bool = False
     splits_unknown: bool = False
     has_weights: bool = True
@@ -53,19 +53,19 @@ def _directions(folder: Path) -> tuple[Languages, ...]:
     return tuple(Languages(each[1], each[2]) for each in named if each)
 
 
-def _published(name: str, folder: Path, shape: Architecture, identity: str | None) -> Parent:
+def _pretrained(name: str, folder: Path, shape: Architecture, identity: str | None) -> Parent:
     ancestry = Ancestry(unknown=(name.partition("@")[0],))
     return Parent(name, folder, tokenizers.PUBLISHED, shape, identity, ancestry=ancestry)
 
 
-def _published_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
-    found = architecture.of_published(folder / pretrained.CONFIG, name)
+def _pretrained_folder(folder: Path, name: str, identity: str | None = None) -> Parent:
+    found = architecture.of_pretrained(folder / pretrained.CONFIG, name)
     names = pretrained.names_in(folder)
     if not pretrained.weights(names):
         raise UserError(f"{folder} has no weights for PyTorch.\nCopy the whole model.")
     identity = identity or _identity(folder, pretrained.needed(names))
     directions = _directions(folder)
-    return replace(_published(name, folder, found, identity), published_for=directions)
+    return replace(_pretrained(name, folder, found, identity), directions=directions)
 
 
 def _files_to_fetch(name: str, names: list[str], download: pretrained.Download) -> list[str]:
@@ -74,7 +74,7 @@ def _files_to_fetch(name: str, names: list[str], download: pretrained.Download) 
             f"{name} has no {pretrained.CONFIG}, or no weights for PyTorch.\n"
             "Name a model that transformers can load, not an adapter or a converted one."
         )
-    architecture.of_published(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
+    architecture.of_pretrained(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
     return pretrained.needed(names)
 
 
@@ -82,13 +82,13 @@ def _in_folder(folder: Path) -> Parent:
     """Return the parent in a model folder of ours, or in a folder that transformers has saved."""
     name = folder.resolve().name
     if (folder / pretrained.CONFIG).is_file() and not (folder / layout.MANIFEST).exists():
-        return _published_folder(folder, name)
+        return _pretrained_folder(folder, name)
     manifest = layout.read_manifest(folder, verify=False)  # Its job does that.
     needed = layout.files_to_translate(manifest.tokenizer)
     if manifest.tokenizer == tokenizers.PUBLISHED:
         if not (folder / layout.HUGGINGFACE / pretrained.CONFIG).is_file():
             raise UserError(f"{folder} lacks {layout.HUGGINGFACE}/.\nCopy the whole folder.")
-        found = _published_folder(folder / layout.HUGGINGFACE, name)
+        found = _pretrained_folder(folder / layout.HUGGINGFACE, name)
     elif (weights := folder / layout.WEIGHTS).is_file():
         shape = architecture.of_checkpoint(weights)
         found = Parent(name, folder, manifest.tokenizer, shape, content_digest(weights))
@@ -118,8 +118,8 @@ def find_parent(
     if found.repository:
         name = f"{pretrained.SCHEME}{found.repository}"
         if not found.commit:
-            return _published(name, found.path, _USUAL, None)
-        return _published_folder(found.path, f"{name}@{found.commit}", found.commit)
+            return _pretrained(name, found.path, _USUAL, None)
+        return _pretrained_folder(found.path, f"{name}@{found.commit}", found.commit)
     if found.path.is_dir():
         return _in_folder(found.path)
     earlier = Path(output.model(written))  # Of an experiment that the config has lost.

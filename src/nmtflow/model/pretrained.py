@@ -24,7 +24,7 @@ _TOKENIZERS = ("*.spm", "*.model")
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 
 SCHEME = "hf:"
-HOW_TO_NAME = "A published model is written as hf:ORG/NAME."
+HOW_TO_NAME = "A pretrained model is written as hf:ORG/NAME."
 FORMAT = 1
 HUB_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@([\w./-]+))?", re.ASCII)
 
@@ -104,7 +104,7 @@ def locate(
         return Located(expanded(written))
     if not (found := HUB_NAME.fullmatch(written)):
         raise UserError(
-            f"`{written}` is not the name of a published model.\n"
+            f"`{written}` is not the name of a pretrained model.\n"
             "Write hf:ORG/NAME or hf:ORG/NAME@REVISION, as in hf:google-t5/t5-small."
         )
     repository, revision = found.groups()

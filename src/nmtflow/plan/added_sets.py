@@ -31,13 +31,16 @@ class AddedSets(NamedTuple):
 
 
 def _shared_lines(
-    sets: dict[str, list[Corpus]], config: Config, train: list[Path], with_made: DataFolder | None
+    sets: dict[str, list[Corpus]],
+    config: Config,
+    train: list[Path],
+    with_synthetic: DataFolder | None,
 ) -> dict[str, int]:
     """Count the lines of each set that training has, once for each state of the files.
 
-    `with_made` is the folder of the split, if a model made one of its corpora.
+    `with_synthetic` is the folder of the split, if a model made one of its corpora.
     """
-    if not sets or not (config.clean.drop_held_out or with_made):
+    if not sets or not (config.clean.drop_held_out or with_synthetic):
         return {}
     question = [{name: Identity.of(each) for name, each in sets.items()}, *map(stamp, train)]
     if (known := (cache := Cache("overlap", question)).read()) is not None:
@@ -46,8 +49,10 @@ def _shared_lines(
 
     languages = Languages(config.source, config.target)
     texts = {name: held_out.read_own(each, languages).references for name, each in sets.items()}
-    made = held_out.made_lines(with_made) if with_made else None
-    found = {k: v for k, v in held_out.shared_lines(texts, train, languages, made).items() if v}
+    synthetic = held_out.made_lines(with_synthetic) if with_synthetic else None
+    found = {
+        k: v for k, v in held_out.shared_lines(texts, train, languages, synthetic).items() if v
+    }
     cache.write(found)
     return found
 
@@ -75,8 +80,8 @@ def added_sets(
         return AddedSets(allowed)
     unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
     sets = {name: corpora.own[name] for name in new if name not in unread}
-    has_made = any(corpus.is_made for corpus in corpora.train)
-    if overlapping := _shared_lines(sets, config, train, data if has_made else None):
+    has_synthetic = any(corpus.is_made for corpus in corpora.train)
+    if overlapping := _shared_lines(sets, config, train, data if has_synthetic else None):
         return AddedSets(allowed, overlapping)
     return AddedSets([*allowed, *new], unread=unread)
 

@@ -148,10 +148,10 @@ def weights(config: Config, top: Config) -> list[Weight]:
     """Return the weight of each item of `corpora`, or nothing if none has one or is synthetic."""
     found, entries = [], entries_as_data(config, top)
     for entry in entries:
-        made_source = (
+        synthetic_source = (
             entry.back_translate if config.source == top.source else entry.forward_translate
         )
-        tagged = bool(made_source) if entry.tag is None else entry.tag
+        tagged = bool(synthetic_source) if entry.tag is None else entry.tag
         found.append(Weight(entry.repeat, entry.share, entry.max_pairs, tagged))
     return found if any(map(any, found)) or any(each.monolingual for each in entries) else []
 

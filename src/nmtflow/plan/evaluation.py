@@ -11,11 +11,11 @@ from nmtflow.evaluate.comet.model import find_model
 from nmtflow.evaluate.system import System
 from nmtflow.plan import added_sets
 from nmtflow.plan.choices import values_of
+from nmtflow.plan.corpus_tasks import ExternalSystem
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.lineage import Lineage
 from nmtflow.plan.steps.declaration import TRAIN, TRANSLATE
 from nmtflow.plan.steps.scores import EXTERNAL
-from nmtflow.plan.text_work import ExternalSystem
 from nmtflow.runtime.files import digest
 
 

@@ -94,12 +94,12 @@ class Experiment:
         return self.parent.tokenizer if self.parent else self.tokenizer.name
 
     @property
-    def is_published(self) -> bool:
+    def is_pretrained(self) -> bool:
         return self.tokenizer_name == tokenizers.PUBLISHED
 
     @property
     def backend(self) -> str:
-        return backend.PUBLISHED if self.is_published else backend.DEFAULT
+        return backend.PUBLISHED if self.is_pretrained else backend.DEFAULT
 
     @property
     def model(self) -> str:
@@ -128,7 +128,7 @@ class Experiment:
 
     def declared(self, step: Step) -> Step:
         """Return the declaration of a step that holds for this experiment."""
-        return (step.for_published if self.is_published else None) or step
+        return (step.for_pretrained if self.is_pretrained else None) or step
 
     @property
     def as_parent(self) -> Parent:
@@ -195,7 +195,7 @@ class Experiment:
     @property
     def model_files(self) -> list[str]:
         """The files that `export` is known to put in its model folder."""
-        has_weights = not self.parent or (self.parent.has_weights and not self.is_published)
+        has_weights = not self.parent or (self.parent.has_weights and not self.is_pretrained)
         return [layout.WEIGHTS] * has_weights + layout.files_to_translate(self.tokenizer_name)
 
     @property

@@ -32,6 +32,7 @@ from nmtflow.plan.corpora import (
     entries_as_data,
     weights,
 )
+from nmtflow.plan.corpus_tasks import CorpusTask, ExternalSystem, Scoring, Synthesis, label
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.parents import Parents, misfit_direction, refuse_misfit
 from nmtflow.plan.resolve import KEYS, Resolver, Run
@@ -39,7 +40,6 @@ from nmtflow.plan.scoring import Scorer, Scorers
 from nmtflow.plan.steps import TOKENIZERS, scores, synthesis
 from nmtflow.plan.steps.data import SCORING
 from nmtflow.plan.steps.declaration import FIND, SCORE, SPLIT, TRAIN, Stage
-from nmtflow.plan.text_work import ExternalSystem, Scoring, Synthesis, TextWork, label
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_note
 from nmtflow.runtime.locations import PROJECT_STATE
@@ -123,7 +123,7 @@ class Lineage:
         self.external = [self._external(title) for title in config.systems]
         scorings = (each for some in self._scorings.values() for each in some)
         every = (*self._syntheses.values(), *scorings, *self.external)
-        self.text_work: dict[str, TextWork] = {each.name: each for each in every}
+        self.corpus_tasks: dict[str, CorpusTask] = {each.name: each for each in every}
 
     def in_order(self) -> list[Experiment]:
         """Return the experiments, each after those that it needs."""
@@ -157,7 +157,7 @@ class Lineage:
                 if self._translator(model, source, runs | found):
                     continue
                 [target] = {*self._languages} - {source}
-                own = self._parents.outside(model, "with").name.partition("@")[0].split("/")[-1]
+                own = self._parents.external(model, "with").name.partition("@")[0].split("/")[-1]
                 words, ending = re.findall(r"[A-Za-z0-9][\w.-]*", own, re.A), f"-{source}-{target}"
                 name = "_".join(words or ["model"]).removesuffix(ending) + ending
                 changes = {"source": source, "target": target, "train": {"from": model, "steps": 0}}
@@ -217,10 +217,10 @@ class Lineage:
             data = as_data(config, self._config, with_synthetic=config.train.steps != 0)
             choices = self._choices.of_run(name, partial(self._as_written, data))
             parent, entries = self._parent(config), self._synthetic_entries(config).items()
-            made = {place: self._synthesis(entry, name) for place, entry in entries}
-            resolved = self._resolve(name, config, data, choices, parent, made)
-            self._resolved[name], self.synthetic[name] = resolved, made
-            for work in made.values():
+            synthetic = {place: self._synthesis(entry, name) for place, entry in entries}
+            resolved = self._resolve(name, config, data, choices, parent, synthetic)
+            self._resolved[name], self.synthetic[name] = resolved, synthetic
+            for work in synthetic.values():
                 known = self._syntheses.get(work.name, work)
                 self._syntheses[work.name] = known.shared_with(work.entry, resolved)
         return self._resolved[name]
@@ -229,7 +229,7 @@ class Lineage:
         if not (written := config.train.parent):
             return None
         other = self._parents.experiment_named(written)
-        parent = self._experiment(other).as_parent if other else self._parents.outside(written)
+        parent = self._experiment(other).as_parent if other else self._parents.external(written)
         refuse_misfit(parent, config)
         finetuning.refuse_other_shape(config.train, parent)
         return parent
@@ -246,19 +246,21 @@ class Lineage:
         data: Config,
         choices: RunChoices,
         parent: Parent | None,
-        made: Mapping[int, Synthesis],
+        synthetic: Mapping[int, Synthesis],
     ) -> Experiment:
         top = self._unresolved.get("")
         if top and data.corpora == top.data.corpora:
             key, entries = "", top.entries
         else:
             entries = [
-                {"synthetic": made[place].name} if place in made else self._entry_as_written(each)
+                {"synthetic": synthetic[place].name}
+                if place in synthetic
+                else self._entry_as_written(each)
                 for place, each in enumerate(data.corpora)
             ]
             key = digest(entries) if top else ""
         if key not in self._files:
-            found = find_corpora(data, {place: each.corpus for place, each in made.items()})
+            found = find_corpora(data, {place: each.corpus for place, each in synthetic.items()})
             self._files[key] = Files.of(self._fetched(found), self._languages)
         files = self._files[key]
         if name and data.train.dev:  # The top level's own split keeps the dev of the scores.
@@ -267,7 +269,7 @@ class Lineage:
         asked = weights(config, self._config) if name and config.train.steps else []
         if any(each.monolingual for each in config.corpora):
             config = with_values(config, {"corpora": list(map(self._with_search, config.corpora))})
-        teachers = (work.experiment.workload.ancestry for work in made.values())
+        teachers = (work.experiment.workload.ancestry for work in synthetic.values())
         self._unresolved[name] = Run(
             name=name,
             sweep=self.runs[name].sweep if name else None,

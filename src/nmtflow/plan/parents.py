@@ -54,7 +54,7 @@ class Parents:
                 "itself. Make the child another experiment, or name a copy of the model's folder."
             ) from None
 
-    def outside(self, written: str, key: str = "train.from") -> Parent:
+    def external(self, written: str, key: str = "train.from") -> Parent:
         """Return a parent that no experiment of this project makes."""
         if written not in self._found:
             self._found[written] = find_parent(written, self._output, self._fetch, key, self._names)
@@ -63,7 +63,7 @@ class Parents:
     def with_known_text(self, runs: Iterable[ExperimentRun]) -> list[str]:
         """Return the folders of the parents from elsewhere whose training text is known."""
         named = filter(None, (run.config.train.parent for run in runs))
-        found = (self.outside(each) for each in named if not self.experiment_named(each))
+        found = (self.external(each) for each in named if not self.experiment_named(each))
         return sorted({str(e.folder) for e in found if e.ancestry.texts or e.ancestry.indexes})
 
 
@@ -71,9 +71,9 @@ def refuse_misfit(found: Parent, config: Config) -> None:
     """Raise a `UserError` if the experiment with this config cannot start from this parent."""
     own = [base_language(config.source), base_language(config.target)]
     known = list(map(base_language, found.languages or own))
-    is_published, train = found.tokenizer == tokenizers.PUBLISHED, config.train
-    # A published model may know more languages than those that we last trained it on.
-    if known != own and (known == own[::-1] or not train.steps) and not is_published:
+    is_pretrained, train = found.tokenizer == tokenizers.PUBLISHED, config.train
+    # A pretrained model may know more languages than those that we last trained it on.
+    if known != own and (known == own[::-1] or not train.steps) and not is_pretrained:
         raise UserError(
             f"{found.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
             f"{own[1]}.\nName another model, or mend `source` and `target`."
@@ -83,17 +83,17 @@ def refuse_misfit(found: Parent, config: Config) -> None:
             f"{found.folder} lacks {layout.WEIGHTS}, so it cannot be trained further.\n"
             "Copy the whole folder."
         )
-    if train.prefix is not None and not is_published:
+    if train.prefix is not None and not is_pretrained:
         raise UserError(f"`train.prefix` has no effect on a child of {found.name}.\nRemove it.")
 
 
 def misfit_direction(experiment: Experiment) -> Iterator[str]:
-    """Yield a warning if a published model is scored in a direction that it was not made for."""
+    """Yield a warning if a pretrained model is scored in a direction that it was not made for."""
     parent, config = experiment.parent, experiment.config
     if not parent or parent.languages or experiment.trains or config.train.prefix is not None:
         return
     own = base_language(config.source), base_language(config.target)
-    known = [tuple(map(base_language, each)) for each in parent.published_for]
+    known = [tuple(map(base_language, each)) for each in parent.directions]
     if known and own not in known:
         yield (
             f"{parent.name} was made for {', '.join(map('-'.join, known))}, and not for "

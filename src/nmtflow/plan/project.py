@@ -127,7 +127,7 @@ class Project:
             yield from ((MIX, wildcards) for wildcards in each.jobs(MIX) if each.mixture.weights)
             if each.name and self.evaluation.comet:
                 yield from ((SCORE_COMET, wildcards) for wildcards in each.jobs(SCORE_COMET))
-        for work in self.lineage.text_work.values():
+        for work in self.lineage.corpus_tasks.values():
             yield from ((step, wildcards) for step in work.steps for wildcards in work.jobs(step))
 
 

@@ -102,8 +102,8 @@ def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pinned(each: Experiment, project: Project) -> dict[str, str]:
-    made = project.lineage.synthetic[each.name].values()
-    found = {f"with {work.entry.model}": work.experiment.name for work in made}
+    syntheses = project.lineage.synthetic[each.name].values()
+    found = {f"with {work.entry.model}": work.experiment.name for work in syntheses}
     found |= {f"similarity_model {s.written}": s.pinned for s in each.scorers if s.pinned}
     if parent := each.parent:
         found[f"from {each.config.train.parent}"] = parent.experiment or parent.name

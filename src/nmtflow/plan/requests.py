@@ -11,16 +11,16 @@ from nmtflow.cluster.history import Kills, UsageRecord
 from nmtflow.cluster.job import Job, with_floors
 from nmtflow.cluster.site import Site
 from nmtflow.evaluate.comet.model import CometModel
+from nmtflow.plan.corpus_tasks import CorpusTask
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.forecast import FINISHED, Forecast
 from nmtflow.plan.lineage import Lineage
 from nmtflow.plan.sizing import estimate, gpu
-from nmtflow.plan.sizing.formula import TextWorkload, Workload
+from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import Step
 from nmtflow.plan.steps.scores import CometWorkload
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
-from nmtflow.plan.text_work import TextWork
 from nmtflow.runtime import cuda
 from nmtflow.runtime.cuda import Gpu, known_verdicts
 from nmtflow.runtime.environment import COMET, Environment
@@ -84,7 +84,7 @@ def request(
     basis = estimate.basis_of(step.sized_as, formula, cluster)
     if step.trains:
         basis = estimate.for_training(step.sized_as, basis, formula, work, gpu.slowest(gpus))
-    if isinstance(work, TextWorkload) and work.on_gpu and step.name == SYNTHESIZE.name:
+    if isinstance(work, CorpusWorkload) and work.on_gpu and step.name == SYNTHESIZE.name:
         basis = estimate.for_translating_on_a_gpu(basis, formula, 1e6 * work.held_out["shard"][0])
     has_torch = step.in_trainer or step.in_comet
     if has_torch and cuda_torch and not (step.trains and work.config.train.on_gpu):
@@ -117,7 +117,7 @@ class Requests:
         """Return the environment in which an experiment trains."""
         on_cpus = experiment.trains and not experiment.config.train.on_gpu
         build = cuda.FOR_CPUS if on_cpus else self.build
-        return self._environment(build, backend.PUBLISHED if experiment.is_published else None)
+        return self._environment(build, backend.PUBLISHED if experiment.is_pretrained else None)
 
     def environment_of(self, step: Step, experiment: Experiment) -> Environment:
         """Return the environment in which a step runs, if it needs torch."""
@@ -139,10 +139,10 @@ class Requests:
         self.cluster_name, self.cuda_torch = cluster, self.trainer_environment.has_cuda
         self._history = cache(lambda: history.load(cluster))
         self._kills = cache(lambda: Kills(self._output.kills))
-        self._estimates: dict[tuple[Experiment | TextWork, str], Estimate] = {}
+        self._estimates: dict[tuple[Experiment | CorpusTask, str], Estimate] = {}
         self._sweeps: dict[str, dict[Request, Request]] = {}
 
-    def _own_estimate(self, experiment: Experiment | TextWork, step: Step) -> Estimate:
+    def _own_estimate(self, experiment: Experiment | CorpusTask, step: Step) -> Estimate:
         step = experiment.declared(step)
         if (key := (experiment, step.sized_as)) not in self._estimates:
             work, comet = experiment.workload, self._comet
@@ -162,8 +162,8 @@ class Requests:
         """Whether the job of this experiment's training only has to find it finished."""
         return self.forecasts.get(experiment.name, FINISHED).kind == "reused"
 
-    def estimate(self, experiment: Experiment | TextWork, step: Step) -> Estimate:
-        if isinstance(experiment, TextWork):
+    def estimate(self, experiment: Experiment | CorpusTask, step: Step) -> Estimate:
+        if isinstance(experiment, CorpusTask):
             return self._own_estimate(experiment, step)
         if step.trains and self.reuses(experiment):  # Like `export`, it loads torch and snapshots.
             return replace(self._own_estimate(experiment, STEPS["export"]), basis=None, work=None)

@@ -176,14 +176,14 @@ def _needs_of_parent(config: ResolvedConfig, run: Run, mixture: Mixture) -> dict
     if not run.parent:
         return {}
     names = (english_name(code) or code for code in (config.source, config.target))
-    is_published = run.parent.tokenizer == tokenizers.PUBLISHED
+    is_pretrained = run.parent.tokenizer == tokenizers.PUBLISHED
     return {
         "trains": config.train.steps > 0,
         "backwards": config.source != run.data.source,
         "placeholders": config.train.augment,
         "prefix": config.train.prefix,
         "task": "translate {} to {}:".format(*names),
-        "tagged": is_published and any(each.tagged for each in mixture.weights),
+        "tagged": is_pretrained and any(each.tagged for each in mixture.weights),
     }
 
 

@@ -34,9 +34,9 @@ class Scorer:
 
     @property
     def pinned(self) -> str | None:
-        """The name of a published encoder with its commit."""
-        is_published = self.step is SCORE_PAIRS and self.written.startswith(SCHEME)
-        return f"{self.written.partition('@')[0]}@{self.digest}" if is_published else None
+        """The name of a pretrained encoder with its commit."""
+        is_pretrained = self.step is SCORE_PAIRS and self.written.startswith(SCHEME)
+        return f"{self.written.partition('@')[0]}@{self.digest}" if is_pretrained else None
 
     def unknown(self, languages: tuple[str, str]) -> list[str]:
         """Return those of the languages that an encoder's card leaves out of its list."""

@@ -145,8 +145,8 @@ class Output:
             yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
         for folder in (self.models, self.training("").root, self.system("")):
             yield from (p for p in Path(folder).glob("*") if p.name in models)
-        made = str(Path(self.synthetic("*").monolingual).parent)
-        for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report, made):
+        synthetic = str(Path(self.synthetic("*").monolingual).parent)
+        for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report, synthetic):
             yield from root.glob(str(Path(pattern).relative_to(root)))
 
     def data(self, variant: str = "") -> DataFolder:

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 DEFAULT = "moses-bpe"
 PUBLISHED = "huggingface"
-"""The tokenizer that comes with a published model. A config cannot choose it."""
+"""The tokenizer that comes with a pretrained model. A config cannot choose it."""
 MAX_SUBWORDS = 200
 """A model skips much of a longer input, so a longer line is translated in segments."""
 PLACEHOLDERS = "ᚁᚂᚃᚄ"

@@ -1,4 +1,4 @@
-"""The tokenizer of a published model, run without transformers.
+"""The tokenizer of a pretrained model, run without transformers.
 
 Its one file is a zip of what transformers saves. Marian and M2M-100 have SentencePiece models and a
 `vocab.json` there. The other families have a `tokenizer.json`, for the library `tokenizers`.

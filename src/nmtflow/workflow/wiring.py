@@ -12,12 +12,12 @@ from typing import Any
 
 from snakemake.io import ancient
 
+from nmtflow.plan.corpus_tasks import CorpusTask
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project, job_name
 from nmtflow.plan.requests import launcher
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import Step
-from nmtflow.plan.text_work import TextWork
 from nmtflow.runtime import runner
 from nmtflow.runtime.environment import Environment
 from nmtflow.runtime.files import digest, write_note
@@ -81,14 +81,14 @@ class Wiring:
         if not (stage := self._step.stage):
             return self._project.top
         if stage.per_text:
-            return self._project.lineage.text_work[wildcards.text].experiment
+            return self._project.lineage.corpus_tasks[wildcards.text].experiment
         if stage.per_model:
             return self._project.experiments[wildcards.model]
         size = wildcards[stage.size_key] if stage.size_key else None
         return self._project.experiment_of(stage, wildcards.variant, size)
 
-    def _owner(self, wildcards: Any) -> Experiment | TextWork:
-        works = self._project.lineage.text_work
+    def _owner(self, wildcards: Any) -> Experiment | CorpusTask:
+        works = self._project.lineage.corpus_tasks
         return works[wildcards.text] if self._per_text else self.experiment(wildcards)
 
     def follows(self, pick: Callable[[Any], object]) -> Callable[[Any], object]:

@@ -16,9 +16,9 @@ SENTENCES = ["one two three", "three two one", "four", "two four one three two t
 
 
 @pytest.fixture(scope="module")
-def encoders(published_trainer, tmp_path_factory):
+def encoders(pretrained_trainer, tmp_path_factory):
     folder, script = tmp_path_factory.mktemp("encoders"), Path(__file__).parent / "make_encoders.py"
-    subprocess.run([published_trainer.python, script, folder, *SENTENCES], check=True)
+    subprocess.run([pretrained_trainer.python, script, folder, *SENTENCES], check=True)
     return folder
 
 

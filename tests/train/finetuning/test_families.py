@@ -32,9 +32,9 @@ def moved(run, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def by_transformers(run, moved, published_trainer):
+def by_transformers(run, moved, pretrained_trainer):
     folders = [moved / name for name in FAMILIES]
-    command = [published_trainer.python, HELPERS / "generate.py", run.folder / "same.en", *folders]
+    command = [pretrained_trainer.python, HELPERS / "generate.py", run.folder / "same.en", *folders]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 

@@ -36,8 +36,8 @@ def updated(folder):
 
 
 @pytest.fixture(scope="module")
-def server(published_trainer):
-    with serving(published_trainer, "huggingface") as process:
+def server(pretrained_trainer):
+    with serving(pretrained_trainer, "huggingface") as process:
         yield process
 
 

@@ -84,7 +84,7 @@ def _write_random_pairs(
 def _prepare_parent(
     parent: Path, about: str, folder: SubwordFolder
 ) -> tuple[list[str], dict[str, Any]]:
-    """Put a published model's tokenizer in the folder. Return its subwords and the option `parent`.
+    """Put a pretrained tokenizer in the folder. Return its subwords and the option `parent`.
 
     `about` is JSON, with the child's `languages`, `prefix` and `task`.
     """
@@ -117,7 +117,7 @@ def _judged(error: Exception) -> tuple[Result, str]:
         return "unclear" if _OF_THIS_NODE.search(said) else "torch", said
     if failures.OUT_OF_MEMORY in said:
         return "memory", f"the largest batch does not fit in the GPU's memory.\n{_SMALLER}"
-    if "GB on each GPU" in said:  # The backend of published models refuses before the first step.
+    if "GB on each GPU" in said:  # The backend of pretrained models refuses before the first step.
         return "memory", said
     if failures.WITHOUT_GRAPHS in said:
         return "graphs", said

@@ -172,7 +172,7 @@ def _checkpoint_at(path: Path, written: str) -> Path:
     if not path.is_dir():
         raise UserError(
             f"the COMET model `{written}` is neither a folder nor a file.\n"
-            f"A published model is written as hf:ORG/NAME, as in {DEFAULT_MODEL}."
+            f"A pretrained model is written as hf:ORG/NAME, as in {DEFAULT_MODEL}."
         )
     found = sorted(path.glob(CHECKPOINT)) or sorted(path.glob("checkpoints/*.ckpt"))
     if not found:

@@ -25,7 +25,7 @@ FORMAT = 1
 
 
 def _credit(recipe: Recipe) -> dict[str, Any]:
-    """Return the licence and the name of the published model from which it stems, if any."""
+    """Return the licence and the name of the pretrained model from which it stems, if any."""
     inherited = recipe.model.folder / layout.HUGGINGFACE / layout.CARD
     if not inherited.exists():
         return {}

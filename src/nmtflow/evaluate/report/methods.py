@@ -41,7 +41,7 @@ class Methods:
         self._recipe, self._cite, self._model = recipe, cite, recipe.model
         self._settings, self._training = recipe.settings, recipe.model.training
         self._seeds = seeds or [self._settings["train"]["seed"]]
-        self._is_published = "transformers" in self._training.get("versions", {})
+        self._is_pretrained = "transformers" in self._training.get("versions", {})
         parts = {"Data": self._data, "Model": self._network, "Training": self._optimizer}
         parts = parts if self._settings["train"]["steps"] else {"Model": self._network}
         parts |= {"Translating and scoring": self._scoring}
@@ -60,7 +60,7 @@ class Methods:
             if parts[1:]
             else f"We took {shown.replace(' from ', ' sentence pairs from ', 1)}."
         )
-        yield from self._made()
+        yield from self._synthetic_corpora()
         if (least := clean.get("min_similarity")) is not None:
             encoder = (
                 f"{clean['similarity_model'].removeprefix('hf:')} {cite('reimers2019sentence')}"
@@ -85,7 +85,7 @@ class Methods:
         yield from self._mixture()
         yield from self._subwords()
 
-    def _made(self) -> Iterator[str]:
+    def _synthetic_corpora(self) -> Iterator[str]:
         top, makers = self._recipe.config, defaultdict[bool, dict[str, None]](dict)
         for entry in (e for e in self._settings["corpora"] if isinstance(e, dict) and "with" in e):
             # An item of the top level is in that one's direction.
@@ -168,7 +168,7 @@ class Methods:
 
     def _optimizer(self) -> Iterator[str]:
         options, training, cite = self._recipe.options, self._training, self._cite
-        if self._is_published:
+        if self._is_pretrained:
             toolkit, name = f"transformers {cite('wolf2020transformers')}", "AdamW"
             options = {"decay_method": "linear", "label_smoothing": 0.1} | options
         else:

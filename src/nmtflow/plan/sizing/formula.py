@@ -109,7 +109,7 @@ class Workload:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextWorkload(Workload):
+class CorpusWorkload(Workload):
     """The work on one item of `corpora`. The other fields are those of the model that does it."""
 
     text: Profile

@@ -1,6 +1,6 @@
 """The steps from the user's files to the split text. Bytes and counts are in millions."""
 
-from nmtflow.plan.sizing.formula import Formula, TextWorkload, Workload, text_blocks
+from nmtflow.plan.sizing.formula import CorpusWorkload, Formula, Workload, text_blocks
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage, Step, shard_names
 
 _BYTES_PER_SCORE = 32  # While they are sorted.
@@ -54,7 +54,7 @@ STEPS = (
 
 
 def _similarity(work: Workload, threads: int) -> Formula:
-    assert isinstance(work, TextWorkload)
+    assert isinstance(work, CorpusWorkload)
     (pairs, text), weights = work.held_out["shard"], work.encoder_weights
     memory = {"base": 400, "weights": 2 * (weights + work.encoder_embeddings), "scores": 24 * pairs}
     time = {"base": 5 + (weights + work.encoder_embeddings) / 30, "reading": work.text.text / 10}
@@ -62,7 +62,7 @@ def _similarity(work: Workload, threads: int) -> Formula:
 
 
 def _command(work: Workload, threads: int) -> Formula:
-    assert isinstance(work, TextWorkload)
+    assert isinstance(work, CorpusWorkload)
     time = {"base": 30, "pairs": _COMMAND_SECONDS_PER_MILLION_PAIRS * work.text.pairs}
     return Formula(1, {"base": _COMMAND_MB, "scores": 40 * work.text.pairs}, time)
 

@@ -92,13 +92,13 @@ class Step:
     """The name of its coefficients and its history, where similar steps share them."""
     warn: Callable[[Config], None] | None = None
     """Gives, before the job is queued, the warnings that it would otherwise give only in a log."""
-    for_published: "Step | None" = None
-    """What holds in place of this declaration for a model that starts from a published one."""
+    for_pretrained: "Step | None" = None
+    """What holds in place of this declaration for a model that starts from a pretrained one."""
 
-    def with_published(self, cost: Callable[[Workload, int], Formula], **changes: Any) -> Self:
-        """Return this step with another cost, and any other changes, for published models."""
+    def with_pretrained(self, cost: Callable[[Workload, int], Formula], **changes: Any) -> Self:
+        """Return this step with another cost, and any other changes, for pretrained models."""
         other = replace(self, cost=cost, fitted_as=f"{self.name}_published", **changes)
-        return replace(self, for_published=other)
+        return replace(self, for_pretrained=other)
 
     def jobs(self, work: Workload, of_stage: Mapping[str, str]) -> list[dict[str, str]]:
         """Return the wildcards of each of its jobs, given those of its stage."""

@@ -2,7 +2,7 @@
 
 import math
 
-from nmtflow.plan.sizing import published
+from nmtflow.plan.sizing import pretrained
 from nmtflow.plan.sizing.formula import Formula, Workload, bucket_mb, effective_updates, network
 from nmtflow.plan.steps.declaration import SPLIT, TRAIN, TRANSLATE, Stage, Step, SubwordSteps
 
@@ -85,13 +85,13 @@ def _translate(work: Workload, threads: int) -> Formula:
 _TRAIN = Step("train", "train.train:train", TRAIN, _train, in_trainer=True, trains=True)
 _EXPORT = Step("export", "train.export:export", TRAIN, _export, target="all", in_trainer=True)
 _TRANSLATE = Step("translate", "model.files:translate", TRANSLATE, _translate, target="all")
-TRANSLATING = _TRANSLATE.with_published(published.translate)
+TRANSLATING = _TRANSLATE.with_pretrained(pretrained.translate)
 MIX = Step("mix", "train.mix:mix", TRAIN, _mix)
 """It runs only for a training whose corpora have weights or tags."""
 
 STEPS = (
-    _TRAIN.with_published(published.train),
-    _EXPORT.with_published(published.export),
+    _TRAIN.with_pretrained(pretrained.train),
+    _EXPORT.with_pretrained(pretrained.export),
     TRANSLATING,
 )
 
@@ -105,5 +105,5 @@ def _apply(work: Workload, threads: int) -> Formula:
 
 _APPLY = Step("apply_parent", "train.finetuning:apply", PARENT, _apply)
 FROM_PARENT = SubwordSteps(
-    "parent", PARENT, (_APPLY.with_published(published.apply_parent, in_trainer=True),)
+    "parent", PARENT, (_APPLY.with_pretrained(pretrained.apply_parent, in_trainer=True),)
 )

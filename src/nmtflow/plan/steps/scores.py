@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from nmtflow.evaluate.comet.model import CometModel
-from nmtflow.plan.sizing.formula import Formula, TextWorkload, Workload, indexing
+from nmtflow.plan.sizing.formula import CorpusWorkload, Formula, Workload, indexing
 from nmtflow.plan.steps.declaration import TRANSLATE, Stage, Step
 
 EXTERNAL = Stage("systems", is_costly=False, per_text=True)
@@ -31,7 +31,7 @@ def _scoring(work: Workload, threads: int) -> Formula:
     config, text = work.config, 2 * work.held_out_text * work.references
     seconds, index_mb = indexing(work.ancestry)
     seconds += sum(_MORE_SECONDS.get(name, 0) for name in config.metrics) * text
-    mb = _MB_TO_INDEX * (not isinstance(work, TextWorkload)) + _SHARE_OF_AN_INDEX * index_mb
+    mb = _MB_TO_INDEX * (not isinstance(work, CorpusWorkload)) + _SHARE_OF_AN_INDEX * index_mb
     return Formula(1, {"pairs": work.largest_set}, {"text": text}, more_mb=mb, more_seconds=seconds)
 
 

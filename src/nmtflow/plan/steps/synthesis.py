@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nmtflow.plan.sizing.formula import Formula, TextWorkload, Workload
+from nmtflow.plan.sizing.formula import CorpusWorkload, Formula, Workload
 from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.model import TRANSLATING
 
@@ -10,7 +10,7 @@ SYNTHESIS = Stage("synthesis", version=2, per_text=True)
 
 
 def _read(work: Workload, threads: int) -> Formula:
-    assert isinstance(work, TextWorkload)
+    assert isinstance(work, CorpusWorkload)
     text = work.text
     # The shuffle holds one bucket, several times over.
     memory = {"base": 110, "bucket": 5 * min(text.text / 5, max(25, min(text.text / 170, 100)))}
@@ -19,7 +19,7 @@ def _read(work: Workload, threads: int) -> Formula:
 
 
 def _join(work: Workload, threads: int) -> Formula:
-    assert isinstance(work, TextWorkload)
+    assert isinstance(work, CorpusWorkload)
     return Formula(1, {"base": 110}, {"base": 2, "text": 2.5 * work.text.text})
 
 
@@ -27,7 +27,7 @@ def _like_translating(step: Step) -> Step:
     """Declare a shard's job with the cost, and the history, of translating a held-out set."""
 
     def cost(work: Workload, threads: int) -> Formula:
-        assert isinstance(work, TextWorkload)
+        assert isinstance(work, CorpusWorkload)
         return step.cost(work, 1 if work.sampled_block or work.on_gpu else threads)
 
     return replace(
@@ -39,7 +39,7 @@ def _like_translating(step: Step) -> Step:
         target=None,
         wildcards={"shard": shard_names},
         fitted_as=step.sized_as,
-        for_published=step.for_published and _like_translating(step.for_published),
+        for_pretrained=step.for_pretrained and _like_translating(step.for_pretrained),
     )
 
 

@@ -21,8 +21,8 @@ OPTIONS["learning_rate"] = 0.003
 
 
 @pytest.fixture(scope="module")
-def server(published_trainer):
-    with serving(published_trainer, "huggingface") as process:
+def server(pretrained_trainer):
+    with serving(pretrained_trainer, "huggingface") as process:
         yield process
 
 
@@ -179,7 +179,7 @@ def test_the_check_reports_what_the_tokenizer_lacks_and_finds_every_fault(parent
     assert "Rehearsing every step" in said and "in a rehearsal" not in said
 
 
-def test_the_real_t5_translates_as_published_and_after_fine_tuning(published_trainer, project):
+def test_the_real_t5_translates_as_published_and_after_fine_tuning(pretrained_trainer, project):
     pairs = {
         "The house is wonderful.": "Das Haus ist wunderbar.",
         "I have a dog.": "Ich hab 'nen Hund.",

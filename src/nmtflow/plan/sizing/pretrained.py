@@ -1,4 +1,4 @@
-"""The cost of the steps of a published model on CPUs, in MB and in seconds.
+"""The cost of the steps of a pretrained model on CPUs, in MB and in seconds.
 
 The figures are set by hand from runs in docs/measurements.md. The history corrects them.
 """

@@ -17,7 +17,7 @@ from nmtflow.plan.corpora import profile_of
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.scoring import WHOLE, Scorer
 from nmtflow.plan.sizing import estimate, gpu
-from nmtflow.plan.sizing.formula import TextWorkload, Workload
+from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
 from nmtflow.plan.steps.data import SCORE_PAIRS
 from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.synthesis import SYNTHESIS, SYNTHESIZE
@@ -41,7 +41,7 @@ def label(words: str, settings: object) -> str:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TextWork:
+class CorpusTask:
     """It stands where other jobs have their `Experiment`."""
 
     name: str
@@ -54,21 +54,21 @@ class TextWork:
     digests: Mapping[Stage, str]
 
     @cached_property
-    def workload(self) -> TextWorkload:
+    def workload(self) -> CorpusWorkload:
         return self._in_one_shard()
 
-    def _in_one_shard(self, **own: Any) -> TextWorkload:
+    def _in_one_shard(self, **own: Any) -> CorpusWorkload:
         whole = self.experiment.workload
         model = {each.name: getattr(whole, each.name) for each in fields(Workload)}
         own |= {"shards": 1, "text": profile_of(self.corpora, self.experiment.languages)}
-        return TextWorkload(**model | own)
+        return CorpusWorkload(**model | own)
 
-    def _cpu_seconds(self, step: Step, work: TextWorkload) -> float:
+    def _cpu_seconds(self, step: Step, work: CorpusWorkload) -> float:
         step = self.declared(step)
         return estimate.cpu_seconds(step.sized_as, step.cost(work, 1))
 
     @staticmethod
-    def _sharded(work: TextWorkload, seconds: float) -> TextWorkload:
+    def _sharded(work: CorpusWorkload, seconds: float) -> CorpusWorkload:
         small = min(int(1e6 * work.text.pairs / _LINES_WORTH_A_SHARD), _MOST_SMALL_SHARDS)
         shards = max(1, small * (not work.on_gpu), math.ceil(seconds / _SHARD_SECONDS))
         blocks = math.ceil(1e6 * work.text.pairs / (work.sampled_block or 1)) or 1
@@ -83,7 +83,7 @@ class TextWork:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Synthesis(TextWork):
+class Synthesis(CorpusTask):
     """One monolingual text with the model that translates it."""
 
     entry: TrainingEntry
@@ -131,7 +131,7 @@ class Synthesis(TextWork):
         return replace(self, entry=self.entry.model_copy(update=asked), may_use_gpus=may_use_gpus)
 
     @cached_property
-    def workload(self) -> TextWorkload:
+    def workload(self) -> CorpusWorkload:
         entry, config, cluster = self.entry, self.experiment.config, self.experiment.config.cluster
         search = config.translate.model_copy(update={"beam": 1 if entry.sample else entry.beam})
         config = config.model_copy(update={"translate": search})
@@ -148,13 +148,13 @@ class Synthesis(TextWork):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scoring(TextWork):
+class Scoring(CorpusTask):
     """The pairs of one item of `corpora`, with what scores them. No threshold is a part of it."""
 
     scorer: Scorer
 
     @cached_property
-    def workload(self) -> TextWorkload:
+    def workload(self) -> CorpusWorkload:
         if self.scorer.step is not SCORE_PAIRS:
             return self._in_one_shard()
         size = self.scorer.encoder
@@ -170,7 +170,7 @@ class Scoring(TextWork):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ExternalSystem(TextWork):
+class ExternalSystem(CorpusTask):
     """One of `systems`: translations that were made elsewhere."""
 
     title: str
