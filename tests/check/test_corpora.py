@@ -45,11 +45,19 @@ def test_an_unchanged_corpus_is_read_once_and_still_warned_of(opened, capsys):
         assert faults(opened(text)) == []
         return capsys.readouterr().err
 
-    assert "Reading swapped" in said("corpora: [swapped]")
+    assert "Reading swapped" in said("corpora: [{path: swapped, repair: unescape}]")
     os.utime("swapped.et")
-    again = said("{corpora: [swapped, corpus], dev: 100}")
+    again = said("{corpora: [{path: swapped, repair: unescape}, corpus], dev: 100}")
     assert "Reading swapped" not in again and "Reading corpus" in again
     assert "warning: swapped: the sides look swapped" in again
+
+
+def test_a_corpus_with_one_side_sorted_is_refused_unless_it_is_trusted(opened):
+    lines = Path("corpus.en").read_bytes().splitlines(keepends=True)
+    write("sorted", Path("corpus.et").read_bytes(), b"".join(sorted(lines)))
+    [fault] = faults(opened("corpora: [sorted]"))
+    assert fault.startswith("sorted: ") and "trust: true" in fault
+    assert faults(opened("corpora: [{path: sorted, trust: true}]")) == []
 
 
 def test_a_changed_corpus_is_read_again_and_a_failure_is_not_remembered(opened):

@@ -30,6 +30,20 @@ PAIRS = [
     ("Šokolaad & žele <b> | muu", "Chocolate & jelly <b> | more"),
     ("Õun on punane.", "The apple is red."),
 ]
+PROSE = [
+    (
+        "Eile õhtul käisime sõpradega kinos, aga film oli igav.",
+        "Last night we went to the cinema, but the film was dull.",
+    ),
+    (
+        "Ilm on täna väga ilus ja päike paistab terve päeva.",
+        "The weather is very nice today and the sun shines all day.",
+    ),
+    (
+        "Ta ütles, et jõuab homme hommikul rongiga linna.",
+        "She said that she would get to town by train in the morning.",
+    ),
+]
 
 
 def config(corpora, **keys):

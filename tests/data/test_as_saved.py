@@ -115,7 +115,7 @@ def test_damaged_files_are_read_or_refused(kind):
 
 @pytest.mark.parametrize("saved", ["clean", "crlf", "cr", "windows utf-16"])
 def test_a_corpus_of_many_blocks(saved):
-    corpus = [(f"õ{n} " * (n % 40) + "õ", f"{n}") for n in range(20_000)]
+    corpus = [(f"õ{n} " * (n % 40) + "õ", f"o{n}o " * (n % 40) + "o") for n in range(20_000)]
     write("c.et", SAVED[saved](side(corpus, 0)))
     write("c.en", side(corpus, 1))
     assert read("c") == corpus

@@ -113,7 +113,7 @@ def test_a_fifth_of_mismatched_pairs_is_seen_without_a_model(share, warned):
     lengths = [draw.lognormvariate(2.8, 0.5) for _ in range(3000)]
     others = [draw.choice(lengths) if draw.random() < share else n for n in lengths]
     pairs = [
-        (f"{row}" + " sõna" * int(n), "x" + " words" * int(m * draw.lognormvariate(0, 0.15)))
+        (f"õ{row}" + " sõna" * int(n), "x" + " words" * int(m * draw.lognormvariate(0, 0.15)))
         for row, (n, m) in enumerate(zip(lengths, others, strict=True))
     ]
     warnings = cleaned(*corpus(pairs))[1]["warnings"]

@@ -125,7 +125,9 @@ def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
                 count += len(batch)
                 advance(pairs.text_bytes(batch))
             faults.check(TOO_MANY_FAULTS)
-            warnings += inspector.warnings()
+            warnings += inspector.findings().warnings
+            if reading.mends.counts:
+                console.tell(f"{reading.name}: will be mended: {reading.mends.summary()}")
     sampled = {name: each.summary() for name, each in lengths.items()}
     return {"pairs": count, "lengths": sampled, "warnings": warnings, **tally.summary()}
 

@@ -13,7 +13,16 @@ _TWO_COLUMNS = "needs two columns, source then target: numbers from 1, or header
 
 
 MTDATA, SACREBLEU = "mtdata:", "sacrebleu:"
-Repair = Literal["fix-encoding", "unquote", "join-subwords", "unescape", "detokenize"]
+Repair = Literal[
+    "fix-encoding",
+    "unquote",
+    "join-subwords",
+    "unescape",
+    "detokenize",
+    "swap-sides",
+    "remove-colors",
+    "none",
+]
 
 
 def is_public_name(written: str) -> bool:
@@ -63,6 +72,12 @@ def _checksum(value: str) -> str:
     return value.lower()
 
 
+def _none_alone(repairs: list[Repair]) -> list[Repair]:
+    if "none" in repairs and len(repairs) > 1:
+        raise ValueError("takes `none` or a list of repairs, but not both")
+    return repairs
+
+
 Location = Annotated[Text, AfterValidator(_location)]
 Checksums = Annotated[list[Annotated[str, AfterValidator(_checksum)]], BeforeValidator(as_list)]
 
@@ -83,8 +98,11 @@ class CorpusEntry(Section):
     For two files, that of each. For a model to translate, one is enough."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The encoding of a file that is not UTF-8, such as `cp1257`."""
-    repair: Annotated[list[Repair], BeforeValidator(as_list)] = []
-    """[What to undo](data.md#warnings-and-repairs) in its text, such as `detokenize`."""
+    repair: Annotated[list[Repair], BeforeValidator(as_list), AfterValidator(_none_alone)] = []
+    """[What to undo](data.md#warnings-and-repairs) in its text, such as `detokenize`, or `none`.
+    By default, what is surely damaged is mended."""
+    trust: bool | None = None
+    """Whether to use all of it even if it looks misaligned or in another language."""
     sha256: Checksums = []
     """Pins a download: one checksum for each file that is fetched."""
     hold_out: bool = True

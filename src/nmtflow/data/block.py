@@ -34,6 +34,9 @@ class DropReason(IntEnum):
     UNTRANSLATED = auto()
     FUZZY = auto()
     MERGED_CELL = auto()
+    MISALIGNED = auto()
+    UNKNOWN_DIRECTION = auto()
+    LOST_LETTERS = auto()
 
 
 NO_PAIR = (

@@ -78,6 +78,11 @@ class Corpus(ReadOptions):
     def is_made(self) -> bool:
         return any(file.made for file in self.files)
 
+    @property
+    def is_public_test(self) -> bool:
+        """Whether it is one of sacreBLEU's sets, whose scores compare only on the text as it is."""
+        return [file.path.suffix for file in self.files if file.url] == [".src", ".ref"]
+
 
 def existing(corpora: Sequence[Corpus]) -> list[Corpus]:
     """Return the corpora, with the text that it is made from in place of each synthetic one."""

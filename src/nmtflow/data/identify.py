@@ -1,5 +1,6 @@
 """Identifies a sentence's language with CLD2, whose package includes its model."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import pycld2
@@ -8,6 +9,7 @@ from nmtflow.runtime.languages import base_language
 
 # CLD2 often takes a sentence in one of these for a sentence in another.
 _ALIKE = ({"bs", "hr", "sr", "sh"}, {"no", "nb", "nn"}, {"id", "ms"}, {"tl", "fil"})
+_base = cache(base_language)
 
 
 @cache
@@ -16,6 +18,15 @@ def _codes() -> dict[str, str]:
     detected = set(pycld2.DETECTED_LANGUAGES)
     codes = sorted((code for name, code in pycld2.LANGUAGES if name in detected), reverse=True)
     return {base_language(code): code for code in codes}
+
+
+def _detected(text: str, hint: str | None = None) -> list[str]:
+    """Return the languages of a text, the main one first, or none if CLD2 is not sure."""
+    try:
+        reliable, _, found = pycld2.detect(text, isPlainText=True, hintLanguage=hint)
+    except pycld2.error:  # It takes some valid characters for invalid UTF-8.
+        return []
+    return [_base(code) for _, code, _, _ in found if reliable and code != "un"]
 
 
 class LanguageIdentifier:
@@ -28,22 +39,39 @@ class LanguageIdentifier:
         self._hint = known[0] if known else None
         self.is_known = bool(known)
 
-    def _verdict(self, text: str, hint: str | None) -> bool | None:
-        """Return whether `text` is in the language, or None if CLD2 is not sure."""
-        try:
-            reliable, _, found = pycld2.detect(text, isPlainText=True, hintLanguage=hint)
-        except pycld2.error:  # It takes some valid characters for invalid UTF-8.
-            return None
-        codes = {base_language(code) for _, code, _, _ in found if code != "un"}
-        return bool(codes & self._accepted) if reliable and codes else None
+    def is_among(self, languages: Iterable[str]) -> bool:
+        return not self._accepted.isdisjoint(languages)
 
     def confirms(self, text: str) -> bool:
         """Return whether `text` is surely in the language."""
-        return self._verdict(text, None) is True
+        return self.is_among(_detected(text))
+
+    def other_language(self, text: str) -> str | None:
+        """Return the language of `text` if that is surely another one.
+
+        In any doubt the answer is None, since short sentences give little evidence.
+        """
+        found = _detected(text, self._hint) if self.is_known else []
+        return found[0] if found and not self.is_among(found) else None
 
     def rules_out(self, text: str) -> bool:
-        """Return whether `text` is surely in another language.
+        return self.other_language(text) is not None
 
-        In any doubt the answer is False, since short sentences give little evidence.
-        """
-        return self.is_known and self._verdict(text, self._hint) is False
+
+def directions(
+    sources: Iterable[str], targets: Iterable[str], languages: Iterable[str], strict: bool = False
+) -> list[int]:
+    """Return 1 for each pair that is in this direction, -1 if it is swapped, and 0 in doubt.
+
+    With `strict`, each language that can be identified must be found, and not just one.
+    """
+    identifiers = list(map(LanguageIdentifier, languages))
+    needed = max(1, strict * sum(each.is_known for each in identifiers))
+    found = []
+    for pair in zip(sources, targets, strict=True):
+        one, other = (_detected(text)[:1] for text in pair)
+        right = identifiers[0].is_among(one) + identifiers[1].is_among(other)
+        swapped = identifiers[0].is_among(other) + identifiers[1].is_among(one)
+        is_sure = max(right, swapped) >= needed and not (right and swapped)
+        found.append((1 if right else -1) * is_sure)
+    return found

@@ -28,6 +28,7 @@ class ReadOptions(BaseModel, extra="forbid"):
     columns: tuple[int | str, int | str] | None = None
     encoding: str | None = None
     repair: list[Repair] = []
+    trust: bool | None = None
     listed_as: Literal["tsv"] | None = None
     """The format that a catalogue of public corpora gives for it, which need not be guessed."""
 

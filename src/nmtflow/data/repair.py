@@ -1,84 +1,214 @@
-"""Undoes what other tools have done to a corpus, as its key `repair` asks."""
+"""Mends a corpus while it is read: what is surely damaged, or else what its key `repair` lists.
 
-import html
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+Every step that reads a corpus gets the same text, since all is decided from the text alone. A
+large corpus is judged a few megabytes at a time, because it often joins several smaller ones.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from nmtflow.config.corpus import Repair
 from nmtflow.data import lines
-from nmtflow.data.block import Block
+from nmtflow.data.block import Block, DropReason
+from nmtflow.data.corpora import Corpus
+from nmtflow.data.damage import DAMAGE, Cure, matching, sample_of, starts
+from nmtflow.data.identify import directions
+from nmtflow.data.lines import Lines, Mask
 from nmtflow.data.names import Languages
-from nmtflow.data.normalize import unquoted
 from nmtflow.data.options import MAX_TRAINING_LINE_BYTES
-from nmtflow.runtime.languages import base_language
 
-_BALTIC = ("et", "lv", "lt")
-_ENTITY = re.compile(r"& ?(?:amp ?; ?(?=(?:amp|apos|quot|lt|gt|nbsp|#\w+) ?;))*(#?\w+) ?;")
-_SUBWORD_MARK = re.compile(r"@@( |$)| ##(?=\w)|￭ | ￭")
-_TOKENIZED = re.compile(r"""(^| )([,.!?;:()\[\]"]|@-@)( |$)| '\w|\w' """)
+EXAMPLES = 3
+EXAMPLE_CHARACTERS = 200
 
-
-def fix_encoding(line: str, language: str = "") -> str:
-    """Return a line of UTF-8 that was once read in another encoding as it was before that."""
-    import ftfy  # Slow to import.
-
-    if line.isascii() or (fixed := ftfy.fix_encoding(line)) == line:
-        return line
-    # ftfy takes the Baltic code page for the Central European one, and makes rare letters of it.
-    if language in _BALTIC:
-        with suppress(UnicodeError):
-            return line.encode("sloppy-windows-1257").decode()
-    return fixed
+_STRETCH_BYTES = 3 << 19
+_IN_OWN_SETS: tuple[Repair, ...] = ("fix-encoding", "unquote")
+_PAIRS_IDENTIFIED, _FEWEST_SWAPPED, _NEIGHBOURS = 100, 2, 5
+_LOST_LETTER = r"""[^ "'(]\xef\xbf\xbd|\xef\xbf\xbd[^ "').,\n]"""
 
 
-def _join_subwords(line: str) -> str:
-    if "▁" in line:
-        return line.replace(" ", "").replace("▁", " ")
-    return _SUBWORD_MARK.sub("", line)
+class Mend(BaseModel):
+    """One side of a mended pair, as `stats.json` shows it."""
+
+    line: int
+    side: int
+    """0 for the source, and 1 for the target."""
+    before: str
+    after: str
 
 
-def _character(entity: re.Match[str]) -> str:
-    found = html.unescape(written := f"&{entity[1]};")
-    is_whole = found != written and (found == ";" or not found.endswith(";"))
-    return found if is_whole else entity[0]
+@dataclass
+class Mends:
+    """What was mended in one corpus, and what was seen in it but left."""
+
+    counts: Counter[Repair] = field(default_factory=Counter)
+    examples: defaultdict[Repair, list[Mend]] = field(default_factory=lambda: defaultdict(list))
+    left: dict[tuple[Repair, int], None] = field(default_factory=dict)
+    """Each kind of damage that stays, with its side, in the order in which they were found."""
+    guessed: bool = False
+    """Whether some mend may not have given the true text back."""
+
+    def add(self, repair: Repair, before: Block, after: Block) -> None:
+        sides = [(before.source, after.source), (before.target, after.target)]
+        changed = [pc.not_equal(*each).to_numpy(zero_copy_only=False) for each in sides]
+        if not (rows := np.flatnonzero(changed[0] | changed[1])).size:
+            return
+        self.counts[repair] += len(rows)
+        self.guessed |= repair == "detokenize"
+        for row in rows[: EXAMPLES - len(self.examples[repair])].tolist():
+            line, side = int(before.line[row]), 0 if changed[0][row] else 1
+            old, new = (shown(each, row) for each in sides[side])
+            self.examples[repair].append(Mend(line=line, side=side, before=old, after=new))
+
+    def summary(self) -> str:
+        return ", ".join(f"{repair} {count:,}" for repair, count in self.counts.items())
 
 
-@cache
-def _detokenizer(language: str) -> Any:
-    from sacremoses import MosesDetokenizer  # Slow to import.
-
-    return MosesDetokenizer(base_language(language))
-
-
-def _detokenize(language: str, line: str) -> str:
-    if not _TOKENIZED.search(line):  # The other side may be raw text.
-        return line
-    return str(_detokenizer(language).detokenize(line.split(), unescape=False))
+def shown(side: Lines, row: int) -> str:
+    """Return a line as an example, which is cut short if it is long."""
+    text: str = side[row].as_py().decode(errors="replace")[:-1]
+    return text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)
 
 
-def _repairs(language: str) -> dict[Repair, Callable[[str], str]]:
-    """Return the repairs in the reverse of the order in which tools do their damage."""
-    return {
-        "fix-encoding": partial(fix_encoding, language=base_language(language)),
-        "unquote": unquoted,
-        "join-subwords": _join_subwords,
-        "unescape": partial(_ENTITY.sub, _character),
-        "detokenize": partial(_detokenize, language),
-    }
+def _size(blocks: Iterable[Block]) -> int:
+    return sum(
+        len(lines.to_bytes(each.source)) + len(lines.to_bytes(each.target)) for each in blocks
+    )
 
 
-def _side(side: lines.Lines, asked: Collection[Repair], language: str) -> lines.Lines:
-    texts = lines.to_strings(side, "surrogateescape")
-    for repair in (each for name, each in _repairs(language).items() if name in asked):
-        texts = [repair(text) if len(text) <= MAX_TRAINING_LINE_BYTES else text for text in texts]
-    return lines.from_strings(texts)
-
-
-def repaired(blocks: Iterable[Block], asked: Collection[Repair], on: Languages) -> Iterator[Block]:
+def _stretches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Yield the blocks in lists, of which not even the last is too short to judge."""
+    full, growing = list[Block](), list[Block]()
     for block in blocks:
-        source, target = _side(block.source, asked, on[0]), _side(block.target, asked, on[1])
-        yield replace(block, source=source, target=target)
+        growing.append(block)
+        if full and _size(growing) >= _STRETCH_BYTES / 3:
+            yield full
+            full = []
+        if _size(growing) >= _STRETCH_BYTES:
+            full, growing = growing, []
+    if full or growing:
+        yield full + growing
+
+
+def _joined(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    return Block(
+        np.concatenate([each.line for each in blocks]),
+        pa.concat_arrays([each.source for each in blocks]),
+        pa.concat_arrays([each.target for each in blocks]),
+        np.concatenate([each.drop_reason for each in blocks]),
+    )
+
+
+def _cured(side: Lines, cure: Cure) -> Lines:
+    rows = cure.rows & (lines.lengths(side) <= MAX_TRAINING_LINE_BYTES)
+    texts = lines.to_strings(side.filter(rows), "surrogateescape")
+    return pc.replace_with_mask(side, pa.array(rows), lines.from_strings(map(cure.mend, texts)))
+
+
+def _dropping(block: Block, rows: Mask, reason: DropReason) -> Block:
+    is_first = rows & (block.drop_reason == DropReason.NONE)
+    return replace(block, drop_reason=np.where(is_first, np.uint8(reason), block.drop_reason))
+
+
+def _by_neighbours(found: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Give each pair of unknown direction that of the known ones around it, if they all agree."""
+    known = np.flatnonzero(found)
+    sums = np.concatenate([[0], np.cumsum(found[known])])
+    place = np.searchsorted(known, np.arange(len(found)))
+    low, high = (np.clip(place + by, 0, len(known)) for by in (-_NEIGHBOURS, _NEIGHBOURS))
+    votes = sums[high] - sums[low]
+    return np.where(found, found, np.sign(votes) * (abs(votes) == high - low)).astype(np.int8)
+
+
+class Mender:
+    """Mends the blocks of one corpus, and records that in `mends`."""
+
+    def __init__(self, corpus: Corpus, languages: Languages, training: bool, mends: Mends) -> None:
+        self._corpus, self._languages, self._mends = corpus, languages, mends
+        self._training = training
+        self._sides = (0, 1) if corpus.side is None else (corpus.side,)
+
+    def _may(self, repair: Repair) -> bool:
+        """Return whether this repair may be made unasked."""
+        in_own_set = repair in _IN_OWN_SETS and not self._corpus.is_public_test
+        return not self._corpus.repair and (self._training or in_own_set)
+
+    def _side(self, repair: Repair, side: int, text: Lines) -> Lines:
+        damage, language = DAMAGE[repair], self._languages[side]
+        if repair in self._corpus.repair:
+            return _cured(text, Cure(np.ones(len(text), bool), partial(damage.undo, language)))
+        if not (cure := damage.find(text, language)):
+            return text
+        if self._may(repair):
+            return _cured(text, cure)
+        self._mends.left[repair, side] = None
+        return text
+
+    def _undone(self, repair: Repair, block: Block) -> Block:
+        sides = [block.source, block.target]
+        for side in self._sides:
+            sides[side] = self._side(repair, side, sides[side])
+        if sides[0] is block.source and sides[1] is block.target:
+            return block
+        self._mends.add(repair, block, after := replace(block, source=sides[0], target=sides[1]))
+        return after
+
+    def _directions(self, block: Block) -> NDArray[np.int8] | None:
+        """Return 1 for each pair that stays, -1 if it is swapped and 0 if nobody can tell.
+
+        Return None if no part of the block is surely swapped, or if it has to stay so.
+        """
+        one, other = (starts(sample_of(s, _PAIRS_IDENTIFIED)) for s in (block.source, block.target))
+        votes = directions(one, other, self._languages, strict=True)
+        is_swapped = votes.count(-1) >= max(_FEWEST_SWAPPED, 0.03 * len(votes))
+        if "swap-sides" not in self._corpus.repair:
+            if not is_swapped:
+                return None
+            if not self._may("swap-sides"):
+                self._mends.left["swap-sides", 0] = None
+                return None
+        if not is_swapped or 1 not in votes:
+            return np.full(len(block), -1, np.int8)
+        self._mends.guessed = True
+        found = directions(starts(block.source), starts(block.target), self._languages)
+        return _by_neighbours(np.array(found, np.int8))
+
+    def _turned(self, block: Block) -> Block:
+        if self._corpus.side is not None or (found := self._directions(block)) is None:
+            return block
+        swapped, source, target = pa.array(found < 0), block.source, block.target
+        after = replace(
+            block,
+            source=pc.if_else(swapped, target, source),
+            target=pc.if_else(swapped, source, target),
+        )
+        self._mends.add("swap-sides", block, after)
+        has_text = (lines.lengths(source) > 0) & (lines.lengths(target) > 0)
+        return _dropping(after, (found == 0) & has_text, DropReason.UNKNOWN_DIRECTION)
+
+    def _mended(self, block: Block) -> Block:
+        for repair in DAMAGE:
+            # Languages are told best from mended text, but detokenizing needs to know them.
+            block = self._undone(repair, self._turned(block) if repair == "detokenize" else block)
+        for side in self._sides if self._training and not self._corpus.trust else ():
+            lost = matching((block.source, block.target)[side], _LOST_LETTER, 0xEF)
+            block = _dropping(block, lost, DropReason.LOST_LETTERS)
+        return block
+
+    def mended(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for stretch in _stretches(blocks):
+            ends = list(accumulate(map(len, stretch), initial=0))
+            whole = _joined(stretch)
+            stretch.clear()  # Frees the text of which `whole` is a copy.
+            whole = self._mended(whole)
+            yield from (whole[start:end] for start, end in pairwise(ends))

@@ -5,6 +5,7 @@ moved by some lines, a line was lost or added. The differences from one length t
 compared rather than the lengths, since neighbouring lines are alike even when they are not aligned.
 """
 
+from itertools import count
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,9 +20,10 @@ _PER_DOUBLING = 12
 _WINDOW = 25
 _UNRELATED = 0.3  # Aligned sides correlate at 0.7 to 0.95.
 _MAX_SHIFT = 5000
-_MAX_STRETCHES = 30
+_RECOVERED = 1.5  # As much agreement as three aligned windows have.
+_MOST_MISSES = 10
 _LOOK_BACK = 100_000
-_CHANCE, _FEWEST_CHANGES = 0.15, 500
+_CHANCE, _FEWEST_CHANGES, _FEWEST_SORTED = 0.15, 500, 50
 # The evidence needed, in standard deviations. Large shifts need more: there are far more of them
 # that could fit by chance.
 _SURE_NEAR, _SURE_FAR, _NEAR = 5.5, 7.0, 3
@@ -30,11 +32,18 @@ _SHORTEST, _FEWEST_PAIRS = 4.5 * _PER_DOUBLING, 200
 _FAR_SHARE, _LEAST_FAR, _FEWEST_FAR = 0.25, 0.75 * _PER_DOUBLING, 12
 
 
-class Drift(NamedTuple):
-    """Says that from line `line` on, the translation stands `shift` lines further down."""
+class Stretch(NamedTuple):
+    """Rows, from 0, in which the sides are not aligned."""
 
-    line: int
-    shift: int
+    start: int
+    end: int
+    shift: int | None
+    """How many rows further down the translation stands, unless the sides are unrelated."""
+
+    @property
+    def rows(self) -> slice:
+        """Its rows, with a margin at each end, since neither is known exactly."""
+        return slice(max(0, self.start - _WINDOW), self.end + 2 * _WINDOW)
 
 
 def sizes(side: lines.Lines) -> Sizes:
@@ -55,22 +64,27 @@ def _differences(side: Sizes) -> _Floats:
     return changes.clip(-2 * _PER_DOUBLING, 2 * _PER_DOUBLING)
 
 
-def _unrelated_stretches(source: Sizes, target: Sizes) -> list[tuple[int, int]]:
-    """Return the longest ranges of lines in which the sides do not correlate.
+def _doubtful_runs(source: Sizes, target: Sizes) -> list[tuple[int, int]]:
+    """Return the ranges of rows in which the sides correlate too little, the longest first.
 
-    They come in the order of the file, except that the far shorter ones come last.
+    A few windows that correlate by chance do not end a range.
     """
     whole, at_once = len(source) // _WINDOW * _WINDOW, _WINDOW * 10_000
-    unrelated = [np.zeros(1, bool)]
-    for start in range(0, whole, at_once):
-        rows = slice(start, min(start + at_once, whole))
+    runs, start, end, total, most = [], 0, 0, 0.0, 0.0
+    for first in range(0, whole, at_once):
+        rows = slice(first, min(first + at_once, whole))
         x, y = (_differences(side[rows]).reshape(-1, _WINDOW) for side in (source, target))
-        unrelated.append((x * y).sum(1) < _UNRELATED * np.sqrt((x * x).sum(1) * (y * y).sum(1)))
-    edges = np.flatnonzero(np.diff(np.concatenate([*unrelated, [False]]))) * _WINDOW
-    stretches = sorted(edges.reshape(-1, 2).tolist(), key=lambda pair: pair[0] - pair[1])
-    longest = [(start, end) for start, end in stretches[:_MAX_STRETCHES]]
-    most = max((end - start for start, end in longest), default=0)
-    return sorted(longest, key=lambda pair: (10 * (pair[1] - pair[0]) < most, pair))
+        scale = np.sqrt((x * x).sum(1) * (y * y).sum(1))
+        doubts = np.where(scale, _UNRELATED - (x * y).sum(1) / (scale + 1e-6), 0)
+        for row, doubt in zip(count(first + _WINDOW, _WINDOW), doubts.tolist()):
+            total += doubt
+            if total > most:
+                most, end = total, row
+            if total <= max(0, most - _RECOVERED):
+                runs += [(start, end)] * (most > 0)
+                start, total, most = row, 0, 0
+    runs += [(start, end)] * (most > 0)
+    return sorted(runs, key=lambda run: run[0] - run[1])
 
 
 def _shift(source: Sizes, target: Sizes, start: int, end: int) -> int | None:
@@ -99,25 +113,44 @@ def _onset(source: Sizes, target: Sizes, shift: int, end: int) -> int:
     return int(rows[gain_from.argmax()])
 
 
-def find_drift(source: Sizes, target: Sizes) -> Drift | None:
-    """Return the place where the sides start to drift apart, or None if there is no sure one."""
-    for start, end in _unrelated_stretches(source, target):
-        # Short spans first, since the shift grows with each line that is lost.
-        for stop in sorted({min(end, start + windows * _WINDOW) for windows in (2, 4, 16)}):
-            if shift := _shift(source, target, start, stop):
-                return Drift(_onset(source, target, shift, stop) + 1, shift)
+def _first_shift(source: Sizes, target: Sizes, start: int, end: int) -> tuple[int, int] | None:
+    """Return the row at which a sure shift sets in, and that shift."""
+    # Short spans first, since the shift grows with each line that is lost.
+    spans = [(start, min(end, start + windows * _WINDOW)) for windows in (2, 4, 16)]
+    # The rows of a lost block agree with no shift, but those after them do.
+    middle = (start + end) // 2
+    spans += [(middle, min(end, middle + 8 * _WINDOW))] * (end - start > 8 * _WINDOW)
+    for first, stop in dict.fromkeys(spans):
+        if shift := _shift(source, target, first, stop):
+            onset = _onset(source, target, shift, stop)
+            return min(onset, start + _WINDOW), shift
     return None
 
 
-def are_unrelated(source: Sizes, target: Sizes) -> bool:
+def are_unrelated(source: Sizes, target: Sizes, is_sorted: bool = False) -> bool:
     """Return whether the lengths of the sides agree no better than by chance.
 
-    The answer is False if the lines are all of about one length, since that shows nothing.
+    Lines that are all of about one length show nothing, and nor do single words. Less evidence
+    is needed if a side is known to be sorted.
     """
     x, y = (_differences(side[:_LOOK_BACK]) for side in (source, target))
-    if min(np.count_nonzero(abs(changes) > 2) for changes in (x, y)) < _FEWEST_CHANGES:
-        return False
-    return bool(x @ y < _CHANCE * np.sqrt((x @ x) * (y @ y)))
+    is_long = np.maximum(source[:_LOOK_BACK], target[:_LOOK_BACK]) >= _SHORTEST
+    changes = min(np.count_nonzero((abs(each) > 2) & is_long) for each in (x, y))
+    fewest, chance = (_FEWEST_SORTED, _UNRELATED) if is_sorted else (_FEWEST_CHANGES, _CHANCE)
+    return bool(changes >= fewest and x @ y < chance * np.sqrt((x @ x) * (y @ y)))
+
+
+def misaligned(source: Sizes, target: Sizes) -> list[Stretch]:
+    """Return the stretches that are surely not aligned, in the order of the file."""
+    found, misses = [], 0
+    for start, end in _doubtful_runs(source, target):
+        shifted = _first_shift(source, target, start, end)
+        if shifted or are_unrelated(source[start:end], target[start:end]):
+            onset, shift = shifted or (start, None)
+            found.append(Stretch(onset, end, shift))
+        elif (misses := misses + 1) == _MOST_MISSES:
+            break
+    return sorted(found, key=lambda stretch: stretch.start)
 
 
 def mismatched_share(source: Sizes, target: Sizes) -> float:

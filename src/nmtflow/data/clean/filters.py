@@ -17,10 +17,11 @@ from nmtflow.data import lines
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean.pairs import SIDES, Pairs, column
 from nmtflow.data.clean.scores import PairScores, Scores
-from nmtflow.data.clean.stats import EXAMPLES, ScoredExample, Spread, Stats, example
+from nmtflow.data.clean.stats import ScoredExample, Spread, Stats, example
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.lines import Mask
 from nmtflow.data.names import Languages
+from nmtflow.data.repair import EXAMPLES
 
 _URL = re.compile(r"(?:https?://|www\.)[!#-&*-;=?-Z_a-z~]+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:[.,:'’ ٫٬]\d+)*")

@@ -72,7 +72,8 @@ def _read(reading: CorpusReader, number: int, languages: Languages) -> tuple[Pai
         f"{reading.name}: left out {lacking:,} of its units, which lack a language or a finished "
         "translation."
     )
-    return pa.concat_batches(batches), [*inspector.warnings(), *[left_out] * bool(lacking)]
+    warnings = inspector.findings(is_held_out=True).warnings
+    return pa.concat_batches(batches), [*warnings, *[left_out] * bool(lacking)]
 
 
 def _references(
@@ -116,7 +117,8 @@ def read_own(corpora: Sequence[Corpus], languages: Languages) -> HeldOutSet:
 
 
 def _of_files(paths: Iterable[Path]) -> Corpus:
-    return Corpus(name="split", files=[Source(path=path) for path in paths])
+    files = [Source(path=path) for path in paths]
+    return Corpus(name="split", files=files, repair=["none"], trust=True)
 
 
 def read_written(paths: Iterable[Path], languages: Languages) -> HeldOutSet:
@@ -158,7 +160,7 @@ def shared_lines(
     A set has its pairs with each of its references. In `made` lines, a short one counts too.
     """
     [reading] = readers([_of_files(train)], languages)
-    blocks = reading.blocks(languages, training=True) if train[0].stat().st_size else ()
+    blocks = reading.raw_blocks(languages, training=True) if train[0].stat().st_size else ()
     batches = ((pairs.of_block(0, b), None if made is None else made[b.line - 1]) for b in blocks)
     seen = iter(LeakDetector([each for own in sets.values() for each in own]).seen_in(batches))
     return {name: int(np.any([*islice(seen, len(own))], 0).sum()) for name, own in sets.items()}

@@ -1,27 +1,30 @@
-"""Warns about a corpus that can be read, but is probably not what its user expects."""
+"""Judges a corpus that has been read and mended: what to leave out, to refuse or to doubt."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from nmtflow.config.corpus import Repair
 from nmtflow.data import lines, words
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import drift
+from nmtflow.data.damage import DAMAGE
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages, parse
-from nmtflow.data.normalize import unquoted
 from nmtflow.data.read.columns import is_id
 from nmtflow.data.read.corpus import CorpusReader
-from nmtflow.data.repair import fix_encoding
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.languages import country_of
+from nmtflow.runtime.languages import base_language, country_of
 
 _FEWEST_LINES = 2
-_FEWEST_ALIKE = 5
-_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257", "mac-roman")
+_FEWEST_ALIKE = 20
+_LINES_IDENTIFIED = 50
+_NEARLY_ALL = 0.95
+# A score on a set with this damage means nothing. Published sets do have entities and tokens.
+_SPOILS_A_SCORE = ("swap-sides", "join-subwords", "remove-colors")
 
 # Runs of scripts that put no spaces between words, and the mean length that words do not reach.
 _UNSPACED = {
@@ -29,9 +32,9 @@ _UNSPACED = {
     re.compile(f"[{words.THAI_AND_ALIKE}][^ ]*"): 11,
 }
 
+_LEADING_ID = re.compile(r"[\w.-]*\d[.:)]? ", re.ASCII)
 _SAMPLE = 1000
 _SAMPLE_CHARACTERS = 500
-_PARTLY_SWAPPED = 0.05
 _HELD_OUT = {"dev", "devtest", "test", "valid", "validation"}
 _MISMATCHED = 0.15  # A fifth, less the error of the estimate.
 
@@ -41,124 +44,62 @@ def _often(pattern: str, sample: Sequence[str], share: float) -> bool:
     return count >= max(_FEWEST_LINES, share * len(sample))
 
 
-def _is_tokenized(sample: Sequence[str]) -> bool:
-    spaced = sum(" , " in line or line.endswith(" .") for line in sample)
-    attached = sum(bool(re.search(r"\w(, |\.$)", line)) for line in sample)
-    return spaced >= max(_FEWEST_LINES, 0.1 * len(sample), attached)
-
-
 def _is_unspaced(sample: Sequence[str]) -> bool:
     text = " ".join(sample)
-    for pattern, word_length in _UNSPACED.items():
+    for pattern, word_length in () if text.isascii() else _UNSPACED.items():
         runs = pattern.findall(text)
         if sum(map(len, runs)) > max(0.3 * len(text), word_length * len(runs)):
             return True
     return False
 
 
-@cache
-def _misread_utf8() -> re.Pattern[str]:
-    """Return a pattern for the first two bytes of a character of UTF-8, read in some code page."""
-
-    def characters(start: int, end: int, page: str) -> str:
-        return re.escape(bytes(range(start, end)).decode(page, "ignore"))
-
-    pairs = (f"[{characters(0xC2, 0xF0, p)}][{characters(0x80, 0xC0, p)}]" for p in _CODE_PAGES)
-    return re.compile("|".join(pairs))
-
-
-def _is_mojibake(sample: Sequence[str]) -> bool:
-    suspects = [line for line in sample if not line.isascii() and _misread_utf8().search(line)]
-    enough = max(_FEWEST_LINES, 0.01 * len(sample))
-    return len(suspects) >= enough and sum(fix_encoding(s) != s for s in suspects) >= enough
-
-
-def _is_quoted(sample: Sequence[str]) -> bool:
-    """Return whether the lines are written as CSV's fields: all, or those that need quotes."""
-    with_quotes = [line for line in sample if '"' in line]
-    quoted = [line for line in with_quotes if unquoted(line) != line]
-    doubled = [line for line in quoted if '""' in line[1:-1]]
-    if len(doubled) >= max(_FEWEST_LINES, 0.01 * len(sample)):
-        return True
-    if doubled:  # Then no line has a quote in any other way.
-        return len(quoted) == len(with_quotes)
-    with_commas = [line for line in sample if "," in line]
+def _is_sorted(sample: Sequence[str]) -> bool:
+    """Return whether the lines are in the order of their bytes, or in that of a dictionary."""
+    letters = [re.sub(r"\W", "", line[:20]).casefold()[:3] for line in sample]
     return any(
-        len(each) >= _FEWEST_ALIKE and set(each) <= set(quoted) for each in (with_commas, sample)
+        sum(a < b for a, b in pairwise(keys)) > 9 * sum(a > b for a, b in pairwise(keys))
+        for keys in (sample, letters)
     )
 
 
-def _with_key(repair: Repair) -> str:
-    return f"Use the raw text, or name the corpus as {{path: ..., repair: {repair}}}."
+def _are_numbered(sample: Sequence[str]) -> bool:
+    starts = {found[0] for found in map(_LEADING_ID.match, sample) if found}
+    return len(starts) >= _NEARLY_ALL * len(sample)
 
 
-def _faults_in(sample: Sequence[str]) -> Iterator[str]:
-    """Yield a warning for each sign that the sampled lines are not raw text with spaces."""
-    if _often(r"\w@@ |(^| )▁\w| ##\w|\w￭", sample, 0.05):
-        yield (
-            "is already split into subwords, whose marks would be learnt as text. "
-            + _with_key("join-subwords")
-        )
-    if _is_tokenized(sample):
-        yield (
-            "looks already tokenized, with spaces before commas and full stops, which a model "
-            f"would learn to write. {_with_key('detokenize')}"
-        )
-    if _often(r"& ?(amp|apos|quot|lt|gt|nbsp|#\d+|#x[0-9a-fA-F]+) ?;", sample, 0.01):
-        yield (
-            "is escaped: many lines hold entities such as &amp; or &apos;, which would be learnt "
-            f"as text. {_with_key('unescape')}"
-        )
-    if _is_quoted(sample):
-        yield (
-            "is escaped as in CSV, with added or doubled quotes that would count as text. "
-            + _with_key("unquote")
-        )
-    if _is_mojibake(sample):
-        yield (
-            "has garbled letters, such as Ã¤ for ä: its UTF-8 was once read in another encoding. "
-            + _with_key("fix-encoding")
-        )
-    if _often("\ufffd", sample, 0.01) or _often(r"(^| )[^\W\d_]+\?[a-z]+[ .,]", sample, 0.1):
+def _other_language(sample: Sequence[str], language: str) -> str | None:
+    """Return the one other language that most lines are surely in, if hardly any is in this one."""
+    identifier = LanguageIdentifier(language)
+    sample = sample[:: len(sample) // _LINES_IDENTIFIED + 1]
+    others = Counter(filter(None, map(identifier.other_language, sample)))
+    for other, count in others.most_common(1):
+        is_most = count > max(_FEWEST_LINES, len(sample) / 2)
+        if is_most and count > 9 * sum(map(identifier.confirms, sample)):
+            return other
+    return None
+
+
+def _faults_in(sample: Sequence[str], other_side: Sequence[str]) -> Iterator[str]:
+    """Yield each sign that the sampled lines are no sentences, or are damaged past mending."""
+    if _often("\ufffd", sample, 0.01) or _often(r"\?(?<=[^\W\d_]\?)[a-z]+[ .,]", sample, 0.1):
         yield (
             "has lost letters: on many lines a program has written U+FFFD or `?` for what it "
             "could not convert. Get the text again from before that, and give its `encoding`."
         )
-    if len(sample) >= _FEWEST_ALIKE and sum(map(is_id, sample)) >= 0.95 * len(sample):
+    if len(sample) < _FEWEST_ALIKE:
+        return
+    if all(map(is_id, sample)) and not (other_side and all(map(is_id, other_side))):
         yield "holds only numbers or ids. Check the `columns`."
-    elif len(sample) >= _FEWEST_ALIKE and _often(r"^[\w.-]*\d[.:)]? ", sample, 0.95):
+    elif _are_numbered(sample):
         yield (
             "has a number or an id at the start of its lines, which would be learnt as text. "
             "`cut -d ' ' -f 2-` removes it."
         )
-    if _often(r"^<(\w+)[^<>]*>.*</\1>$", sample, 0.5):
+    if _often(r"^<(\w+)[^<>]*>.*</\1>$", sample, _NEARLY_ALL):
         yield (
             "has tags around its lines, which would be learnt as text. "
             "`sed 's/<[^>]*>//g'` removes them."
         )
-    if _is_unspaced(sample):
-        yield words.NO_SPACES
-
-
-def _look_swapped(samples: Sequence[Sequence[str]], languages: Languages) -> bool:
-    votes = []
-    for side, language in enumerate(languages):
-        if (identifier := LanguageIdentifier(language)).is_known:
-            here, there = (sum(map(identifier.confirms, samples[s])) for s in (side, 1 - side))
-            votes.append((here, there))
-    here, there = (sum(counts) for counts in zip((0, 0), *votes, strict=True))
-    enough = max(_FEWEST_LINES, 3 * here, 0.1 * len(votes) * len(samples[0]))
-    return there >= enough and all(h <= t for h, t in votes)
-
-
-def _swapped_share(samples: Sequence[Sequence[str]], languages: Languages) -> float:
-    """Return the share of the pairs in which each side is surely in the other's language."""
-    source, target = map(LanguageIdentifier, languages)
-    swapped = sum(
-        source.confirms(two) and target.confirms(one) and not source.confirms(one)
-        for one, two in zip(*samples, strict=True)
-    )
-    return swapped / len(samples[0]) if swapped > _FEWEST_LINES else 0
 
 
 def published_splits(names: Sequence[str]) -> Iterator[str]:
@@ -172,8 +113,18 @@ def published_splits(names: Sequence[str]) -> Iterator[str]:
         )
 
 
+@dataclass
+class Findings:
+    """What is wrong with a corpus that is used all the same."""
+
+    warnings: list[str] = field(default_factory=list)
+    doubted: bool = False
+    misaligned: lines.Mask | None = None
+    """If a stretch is to be left out: a mask of it, among the pairs that were not dropped."""
+
+
 class Inspector:
-    """Watches a corpus while it is read, and then says what looks wrong with it.
+    """Watches a corpus while it is read, and then judges it.
 
     It keeps an evenly spaced sample of the pairs, and one byte for the length of each line.
     """
@@ -183,6 +134,7 @@ class Inspector:
         self._sizes: list[list[drift.Sizes]] = [[], []]
         self._sample: dict[int, list[str]] = {}
         self._seen, self._stride = 0, 1
+        self._found = Findings()
 
     def add(self, block: Block) -> None:
         first, self._seen = self._seen, self._seen + len(block)
@@ -192,65 +144,120 @@ class Inspector:
         rows = np.arange(-first % self._stride, len(block), self._stride)
         rows = rows[block.drop_reason[rows] == DropReason.NONE]
         for side, sizes in zip((block.source, block.target), self._sizes, strict=True):
-            sizes.append(drift.sizes(side))
+            sizes.append(drift.sizes(side) * (block.drop_reason == DropReason.NONE))
             for row, text in zip(rows.tolist(), lines.to_strings(side.take(rows)), strict=True):
                 self._sample.setdefault(first + row, []).append(text[:_SAMPLE_CHARACTERS])
 
-    def _drift(self) -> Iterator[str]:
-        sizes = list(map(np.concatenate, self._sizes))
-        if found := drift.find_drift(*sizes):
-            unit = "line" if len(self._reading.files) == 2 else "pair"
-            count = f"{abs(found.shift):,} {unit}{'s' * (abs(found.shift) > 1)}"
-            yield (
-                f"the alignment drifts from about {unit} {found.line:,}: there, the "
-                f"`{self._languages.target}` translation stands {count} "
-                f"{'below' if found.shift > 0 else 'above'} its source. "
-                "Look for a line that is missing or split on one side."
+    def _warn(self, warning: str) -> None:
+        self._found.warnings.append(f"{self._reading.name}: {warning}")
+
+    def _refuse(self, fault: str) -> None:
+        """Raise an error, unless the user trusts the corpus."""
+        if not self._reading.options.trust:
+            raise UserError(
+                f"{self._reading.name}: {fault}\n"
+                "If it is right as it is, give it `trust: true`, as in {path: ..., trust: true}."
             )
-        elif drift.are_unrelated(*sizes):
-            yield (
-                "the sides do not look aligned: long lines do not have long translations. "
-                "Check that they belong together, and that neither was sorted by itself."
+        self._found.doubted = True
+
+    def _text_in(self, side: int) -> str:
+        return f"the `{self._languages[side]}` text in {self._reading.files[-side]}"
+
+    def _described(self, stretch: drift.Stretch) -> str:
+        unit = "line" if len(self._reading.files) == 2 else "pair"
+        if stretch.shift is None:
+            return (
+                f"the sides do not look aligned from about {unit} {stretch.start + 1:,}: long "
+                "lines do not have long translations. Check that they belong together, and that "
+                "neither was sorted by itself."
             )
-        elif (share := drift.mismatched_share(*sizes)) >= _MISMATCHED:
-            yield (
+        count = f"{abs(stretch.shift):,} {unit}{'s' * (abs(stretch.shift) > 1)}"
+        return (
+            f"the alignment drifts from about {unit} {stretch.start + 1:,}: there, the "
+            f"`{self._languages.target}` translation stands {count} "
+            f"{'below' if stretch.shift > 0 else 'above'} its source. "
+            "Look for a line that is missing or split on one side."
+        )
+
+    def _judge_alignment(self, may_leave_out: bool) -> None:
+        source, target = map(np.concatenate, self._sizes)
+        stretches = drift.misaligned(source, target)
+        if not stretches and drift.are_unrelated(source, target, is_sorted=True):
+            is_sorted = any(map(_is_sorted, zip(*self._sample.values(), strict=True)))
+            if is_sorted or drift.are_unrelated(source, target):
+                stretches = [drift.Stretch(0, len(source), None)]
+        usable, rows = source > 0, np.zeros(len(source), bool)
+        for stretch in stretches:
+            rows[stretch.rows] = True
+        count = np.count_nonzero(rows & usable)
+        if count and (not may_leave_out or 2 * count > usable.sum() or self._reading.options.trust):
+            self._refuse(self._described(stretches[0]))
+        elif count:
+            self._found.misaligned = rows[usable]
+            self._warn(
+                f"left out {count:,} pairs, since {self._described(stretches[0])} "
+                "`trust: true` keeps them."
+            )
+        if (share := drift.mismatched_share(source[~rows], target[~rows])) >= _MISMATCHED:
+            self._found.doubted = True
+            self._warn(
                 f"about {round(share, 1):.0%} of its pairs look mismatched or cut short, to judge "
                 f"by their lengths. {words.FILTER_THEM}"
             )
 
-    def warnings(self) -> list[str]:
-        """Return the warnings about all the blocks that were added, each with the corpus's name."""
-        source, target = self._languages
-        samples = [[pair[side] for pair in self._sample.values()] for side in (0, 1)]
-        found = list(self._drift())
-        if _look_swapped(samples, self._languages):
-            found.append(
-                f"the sides look swapped: the `{source}` side reads as `{target}`, or the reverse. "
-                "Exchange the two files, or the two `columns`."
+    def _judge_damage(self, is_held_out: bool) -> None:
+        """Ask for the repairs that were not made, unless the user wants none."""
+        mends, asked = self._reading.mends, self._reading.options.repair
+        self._found.doubted |= mends.guessed or bool(mends.left)
+        wanted = ", ".join(dict.fromkeys([*asked, *(repair for repair, _ in mends.left)]))
+        key = f"[{wanted}]" if "," in wanted else wanted
+        for repair, side in () if "none" in asked else mends.left:
+            fault = (
+                f"{self._text_in(side)} {DAMAGE[repair].sign}"
+                if repair in DAMAGE
+                else "the sides look swapped, in all of its pairs or in some"
             )
-        elif (share := _swapped_share(samples, self._languages)) >= _PARTLY_SWAPPED:
-            found.append(
-                f"{share:.0%} or more of its pairs look swapped, with `{target}` as their source. "
-                "Put those in a file of their own, and exchange its `columns`."
-            )
-        files = self._reading.files[0], self._reading.files[-1]
-        for language, file, sample in zip(self._languages, files, samples, strict=True):
-            found += [f"the `{language}` text in {file} {fault}" for fault in _faults_in(sample)]
-            tag = parse(file.name, self._languages).tag
-            if len(countries := {country_of(tag), country_of(language)}) > 1 and all(countries):
-                found.append(f"{file} is taken for `{language}`, though it is of another country.")
-        return [f"{self._reading.name}: {warning}" for warning in found]
+            advice = f"Name it as {{path: ..., repair: {key}}}, or keep it so with `repair: none`."
+            if is_held_out and repair in _SPOILS_A_SCORE:
+                raise UserError(f"{self._reading.name}: {fault}.\n{advice}")
+            self._warn(f"{fault}. {advice}")
 
-    def warnings_about(self, side: int) -> list[str]:
-        """Return the warnings about one side. Raise an error if it is in the other's language."""
-        sample, file = [pair[side] for pair in self._sample.values()], self._reading.files[-side]
-        own, other = self._languages[side], self._languages[1 - side]
-        here, there = (sum(map(LanguageIdentifier(each).confirms, sample)) for each in (own, other))
-        if LanguageIdentifier(own).is_known and there > max(
-            _FEWEST_LINES, len(sample) / 2, 9 * here
-        ):
-            raise UserError(
-                f"{file} reads as `{other}`, where `{own}` text is needed.\n`back_translate` takes "
-                "text in the target language, and `forward_translate` text in the source language."
+    def _judge_side(self, side: int) -> None:
+        is_parallel, language = self._reading.options.side is None, self._languages[side]
+        pairs = list(self._sample.values())
+        sample = [pair[side] for pair in pairs]
+        for fault in _faults_in(sample, [pair[1 - side] for pair in pairs if is_parallel]):
+            self._refuse(f"{self._text_in(side)} {fault}")
+        if _is_unspaced(sample):
+            self._warn(f"{self._text_in(side)} {words.NO_SPACES}")
+        file = self._reading.files[-side]
+        tag = parse(file.name, self._languages).tag
+        if len(countries := {country_of(tag), country_of(language)}) > 1 and all(countries):
+            self._warn(f"{file} is taken for `{language}`, though it is of another country.")
+
+        # Pairs with the same text on both sides are dropped as copies.
+        sample = [pair[side] for pair in pairs if pair[0] != pair[1] or not is_parallel]
+        is_swapped = ("swap-sides", 0) in self._reading.mends.left
+        if is_swapped or not (other := _other_language(sample, language)):
+            return
+        fault = f"{file} reads as `{other}`, where `{language}` text is needed."
+        if not is_parallel and other == base_language(self._languages[1 - side]):
+            self._refuse(
+                f"{fault}\n`back_translate` takes text in the target language, and "
+                "`forward_translate` text in the source language."
             )
-        return [f"the `{own}` text in {file} {fault}" for fault in _faults_in(sample)]
+        elif len(set(sample)) >= _FEWEST_ALIKE:
+            self._refuse(f"{fault} Check the file, and `source` and `target`.")
+
+    def findings(self, is_held_out: bool = False) -> Findings:
+        """Judge all the blocks that were added. Raise an error if the corpus must not be used."""
+        self._judge_damage(is_held_out)
+        side = self._reading.options.side
+        for each in (0, 1) if side is None else (side,):
+            self._judge_side(each)
+        if side is None:
+            self._judge_alignment(may_leave_out=not is_held_out)
+        if is_held_out and self._reading.mends.counts and not self._reading.options.repair:
+            summary = self._reading.mends.summary()
+            self._warn(f"mended some lines ({summary}). `repair: none` keeps them as they are.")
+        return self._found

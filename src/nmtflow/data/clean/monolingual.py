@@ -77,7 +77,8 @@ def usable_lines(
             batch = pairs.of_block(0, block)
             stats.add_read(name, batch, block.drop_reason)
             yield batch.filter(block.drop_reason == DropReason.NONE)
-        stats.warnings += inspector.warnings_about(side)
+        stats.warnings += inspector.findings().warnings
+        totals.add_mends(reading.mends)
     if not totals.kept:
         raise UserError(
             f"{corpora[0].files[0].path} has no line to translate: {totals.summary()}.\n"

@@ -8,10 +8,8 @@ from pydantic import BaseModel, Field
 
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean.pairs import SIDES, Pairs, column
+from nmtflow.data.repair import EXAMPLES, Mend, Mends, shown
 from nmtflow.runtime import console
-
-EXAMPLES = 3
-EXAMPLE_CHARACTERS = 200
 
 
 class Example(BaseModel):
@@ -44,10 +42,18 @@ class CorpusStats(BaseModel):
     held_out: int = 0
     kept: int = 0
     examples: dict[str, list[Example]] = {}
+    mended: dict[str, int] = {}
+    """The pairs that each repair changed. They are among those that were read."""
+    mended_examples: dict[str, list[Mend]] = {}
     doubted: bool = False
     """Whether dev and test must not be drawn from it: it is trusted against our suspicion, keeps
     damage that was seen, or was mended by guesswork."""
     similarity: Spread | None = Field(default=None, exclude_if=lambda spread: spread is None)
+
+    def add_mends(self, mends: Mends) -> None:
+        for repair, count in mends.counts.items():
+            self.mended[repair] = self.mended.get(repair, 0) + count
+            self.mended_examples.setdefault(repair, mends.examples[repair])
 
     def summary(self) -> str:
         counts = {"read": self.read, **self.dropped, "held out": self.held_out, "kept": self.kept}
@@ -64,10 +70,7 @@ class DropCount(NamedTuple):
 
 
 def example(pairs: Pairs, row: int) -> Example:
-    texts = [pairs[side][row].as_py().decode()[:-1] for side in SIDES]
-    source, target = (
-        text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS) for text in texts
-    )
+    source, target = (shown(pairs[side], row) for side in SIDES)
     return Example(line=pairs["line"][row].as_py(), source=source, target=target)
 
 

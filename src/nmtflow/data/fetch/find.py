@@ -213,7 +213,7 @@ def _by_name(name: str, sha256: Sequence[str], search: _Search, side: int | None
 
 def _find(entry: CorpusEntry, search: _Search, side: int | None = None) -> list[Corpus]:
     options = entry.model_dump(include={"columns", "encoding", "hold_out", "repair"})
-    options["side"] = side
+    options |= {"side": side, "trust": entry.trust or None}
     if name := entry.public_name:
         named = _by_name(name, entry.sha256, search, side)
         for each in (c for c in named if c.extracted_from and isinstance(entry, TrainingEntry)):

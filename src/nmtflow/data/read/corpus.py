@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from nmtflow.data.names import Languages, parse
 from nmtflow.data.options import MAX_TRAINING_LINE_BYTES, MAX_WORD_CHARACTERS
 from nmtflow.data.read.formats import read_files
 from nmtflow.data.read.group import holds_both_sides, in_archive
-from nmtflow.data.repair import repaired
+from nmtflow.data.repair import Mender, Mends
 from nmtflow.runtime.errors import UserError
 
 
@@ -29,16 +29,23 @@ class CorpusReader:
     options: Corpus
     reference: int = 0
     """Which translation to read, of several in the file of a held-out set."""
+    mends: Mends = field(default_factory=Mends, init=False, compare=False)
+    """What `blocks` has mended so far."""
 
     def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
+        """Yield the pairs, mended unless a model made them."""
+        blocks = self.raw_blocks(languages, training, threads)
+        if self.options.is_made:
+            return blocks
+        return Mender(self.options, languages, training, self.mends).mended(blocks)
+
+    def raw_blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
         """Yield the pairs as the files have them, and refuse a corpus that has none."""
         # Blank lines that end both training files are counted as dropped, to agree with `wc -l`.
         counted = training and len(self.files) == 2
         empty = True
         reference = None if training else self.reference
         blocks = read_files(self.files, self.options, languages, threads, reference)
-        if self.options.repair:
-            blocks = repaired(blocks, self.options.repair, languages)
         for block in _to_last_text(blocks, counted):
             empty = False
             yield block

@@ -6,7 +6,7 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +25,7 @@ from nmtflow.data.archives import (
 )
 from nmtflow.data.block import DropReason
 from nmtflow.data.corpora import Corpus
+from nmtflow.data.damage import DAMAGE
 from nmtflow.data.encoding import encode
 from nmtflow.data.names import Languages
 from nmtflow.data.profile import Profile
@@ -35,6 +36,7 @@ from nmtflow.runtime.errors import UserError
 
 SAMPLE_BYTES = 12_000_000
 _MOST_CORPORA = 24
+_LINES_JUDGED = 200
 # A narrow sample finds few new words, and the rest of a corpus is seldom as narrow.
 _LEAST_GROWTH = 0.5
 # Marks stay in their word, as in Moses' tokenizer. `re` has no class for them, so list the breaks.
@@ -66,8 +68,13 @@ def _cost_of_format(name: str, text_bytes: float) -> dict[str, float]:
     }
 
 
+def _needed_repairs(texts: list[str], language: str) -> list[Repair]:
+    side = lines.from_strings(texts[:: len(texts) // _LINES_JUDGED + 1])
+    return [repair for repair, damage in DAMAGE.items() if texts and damage.find(side, language)]
+
+
 def _seconds_of_repairs(repairs: Iterable[Repair], text_bytes: float) -> float:
-    return sum(_REPAIR_SECONDS[each] for each in set(repairs)) * text_bytes / 1e6
+    return sum(_REPAIR_SECONDS.get(each, 0) for each in set(repairs)) * text_bytes / 1e6
 
 
 def _seconds_of_tars(paths: Iterable[Path]) -> float:
@@ -152,7 +159,7 @@ def _of_all_pairs(
     """Read a whole corpus, and return that share of each side with how much more it all is."""
     found: list[list[str]] = [[], []]
     count = 0
-    for block in reading.blocks(languages, training=True):
+    for block in reading.raw_blocks(languages, training=True):
         usable = block.drop_reason == DropReason.NONE
         before, count = count, count + int(usable.sum())
         wanted = math.ceil(share * count) - math.ceil(share * before)
@@ -242,8 +249,7 @@ def _samples(
     """Yield, for each file, its sampled sides, how much more it holds, and what is slow in it."""
     with suppress(*_UNREADABLE):
         if uncut := _uncut_format(reading):
-            as_it_is = replace(reading, options=reading.options.model_copy(update={"repair": []}))
-            whole, scale = _of_all_pairs(as_it_is, share, languages)
+            whole, scale = _of_all_pairs(reading, share, languages)
             text = scale * sum(len(encode("\n".join(side))) for side in whole)
             yield whole, scale, _cost_of_format(uncut, text)
             return
@@ -280,15 +286,15 @@ def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile
             scale *= weight / size
             for name, value in slow.items():
                 sums[name] += value * weight / size
-            for texts, distinct in zip(sides, seen, strict=True):
+            for texts, distinct, language in zip(sides, seen, languages, strict=True):
                 text = encode("\n".join(texts))
                 distinct.update(texts)
                 sums["sampled"] += len(text)
                 sums["text"] += scale * len(text)
                 sums["pairs"] += scale * len(texts) / 2
                 sums["running_words"] += scale * (text.count(b" ") + len(texts))
-                if repairs := reading.options.repair:
-                    sums["further_seconds"] += _seconds_of_repairs(repairs, scale * len(text))
+                repairs = reading.options.repair or _needed_repairs(texts, language)
+                sums["further_seconds"] += _seconds_of_repairs(repairs, scale * len(text))
     with suppress(*_UNREADABLE):
         sums["further_seconds"] += _seconds_of_tars(r.files[0].path for r, _ in found)
     for distinct in seen if sums["sampled"] else ():

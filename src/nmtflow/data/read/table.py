@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from nmtflow.data.block import DropReason, Record
+from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.normalize import QUOTED, unquoted
 from nmtflow.data.options import MAX_LINE_BYTES
 from nmtflow.data.read import columns
@@ -23,6 +24,7 @@ FEWEST_ROWS = 3
 _MAX_TITLE_ROWS = 20
 _SAMPLE_CHARACTERS = 10_000
 _MANY_LINES = 10
+_FEWEST_IDENTIFIED, _SAMPLES = 20, 4
 _MOST_LINES_IN_A_TSV_ROW = 200
 _NUMBER = re.compile(r"[-+]?\d*+[.,]?\d*+(?<=\d)(e[-+]?\d+)?", re.IGNORECASE)
 _OPEN_QUOTE = re.compile(r'"(?<![^\t]")(?:[^"\t]|"")*+(?:\t|$)')
@@ -230,6 +232,27 @@ def _of_width(rows: Sequence[Row], width: int) -> list[Row]:
     return [row for row in rows if len(row.fields) == width and not row.is_blank()]
 
 
+def _by_language(chooser: Chooser, rows: Sequence[Row]) -> tuple[int, int] | None:
+    """Return the columns of our two languages, if each is surely in one and in no other."""
+    if chooser.columns or len(rows) < _FEWEST_IDENTIFIED or len(rows[0].fields) > MAX_NAMES:
+        return None
+    found: tuple[list[int], list[int]] = ([], [])
+    for place, column in enumerate(zip(*(row.fields for row in rows), strict=True)):
+        # Credits and labels may be English too, but they all start alike.
+        if 10 * len({field[:10] for field in column}) <= len(column):
+            continue
+        # Several rows together, since one short sentence shows no language.
+        texts = [" ".join(column[start::_SAMPLES]) for start in range(_SAMPLES)]
+        for places, language in zip(found, chooser.languages, strict=True):
+            count = sum(map(LanguageIdentifier(language).confirms, texts))
+            if 0 < count < _SAMPLES:
+                return None
+            places += [place] * bool(count)
+    source, target = found
+    is_sure = len(source) == len(target) == 1 and source != target
+    return (source[0], target[0]) if is_sure else None
+
+
 def _under_header(chooser: Chooser, header: Row, rows: list[Row]) -> Layout:
     # Only padding may set the header's width apart from the rows'.
     width, _ = usual_width(rows)
@@ -237,7 +260,7 @@ def _under_header(chooser: Chooser, header: Row, rows: list[Row]) -> Layout:
     if width < named or any("".join(r.fields[named:]).strip() for r in _of_width(rows, width)):
         width = len(header.fields)
     names, full = list(map(_name, header.fields[:width])), _of_width(rows, width)
-    chosen = chooser.choose(names)
+    chosen = chooser.choose(names) or _by_language(chooser, full)
     # `id` and `no` are languages too.
     if not chosen or (not chooser.columns and any(_holds_numbers(full, each) for each in chosen)):
         raise chooser.ask(header.fields)
@@ -267,6 +290,9 @@ def _by_position(chooser: Chooser, rows: list[Row]) -> Layout:
         raise chooser.ask([])
     first = full[0].fields
     chosen = chooser.choose(first) if chooser.columns else _two_unnamed(chooser, full)
+    # A first row without punctuation might be a header whose names mean nothing to us.
+    if not chosen and not all(re.fullmatch(r"[\w ()-]*", field) for field in first):
+        chosen = _by_language(chooser, full)
     if not chosen or chooser.is_given_names:
         raise chooser.ask(first)
     # A word above a column of numbers shows a header, though its names mean nothing to us.
@@ -276,7 +302,8 @@ def _by_position(chooser: Chooser, rows: list[Row]) -> Layout:
     )
     header = list(map(_name, first)) if is_header else []
     start = full[0].line + 1 if is_header else rows[0].line
-    blank = [] if chooser.columns else [i for i in range(width) if i not in chosen]
+    unused = [i for i in range(width)[:MAX_NAMES] if not any(row.fields[i].strip() for row in full)]
+    blank = [] if chooser.columns else [i for i in unused if i not in chosen]
     return Layout(start, width, Selection(chooser, header, chosen), blank, header)
 
 

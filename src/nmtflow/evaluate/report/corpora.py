@@ -18,6 +18,9 @@ REASONS = {
     "fuzzy": "with a translation that is marked as unfinished",
     "merged_cell": "with one side in a cell that is merged over several rows",
     "bad_encoding": "with bytes that cannot be decoded",
+    "lost_letters": "with letters that some program has lost",
+    "misaligned": "in a stretch whose sides are not aligned",
+    "unknown_direction": "of unknown direction, among swapped ones",
     "too_long": "too long",
     "too_short": "too short",
     "empty": "with an empty side",
@@ -32,6 +35,15 @@ REASONS = {
     "looping_translation": "with a translation that repeats itself",
     "ratio": "with sides too unequal in length",
     "long_word": "with an over-long word",
+}
+MENDS = {
+    "remove-colors": "with a terminal's colour codes",
+    "fix-encoding": "with garbled letters",
+    "unquote": "with CSV's quoting",
+    "join-subwords": "split into subwords",
+    "unescape": "with entities",
+    "swap-sides": "with swapped sides",
+    "detokenize": "already tokenized",
 }
 
 

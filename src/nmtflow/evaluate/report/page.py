@@ -116,6 +116,7 @@ def _templates() -> Environment:
         "markdown": escaping.markdown,
         "fenced": escaping.fenced,
         "dotted": lambda changes: list(_dotted(changes)),
+        "mend": corpora.MENDS.get,
         "reason": lambda key: corpora.REASONS.get(key, key),
     }
     return templates
