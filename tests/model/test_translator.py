@@ -98,6 +98,15 @@ def test_the_class_takes_a_string_or_lines(moved, sources, hypotheses):
     assert translator.translate(text) == f"{hypotheses[0]}\n\n{hypotheses[1]}\n"
 
 
+def test_jsonl_has_the_usual_translation_with_its_confidence_and_flags(moved, sources, hypotheses):
+    output, _ = start(moved, "--format", "jsonl").communicate("\n".join(sources).encode())
+    records = list(map(json.loads, output.splitlines()))
+    results = list(Translator(moved).results(sources))
+    assert records == [{"translation": t, "confidence": c, "flags": f} for t, c, f, _ in results]
+    assert [each.translation for each in results] == hypotheses
+    assert all(0 <= each.confidence <= 1 for each in results)
+
+
 def test_the_folder_carries_its_beam(moved, sources):
     assert json.loads((moved / "search.json").read_text())["beam"] == 4
     # A model that is sure of every word finds the same translation with any beam.

@@ -119,6 +119,9 @@ def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
     option("--force", action="store_true", help="replace an output that nmtflow did not write")
     option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
     option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
+    option(
+        "--format", choices=["text", "jsonl"], help="jsonl adds each line's confidence and flags"
+    )
     for name, (kind, about) in search.OPTIONS.items():
         flag, text = f"--{name.replace('_', '-')}", f"{about.help} {as_scored}"
         if kind is bool:

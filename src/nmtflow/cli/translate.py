@@ -156,7 +156,7 @@ def run(given: argparse.Namespace) -> None:
     from nmtflow.model.translator import Options
 
     search = {name: vars(given)[name] for name in Search._fields}
-    options = Options(given.n_best, given.threads, given.device, **search)
+    options = Options(given.n_best, given.threads, given.device, given.format == "jsonl", **search)
     if given.slurm and not (given.input and given.output):
         raise UserError("--slurm needs files.\nName them with --input FILE --output FILE.")
     if vars(given)["--set-resources"] and not given.slurm:

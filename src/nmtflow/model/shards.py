@@ -41,6 +41,7 @@ class Task(BaseModel, frozen=True):
     search: Search
     n_best: int | None
     device: str
+    jsonl: bool = False
 
     def differences(self, other: Self) -> list[str]:
         """Return in words what is different in the other task."""
@@ -50,6 +51,7 @@ class Task(BaseModel, frozen=True):
             ("model", self.model, other.model),
             *((f"`{name}` ({old}, not {new})", old, new) for name, old, new in searches),
             ("--n-best", self.n_best, other.n_best),
+            ("--format", self.jsonl, other.jsonl),
             ("--device", self.device, other.device),
         ]
         return [words for words, old, new in compared if old != new]
@@ -225,7 +227,10 @@ def _task(order: Order, copy: BinaryIO | None) -> tuple[Task, int]:
     model = digest([sha256(order.model / name) for name in names])
     options, search = order.options, order.options.search(order.model)
     (text, lines), (device, _) = _read(order, copy), parse_device(options.device)
-    return Task(text=text, model=model, search=search, n_best=options.n_best, device=device), lines
+    n_best, jsonl = options.n_best, options.jsonl
+    return Task(
+        text=text, model=model, search=search, n_best=n_best, device=device, jsonl=jsonl
+    ), lines
 
 
 def cut(source: Path, count: int) -> list[Shard]:
@@ -282,7 +287,7 @@ def translator_for(
     work: WorkFolder, plan: Plan, threads: int | None, device: str
 ) -> LineTranslator:
     return LineTranslator.load(
-        work.model, Options(None, threads, device, **plan.task.search._asdict())
+        work.model, Options(None, threads, device, plan.task.jsonl, **plan.task.search._asdict())
     )
 
 

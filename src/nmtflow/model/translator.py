@@ -1,5 +1,7 @@
 """Translates raw text with a model folder. It needs no torch."""
 
+import json
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +15,7 @@ from nmtflow.config.search import Search, check
 from nmtflow.data.normalize import normalize
 from nmtflow.model import layout
 from nmtflow.model.decoder import Decoder, Hypothesis, parse_device
-from nmtflow.model.segments import Sentence, Subwords, TextProcessor
+from nmtflow.model.segments import Sentence, Subwords, TextProcessor, without_loops
 from nmtflow.runtime.errors import UserError
 from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
 
@@ -25,6 +27,18 @@ _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 LINES_AT_ONCE = 5000
 
 
+class Result(NamedTuple):
+    """A line's translation, with what a person who reviews it needs to know."""
+
+    translation: str
+    confidence: float
+    """From 0 to 1."""
+    flags: list[str]
+    """Each check that it fails, as `KIND: reason`."""
+    alternatives: list[str]
+    """The next best translations, if any were asked for."""
+
+
 class Options:
     """What a user chooses beside the model. `changes` are options of `Search`, or None."""
 
@@ -33,9 +47,10 @@ class Options:
         n_best: int | None = None,
         threads: int | None = None,
         device: str = "cpu",
+        jsonl: bool = False,
         **changes: Any,
     ) -> None:
-        self.n_best, self.threads, self.device = n_best, threads, device
+        self.n_best, self.threads, self.device, self.jsonl = n_best, threads, device, jsonl
         self._changes = {name: value for name, value in changes.items() if value is not None}
         check(self._changes)
         parse_device(device)
@@ -135,7 +150,9 @@ class LineTranslator:
         threads: int,
         device: str,
         sampling: Sampling | None = None,
+        jsonl: bool = False,
     ) -> None:
+        self._jsonl = jsonl
         manifest, self.sampling = layout.read_manifest(folder), sampling
         kind = tokenizer_class(manifest.tokenizer)
         never = set() if search.copy_through else set(placeholder_subwords(kind))
@@ -150,7 +167,7 @@ class LineTranslator:
     def load(cls, folder: Path, options: Options) -> Self:
         """Load a model that translates as it was scored, apart from what `options` set."""
         threads = min(options.threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
-        return cls(folder, options.search(folder), threads, options.device)
+        return cls(folder, options.search(folder), threads, options.device, jsonl=options.jsonl)
 
     def _chunks(self, lines: Iterable[str]) -> Iterator[list[list[Sentence]]]:
         remaining = iter(lines)
@@ -164,10 +181,29 @@ class LineTranslator:
             translated = self._decoder.decode(_segments(chunk))
             yield from (self._text.line(sentences, translated) for sentences in chunk)
 
+    def results(self, lines: Iterable[str], alternatives: int = 0) -> Iterator[Result]:
+        for chunk in self._chunks(lines):
+            found = self._decoder.hypotheses(_segments(chunk))
+            for sentences in chunk:
+                (text, score), *others = _best_of_line(
+                    self._text, sentences, found, 1 + alternatives
+                )
+                loops = without_loops(text, " ".join(each.text for each in sentences)) != text
+                flags = ["loop: it repeats itself"] * loops
+                confidence = round(math.exp(score / max(1, len(sentences))), 3)
+                yield Result(text, confidence, flags, [other for other, _ in others])
+
     def output(self, lines: Iterable[str], n_best: int | None, before: int) -> Iterator[str]:
         """Yield what `nmtflow translate` writes for these lines, which follow `before` others."""
         if self.sampling:
             self._decoder.sample(self.sampling.top, [self.sampling.seed, before])
+        if self._jsonl:
+            for result in self.results(lines, (n_best or 1) - 1):
+                fields = {
+                    k: v for k, v in result._asdict().items() if n_best or k != "alternatives"
+                }
+                yield json.dumps(fields, ensure_ascii=False) + "\n"
+            return
         if not n_best:
             yield from (f"{line}\n" for line in self.lines(lines))
             return
@@ -194,10 +230,10 @@ class Translator:
         *,
         threads: int | None = None,
         device: str = "cpu",
-        **search: float | None,
+        **search: Any,
     ) -> None:
         options = Options(None, threads, device, **search)
-        self._lines = LineTranslator.load(Path(folder), options).lines
+        self._translator = LineTranslator.load(Path(folder), options)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -210,5 +246,10 @@ class Translator:
         each of its items, and is read some thousands of items ahead.
         """
         if isinstance(text, str):
-            return "\n".join(self._lines(text.split("\n")))
-        return self._lines(text)
+            return "\n".join(self._translator.lines(text.split("\n")))
+        return self._translator.lines(text)
+
+    def results(self, lines: str | Iterable[str], alternatives: int = 0) -> Iterator[Result]:
+        """Yield each line's `translation`, `confidence`, `flags` and any `alternatives`."""
+        each = lines.split("\n") if isinstance(lines, str) else lines
+        return self._translator.results(each, alternatives)
