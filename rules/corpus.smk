@@ -70,7 +70,8 @@ rule split:
                 digest=e.digests[SPLIT],
             ),
             stored=lambda e: dict(
-                corpora=e.corpora.without(e.added.names).model_copy(update={"train": []})
+                corpora=e.corpora.without(e.added.names).model_copy(update={"train": []}),
+                avoided=e.workload.avoided,
             ),
         ),
     shell:

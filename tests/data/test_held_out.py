@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,8 +11,9 @@ from data import support
 from data.support import in_every_format, own_sets, prepare, refusal, sentences, write, write_pairs
 
 from nmtflow.data import lines, words
+from nmtflow.data.ancestry import Ancestry, TrainingText
 from nmtflow.data.clean import pairs
-from nmtflow.data.clean.held_out import shared_with_split
+from nmtflow.data.clean.held_out import read_written, shared_lines
 from nmtflow.data.names import Languages
 from nmtflow.runtime.files import read_json, write_json
 
@@ -29,7 +31,9 @@ def is_dropped(text):
     _, stats = prepare(corpora, **own_sets() | {"test": write_pairs("t", TEST)})
     dropped = stats["corpora"]["b"]["dropped"]
     assert dropped in ({}, {"in_dev_or_test": 2})
-    shared = shared_with_split([Path("t")], Path("b"), Languages("et", "en"))
+    languages = Languages("et", "en")
+    test = read_written([Path("t.et"), Path("t.en")], languages)
+    shared = shared_lines({"t": test.references}, [Path("b.et"), Path("b.en")], languages)
     assert shared == {"t": int(bool(dropped))}
     return bool(dropped)
 
@@ -117,6 +121,17 @@ def test_doubtful_pairs_are_drawn_only_when_there_are_no_others():
     assert set(sets["dev"] + sets["test"]) < set(good)
     sets, _ = prepare("c", dev=10, test=30)
     assert set(sets["test"]) == set(good) and len(sets["dev"]) == 10
+
+
+def test_what_an_ancestor_has_seen_is_drawn_only_when_there_is_nothing_else(monkeypatch):
+    seen, new = sentences(2000), sentences(50, seed=1)
+    write_pairs("old", [(target.upper(), source) for source, target in seen])
+    ancestry = Ancestry(texts=[TrainingText(model="parent", files=("old.et", "old.en"), size=0)])
+    monkeypatch.setattr(support, "split", partial(support.split, avoided=ancestry))
+    sets, _ = prepare(write_pairs("c", seen + new), dev=20, test=20)
+    assert set(sets["dev"] + sets["test"]) < set(new)
+    sets, _ = prepare("c", dev=20, test=50)
+    assert set(sets["test"]) == set(new) and len(sets["dev"]) == 20
 
 
 def changed_after_concatenating(monkeypatch, change):

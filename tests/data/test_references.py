@@ -8,7 +8,7 @@ import pytest
 from nmtflow.config.load import load
 from nmtflow.data import lines
 from nmtflow.data.clean.concatenate import concatenate
-from nmtflow.data.clean.held_out import read_own, shared_lines, shared_with_split
+from nmtflow.data.clean.held_out import read_own, read_written, shared_lines
 from nmtflow.data.clean.split import split
 from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
@@ -50,17 +50,22 @@ def split_with(*targets):
     split(*made, corpora, *LANGUAGES, {}, 1, config.clean, Path("out/stats.json"))
 
 
+def lines_shared_with_training():
+    test = read_written([Path("out/split/test.et"), *Path("out/split").glob("test.en*")], LANGUAGES)
+    train = [Path("train.et"), Path("train.en")]
+    return shared_lines({"test": test.references}, train, LANGUAGES)["test"]
+
+
 def test_each_reference_is_written_and_kept_out_of_training():
     split_with(write("a", FIRST), write("b", SECOND, "utf-16", "\r\n"))
     assert list(read_lines(Path("out/split/test.en.2"))) == SECOND
     assert list(read_lines(Path("out/split/train.en"))) == ["The dog barks loudly outside."]
     assert read_json(Path("out/stats.json"))["sets"]["test"] == 2
-    shared = shared_with_split([Path("out/split/test")], Path("train"), LANGUAGES)
-    assert shared == {"test": 1}
+    assert lines_shared_with_training() == 1
 
     split_with("a")
     assert not Path("out/split/test.en.2").exists()
-    assert shared_with_split([Path("out/split/test")], Path("train"), LANGUAGES) == {"test": 0}
+    assert lines_shared_with_training() == 0
 
 
 def test_a_short_line_is_shared_only_where_a_model_made_it():

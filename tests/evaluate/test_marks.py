@@ -60,12 +60,16 @@ def test_an_index_has_every_training_pair_and_no_other_in_four_bytes_a_sentence(
         (("„MA LÄHEN täna koju“", "Something else."), True),
         (("I am going home today", "Midagi muud."), True),
         (("Thanks!", "aitäh"), True),
+        (("Muu.", "The door is open."), True),
+        (("Muu.", "Hello. We left it so for the cat and the dog."), True),
+        (("Muu.", "Thanks. The door is shut."), False),
         (("Aitäh.", "Thank you."), False),
         (("Ma lähen homme koju.", "I am going home tomorrow."), False),
     ],
 )
 def test_a_pair_is_seen_by_a_long_sentence_or_by_both_its_sides(tmp_path, pair, is_seen):
     pairs = [("Ma lähen täna koju.", "I am going home today."), ("Aitäh.", "Thanks.")]
+    pairs.append(("Uks on lahti.", "The door is open. We left it so for the cat and the dog."))
     write_index(trained_on(tmp_path / "train", pairs), index := tmp_path / "seen.zip", tmp_path)
     assert has_seen(index, [pair]) == [is_seen]
 

@@ -90,10 +90,14 @@ def test_a_copied_parent_marks_the_lines_that_its_own_parent_has_seen(run, tmp_p
         seen = list(read_lines(split / f"train.{language}"))[2000:2030]
         lines = [*seen, *list(read_lines(split / f"test.{language}"))[:20]]
         write_text(project.folder / f"mine.{language}", "".join(f"{x}\n" for x in lines))
-    project.configure(test="mine", train={"from": str(copied), "steps": 0})
+    project.configure(test="mine", seed=2, train={"from": str(copied), "steps": 0})
     said = project.run("--cores", "1")
     test = project.scores()["test"]
     assert (test["seen_lines"], test["unknown_training"]) == (30, [])
+    trained_on = {*read_lines(run.results / "data/split/train.en")}
+    drawn = [*read_lines(project.results / "data/split/dev.en")]
+    assert len(drawn) == 200 and not {line for line in drawn if line.count(" ") > 3} & trained_on
+    assert project.scores()["dev"]["seen_lines"] == 0
     assert " train-" not in said and " export-" in said
     cell = f"{test['bleu']:.1f}† ({test['bleu_unseen']:.1f})"
     for text in (said, project.run("nmtflow", "scores"), (project.model / "README.md").read_text()):
@@ -101,6 +105,16 @@ def test_a_copied_parent_marks_the_lines_that_its_own_parent_has_seen(run, tmp_p
     assert "30 of the 50 lines of test" in (project.results / "report.html").read_text()
     sources = read_lines(project.folder / "mine.et")
     assert [*read_lines(project.model / "test.hyp")] == [*Translator(copied).translate(sources)]
+
+
+def test_a_new_parent_from_elsewhere_leaves_the_drawn_sets_as_they_are(finished, tmp_path):
+    copied = shutil.copytree(finished.model, tmp_path / "elsewhere/parent")
+    child = {"train": {"from": str(copied), "steps": 0}}
+    finished.configure(experiments={"baseline": {}, "child": child})
+    assert not {"split", "train"} & finished.would_run()
+    assert "`test`" in finished.run("nmtflow", "plan")
+    finished.run("nmtflow", "refresh")
+    assert "split" in finished.would_run()
 
 
 def test_a_folder_without_an_index_is_known_only_while_its_project_has_its_text(finished, tmp_path):

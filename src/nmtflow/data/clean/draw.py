@@ -19,6 +19,7 @@ from nmtflow.data.clean import pairs
 from nmtflow.data.clean.filters import Cleaner
 from nmtflow.data.clean.leaks import HashSet, in_common, is_distinctive, letter_hashes
 from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
+from nmtflow.data.clean.seen import Index
 from nmtflow.data.clean.stats import Contents
 from nmtflow.data.lines import Hashes, Mask
 from nmtflow.data.names import Languages
@@ -37,6 +38,8 @@ class _Doubt(IntFlag):
     SUSPECT = auto()
     LENGTH = auto()
     CORPUS = auto()
+    SEEN = auto()
+    """A parent or a teacher from elsewhere was trained on it."""
     SHARED = auto()
     """Another held-out set has one of its sentences."""
 
@@ -85,16 +88,20 @@ class Draw:
         sampler: HeldOutSampler,
         cleaner: Cleaner,
         languages: Languages,
+        ancestors: Index,
     ) -> None:
         self._read, self._sampler, self._cleaner = read, sampler, cleaner
-        self._strict = Cleaner(_STRICT, languages)
+        self._strict, self._ancestors = Cleaner(_STRICT, languages), ancestors
         self._allowed = np.array(contents.hold_out, bool)
         self._doubted = np.array([each.doubted for each in contents.stats.corpora.values()], bool)
 
-    def _places(self, batch: Pairs, is_long: Mask | bool) -> Hashes:
+    def _is_seen(self, batch: Pairs) -> Mask:
+        return self._ancestors.has_seen([batch[side] for side in SIDES])
+
+    def _places(self, batch: Pairs, is_long: Mask | bool, is_seen: Mask | bool) -> Hashes:
         """Return the random keys, with the doubts that are quick to see as their highest bits."""
-        rank = 2 * self._doubted[column(batch, "corpus")] + is_long
-        places: Hashes = rank.astype(np.uint64) << 62 | self._sampler.random_keys(batch) >> 2
+        rank = 4 * is_seen + 2 * self._doubted[column(batch, "corpus")] + is_long
+        places: Hashes = rank.astype(np.uint64) << 61 | self._sampler.random_keys(batch) >> 3
         return places
 
     def _first(self, batches: list[Pairs], count: int) -> Pairs:
@@ -108,9 +115,9 @@ class Draw:
         held, last = list[Pairs](), np.iinfo(np.uint64).max
         for batch in self._read():
             batch = batch.filter(
-                self._allowed[column(batch, "corpus")] & (self._places(batch, False) <= last)
+                self._allowed[column(batch, "corpus")] & (self._places(batch, False, False) <= last)
             )
-            places = self._places(batch, _is_surely_long(batch))
+            places = self._places(batch, _is_surely_long(batch), self._is_seen(batch))
             batch = batch.append_column("place", pa.array(places)).filter(places <= last)
             held.append(batch.filter(self._cleaner.drop_reasons(batch) == DropReason.NONE))
             if sum(map(len, held)) > 1.5 * count:
@@ -146,6 +153,7 @@ class Draw:
             _Doubt.SUSPECT: is_suspect,
             _Doubt.LENGTH: _has_odd_length(candidates),
             _Doubt.CORPUS: self._doubted[column(candidates, "corpus")],
+            _Doubt.SEEN: self._is_seen(candidates),
         }
         doubts: NDArray[np.int64] = np.sum([int(why) * rows for why, rows in found.items()], 0)
         return doubts

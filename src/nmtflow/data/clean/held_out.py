@@ -164,12 +164,3 @@ def shared_lines(
     batches = ((pairs.of_block(0, b), None if made is None else made[b.line - 1]) for b in blocks)
     seen = iter(LeakDetector([each for own in sets.values() for each in own]).seen_in(batches))
     return {name: int(np.any([*islice(seen, len(own))], 0).sum()) for name, own in sets.items()}
-
-
-def shared_with_split(sets: Sequence[Path], train: Path, languages: Languages) -> dict[str, int]:
-    """Return `shared_lines` for text that has been written. Each path lacks only its language."""
-    texts = {}
-    for prefix in sets:
-        source, target = (Path(f"{prefix}.{code}") for code in languages)
-        texts[prefix.name] = read_written([source, *references(target)], languages).references
-    return shared_lines(texts, [Path(f"{train}.{code}") for code in languages], languages)

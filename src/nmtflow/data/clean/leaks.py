@@ -59,7 +59,7 @@ def is_distinctive(side: Lines) -> Mask:
     return found
 
 
-def _sentences(side: Lines) -> tuple[Rows, Lines]:
+def sentences_of(side: Lines) -> tuple[Rows, Lines]:
     """Return the rows and the letters of the distinctive lines, and of such sentences in them."""
     ends = pc.replace_substring_regex(side.view(pa.string()), _SENTENCE_END, "\\1\\2\n")
     parts = lines.from_bytes(bytes(lines.to_bytes(ends)))
@@ -122,7 +122,7 @@ class LeakDetector:
 
     def __init__(self, sets: Sequence[Pairs]) -> None:
         self._sets = sets
-        self._sentences = [[_sentences(pairs[side]) for side in SIDES] for pairs in sets]
+        self._sentences = [[sentences_of(pairs[side]) for side in SIDES] for pairs in sets]
         self._keys = [list(self._own_keys(number)) for number in range(len(sets))]
         self._known = HashSet(hashes for keys in self._keys for _, hashes in keys)
         self._search = _Search([letters for sides in self._sentences for _, letters in sides])

@@ -11,18 +11,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from zipfile import ZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from nmtflow.data import lines
 from nmtflow.data.ancestry import ABOUT, INDEX_FORMAT, Ancestry, TrainingText, about_index
+from nmtflow.data.clean.leaks import Rows, sentences_of
 from nmtflow.data.clean.pairs import mix
 from nmtflow.data.lines import Hashes, Lines, Mask
-from nmtflow.data.words import is_distinctive
 from nmtflow.runtime.files import publish, read_lines
 from nmtflow.runtime.runner import load
 
@@ -32,16 +31,15 @@ _GAP = "<u4"
 _LINES_AT_ONCE = 10_000
 
 
-def _keys(sides: Sequence[Lines]) -> tuple[NDArray[np.intp], Hashes]:
+def _keys(sides: Sequence[Lines]) -> tuple[Rows, Hashes]:
     """Return the keys by which pairs are known in either direction, after the row of each.
 
     A short sentence is in many corpora by chance, so it counts only together with its translation.
     """
-    source, target = (lines.hashes(lines.letters(side)) for side in sides)
-    long = [np.fromiter(map(is_distinctive, lines.to_strings(side)), bool) for side in sides]
-    keys = np.stack([source, target, mix(np.minimum(source, target), np.maximum(source, target))])
-    counts = np.stack([*long, ~(long[0] | long[1])])
-    return np.nonzero(counts)[1], keys[counts]
+    rows, letters = zip(*map(sentences_of, sides), strict=True)
+    short = np.setdiff1d(np.arange(len(sides[0])), np.concatenate(rows))
+    both = np.sort([lines.hashes(lines.letters(side.take(short))) for side in sides], axis=0)
+    return np.concatenate([*rows, short]), np.concatenate([*map(lines.hashes, letters), mix(*both)])
 
 
 def _batches(text: TrainingText) -> Iterator[list[Lines]]:
@@ -127,3 +125,10 @@ class Index:
                 nearest = known.take(np.searchsorted(known, asked), mode="clip")
                 seen[rows[own][nearest == asked]] = True
         return seen
+
+
+def loaded(ancestry: Ancestry, scratch: Path) -> Index:
+    """Return the index of an ancestry, held in memory."""
+    with TemporaryDirectory(dir=scratch) as folder:
+        write_index(ancestry, path := Path(folder, "index.zip"), Path(folder))
+        return Index(path, in_memory=True)

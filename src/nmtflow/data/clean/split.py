@@ -9,8 +9,9 @@ import numpy as np
 
 from nmtflow.config.corpus import Clean
 from nmtflow.data import lines
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.block import DropReason, DropReasons
-from nmtflow.data.clean import pairs, shuffle
+from nmtflow.data.clean import pairs, seen, shuffle
 from nmtflow.data.clean.draw import Draw, HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner, add_to_spread
 from nmtflow.data.clean.held_out import HeldOutSet, read_own, read_written, refuse_overlap
@@ -82,6 +83,7 @@ def split(
     similarities: list[Path] = [],  # noqa: B006
     answers: list[Path] = [],  # noqa: B006
     digest: str = "",
+    avoided: Ancestry = Ancestry(),  # noqa: B008 (it is frozen)
 ) -> None:
     """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
@@ -89,7 +91,7 @@ def split(
     another split drew; those sets are then held out, and none is drawn. A `train.dev` is
     held out too, and is written in place of dev. `similarities` and `answers` have the scores for
     `clean.min_similarity` and `clean.command`. `digest` is recorded, so that a later run can tell
-    whether this split is current apart from a new test set.
+    whether this split is current apart from a new test set. Text that is `avoided` is drawn last.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
@@ -110,8 +112,9 @@ def split(
     own_pairs = [text for each in own.values() for text in each.references]
     read = partial(_read, concatenated, "drawing dev and test", stats.kept())
     drawn = _read_drawn(drawn_before, languages)
-    drawn_from = Draw(read, known, sampler, cleaner, languages)
-    drawn = drawn or drawn_from.sets(counts, own_pairs, may_share=not clean.drop_held_out)
+    drawn = drawn or Draw(
+        read, known, sampler, cleaner, languages, seen.loaded(avoided, concatenated.parent)
+    ).sets(counts, own_pairs, may_share=not clean.drop_held_out)
     sets = own | {name: HeldOutSet([each], list(stats.corpora)) for name, each in drawn.items()}
     if clean.drop_held_out:
         refuse_overlap(sets if corpora.validation else own)

@@ -1,9 +1,10 @@
 """The steps from the user's files to the split text. Bytes and counts are in millions."""
 
-from nmtflow.plan.sizing.formula import CorpusWorkload, Formula, Workload, text_blocks
+from nmtflow.plan.sizing.formula import CorpusWorkload, Formula, Workload, indexing, text_blocks
 from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage, Step, shard_names
 
 _BYTES_PER_SCORE = 32  # While they are sorted.
+_LOOKUP_SECONDS = 0.2  # For each MB of text.
 SCORING = Stage("scoring", per_text=True)
 # For each million bytes of text and each million weights in the encoder's layers.
 _ENCODING_SECONDS = 9
@@ -44,7 +45,11 @@ def _split(work: Workload, threads: int) -> Formula:
     scored = train.pairs * ((clean.min_similarity is not None) + bool(clean.command))
     more = 3 * scored + clean.drop_mismatched * train.text / 8
     time["held_out"] = held_out
-    return Formula(threads, memory, time, more_mb=_BYTES_PER_SCORE * scored, more_seconds=more)
+    seconds, index_mb = indexing(work.avoided)
+    # At worst, the ancestors have seen so much that every pair must be looked up.
+    more += seconds + bool(index_mb) * _LOOKUP_SECONDS * train.text
+    mb = _BYTES_PER_SCORE * scored + 2 * index_mb
+    return Formula(threads, memory, time, more_mb=mb, more_seconds=more)
 
 
 STEPS = (
