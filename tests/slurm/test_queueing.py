@@ -40,7 +40,7 @@ def test_with_only_languages_and_corpora_a_gpu_is_asked_of_the_cluster_alone(
         return re.search(r"^rule train:\n(?: .*\n)+", project.run("--cores", "1", "-n"), re.M)[0]
 
     assert " gpu=0," in local_training()
-    project.run(*SLURM)
+    project.run(*SLURM, "--config", "check=false")  # The tests' torch may be one for CPUs.
     asked = cluster.queue("%P %b")
     assert re.fullmatch(r"gpu gres.gpu:1", asked.pop("train-baseline"))
     assert not [name for name, request in asked.items() if "gpu:" in request]

@@ -1,8 +1,11 @@
 """What the user has not set is recorded, and holds through an upgrade until `nmtflow refresh`."""
 
 import json
+import re
 
 from projects import Project
+
+from nmtflow.config.search import Search
 
 UPGRADE = """
 import dataclasses
@@ -68,3 +71,5 @@ def test_three_lines_of_config_need_no_gpu_and_no_environment_for_one(tmp_path):
     commands = project.run("-n", "--printshellcmds", "--config", "cluster={trainer_env: auto}")
     assert "--gpus 0" in commands
     assert "trainer-current" in commands and "-gpus-" not in commands
+    search = json.loads(re.search(r"--search '(.*?)'", commands)[1])
+    assert Search(*search).split_sentences

@@ -94,6 +94,15 @@ def test_scores_stand_side_by_side_with_a_verdict(open_page, marked_up):
     assert "good is the best of 6 on dev" in page.inner_text("header")
 
 
+def test_what_copying_the_source_scores_is_shown_and_a_worse_model_is_tagged(open_page, marked_up):
+    split = marked_up.results / "data/split"
+    copy = corpus_bleu([*read_lines(split / "test.ar")], [[*read_lines(split / "test.en")]]).score
+    page = open_page()
+    assert f"Copying the source of test scores {copy:.1f} BLEU" in page.inner_text("#scores")
+    rows = page.locator(".scores").first.locator("tbody tr", has_text="no better than the source")
+    assert rows.locator("th .name").all_inner_texts() == ["bad"]
+
+
 def test_the_parts_of_a_set_are_scored_as_sacrebleu_scores_them(open_page, marked_up):
     names = ("data/split/test.ar", "models/bad/test.hyp", "data/split/test.en")
     lines = list(zip(*(read_lines(marked_up.results / name) for name in names), strict=True))
