@@ -39,17 +39,18 @@ def test_every_faulty_corpus_is_named_at_once(opened):
 
 
 def test_an_unchanged_corpus_is_read_once_and_still_warned_of(opened, capsys):
-    write("swapped", Path("corpus.en").read_bytes(), Path("corpus.et").read_bytes())
+    Path("british.et").write_bytes(Path("corpus.et").read_bytes())
+    Path("british.en-GB").write_bytes(Path("corpus.en").read_bytes())
 
     def said(text):
         assert faults(opened(text)) == []
         return capsys.readouterr().err
 
-    assert "Reading swapped" in said("corpora: [{path: swapped, repair: unescape}]")
-    os.utime("swapped.et")
-    again = said("{corpora: [{path: swapped, repair: unescape}, corpus], dev: 100}")
-    assert "Reading swapped" not in again and "Reading corpus" in again
-    assert "warning: swapped: the sides look swapped" in again
+    assert "Reading british" in said("{target: en-US, corpora: [british]}")
+    os.utime("british.et")
+    again = said("{target: en-US, corpora: [british, corpus], dev: 100}")
+    assert "Reading british" not in again and "Reading corpus" in again
+    assert "warning: british: british.en-GB is taken for `en-US`" in again
 
 
 def test_a_corpus_with_one_side_sorted_is_refused_unless_it_is_trusted(opened):

@@ -12,6 +12,9 @@ import zipfile
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from nmtflow.config.load import load
@@ -211,6 +214,40 @@ def po_of(entries, language="et", more=""):
     header = f'msgid ""\nmsgstr ""\n"Language: {language}\\n"\n{more}\n'
     quoted = ([json.dumps(text, ensure_ascii=False) for text in entry] for entry in entries)
     return header + "".join(f"#: a.c:1\nmsgid {one}\nmsgstr {other}\n\n" for one, other in quoted)
+
+
+def parquet(table, **options):
+    pq.write_table(table, buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def arrow(table, new=pa.ipc.new_stream):
+    with new(buffer := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=len(table) // 2 + 1)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def of_pairs(corpus):
+    """By its name, each kind of file."""
+    table = pa.table({"translation": [{"en": t, "et": s} for s, t in corpus]})
+    return {
+        "c.parquet": parquet(table, row_group_size=700, write_page_checksum=True),
+        "c.arrow": arrow(table),
+        "c.feather": arrow(table, pa.ipc.new_file),
+        "c.xlsx": workbook(one=[("English", "Estonian"), *((t, s) for s, t in corpus)]),
+    }
 
 
 def in_every_format(corpus):

@@ -5,20 +5,22 @@ import io
 import random
 import zipfile
 
-import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from data.support import (
     PACKERS,
     PAIRS,
+    arrow,
     config,
     corpus_stats,
+    of_pairs,
+    parquet,
     read,
     refusal,
     sentences,
     side,
     tarred,
+    workbook,
     write,
     write_pairs,
     zipped,
@@ -31,40 +33,6 @@ from nmtflow.runtime.errors import UserError
 
 ET, EN = map(list, zip(*PAIRS, strict=True))
 AS_THE_HUB = pa.table({"id": range(4), "translation": [{"en": t, "et": s} for s, t in PAIRS]})
-
-
-def parquet(table, **options):
-    pq.write_table(table, buffer := io.BytesIO(), **options)
-    return buffer.getvalue()
-
-
-def arrow(table, new=pa.ipc.new_stream):
-    with new(buffer := io.BytesIO(), table.schema) as writer:
-        writer.write_table(table, max_chunksize=len(table) // 2 + 1)
-    return buffer.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
-        for row in rows:
-            sheet.append(row)
-    book.save(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def of_pairs(corpus):
-    """By its name, each kind of file."""
-    table = pa.table({"translation": [{"en": t, "et": s} for s, t in corpus]})
-    return {
-        "c.parquet": parquet(table, row_group_size=700, write_page_checksum=True),
-        "c.arrow": arrow(table),
-        "c.feather": arrow(table, pa.ipc.new_file),
-        "c.xlsx": workbook(one=[("English", "Estonian"), *((t, s) for s, t in corpus)]),
-    }
 
 
 NAMES = list(of_pairs(PAIRS))

@@ -35,7 +35,11 @@ def test_noise_is_no_drift():
     noisy = [(a[0], rng.choice([a, b])[1]) for a, b in zip(corpus, other, strict=True)]
     (warning,) = warnings(noisy)
     assert "about 50% of its pairs look mismatched" in warning
-    assert (corpus_stats()["kept"], corpus_stats()["doubted"]) == (5000, True)
+    assert corpus_stats()["doubted"]
+    gone = set(noisy) - set(read("news"))
+    assert len(gone) == corpus_stats()["dropped"]["misaligned"] > 500
+    assert len(gone & set(corpus)) < 5
+    assert read([{"path": "news", "trust": True}]) == noisy
 
 
 def assert_refused_unless_trusted(corpus, *facts):
@@ -106,6 +110,7 @@ def test_an_own_set_that_drifts_is_refused_since_it_may_lose_no_line():
     ("damage", "fact"),
     [
         (lambda n, text: text.replace("ä", "?"), "lost letters"),
+        (lambda n, text: text.replace("ä", "\ufffd"), "lost letters"),
         (lambda n, text: str(n), "only numbers or ids"),
         ("{}. {}".format, "a number or an id at the start"),
         ("utt_00{} {}".format, "a number or an id at the start"),

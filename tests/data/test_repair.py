@@ -28,6 +28,7 @@ from nmtflow.data.corpora import Corpus, Source
 from nmtflow.data.fetch.find import find_corpora
 from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import readers
+from nmtflow.evaluate.external import translations
 from nmtflow.runtime.files import read_json, read_lines
 
 LANGUAGES = Languages("et", "en")
@@ -93,10 +94,9 @@ def test_the_key_repair_overrules_us(damage, name):
     assert (corpus_stats()["mended"], corpus_stats()["doubted"]) == ({}, True)
 
 
-def test_a_list_makes_only_its_repairs_and_the_others_are_asked_for():
+def test_naming_one_repair_turns_off_no_other():
     write_pairs("c", damaged(lambda text: tokenized(text).replace("&", "&amp;")))
-    assert read([{"path": "c", "repair": ["unescape"]}]) == damaged(tokenized)
-    assert "repair: [unescape, detokenize]" in read_stats()["warnings"][0]
+    assert read([{"path": "c", "repair": ["unescape"]}]) == RAW
     assert "none" in refusal([{"path": "c", "repair": ["none", "unescape"]}])
 
 
@@ -179,6 +179,27 @@ def test_pairs_swapped_at_random():
     assert read(write_pairs("c", corpus)) == PROSE * 20
 
 
+def test_swap_sides_leaves_the_part_that_is_right(monkeypatch):
+    monkeypatch.setattr(repair, "_STRETCH_BYTES", 1000)
+    monkeypatch.setattr("nmtflow.data.block.CHUNK_BYTES", 500)
+    write("c.tsv", as_tsv([*PROSE * 20, *[pair[::-1] for pair in PROSE] * 20]))
+    assert read([{"path": "c.tsv", "repair": "swap-sides"}]) == PROSE * 40
+
+
+def test_one_side_that_reads_as_the_other_language_swaps_no_pair():
+    clean = [*PROSE * 3, ("Peida { ctrl-cmd-shift-pretty-prefix }{ toggle-pane-key }", "Hide")]
+    assert read(write_pairs("c", [*clean, *(pair[::-1] for pair in PROSE * 3)]))[:9] == clean[:9]
+    assert corpus_stats()["mended"] == {"swap-sides": 9}
+
+
+def test_a_language_that_passes_for_its_partner_is_not_swapped():
+    """The identifier lacks Võro, and takes much of it for Estonian."""
+    corpus = [*[(PROSE[0][0], "Jah.")] * 3, *[("Jah.", PROSE[1][0])] * 9]
+    assert read(write_pairs("c", corpus, ("vro", "et")), source="vro", target="et") == corpus
+    write_pairs("c", [pair[::-1] for pair in corpus[3:]], ("vro", "et"))
+    assert read("c", source="vro", target="et") == corpus[3:]
+
+
 def own_test(corpus, **keys):
     sets, stats = prepare(
         write_pairs("c", sentences(9)), test={"path": write_pairs("t", corpus), **keys}
@@ -238,6 +259,13 @@ def test_every_step_sees_the_mended_text():
     assert sorted(read_lines(Path("out/m"))) == [target for _, target in RAW]
     mended = read_json(Path("out/m.json"))["corpora"]["m"]["mended"]
     assert mended == {"unescape": 6, "detokenize": 6}
+
+
+def test_a_system_is_mended_only_on_request():
+    file = Source(path=Path(write("system.en", side(corpus := damaged(quoted), 1))))
+    for repairs, right in (([], corpus), (["unquote"], RAW)):
+        system = Corpus(name="system", files=[file], side=1, repair=repairs)
+        assert translations(system, LANGUAGES, "test", 6) == [target for _, target in right]
 
 
 def test_repairs_that_could_go_too_far():

@@ -1,4 +1,5 @@
 import errno
+import random
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -6,7 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data.support import in_every_format, own_sets, prepare, refusal, sentences, write, write_pairs
+from data.support import (
+    PAIRS,
+    in_every_format,
+    of_pairs,
+    own_sets,
+    prepare,
+    refusal,
+    sentences,
+    write,
+    write_pairs,
+)
 
 from nmtflow.data import lines
 from nmtflow.data.block import Block
@@ -48,20 +59,37 @@ def test_neither_threads_nor_buckets_change_a_byte(monkeypatch, clean):
     ]
 
 
-@pytest.mark.parametrize("clean", [{}, NO_CLEANING])
-@pytest.mark.parametrize("kind", ["tmx", "xliff 1.2", "xliff 2", "xml"])
-def test_markup_on_one_line_is_split_as_with_line_breaks(kind, clean):
-    corpus = sentences(200)
-    [(name, text)] = in_every_format(corpus + corpus[:50])[kind].items()
-    keys = {"dev": 10, "test": 20, "clean": clean}
-    expected, counts = prepare(write(name, text), **keys)
-    sets, stats = prepare(write(name, text.replace("\n", "")), **keys)
-    assert len(sets["train"]) == (220 if clean else 170)
-    assert (sets["dev"], sets["test"]) == (expected["dev"], expected["test"])
-    assert Counter(sets["train"]) == Counter(expected["train"])
-    assert clean or sets["train"] == expected["train"]
-    assert stats["corpora"]["c"]["dropped"] == counts["corpora"]["c"]["dropped"]
-    assert sum(a == b for a, b in pairwise(sets["train"])) < 6
+def saved_in_every_way(corpus):
+    """The files of each format, and those of markup also without their line breaks."""
+    for files in in_every_format(corpus).values():
+        yield files
+        if all(text.startswith("<") for text in files.values()):
+            yield {name: text.replace("\n", "") for name, text in files.items()}
+    yield from ({name: content} for name, content in of_pairs(corpus).items())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_format_gives_the_same_split(seed):
+    """`prepare` checks that the counts add up."""
+    rng, clean = random.Random(seed), [{}, NO_CLEANING][seed % 2]
+    corpus = [*sentences(rng.randint(60, 150), seed), *PAIRS]
+    corpus += [(source.upper(), f"{target} Again.") for source, target in rng.sample(corpus, 30)]
+    corpus += [*rng.sample(corpus, 20), *[("The same.", "The same.")] * 2]
+    rng.shuffle(corpus)
+    splits = []
+    for number, files in enumerate(saved_in_every_way(corpus)):
+        for name, content in files.items():
+            write(f"{number}/{name}", content)
+        sets, stats = prepare(str(number), dev=10, test=20, seed=seed, clean=clean)
+        [counts] = stats["corpora"].values()
+        assert (counts["read"], counts["mended"]) == (len(corpus), {}), list(files)
+        assert sum(a == b for a, b in pairwise(sets["train"])) < 6
+        # Pairs that are kept twice are told apart by their lines, which then decide their order.
+        sets["train"] = sorted(sets["train"]) if clean else sets["train"]
+        splits.append((sets, counts["dropped"]))
+        assert splits[-1] == splits[0], list(files)
+    assert len(splits) == 22
+    assert splits[0][1].keys() == (set() if clean else {"copy", "duplicate", "in_dev_or_test"})
 
 
 def test_ids_follow_the_lines_and_never_repeat():

@@ -41,7 +41,8 @@ STEPS = 2
 # So that there are merges to learn and subwords to search, even if no corpus could be read.
 _FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
 _HELD_OUT_PAIRS = 4
-_SAMPLE = {"path": "sample.jsonl", "columns": [1, 2]}
+# It has been mended and judged already, and its lines are cut short.
+_SAMPLE = {"path": "sample.jsonl", "columns": [1, 2], "repair": "none", "trust": True}
 # Short, since an untrained model writes up to its limit, and in no language, so as to suit both.
 _MONOLINGUAL, _MONOLINGUAL_TEXT = "monolingual.txt", "a b\nb c d\nd a\n"
 
@@ -110,7 +111,7 @@ def shrunk(train: ResolvedTrain) -> dict[str, Any]:
 
 
 def _held_out(number: int) -> dict[str, Any]:
-    return {"path": f"held-out-{number}.jsonl", "columns": [1, 2]}
+    return _SAMPLE | {"path": f"held-out-{number}.jsonl"}
 
 
 def _filters(project: Project, experiment: Experiment) -> dict[str, Any]:

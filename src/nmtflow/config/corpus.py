@@ -99,8 +99,8 @@ class CorpusEntry(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The encoding of a file that is not UTF-8, such as `cp1257`."""
     repair: Annotated[list[Repair], BeforeValidator(as_list), AfterValidator(_none_alone)] = []
-    """[What to undo](data.md#warnings-and-repairs) in its text, such as `detokenize`, or `none`.
-    By default, what is surely damaged is mended."""
+    """[What to undo](data.md#warnings-and-repairs) in its text, such as `detokenize`.
+    What is surely damaged is mended anyway, unless this is `none`."""
     trust: bool | None = None
     """Whether to use all of it even if it looks misaligned or in another language."""
     sha256: Checksums = []

@@ -87,7 +87,7 @@ class Filter(Section):
     """Drop it if a side has more tokens than this."""
     max_ratio: float = Field(default=9.0, ge=1, allow_inf_nan=False)
     """Drop it if one side has more than this many times the tokens of the other."""
-    max_loss: Annotated[float, Field(ge=0, le=1), CHANGES_NO_RESULT] = 0.5
+    max_loss: Annotated[float, NUMBER, Field(ge=0, le=1), CHANGES_NO_RESULT] = 0.5
     """Stop the run if these limits drop more than this share of one corpus."""
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -242,7 +242,7 @@ def _tight_quotes(language: str, quoted: re.Match[str]) -> str:
 
 
 def _join_tokens(language: str, line: str) -> str:
-    """Undo Moses' tokenization, many times as fast as `_detokenize` and with any quotes."""
+    """Undo Moses' tokenization. sacremoses is slower, and gives fewer lines back as they were."""
     line = _needless_spaces(language).sub("", line.strip().replace(" @-@ ", "-"))
     if _QUOTE.search(line):
         line = _IN_QUOTES.sub(partial(_tight_quotes, language), line)
@@ -269,17 +269,9 @@ def _tokens(side: Lines, language: str) -> Cure | None:
     return Cure(rows, partial(_join_tokens, base_language(language)))
 
 
-@cache
-def _detokenizer(language: str) -> Any:
-    from sacremoses import MosesDetokenizer  # Slow to import.
-
-    return MosesDetokenizer(base_language(language))
-
-
 def _detokenize(language: str, line: str) -> str:
-    if not _TOKENIZED.search(line):  # The other side may be raw text.
-        return line
-    return str(_detokenizer(language).detokenize(line.split(), unescape=False))
+    is_raw = not _TOKENIZED.search(line)  # As the other side may be.
+    return line if is_raw else _join_tokens(base_language(language), line)
 
 
 class Damage(NamedTuple):

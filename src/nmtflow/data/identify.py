@@ -1,6 +1,6 @@
 """Identifies a sentence's language with CLD2, whose package includes its model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import pycld2
@@ -59,19 +59,16 @@ class LanguageIdentifier:
 
 
 def directions(
-    sources: Iterable[str], targets: Iterable[str], languages: Iterable[str], strict: bool = False
+    sources: Iterable[str], targets: Iterable[str], own: Sequence[LanguageIdentifier]
 ) -> list[int]:
     """Return 1 for each pair that is in this direction, -1 if it is swapped, and 0 in doubt.
 
-    With `strict`, each language that can be identified must be found, and not just one.
+    Each language that can be identified must be found, and on one side only.
     """
-    identifiers = list(map(LanguageIdentifier, languages))
-    needed = max(1, strict * sum(each.is_known for each in identifiers))
-    found = []
+    needed, found = sum(each.is_known for each in own), []
     for pair in zip(sources, targets, strict=True):
         one, other = (_detected(text)[:1] for text in pair)
-        right = identifiers[0].is_among(one) + identifiers[1].is_among(other)
-        swapped = identifiers[0].is_among(other) + identifiers[1].is_among(one)
-        is_sure = max(right, swapped) >= needed and not (right and swapped)
-        found.append((1 if right else -1) * is_sure)
+        right = own[0].is_among(one) + own[1].is_among(other)
+        swapped = own[0].is_among(other) + own[1].is_among(one)
+        found.append((right == needed and not swapped) - (swapped == needed and not right))
     return found

@@ -1,4 +1,4 @@
-"""Mends a corpus while it is read: what is surely damaged, or else what its key `repair` lists.
+"""Mends a corpus while it is read: what is surely damaged, and what its key `repair` lists.
 
 Every step that reads a corpus gets the same text, since all is decided from the text alone. A
 large corpus is judged a few megabytes at a time, because it often joins several smaller ones.
@@ -21,7 +21,7 @@ from nmtflow.data import lines
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.damage import DAMAGE, Cure, matching, sample_of, starts
-from nmtflow.data.identify import directions
+from nmtflow.data.identify import LanguageIdentifier, directions
 from nmtflow.data.lines import Lines, Mask
 from nmtflow.data.names import Languages
 from nmtflow.data.options import MAX_TRAINING_LINE_BYTES
@@ -121,13 +121,14 @@ def _dropping(block: Block, rows: Mask, reason: DropReason) -> Block:
 
 
 def _by_neighbours(found: NDArray[np.int8]) -> NDArray[np.int8]:
-    """Give each pair of unknown direction that of the known ones around it, if they all agree."""
+    """Give each pair of unknown direction that of nearly all the known ones around it."""
     known = np.flatnonzero(found)
     sums = np.concatenate([[0], np.cumsum(found[known])])
     place = np.searchsorted(known, np.arange(len(found)))
     low, high = (np.clip(place + by, 0, len(known)) for by in (-_NEIGHBOURS, _NEIGHBOURS))
     votes = sums[high] - sums[low]
-    return np.where(found, found, np.sign(votes) * (abs(votes) == high - low)).astype(np.int8)
+    agreed = np.sign(votes) * (abs(votes) >= 0.8 * (high - low))
+    return np.where(found, found, agreed).astype(np.int8)
 
 
 class Mender:
@@ -139,9 +140,10 @@ class Mender:
         self._sides = (0, 1) if corpus.side is None else (corpus.side,)
 
     def _may(self, repair: Repair) -> bool:
-        """Return whether this repair may be made unasked."""
+        if self._corpus.repair == ["none"]:
+            return False
         in_own_set = repair in _IN_OWN_SETS and not self._corpus.is_public_test
-        return not self._corpus.repair and (self._training or in_own_set)
+        return self._training or in_own_set or repair in self._corpus.repair
 
     def _side(self, repair: Repair, side: int, text: Lines) -> Lines:
         damage, language = DAMAGE[repair], self._languages[side]
@@ -168,19 +170,22 @@ class Mender:
 
         Return None if no part of the block is surely swapped, or if it has to stay so.
         """
+        own = list(map(LanguageIdentifier, self._languages))
         one, other = (starts(sample_of(s, _PAIRS_IDENTIFIED)) for s in (block.source, block.target))
-        votes = directions(one, other, self._languages, strict=True)
-        is_swapped = votes.count(-1) >= max(_FEWEST_SWAPPED, 0.03 * len(votes))
-        if "swap-sides" not in self._corpus.repair:
-            if not is_swapped:
-                return None
-            if not self._may("swap-sides"):
-                self._mends.left["swap-sides", 0] = None
-                return None
-        if not is_swapped or 1 not in votes:
+        votes = directions(one, other, own)
+        right, swapped = votes.count(1), votes.count(-1)
+        # A language that CLD2 lacks may pass for its partner, so then single pairs show nothing.
+        by_pair = all(each.is_known for each in own)
+        is_swapped = swapped >= max(_FEWEST_SWAPPED, 0.03 * len(votes), 9 * right * (not by_pair))
+        if not (is_swapped or ("swap-sides" in self._corpus.repair and swapped >= right)):
+            return None
+        if not self._may("swap-sides"):
+            self._mends.left["swap-sides", 0] = None
+            return None
+        if not (is_swapped and right and by_pair):
             return np.full(len(block), -1, np.int8)
         self._mends.guessed = True
-        found = directions(starts(block.source), starts(block.target), self._languages)
+        found = directions(starts(block.source), starts(block.target), own)
         return _by_neighbours(np.array(found, np.int8))
 
     def _turned(self, block: Block) -> Block:

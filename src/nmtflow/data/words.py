@@ -18,7 +18,7 @@ NO_SPACES = (
     f"{_ABOUT_SPACES}, so the tokenizer `moses-bpe` cannot split it, and "
     "the length filter may drop many good pairs. Set `tokenizer: sentencepiece`."
 )
-FILTER_THEM = "`clean: {min_similarity: 0.5}` drops such pairs."
+FILTER_THEM = "`clean: {min_similarity: 0.5}` finds such pairs by their meaning."
 
 UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
 # No dictionary is needed for a count: a word averages about two characters in Chinese and

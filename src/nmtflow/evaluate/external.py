@@ -11,6 +11,7 @@ from nmtflow.data.corpora import Corpus, as_submitted
 from nmtflow.data.names import Languages
 from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
 from nmtflow.data.read.formats import read_files
+from nmtflow.data.repair import Mender
 from nmtflow.data.words import letters
 from nmtflow.model.layout import hypotheses
 from nmtflow.runtime import console, paths
@@ -26,7 +27,10 @@ def translations(corpus: Corpus, languages: Languages, held_out: str, count: int
     """Return the normalised lines of a file. Refuse it unless they are as many as the set has."""
     reading = CorpusReader(corpus.name, [File(corpus.files[0].path)] * 2, corpus)
     faults, found = FaultCounter(reading), []
-    for block in read_files(reading.files, corpus, languages, threads=1):
+    blocks = read_files(reading.files, corpus, languages, threads=1)
+    if corpus.repair:  # Otherwise a system is scored on what it wrote.
+        blocks = Mender(corpus, languages, False, reading.mends).mended(blocks)
+    for block in blocks:
         faults.add(normalized := normalize_block(block, training=False))
         found += lines.to_strings(normalized.block.target)
     faults.check(0)

@@ -27,7 +27,7 @@ _CHANCE, _FEWEST_CHANGES, _FEWEST_SORTED = 0.15, 500, 50
 # The evidence needed, in standard deviations. Large shifts need more: there are far more of them
 # that could fit by chance.
 _SURE_NEAR, _SURE_FAR, _NEAR = 5.5, 7.0, 3
-# For `mismatched_share`. A word or two may have a translation of any length.
+# For `mismatched`. A word or two may have a translation of any length.
 _SHORTEST, _FEWEST_PAIRS = 4.5 * _PER_DOUBLING, 200
 _FAR_SHARE, _LEAST_FAR, _FEWEST_FAR = 0.25, 0.75 * _PER_DOUBLING, 12
 
@@ -153,23 +153,25 @@ def misaligned(source: Sizes, target: Sizes) -> list[Stretch]:
     return sorted(found, key=lambda stretch: stretch.start)
 
 
-def mismatched_share(source: Sizes, target: Sizes) -> float:
-    """Estimate the share of pairs whose sides do not belong together, or return 0 if in doubt.
+def mismatched(source: Sizes, target: Sizes) -> tuple[float, lines.Mask]:
+    """Estimate the share of pairs whose sides do not belong together, which is 0 if in doubt.
 
     Good pairs seldom differ much in length. So the pairs that do are counted, against how many
     would if all were paired at random (Storey 2002 estimates false discoveries in this way).
+    The mask has the pairs that differ the most, and by more than a factor of two.
     """
-    rows = np.flatnonzero((source > 0) & (target > 0))
-    x, y = (
-        side[rows[:: len(rows) // _LOOK_BACK + 1]].astype(np.float32) for side in (source, target)
-    )
+    rows = np.flatnonzero(usable := (source > 0) & (target > 0))
+    x, y = (side[rows[:: len(rows) // _LOOK_BACK + 1]] for side in (source, target))
     if len(x) < _FEWEST_PAIRS:
-        return 0
-    given, by_chance = (
-        abs(x - each - np.median(x - y)) * (np.maximum(x, each) >= _SHORTEST)
-        for each in (y, np.random.default_rng(0).permutation(y))
-    )
+        return 0, np.zeros(len(source), bool)
+    usual = int(np.median(x.astype(np.int16) - y))
+
+    def gaps(one: Sizes, other: Sizes) -> NDArray[np.int16]:
+        return abs(one.astype(np.int16) - other - usual) * (np.maximum(one, other) >= _SHORTEST)
+
+    given, by_chance = gaps(x, y), gaps(x, np.random.default_rng(0).permutation(y))
     far = max(float(np.quantile(by_chance, 1 - _FAR_SHARE)), _LEAST_FAR)
     found, expected = (np.count_nonzero(each > far) for each in (given, by_chance))
     is_telling = found >= _FEWEST_FAR and expected >= _FAR_SHARE / 5 * len(x)
-    return min(1, found / expected) if is_telling else 0
+    share = min(1, found / expected) if is_telling else 0
+    return share, usable & (gaps(source, target) > max(far, _PER_DOUBLING))

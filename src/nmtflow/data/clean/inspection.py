@@ -79,9 +79,12 @@ def _other_language(sample: Sequence[str], language: str) -> str | None:
     return None
 
 
-def _faults_in(sample: Sequence[str], other_side: Sequence[str]) -> Iterator[str]:
-    """Yield each sign that the sampled lines are no sentences, or are damaged past mending."""
-    if _often("\ufffd", sample, 0.01) or _often(r"\?(?<=[^\W\d_]\?)[a-z]+[ .,]", sample, 0.1):
+def _faults_in(sample: Sequence[str], other_side: Sequence[str], lost: float) -> Iterator[str]:
+    """Yield each sign that the sampled lines are no sentences, or are damaged past mending.
+
+    `lost` is the share of lines with U+FFFD that is too much.
+    """
+    if _often("\ufffd", sample, lost) or _often(r"\?(?<=[^\W\d_]\?)[a-z]+[ .,]", sample, 0.1):
         yield (
             "has lost letters: on many lines a program has written U+FFFD or `?` for what it "
             "could not convert. Get the text again from before that, and give its `encoding`."
@@ -120,7 +123,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     doubted: bool = False
     misaligned: lines.Mask | None = None
-    """If a stretch is to be left out: a mask of it, among the pairs that were not dropped."""
+    """A mask of the pairs to leave out, if any, among those that were not dropped."""
 
 
 class Inspector:
@@ -142,7 +145,7 @@ class Inspector:
             self._stride *= 2
             self._sample = {n: pair for n, pair in self._sample.items() if n % self._stride == 0}
         rows = np.arange(-first % self._stride, len(block), self._stride)
-        rows = rows[block.drop_reason[rows] == DropReason.NONE]
+        rows = rows[np.isin(block.drop_reason[rows], (DropReason.NONE, DropReason.LOST_LETTERS))]
         for side, sizes in zip((block.source, block.target), self._sizes, strict=True):
             sizes.append(drift.sizes(side) * (block.drop_reason == DropReason.NONE))
             for row, text in zip(rows.tolist(), lines.to_strings(side.take(rows)), strict=True):
@@ -190,23 +193,27 @@ class Inspector:
         for stretch in stretches:
             rows[stretch.rows] = True
         count = np.count_nonzero(rows & usable)
-        if count and (not may_leave_out or 2 * count > usable.sum() or self._reading.options.trust):
+        if count and (not may_leave_out or 2 * count > usable.sum()):
             self._refuse(self._described(stretches[0]))
         elif count:
-            self._found.misaligned = rows[usable]
             self._warn(
                 f"left out {count:,} pairs, since {self._described(stretches[0])} "
                 "`trust: true` keeps them."
             )
-        if (share := drift.mismatched_share(source[~rows], target[~rows])) >= _MISMATCHED:
+        share, uneven = drift.mismatched(source * ~rows, target)
+        if share >= _MISMATCHED:
+            rows |= uneven
             self._found.doubted = True
+            gone = f" Left out the {uneven.sum():,} whose sides differ the most." * may_leave_out
             self._warn(
                 f"about {round(share, 1):.0%} of its pairs look mismatched or cut short, to judge "
-                f"by their lengths. {words.FILTER_THEM}"
+                f"by their lengths.{gone} {words.FILTER_THEM}"
             )
+        if may_leave_out and rows.any():
+            self._found.misaligned = rows[usable]
 
-    def _judge_damage(self, is_held_out: bool) -> None:
-        """Ask for the repairs that were not made, unless the user wants none."""
+    def _judge_damage(self) -> None:
+        """Ask for the repairs that a held-out set needs, unless the user wants none."""
         mends, asked = self._reading.mends, self._reading.options.repair
         self._found.doubted |= mends.guessed or bool(mends.left)
         wanted = ", ".join(dict.fromkeys([*asked, *(repair for repair, _ in mends.left)]))
@@ -218,15 +225,17 @@ class Inspector:
                 else "the sides look swapped, in all of its pairs or in some"
             )
             advice = f"Name it as {{path: ..., repair: {key}}}, or keep it so with `repair: none`."
-            if is_held_out and repair in _SPOILS_A_SCORE:
+            if repair in _SPOILS_A_SCORE:
                 raise UserError(f"{self._reading.name}: {fault}.\n{advice}")
             self._warn(f"{fault}. {advice}")
 
-    def _judge_side(self, side: int) -> None:
+    def _judge_side(self, side: int, is_held_out: bool) -> None:
         is_parallel, language = self._reading.options.side is None, self._languages[side]
         pairs = list(self._sample.values())
         sample = [pair[side] for pair in pairs]
-        for fault in _faults_in(sample, [pair[1 - side] for pair in pairs if is_parallel]):
+        other_side = [pair[1 - side] for pair in pairs if is_parallel]
+        # Training leaves out the pairs with lost letters, which a held-out set cannot do.
+        for fault in _faults_in(sample, other_side, lost=0.01 if is_held_out else 0.5):
             self._refuse(f"{self._text_in(side)} {fault}")
         if _is_unspaced(sample):
             self._warn(f"{self._text_in(side)} {words.NO_SPACES}")
@@ -251,13 +260,13 @@ class Inspector:
 
     def findings(self, is_held_out: bool = False) -> Findings:
         """Judge all the blocks that were added. Raise an error if the corpus must not be used."""
-        self._judge_damage(is_held_out)
+        self._judge_damage()
         side = self._reading.options.side
         for each in (0, 1) if side is None else (side,):
-            self._judge_side(each)
+            self._judge_side(each, is_held_out)
         if side is None:
-            self._judge_alignment(may_leave_out=not is_held_out)
-        if is_held_out and self._reading.mends.counts and not self._reading.options.repair:
+            self._judge_alignment(may_leave_out=not (is_held_out or self._reading.options.trust))
+        if is_held_out and self._reading.mends.counts.keys() - self._reading.options.repair:
             summary = self._reading.mends.summary()
             self._warn(f"mended some lines ({summary}). `repair: none` keeps them as they are.")
         return self._found

@@ -55,7 +55,7 @@ _REPAIR_SECONDS: dict[Repair, float] = {
     "unquote": 0.01,
     "join-subwords": 0.03,
     "unescape": 0.01,
-    "detokenize": 0.38,
+    "detokenize": 0.12,
 }
 _UNPACKING_SECONDS = {"gz": 0.002, "zst": 0.002, "xz": 0.014, "bz2": 0.06}
 _PASSES_OVER_A_TAR = 3  # One lists it, and each side is reached from its start.
@@ -293,7 +293,7 @@ def estimate_profile(corpora: Sequence[Corpus], languages: Languages) -> Profile
                 sums["text"] += scale * len(text)
                 sums["pairs"] += scale * len(texts) / 2
                 sums["running_words"] += scale * (text.count(b" ") + len(texts))
-                repairs = reading.options.repair or _needed_repairs(texts, language)
+                repairs = [*reading.options.repair, *_needed_repairs(texts, language)]
                 sums["further_seconds"] += _seconds_of_repairs(repairs, scale * len(text))
     with suppress(*_UNREADABLE):
         sums["further_seconds"] += _seconds_of_tars(r.files[0].path for r, _ in found)

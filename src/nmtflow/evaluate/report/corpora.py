@@ -19,7 +19,7 @@ REASONS = {
     "merged_cell": "with one side in a cell that is merged over several rows",
     "bad_encoding": "with bytes that cannot be decoded",
     "lost_letters": "with letters that some program has lost",
-    "misaligned": "in a stretch whose sides are not aligned",
+    "misaligned": "with sides that are not aligned",
     "unknown_direction": "of unknown direction, among swapped ones",
     "too_long": "too long",
     "too_short": "too short",
