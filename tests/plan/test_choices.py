@@ -9,12 +9,14 @@ from nmtflow.config.presets import PRESETS
 from nmtflow.config.schema import Config
 from nmtflow.config.section import CHANGES_NO_RESULT
 from nmtflow.plan import choices, recipes
+from nmtflow.plan.forecast import earlier_training
 from nmtflow.plan.project import Project
 from nmtflow.plan.resolve import KEYS
 from nmtflow.plan.sizing import formula
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import SPLIT, TRAIN, TRANSLATE
 from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import write_text
 
 pytestmark = pytest.mark.usefixtures("corpus")
 
@@ -171,3 +173,81 @@ def test_a_damaged_file_is_named_and_a_deleted_one_is_todays(new_patience):
     Path("results/usage").mkdir()
     Path("results/usage/split.json").write_text("{}")
     assert baseline().config.train.options["early_stopping"] == 99
+
+
+def test_an_edited_file_gives_no_result_other_settings():
+    file = ran().output.choices
+    file.write_text(file.read_text().replace('max_tokens": 100', 'max_tokens": 80'))
+    with pytest.raises(UserError, match="edited"):
+        opened()
+
+
+def test_a_copy_without_the_hidden_files_is_not_taken_for_an_old_project():
+    before = ran().experiments["baseline"]
+    write_text(before.training.options, "")
+    Path("results/.format").unlink()
+    assert baseline().digests == before.digests
+
+
+def test_two_commands_at_once_both_leave_their_choices(new_patience):
+    runs = {"a": {}, "b": {"corpora": "b"}}
+    both = {name: opened(experiments=runs) for name in runs}
+    for name, project in both.items():
+        project.choices.record(project.experiments[name].digests.values())
+    new_patience()
+    for name, each in opened(experiments=runs).experiments.items():
+        assert each.digests == both[name].experiments[name].digests
+
+
+def test_a_refresh_keeps_no_choice_that_another_experiment_has_overridden(new_patience):
+    runs = {"plain": {}, "patient": {"train": {"options": {"early_stopping": 50}}}}
+    before = ran(experiments=runs).experiments["patient"]
+    new_patience()
+    opened(experiments=runs).choices.forget(None)
+    plain, patient = opened(experiments=runs).experiments.values()
+    assert plain.config.train.options["early_stopping"] == 99
+    assert patient.digests == before.digests
+
+
+def test_an_experiment_added_to_an_old_project_shares_its_choices():
+    write_text(Path("results/training/baseline/onmt.yaml"), "")
+    runs = {"seed": {"train": {"seed": 2}}, "baseline": {}}
+    seed, old = (project := opened(experiments=runs)).experiments.values()
+    assert seed.config.train.options == old.config.train.options
+    assert seed.data_digest == old.data_digest
+    project.choices.record(())
+    assert opened(experiments=runs).experiments["seed"].digests == seed.digests
+
+
+def trained(**keys):
+    for each in (project := ran(**keys)).experiments.values():
+        for path in (each.training.record, each.training.trained, each.training.checkpoints / "1"):
+            write_text(Path(path), "")
+    project.lineage.note_owners()
+
+
+def goes_on_from(name, **keys):
+    project = opened(**keys)
+    found = earlier_training(project.experiments[name], project.choices, project.experiments)
+    return found.root.name
+
+
+def test_a_renamed_experiment_finds_its_training_after_a_refresh():
+    trained()
+    opened(experiments={"new": {}}).choices.forget(None)
+    assert goes_on_from("new", experiments={"new": {}}) == "baseline"
+
+
+def test_an_experiment_that_becomes_the_baseline_keeps_its_training():
+    first, second = {}, {"train": {"seed": 2}}
+    trained(experiments={"baseline": first, "best": second})
+    assert goes_on_from("baseline", **second) == "best"
+    assert goes_on_from("baseline", experiments={"baseline": second, "best": first}) == "baseline"
+    Path("results/training/best/trained.json").unlink()
+    assert goes_on_from("baseline", **second) == "baseline"
+
+
+def test_a_dry_run_under_another_name_hands_no_training_over():
+    trained()
+    opened(experiments={"new": {}})
+    assert opened(experiments={"new": {}, "baseline": {}}).sharers.keys() == {"baseline"}

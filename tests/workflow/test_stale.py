@@ -54,6 +54,16 @@ def test_a_renamed_model_keeps_its_training_and_what_it_has_translated(made):
     assert made.would_run() == set()
 
 
+def test_a_training_replaces_the_one_whose_name_it_takes(made):
+    before = (made.results / "models/backwards/test.hyp").read_bytes()
+    made.configure(experiments=None)
+    made.configure(experiments={"mixed": experiments("backwards")["backwards"]})
+    assert made.jobs("plan")["train-mixed"]["training"] == "reused"
+    made.run("results/models/mixed/test.hyp", "--cores", "1")
+    assert (made.results / "models/mixed/test.hyp").read_bytes() == before
+    assert list(made.results.glob("replaced/mixed-*/model/model.json"))
+
+
 def test_other_weights_under_the_same_name_do_translate_again(made):
     weights = "ctranslate2/model.bin"
     (own := made.results / "models/backwards" / weights).unlink()

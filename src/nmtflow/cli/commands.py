@@ -44,6 +44,8 @@ def run_plan(target: Target, as_json: bool) -> int:
 
 
 def run_refresh(target: Target, names: list[str]) -> int:
+    for running in processes.snakemakes():  # Its jobs would go on with the earlier choices.
+        raise UserError(f"{running} is at work in this project.\nWait for it, or stop it.")
     before = target.graph()
     runs = before.project.experiments.values()
     if unknown := set(names) - {name for each in runs for name in (each.name, each.sweep)}:

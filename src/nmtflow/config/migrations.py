@@ -410,6 +410,7 @@ class UnrecordedProject:
         root, any_training = Path(self._output.root), self._output.training("*")
         trainings = [*root.glob(str(any_training.options.relative_to(root)))]
         has_run = trainings or any(self._output.usage.glob("*.json"))
+        is_unrecorded = has_run and not self._output.choices.exists()  # `cp *` loses the mark.
         folders = [*Path(self._output.models).glob("*"), *any_training.root.parent.glob("*")]
         # The user may have removed `defaults: 2` already. Only it augmented without being asked.
         augmented = any(b"\naugment: true" in b"\n" + path.read_bytes() for path in trainings)
@@ -420,7 +421,7 @@ class UnrecordedProject:
             r'"tokenizer": [^:]*"(sentencepiece|auto)"[],}]', settings
         ) or (is_second and not written.get("tokenizer"))
         return {
-            "unrecorded": sorted({"", *(each.name for each in folders)}) if has_run else [],
+            "unrecorded": sorted({"", *(each.name for each in folders)}) if is_unrecorded else [],
             "second_defaults": is_second,
             "splits_unspaced": bool(languages & _WITHOUT_SPACES and has_sentencepiece),
         }

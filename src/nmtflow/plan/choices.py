@@ -7,9 +7,11 @@ may change any default, or the version of a stage, and finished work stays finis
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from nmtflow.config.migrations import UnrecordedProject, UnrecordedRun
@@ -18,8 +20,9 @@ from nmtflow.config.section import CHANGES_NO_RESULT, Section
 from nmtflow.plan.steps.declaration import Stage
 from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, read_json, write_json
+from nmtflow.runtime.files import digest, lock, read_json, write_json
 from nmtflow.runtime.paths import Output
+from nmtflow.runtime.usage import DAMAGE
 
 FORMAT = 1
 
@@ -107,21 +110,57 @@ def _as_stored(value: object) -> Any:
     return json.loads(json.dumps(value, default=str), parse_float=number)
 
 
+@dataclass
+class _File:
+    folders: dict[str, str] = field(default_factory=dict)
+    runs: dict[str, _Run] = field(default_factory=lambda: defaultdict(_Run))
+
+
+def _read(path: Path) -> _File:
+    found = _File()
+    if not path.exists():
+        return found
+    stored = read_json(path)
+    if stored["format"] > FORMAT:
+        raise UserError(f"{path} was written by a later nmtflow.\nUpgrade to use it.")
+    # An edited setting would keep its digest, and so pass for what the results were made with.
+    if (checksum := stored.pop("checksum", None)) and checksum != digest(stored):
+        raise ValueError(path)
+    found.folders |= stored["folders"]
+    for name, run in stored["runs"].items():
+        found.runs[name].refreshed = run["refreshed"]
+        for stage, record in run["stages"].items():
+            automatic = record["automatic"] and Automatic(**record["automatic"])
+            found.runs[name].stages[stage] = Record(**record | {"automatic": automatic})
+    return found
+
+
 class Choices:
-    """The file of a project. Resolving reads it, and only `record` and `forget` write it."""
+    """A project's choices as they were when it was opened. `record` and `forget` write the file."""
 
     def __init__(self, output: Output, written: Mapping[str, Any]) -> None:
-        self._path, self._runs = output.choices, defaultdict[str, _Run](_Run)
-        self._folders: dict[str, str] = {}
+        self._path = output.choices
+        with self._naming_damage():
+            self._unrecorded, stored = UnrecordedProject(output, written), _read(self._path)
+        self._runs, self._folders = stored.runs, stored.folders
+        self._adopted: dict[str, _Run] = {}
+        self._recorded: set[tuple[str, str]] = set()
+        self._start_resolving()
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
         try:
-            self._unrecorded = UnrecordedProject(output, written)
-            if self._path.exists():
-                self._read(read_json(self._path))
-        except (ValueError, KeyError, TypeError, AttributeError):
+            yield
+        except PermissionError:
+            raise
+        except DAMAGE:
             raise UserError(
-                f"{self._path}, or the file .format beside it, is damaged.\nRestore it from a "
-                "backup. If you delete choices.json, the next run takes today's choices."
+                f"{self._path}, or the file .format beside it, is damaged or was edited.\nRestore "
+                "it, and change settings in the config. If you delete choices.json, the next run "
+                "takes today's choices."
             ) from None
+
+    def _start_resolving(self) -> None:
         self._by_stage: dict[str, list[Record]] = defaultdict(list)
         # Where two runs differ, the top level's choice counts, and else the newest.
         for name in sorted(self._runs, key=lambda name: not name):
@@ -131,19 +170,21 @@ class Choices:
         self.agreed: dict[str, tuple[int, str]] = {}
         self.shared_defaults = cache(self._shared_defaults)
 
+    def adopt(self) -> bool:
+        """Take what the unrecorded runs were resolved to for their records.
+
+        Return whether all must be resolved again, so that the other runs share those choices.
+        """
+        runs = self._resolved.items()
+        self._adopted = {name: _Run(run.records) for name, run in runs if run.unrecorded}
+        self._runs |= self._adopted
+        if has_others := 0 < len(self._adopted) < len(self._resolved):
+            self._start_resolving()
+        return has_others
+
     @property
     def are_recorded(self) -> bool:
-        return self._path.exists() or any(each.unrecorded for each in self._resolved.values())
-
-    def _read(self, stored: Values) -> None:
-        if stored["format"] > FORMAT:
-            raise UserError(f"{self._path} was written by a later nmtflow.\nUpgrade to use it.")
-        self._folders = dict(stored["folders"])
-        for name, run in stored["runs"].items():
-            self._runs[name].refreshed = run["refreshed"]
-            for stage, record in run["stages"].items():
-                automatic = record["automatic"] and Automatic(**record["automatic"])
-                self._runs[name].stages[stage] = Record(**record | {"automatic": automatic})
+        return self._path.exists() or bool(self._adopted)
 
     def _shared_defaults(self, text: str | None) -> Values:
         records = (each for records in self._by_stage.values() for each in records)
@@ -151,7 +192,8 @@ class Choices:
 
     def of_run(self, name: str, written: Callable[[], Values], keep: bool = True) -> "RunChoices":
         """Start to resolve a run. `written` gives its keys as the user has set them."""
-        found = RunChoices(self, self._runs[name], self._unrecorded.run(name, written))
+        unrecorded = None if name in self._adopted else self._unrecorded.run(name, written)
+        found = RunChoices(self, self._runs[name], unrecorded)
         if keep:
             self._resolved[name] = found
         return found
@@ -204,34 +246,43 @@ class Choices:
             "choices until you run `nmtflow refresh`."
         )
 
+    @contextmanager
+    def _changing(self, settled: Collection[str]) -> Iterator[dict[str, _Run]]:
+        """Yield the runs that the file has now, since another command may have written it."""
+        with lock(self._path):
+            with self._naming_damage():
+                stored = _read(self._path)
+            stored.runs |= {n: run for n, run in self._adopted.items() if n not in stored.runs}
+            yield stored.runs
+            runs = {name: asdict(run) for name, run in stored.runs.items() if run != _Run()}
+            new = {"format": FORMAT, "folders": self._folders | stored.folders, "runs": runs}
+            write_json(self._path, new | {"checksum": digest(new)})
+            self._unrecorded.note_settled(settled)
+
     def record(self, digests: Collection[str]) -> None:
         """Record the stages that have these digests, and all the stages before them."""
-        changed = not self._path.exists()
+        new: dict[tuple[str, str], Record] = {}
         for name, resolved in self._resolved.items():
             stages = list(resolved.records.items())
             begun = (n for n, (_, each) in enumerate(stages, 1) if each.digest in digests)
-            new = dict(stages if resolved.unrecorded else stages[: max(begun, default=0)])
-            changed |= not new.items() <= self._runs[name].stages.items()
-            self._runs[name].stages |= new
-        if changed:
-            self._write(self._resolved)
+            new |= {(name, stage): each for stage, each in stages[: max(begun, default=0)]}
+        if self._recorded and self._recorded >= new.keys():
+            return
+        with self._changing(self._resolved) as runs:
+            for (name, stage), each in new.items():
+                runs[name].stages[stage] = each
+        self._recorded |= new.keys()
 
     def forget(self, names: Collection[str] | None) -> None:
         """Forget the choices of these runs, or of all. Those that equal today's are kept."""
-        self.record(())
-        for name, resolved in self._resolved.items():
-            if names is None or name in names:
-                stages = self._runs[name].stages.items()
-                current = {stage: each for stage, each in stages if resolved.is_current(stage)}
-                self._runs[name] = _Run(current, refreshed=names is not None)
-        for name in self._runs.keys() - self._resolved.keys() if names is None else ():
-            del self._runs[name]  # The config has lost it.
-        self._write(self._unrecorded.names if names is None else ())
-
-    def _write(self, settled: Collection[str]) -> None:
-        runs = {name: asdict(run) for name, run in self._runs.items() if run != _Run()}
-        write_json(self._path, {"format": FORMAT, "folders": self._folders, "runs": runs})
-        self._unrecorded.note_settled(settled)
+        own = {name: resolved.current for name, resolved in self._resolved.items()}
+        # A run that the config has lost may hold the training of one that was renamed.
+        every = {found: record for current in own.values() for found, record in current.items()}
+        with self._changing(self._unrecorded.names if names is None else self._resolved) as runs:
+            for name in list(runs if names is None else names):
+                current, stages = own.get(name, every), runs[name].stages.items()
+                kept = {stage: current[e.digest] for stage, e in stages if e.digest in current}
+                runs[name] = _Run(kept, refreshed=names is not None)
 
 
 class RunChoices:
@@ -245,8 +296,11 @@ class RunChoices:
         """For each stage, the keys for which today's release has other values."""
         self.superseded: list[str] = []
         """The stages of which today's release has a later version."""
+        self.current: dict[str, Record] = {}
+        """By their digests, the records that today's release would have made too."""
         self._defaults: dict[str, tuple[str | None, Any]] = {}
         self._automatic: dict[str, Automatic] = {}
+        self._automatic_today: dict[str, Automatic] = {}
         self._differing: set[str] = set()
 
     def _records_of(self, stage: Stage) -> list[Record]:
@@ -275,6 +329,7 @@ class RunChoices:
             values = self.unrecorded.automatic(stage.name, facts)
             chosen = replace(today, for_gpus=self.unrecorded.for_gpus, values=values)
         self._automatic[stage.name] = replace(chosen, gpus_set=today.gpus_set)
+        self._automatic_today[stage.name] = today
         return chosen.values
 
     def held(self, stage: Stage, key: str, today: list[str], follows: Values) -> list[str]:
@@ -344,8 +399,9 @@ class RunChoices:
             self.records[stage.name] = record
             self.outdated[stage.name] = sorted(filter(stage.has_key, self._differing))
             self.superseded += [stage.name] * (version != stage.version)
+            if version == stage.version and not self.outdated[stage.name]:
+                # An older value that the user's own key hides would reach the other runs.
+                self.current[found] = replace(
+                    record, automatic=self._automatic_today.get(stage.name)
+                )
         return record
-
-    def is_current(self, stage: str) -> bool:
-        """Whether today's release would resolve a stage to the same."""
-        return self.outdated.get(stage) == [] and stage not in self.superseded

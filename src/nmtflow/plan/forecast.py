@@ -3,6 +3,7 @@
 The job decides that itself, in `train.record`. This reads the same files, and needs no torch.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,12 +32,16 @@ def _afresh(why: str = "", surprising: bool = False) -> Forecast:
     return Forecast("afresh", f"starts afresh{why}.", surprising)
 
 
-def earlier_training(experiment: Experiment, choices: Choices) -> TrainingFolder:
+def earlier_training(
+    experiment: Experiment, choices: Choices, in_config: Collection[str]
+) -> TrainingFolder:
     """Return its own folder, or else one that holds the same training under another name."""
+    names, folder = choices.runs_with(TRAIN, experiment.digests[TRAIN]), experiment.output.training
     if experiment.training.record.exists():
-        return experiment.training
-    others = map(experiment.output.training, choices.runs_with(TRAIN, experiment.digests[TRAIN]))
-    return next((each for each in others if each.record.exists()), experiment.training)
+        # That gives way only to a finished training, and to none that this run may replace too.
+        finished = (name for name in names if Path(folder(name).trained).exists())
+        names = [] if experiment.name in names else [n for n in finished if n not in in_config]
+    return next((each for each in map(folder, names) if each.record.exists()), experiment.training)
 
 
 def forecast(

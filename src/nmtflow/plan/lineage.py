@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -64,19 +63,15 @@ def _refuse_wrong_direction(entry: TrainingEntry, model: Experiment) -> None:
         )
 
 
-def _owner(sharers: list[Experiment]) -> str:
-    """Return the experiment in whose folder a training lies that these share.
+def _note_of_owner(sharer: Experiment) -> Path:
+    return PROJECT_STATE / "choices" / digest([sharer.output.root, sharer.digests[TRAIN]])
 
-    It is remembered, so that a new experiment never takes a training over, wherever it stands.
-    """
-    first = sharers[0]
+
+def _owner(sharers: list[Experiment]) -> str:
+    """Return the experiment in whose folder a training lies that these share."""
     names = [e.name for e in sorted(sharers, key=lambda e: not e.training.checkpoints.is_dir())]
-    note = PROJECT_STATE / "choices" / digest([first.output.root, first.digests[TRAIN]])
-    if note.exists() and (before := note.read_text()) in names:
-        return before
-    with suppress(OSError):
-        write_note(note, names[0])
-    return names[0]
+    note = _note_of_owner(sharers[0])
+    return before if note.exists() and (before := note.read_text()) in names else names[0]
 
 
 def _sharing_trainings(experiments: list[Experiment]) -> dict[str, Experiment]:
@@ -124,6 +119,11 @@ class Lineage:
         scorings = (each for some in self._scorings.values() for each in some)
         every = (*self._syntheses.values(), *scorings, *self.external)
         self.corpus_tasks: dict[str, CorpusTask] = {each.name: each for each in every}
+
+    def note_owners(self) -> None:
+        """See to it that a new experiment never takes a training over, wherever it stands."""
+        for each in self.experiments.values():
+            write_note(_note_of_owner(each), each.trained_as)
 
     def in_order(self) -> list[Experiment]:
         """Return the experiments, each after those that it needs."""

@@ -58,6 +58,8 @@ class Project:
         self.choices = Choices(self.output, raw)
         has_any = partial(has_gpus, config.cluster)
         self.lineage = Lineage(config, self.output, self.choices, fetch, has_any)
+        if self.choices.adopt():
+            self.lineage = Lineage(config, self.output, self.choices, fetch, has_any)
         self.top, self.experiments = self.lineage.top, self.lineage.experiments
         self.config = self.top.config
         """The resolved top level. `unresolved` is only for saying what the user has written."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from nmtflow.cluster.job import Job
 from nmtflow.model import layout
+from nmtflow.model.archive import ModelArchive
 from nmtflow.plan.forecast import earlier_training, forecast
 from nmtflow.plan.ownership import JobFiles
 from nmtflow.plan.project import Graph, Project, job_name
@@ -123,12 +124,24 @@ def forecast_trainings(workflow: Any) -> None:
             before = project.requests.reuses(experiment)
             remade = [each for each in dag.dependencies[planned] if dag.needrun(each)]
             by_hand = any(map(was_edited, remade))
-            folder = earlier_training(experiment, project.choices)
+            folder = earlier_training(experiment, project.choices, project.experiments)
             project.requests.forecasts[experiment.name] = forecast(
                 experiment, folder, bool(remade), by_hand
             )
             if project.requests.reuses(experiment) != before:
                 internals.reset_request(planned)
+
+
+def take_over_training(planned: Any) -> None:
+    """Give a training's job what it has under another name. No job may be at work in its folder."""
+    if (command := command_of(planned)) and command.step.trains:
+        project, experiment = command.project, command.experiment
+        earlier = earlier_training(experiment, project.choices, project.experiments)
+        if earlier.root != experiment.training.root:
+            archive = ModelArchive(project.output, experiment.name)
+            if experiment.training.record.exists():
+                archive.retire_training()
+            archive.take_over(earlier)
 
 
 def files_written(workflow: Any, planned: Any) -> JobFiles:

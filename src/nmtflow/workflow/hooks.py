@@ -12,8 +12,6 @@ from nmtflow.check.gpus import torch_for_cpus
 from nmtflow.data.fetch.find import passed_over
 from nmtflow.model.archive import ModelArchive
 from nmtflow.plan import redraw
-from nmtflow.plan.experiment import Experiment
-from nmtflow.plan.forecast import earlier_training
 from nmtflow.plan.ownership import protect
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import CONCATENATE, Step
@@ -21,7 +19,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError, error_in
 from nmtflow.runtime.locations import SUBMISSIONS
 from nmtflow.workflow import internals, lsf
-from nmtflow.workflow.graph import files_written, forecast_trainings
+from nmtflow.workflow.graph import files_written, forecast_trainings, take_over_training
 from nmtflow.workflow.wiring import Command, own_jobs
 
 
@@ -86,14 +84,6 @@ def _record_choices(workflow: Any, project: Project, jobs: list[Any], at_once: b
     internals.before_recording(workflow, record)
 
 
-def _keep_training(project: Project, experiment: Experiment, log: Path) -> None:
-    archive = ModelArchive(project.output, experiment.name)
-    if (earlier := earlier_training(experiment, project.choices)).root != archive.training.root:
-        archive.take_over(earlier)
-    if project.requests.reuses(experiment):
-        archive.keep_log(log)
-
-
 def start(workflow: Any, project: Project) -> None:
     forecast_trainings(workflow)
     jobs = own_jobs(workflow.dag.needrun_jobs(), project)
@@ -132,7 +122,11 @@ def start(workflow: Any, project: Project) -> None:
         for archive in archives:
             archive.keep_all()
         for job in (job for job in jobs if job.params.step.step.trains):
-            _keep_training(project, job.params.step.experiment, Path(job.log[0]))
+            if not queueing:  # A submission must first stop the job that it replaces.
+                take_over_training(job)
+            if project.requests.reuses(experiment := job.params.step.experiment):
+                ModelArchive(project.output, experiment.name).keep_log(Path(job.log[0]))
+        project.lineage.note_owners()
         if any(command.step.name == "split" for command in commands):
             redraw.save_earlier_sets(project)
     except UserError as error:

@@ -13,7 +13,7 @@ from nmtflow.plan.project import Graph, Project
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.workflow import internals
-from nmtflow.workflow.graph import graph_of, name_of
+from nmtflow.workflow.graph import graph_of, name_of, take_over_training
 
 
 def _note_finished(submission: Submission, graph: Graph, changes: QueueChanges) -> None:
@@ -49,6 +49,11 @@ def _queue(workflow: Any, project: Project) -> str:
     return _submit(workflow, project, ledger, site)
 
 
+def _before_release(workflow: Any, planned: Any) -> None:
+    take_over_training(planned)
+    internals.record_as_finished(workflow, planned)
+
+
 @again_if_a_dependency_ends
 def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
     with ledger.lock():
@@ -58,9 +63,7 @@ def _submit(workflow: Any, project: Project, ledger: Ledger, site: Site) -> str:
         planned = {name_of(each): each for each in workflow.dag.jobs}
         changes = submission.changes(graph.needed)
         _note_finished(submission, graph, changes)
-        submission.apply(
-            changes, lambda job: internals.record_as_finished(workflow, planned[job.name])
-        )
+        submission.apply(changes, lambda job: _before_release(workflow, planned[job.name]))
         _queue_trials(submission, graph, changes)
     return table.describe(graph.needed, submission.run, changes)
 
