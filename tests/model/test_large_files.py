@@ -1,16 +1,19 @@
 """`--input` and `--output` on this machine."""
 
+import gc
+import gzip
 import os
 import shutil
 
 import pytest
 
-from nmtflow.cli import translate_file
+from nmtflow import Translator
+from nmtflow.cli import _parser, translate_file
 from nmtflow.model import shards
 from nmtflow.model.architecture import architecture_of, of_checkpoint
 from nmtflow.model.translator import LineTranslator, Options
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import lock, read_lines
+from nmtflow.runtime.files import lock, read_lines, write_text
 
 
 class Killed(BaseException):
@@ -178,3 +181,50 @@ def test_the_shape_in_the_converted_model_is_that_of_the_weights(finished_demo):
     )
     for name in ("width", "feed_forward", "encoder_layers", "decoder_layers", "vocabulary"):
         assert getattr(ours, name) == getattr(real, name)
+
+
+def translate(model, *words):
+    given = _parser().parse_args(["translate", str(model), "--threads=1", *map(str, words)])
+    try:
+        given.run(given)
+    finally:
+        gc.enable()
+
+
+def test_packed_files_and_their_line_ends(case):
+    (packed := case.source.with_suffix(".gz")).write_bytes(gzip.compress(case.source.read_bytes()))
+    translate(case.model, "--input", packed, "--output", output := case.output.with_suffix(".gz"))
+    expected = Translator(case.model).translate(case.lines)
+    assert gzip.decompress(output.read_bytes()).decode() == "".join(f"{x}\r\n" for x in expected)
+
+
+def test_a_killed_folder_goes_on_and_gives_a_folder(case, monkeypatch, capfd):
+    def files(lines):
+        return {
+            "a/page.html": "".join(f"<p>{line}</p>\n" for line in lines[1:30]),
+            "notes.md": "".join(f"- {line}\n" for line in lines[30:]),
+            "logo.png": "no text",
+        }
+
+    for name, text in files(case.lines).items():
+        write_text(case.source.with_name("docs") / name, text)
+    words = "--input", case.source.with_name("docs"), "--output", case.output
+    case.run = lambda: translate(case.model, *words)
+    case.kill_in_the_second_shard()
+    assert "copied, and not translated: logo.png" in capfd.readouterr().err
+    case.run()
+    assert "Going on" in capfd.readouterr().err and not case.work.root.exists()
+    expected = files(list(Translator(case.model).translate(case.lines)))
+    assert {name: (case.output / name).read_text() for name in expected} == expected
+
+    translate(case.model, "--input", words[1] / "notes.md")
+    assert capfd.readouterr().out == expected["notes.md"]
+    (case.output / "notes.md").write_text("Post-edited.")
+    for wrong, said in {
+        words: "--force",
+        (*words, "--n-best=2"): "keeps its format",
+        (*words[:3], words[1] / "en"): "within the other",
+        (words[0], words[1] / "notes.md", "--output=a.docx"): "End the name of a.docx in .md",
+    }.items():
+        with pytest.raises(UserError, match=said):
+            translate(case.model, *wrong)

@@ -110,11 +110,11 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
 
 
 def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
-    command = add("translate", help="translate standard input or a file, line for line")
+    command = add("translate", help="translate lines, a document or a folder of documents")
     option, as_scored = command.add_argument, "By default, as the model was scored."
     option("model", metavar="MODEL", help="a model folder, or an experiment's name")
     option("--latest", action="store_true", help="use the newest weights of a running training")
-    option("--input", metavar="FILE", type=Path, help="default: standard input")
+    option("--input", metavar="FILE", type=Path, help="or a folder; default: standard input")
     option("--output", metavar="FILE", type=Path, help="the same command resumes it after a kill")
     option("--force", action="store_true", help="replace an output that nmtflow did not write")
     option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")

@@ -6,6 +6,7 @@ A model folder and a stream need no config, so all else is imported only where i
 import argparse
 import gc
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -96,13 +97,15 @@ def _model(given: argparse.Namespace) -> Path:
     return folder
 
 
-def _source(path: Path | None) -> int:
+def _source(path: Path | None) -> int | Path:
     try:
         if not path:
             os.fstat(0)  # If it is closed, the first file that is opened would take its place.
             return 0
+        if path.is_dir():
+            return path
         with path.open("rb") as file:
-            return os.dup(file.fileno())
+            return path if path.is_file() else os.dup(file.fileno())
     except OSError as error:
         raise UserError(f"cannot read {path or 'standard input'}: {error.strerror}.") from None
 
@@ -131,17 +134,38 @@ def _queue(given: argparse.Namespace, options: "Options") -> "FileQueue":
     return FileQueue(keys, own)
 
 
-def _to_file(given: argparse.Namespace, options: "Options", source: int) -> None:
+def options_in(given: argparse.Namespace, **fixed: object) -> "Options":
+    from nmtflow.model.translator import Options
+
+    own = {name: vars(given).get(name) for name in ("n_best", "threads", "device", *Search._fields)}
+    return Options(**own | {"jsonl": vars(given).get("format") == "jsonl"} | fixed)  # type: ignore[arg-type]
+
+
+def _as_document(given: argparse.Namespace, model: Path) -> "Options | None":
+    """Return the options for a document, whose markup must be copied, if the input is one."""
+    if not (given.input and (given.input.is_file() or given.input.is_dir())):
+        return None
+    from nmtflow.model.documents import is_document
+
+    wants_records = bool(given.n_best) or given.format == "jsonl"
+    found = is_document(given.input, given.output, model, wants_records)
+    return options_in(given, jsonl=True, copy_through=True) if found else None
+
+
+def _to_file(given: argparse.Namespace, options: "Options", source: int | Path) -> None:
     from nmtflow.cli import translate_file
     from nmtflow.model.shards import Order
 
     gc.enable()
-    work = translate_file.work_folder(given.output)
+    work = translate_file.work_folder(given.output, bool(given.input and given.input.is_dir()))
     queue = _queue(given, options) if given.slurm else None
     latest_of = given.model if given.latest else None
     if kept := translate_file.kept_model(work, latest_of) if latest_of else None:
         console.log(f"Keeping to the weights with which {given.output} was begun.")
-    order = Order(kept or _model(given), options, source, latest_of, given.force)
+    own = _as_document(given, model := kept or _model(given))
+    order = Order(
+        model, own or options, source, latest_of, given.force, given.input if own else None
+    )
     if queue:
         print(translate_file.translate_on_slurm(work, order, queue))
     else:
@@ -153,10 +177,8 @@ def run(given: argparse.Namespace) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.disable()  # Until the model is loaded, which makes many objects and no garbage.
     from nmtflow.model.files import translate_stream
-    from nmtflow.model.translator import Options
 
-    search = {name: vars(given)[name] for name in Search._fields}
-    options = Options(given.n_best, given.threads, given.device, given.format == "jsonl", **search)
+    options = options_in(given)
     if given.slurm and not (given.input and given.output):
         raise UserError("--slurm needs files.\nName them with --input FILE --output FILE.")
     if vars(given)["--set-resources"] and not given.slurm:
@@ -164,5 +186,10 @@ def run(given: argparse.Namespace) -> None:
     source = _source(given.input)
     if given.output:
         _to_file(given, options, source)
+    elif own := _as_document(given, model := _model(given)):
+        from nmtflow.model.documents import translate
+
+        gc.enable()
+        sys.stdout.buffer.write(translate(given.input, model, own))
     else:
-        translate_stream(_model(given), options, source)
+        translate_stream(model, options, source)

@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 from filelock import Timeout
@@ -42,7 +43,7 @@ _MOST_SHARDS = 64
 # Somebody waits for this file, but each job must still be worth its start and its place in a queue.
 _SHARD_SECONDS = {"cpu": 600, "cuda": 3600}
 _LINES_WORTH_A_SHARD, _MOST_SMALL_SHARDS = 10_000, 4
-_JOINED_MB_PER_SECOND = 50
+_JOINED_MB_PER_SECOND = 1  # As when xz packs it.
 
 _RULE, _JOIN = "translate", "join"
 _HERE = "."
@@ -81,9 +82,10 @@ class Sizes:
         found = request(self._step, work, cluster_name, history.load(cluster_name))
         return with_floors(replace(found, basis=None), keys)
 
-    def of_join(self, keys: Cluster, cluster_name: str) -> Estimate:
+    def of_join(self, plan: Plan, keys: Cluster, cluster_name: str) -> Estimate:
         written = self._whole.text.text * (self._task.n_best or 1)
-        formula = Formula(1, {"base": 110}, {"base": 3, "text": written / _JOINED_MB_PER_SECOND})
+        seconds = {"base": 3, "text": written / _JOINED_MB_PER_SECOND, "read": 3 * plan.reading[1]}
+        formula = Formula(1, {"base": max(110, 2 * plan.reading[0])}, seconds)
         found = estimate.corrected(estimate.basis_of("join", formula, cluster_name), [])
         return with_floors(replace(found, basis=None), keys)
 
@@ -163,7 +165,7 @@ class FileQueue:
             jobs.append(_with_command(job, plan, *options))
         reads = {str(work.progress_file(n + 1).relative_to(work.root)) for n in range(count)}
         after = [job.name for job in jobs]
-        join = _job(_JOIN, _JOIN, sizes.of_join(keys, cluster_name), after=after, reads=reads)
+        join = _job(_JOIN, _JOIN, sizes.of_join(plan, keys, cluster_name), after=after, reads=reads)
         # A join that has ended meanwhile has removed the shards, which then seemed to be missing.
         return [] if work.receipt.exists() else [*jobs, _with_command(join, plan)]
 
@@ -192,16 +194,14 @@ class FileQueue:
         return "\n".join([*notes, table.describe(jobs, run, changes, commands)])
 
 
-def work_folder(output: Path) -> WorkFolder:
+def work_folder(output: Path, is_folder: bool = False) -> WorkFolder:
     """Return the work folder of an output. Raise an error if that cannot be written."""
-    if output.suffix in (".gz", ".xz", ".bz2", ".zst", ".zip"):
+    if output.suffix == ".zip":
+        raise UserError(f"nmtflow writes no zip.\nName it {output.stem} or {output.stem}.gz")
+    if output.exists() and not (output.is_dir() if is_folder else output.is_file()):
         raise UserError(
-            f"{output} would be plain text.\nName it {output.stem}, and pack it afterwards."
-        )
-    if output.exists() and not output.is_file():
-        raise UserError(
-            f"--output needs the name of a file, and {output} is not one.\n"
-            "Without --output, the translation goes to standard output."
+            f"--output needs the name of a {'folder' if is_folder else 'file'}, and {output} is "
+            "not one.\nWithout --output, the translation of a file goes to standard output."
         )
     if not (real := Path(os.path.realpath(output))).parent.is_dir():
         raise UserError(f"cannot write {output}: there is no folder {real.parent}.\nMake it first.")
@@ -219,9 +219,12 @@ def kept_model(work: WorkFolder, latest_of: str) -> Path | None:
 
 
 def _refuse_overwriting(work: WorkFolder, order: Order) -> None:
+    both = [work.output, order.document.resolve()] if order.document else []
+    if any(outer in inner.parents for outer, inner in permutations(both)):
+        raise UserError("one of --input and --output is within the other.\nPut them side by side.")
     if not work.output.exists():
         return
-    if os.path.samestat(work.output.stat(), os.fstat(order.source)):
+    if os.path.samestat(work.output.stat(), os.stat(order.source)):  # noqa: PTH116
         raise UserError(f"{work.output} is the input too.\nGive --output another name.")
     if any(map(work.output.samefile, (p for x in layout.patterns() for p in order.model.glob(x)))):
         raise UserError(f"{work.output} is a file of the model.\nGive --output another name.")
@@ -271,7 +274,8 @@ def _plan(work: WorkFolder, order: Order, queue: FileQueue | None) -> Plan:
 
 
 def _finished(work: WorkFolder, plan: Plan) -> str:
-    said = f"Finished: {work.output} has the translation of all {plan.lines:,} lines."
+    unit = "segments" if plan.document else "lines"
+    said = f"Finished: {work.output} has the translation of all {plan.lines:,} {unit}."
     if plan.latest_of and work.receipt.exists():
         said += " It is by the weights that were newest when it was begun; delete it to redo it."
     return said

@@ -1,6 +1,7 @@
 """The bytes and the size of a file, however it is compressed or archived."""
 
 import bz2
+import gzip
 import io
 import lzma
 import os
@@ -14,7 +15,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -76,6 +77,24 @@ DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "xz": lzma.open,
     "zst": _open_zstd,
 }
+
+
+_COMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
+    ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
+    ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
+    ".zst": lambda file: zstd.open(file, "wb"),
+}
+
+
+@contextmanager
+def packed(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for writing, compressed as its name says, and see it onto the disk."""
+    with path.open("wb") as file:
+        with _COMPRESSORS.get(path.suffix.lower(), nullcontext)(file) as stream:
+            yield stream
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def packing(stream: Any) -> str | None:

@@ -13,6 +13,7 @@ MAX_WORD_CHARACTERS = 1000
 
 # Beyond these, the file is refused.
 MAX_LINE_BYTES = 32 << 20
+MAX_DOCUMENT_BYTES = 200 << 20
 MAX_DEPTH = 100
 MAX_LAYERS = 3
 MAX_SHEET_ROWS = 1 << 20

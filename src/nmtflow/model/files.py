@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nmtflow.config.search import SAMPLED_BLOCK, Search
-from nmtflow.data.corpora import content_digest
 from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model import cublas, layout
 from nmtflow.model.archive import ModelArchive
@@ -45,7 +44,7 @@ def _arrivals(descriptor: int) -> Iterator[bytes]:
 
 def _text(arrivals: Iterator[bytes]) -> Iterator[str]:
     """Return the input as text: UTF-8, or UTF-16 if it has a byte-order mark."""
-    first = next(arrivals)
+    first = next(arrivals, b"")
     # webencodings waits for three bytes to look for a byte-order mark, which would hold back a
     # first line such as "a". No mark starts with ASCII, so such input is marked as UTF-8 here.
     return decode(chain([codecs.BOM_UTF8 + first if first.isascii() else first], arrivals))
@@ -76,13 +75,15 @@ def _fault(line: str, n_best: int | None) -> str | None:
     return None
 
 
-def batches(descriptor: int, n_best: int | None = None) -> Iterator[list[str]]:
-    """Yield the lines of the input in lists, as soon as they have come.
+def batches(source: int | Path, n_best: int | None = None) -> Iterator[list[str]]:
+    """Yield the lines of a file or a descriptor in lists, as soon as they have come.
 
     A line that cannot be translated is an error, but the lines before it are yielded first.
     """
-    done = 0
-    for lines in _whole_lines(_text(_arrivals(descriptor))):
+    if isinstance(source, Path):
+        from nmtflow.data.archives import File, chunks  # Slow to import, for a stream.
+    done, arrivals = 0, chunks(File(source)) if isinstance(source, Path) else _arrivals(source)
+    for lines in _whole_lines(_text(arrivals)):
         for place, line in enumerate(lines):
             if fault := _fault(line, n_best):
                 yield lines[:place]
@@ -109,8 +110,8 @@ def write_translations(
         yield len(lines)
 
 
-def translate_stream(folder: Path, options: Options, source: int) -> None:
-    """Translate what the descriptor `source` gives, and answer each line as it comes."""
+def translate_stream(folder: Path, options: Options, source: int | Path) -> None:
+    """Translate what a file or a descriptor gives, and answer each line as it comes."""
     try:
         with open(1, "wb", closefd=False) as output:
             translator = LineTranslator.load(folder, options)
@@ -184,6 +185,8 @@ def synthesize(
     `trainer` is the folder of the trainer's environment, which may have a GPU's libraries.
     `model_hash` notes which weights translated, so that a plan can tell them from others.
     """
+    from nmtflow.data.corpora import content_digest  # Slow to import, for a stream.
+
     [totals] = read_json(stats_file)["corpora"].values()
     own = _span(totals["kept"], shard, shards, SAMPLED_BLOCK if sample else 1)
     if gpus:

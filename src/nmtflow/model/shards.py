@@ -1,4 +1,4 @@
-"""Translates a large file in shards, on this machine or on Slurm, and resumes after a kill.
+"""Translates a file or documents in shards, on this machine or on Slurm, and resumes after a kill.
 
 The folder `OUTPUT.nmtflow/` holds the translation until it is whole. It has its own copy of the
 input and of the model, so a job that waits in the queue keeps what it was submitted with.
@@ -6,24 +6,34 @@ input and of the model, so a job that waits in the queue keeps what it was submi
 
 import hashlib
 import os
+import resource
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from pydantic import BaseModel
 
 from nmtflow.config.search import Search
-from nmtflow.model import layout
+from nmtflow.data.archives import packed
+from nmtflow.model import documents, layout
 from nmtflow.model.decoder import parse_device
 from nmtflow.model.files import batches, write_translations
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest, publish, read_json, sha256, write_json, write_text
+from nmtflow.runtime.files import (
+    digest,
+    publish,
+    read_json,
+    read_lines,
+    sha256,
+    write_json,
+    write_text,
+)
 from nmtflow.runtime.locations import user_state
 
 FORMAT = 1
@@ -65,7 +75,7 @@ class Shard(NamedTuple):
     """The byte at which it starts in the folder's copy of the input."""
 
 
-class Plan(BaseModel, frozen=True):
+class Plan(BaseModel):
     """The content of `plan.json`."""
 
     format: int = FORMAT
@@ -74,6 +84,10 @@ class Plan(BaseModel, frozen=True):
     text_bytes: int
     latest_of: str | None = None
     """The experiment whose newest weights were taken, with `--latest`."""
+    document: str | None = None
+    """The name of the document, or of their folder, whose segments the lines are."""
+    reading: tuple[float, float] = (0, 0)
+    """The megabytes and the seconds that reading the documents took. The join reads them again."""
 
     @property
     def lines(self) -> int:
@@ -93,11 +107,18 @@ class Progress(NamedTuple):
     """The bytes of their translation."""
 
 
+def _checksum(path: Path) -> str:
+    if not path.is_dir():
+        return sha256(path)
+    return digest([(name, sha256(file)) for name, file in documents.files_of(path).items()])
+
+
 class WorkFolder:
     def __init__(self, root: Path) -> None:
         self.root, self.output = root, root.with_name(root.name.removesuffix(_ENDING))
         self.plan_file, self.receipt = root / "plan.json", root / "finished.json"
         self.source, self.model, self.shards = root / "source", root / "model", root / "shards"
+        self.documents, self.draft = root / "documents", root / "draft"
         self._to_replace = root / "replaces.json"
 
     @classmethod
@@ -153,11 +174,11 @@ class WorkFolder:
         return user_state() / "translations" / f"{digest(self.output)}.json"
 
     def _note_output(self, note: Path) -> None:
-        write_json(note, {"format": FORMAT, "sha256": sha256(self.output)})
+        write_json(note, {"format": FORMAT, "sha256": _checksum(self.output)})
 
     def _is_noted_in(self, note: Path) -> bool:
         with suppress(OSError, ValueError, KeyError):
-            return bool(read_json(note)["sha256"] == sha256(self.output))
+            return bool(read_json(note)["sha256"] == _checksum(self.output))
         return False
 
     def allow_replacing(self) -> None:
@@ -167,7 +188,8 @@ class WorkFolder:
 
     def refuse_replacing(self) -> None:
         """Raise an error if the output holds text that nmtflow neither wrote nor may replace."""
-        has_text = self.output.exists() and self.output.stat().st_size
+        files = documents.files_of(self.output).values() if self.output.exists() else ()
+        has_text = any(file.stat().st_size for file in files)
         notes = self._to_replace, self.receipt, self._remembered
         if has_text and not any(map(self._is_noted_in, notes)):
             raise UserError(
@@ -188,7 +210,7 @@ class WorkFolder:
     def _free(self) -> None:
         self._to_replace.unlink(missing_ok=True)
         self.source.unlink(missing_ok=True)
-        for folder in (self.model, self.shards):
+        for folder in (self.model, self.shards, self.documents, self.draft):
             shutil.rmtree(folder, ignore_errors=True)
 
     def forget(self) -> None:
@@ -203,16 +225,21 @@ class Order(NamedTuple):
 
     model: Path
     options: Options
-    source: int
-    """The descriptor of the input."""
+    source: int | Path
+    """The input, or its descriptor."""
     latest_of: str | None = None
     force: bool = False
+    document: Path | None = None
+    """The input, if that is a document or a folder."""
 
 
 def _read(order: Order, copy: BinaryIO | None) -> tuple[str, int]:
-    """Return the checksum and the number of the lines that standard input would give."""
-    checksum, count = hashlib.sha256(), 0
-    for lines in batches(order.source, order.options.n_best):
+    """Return the checksum of the input, and the number of its lines or segments."""
+    checksum, count, blocks = hashlib.sha256(), 0, batches(order.source, order.options.n_best)
+    if order.document:
+        checksum.update(_checksum(order.document).encode())
+        blocks = documents.segments(order.document, order.model)
+    for lines in blocks:
         text = "".join(f"{line}\n" for line in lines).encode()
         checksum.update(text)
         count += len(lines)
@@ -267,7 +294,7 @@ def afresh(work: WorkFolder, order: Order, count: Callable[[Task, int, int], int
 
     `count` gives the number of shards for a task of so many lines and bytes.
     """
-    earlier = work.read_plan()
+    earlier, began = work.read_plan(), time.process_time()
     with publish(work.source) as draft, draft.open("wb") as copy:
         task, lines = _task(order, copy)
         if not (is_made := earlier and _is_same(earlier, task, order) and work.has_finished()):
@@ -279,6 +306,15 @@ def afresh(work: WorkFolder, order: Order, count: Callable[[Task, int, int], int
     size = work.source.stat().st_size
     shards = cut(work.source, count(task, lines, size))
     plan = Plan(task=task, shards=shards, text_bytes=size, latest_of=order.latest_of)
+    if order.document:
+        plan.document = "folder" if order.document.is_dir() else order.document.name
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        plan.reading = peak_mb, time.process_time() - began
+        for name, file in documents.files_of(order.document).items():
+            (kept := work.documents / plan.document / name).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copyfile(file, kept)
     write_text(work.plan_file, plan.model_dump_json(indent=2))
     return plan
 
@@ -332,13 +368,23 @@ def write_output(work: WorkFolder, plan: Plan) -> None:
             f"shard {missing[0]} in {work.root} is not whole.\n"
             "Run the command again. If that does not help, delete the folder first."
         )
-    with publish(work.output) as draft, draft.open("wb") as output:
-        for number in range(1, len(plan.shards) + 1):
-            with work.translation(number).open("rb") as shard:
-                shutil.copyfileobj(shard, output)
-        output.flush()
-        os.fsync(output.fileno())  # The shards are about to go.
-        work.refuse_replacing()  # A file may have been put there since the work began.
+    lines = chain.from_iterable(
+        read_lines(work.translation(n + 1)) for n in range(len(plan.shards))
+    )
+    (draft := work.draft / work.output.name).parent.mkdir(exist_ok=True)
+    if plan.document:
+        translated = zip(read_lines(work.source), lines, strict=True)
+        documents.write(work.documents / plan.document, work.model, translated, draft)
+    else:
+        has_cr = next(read_lines(work.source), "").endswith("\r")
+        end = "\r\n" if has_cr and not (plan.task.n_best or plan.task.jsonl) else "\n"
+        with packed(draft) as output:
+            while block := list(islice(lines, LINES_AT_ONCE)):
+                output.write(end.join([*block, ""]).encode())
+    work.refuse_replacing()  # A file may have been put there since the work began.
+    for name, file in documents.files_of(draft).items():
+        (work.output / name).parent.mkdir(parents=True, exist_ok=True)
+        file.replace(work.output / name)
     work.note_finished()
 
 
