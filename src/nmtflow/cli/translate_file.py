@@ -220,7 +220,7 @@ def kept_model(work: WorkFolder, latest_of: str) -> Path | None:
 
 def _refuse_overwriting(work: WorkFolder, order: Order) -> None:
     both = [work.output, order.document.resolve()] if order.document else []
-    if any(outer in inner.parents for outer, inner in permutations(both)):
+    if any(outer in inner.parents for outer, inner in permutations(both, 2)):
         raise UserError("one of --input and --output is within the other.\nPut them side by side.")
     if not work.output.exists():
         return
