@@ -21,6 +21,7 @@ _BREAKS = {"w:pPr", "w:tab", "w:ptab", "w:br", "w:cr"}
 # Word cuts a sentence, and even a word, wherever one of these applies.
 _LEFT_OUT = {"w:proofErr", "w:lastRenderedPageBreak", "w:softHyphen", "w:rPr", ""}
 _UNSEEN_STYLE = re.compile(r'<w:(lang|noProof|rFonts w:hint="\w+")( [^>]*)?/>|</?w:rPr ?/?>')
+_UNREADABLE: tuple[type[Exception], ...] = (*DAMAGE, RuntimeError)
 _LANGUAGE = re.compile(r'(<w:lang [^>]*?w:val=")([\w-]+)')
 
 
@@ -92,9 +93,9 @@ def read(data: bytes, segments: list[Segment], languages: Languages) -> Callable
     try:
         members = (archive := zipfile.ZipFile(io.BytesIO(data))).infolist()
         if sum(each.file_size for each in members) > MAX_DOCUMENT_BYTES:
-            raise ValueError(f"unpacked, it is over the limit of {MAX_DOCUMENT_BYTES >> 20} MB")
+            raise ValueError(f"unpacked, it has over {MAX_DOCUMENT_BYTES >> 20} MB")
         contents = {each.filename: archive.read(each) for each in members}
-    except (*DAMAGE, RuntimeError) as error:
+    except _UNREADABLE as error:
         raise ValueError(f"it is damaged, too large, or has a password ({error})") from None
     names = sorted(filter(_WITH_TEXT.fullmatch, contents))
     trees = {name: xml.parse(contents[name].decode()) for name in names}

@@ -115,7 +115,7 @@ class Segment:
         texts = [each for each in _leaves(pieces) if isinstance(each, Text)]
         plainest = min(texts, key=lambda x: (x.text.isspace(), len(x.write(""))), default=None)
         usual = plainest.write if plainest else str
-        found = []
+        found: list[str] = []
         for style, run in groupby(pieces, lambda x: x.write if isinstance(x, Text) else None):
             own = list(run)
             if style in (None, usual) or _plain(*own).isspace():

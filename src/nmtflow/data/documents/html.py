@@ -119,7 +119,7 @@ class Html:
             is_verbatim, (kind, name, _) = self._is_verbatim(token), token
             flow.is_verbatim = bool(self._verbatim)
             is_own = kind in ("start", "alone") and (not is_verbatim or name == "html")
-            parts = self._start_tag(source, token) if is_own else [source]
+            parts: list[Part] = self._start_tag(source, token) if is_own else [source]
             if kind == "text":
                 for place, piece in enumerate(_LINE_END.split(source)):
                     if place % 2:
