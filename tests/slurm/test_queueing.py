@@ -43,7 +43,7 @@ def test_with_only_languages_and_corpora_a_gpu_is_asked_of_the_cluster_alone(
     project.run(*SLURM, "--config", "check=false")  # The tests' torch may be one for CPUs.
     asked = cluster.queue("%P %b")
     assert re.fullmatch(r"gpu gres.gpu:1", asked.pop("train-baseline"))
-    assert not [name for name, request in asked.items() if "gpu:" in request]
+    assert [name for name, request in asked.items() if "gpu:" in request] == ["gpu_trial-baseline"]
     assert " gpu=0," in local_training()
 
 

@@ -44,7 +44,9 @@ def test_new_defaults_leave_a_finished_project_alone_and_a_new_one_follows(
     [line] = (line for line in project.run("nmtflow", "plan").splitlines() if "refresh" in line)
     assert "`filter.max_tokens`" in line and "`train.options`" in line
 
-    assert "nmtflow refresh" not in new.run("--cores", "1")
+    assert "nmtflow refresh" not in new.run(
+        "results/training/baseline/trained.json", "--cores", "1"
+    )
     for each, values in {project: (100, 2), new: (80, 3)}.items():
         stages = recorded(each)
         options = (each.results / "training/baseline/onmt.yaml").read_text()

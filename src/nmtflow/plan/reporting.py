@@ -71,6 +71,8 @@ def settings(experiment: Experiment) -> dict[str, Any]:
     """Return all the resolved settings of a run, without the keys that have no effect on it."""
     found = _as_yaml(config := experiment.config)
     train = found["train"]
+    for key in ("gpus", "nodes", "device"):  # They are for the next training, on this machine.
+        del train[key]
     unused = _SECTIONS - {experiment.subword_steps.stage.name}
     unused |= set() if COMET in config.metrics else {"comet_model"}
     if experiment.parent:

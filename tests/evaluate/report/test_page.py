@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from contextlib import chdir
 from statistics import mean, stdev
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 from sacrebleu import corpus_bleu
 
 from nmtflow.config.load import load
+from nmtflow.plan.project import Project
 from nmtflow.runtime.files import read_lines
 
 
@@ -169,6 +171,10 @@ def test_the_checksums_are_sha256sums(open_page, marked_up):
 
 def test_its_config_makes_the_same_models(open_page, marked_up):
     def models(config):
-        return {name: each.config.model_dump() for name, each in load(config).runs().items()}
+        return {name: each.digests for name, each in Project(config, "").experiments.items()}
 
-    assert models(yaml.safe_load(open_page().text_content("#config"))) == models(marked_up.config)
+    shown = yaml.safe_load(open_page().text_content("#config"))
+    with chdir(marked_up.folder):
+        assert models(shown) == models(marked_up.config)
+    assert load(shown).systems == load(marked_up.config).systems
+    assert load(shown).metrics == marked_up.config["metrics"]
