@@ -189,7 +189,7 @@ def _translated(lines: Lines, fold: Callable[[str], str]) -> Lines:
 def letters(lines: Lines) -> Lines:
     """Return `words.letters` of each of these normalised lines."""
     found = _translated(lines, words.folded)
-    return _rewritten(found, lengths(found) == 0, lines, words.letters)
+    return _rewritten(found, (lengths(found) == 0) & (lengths(lines) > 0), lines, words.letters)
 
 
 def _letter_or_stop(character: str) -> str:

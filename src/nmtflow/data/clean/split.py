@@ -126,7 +126,8 @@ def split(
 
     def find_drops(batch: Pairs) -> DropReasons:
         made = np.isin(column(batch, "corpus"), known.made)
-        leaking = leaks.among(batch, made) & (made | clean.drop_held_out)
+        checked = made | clean.drop_held_out
+        leaking = checked & leaks.among(batch, made) if checked.any() else None
         drop_reasons = cleaner.drop_reasons(batch, leaking)
         if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
