@@ -280,29 +280,14 @@ class Damage(NamedTuple):
     find: Callable[[Lines, str], Cure | None]
     undo: Callable[[str, str], str]
     """What the key `repair` does to every line of a language, whatever the evidence."""
-    sign: str
-
-
-def _in_any_language(undo: Callable[[str], str]) -> Callable[[str, str], str]:
-    return lambda language, line: undo(line)
 
 
 # In the reverse of the order in which tools do it.
 DAMAGE: dict[Repair, Damage] = {
-    "remove-colors": Damage(
-        _colors, _in_any_language(_remove_colors), "has a terminal's colour codes"
-    ),
-    "fix-encoding": Damage(_garbling, _fix_encoding, "has garbled letters, such as Ã¤ for ä"),
-    "unquote": Damage(
-        _quoting, _in_any_language(unquoted), "is escaped as in CSV, with added or doubled quotes"
-    ),
-    "join-subwords": Damage(
-        _subwords, _in_any_language(_join_subwords), "is already split into subwords"
-    ),
-    "unescape": Damage(
-        _entities, _in_any_language(_unescape), "is escaped, with entities such as &amp; or &apos;"
-    ),
-    "detokenize": Damage(
-        _tokens, _detokenize, "looks already tokenized, with spaces before commas and full stops"
-    ),
+    "remove-colors": Damage(_colors, lambda _, line: _remove_colors(line)),
+    "fix-encoding": Damage(_garbling, _fix_encoding),
+    "unquote": Damage(_quoting, lambda _, line: unquoted(line)),
+    "join-subwords": Damage(_subwords, lambda _, line: _join_subwords(line)),
+    "unescape": Damage(_entities, lambda _, line: _unescape(line)),
+    "detokenize": Damage(_tokens, _detokenize),
 }

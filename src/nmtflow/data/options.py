@@ -22,6 +22,17 @@ MAX_GROWTH = 200
 # Faults on this share of a training file's lines mean that the file is being misread.
 TOO_MANY_FAULTS = 0.01
 
+MENDS: dict[Repair, str] = {
+    "remove-colors": "with a terminal's colour codes",
+    "fix-encoding": "with garbled letters",
+    "unquote": "with CSV's quoting",
+    "join-subwords": "split into subwords",
+    "unescape": "with entities",
+    "swap-sides": "with swapped sides",
+    "detokenize": "already tokenized",
+}
+"""Describes the lines that each repair mends."""
+
 
 class ReadOptions(BaseModel, extra="forbid"):
     """The keys of a corpus that say how its files are read."""

@@ -45,6 +45,13 @@ def test_text_stays_text_and_nothing_is_fetched(open_page, marked_up, models):
         assert marked_up.corpus in page.inner_text(section)
 
 
+def test_a_mend_is_counted_and_shown_before_and_after(open_page, marked_up):
+    page = open_page(1)
+    assert "We mended pairs: 1 with a terminal's colour codes." in page.inner_text(".methods")
+    before, after = page.locator("details:has-text('Mended in') .text").all_text_contents()
+    assert after.startswith(marked_up.markup) and before == f"\x1b[1m{after}"
+
+
 def test_each_line_runs_in_its_own_direction(open_page):
     found = open_page().eval_on_selector_all(
         ".text", "all => all.map(e => [e.textContent, e.lang, getComputedStyle(e).direction])"

@@ -11,9 +11,9 @@ import numpy as np
 from nmtflow.data import lines, words
 from nmtflow.data.block import Block, DropReason
 from nmtflow.data.clean import drift
-from nmtflow.data.damage import DAMAGE
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages, parse
+from nmtflow.data.options import MENDS
 from nmtflow.data.read.columns import is_id
 from nmtflow.data.read.corpus import CorpusReader
 from nmtflow.runtime.errors import UserError
@@ -219,11 +219,7 @@ class Inspector:
         wanted = ", ".join(dict.fromkeys([*asked, *(repair for repair, _ in mends.left)]))
         key = f"[{wanted}]" if "," in wanted else wanted
         for repair, side in () if "none" in asked else mends.left:
-            fault = (
-                f"{self._text_in(side)} {DAMAGE[repair].sign}"
-                if repair in DAMAGE
-                else "the sides look swapped, in all of its pairs or in some"
-            )
+            fault = f"{self._text_in(side)} has lines {MENDS[repair]}"
             advice = f"Name it as {{path: ..., repair: {key}}}, or keep it so with `repair: none`."
             if repair in _SPOILS_A_SCORE:
                 raise UserError(f"{self._reading.name}: {fault}.\n{advice}")

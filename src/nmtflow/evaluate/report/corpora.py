@@ -36,15 +36,6 @@ REASONS = {
     "ratio": "with sides too unequal in length",
     "long_word": "with an over-long word",
 }
-MENDS = {
-    "remove-colors": "with a terminal's colour codes",
-    "fix-encoding": "with garbled letters",
-    "unquote": "with CSV's quoting",
-    "join-subwords": "split into subwords",
-    "unescape": "with entities",
-    "swap-sides": "with swapped sides",
-    "detokenize": "already tokenized",
-}
 
 
 @dataclass(frozen=True)

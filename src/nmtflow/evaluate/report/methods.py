@@ -6,11 +6,12 @@ from typing import Any
 
 from nmtflow.config.scoring import COMET
 from nmtflow.config.section import as_list
+from nmtflow.data.options import MENDS
 from nmtflow.evaluate import marks
 from nmtflow.evaluate.marks import listed
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.evaluate.report.citations import Citations
-from nmtflow.evaluate.report.corpora import MENDS, REASONS
+from nmtflow.evaluate.report.corpora import REASONS
 from nmtflow.evaluate.report.recipe import Recipe
 from nmtflow.evaluate.report.resources import duration
 from nmtflow.evaluate.report.run import ReportedModel
@@ -71,7 +72,7 @@ class Methods:
         if drawn := [name for name in ("dev", "test") if isinstance(self._settings[name], int)]:
             sizes = listed([f"{self._settings[name]:,} for {name}" for name in drawn])
             yield f"We held out pairs at random: {sizes}."
-        mended = sum((Counter(each.get("mended")) for each in corpora.values()), Counter[str]())
+        mended = sum((Counter(each.get("mended")) for each in corpora.values()), Counter[Any]())
         if mends := [f"{count:,} {MENDS[repair]}" for repair, count in mended.most_common()]:
             yield f"We mended pairs: {listed(mends)}."
         dropped = sum((Counter(each["dropped"]) for each in corpora.values()), Counter[str]())

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from nmtflow.data.options import MENDS
 from nmtflow.data.words import relevant
 from nmtflow.evaluate import marks
 from nmtflow.evaluate.metrics import METRICS
@@ -116,7 +117,7 @@ def _templates() -> Environment:
         "markdown": escaping.markdown,
         "fenced": escaping.fenced,
         "dotted": lambda changes: list(_dotted(changes)),
-        "mend": corpora.MENDS.get,
+        "mend": MENDS.get,
         "reason": lambda key: corpora.REASONS.get(key, key),
     }
     return templates
