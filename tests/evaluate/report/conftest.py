@@ -57,7 +57,7 @@ def _write_corpus(folder):
             # The Arabic starts with, and mostly consists of, letters that run left to right.
             side.append(f"{MARKUP * (number % 3 == 0)} {' '.join(vocabulary[w] for w in words)}.")
     for language, side in zip(("ar", "en"), sides, strict=True):
-        lines = [*side, f"\x1b[1m{side[0]}", *side[1:40], MARKUP, *["Tom &amp; Jerry"] * 20]
+        lines = [*side, f"\x1b[1m{side[0]}", *side[1:40], MARKUP, *["Tom & Jerry"] * 120]
         write_text(folder / "raw" / f"{CORPUS}.{language}", "".join(f"{x}\n" for x in lines))
 
 
