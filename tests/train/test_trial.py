@@ -50,7 +50,7 @@ def verdicts_of(folder, monkeypatch, train, faults):
     training = gpus._Training(job, experiment, JobSpec("", job.request, []), question)
     trial = gpus._trial(training, [training], project)
     words = shlex.split(trial.job.command)
-    words = words[words.index("check.trial.attempt:attempt") : words.index("||")]
+    words = words[words.index("check.trial:attempt") : words.index("||")]
     given = [ENTRY, json.dumps(faults), str(question.sizes["longest"]), trial.verdict, *words]
     done = subprocess.run([project.requests.environment(experiment).python, "-c", RUNNER, *given])
     assert done.returncode == 0, trial.job.log.read_text()

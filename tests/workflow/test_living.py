@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from nmtflow.cli.job_states import Row
-from nmtflow.cli.model_state import why_no_model
+from nmtflow.cli.models import why_no_model
 from nmtflow.runtime.files import read_lines, write_json, write_text
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.workflow import final_scores

@@ -45,10 +45,8 @@ _USABLE = 0.91  # Of the memory that a card is sold with. torch sees 14.6 GB of 
 
 def torch_for_cpus(project: Project) -> list[UserError]:
     """Return an error if the torch that is to train on a GPU is built for CPUs alone."""
-    environment, setup = (
-        project.requests.trainer_environment,
-        project.config.cluster.placement(1).setup,
-    )
+    environment = project.requests.trainer_environment
+    setup = project.config.cluster.placement(1).setup
     cache = passed("torch for GPUs", environment, setup, environment.has_cuda)
     if cache.read() or not environment.python.exists():
         return []
@@ -76,10 +74,8 @@ def warn_of_unusable_ones(graph: Graph, site: Site) -> None:
     """Warn if a training may get a GPU that its torch cannot use, by its name or by a trial."""
     if site.cluster.trainer_python:
         return
-    build, known = (
-        cuda.BUILDS[graph.project.requests.build],
-        known_verdicts(graph.project.output.trials),
-    )
+    build = cuda.BUILDS[graph.project.requests.build]
+    known = known_verdicts(graph.project.output.trials)
     specs = (site.resolve(job) for job, _ in trainings(graph))
     gpus = {gpu for spec in specs for gpu in possible_gpus(spec, site, known)}
     if gpu := min(filter(build.why_not, gpus), default=None):
@@ -185,7 +181,7 @@ def _trial(largest: _Training, covered: list[_Training], project: Project) -> Tr
         "vocabulary": max(1, round(experiment.workload.vocabulary)),
         "verdict": verdict,
     }
-    words = ["check.trial.attempt:attempt", *(f"--{key}={value}" for key, value in options.items())]
+    words = ["check.trial:attempt", *(f"--{key}={value}" for key, value in options.items())]
     words += ["--lengths", *map(str, _lengths(experiment))]
     step = f"{launch.command(project.requests.environment(experiment))} {shlex.join(words)}"
     mb = gpu.process_mb(network(experiment.workload))
@@ -253,10 +249,8 @@ def too_small_ones(graph: Graph, site: Site | None) -> Iterator[UserError]:
                 sizes |= {each: gpu_gigabytes(each, features) or LARGEST_GB for each in types}
         shape, net = experiment.parent.architecture, network(experiment.workload)
         tokens = net.per_process(job.request.gpus * job.request.nodes)[1]
-        needed, smallest = (
-            shape.gpu_gigabytes(tokens, True) / _USABLE,
-            min(sizes, key=sizes.__getitem__),
-        )
+        needed = shape.gpu_gigabytes(tokens, True) / _USABLE
+        smallest = min(sizes, key=sizes.__getitem__)
         if needed <= sizes[smallest]:
             continue
         larger = sorted(name for name in list(sizes)[1:] if sizes[name] >= needed)

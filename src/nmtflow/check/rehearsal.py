@@ -227,11 +227,8 @@ def _models(
     models: dict[str, _Model] = {}
     by_name: dict[str, _Model] = {}
     for experiment in (each for each in project.lineage.in_order() if each.name in names):
-        config, train, parent = (
-            experiment.config,
-            shrunk(experiment.config.train),
-            experiment.parent,
-        )
+        config, parent = experiment.config, experiment.parent
+        train = shrunk(config.train)
         files: list[object] = [content_digest(path) for path in config.train.files_read().values()]
         before = by_name.get(parent.experiment or "") if parent else None
         if before:

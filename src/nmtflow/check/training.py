@@ -85,9 +85,8 @@ def _inspect(project: Project, child: Experiment, sample: Sample, setup: list[st
     environment, about = project.requests.environment(child), child.needs_of_parent
     languages = [child.config.source, child.config.target]
     cache = passed("published", environment, child.parent.digest, about, languages, sample)
-    if not (
-        result := (PROJECT_STATE / "miniatures" / cache.name / "found.json").absolute()
-    ).exists():
+    result = (PROJECT_STATE / "miniatures" / cache.name / "found.json").absolute()
+    if not result.exists():
         console.tell(f"Checking {child.parent.name}")
         with scratch_folder() as folder:
             write_json(

@@ -58,6 +58,9 @@ def _translate(given: argparse.Namespace) -> None:
 
 
 def _on_project(given: argparse.Namespace) -> None:
+    from nmtflow.runtime.runner import collect_less_garbage
+
+    collect_less_garbage()
     from nmtflow.cli.target import Target  # Slow to import.
 
     options = vars(given)

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Collection
 from contextlib import suppress
 
-from nmtflow.cluster import sbatch, slurm, trials
+from nmtflow.cluster import sbatch, slurm
 from nmtflow.cluster.job import JobSpec
 from nmtflow.cluster.ledger import Ledger, Outcome, Run, Trial
 from nmtflow.cluster.submit import HeldJobs, TooManyJobs
@@ -119,7 +119,7 @@ def main(output: str) -> None:
     with ledger.lock():
         run = ledger.read()
         listed = ledger.catch_up(run)[0]
-        stopped = trials.stop_doomed(run, listed)
+        stopped = stop_doomed(run, listed)
         ledger.write(run)
     for name in stopped:
         console.log(f"Cancelled {name}, which would have failed in the same way.")

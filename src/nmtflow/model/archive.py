@@ -26,6 +26,15 @@ def _link(file: str | Path, new: str | Path) -> None:
         shutil.copyfile(file, new)
 
 
+def save_edited(path: Path, output: Output) -> None:
+    """Copy a result that the user has changed to `replaced/`, since it is about to be made anew."""
+    date = datetime.fromtimestamp(path.stat().st_mtime)
+    saved = output.replaced / f"yours-{date:%Y%m%d-%H%M%S}" / os.path.relpath(path, output.root)
+    saved.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(path, saved)
+    console.warn(f"{path} has been changed, and will be made again. It is saved as {saved}")
+
+
 class ModelArchive:
     """Links the files of one model, and moves them to `replaced/` when they become stale."""
 

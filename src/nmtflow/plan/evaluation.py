@@ -63,11 +63,8 @@ def _systems(runs: Collection[Experiment], taken: Collection[str]) -> dict[str, 
 class Evaluation:
     def __init__(self, lineage: Lineage, fetch: bool) -> None:
         self._top, self._runs, self._output = lineage.top, lineage.experiments, lineage.top.output
-        self.external, self._scoring, config = (
-            lineage.external,
-            lineage.scoring_digest,
-            lineage.top.config,
-        )
+        self.external, self._scoring = lineage.external, lineage.scoring_digest
+        config = lineage.top.config
         self.metrics = config.metrics
         self.comet = (
             find_model(config.comet_model, self._output, fetch) if COMET in self.metrics else None

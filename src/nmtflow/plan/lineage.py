@@ -99,10 +99,8 @@ class Lineage:
         self._parents = Parents(config, output, fetch)
         self.runs = config.runs() | self._lacking_translators()
         systems = len(self.runs) + len(config.systems)
-        scorers, ancestors = (
-            Scorers(output, fetch),
-            self._parents.with_known_text(self.runs.values()),
-        )
+        scorers = Scorers(output, fetch)
+        ancestors = self._parents.with_known_text(self.runs.values())
         self._resolver = Resolver(output, choices, scorers, cache(has_gpus), systems, ancestors)
         self._files: dict[str, Files] = {}
         self._unresolved: dict[str, Run] = {}

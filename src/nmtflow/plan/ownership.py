@@ -6,15 +6,14 @@ that writes it has left its usage or Snakemake's record, and the file's date is 
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from nmtflow.runtime import console, usage
+from nmtflow.model.archive import save_edited
+from nmtflow.runtime import usage
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_note
 from nmtflow.runtime.paths import Output
@@ -104,11 +103,7 @@ def protect(jobs: Collection[JobFiles], output: Output, copied: float) -> None:
     for error in refusals(jobs):
         raise error
     for path in (path for job in jobs for path in _changed_by_hand(job, copied)):
-        date = datetime.fromtimestamp(path.stat().st_mtime)
-        saved = output.replaced / f"yours-{date:%Y%m%d-%H%M%S}" / os.path.relpath(path, output.root)
-        saved.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, saved)
-        console.warn(f"{path} has been changed, and will be made again. It is saved as {saved}")
+        save_edited(path, output)
 
 
 def last_copied(output: Output) -> float:

@@ -6,6 +6,7 @@ of its settings, and reads no config. `--stored FILE` adds the options in that f
 """
 
 import argparse
+import atexit
 import errno
 import gc
 import inspect
@@ -38,6 +39,12 @@ def load(name: str) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def collect_less_garbage() -> None:
+    """Looking for it takes a quarter of the time of a plan, and more at the exit. It is little."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _as_word(value: Any) -> str:

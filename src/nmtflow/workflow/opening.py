@@ -1,6 +1,5 @@
 """Opens the project while Snakemake reads the Snakefile, and prepares the run for it."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -20,8 +19,9 @@ from nmtflow.plan.forecast import Forecast
 from nmtflow.plan.project import Project, this_machine_has_gpus
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import expanded
+from nmtflow.runtime.runner import collect_less_garbage
 from nmtflow.workflow import internals, local_output, lsf, lsf_job, preview, queueing
-from nmtflow.workflow.overrides import refuse_misread_values
+from nmtflow.workflow.graph import refuse_misread_values
 from nmtflow.workflow.processes import noting_snakemake
 from nmtflow.workflow.wiring import command_of
 
@@ -114,7 +114,7 @@ def open_project(workflow: Any) -> Project:
     """Read and check the config. A mistake exits, since an exception would print a traceback."""
     fetch = preview.fetching() or (workflow.is_main_process and not workflow.output_settings.dryrun)
     module = internals.module_name(workflow)
-    gc.set_threshold(100_000)  # Looking for garbage took a fifth of the time of a large graph.
+    collect_less_garbage()
     try:
         if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
             raise UserError(

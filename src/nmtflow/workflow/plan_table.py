@@ -39,10 +39,8 @@ def _sources(job: Job, tried: Job, spec: JobSpec) -> dict[str, str]:
     sources = {}
     for field, amount in asdict(spec.request).items():
         source = "config" if field in ("gpus", "nodes") else job.estimate.source
-        source, wanted = (
-            job.estimate.raised.get(field, source),
-            getattr(tried.request, field),
-        )
+        source = job.estimate.raised.get(field, source)
+        wanted = getattr(tried.request, field)
         if wanted != getattr(job.request, field):
             source = "raised after the last try"
         elif field in job.own:

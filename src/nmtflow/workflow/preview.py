@@ -60,11 +60,8 @@ def is_for_slurm(workflow: Any, executor: str) -> bool:
 
 def after_dry_run(workflow: Any, project: Project) -> None:
     """Print the plan, or hand the graph to the `nmtflow` command that asked for it."""
-    from nmtflow.workflow.graph import graph_of
-    from nmtflow.workflow.plan_table import (
-        as_table,
-        plan,  # These are slow to import.
-    )
+    from nmtflow.workflow.graph import graph_of  # These are slow to import.
+    from nmtflow.workflow.plan_table import as_table, plan
 
     graph = graph_of(workflow, project)
     if _inquiry:

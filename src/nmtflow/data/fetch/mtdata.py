@@ -1,6 +1,6 @@
 """Looks corpora up in the catalogue of mtdata (Gowda et al. 2021), with no network.
 
-Run as a program, it writes that catalogue to the zip that its argument names.
+Run as a program, it prints the part of that catalogue for the languages that it is given.
 """
 
 import gc
@@ -9,27 +9,25 @@ import os
 import shlex
 import subprocess
 import sys
-import zipfile
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nmtflow.config.corpus import MTDATA
 from nmtflow.data.corpora import Corpus
 from nmtflow.data.fetch.remote import at_urls, unknown_name
 from nmtflow.data.names import PACKINGS, Languages
-from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.runtime.files import digest
+from nmtflow.runtime.files import digest, read_json, write_note
 from nmtflow.runtime.languages import base_language, english_name
 from nmtflow.runtime.locations import python_module, user_cache
 from nmtflow.runtime.paths import Output
+from nmtflow.runtime.usage import DAMAGE
 
-_FORMAT = 2
+_FORMAT = 3
 
 _KINDS = {"tsv": "tsv", "csvwithheader": "table", "xlsx": "table", "tmx": "xml", "wmt21xml": "xml"}
 
@@ -59,38 +57,31 @@ class Listing(NamedTuple):
         return None
 
 
-def _part_for(codes: Iterable[str]) -> str:
-    """Return which part of the stored catalogue has these languages, so that little is read."""
-    return digest(sorted(map(base_language, codes)))[:2]
+def _part_for(codes: Iterable[str]) -> tuple[str, ...]:
+    """Return which part of the catalogue has these languages. The whole takes long to index."""
+    return tuple(sorted(map(base_language, codes)))
 
 
-def _write_catalogue(path: Path) -> None:
-    console.tell("Indexing mtdata's catalogue. This happens once, and takes up to half a minute.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as scratch:
-            command = shlex.split(python_module("nmtflow.data.fetch.mtdata", path.name))
-            variables = os.environ | {"MTDATA": scratch}
-            done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True)
-            if done.returncode:
-                said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise OSError(said if done.returncode > 0 else "it was killed")
-            Path(scratch, path.name).replace(path)
-    except OSError as error:
-        raise UserError(
-            f"cannot index mtdata's catalogue: {error}.\nThat needs 1 GB of memory, and 200 MB "
-            f"in {path.parent}, which XDG_CACHE_HOME moves."
-        ) from None
+def _indexed(part: tuple[str, ...]) -> str:
+    with TemporaryDirectory() as scratch:
+        command = shlex.split(python_module("nmtflow.data.fetch.mtdata", *part))
+        variables = os.environ | {"MTDATA": scratch}
+        done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UserError(f"cannot index mtdata's catalogue: {said or 'it was killed'}.\nRun again.")
+    return done.stdout.decode()
 
 
 @cache
-def _part(name: str) -> list[Listing]:
-    path = user_cache() / f"mtdata-{version('mtdata')}-{_FORMAT}.zip"
-    if not zipfile.is_zipfile(path):
-        _write_catalogue(path)
-    with zipfile.ZipFile(path) as archive:
-        listed = json.loads(archive.read(name)) if name in archive.namelist() else []
-    return [Listing(*each) for each in listed]
+def _part(part: tuple[str, ...]) -> list[Listing]:
+    path = user_cache() / f"mtdata-{version('mtdata')}-{_FORMAT}" / f"{digest(part)}.json"
+    with suppress(*DAMAGE):
+        return [Listing(*each) for each in read_json(path)]
+    listed = _indexed(part)
+    with suppress(OSError):
+        write_note(path, listed)
+    return [Listing(*each) for each in json.loads(listed)]
 
 
 def listings(languages: Languages, side: int | None = None) -> list[Listing]:
@@ -178,17 +169,33 @@ def _languages_by_endings(listed: list[str], files: list[str]) -> list[str]:
     return found
 
 
-def _index(path: str) -> None:
-    """Write the catalogue to the zip `path`. This runs in a process and a folder of its own.
+def _entries(part: tuple[str, ...]) -> Iterable[Any]:
+    """Return mtdata's entries that have any of these languages. This needs a process of its own.
 
-    Importing mtdata's index takes many seconds and most of a gigabyte, sets up logging, and runs
-    any `mtdata*.py` in the current folder.
+    Importing its index sets up logging, and runs any `mtdata*.py` in the current folder. It would
+    also check and save all 300,000 entries, which takes many seconds and most of a gigabyte.
     """
-    gc.disable()  # Its 300,000 entries are all kept, so there is no garbage to look for.
+    gc.disable()
+    import mtdata
+    from mtdata.entry import DatasetId
+    from mtdata.iso.bcp47 import bcp47
+
+    mtdata.cached_index_file.write_bytes(b"cmtdata.index\nIndex\n)R.")  # A pickle of `Index()`.
     from mtdata.index import INDEX
 
-    parts = defaultdict(list)
-    for entry in INDEX.get_entries():
+    @cache
+    def is_wanted(code: object) -> bool:
+        return base_language(str(bcp47(code) if isinstance(code, str) else code)) in part
+
+    check, add = DatasetId.__post_init__, INDEX.add_entry
+    DatasetId.__post_init__ = lambda did: any(map(is_wanted, did.langs)) and check(did)
+    INDEX.add_entry = lambda entry: any(map(is_wanted, entry.did.langs)) and add(entry)
+    INDEX.load_all()
+    return list(INDEX.get_entries())
+
+
+def _index(part: tuple[str, ...]) -> Iterable[Listing]:
+    for entry in _entries(part):
         codes = list(map(str, entry.did.langs))
         urls = [entry.url] if isinstance(entry.url, str) else list(entry.url)
         columns = [column + 1 for column in entry.cols or ()]
@@ -196,12 +203,9 @@ def _index(path: str) -> None:
         members = list(entry.in_paths or ())
         languages = _languages_by_endings(codes, members or urls) if kind == "text" else codes
         # Under the languages of its id too, so that a message can say what it really has.
-        for part in {_part_for(codes), _part_for(languages)}:
-            parts[part].append(Listing(str(entry.did), languages, urls, members, kind, columns))
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, listings in parts.items():
-            archive.writestr(name, json.dumps(listings))
+        if part in (_part_for(codes), _part_for(languages)):
+            yield Listing(str(entry.did), languages, urls, members, kind, columns)
 
 
 if __name__ == "__main__":
-    _index(sys.argv[1])
+    print(json.dumps(list(_index(tuple(sys.argv[1:])))))

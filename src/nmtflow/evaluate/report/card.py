@@ -1,9 +1,7 @@
 """Writes a model's card: a README.md in the format of the Hugging Face Hub."""
 
 import re
-import shutil
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +14,7 @@ from nmtflow.evaluate.report.citations import Citations
 from nmtflow.evaluate.report.methods import Methods, signatures
 from nmtflow.evaluate.report.recipe import Recipe
 from nmtflow.model import layout
-from nmtflow.model.archive import ModelArchive
-from nmtflow.runtime import console
+from nmtflow.model.archive import ModelArchive, save_edited
 from nmtflow.runtime.files import digest, write_text
 from nmtflow.runtime.languages import base_language
 
@@ -81,11 +78,7 @@ def _save_if_edited(archive: ModelArchive) -> None:
         return
     text = path.read_text(encoding="utf-8", errors="replace")
     if _with_checksum(re.sub(r"<!-- nmtflow's card.*\n\Z", "", text)) != text:
-        date = datetime.fromtimestamp(path.stat().st_mtime)
-        saved = archive.output.replaced / f"yours-{date:%Y%m%d-%H%M%S}/models/{archive.name}"
-        saved.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, saved)
-        console.warn(f"{path} has been changed, and is made again. It is saved in {saved}")
+        save_edited(path, archive.output)
 
 
 def write(

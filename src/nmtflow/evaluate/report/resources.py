@@ -7,8 +7,8 @@ from nmtflow.runtime.usage import Usage, read_all
 
 
 def jobs(folder: Path, names: Collection[str]) -> list[Usage]:
-    """Return the finished jobs that have these names, or with no names all, grouped by rule."""
-    found = [job for job in read_all(folder) if job.finished and (not names or job.name in names)]
+    """Return the finished jobs that have these names, grouped by rule."""
+    found = [job for job in read_all(folder) if job.finished and job.name in names]
     rules = list(dict.fromkeys(usage.rule for usage in found))
     return sorted(found, key=lambda usage: rules.index(usage.rule))
 
