@@ -197,7 +197,8 @@ def _serve():
         import_module(library)
     for package in (import_module(f"nmtflow.{name}") for name in PRELOADED_PACKAGES):
         for module in pkgutil.iter_modules(package.__path__):
-            import_module(f"{package.__name__}.{module.name}")
+            if module.name != "trial":  # It needs torch.
+                import_module(f"{package.__name__}.{module.name}")
     gc.freeze()
     gc.enable()
     for line in sys.stdin:

@@ -14,6 +14,7 @@ from snakemake.jobs import Job
 from snakemake.logging import logger
 from snakemake.path_modifier import PathModifier
 from snakemake.persistence import PersistenceBase
+from snakemake_interface_report_plugins.registry import ReportPluginRegistry  # type: ignore[import-untyped]
 
 Handler = Callable[[Any], object]
 
@@ -175,6 +176,11 @@ def stop_scheduling(workflow: Any) -> None:
 def save_no_file_dates() -> None:
     """Keep a dry run from saving dates for `--trust-io-cache`, which fails on a full disk."""
     PersistenceBase.save_iocache = lambda _: None
+
+
+def offer_no_reports() -> None:
+    """Keep the parser of its options from importing NumPy, docutils and Jinja for `--report`."""
+    ReportPluginRegistry.collect_plugins = lambda registry: setattr(registry, "plugins", {})
 
 
 def drop_rate_limiter(workflow: Any) -> None:

@@ -92,6 +92,7 @@ def graph_for(arguments: list[str], fetch: bool = False) -> Graph:
     snakefile = [] if own else ["--snakefile", str(bundled("Snakefile"))]
     logging.disable(logging.INFO)  # A dry run ignores `--quiet all`.
     internals.save_no_file_dates()
+    internals.offer_no_reports()
     _find_room_for_temporary_files()
     # Its copies then go to the temporary folder, and not to the home folder.
     shared = [each for each in SharedFSUsage.choices() if each not in ("source-cache", "none")]
