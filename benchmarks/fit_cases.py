@@ -34,11 +34,14 @@ class Case:
 
 
 def _model(pairs, merges, held_out, preset, steps, beam=4, gpus=0, words=20, **options):
-    """A wide model takes only a step or two: its memory is all there by then."""
+    """A wide model takes only a step or two: its memory is all there by then.
+
+    The plan cannot know whether the node will have bf16, which takes less time and memory.
+    """
     train = {"preset": preset, "steps": steps, "gpus": gpus, "device": "cpu"}
     settings = {"bpe": {"merges": merges}, "translate": {"beam": beam}}
     settings |= {"dev": min(held_out, 1000), "test": held_out}
-    settings["train"] = train | {"options": {"accum_count": [1]} | options}
+    settings["train"] = train | {"options": {"accum_count": [1], "model_dtype": "fp32"} | options}
     settings |= {"experiments": {"one": {}, "other": {}}} if preset == "tiny" else {}
     return Case(pairs, style={"words": words} if words != 20 else {}, settings=settings)
 
@@ -89,6 +92,7 @@ CASES = {
     "tiny-large-batch": _model(20_000, 8000, 100, "tiny", 6, beam=12, batch_size=4096),
     "tiny-large-test": _model(20_000, 1000, 8000, "tiny", 3, beam=1, words=8),
     "tiny-two-processes": _model(3000, 4000, 30, "tiny", 10, gpus=2),
+    "wide-small-batch": _model(3000, 1000, 8, "small", 12, batch_size=128),
     "small": _model(20_000, 8000, 15, "small", 2, batch_size=2048),
     "base": _model(60_000, 32_000, 8, "base", 2, batch_size=1024),
     "big": _model(20_000, 8000, 3, "big", 2, batch_size=256),

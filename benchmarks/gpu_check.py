@@ -1,8 +1,9 @@
 """Checks training on this machine's GPUs, and writes SCRATCH/gpu-check.json within 8 minutes.
 
 It needs only the trainer's packages, and no network. On made-up text, it trains each preset,
-resumes it, compares its updates and its speed with stock OpenNMT-py's, exports it and translates.
-It does the same for a published model, if transformers is there. It exits 1 if anything fails.
+resumes it, compares its updates and its speed with stock OpenNMT-py's and its loss against time
+with Adam's, exports it and translates. It does the same for a published model, if transformers
+is there. It exits 1 if anything fails.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 
 import gpu_check_data
@@ -68,7 +70,9 @@ class ModelCheck:
         data = gpu_check_data.write_corpus(self.folder, _PAIRS[self.given.device], size, parent)
         self.options = data | options | {"seed": 1, "report_every": max(1, steps // 6)}
         self.options |= dict.fromkeys(["train_steps", "valid_steps"], steps)
-        self.options["save_checkpoint_steps"] = 2 * steps
+        # In so few steps, neither recipe would get past its usual warm-up.
+        self.warmup = min(options["warmup_steps"], steps // 2)
+        self.options |= {"save_checkpoint_steps": 2 * steps, "warmup_steps": self.warmup}
         (self.folder / "options.yaml").write_text(yaml.safe_dump(self.options))
         return {"subwords": size, "steps": steps}
 
@@ -76,15 +80,14 @@ class ModelCheck:
         _, said = self.trainer.run(self.folder, sys.executable, HERE / name, *words)
         return json.loads(said.splitlines()[-1])
 
-    def _train(self, steps):
+    def _train(self, steps, options=None, scratch=None):
         gpus, device = self.given.gpus, "auto" if self.given.device == "cuda" else "cpu"
         most = gpus * (_MOST_THREADS_FOR_A_GPU if device == "auto" else 1)
-        threads, options = min(most, len(os.sched_getaffinity(0))), {"train_steps": steps}
-        found = self.trainer.ours(
-            self.folder, self.options | options, self.folder, gpus, device, threads
-        )
+        threads, scratch = min(most, len(os.sched_getaffinity(0))), scratch or self.folder
+        options = (options or self.options) | {"train_steps": steps}
+        found = self.trainer.ours(self.folder, options, scratch, gpus, device, threads)
         found = dict(zip(["tokens_per_second", "seconds", "busy_share"], found, strict=True))
-        trained = read_json(self.folder / "training/model/trained.json")
+        trained = read_json(scratch / "training/model/trained.json")
         return found | {key: trained[key] for key in ("devices", "gpu_peak_mb")}
 
     def train(self):
@@ -98,6 +101,21 @@ class ModelCheck:
         if not dev[1]["loss"] < dev[0]["loss"]:
             raise Failed(f"the loss on dev did not fall: {dev}")
         return self.resumed | {"dev_losses": [point["loss"] for point in dev]}
+
+    def adam(self):
+        """Train again with Adam, the Noam schedule and sorted batches, and compare the two."""
+        ours, theirs = (PRESETS[self.name].options(noam) for noam in (False, True))
+        options = {name: value for name, value in self.options.items() if ours.get(name) != value}
+        (scratch := self.folder / "adam").mkdir()
+        self._train(2 * self.steps, theirs | options | {"warmup_steps": self.warmup}, scratch)
+        found = {}
+        for name, folder in {"muon": self.folder, "adam": scratch}.items():
+            points = read_json(folder / "training/model/progress.json")["train"]
+            seconds = accumulate(each["seconds"] for each in points)
+            found[name] = [
+                [round(s, 1), round(p["loss"], 3)] for s, p in zip(seconds, points, strict=True)
+            ]
+        return {"seconds_and_loss": found}
 
     def step(self):
         return self._script("gpu_check_step.py", "options.yaml", self.given.device)
@@ -130,7 +148,7 @@ class ModelCheck:
 def _results(check):
     """Yield the name and the result of each part. It ends at one that the next parts need."""
     parts = [check.prepare, check.train, check.resume, check.step]
-    parts += [check.stock] * (check.name in PRESETS) + [check.export, check.translate]
+    parts += [check.adam, check.stock] * (check.name in PRESETS) + [check.export, check.translate]
     for part in parts:
         try:
             if time.time() >= check.trainer.deadline:
@@ -141,7 +159,7 @@ def _results(check):
             return
         except Failed as failure:
             yield part.__name__, {"error": str(failure)}
-            if part not in (check.step, check.stock):
+            if part not in (check.step, check.adam, check.stock):
                 return
 
 

@@ -16,12 +16,12 @@ import trainer_runs  # noqa: F401 (this puts nmtflow on the path)
 import yaml
 
 from nmtflow.train import corpus, devices
-from nmtflow.train.backend import DEFAULT, PUBLISHED, PassLimit, load_backend
+from nmtflow.train.backend import DEFAULT, PUBLISHED, PassLimit, Precision, load_backend
 from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
 from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.updater import Updater
 
-_MOST_DIFFERENCE = {"fp32": 0.005, "fp16": 0.05, "bf16": 0.05}
+_MOST_DIFFERENCE = {torch.float32: 0.005, torch.float16: 0.05, torch.bfloat16: 0.05}
 _TIMES_UNTIL_A_GRAPH_IS_REPLAYED = 3
 _LOSS_SCALE = 2.0**14  # For fp16, in which small gradients would else be lost.
 
@@ -32,11 +32,12 @@ class OneProcess:
     def __init__(self, options, device):
         toolkit = load_backend(PUBLISHED if "parent" in options else DEFAULT)
         self.settings, self.group = toolkit.settings(options), ProcessGroup(0, 1, device)
-        self.precision = devices.configure(self.group, 1, self.settings)[0]
-        scaler = torch.amp.GradScaler(device.type, _LOSS_SCALE, enabled=self.precision == "fp16")
+        dtype = devices.configure(self.group, 1, self.settings)[0].dtype
+        scaler = torch.amp.GradScaler(device.type, _LOSS_SCALE, enabled=dtype == torch.float16)
+        self.precision = Precision(dtype, scaler)
         torch.manual_seed(1)
-        self.model = toolkit.build(options, device, scaler, [])
-        self.updater = Updater(self.model, scaler, self.group, self.precision, self.settings)
+        self.model = toolkit.build(options, device, self.precision, [])
+        self.updater = Updater(self.model, self.group, self.precision, self.settings)
         text = corpus.index_corpora(options["data"], Path("no cache"))["corpus_1"]
         self._sampler = BatchSampler(text, self.settings, self.settings.batch_size)
 
@@ -109,7 +110,7 @@ def main(path, kind):
         gc.collect()  # Freeing its graphs while another is being recorded would spoil that one.
         process = OneProcess(options, torch.device("cuda", 0))  # Its graphs have no dropout yet.
     found |= (differences := process.differences())
-    if not all(each <= _MOST_DIFFERENCE[process.precision] for each in differences.values()):
+    if not all(each <= _MOST_DIFFERENCE[process.precision.dtype] for each in differences.values()):
         sys.exit(f"the fast update is not the plain one: {found}")
     print(json.dumps(found))
 

@@ -18,7 +18,8 @@ import yaml
 HERE = Path(__file__).absolute().parent
 sys.path.append(str(HERE.parent / "src"))  # nmtflow is not installed in the trainer's Python.
 
-from nmtflow.config.trainer_options import ABOUT_DATA  # noqa: E402
+from nmtflow.config.presets import WITH_NOAM  # noqa: E402
+from nmtflow.config.trainer_options import ABOUT_DATA, MUON  # noqa: E402
 from nmtflow.runtime.files import read_json  # noqa: E402
 from nmtflow.runtime.runner import as_words  # noqa: E402
 
@@ -63,6 +64,8 @@ class Trainer:
         """Train with `onmt_train`, and return its speed and its seconds."""
         # Its own loader leaves long lines out only when told to.
         own = {"save_model": str(scratch / "stock/model"), "transforms": ["filtertoolong"]}
+        if options["optim"] == MUON:  # It has none, so it does less work in each step.
+            own |= WITH_NOAM | {"learning_rate": 1, "warmup_steps": 500}
         own |= {"tensorboard_log_dir": str(scratch / "stock")}
         if gpus:
             own |= {"world_size": gpus, "gpu_ranks": list(range(gpus)), "model_dtype": "fp16"}
@@ -80,7 +83,7 @@ class Trainer:
         arguments = {"data": scratch / "data.yaml", "settings": options}
         arguments |= {"gpus": gpus, "device": device, "threads": threads, "log": scratch / "log"}
         arguments |= {"trained": folder / "trained.json", "nodes": 1, "backwards": False}
-        arguments |= {"data_digest": "", "version": 1, "reuse_only": False, "mixture": []}
+        arguments |= {"data_digest": "", "made_with": {}, "reuse_only": False, "mixture": []}
         seconds = self.step(project, "train.train:train", **arguments)
         progress = read_json(folder / "progress.json")
         speed = median(point["tokens_per_second"] for point in progress["train"][1:])

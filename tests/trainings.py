@@ -10,19 +10,22 @@ from pathlib import Path
 import yaml
 
 from nmtflow.config.train import Train
+from nmtflow.plan import recipes
+from nmtflow.plan.sizing.formula import CorpusSize
 from nmtflow.runtime.environment import ENTRY
 from nmtflow.runtime.request import LaunchContext
 from nmtflow.runtime.runner import as_words
 
 MINUTE = {
     **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},
-    **{"batch_size": 256, "bucket_size": 256, "warmup_steps": 10, "learning_rate": 0.3},
+    **{"batch_size": 256, "bucket_size": 256, "warmup_steps": 10, "learning_rate": 0.01},
     **{"valid_steps": 10, "report_every": 4, "save_checkpoint_steps": 10},
+    "model_dtype": "fp32",  # Tests compare losses within fp32's rounding.
 }
 PAIRS = 600
 _MODEL = {"tokenizer": "moses-bpe", "backend": "opennmt", "threads": 1, "log": "log"}
 TRAIN_ARGUMENTS = _MODEL | {"gpus": 0, "nodes": 1, "device": "cpu", "backwards": False}
-TRAIN_ARGUMENTS |= {"data_digest": "", "version": 1, "reuse_only": False, "mixture": []}
+TRAIN_ARGUMENTS |= {"data_digest": "", "made_with": {}, "reuse_only": False, "mixture": []}
 EXPORT_ARGUMENTS = _MODEL | {"split_unknown": False, "choices": "[]", "data": []}
 
 # `at(number, action)` acts in every training process, just before that update.
@@ -78,9 +81,14 @@ def write_corpus(folder):
     (folder / "data.yaml").write_text(yaml.safe_dump(config))
 
 
-def train_words(steps=30, options=None, preset="tiny", augment=False, settings=None, **arguments):
+def minute_options(options=None, steps=30, preset="tiny", augment=False):
     train = Train(preset=preset, steps=steps, augment=augment, options=MINUTE | (options or {}))
-    settings = settings or train.trainer_options()
+    chosen = recipes.from_scratch(train, CorpusSize(PAIRS, 0), for_gpus=False)
+    return recipes.resolved(train, chosen, gpus=0).trainer_options()
+
+
+def train_words(steps=30, options=None, preset="tiny", augment=False, settings=None, **arguments):
+    settings = settings or minute_options(options, steps, preset, augment)
     arguments = TRAIN_ARGUMENTS | arguments
     arguments |= {"data": "data.yaml", "settings": json.dumps(settings)}
     arguments |= {"trained": "results/training/m/trained.json"}

@@ -137,6 +137,6 @@ def test_no_mistake_ends_in_a_traceback(path, value, place):
         assert "is not valid" in str(error)
     else:
         for train in (each.config.train for each in config.runs().values()):
-            chosen = recipes.from_scratch(train.preset, CorpusSize(5000, 10**6), for_gpus=False)
+            chosen = recipes.from_scratch(train, CorpusSize(5000, 10**6), for_gpus=False)
             assert json.dumps(recipes.resolved(train, chosen, gpus=0).trainer_options())
         assert config.model_dump(mode="json")

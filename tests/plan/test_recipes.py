@@ -13,7 +13,9 @@ SIZES = [1000, 5000, 29_000, 300_000, 5_000_000, 100_000_000]
 
 def chosen(pairs, gpus, **keys):
     size = CorpusSize(pairs, 130 * pairs)
-    return size, recipes.resolved(Train(**keys), recipes.from_scratch("auto", size, gpus), gpus)
+    return size, recipes.resolved(
+        Train(**keys), recipes.from_scratch(Train(**keys), size, gpus), gpus
+    )
 
 
 @pytest.fixture
@@ -91,3 +93,21 @@ def test_presets_have_their_published_dropout(sized, preset, attention, inner):
     options = sized(f"train: {{preset: {preset}}}").top.config.train.options
     found = options["dropout"], options["attention_dropout"], options["activation_dropout"]
     assert found == ([0.3], [attention], inner)
+
+
+@pytest.mark.parametrize(
+    ("own", "optim", "decay", "rate"),
+    [
+        ({}, "muon", None, 0.0024),
+        ({"learning_rate": 0.001}, "muon", None, 0.001),
+        ({"learning_rate": "2"}, "adam", "noam", "2"),
+        ({"optim": "adamw"}, "adamw", "noam", 1.0),
+        ({"decay_method": "rsqrt"}, "adam", "rsqrt", 1.0),
+    ],
+)
+def test_the_users_own_optimizer_or_schedule_is_opennmts(own, optim, decay, rate):
+    train = chosen(5_000_000, 1, options=own)[1]
+    found = [train.options.get(name) for name in ("optim", "decay_method", "learning_rate")]
+    assert found == [optim, decay, rate]
+    assert train.options["warmup_steps"] == (4000 if decay else 500)
+    assert ("weight_decay" in train.options) == (not decay)

@@ -1,6 +1,9 @@
 """OpenNMT-py exits 0 after most of these. test_processes.py has killed processes."""
 
 import pytest
+from trainings import train_words
+
+from nmtflow.runtime.environment import ENTRY
 
 # A stand-in for a GPU with room for so many padded source tokens.
 ROOM_FOR = """
@@ -97,11 +100,11 @@ def test_huge_and_empty_lines_are_skipped(training):
     assert training.read("progress.json")["epoch"] > 1
 
 
-def test_a_graph_is_recorded_once_for_a_shape_and_a_failed_recording_says_what_to_do(training):
+def test_a_graph_is_recorded_once_for_a_shape_and_a_failed_recording_is_told_apart(training):
     """torch's graphs need a GPU. This one runs the function again on the recorded inputs."""
     code = """
 from contextlib import nullcontext
-from nmtflow.runtime.errors import UserError
+from nmtflow.train.failures import RecordingFailed
 from nmtflow.train.updater import CudaGraphs
 calls = []
 def doubled(inputs):
@@ -118,8 +121,29 @@ def failing(*_, **__): raise RuntimeError("operation not permitted when stream i
 torch.cuda.graph = failing
 try:
     [graphs({"x": torch.ones(2)}) for _ in range(2)]
-except UserError as error:
+except RecordingFailed as error:
     sys.stderr.write(str(error))
 """
     done = training.python(code)
-    assert done.status == 0 and "is capturing.\nSet `cuda_graphs: false`" in done.said
+    assert done.status == 0 and "is capturing." in done.said
+
+
+@pytest.mark.parametrize("gpus", [0, 2])
+def test_after_a_failed_recording_a_new_process_goes_on_without_graphs(training, other, gpus):
+    failing = """
+from nmtflow.train.failures import RecordingFailed
+def fail(): raise RecordingFailed("it is unsound.")
+def set_up(self, model, group, precision, settings, real=updater.Updater.__init__):
+    if settings.cuda_graphs and group.is_main: at(13, fail)
+    real(self, model, group, precision, settings)
+updater.Updater.__init__ = set_up
+sys.orig_argv = [sys.executable, {entry!r}, *{words!r}]
+os.environ["OMP_NUM_THREADS"] = "1"
+"""
+    settings = {"steps": 16, "gpus": gpus}
+    first = failing.format(entry=str(ENTRY), words=train_words(**settings))
+    said = training.train(first=first, **settings)
+    assert "it is unsound. Going on without CUDA graphs" in said
+    assert "Going on from step 10" in said
+    other.train(**settings)
+    assert training.outcome() == other.outcome()

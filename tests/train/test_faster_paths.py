@@ -4,9 +4,8 @@ import json
 
 import pytest
 import yaml
-from trainings import MINUTE, Training, serving
+from trainings import Training, minute_options, serving
 
-from nmtflow.config.train import Train
 from nmtflow.runtime.locations import bundled
 from nmtflow.train.backend import PassLimit
 
@@ -28,13 +27,15 @@ OpenNmtModel.pass_limit = property(lambda _: PassLimit(10**4, packs=True), lambd
 
 
 def in_one_process(training, options, code):
-    given = Train(preset="tiny", options=MINUTE | {"accum_count": 3} | options).trainer_options()
+    given = minute_options({"accum_count": 3} | options)
     data = yaml.safe_load((training.folder / "data.yaml").read_bytes())
     (training.folder / "options").write_text(yaml.safe_dump(data | given))
     return json.loads(training.python(ONE_PROCESS + code).said)
 
 
-@pytest.mark.parametrize(("limit", "passes"), [("", 3), ("10**4", 1), ("10**4, packs=True", 1)])
+@pytest.mark.parametrize(
+    ("limit", "passes"), [("packs=True", 3), ("10**4", 1), ("10**4, packs=True", 1)]
+)
 @pytest.mark.parametrize(
     "options",
     [
@@ -58,6 +59,7 @@ print(json.dumps([process.differences(), len(batch.passes), pairs_in_a_row]))"""
 @pytest.mark.parametrize("options", [{}, RELATIVE])
 def test_it_drops_the_values_that_opennmt_drops(training, options):
     code = """
+process.model.pass_limit = PassLimit()
 inputs = {k: torch.from_numpy(v) for k, v in process.first_batch().passes[0].items()}
 ways = [(1, process.model.loss), (1, process.model.stock_loss), (2, process.model.loss)]
 print([torch.manual_seed(seed) and loss(inputs, 1)[1].tolist() for seed, loss in ways])"""
@@ -66,20 +68,54 @@ print([torch.manual_seed(seed) and loss(inputs, 1)[1].tolist() for seed, loss in
     assert ours != pytest.approx(other_draw, rel=ROUNDING)
 
 
-def test_numpys_products_are_torchs(training):
+def test_onednns_products_are_mkls(training):
     code = """
-calls = []
-cpu_layers._is_amd = lambda: calls.append(1) is None
+calls, real = [], cpu_layers._times_transposed
+cpu_layers._times_transposed = lambda *given: calls.append(1) or real(*given)
 cpu_layers.speed_up(process.model.module)
 process.updater.update(1, process.first_batch())
 stock = process.model.stock_loss
 def plain(*given):
-    cpu_layers._is_amd = lambda: False
+    cpu_layers.linear = torch.nn.functional.linear
     return stock(*given)
 process.model.stock_loss = plain
 print(json.dumps([process.differences(), len(calls)]))"""
-    differences, calls = in_one_process(training, {}, code)
+    differences, calls = in_one_process(training, {"transformer_ff": 24}, code)
     assert max(differences.values()) < ROUNDING and calls > 20
+
+
+def test_a_pass_in_bf16_is_near_the_one_in_fp32(training):
+    code = "print(json.dumps(process.differences()))"
+    differences = in_one_process(training, RELATIVE | {"model_dtype": "bf16"}, code)
+    assert ROUNDING < max(differences.values()) < 0.05
+
+
+def test_dropout_keeps_its_share_and_draws_anew(training):
+    code = """
+from nmtflow.train import cpu_layers
+cpu_layers.speed_up(layer := torch.nn.Dropout(0.25))
+torch.manual_seed(1)
+masks = torch.stack([layer(torch.ones(100, 200)).flatten() for _ in range(400)])
+apart = (masks[:20].corrcoef() - torch.eye(20)).abs().max()
+print([masks.max().item(), masks.mean().item(), masks.mean(0).std().item(), apart.item()])"""
+    highest, mean, spread, correlation = json.loads(training.python(code).said)
+    # Independent draws give each place a mean that varies by this.
+    assert spread == pytest.approx((0.25 / 0.75 / 400) ** 0.5, rel=0.1)
+    assert [highest, mean] == pytest.approx([4 / 3, 1], abs=0.005) and correlation < 0.04
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_muons_update_is_near_the_orthogonal_matrix_of_the_gradient(training, dtype):
+    code = f"""
+from nmtflow.train.optimizer import orthogonal
+torch.manual_seed(1)
+left, _, right = torch.linalg.svd(torch.randn(32, 80), full_matrices=False)
+gradient = 1e-4 * left * torch.logspace(0, -1.2, 32) @ right
+found, of_zeros = orthogonal(torch.stack([gradient, 0 * gradient]), torch.{dtype}).float()
+values = (left.T @ found @ right.T).diagonal()
+print([values.min().item(), values.max().item(), of_zeros.abs().max().item()])"""
+    least, most, of_zeros = json.loads(training.python(code).said)
+    assert 0.5 < least < most < 1.3 and of_zeros == 0
 
 
 @pytest.mark.parametrize(("weight", "dtype"), [(0, "float32"), (2, "float32"), (0, "bfloat16")])
@@ -120,9 +156,10 @@ model._optimizer_for = lambda module, options, _: model.Optimizer.from_opt(modul
     only_fused = (
         "at({}, lambda: setattr(sys.modules['torch.optim.adam'], '_single_tensor_adam', 0))"
     )
-    other.train(steps=12, first=plain)
+    adam = {"decay_method": "noam", "learning_rate": 0.3}
+    other.train(steps=12, first=plain, options=adam)
     for steps, first in ((4, only_fused.format(1)), (8, plain), (12, only_fused.format(9))):
-        training.train(steps=steps, first=first)
+        training.train(steps=steps, first=first, options=adam)
     assert losses(training) == pytest.approx(losses(other), rel=1e-4)
 
 
@@ -149,7 +186,7 @@ def test_joined_passes_that_do_not_fit_are_parted_for_good(training, other):
     cramped = """
 from nmtflow.train.backends.opennmt import forward
 def cramped(self, batch, logits=forward.logits):
-    if len(batch["source"]) > 3: raise torch.OutOfMemoryError("CUDA out of memory.")
+    if batch["source"].numel() > 500: raise torch.OutOfMemoryError("CUDA out of memory.")
     return logits(self, batch)
 forward.logits = cramped
 """
@@ -161,9 +198,10 @@ forward.logits = cramped
 
 
 def test_options_that_our_pass_lacks_get_opennmts(training, other):
-    other.train(steps=4)
+    options = {"sort_by_length": True, "dropout": [0]}
+    other.train(steps=4, options=options)
     unused = "from nmtflow.train.backends.opennmt import forward; forward.logits = None"
-    training.train(steps=4, options={"use_ckpting": ["mha"]}, first=unused)
+    training.train(steps=4, options={"use_ckpting": ["mha"], "dropout": [0]}, first=unused)
     assert losses(training) == pytest.approx(losses(other), rel=1e-4)
 
 
@@ -183,7 +221,7 @@ import gpu_check, gpu_check_data as data, gpu_check_step, pathlib
 from nmtflow.train.backend import PassLimit
 here = pathlib.Path()
 options = data.write_corpus(here, 300, 100, data.write_pretrained(here, 100, minute=True))
-options |= gpu_check.FINE_TUNING | {{"seed": 1, "batch_size": 200}}
+options |= gpu_check.FINE_TUNING | {{"seed": 1, "batch_size": 200, "model_dtype": "fp32"}}
 options |= dict.fromkeys(["train_steps", "valid_steps", "report_every", "save_checkpoint_steps"], 1)
 process = gpu_check_step.OneProcess(options, torch.device("cpu"))
 process.model.pass_limit = PassLimit(10**4)

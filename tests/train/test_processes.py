@@ -15,7 +15,12 @@ NO_DROPOUT = {"dropout": [0], "accum_count": 3, "batch_size": 96}
 RECORD = """
 real = updater.Updater.update
 def train(self, number, batches):
-    rows = [row.tolist() for piece in batches.passes for row in piece["source"]]
+    real_tokens = [piece["source_pairs"] > 0 for piece in batches.passes]
+    rows = [
+        piece["source"][(piece["source_positions"] < 2) & is_real].reshape(-1, 2).tolist()
+        for piece, is_real in zip(batches.passes, real_tokens)
+    ]
+    rows = sum(rows, [])
     seen = [rows, batches.epochs_after, sorted(os.sched_getaffinity(0)), torch.get_num_threads()]
     print(json.dumps(seen), file=open(f"rank-{self._group.rank}", "a"), flush=True)
     return real(self, number, batches)

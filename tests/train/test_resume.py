@@ -28,6 +28,14 @@ def test_it_stops_before_each_deadline_and_goes_on(training, unbroken):
     assert not (training.folder / "results/replaced").exists()
 
 
+@pytest.mark.parametrize("options", [{"model_dtype": "bf16"}, {"decay_method": "noam"}])
+def test_so_does_one_in_bf16_or_with_opennmts_optimizer(training, other, options):
+    other.train(options=options)
+    assert training.attempt(options=options, **time_is_up_at(13)).status == os.EX_TEMPFAIL
+    assert "Going on from step 13" in training.train(options=options)
+    assert training.outcome() == other.outcome()
+
+
 def test_a_slow_validation_stops_for_the_deadline_too(training, unbroken):
     slow = (
         "real = updater.Updater.validate\n"

@@ -64,10 +64,9 @@ def test_only_a_fault_that_the_training_would_share_stops_it(project, trainer, m
     options = MINUTE_MODEL | {"batch_size": 128, "accum_count": [2]}
     train = {"preset": "tiny", "gpus": 1, "augment": True, "options": options}
     faults = [None, MIG, NO_KERNEL, "CUDA error: uncorrectable ECC error encountered"]
-    faults += [failures.WITHOUT_GRAPHS]
     found, log = verdicts_of(project.folder, monkeypatch, train, faults)
-    assert [each.result for each in found] == ["passed", "memory", "torch", "unclear", "graphs"]
-    assert [each.stops_training for each in found] == [False, True, True, False, True]
+    assert [each.result for each in found] == ["passed", "memory", "torch", "unclear"]
+    assert [each.stops_training for each in found] == [False, True, True, False]
     assert "Saved step 12" in log and "Halve `batch_size`" in found[1].message
 
 

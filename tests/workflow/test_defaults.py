@@ -21,14 +21,8 @@ def configure(project, **keys):
 def run(request, tmp_path_factory, trainer):
     project = Project.demo(tmp_path_factory.mktemp("defaults"))
     quick = {"enc_layers": 1, "hidden_size": 64, "transformer_ff": 128, "dropout": [0]}
-    quick |= {
-        "warmup_steps": 150,
-        "valid_steps": 200,
-        "subword_dropout": 0,
-        "r_drop": 0,
-        "learning_rate": 0.7,
-    }
-    train = {"steps": 600, "options": quick}
+    quick |= {"valid_steps": 200, "subword_dropout": 0, "r_drop": 0, "batch_size": 1024}
+    train = {"steps": 400, "options": quick | {"dec_layers": 1, "learning_rate": 0.01}}
     configure(project, tokenizer=request.param, train=train)
     project.planned = project.run("nmtflow", "plan")
     project.run("--cores", "1")

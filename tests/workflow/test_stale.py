@@ -104,7 +104,7 @@ def test_an_edit_to_a_file_that_an_option_names_trains_anew(project, trainer):
 
 @pytest.mark.parametrize("more", [{}, {"decay_method": "none"}, {"decay_method": "noam"}])
 def test_a_plain_rate_is_not_taken_for_a_noam_factor(project, more):
-    project.configure(train={"options": {"learning_rate": 0.001} | more})
+    project.configure(train={"options": {"optim": "adam", "learning_rate": 0.001} | more})
     assert ("Noam" in project.run("nmtflow", "plan")) == (not more)
     if not more:
         assert "decay_method: none" in project.fails("--cores", "1")

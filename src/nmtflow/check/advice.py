@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from nmtflow.config import migrations
-from nmtflow.config.presets import PRESETS
+from nmtflow.config.presets import is_noam_factor
 from nmtflow.config.train import Train
 from nmtflow.plan import finetuning, recipes, redraw
 from nmtflow.plan.experiment import Experiment
@@ -32,30 +31,35 @@ def _layer_weights(net: Network) -> float:
     return replace(net, vocabulary=0).weights
 
 
-def _suited_options(experiment: Experiment) -> dict[str, Any]:
-    train, size = experiment.config.train, experiment.corpus_size
-    if parent := experiment.parent:
-        return dict(finetuning.from_parent(parent, size, bool(train.gpus))["train.options"])
-    return PRESETS[train.preset].options()
-
-
 def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
     """Yield a fault if the user's `learning_rate` is far from one with which a model learns."""
-    rate, suited = str(written.options.get("learning_rate")), _suited_options(experiment)
+    size, gpus, parent = (
+        experiment.corpus_size,
+        bool(experiment.config.train.gpus),
+        experiment.parent,
+    )
+    suited = (
+        finetuning.from_parent(written, parent, size, gpus)
+        if parent
+        else recipes.from_scratch(written, size, gpus)
+    )["train.options"]["learning_rate"]
+    rate, options = str(written.options.get("learning_rate")), experiment.config.train.options
     try:
-        times = float(rate) / suited["learning_rate"]
+        times = float(rate) / suited
     except ValueError:  # The trainer's own parser refuses that.
         return
     if times <= 0 or "decay_method" in written.options:
         return
-    said = f"`learning_rate: {rate}` is far from the model's usual {suited['learning_rate']:g}"
-    if experiment.is_pretrained and times > _TIMES_THE_USUAL_RATE:
-        yield f"{said}, so it would forget what it knows.\nLower it, or leave it out."
-    elif not experiment.is_pretrained and max(times, 1 / times) > _TIMES_THE_USUAL_RATE:
+    if options.get("decay_method") == "noam" and not is_noam_factor(rate):
         yield (
-            f"{said}, so it would learn nothing. Here it is a factor of the Noam schedule, and not "
-            "the rate itself.\nLeave it out, or give a plain rate with `decay_method: none`. If "
-            "you do mean this factor, add `decay_method: noam`."
+            f"with this optimizer, `learning_rate: {rate}` is a factor of the Noam schedule, so "
+            "the model would learn nothing.\nLeave it out, or give a plain rate with "
+            "`decay_method: none`. If you do mean this factor, add `decay_method: noam`."
+        )
+    elif options.get("decay_method") != "noam" and times > _TIMES_THE_USUAL_RATE:
+        yield (
+            f"`learning_rate: {rate}` is far from the model's usual {suited:g}, so it would "
+            f"{'forget what it knows' if parent else 'not learn'}.\nLower it, or leave it out."
         )
 
 
@@ -84,7 +88,7 @@ def misfits(experiment: Experiment) -> Iterator[str]:
             f"`{tokenizer.size_key}: {work.size}` is too many for {pairs}, so most "
             f"subwords would hardly be seen. Set it to `auto`, which chooses {suited:,}."
         )
-    automatic = recipes.resolved(Train(), recipes.from_scratch("auto", size, bool(gpus)), gpus)
+    automatic = recipes.resolved(Train(), recipes.from_scratch(Train(), size, bool(gpus)), gpus)
     config = work.config.model_copy(update={"train": automatic})
     own, best = network(work), network(replace(work, config=config))
     times = _layer_weights(own) / _layer_weights(best)

@@ -119,8 +119,6 @@ def _judged(error: Exception) -> tuple[Result, str]:
         return "memory", f"the largest batch does not fit in the GPU's memory.\n{_SMALLER}"
     if "GB on each GPU" in said:  # The backend of pretrained models refuses before the first step.
         return "memory", said
-    if failures.WITHOUT_GRAPHS in said:
-        return "graphs", said
     if missing := failures.NO_KERNELS.search(said):
         return "torch", str(devices.UnusableGpu.because(missing[0]))
     return "unclear", said
@@ -154,6 +152,8 @@ def attempt(
         if backend == PUBLISHED:
             subwords, origin = _prepare_parent(Path(parent), about, folder)
             tokenizer = tokenizers.PUBLISHED
+        else:
+            options["cuda_graphs"] = False  # A training does without them if they fail.
         parsed = load_backend(backend).settings(NO_DATA | options)
         _write_random_pairs(folder, subwords, parsed, (lengths[0], lengths[1]), origin)
         train(

@@ -54,6 +54,8 @@ UNSUPPORTED = {
 
 OWN_OPTIONS = (
     "augment",
+    "sort_by_length",
+    "weight_decay",
     "subword_dropout",
     "r_drop",
     "activation_dropout",
@@ -62,6 +64,8 @@ OWN_OPTIONS = (
     "mixture",
 )
 """These options are nmtflow's own, and no toolkit's."""
+MUON = "muon"
+"""A value of `optim` that is nmtflow's own too."""
 ABOUT_DATA = (
     *("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size"),
     *("parent", "mixture"),
@@ -141,6 +145,7 @@ SMALL_FROM_ZERO = {
     "tgt_words_min_frequency": 0,
 }
 SMALL_SHARES = dict.fromkeys(["dropout", "attention_dropout", "label_smoothing"], 0.1) | {
+    "weight_decay": 0.1,
     "adam_beta1": 0.9,
     "adam_beta2": 0.98,
 }

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nmtflow.config.presets import TRANSFORMER
+from nmtflow.config.presets import TRANSFORMER, WITH_NOAM, muon_rate, wants_noam
 from nmtflow.config.train import Train
-from nmtflow.config.trainer_options import SHAPE_OPTIONS
+from nmtflow.config.trainer_options import MUON, SHAPE_OPTIONS
 from nmtflow.model.architecture import OWN
 from nmtflow.model.layout import MOST_POSITIONS
 from nmtflow.model.parent import Parent
@@ -19,6 +19,7 @@ _FEWEST_STEPS = 50
 _RATES = {"marian": 5e-5, "m2m_100": 1e-4, "mbart": 5e-5, "t5": 1e-3}
 _SMALL_T5_WIDTH, _LARGE_T5_RATE = 512, 3e-4
 _ROOM_FOR_TEMPLATE = 40
+_REGULARISED = {"dropout": [0.1], "attention_dropout": [0]}
 
 
 class _Schedule(NamedTuple):
@@ -39,7 +40,7 @@ def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool) -> _Schedule:
     family, width = parent.architecture.family, parent.architecture.width
     many = for_gpus and size.pairs > _FEW_PAIRS
     if family == OWN:
-        rate = 2e-3 * min(1, 128 / width) ** 1.5
+        rate = float(f"{muon_rate(width) / 2:.2g}")
         return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if for_gpus else 4000, 20)
     rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
     if not for_gpus:
@@ -47,7 +48,7 @@ def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool) -> _Schedule:
     return _Schedule(rate, 1024, 4 if many else 1, 8, 20_000, 16)
 
 
-def _options(parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
+def _options(train: Train, parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
     schedule, shape = _schedule(parent, size, for_gpus), parent.architecture
     steps = schedule.steps(size)
     warmup = min(rounded(steps / 20, 1), 500)
@@ -67,20 +68,22 @@ def _options(parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]
     }
     if shape.family == OWN:
         loop = {name: value for name, value in TRANSFORMER.items() if name not in SHAPE_OPTIONS}
-        noam = float(f"{schedule.rate * math.sqrt(shape.width * warmup):.2g}")
-        own = {"learning_rate": noam, "dropout": [0.1], "attention_dropout": [0]}
-        return loop | common | own | dict(shape.options)
+        own = {"optim": MUON, "learning_rate": schedule.rate, "sort_by_length": False}
+        if wants_noam(train.options):
+            factor = float(f"{schedule.rate * math.sqrt(shape.width * warmup):.2g}")
+            own = WITH_NOAM | {"learning_rate": factor}
+        return loop | common | own | _REGULARISED | dict(shape.options)
     longest = dict.fromkeys(
         ("src_seq_length", "tgt_seq_length"), MOST_POSITIONS - _ROOM_FOR_TEMPLATE
     )
     return common | longest | {"learning_rate": schedule.rate, "decay_steps": steps}
 
 
-def from_parent(parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
+def from_parent(train: Train, parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
     """Return the keys of `train` that follow from a parent: its shape, and a schedule."""
     return {
         "train.steps": _schedule(parent, size, for_gpus).steps(size),
-        "train.options": _options(parent, size, for_gpus),
+        "train.options": _options(train, parent, size, for_gpus),
         "train.augment": parent.has_placeholders,
     }
 
@@ -100,7 +103,7 @@ def highest_rate(options: Mapping[str, Any], parent: Parent) -> float | None:
     rate, warmup = (options.get(name) for name in ("learning_rate", "warmup_steps"))
     if not (isinstance(rate, int | float) and isinstance(warmup, int) and warmup > 0):
         return None
-    if parent.architecture.family != OWN:
+    if parent.architecture.family != OWN or options.get("optim") == MUON:
         return rate
     is_noam = options.get("decay_method") == "noam"
     return rate / math.sqrt(parent.architecture.width * warmup) if is_noam else None

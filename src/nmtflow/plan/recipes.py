@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from nmtflow.config.presets import FOR_CPUS, PRESETS, Preset
+from nmtflow.config.presets import FOR_CPUS, PRESETS, Preset, wants_noam
 from nmtflow.config.train import ResolvedTrain, Train
 from nmtflow.plan.sizing.formula import CorpusSize
 
@@ -28,23 +28,29 @@ def _like(preset: str, epochs: int, options: dict[str, Any], **changes: Any) -> 
     return Recipe(preset, replace(PRESETS[preset], **changes), epochs, options)
 
 
-_ON_CPUS = {"position_encoding": False, "max_relative_positions": 8, "attention_dropout": [0]}
+_ON_CPUS = {"position_encoding": False, "max_relative_positions": 8}
+_ON_CPUS |= {"attention_dropout": [0], "activation_dropout": 0}
 _REGULARISED = {"subword_dropout": 0.1, "r_drop": 2}
-_FEW = _like("tiny", 100, _ON_CPUS | _REGULARISED, dropout=0.1, steps=4200)
-_WIDER = {"encoder_layers": 3, "decoder_layers": 2, "width": 192, "feed_forward": 384}
-_MORE = _like(
-    "tiny", 30, _ON_CPUS, **_WIDER, dropout=0.1, learning_rate=0.9, warmup_steps=500, steps=7800
+_SMALL = {"encoder_layers": 3, "decoder_layers": 2, "feed_forward": 384, "batch_tokens": 2048}
+_FEW = _like(
+    "tiny", 50, _ON_CPUS | _REGULARISED, **_SMALL, dropout=0.15, weight_decay=0.5, steps=1500
 )
-_NARROW = {"encoder_layers": 4, "decoder_layers": 4, "width": 256, "warmup_steps": 2000}
-_MANY = replace(_MORE, model=replace(_MORE.model, dropout=0, steps=12_000))
+_WIDER = _SMALL | {"encoder_layers": 4, "width": 192, "feed_forward": 512, "noam_factor": 0.9}
+_WIDER |= {"warmup_steps": 60, "bucket_size": 32768}
+_NARROW = {"encoder_layers": 4, "decoder_layers": 4, "width": 256, "warmup_steps": 250}
 # Each recipe is for corpora of up to so many pairs.
-_ON_CPU = {15_000: _FEW, 200_000: _MORE, math.inf: _MANY}
+_ON_CPU = {
+    15_000: _FEW,
+    60_000: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0.2, weight_decay=0.25, steps=3600),
+    200_000: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0.1, steps=3600),
+    math.inf: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0, steps=5400),
+}
 _ON_GPU = {
-    15_000: replace(_FEW, model=replace(_FEW.model, steps=12_000)),
-    100_000: _like("small", 150, _REGULARISED, **_NARROW),
-    1_000_000: _like("small", 80, {}, steps=100_000),
-    20_000_000: _like("base", 40, {}, steps=200_000),
-    math.inf: _like("big", 10, {}),
+    15_000: replace(_FEW, model=replace(_FEW.model, steps=6000)),
+    100_000: _like("small", 75, _REGULARISED, **_NARROW, weight_decay=0.25),
+    1_000_000: _like("small", 40, {}, steps=50_000),
+    20_000_000: _like("base", 20, {}, steps=100_000),
+    math.inf: _like("big", 5, {}),
 }
 
 
@@ -65,27 +71,26 @@ def merges(size: CorpusSize, for_gpus: bool) -> int:
     return suited if for_gpus else min(suited, _MOST_MERGES_ON_CPU)
 
 
-def _values(preset: str, model: Preset, options: dict[str, Any]) -> dict[str, Any]:
-    all_options = model.options() | options
-    return {"train.preset": preset, "train.steps": model.steps, "train.options": all_options}
+def _values(preset: str, steps: int, options: dict[str, Any]) -> dict[str, Any]:
+    return {"train.preset": preset, "train.steps": steps, "train.options": options}
 
 
-def from_scratch(preset: str, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
+def from_scratch(train: Train, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
     """Return the keys of `train` that follow from a preset, or from the corpus if it is `auto`."""
-    if preset != "auto":
-        return _values(preset, PRESETS[preset], {})
+    noam = wants_noam(train.options)
+    if train.preset != "auto":
+        model = PRESETS[train.preset]
+        return _values(train.preset, model.most_steps(noam), model.options(noam))
     rows = _ON_GPU if for_gpus else _ON_CPU
     recipe = next(recipe for most, recipe in rows.items() if size.pairs <= most)
     model = recipe.model
     per_epoch = size.tokens / (model.batch_tokens * model.batches_per_step)
-    steps = rounded(min(model.steps, max(recipe.epochs * per_epoch, 100)))
-    scheduled = replace(
-        model,
-        steps=steps,
-        warmup_steps=min(model.warmup_steps, rounded(steps / 5, 1)),
-        valid_steps=rounded(min(max(steps / _VALIDATIONS, 50), 5000), 1),
-    )
-    return _values(recipe.preset, scheduled, {"early_stopping": _PATIENCE} | recipe.options)
+    model = replace(model, steps=rounded(min(model.steps, max(recipe.epochs * per_epoch, 100))))
+    steps = model.most_steps(noam)
+    model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
+    options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
+    options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
+    return _values(recipe.preset, steps, options)
 
 
 def resolved(train: Train, chosen: Mapping[str, Any], gpus: int) -> ResolvedTrain:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.config.corpus import CorpusEntry, TrainingEntry
-from nmtflow.config.presets import PRESETS
+from nmtflow.config.presets import PRESETS, wants_noam
 from nmtflow.config.schema import Config
 from nmtflow.config.scoring import COMET
 from nmtflow.data.corpora import content_of
@@ -79,7 +79,8 @@ def settings(experiment: Experiment) -> dict[str, Any]:
         unused.add("tokenizer")
         del train["preset"]
     else:  # A blank keeps out what the preset has gained since this run's options were chosen.
-        gained = PRESETS[config.train.preset].options().keys() - train["options"].keys()
+        of_preset = PRESETS[config.train.preset].options(wants_noam(train["options"]))
+        gained = of_preset.keys() - train["options"].keys()
         train["options"] |= dict.fromkeys(sorted(gained))
     if config.clean.min_similarity is None:
         del found["clean"]["similarity_model"]

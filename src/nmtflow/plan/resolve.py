@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from nmtflow import tokenizers
 from nmtflow.config.mixing import Weight
-from nmtflow.config.presets import FOR_CPUS
+from nmtflow.config.presets import FOR_CPUS, wants_noam
 from nmtflow.config.schema import Config, ResolvedConfig
 from nmtflow.config.train import ResolvedTrain, Train
 from nmtflow.data.ancestry import Ancestry, TrainingText
@@ -125,13 +125,14 @@ def _training(
     """Choose the model and its schedule, from the preset, the parent and the size of the text."""
     train, parent = config.train, run.parent
     if parent:
-        today = finetuning.from_parent(parent, size, bool(gpus))
+        today = finetuning.from_parent(train, parent, size, bool(gpus))
         shape = vars(parent.architecture) | {"has_placeholders": parent.has_placeholders}
     else:
-        today, shape = recipes.from_scratch(train.preset, size, bool(gpus)), {}
+        today, shape = recipes.from_scratch(train, size, bool(gpus)), {}
     most_pairs = [each.max_pairs for each in run.weights if each.max_pairs]
     follows = train.preset, parent and parent.digest, config.drawn, most_pairs
-    asked = _automatic(run, train, gpus, today, *follows)
+    optimizer = wants_noam(train.options), train.options.get("optim")
+    asked = _automatic(run, train, gpus, today, *follows, optimizer)
     if is_named := train.preset != "auto" and not parent:  # It is the same for any machine.
         asked = replace(asked, gpus_set=None, for_gpus=False)
     chosen = run.choices.automatic(TRAIN, asked, size._asdict() | {"parent": shape})

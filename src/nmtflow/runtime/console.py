@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 LOG_EVERY_SECONDS = 30.0
 BAR_AFTER_SECONDS = 2.0
@@ -36,6 +36,13 @@ def log_to(path: Path) -> None:
             _terminal = os.fdopen(os.dup(2), "w", errors="backslashreplace")
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+
+
+def restart() -> NoReturn:
+    """Replace this process with a new one that has the same command, and the same terminal."""
+    if _terminal:
+        os.dup2(_terminal.fileno(), 2)
+    os.execv(sys.executable, sys.orig_argv)
 
 
 def log(message: str) -> None:

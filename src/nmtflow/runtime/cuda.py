@@ -50,9 +50,8 @@ FOR_CPUS = "current"
 FORMAT = 1
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, AttributeError)
 
-Result = Literal["passed", "torch", "memory", "graphs", "unclear"]
-"""With `torch`, that cannot use the GPU. With `memory`, the batch does not fit. With `graphs`,
-a CUDA graph cannot be recorded."""
+Result = Literal["passed", "torch", "memory", "unclear"]
+"""With `torch`, that cannot use the GPU. With `memory`, the batch does not fit."""
 
 
 def card_in(name: str) -> str | None:
@@ -210,7 +209,7 @@ class Verdict:
 
     @property
     def stops_training(self) -> bool:
-        return self.result in ("torch", "memory", "graphs")
+        return self.result in ("torch", "memory")
 
     def write(self, path: Path) -> None:
         write_note(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2))

@@ -111,6 +111,7 @@ class TrainingFolder:
         self.checkpoints = self.root / "checkpoints"
         self.snapshots = self.root / "snapshots"
         self.tensorboard = self.root / "tensorboard"
+        self.without_graphs = self.root / "without-graphs.txt"
         self.kept_model = self.root / "model"
 
 

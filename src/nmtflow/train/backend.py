@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
@@ -52,6 +52,8 @@ class PassLimit:
     """The tokens that fit in memory, with their padding. With 0, each batch is its own pass."""
     packs: bool = False
     """Whether it puts several pairs in one row. Else it pads each pair to the longest."""
+    is_fixed: bool = False
+    """Whether `loss` runs the same kernels for each update, so that it can be a CUDA graph."""
 
     def _holds(self, sizes: list[tuple[int, int]]) -> bool:
         """Whether one pass should take batches that have these lengths and numbers of pairs."""
@@ -73,6 +75,15 @@ class PassLimit:
         return [[batches[number] for number in group] for group in groups]
 
 
+class Precision(NamedTuple):
+    """How a process computes. The weights are always kept in fp32."""
+
+    dtype: Any
+    """The type in which it multiplies."""
+    scaler: Any
+    """A `GradScaler`, which is enabled only for fp16."""
+
+
 class Model(Protocol):
     """A toolkit's network, with its loss and its optimizer, in one training process."""
 
@@ -85,7 +96,6 @@ class Model(Protocol):
     the `grad` tensors, which are views of the trainer's own buffer.
     """
     pass_limit: PassLimit
-    """If it `packs`, small passes become CUDA graphs, so `loss` must be alike for each `update`."""
 
     def collator(self, training: bool) -> Collator:
         """Return the collator for the training set, or else for dev."""
@@ -122,8 +132,10 @@ class Backend(Protocol):
     def settings(self, options: dict[str, Any]) -> TrainingSettings:
         """Return the loop's settings. Raise a `UserError` if any of the options is unusable."""
 
-    def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
-        """Return a new model whose optimizer uses `scaler`. torch has been seeded already.
+    def build(
+        self, options: dict[str, Any], device: Any, precision: Precision, added: list[str]
+    ) -> Model:
+        """Return a new model. torch has been seeded already.
 
         Its vocabulary has the subwords `added` beside those of the corpus. If `options` name a
         `parent`, it starts from the weights of that.

@@ -1,7 +1,7 @@
 """Chooses the pairs that each update trains on, and loads one process's shard of them.
 
 The order follows from the seed alone: each epoch shuffles the corpus's blocks into buckets, and
-each bucket is sorted by length, cut into batches and shuffled. So a position is three numbers,
+each bucket is shuffled or sorted by length, and cut into batches. So a position is three numbers,
 resuming from it reads one bucket, and an update holds the same pairs for any number of processes.
 OpenNMT's own loader can only start at line 0, and deals lines out by the GPU's number on its node.
 """
@@ -10,7 +10,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, count, islice, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class DataPosition(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Pairs of similar length, as row numbers in the lines of their bucket."""
+    """Pairs, as row numbers in the lines of their bucket."""
 
     sources: list[bytes]
     targets: list[bytes]
@@ -105,17 +105,28 @@ class BatchSampler:
             yield slice(start, start + rows)
             start += rows
 
+    def _cut_evenly(self, source: NDArray[np.intp], target: NDArray[np.intp]) -> Iterator[slice]:
+        """Yield spans with about the same tokens on the longer side. None of them is padding."""
+        ends = max(source, target, key=np.sum).cumsum()
+        total = ends.max(initial=0)
+        sizes = np.linspace(0, total, math.ceil(total / self.batch_size) + 1)
+        return starmap(slice, pairwise(np.unique(ends.searchsorted(sizes, "right"))))
+
     def bucket(self, epoch: int, number: int) -> list[Batch]:
         """Read one bucket of an epoch, and return its batches in shuffled order."""
         settings, (sources, targets) = self.settings, self._lines(epoch, number)
         source, target = _lengths(sources), _lengths(targets)
         costs = np.maximum(source, target + MARKS)
         random = np.random.default_rng([settings.seed, epoch, number + 1])
-        rows = np.lexsort((random.random(len(costs)), target - source, costs))
+        by_length = [target - source, costs] if settings.sort_by_length else []
+        rows = np.lexsort([random.random(len(costs)), *by_length])
         # Subwords can outrun the position encoding, which then crashes.
         fit = (source <= settings.src_seq_length) & (target + MARKS <= settings.tgt_seq_length)
         rows = rows[(fit & (source > 0) & (target > 0))[rows]]
-        cut = [rows[span] for span in self._cut(costs[rows])]
+        if by_length or settings.batch_type != "tokens":
+            cut = [rows[span] for span in self._cut(costs[rows])]
+        else:
+            cut = [rows[span] for span in self._cut_evenly(source[rows], target[rows] + 1)]
         batches = []
         for done, which in enumerate(random.permutation(len(cut)), 1):
             tokens, position = int(target[cut[which]].sum()), DataPosition(epoch, number, done)

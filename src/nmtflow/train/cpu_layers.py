@@ -1,64 +1,68 @@
 """Dropout and linear layers that are faster on a CPU than torch's own.
 
-torch's dropout draws 64 bits for each value, which takes an eighth of a small model's update. Ours
-gets four values' worth from each draw.
+Drawing a random number for each value takes an eighth of a small model's update. So a mask is a
+stretch of one long table of noise, and only the place where it starts is drawn.
 
-torch multiplies with Intel's MKL. On AMD's CPUs, NumPy's OpenBLAS is 1.6 times as fast. It is used
-only by a process with one thread, because its threads and torch's would spin against each other.
+In fp32, torch multiplies with Intel's MKL, which leaves half of an AMD CPU's speed unused. oneDNN,
+which torch has too, uses all of it.
 """
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-_LEVELS = 2**16
+_FEWEST_MASKS = 2**20
+
+
+def has_bf16() -> bool:
+    """Return whether bf16 is fast here. oneDNN alone also accepts CPUs on which it emulates it."""
+    has_instructions = torch.cpu._is_avx512_bf16_supported()
+    return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+@cache
+def _noise(share: float, dtype: Any, size: int) -> Any:
+    kept = torch.rand(size, generator=torch.Generator().manual_seed(0)) >= share
+    return kept.to(dtype) / (1 - share)
 
 
 class _Dropout(torch.nn.Dropout):  # type: ignore[misc]
     def forward(self, values: Any) -> Any:
         if not (self.training and 0 < self.p < 1):
             return super().forward(values)
-        drawn = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        levels = drawn.view(torch.int16)[: values.numel()].view(values.shape)
-        kept = levels >= int(self.p * _LEVELS) - _LEVELS // 2
-        return values * kept.view(torch.uint8).to(values.dtype).mul_(1 / (1 - self.p))
+        size, start = values.numel(), int(torch.randint(_FEWEST_MASKS, ()))
+        noise = _noise(self.p, values.dtype, 1 << (size + _FEWEST_MASKS).bit_length())
+        return values * noise[start : start + size].view(values.shape)
 
 
-@cache
-def _is_amd() -> bool:
-    return "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
-
-
-def _product(left: Any, right: Any) -> Any:
-    result = left.new_empty(*left.shape[:-1], right.size(1))
-    rows, into = (each.detach().flatten(0, -2).numpy() for each in (left, result))
-    with np.errstate(all="ignore"):  # The trainer reports a loss that is not finite.
-        np.matmul(rows, right.detach().numpy(), out=into)
-    return result
+def _times_transposed(left: Any, right: Any, bias: Any = None) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 
 
 class _Linear(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, states: Any, weights: Any, bias: Any) -> Any:
         context.save_for_backward(states, weights)
-        result = _product(states, weights.T)
-        return result if bias is None else result.add_(bias)
+        return _times_transposed(states, weights, bias).detach()  # A view could not be changed.
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> tuple[Any, Any, Any]:
         (states, weights), gradient = context.saved_tensors, gradient.contiguous()
-        rows = gradient.flatten(0, -2)
+        rows, inputs = gradient.flatten(0, -2), states.flatten(0, -2)
+        # oneDNN copies a transposed left side, so that is the narrower one.
+        if rows.size(1) <= inputs.size(1):
+            of_weights = _times_transposed(rows.T, inputs.T)
+        else:
+            of_weights = _times_transposed(inputs.T, rows.T).T
         of_bias = rows.sum(0) if context.needs_input_grad[2] else None
-        return _product(gradient, weights), _product(rows.T, states.flatten(0, -2)), of_bias
+        return _times_transposed(gradient, weights.T), of_weights, of_bias
 
 
 def linear(states: Any, weights: Any, bias: Any) -> Any:
     """Return what `torch.nn.functional.linear` does."""
     in_fp32 = states.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-    if in_fp32 and torch.get_num_threads() == 1 and _is_amd():
+    if in_fp32 and torch.backends.mkldnn.is_available():
         return _Linear.apply(states, weights, bias)
     return torch.nn.functional.linear(states, weights, bias)
 

@@ -9,6 +9,8 @@ import torch
 from nmtflow.runtime import cuda
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import write_json
+from nmtflow.train import cpu_layers
+from nmtflow.train.backend import Precision
 from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.topology import Topology, available_cores, bind, own_cores
@@ -82,7 +84,14 @@ def best_precision(capabilities: list[tuple[int, int]]) -> str:
     )
 
 
-def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> tuple[str, str]:
+def precision_named(name: str, device: Any) -> Precision:
+    dtype = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[name]
+    return Precision(dtype, torch.amp.GradScaler(device.type, enabled=name == "fp16"))
+
+
+def configure(
+    group: ProcessGroup, threads: int, settings: TrainingSettings
+) -> tuple[Precision, str]:
     """Set this process's cores and threads. Return the precision, and all the devices in words."""
     machine, precision = available_cores(), settings.model_dtype
     cores = own_cores(group.all_gather_object(machine), group.rank)
@@ -97,13 +106,15 @@ def configure(group: ProcessGroup, threads: int, settings: TrainingSettings) -> 
         own = f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GB, driver {driver}"
         own += f", CUDA {torch.version.cuda})"
     else:
+        torch.set_flush_denormal(True)  # They are far slower, and a masked softmax makes many.
         # More threads than cores spin against each other, and train several times slower.
         torch.set_num_threads(min(threads, len(cores)))
-        precision = precision or "fp32"
+        everywhere = all(group.all_gather_object(cpu_layers.has_bf16()))
+        precision = precision or ("bf16" if everywhere else "fp32")
         own = f"CPU ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
     by_rank = group.all_gather_object(own)
     kinds = (f"{by_rank.count(kind)} x {kind}" for kind in dict.fromkeys(by_rank))
-    return precision, f"{', '.join(kinds)}, in {precision}"
+    return precision_named(precision, group.device), f"{', '.join(kinds)}, in {precision}"
 
 
 def describe_torch(result: Path) -> None:

@@ -20,7 +20,6 @@ OUT_OF_MEMORY = (
     "Halve `batch_size` and double `accum_count` in `train.options`; training then goes on from "
     "its last checkpoint."
 )
-WITHOUT_GRAPHS = "Set `cuda_graphs: false` in `train.options`. It changes only the speed."
 GO_ON = "Run again to go on from the last checkpoint."
 KILLED = f"If the job ran out of memory, raise `train:mem_mb` with --set-resources. {GO_ON}"
 NO_KERNELS = re.compile(r"no kernel image is available[\w ]*|CUBLAS_STATUS_ARCH_MISMATCH")
@@ -33,6 +32,10 @@ _NO_MEMORY = re.compile(
 
 class PeerLost(UserError):
     """A process lost contact with another one, in which the real cause lies."""
+
+
+class RecordingFailed(UserError):
+    """A CUDA graph could not be recorded. That leaves CUDA unsound, so a new process must go on."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

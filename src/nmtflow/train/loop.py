@@ -103,6 +103,7 @@ class TrainingLoop:
         return totals.point(self.state.step) | {
             "learning_rate": self.updater.model.optimizer.learning_rate(),
             "tokens_per_second": totals.tokens / (totals.seconds or 1),
+            "seconds": totals.seconds,
         }
 
     def _update(self, batches: Iterator[UpdateBatch]) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+_LEAST_PROBABILITY = 1e-37
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -30,19 +32,11 @@ class Objective:
 
     def __call__(self, logits: Any, labels: Any, counted: Any) -> tuple[Any, Any]:
         """Return what `Model.loss` does, for the tokens that are True in `counted`."""
-        # fp16 cannot hold a small probability, and R-Drop takes differences that bf16 would lose.
-        if logits.dtype != torch.bfloat16 or self.r_drop:
+        if logits.dtype == torch.float16:  # It cannot hold a small probability.
             logits = logits.float()
         with torch.autocast(logits.device.type, enabled=False):
             loss, figures = _Loss.apply(logits, labels[:, None], counted[:, None].float(), self)
         return loss, figures
-
-
-def _most_likely(logits: Any) -> Any:
-    """Return the column of each row's highest logit. On a CPU, NumPy finds it many times faster."""
-    if logits.device.type == "cpu":
-        return torch.from_numpy(logits.detach().float().numpy().argmax(1))[:, None]
-    return logits.argmax(1, keepdim=True)
 
 
 class _Loss(torch.autograd.Function):  # type: ignore[misc]
@@ -51,14 +45,12 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
         context: Any, logits: Any, labels: Any, counted: Any, objective: Objective
     ) -> tuple[Any, Any]:
         size, smoothing = objective.vocabulary, objective.smoothing
-        probabilities, best = logits.softmax(1), _most_likely(logits)
-        # Any column gives the logarithm of the softmax's divisor, and the best one most exactly.
-        entropy = logits.gather(1, best).float() - probabilities.gather(1, best).float().log()
-        entropy -= (1 - smoothing) * logits.gather(1, labels).float()
+        probabilities, right = logits.softmax(1), logits.gather(1, labels).float()
+        entropy = -probabilities.gather(1, labels).float().clamp_min_(_LEAST_PROBABILITY).log()
         if smoothing:
-            entropy -= smoothing / size * logits[:, :size].sum(1, True, dtype=torch.float32)
-        weights = counted / objective.repeats
-        figures = (torch.cat([entropy, counted, best == labels], 1) * weights).sum(0)
+            entropy += smoothing * (right - logits[:, :size].sum(1, True).float() / size)
+        weights, is_best = counted / objective.repeats, right >= logits.amax(1, True)
+        figures = (torch.cat([entropy, counted, is_best], 1) * weights).sum(0)
         loss, gaps = figures[0].clone(), None
         if objective.r_drop:
             gaps = torch.empty_like(logits)
@@ -80,7 +72,7 @@ class _Loss(torch.autograd.Function):  # type: ignore[misc]
                 own.sub_(other)
             gradient.add_(gaps, alpha=objective.r_drop / 2)
         scale = (of_loss * weights).to(gradient.dtype)
-        right = (gradient.gather(1, labels).float() - (1 - objective.smoothing)).to(gradient.dtype)
-        gradient.scatter_(1, labels, right)
-        spread = -objective.smoothing / objective.vocabulary * scale
-        return torch.addcmul(spread, gradient, scale, out=gradient), None, None, None
+        gradient.sub_(objective.smoothing / objective.vocabulary)
+        places = torch.arange(len(labels), device=labels.device), labels[:, 0]
+        gradient[places] = (gradient[places].float() - (1 - objective.smoothing)).to(gradient.dtype)
+        return gradient.mul_(scale), None, None, None

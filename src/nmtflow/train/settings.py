@@ -41,6 +41,10 @@ class TrainingSettings:
     """The loader workers of each process, or None to choose by the spare CPUs."""
     model_dtype: str | None
     """The precision, or None for the best one that the devices have."""
+    sort_by_length: bool = True
+    """Whether a batch has pairs of similar length, or else pairs drawn at random."""
+    optim: str | None = None
+    weight_decay: float = 0
     augment: bool = False
     subword_dropout: float = 0
     r_drop: float = 0
@@ -59,14 +63,18 @@ class TrainingSettings:
                 refuse(f"`{field.name}` must be 1 or more")
         if unknown := set(self.early_stopping_criteria or ()) - {"ppl", "accuracy"}:
             refuse(f"`early_stopping_criteria` may hold ppl and accuracy, but not {min(unknown)}")
+        if self.model_dtype not in (None, "fp32", "fp16", "bf16"):
+            refuse("`model_dtype` must be fp32, fp16 or bf16")
         shares = {"subword_dropout": self.subword_dropout}
         for name, share in (shares | {"activation_dropout": self.activation_dropout or 0}).items():
             if not (isinstance(share, int | float) and 0 <= share < 1):
                 refuse(f"`{name}` must be a number from 0 to below 1")
-        if not isinstance(self.cuda_graphs, bool):
-            refuse("`cuda_graphs` must be true or false")
-        if not (isinstance(self.r_drop, int | float) and self.r_drop >= 0):
-            refuse("`r_drop` must be a number from 0")
+        for name in ("cuda_graphs", "sort_by_length"):
+            if not isinstance(getattr(self, name), bool):
+                refuse(f"`{name}` must be true or false")
+        for name in ("r_drop", "weight_decay"):
+            if not (isinstance(amount := getattr(self, name), int | float) and amount >= 0):
+                refuse(f"`{name}` must be a number from 0")
 
     @property
     def effective_batch(self) -> int:

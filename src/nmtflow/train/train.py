@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -83,7 +83,14 @@ class TrainingNode:
             # One node's processes find each other through a file, and so need no port.
             rendezvous = f"file://{scratch}/rendezvous" if alone else f"tcp://{address}"
             work = partial(self._run_process, rendezvous, start)
-            return distributed.run_all(work, self.topology.per_node)
+            try:
+                return distributed.run_all(work, self.topology.per_node)
+            except UserError:
+                # The file may be from another node, which this one has only lost contact with.
+                if not (self.settings.cuda_graphs and self.folder.without_graphs.exists()):
+                    raise
+        console.tell(f"{self.folder.without_graphs.read_text()} Going on without CUDA graphs.")
+        console.restart()
 
     def _run_process(self, url: str, start: StartPoint | None, local: int) -> TrainingResult | None:
         with failures.explained(self.backend.package):
@@ -94,7 +101,11 @@ class TrainingNode:
             watchdog = Watchdog(self.topology.on_gpu and group.is_main and group.world_size > 1)
             with watchdog.during("its first exchange between GPUs"):
                 start = group.all_gather_object(start if group.is_main else None)[0]
-            result = self._train(group, watchdog, start) if start else None
+            try:
+                result = self._train(group, watchdog, start) if start else None
+            except failures.RecordingFailed as error:
+                write_text(self.folder.without_graphs, f"With torch {torch.__version__}, {error}")
+                raise
             group.destroy()
             return result
 
@@ -116,22 +127,21 @@ class TrainingNode:
         precision, described = devices.configure(group, threads, settings)
         if group.is_main:
             console.log(f"Training on {described}, with torch {torch.__version__}")
-        scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
         torch.manual_seed(settings.seed)  # Every process starts from the same weights.
         added = placeholder_subwords(self.tokenizer) if settings.augment else []
         mixture = None
         if asked := self.options.get("mixture"):
             mixture = Mixture.read_from(Path(asked["file"]), start.train.source.lines)
             added += [TAG] * any(mixture.tagged)
-        model = self.backend.build(self.options, group.device, scaler, added)
+        model = self.backend.build(self.options, group.device, precision, added)
         if not topology.on_gpu:
             cpu_layers.speed_up(model.module)
-        updater = Updater(model, scaler, group, precision, settings)
+        updater = Updater(model, group, precision, settings)
         state = self._resume(updater, start.update) if start.update else TrainerState()
 
         # A larger batch than training's would run out of memory at the first validation.
         dev_size = min(settings.batch_size, settings.valid_batch_size)
-        sampler = BatchSampler(start.dev, settings, dev_size)
+        sampler = BatchSampler(start.dev, replace(settings, sort_by_length=True), dev_size)
         sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
         dev = UpdateLoader(sampler, model, training=False, group=group).validation()
         augmenter = self._augmenter(start)
@@ -194,6 +204,8 @@ def train(
         options["mixture"] = {"file": str(path), "asked": mixed["asked"]}
         given["mixture"] = [mixed["asked"], mixed["sha256"]]
     parsed = toolkit.settings(options)
+    if folder.without_graphs.exists():
+        parsed = replace(parsed, cuda_graphs=False)
     context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)
     node = TrainingNode(folder, toolkit, options, parsed, topology, threads, context, subwords)
     if node.context.node > 0:

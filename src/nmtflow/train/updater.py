@@ -15,15 +15,14 @@ import torch
 
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.train.backend import Arrays, Model, Tensors
+from nmtflow.train.backend import Arrays, Model, Precision, Tensors
 from nmtflow.train.batches import UpdateBatch, seed_for
 from nmtflow.train.distributed import Gradients, ProcessGroup
-from nmtflow.train.failures import NOT_FINITE, OUT_OF_MEMORY, WITHOUT_GRAPHS, is_out_of_memory
+from nmtflow.train.failures import NOT_FINITE, OUT_OF_MEMORY, RecordingFailed, is_out_of_memory
 from nmtflow.train.settings import TrainingSettings
 
 _MOST_GRAPHS = 128
 
-_HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
 # The scale starts at 65,536 and halves at each update that overflows.
 _SMALLEST_SCALE = 2**-10
 _MOST_RETRIES_IN_100_UPDATES = 10
@@ -60,9 +59,8 @@ class CudaGraphs:
         except RuntimeError as error:
             if is_out_of_memory(error):
                 raise
-            # The process cannot go on without graphs, since a failed recording leaves CUDA unsound.
             cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise UserError(f"a pass could not be recorded: {cause}.\n{WITHOUT_GRAPHS}") from None
+            raise RecordingFailed(f"a CUDA graph could not be recorded: {cause}.") from None
         return _Graph(recorded, inputs, output)
 
     def __call__(self, inputs: Tensors) -> Any:
@@ -90,15 +88,10 @@ class Updater:
     """Trains and validates one process's copy of the model."""
 
     def __init__(
-        self,
-        model: Model,
-        scaler: Any,
-        group: ProcessGroup,
-        precision: str,
-        settings: TrainingSettings,
+        self, model: Model, group: ProcessGroup, precision: Precision, settings: TrainingSettings
     ) -> None:
-        self.model, self._scaler, self._group = model, scaler, group
-        self._half, self._seed = _HALF.get(precision), settings.seed
+        self.model, self._group, self._seed = model, group, settings.seed
+        self._dtype, self._scaler = precision
         self._gradients = Gradients(model.module, group)
         self.weight_count = self._gradients.count
         self._retries: deque[bool] = deque(maxlen=100)
@@ -107,7 +100,7 @@ class Updater:
         if group.device.type == "cuda":
             # cuDNN's attention is compiled for each new shape, and nearly every batch has one.
             torch.backends.cuda.enable_cudnn_sdp(False)
-            if model.pass_limit.packs and settings.cuda_graphs:
+            if model.pass_limit.is_fixed and settings.cuda_graphs:
                 self._graphs = CudaGraphs(partial(self._backward, 1))
 
     def _inputs(self, batch: Arrays) -> Tensors:
@@ -115,7 +108,7 @@ class Updater:
         return {name: self._group.to_device(torch.from_numpy(a)) for name, a in arrays.items()}
 
     def _forward(self, number: int | None, inputs: Tensors) -> tuple[Any, Any]:
-        with torch.autocast(self._group.device.type, self._half, self._half is not None):
+        with torch.autocast(self._group.device.type, self._dtype, self._dtype != torch.float32):
             return self.model.loss(inputs, number)
 
     def _backward(self, number: int, inputs: Tensors) -> Any:

@@ -48,10 +48,10 @@ def opened(tmp_path, monkeypatch):
         ("experiments: {general: {}, b: {train: {from: generl}}}", "experiment `general`?"),
         ("train: {from: facebook/nllb}", "written as hf:ORG/NAME"),
         ("train: {from: nllb/config.json}", "Name the folder that holds this file"),
-        ("train: {from: 'hf:a/b/c'}", "not the name of a published model"),
+        ("train: {from: 'hf:a/b/c'}", "not the name of a pretrained model"),
         ("train: {from: .}", "it has no model.json"),
         ("train: {steps: 0}", "unless `from` names a model"),
-        ("train: {prefix: 'a: '}", "`prefix` is for a published model"),
+        ("train: {prefix: 'a: '}", "`prefix` is for a pretrained model"),
         ("train: {from: nllb, dev: 500}", "train.dev: needs a corpus"),
         ("train: {form: nllb}", "Did you mean `from`?"),
         ("train: {parent: nllb}", "train.parent: unknown key"),
@@ -211,20 +211,21 @@ def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("parent", "options", "said"),
     [
-        (
-            "train: {from: nllb, options: {learning_rate: 0.01}}",
-            "rises to 0.01, where about 0.0001",
-        ),
-        ("train: {from: nllb, options: {learning_rate: 0.0003}}", None),
-        ("experiments: {a: {}, b: {train: {from: a, options: {learning_rate: 0.0005}}}}", "Noam"),
-        ("experiments: {a: {}, b: {train: {from: a}}}", None),
+        ("nllb", "learning_rate: 0.01", "usual 0.0001, so it would forget"),
+        ("nllb", "learning_rate: 0.0003", None),
+        ("a", "learning_rate: 0.0005", None),
+        ("a", "learning_rate: 0.5", None),
+        ("a", "learning_rate: 0.5, optim: muon", "so it would forget"),
+        ("a", "learning_rate: 0.0005, optim: adam", "a factor of the Noam schedule"),
     ],
 )
-def test_settings_that_suit_badly_get_a_warning(opened, text, said):
-    *_, experiment = opened(text).experiments.values()
-    assert [said in each for each in advice.misfits(experiment)] == [True] * bool(said)
+def test_a_rate_that_would_spoil_the_child_is_refused(opened, parent, options, said):
+    child = f"b: {{train: {{from: {parent}, options: {{{options}}}}}}}"
+    project = opened(f"experiments: {{a: {{}}, {child}}}")
+    faults = advice._misfit_rate(project.experiments["b"], project.lineage.runs["b"].config.train)
+    assert [said in each for each in faults] == [True] * bool(said)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,11 @@ liang2021rdrop:
   author: Liang, Xiaobo and Wu, Lijun and Li, Juntao and Wang, Yue and others
   title: "{R-Drop}: Regularized Dropout for Neural Networks"
   booktitle: Advances in Neural Information Processing Systems
+liu2025muon:
+  cited: Liu et al., 2025
+  author: Liu, Jingyuan and Su, Jianlin and others
+  title: Muon is Scalable for {LLM} Training
+  journal: arXiv preprint arXiv:2502.16982
 post2018sacrebleu:
   cited: Post, 2018
   author: Post, Matt

@@ -6,6 +6,7 @@ from typing import Any
 
 from nmtflow.config.scoring import COMET
 from nmtflow.config.section import as_list
+from nmtflow.config.trainer_options import MUON
 from nmtflow.data.options import MENDS
 from nmtflow.evaluate import marks
 from nmtflow.evaluate.marks import listed
@@ -185,7 +186,8 @@ class Methods:
         if "batch_size" in options:
             batch = int(options["batch_size"]) * int(_first(options.get("accum_count", 1)))
             unit = "tokens" if options["batch_type"] == "tokens" else "sentences"
-            rate, decay = options["learning_rate"], options.get("decay_method", "none")
+            usual = "inverse-square-root" if name == MUON else "none"
+            rate, decay = options["learning_rate"], options.get("decay_method", usual)
             schedule = (
                 f"the Noam schedule, a factor of {rate}" if decay == "noam" else f"a rate of {rate}"
             )
@@ -193,11 +195,13 @@ class Methods:
             schedule += f" and {int(options.get('warmup_steps', 0)):,} warm-up steps" * (
                 decay != "none"
             )
+            if name == MUON:
+                name = f"Muon {cite('liu2025muon')}, and Adam for the embeddings,"
             name = "Adam" if name == "adam" else name
             yield f"The optimizer was {name} with {schedule}, on batches of {batch:,} {unit}."
         amounts = {
             k.replace("_", " "): _first(options.get(k, []))
-            for k in ("dropout", "label_smoothing", "subword_dropout")
+            for k in ("dropout", "label_smoothing", "subword_dropout", "weight_decay")
         }
         used = [f"{what} of {amount}" for what, amount in amounts.items() if amount]
         used += (

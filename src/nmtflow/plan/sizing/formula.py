@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmtflow.config.schema import Config, ResolvedConfig
+from nmtflow.config.trainer_options import MUON
 from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import VALIDATION
 from nmtflow.data.profile import Profile
@@ -199,6 +200,7 @@ class Network:
     loader_workers: int | None
     """For each process, if the user chose it."""
     parent_weights: float | None
+    has_muon: bool
 
     @property
     def layers(self) -> float:
@@ -210,6 +212,14 @@ class Network:
             return self.parent_weights
         layers = self.encoder_layers, self.decoder_layers
         return transformer_weights(self.width, self.feed_forward, *layers, self.vocabulary)
+
+    @property
+    def muon_products(self) -> float:
+        """What Muon's work in one step is proportional to."""
+        layers = self.encoder_layers, self.decoder_layers
+        return (
+            self.has_muon * self.width * transformer_weights(self.width, self.feed_forward, *layers)
+        )
 
     def per_process(self, processes: int) -> tuple[float, float]:
         """Return how many batches each process has in an update, and the tokens of one."""
@@ -244,6 +254,7 @@ def network(work: Workload) -> Network:
         warmup_steps=option["warmup_steps"],
         loader_workers=workers if isinstance(workers, int) and 0 <= workers < 1000 else None,
         parent_weights=parent.weights if parent else None,
+        has_muon=written.get("optim") == MUON,
     )
 
 

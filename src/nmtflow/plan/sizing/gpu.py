@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nmtflow.plan.sizing.formula import Network, Workload, bucket_mb, effective_updates, network
 from nmtflow.runtime.cuda import Gpu, card_in
 
-VERSION = 2
+VERSION = 3
 """Raise it when a figure changes, so that history stops correcting the old one."""
 
 _LOADER_WORKERS = 2
@@ -23,6 +23,7 @@ _BYTES_PER_WEIGHT = 16
 _START_SECONDS = 60
 # A sixth of an H100's peak in mixed precision.
 _OPERATIONS_PER_SECOND = 1.6e14
+_MUON_OPERATIONS = 16  # Three steps of two or three products.
 # The host takes this long to start one layer's kernels in one pass, however few its tokens.
 _LAYER_SECONDS = 0.0012
 # For exchanging gradients between H100s. Slower cards are taken to have slower links.
@@ -101,7 +102,8 @@ def _step_seconds(net: Network, pace: Pace, gpus: int, nodes: int) -> tuple[floa
     computing = max(on_gpu, passes * net.layers * _LAYER_SECONDS)
     link = pace.speed * (_BYTES_PER_SECOND if nodes == 1 else _BYTES_PER_SECOND_BETWEEN_NODES)
     exchange = 2 * 4 * net.weights * (1 - 1 / (gpus * nodes)) / link
-    return computing, max(0, exchange - _BACKWARD_SHARE * computing / passes)
+    muon = _MUON_OPERATIONS * net.muon_products / (_OPERATIONS_PER_SECOND * pace.speed)
+    return computing + muon, max(0, exchange - _BACKWARD_SHARE * computing / passes)
 
 
 def as_fast_with(work: Workload, pace: Pace) -> tuple[int, int]:

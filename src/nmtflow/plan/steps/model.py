@@ -50,6 +50,7 @@ def _train(work: Workload, threads: int) -> Formula:
         "processes": processes * (1 + (net.loader_workers or 0)) + (processes > 1),
         "weights": processes * weights,
         "products": passes * tokens * weights / 1e6,
+        "muon": processes * train.steps * net.muon_products / 1e12,
         "logits": passes * each["logits"],
         "activations": passes * each["activations"],
     }

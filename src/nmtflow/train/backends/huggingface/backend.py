@@ -16,7 +16,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.tokenizers.published import ARCHIVE
-from nmtflow.train.backend import Backend, Model, Pairs
+from nmtflow.train.backend import Backend, Model, Pairs, Precision
 from nmtflow.train.backends.huggingface import PACKAGE, licence
 from nmtflow.train.backends.huggingface.families import Family, family_of
 from nmtflow.train.backends.huggingface.model import Numberer, PublishedModel, parse
@@ -114,10 +114,12 @@ class HuggingFace(Backend):
         family = options.get("parent", {}).get("about", {}).get("family")
         return parse(options).for_the_loop(bool(family) and family_of(family).overflows_in_fp16)
 
-    def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
+    def build(
+        self, options: dict[str, Any], device: Any, precision: Precision, added: list[str]
+    ) -> Model:
         with TemporaryDirectory() as scratch:  # Its tokenizer has been given `added` already.
             network, numberer = start(options, Path(scratch))
-        return PublishedModel(network, numberer, parse(options), device, scaler)
+        return PublishedModel(network, numberer, parse(options), device, precision)
 
     def convert(
         self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from nmtflow.config import migrations
 from nmtflow.config.section import as_list
 from nmtflow.config.trainer_options import ABOUT_DATA
 from nmtflow.model.architecture import Architecture
 from nmtflow.model.layout import Template
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
-from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Tensors
+from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Precision, Tensors
 from nmtflow.train.backends.huggingface.families import family_of
 from nmtflow.train.backends.huggingface.weights import load_snapshot
 from nmtflow.train.loss import Objective
+from nmtflow.train.optimizer import Hyperparameters, Optimizer
 from nmtflow.train.settings import TrainingSettings, refuse
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -78,6 +78,12 @@ class Options(BaseModel):
     augment: bool = False
     subword_dropout: float = 0
     r_drop: float = 0
+
+    def rate_at(self, update: int) -> float:
+        """Return a rate that rises, falls in a line to a tenth, and then stays."""
+        rising = update / max(1, self.warmup_steps)
+        over = (update - self.warmup_steps) / max(1, self.decay_steps - self.warmup_steps)
+        return self.learning_rate * min(rising, 1 - (1 - _LAST_SHARE) * min(max(over, 0), 1))
 
     def for_the_loop(self, overflows_in_fp16: bool) -> TrainingSettings:
         return TrainingSettings(
@@ -171,42 +177,6 @@ def _predictions(network: Any, inputs: Tensors, times: int = 1) -> tuple[Any, An
     return logits.squeeze(0), inputs["labels"].repeat(times)
 
 
-class Optimizer:
-    """AdamW with a rate that rises, falls in a line to a tenth, and then stays."""
-
-    def __init__(self, module: Any, options: Options, scaler: Any) -> None:
-        self._options, self._scaler, self._done = options, scaler, 0
-        self._weights = [weights for weights in module.parameters() if weights.requires_grad]
-        self._adam = torch.optim.AdamW(
-            self._weights,
-            betas=(options.adam_beta1, options.adam_beta2),
-            weight_decay=options.weight_decay,
-            fused=True,
-        )
-
-    def learning_rate(self) -> float:
-        options, update = self._options, self._done + 1
-        rising = update / max(1, options.warmup_steps)
-        over = (update - options.warmup_steps) / max(1, options.decay_steps - options.warmup_steps)
-        return options.learning_rate * min(rising, 1 - (1 - _LAST_SHARE) * min(max(over, 0), 1))
-
-    def step(self) -> None:
-        self._adam.param_groups[0]["lr"] = self.learning_rate()
-        self._scaler.unscale_(self._adam)
-        if self._options.max_grad_norm:
-            torch.nn.utils.clip_grad_norm_(self._weights, self._options.max_grad_norm)
-        self._scaler.step(self._adam)
-        self._scaler.update()
-        self._done += 1
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"done": self._done, "adam": self._adam.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._done = state["done"]
-        self._adam.load_state_dict(migrations.adam_state(state["adam"]))
-
-
 def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float) -> bool:
     """Return whether only gradient checkpointing fits the model on a GPU. Fail if nothing does."""
     tokens = options.batch_size * (_TOKENS_PER_SENTENCE if options.batch_type == "sents" else 1)
@@ -243,7 +213,7 @@ def _keep_convertible(network: Any) -> None:
 
 class PublishedModel(Model):
     def __init__(
-        self, network: Any, numberer: Numberer, options: Options, device: Any, scaler: Any
+        self, network: Any, numberer: Numberer, options: Options, device: Any, precision: Precision
     ) -> None:
         self._numberer = numberer
         self._subwords = {number: subword for subword, number in numberer.numbers.items()}
@@ -266,7 +236,9 @@ class PublishedModel(Model):
             stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
         self.module = network.to(device).train()
         _keep_convertible(network)
-        self.optimizer = Optimizer(network, options, scaler)
+        betas = options.adam_beta1, options.adam_beta2
+        given = Hyperparameters(options.rate_at, betas, options.weight_decay, options.max_grad_norm)
+        self.optimizer = Optimizer(network, given, precision)
 
     def collator(self, training: bool) -> Collator:
         return self._numberer

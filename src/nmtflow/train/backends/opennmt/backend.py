@@ -15,11 +15,11 @@ from ctranslate2.converters.opennmt_py import check_opt
 from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 
-from nmtflow.config.trainer_options import OWN_OPTIONS
+from nmtflow.config.trainer_options import MUON, OWN_OPTIONS
 from nmtflow.model import layout
 from nmtflow.tokenizers.vocabulary import read_vocabulary
 from nmtflow.train import checkpoints
-from nmtflow.train.backend import Backend, Model, Pairs
+from nmtflow.train.backend import Backend, Model, Pairs, Precision
 from nmtflow.train.backends.opennmt import PACKAGE, forward
 from nmtflow.train.backends.opennmt.model import OpenNmtModel
 from nmtflow.train.settings import TrainingSettings, refuse
@@ -49,9 +49,16 @@ def parse(options: dict[str, Any]) -> Namespace:
             near = get_close_matches(name, known, n=1)
             hint = f"; try `{near[0]}`" if near else "; see its manual, under Options: Train"
             refuse(f"OpenNMT-py has no option `{name}`" + hint)
-    config = yaml.safe_dump(
-        {k: v for k, v in options.items() if k not in OWN_OPTIONS}, allow_unicode=True
-    )
+    # The trainer sees to the precision. OpenNMT knows only fp16, and only on a GPU.
+    own = (*OWN_OPTIONS, "model_dtype")
+    stock = {name: value for name, value in options.items() if name not in own}
+    if options.get("optim") == MUON:
+        stock["optim"] = "adam"  # A checkpoint has these options, and OpenNMT-py must know them.
+        if options.get("decay_method", "none") != "none":
+            refuse("`optim: muon` has its own schedule. Remove `decay_method`, or `optim`")
+    elif options.get("weight_decay"):
+        refuse("only `optim: muon` has `weight_decay`. Remove it")
+    config = yaml.safe_dump(stock, allow_unicode=True)
     parsed: Namespace = parser.parse_args([], config_file_contents=config)
     try:
         check_opt(parsed, num_source_embeddings=1)
@@ -76,25 +83,29 @@ class OpenNmt(Backend):
     package = PACKAGE
 
     def settings(self, options: dict[str, Any]) -> TrainingSettings:
-        # Where these two are not set, the trainer's own choice replaces OpenNMT's default.
-        unset = dict.fromkeys({"num_workers", "model_dtype"} - options.keys())
-        values: dict[str, Any] = options | vars(parsed := parse(options)) | unset
+        values: dict[str, Any] = options | vars(parsed := parse(options))
+        values |= {name: options.get(name) for name in ("optim", "model_dtype")}
+        if "num_workers" not in options:  # The trainer's own choice replaces OpenNMT's default.
+            values["num_workers"] = None
         if options.get("r_drop") and not forward.can_compute(parsed):
             refuse(
                 "`r_drop` does not go with another loss, decoder or generator, or with `mha` in "
                 "`use_ckpting`. Set `r_drop: 0`"
             )
+        if not forward.can_compute(parsed):  # OpenNMT-py's pass pads each pair to the longest.
+            values["sort_by_length"] = True
         names = values.keys() & {field.name for field in fields(TrainingSettings)}
         return TrainingSettings(**{name: values[name] for name in names})
 
-    def build(self, options: dict[str, Any], device: Any, scaler: Any, added: list[str]) -> Model:
-        # The trainer sees to the precision. OpenNMT knows only fp16, and only on a GPU.
-        parsed = parse(options | {"model_dtype": "fp32"})
+    def build(
+        self, options: dict[str, Any], device: Any, precision: Precision, added: list[str]
+    ) -> Model:
+        parsed = parse(options)
         known = set(read_vocabulary(Path(parsed.src_vocab))) if added else set()
         parsed.default_specials = [*parsed.default_specials, *(s for s in added if s not in known)]
         parent = options.get("parent")
         start = torch.load(parent["weights"][0], "cpu", weights_only=True) if parent else None
-        return OpenNmtModel(parsed, self.settings(options), device, scaler, start)
+        return OpenNmtModel(parsed, self.settings(options), device, precision, start)
 
     def convert(
         self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path

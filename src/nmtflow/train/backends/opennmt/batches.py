@@ -7,7 +7,7 @@ the token that follows each one of `target`.
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,18 @@ from onmt.inputters.text_utils import process
 
 from nmtflow.train.backend import Arrays, Lines
 
-# Attention costs more in longer rows. Rounding the shape up lets a few CUDA graphs serve them all.
-_USUAL_WIDTH, _WIDTH_MULTIPLE, _ROWS_MULTIPLE = 128, 16, 2
+_WIDTH_MULTIPLE = 16
+
+
+class Grid(NamedTuple):
+    """How the shape of a packed batch is rounded up."""
+
+    usual_width: int
+    rows_multiple: int
+
+
+# Attention costs more in longer rows. On a GPU, it counts more that a few graphs serve all batches.
+ON_CPUS, ON_GPUS = Grid(32, 1), Grid(128, 2)
 
 Numbers = NDArray[np.int64]
 
@@ -56,10 +66,10 @@ def _one_in_each_row(lengths: Numbers) -> _Layout:
     return _Layout(lengths, rows, np.zeros_like(lengths), np.ones_like(rows), len(rows), widths)
 
 
-def _packed(lengths: Numbers) -> _Layout:
+def _packed(lengths: Numbers, grid: Grid) -> _Layout:
     """Put each pair, from the longest down, in the first row that has room for both its sides."""
     longest = int(lengths.max())
-    width = max(1, _USUAL_WIDTH // longest) * longest
+    width = max(1, grid.usual_width // longest) * longest
     width += -width % _WIDTH_MULTIPLE
     rows, numbers, sources, targets, held = np.zeros((5, len(lengths)), np.int64)
     starts = np.zeros_like(lengths)
@@ -72,21 +82,24 @@ def _packed(lengths: Numbers) -> _Layout:
         targets[row] += target
     height = int(rows.max()) + 1
     return _Layout(
-        lengths, rows, starts, numbers, height + -height % _ROWS_MULTIPLE, (width, width)
+        lengths, rows, starts, numbers, height + -height % grid.rows_multiple, (width, width)
     )
 
 
 class Collator:
-    """Follows the trainer's `Collator`. It applies OpenNMT's transforms, if there are any."""
+    """Follows the trainer's `Collator`. It applies OpenNMT's transforms, if there are any.
+
+    Without a `grid`, each pair has its own row.
+    """
 
     def __init__(
-        self, vocabs: dict[str, Any], transforms: Any, training: bool, packs: bool
+        self, vocabs: dict[str, Any], transforms: Any, training: bool, grid: Grid | None
     ) -> None:
         vocab = vocabs["src"]  # Both sides share it.
         self._ids = {token.encode(): number for token, number in vocab.tokens_to_ids.items()}
         self._unknown, self._padding = vocab[DefaultTokens.UNK], vocab[DefaultTokens.PAD]
         self._start, self._end = vocab[vocabs["decoder_start_token"]], vocab[DefaultTokens.EOS]
-        self._transforms, self._training, self._packs = transforms, training, packs
+        self._transforms, self._training, self._grid = transforms, training, grid
 
     def _transformed(self, pairs: Lines) -> Lines:
         name, examples = "corpus_1" if self._training else "valid", []
@@ -109,6 +122,6 @@ class Collator:
         shifted = {"target": [[self._start, *each] for each in targets]}
         shifted["labels"] = [[*each, self._end] for each in targets]
         lengths = np.array([list(map(len, side)) for side in (sources, shifted["target"])]).T
-        layout = _packed(lengths) if self._packs else _one_in_each_row(lengths)
+        layout = _packed(lengths, self._grid) if self._grid else _one_in_each_row(lengths)
         arrays = layout.side(0, "source", {"source": sources}, self._padding)
         return arrays | layout.side(1, "target", shifted, self._padding)

@@ -41,7 +41,8 @@ def _projected(attention: Any, states: Any, *layers: Any) -> Any:
     weights, biases = [each.weight for each in layers], [each.bias for each in layers]
     joined = linear(states, torch.cat(weights), None if biases[0] is None else torch.cat(biases))
     by_head = joined.unflatten(2, (len(layers), attention.head_count, -1))
-    return [each.transpose(1, 2) for each in by_head.unbind(2)]
+    by_head = by_head.permute(2, 0, 3, 1, 4)
+    return list((by_head if states.is_cuda else by_head.contiguous()).unbind())
 
 
 def _attended(attention: Any, projected: list[Any], mask: Any) -> Any:
@@ -49,15 +50,14 @@ def _attended(attention: Any, projected: list[Any], mask: Any) -> Any:
     relative = attention.relative_positions_embeddings
     dropout = attention.dropout_p if attention.training else 0
     # No fused kernel has relative positions, and the one for CPUs has no dropout.
-    if relative is None and (queries.is_cuda or not dropout):
+    if relative is None and queries.is_cuda:
         return scaled_dot_product_attention(queries, keys, values, mask, dropout)
-    queries = queries / math.sqrt(attention.dim_per_head)
-    scores = queries @ keys.transpose(2, 3) + mask
+    scores = queries @ keys.mT
     if relative is not None:
         most = attention.max_relative_positions
         distances = relative(gen_relative_positions(keys.size(2), most, device=keys.device))
         scores = scores + torch.einsum("rhqw,qkw->rhqk", queries, distances)
-    weights = scores.softmax(-1)
+    weights = torch.add(mask, scores, alpha=attention.dim_per_head**-0.5).softmax(-1)
     weights = attention.dropout(weights) if dropout else weights
     if relative is None:
         return weights @ values
@@ -83,6 +83,8 @@ def _embedded(embeddings: Any, ids: Any, positions: Any) -> Any:
     if embeddings.position_encoding:
         sinusoids = embeddings.make_embedding.pe
         states = torch.add(sinusoids.pe[:, 0][positions], states, alpha=math.sqrt(sinusoids.dim))
+    if states.is_cpu and torch.is_autocast_enabled("cpu"):
+        states = states.to(torch.get_autocast_dtype("cpu"))  # Else each layer converts it twice.
     return _dropped(embeddings, states)
 
 

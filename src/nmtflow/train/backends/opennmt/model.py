@@ -1,5 +1,6 @@
 """Adapts OpenNMT-py's model, loss, optimizer and transforms to the trainer's `Model`."""
 
+import math
 from argparse import Namespace
 from itertools import takewhile
 from typing import Any
@@ -16,10 +17,12 @@ from onmt.utils.optimizers import Optimizer
 from onmt.utils.parse import ArgumentParser
 from torch.nn.utils.rnn import pad_sequence
 
+from nmtflow.config.trainer_options import MUON
 from nmtflow.model.architecture import Architecture
-from nmtflow.train.backend import Arrays, Model, PassLimit, Tensors
+from nmtflow.train import optimizer
+from nmtflow.train.backend import Arrays, Model, PassLimit, Precision, Tensors
 from nmtflow.train.backends.opennmt import forward
-from nmtflow.train.backends.opennmt.batches import Collator
+from nmtflow.train.backends.opennmt.batches import ON_CPUS, ON_GPUS, Collator
 from nmtflow.train.loss import Objective
 from nmtflow.train.parent import rows_for
 from nmtflow.train.settings import TrainingSettings, schedule_index
@@ -55,6 +58,20 @@ def _optimizer_for(module: Any, options: Namespace, scaler: Any) -> Any:
     return optimizer
 
 
+def _muon_for(module: Any, options: Namespace, own: TrainingSettings, precision: Precision) -> Any:
+    """Return our optimizer, with a rate that rises, holds, and falls as the root of the step."""
+
+    def rate_at(update: int) -> float:
+        rising, falling = update / max(1, options.warmup_steps), options.start_decay_steps / update
+        return float(options.learning_rate * min(rising, 1, math.sqrt(falling)))
+
+    betas = options.adam_beta1, options.adam_beta2
+    given = optimizer.Hyperparameters(rate_at, betas, own.weight_decay, options.max_grad_norm)
+    layers = [*module.encoder.modules(), *module.decoder.modules()]
+    matrices = [each.weight for each in layers if isinstance(each, torch.nn.Linear)]
+    return optimizer.Optimizer(module, given, precision, matrices)
+
+
 def _with_vocabulary(snapshot: Snapshot, vocabulary: list[str]) -> Snapshot:
     """Return a parent's weights with the rows of its subwords in the order of the child's."""
     known = {subword: number for number, subword in enumerate(snapshot["vocab"]["src"])}
@@ -75,7 +92,7 @@ class OpenNmtModel(Model):
         options: Namespace,
         own: TrainingSettings,
         device: Any,
-        scaler: Any,
+        precision: Precision,
         parent: Snapshot | None,
     ) -> None:
         ArgumentParser.validate_prepare_opts(options)
@@ -94,8 +111,13 @@ class OpenNmtModel(Model):
             for change in ({"label_smoothing": 0.0}, {})
         ]
         self.module.to(device)
-        self.optimizer = _optimizer_for(self.module, options, scaler)
-        self.pass_limit = self._limit_on_gpu() if device.type == "cuda" else PassLimit()
+        if own.optim == MUON:
+            self.optimizer = _muon_for(self.module, options, own, precision)
+        else:
+            self.optimizer = _optimizer_for(self.module, options, precision.scaler)
+        self.pass_limit = PassLimit(packs=self._is_fused)
+        if device.type == "cuda" and self._is_fused:
+            self.pass_limit = self._limit_on_gpu()
 
     def _limit_on_gpu(self) -> PassLimit:
         options, objective = self._options, self._objective
@@ -105,7 +127,7 @@ class OpenNmtModel(Model):
         tokens = shape.tokens_in_a_pass(gigabytes, checkpointing=False) / objective.repeats
         # A CUDA graph could follow neither a schedule of dropout nor a layer that is run again.
         is_fixed = len(options.dropout_steps) == 1 and not options.use_ckpting
-        return PassLimit(tokens, is_fixed) if self._is_fused else PassLimit()
+        return PassLimit(tokens, packs=True, is_fixed=is_fixed)
 
     def _set_activation_dropout(self) -> None:
         for layer in self.module.modules() if self._own.activation_dropout is not None else ():
@@ -117,7 +139,8 @@ class OpenNmtModel(Model):
         names = self._options.transforms
         made = make_transforms(self._options, get_transforms_cls(names), self._vocabs)
         transforms = TransformPipe.build_from([made[name] for name in names]) if names else None
-        return Collator(self._vocabs, transforms, training, self.pass_limit.packs)
+        grid = ON_GPUS if self._device.type == "cuda" else ON_CPUS
+        return Collator(self._vocabs, transforms, training, grid if self.pass_limit.packs else None)
 
     def inputs(self, batch: Arrays) -> Arrays:
         return batch
