@@ -20,6 +20,7 @@ from nmtflow.runtime.errors import UserError
 
 _TOO_MANY_TIMES = 4
 _TIMES_THE_USUAL_RATE = 20
+_OWN_SCHEDULE = {"decay_method", "decay_steps", "start_decay_steps"}
 _LATEST_VALIDATION_EPOCH, _LATEST_WARMUP_EPOCH = 25, 50
 
 
@@ -48,7 +49,7 @@ def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
         times = float(rate) / suited
     except ValueError:  # The trainer's own parser refuses that.
         return
-    if times <= 0 or "decay_method" in written.options:
+    if times <= 0 or _OWN_SCHEDULE & written.options.keys():
         return
     if options.get("decay_method") == "noam" and not is_noam_factor(rate):
         yield (
@@ -57,9 +58,11 @@ def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
             "`decay_method: none`. If you do mean this factor, add `decay_method: noam`."
         )
     elif options.get("decay_method") != "noam" and times > _TIMES_THE_USUAL_RATE:
+        decay = "decay_steps" if "decay_steps" in options else "start_decay_steps"
         yield (
             f"`learning_rate: {rate}` is far from the model's usual {suited:g}, so it would "
-            f"{'forget what it knows' if parent else 'not learn'}.\nLower it, or leave it out."
+            f"{'forget what it knows' if parent else 'not learn'}.\nLower it, or leave it out. "
+            f"If you do mean this rate, set `{decay}` too."
         )
 
 

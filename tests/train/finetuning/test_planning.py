@@ -215,6 +215,7 @@ def test_a_gpus_memory_is_read_from_its_name(kind, features, gigabytes):
     [
         ("nllb", "learning_rate: 0.01", "usual 0.0001, so it would forget"),
         ("nllb", "learning_rate: 0.0003", None),
+        ("nllb", "learning_rate: 0.01, decay_steps: 300", None),
         ("a", "learning_rate: 0.0005", None),
         ("a", "learning_rate: 0.5", None),
         ("a", "learning_rate: 0.5, optim: muon", "so it would forget"),
