@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from clusters import started
 from filelock import FileLock
 from parents import HELPERS
+from playwright.sync_api import sync_playwright
 from projects import Project
 
 from nmtflow.config.cluster import Cluster
@@ -151,6 +153,15 @@ def finished(finished_demo, tmp_path):
 def project(tmp_path):
     """The demo, not yet run."""
     return Project.demo(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        stop = pytest.fail if os.environ.get("NMTFLOW_REQUIRE_BROWSER") else pytest.skip
+        stop("there is no `chromium` on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

@@ -112,19 +112,9 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
         command.set_defaults(run=_on_project, command=name)
 
 
-def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
-    command = add("translate", help="translate lines, a document or a folder of documents")
+def _add_model_options(command: argparse.ArgumentParser) -> None:
     option, as_scored = command.add_argument, "By default, as the model was scored."
-    option("model", metavar="MODEL", help="a model folder, or an experiment's name")
     option("--latest", action="store_true", help="use the newest weights of a running training")
-    option("--input", metavar="FILE", type=Path, help="or a folder; default: standard input")
-    option("--output", metavar="FILE", type=Path, help="the same command resumes it after a kill")
-    option("--force", action="store_true", help="replace an output that nmtflow did not write")
-    option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
-    option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
-    option(
-        "--format", choices=["text", "jsonl"], help="jsonl adds each line's confidence and flags"
-    )
     for name, (kind, about) in search.OPTIONS.items():
         flag, text = f"--{name.replace('_', '-')}", f"{about.help} {as_scored}"
         if kind is bool:
@@ -133,8 +123,35 @@ def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
             option(flag, metavar="N", type=kind, help=text)
     option("--threads", metavar="N", type=_positive, help="default: the CPUs at hand, up to 4")
     option("--device", default="cpu", help="cpu (the default), cuda or cuda:NUMBER")
+
+
+def _translate_command(add: Callable[..., argparse.ArgumentParser]) -> None:
+    command = add("translate", help="translate lines, a document or a folder of documents")
+    option = command.add_argument
+    option("model", metavar="MODEL", help="a model folder, or an experiment's name")
+    option("--input", metavar="FILE", type=Path, help="or a folder; default: standard input")
+    option("--output", metavar="FILE", type=Path, help="the same command resumes it after a kill")
+    option("--force", action="store_true", help="replace an output that nmtflow did not write")
+    option("--slurm", action="store_true", help="queue the file as jobs, or say how far they are")
+    option("--n-best", metavar="N", type=_positive, help="write LINE, SCORE and TEXT of the best N")
+    option(
+        "--format", choices=["text", "jsonl"], help="jsonl adds each line's confidence and flags"
+    )
+    _add_model_options(command)
     _add_snakemake_flags(command, "--config", "--set-resources")
     command.set_defaults(run=_translate)
+
+
+def _serve_command(add: Callable[..., argparse.ArgumentParser]) -> None:
+    command = add("serve", help="answer LibreTranslate's HTTP API, with a page to try it")
+    option = command.add_argument
+    option("models", metavar="MODEL", nargs="+", help="model folders, or experiments' names")
+    option("--host", default="127.0.0.1", help="by default, only this machine can connect")
+    option("--port", metavar="N", type=int, default=5000, help="default: 5000; 0 takes a free one")
+    option("--api-key", metavar="KEY", help="default: $NMTFLOW_API_KEY, or else a new key")
+    _add_model_options(command)
+    _add_snakemake_flags(command, "--config")
+    command.set_defaults(run=lambda given: resolve_name("nmtflow.cli.serve:run")(given))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -157,6 +174,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _project_commands(commands.add_parser)
     _translate_command(commands.add_parser)
+    _serve_command(commands.add_parser)
     return parser
 
 

@@ -74,13 +74,13 @@ def _warn_if_out_of_date(target: "Target", folder: Path) -> None:
             cache.write({str(path): digest(stamp(path)) for path in paths})
 
 
-def _model(given: argparse.Namespace) -> Path:
+def model_in(given: argparse.Namespace, written: str) -> Path:
     def output() -> Output | None:
         return Output(target.output()) if (target := _project(given)) else None
 
-    folder = find_model(given.model, output)
+    folder = find_model(written, output)
     if (folder / layout.MANIFEST).exists() and not given.latest:
-        if folder != Path(given.model):
+        if folder != Path(written):
             _warn_if_out_of_date(_target(given), folder)
         return folder
     if (target := _project(given)) and (name := experiment_name(folder, Output(target.output()))):
@@ -91,7 +91,7 @@ def _model(given: argparse.Namespace) -> Path:
         raise models.no_model(target, name)
     if given.latest:
         raise UserError(
-            f"--latest needs the name of an experiment, and {given.model} is none here.\n"
+            f"--latest needs the name of an experiment, and {written} is none here.\n"
             "Go to the project's folder, and name the experiment that is training."
         )
     return folder
@@ -162,7 +162,7 @@ def _to_file(given: argparse.Namespace, options: "Options", source: int | Path) 
     latest_of = given.model if given.latest else None
     if kept := translate_file.kept_model(work, latest_of) if latest_of else None:
         console.log(f"Keeping to the weights with which {given.output} was begun.")
-    own = _as_document(given, model := kept or _model(given))
+    own = _as_document(given, model := kept or model_in(given, given.model))
     order = Order(
         model, own or options, source, latest_of, given.force, given.input if own else None
     )
@@ -186,7 +186,7 @@ def run(given: argparse.Namespace) -> None:
     source = _source(given.input)
     if given.output:
         _to_file(given, options, source)
-    elif own := _as_document(given, model := _model(given)):
+    elif own := _as_document(given, model := model_in(given, given.model)):
         from nmtflow.model.documents import translate
 
         gc.enable()

@@ -1,6 +1,5 @@
 """An Arabic-English project full of markup. Its data is really prepared; its models are made up."""
 
-import os
 import random
 import shutil
 from contextlib import chdir
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 import yaml
 from ctranslate2 import specs
-from playwright.sync_api import sync_playwright
 from projects import AWKWARD_NAME, Project
 
 from nmtflow.cli.init import init
@@ -154,12 +152,3 @@ def marked_up(tmp_path_factory):
     project.config, project.markup, project.corpus = CONFIG, MARKUP, CORPUS
     project.outside = OUTSIDE
     return project
-
-
-@pytest.fixture(scope="session")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        stop = pytest.fail if os.environ.get("NMTFLOW_REQUIRE_BROWSER") else pytest.skip
-        stop("there is no `chromium` on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
