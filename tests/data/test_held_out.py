@@ -114,6 +114,7 @@ def test_doubtful_pairs_are_drawn_only_when_there_are_no_others():
         lambda n: (f"{n} " + "ja, " * 60, f"{n} " + "and, " * 60),
         lambda n: (f"{n} " + "ja " * 200, f"{n} " + "and " * 200),
         lambda n: (f"Ei{n}", f"No{n} " + "no " * 12),
+        lambda n: ("." * (n - 99) + "!", "." * (n - 99) + "?"),
         lambda n: ("Sulge", f"Close it {'abcdefghij'[n % 10] * (n - 99)}"),
     ]
     bad = [kind(n) for kind in kinds for n in range(100, 200)]

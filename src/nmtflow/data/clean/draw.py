@@ -21,6 +21,7 @@ from nmtflow.data.clean.leaks import HashSet, in_common, is_distinctive, letter_
 from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
 from nmtflow.data.clean.seen import Index
 from nmtflow.data.clean.stats import Contents
+from nmtflow.data.damage import matching
 from nmtflow.data.lines import Hashes, Mask
 from nmtflow.data.names import Languages
 from nmtflow.runtime.errors import UserError
@@ -137,8 +138,9 @@ class Draw:
         highest = np.zeros(len(sentences), np.uint64)
         for batch in self._read() if np.any(is_short) else ():
             source, target = letter_hashes(batch)
+            is_copy = np.equal(*(column(batch, f"{side}_hash") for side in SIDES))
             for one, other in ((source, target), (target, source)):
-                rows = wanted.holds(one) & self._allowed[column(batch, "corpus")] & (one != other)
+                rows = wanted.holds(one) & self._allowed[column(batch, "corpus")] & ~is_copy
                 places = sentences.searchsorted(one[rows])
                 np.minimum.at(lowest, places, other[rows])
                 np.maximum.at(highest, places, other[rows])
@@ -147,6 +149,8 @@ class Draw:
 
     def _doubts(self, candidates: Pairs) -> NDArray[np.int64]:
         is_suspect = np.equal(*letter_hashes(candidates))
+        for side in SIDES:
+            is_suspect |= ~matching(candidates[side].view(pa.string()), r"[\pL\pN]")
         is_suspect |= self._strict.drop_reasons(candidates) != DropReason.NONE
         found = {
             _Doubt.RECURS: self._recurs(candidates),
