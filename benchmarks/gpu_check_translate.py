@@ -16,4 +16,4 @@ if __name__ == "__main__":
     folder, text, device = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
     sources = sorted({tuple(line.split()) for line in read_lines(text)}, key=len)[:_LINES]
     decoder = Decoder(folder, layout.read_manifest(folder), Search(), 1, device, set())
-    print(sum(map(bool, decoder.decode(sources).values())))
+    print(sum(bool(beam[0].subwords) for beam in decoder.hypotheses(sources).values()))

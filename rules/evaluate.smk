@@ -15,6 +15,7 @@ rule translate:
         # Not all of `export`'s outputs, which depend on the other experiments.
         [f"{MODEL}/{name}" for name in layout.FILES],
         steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),
+        steps.translate.follows(lambda e: HELD_OUT_IN(e.config.target)[0]),
         manifest=rules.export.output.manifest,
     output:
         f"{MODEL}/{layout.SEARCH}",
@@ -29,8 +30,10 @@ rule translate:
     params:
         **steps.translate.call(
             lambda e, job: dict(
-                sources=EVERY_SET_IN(e.config.source), search=e.config.translate.search
-            )
+                sources=EVERY_SET_IN(e.config.source),
+                dev_reference=HELD_OUT_IN(e.config.target)[0],
+            ),
+            stored=lambda e: dict(search=e.search),
         ),
     shell:
         "{params.step} --log {log:q}"

@@ -39,7 +39,11 @@ def test_xliff_1_2():
         body += trans_unit(f"<source>Door</source><target {state}>Aken</target>")
     body += trans_unit('<source>Door</source><target xml:lang="fi">Ovi</target>')
     write("c.sdlxliff", xliff_of(body, "en-US", "et-EE"))
-    assert read("c.sdlxliff") == [("Punane auto", "A red car"), ("Üks.", "One."), ("Kaks.", "Two.")]
+    assert read("c.sdlxliff") == [
+        ("Punane au{0}to", "A <g1>red</g1><x2/> <g3>car</g3>"),
+        ("Üks.", "One."),
+        ("Kaks.", "Two."),
+    ]
     assert corpus_stats()["dropped"] == {"fuzzy": 2, "missing_language": 1, "untranslated": 3}
 
 
@@ -52,8 +56,19 @@ def test_xliff_2():
         f'<unit id="2"><segment state="initial">{both("Uks", "Window")}</segment>'
         "<segment><source>Aken</source></segment></unit>"
     )
-    assert read(write("c.xlf", second_xliff_of(body))) == [("Üks.", "One x."), ("Kaks.", "Two.")]
+    assert read(write("c.xlf", second_xliff_of(body))) == [
+        ("<g1>Üks</g1><x2/>.", "One x."),
+        ("Kaks.", "Two."),
+    ]
     assert corpus_stats()["dropped"] == {"fuzzy": 1, "untranslated": 1}
+
+
+def test_a_code_of_xliff_2_has_its_original_data():
+    data = '<originalData><data id="d1">%1</data></originalData>'
+    code = '<ph id="1" dataRef="d1"/>'
+    sides = f"<source>Ava {code}</source><target>Open {code}</target>"
+    body = f'<unit id="1">{data}<segment>{sides}</segment></unit>'
+    assert read(write("c.xlf", second_xliff_of(body))) == [("Ava %1", "Open %1")]
 
 
 def test_xliff_that_cannot_be_used():

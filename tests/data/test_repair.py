@@ -278,3 +278,20 @@ def test_repairs_leave_clean_text_alone():
     clean = [*PAIRS, ("Hind on 10 % & rohkem", "See example.org/?a=1&copy=2&notes;")]
     every = ["detokenize", "unescape", "join-subwords", "unquote", "fix-encoding"]
     assert read([{"path": write_pairs("c", clean), "repair": every}]) == clean
+
+
+def test_accelerator_marks_are_removed_and_names_are_not():
+    marked = {
+        ("_Veerg", "_Column"): ("Veerg", "Column"),
+        ("~Fail", "File"): ("Fail", "File"),
+        ("Sal&vesta kõik", "Save &all"): ("Salvesta kõik", "Save all"),
+        ("開く(_O)", "_Open"): ("開く", "Open"),
+    }
+    names = [
+        ("Ava my_file", "Open my_file"),
+        ("Anna faili_nimi", "Give file_name"),
+        ("Kutsu _init", "Call _init"),
+        ("Uus T&A", "New R&D"),
+    ]
+    assert read(write("c.tsv", as_tsv([*marked, *names]))) == [*marked.values(), *names]
+    assert corpus_stats()["mended"] == {"remove-accelerators": 4}

@@ -1,13 +1,21 @@
 """Varying the training pairs, under both tokenizers."""
 
 import os
+import re
 import time
 from pathlib import Path
 
 import pytest
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from nmtflow.tokenizers import PLACEHOLDERS, placeholder_subwords, tokenizer_class
+from nmtflow.tokenizers import (
+    MARKS,
+    PLACEHOLDERS,
+    TAG_MARKS,
+    TERM_MARKS,
+    mark_subwords,
+    tokenizer_class,
+)
 from nmtflow.tokenizers.vocabulary import Segmenter
 from nmtflow.train.augment import Augmenter, Lexicon
 from nmtflow.train.corpus import index_corpora
@@ -60,22 +68,68 @@ def data(request, tmp_path_factory):
 def test_each_kind_of_change_is_made_to_few_pairs_with_known_subwords(data):
     varied = Augmenter(data.segmenter, data.lexicon, 0)(*data.lines, 1)
     subwords = {each for side in varied for line in side for each in line.decode().split(" ")}
-    assert subwords - data.vocabulary == set(placeholder_subwords(data.tokenizer))
+    assert subwords - data.vocabulary == set(mark_subwords(data.tokenizer))
     both = zip(data.text(data.lines), data.text(varied), strict=True)
     changed = [(old, new) for old, new in both if old != new]
-    assert 0.08 < len(changed) / len(data.lines[0]) < 0.2
+    assert 0.15 < len(changed) / len(data.lines[0]) < 0.3
     kinds = {
         "capitals": lambda old, new: new == (old[0].upper(), old[1].upper()),
         "case": lambda old, new: (new[0].lower(), new[1]) == (old[0].lower(), old[1]),
         "end": lambda old, new: new == tuple(side.rstrip(" .?!") for side in old),
         "typo": lambda old, new: new[1] == old[1] and new[0].lower() != old[0].lower(),
         "placeholder": lambda old, new: {*new[0]} & {*PLACEHOLDERS},
+        "tags": lambda old, new: without_tags(new) == without_tags(old),
+        "term": lambda old, new: TERM_MARKS[0] in new[0],
         "one word": lambda old, new: " " not in new[0] and new[0] in old[0] and new[1] in old[1],
     }
     found = {next((k for k, test in kinds.items() if test(*pair)), pair) for pair in changed}
     assert found == set(kinds)
     for _, (source, target) in changed:
-        assert [source.count(x) for x in PLACEHOLDERS] == [target.count(x) for x in PLACEHOLDERS]
+        for mark in MARKS:
+            assert target.count(mark) == (0 if mark in TERM_MARKS else source.count(mark))
+
+
+def without_tags(pair):
+    return [re.sub(f"[ {''.join(map(''.join, TAG_MARKS))}]", "", side) for side in pair]
+
+
+def test_a_term_is_annotated_with_the_base_form_of_what_the_target_has(data):
+    varied = data.text(Augmenter(data.segmenter, data.lexicon, 0)(*data.lines, 1))
+    annotation = re.compile(rf"{TERM_MARKS[1]} (\w+) ?{TERM_MARKS[2]}")
+    terms = [(term, target) for source, target in varied for term in annotation.findall(source)]
+    assert len(terms) > 50 and all(term in target for term, target in terms)
+    assert any(term not in re.findall(r"\w+", target) for term, target in terms)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "target", "expected"),
+    [
+        (
+            "moses-bpe",
+            "Ava &lt; b &gt; % s &lt; / b &gt; ja { 0 } .",
+            "Op@@ en { 0 } and &lt; b &gt; % s &lt; / b &gt; .",
+            ("Ava [ A ] ja B .", "Op@@ en B and [ A ] ."),
+        ),
+        (
+            "sentencepiece",
+            "▁Ava ▁< b 0 > % s </ b 0 >. ▁{ 0 }",
+            "▁{ 0 } ▁Op en ▁< b 0 > % s </ b 0 >.",
+            ("▁Ava ▁[ ▁A ▁] . ▁B", "▁B ▁Op en ▁[ ▁A ▁] ."),
+        ),
+        ("moses-bpe", "Ava % s", "Open % d", ("Ava % s", "Open % d")),
+    ],
+)
+def test_the_codes_of_the_corpus_become_marks(data, name, source, target, expected):
+    augment = Augmenter(Segmenter(tokenizer_class(name), ["."]), data.lexicon, 0)
+    [found], [other] = augment([source.encode()], [target.encode()], 1)
+    marks = dict.fromkeys(each for each in found.decode() if each in MARKS)
+    plain = str.maketrans(dict(zip(marks, "[A]B", strict=False)))
+    assert (found.decode().translate(plain), other.decode().translate(plain)) == expected
+
+
+def test_a_model_with_only_placeholders_is_taught_no_other_marks(data):
+    varied = Augmenter(data.segmenter, data.lexicon, 0, PLACEHOLDERS)(*data.lines, 1)
+    assert {*b"".join(varied[0]).decode()} & {*MARKS} == {*PLACEHOLDERS}
 
 
 def test_the_seed_alone_decides(data):

@@ -253,6 +253,8 @@ def _models(
         rehearsed = {name: by_name[name].experiments[0] for name in makers}
         settings |= _data_changes(project, experiment, rehearsed)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
+        if glossary := config.translate.glossary:
+            settings["translate"]["glossary"] = str(Path(glossary).absolute())
         cache = passed(
             about.name, project.requests.environment(experiment), settings, options, files
         )

@@ -119,6 +119,10 @@ def _add_model_options(command: argparse.ArgumentParser) -> None:
         flag, text = f"--{name.replace('_', '-')}", f"{about.help} {as_scored}"
         if kind is bool:
             option(flag, action=argparse.BooleanOptionalAction, help=text)
+        elif name == "protect":
+            option(flag, metavar="REGEX", action="append", help=text)
+        elif name == "glossary":
+            option(flag, metavar="FILE", help=f"{text} Give '' for none.")
         else:
             option(flag, metavar="N", type=kind, help=text)
     option("--threads", metavar="N", type=_positive, help="default: the CPUs at hand, up to 4")

@@ -21,6 +21,7 @@ Repair = Literal[
     "detokenize",
     "swap-sides",
     "remove-colors",
+    "remove-accelerators",
     "none",
 ]
 

@@ -32,7 +32,11 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
 def search(stored: dict[str, Any]) -> dict[str, Any]:
     """Return a `search.json` with every field. 18310cd had a beam, and none of the switches."""
     switches = ("split_sentences", "copy_through", "match_case", "drop_loops")
-    return {"length_penalty": 1} | dict.fromkeys(switches, False) | stored
+    return (
+        {"length_penalty": 1, "protect": [], "glossary": []}
+        | dict.fromkeys(switches, False)
+        | stored
+    )
 
 
 # Trainings
@@ -44,6 +48,11 @@ def training_record(stored: dict[str, Any], made_with: dict[str, Any]) -> dict[s
     Those are taken to be the ones in `made_with`, which is today's.
     """
     return {"made_with": made_with | {"version": 1}} | stored
+
+
+def teaches_tags_and_terms(made_with: dict[str, Any]) -> bool:
+    """A training that a release began has only the placeholders, and goes on with those."""
+    return made_with.get("version") != 1
 
 
 def data_of_training(record: dict[str, Any], assumed: str) -> str:

@@ -29,11 +29,12 @@ from nmtflow.config.corpus import (
 )
 from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
 from nmtflow.config.scoring import DEFAULT_METRICS, BleuTokenizer, Metrics, Systems
-from nmtflow.config.search import OPTIONS, Search
+from nmtflow.config.search import OPTIONS, Search, Terms, are_expressions
 from nmtflow.config.section import (
     CHANGES_NO_RESULT,
     NUMBER,
     Count,
+    OneOrMore,
     OrAuto,
     Positive,
     Section,
@@ -119,15 +120,25 @@ def _search_key(name: str) -> Any:
     return kind if kind is bool else Annotated[kind, limits, NUMBER], key
 
 
+_PLAIN_KEYS = [name for name, (kind, _) in OPTIONS.items() if kind in (bool, int, float)]
 _SearchKeys: Any = create_model(
-    "SearchKeys", __base__=Section, **{name: _search_key(name) for name in OPTIONS}
+    "SearchKeys", __base__=Section, **{name: _search_key(name) for name in _PLAIN_KEYS}
 )
 
 
 class Translate(_SearchKeys):  # type: ignore[misc]
-    @property
-    def search(self) -> Search:
-        return Search(**self.model_dump())
+    protect: OneOrMore = Field(default=[], description=OPTIONS["protect"][1].help)
+    glossary: Text | None = Field(default=None, description=OPTIONS["glossary"][1].help)
+
+    @field_validator("protect")
+    @classmethod
+    def _are_expressions(cls, values: list[str]) -> list[str]:
+        if wrong := [each for each in values if not are_expressions([each])]:
+            raise ValueError(f"{wrong[0]!r} is not a regular expression")
+        return values
+
+    def search(self, terms: Terms) -> Search:
+        return Search(**self.model_dump() | {"glossary": terms}).as_tuples()
 
 
 def _part_of(section: type[Section]) -> BeforeValidator:

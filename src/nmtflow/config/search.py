@@ -5,12 +5,18 @@ The trainer's Python imports this module, so it does without pydantic.
 
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
+from os import PathLike
+from typing import Annotated, Any, NamedTuple, Self, get_args, get_type_hints
+
+import regex
 
 from nmtflow.runtime.errors import UserError
 
 SAMPLED_BLOCK = 2000
 """Sampling is seeded anew for each block of so many lines, so a shard holds only whole blocks."""
+
+Terms = tuple[tuple[str, str], ...]
+"""Each term of a glossary, with its translation."""
 
 
 class Option(NamedTuple):
@@ -34,9 +40,7 @@ class Search(NamedTuple):
     ] = True
     copy_through: Annotated[
         bool,
-        Option(
-            "Whether URLs, addresses, placeholders, long numbers and wordless lines are copied."
-        ),
+        Option("Whether codes, tags, numbers and what the model cannot write are carried over."),
     ] = True
     match_case: Annotated[
         bool,
@@ -45,11 +49,36 @@ class Search(NamedTuple):
     drop_loops: Annotated[
         bool, Option("Whether repetitions that the source does not have are removed.")
     ] = True
+    protect: Annotated[
+        tuple[str, ...], Option("Regular expressions for further codes, which are copied.")
+    ] = ()
+    glossary: Annotated[
+        Terms, Option("A table or a TBX file with the terms that the translation must use.")
+    ] = ()
+
+    def as_tuples(self) -> Self:
+        """Return it as it is declared, so that it equals itself whichever way it was stored."""
+        terms = tuple((source, target) for source, target in self.glossary)
+        return self._replace(protect=tuple(self.protect), glossary=terms)
 
 
 OPTIONS: dict[str, tuple[type, Option]] = {
     name: get_args(hint) for name, hint in get_type_hints(Search, include_extras=True).items()
 }
+
+
+def are_expressions(values: Any) -> bool:
+    try:  # In a group, since that is how they are used.
+        return not isinstance(values, str) and all(regex.compile("(?:" + v + ")") for v in values)
+    except (TypeError, regex.error):
+        return False
+
+
+def _are_terms(pairs: Any) -> bool:
+    try:
+        return all(source.strip() and target.strip() for source, target in pairs)
+    except (TypeError, ValueError, AttributeError):
+        return False
 
 
 def check(values: Mapping[str, Any]) -> None:
@@ -60,6 +89,11 @@ def check(values: Mapping[str, Any]) -> None:
         kind, (_, least, most) = OPTIONS[name]
         if kind is bool:
             needs, fits = "true or false", value in (True, False)
+        elif name == "protect":
+            needs, fits = "a list of regular expressions", are_expressions(value)
+        elif name == "glossary":
+            pairs = value.items() if isinstance(value, Mapping) else value
+            needs, fits = "a file, or terms", isinstance(value, str | PathLike) or _are_terms(pairs)
         else:
             needs = "a whole number" if kind is int else "a number"
             needs += f" from {least}" + (f" to {most}" if most else "")

@@ -38,7 +38,7 @@ class Train(Section):
     seed: Positive = Field(default=1, lt=2**32)
     """Seeds the weights and the order of the batches. It does not change the split."""
     augment: bool = True
-    """Whether to vary the training pairs' case, spelling and end marks, and add placeholders."""
+    """Whether to vary the pairs' case, spelling and end marks, and teach codes, tags and terms."""
     options: dict[str, JsonValue] = {}
     """OpenNMT-py's training options, or [those of a pretrained model](finetuning.md#options)."""
 

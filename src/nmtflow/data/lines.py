@@ -181,6 +181,7 @@ def _translated(lines: Lines, fold: Callable[[str], str]) -> Lines:
     text = data.tobytes().translate(table, bytes(code for code in range(256) if not table[code]))
     odd = _at(lines, places[misfits[codes]])
     odd |= holding_byte(lines, ord("&")) & holding_byte(lines, ord(";"))
+    odd |= holding_byte(lines, ord("<"))
     return _rewritten(
         from_bytes(text), odd, lines, lambda line: "".join(map(fold, words.unescaped(line)))
     )

@@ -24,6 +24,7 @@ TOO_MANY_FAULTS = 0.01
 
 MENDS: dict[Repair, str] = {
     "remove-colors": "with a terminal's colour codes",
+    "remove-accelerators": "with the accelerator marks of a menu",
     "fix-encoding": "with garbled letters",
     "unquote": "with CSV's quoting",
     "join-subwords": "split into subwords",

@@ -4,6 +4,7 @@ Every step that reads a corpus gets the same text, since all is decided from the
 large corpus is judged a few megabytes at a time, because it often joins several smaller ones.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,8 @@ EXAMPLE_CHARACTERS = 200
 _STRETCH_BYTES = 3 << 19
 _IN_OWN_SETS: tuple[Repair, ...] = ("fix-encoding", "unquote")
 _PAIRS_IDENTIFIED, _FEWEST_SWAPPED, _NEIGHBOURS = 100, 2, 5
+_LONGEST_LABEL = 120
+_ACCELERATED = re.compile(r"[^_~&]*?(?P<word>[^\W_]*(?P<mark>[_~&])[^\W\d_]++)(?![;=])[^_~&]*")
 _LOST_LETTER = r"""[^ "'(]\xef\xbf\xbd|\xef\xbf\xbd[^ "').,\n]"""
 
 
@@ -113,6 +116,22 @@ def _cured(side: Lines, cure: Cure) -> Lines:
     rows = cure.rows & (lines.lengths(side) <= MAX_TRAINING_LINE_BYTES)
     texts = lines.to_strings(side.filter(rows), "surrogateescape")
     return pc.replace_with_mask(side, pa.array(rows), lines.from_strings(map(cure.mend, texts)))
+
+
+def _unaccelerated(source: str, target: str) -> tuple[str, str]:
+    """Return a pair without its accelerator marks. A name such as `my_file` is on both sides."""
+    found = [_ACCELERATED.fullmatch(each) for each in (source, target)]
+    marks, words = ({each[part] for each in found if each} for part in ("mark", "word"))
+    starts_a_label = any(word[0] in marks and word[1:].istitle() for word in words)
+    is_a_label = any(w[0] in marks or re.sub("[_~&]", "", w).istitle() for w in words)
+    if not (len(marks) == 1 and (starts_a_label or (is_a_label and len(words) == 2))):
+        return source, target
+    # Chinese and Japanese add the key in brackets.
+    source, target = (
+        re.sub(r" ?\([_~&]\w\)|[_~&]", "", text) if each else text
+        for text, each in zip((source, target), found, strict=True)
+    )
+    return source, target
 
 
 def _dropping(block: Block, rows: Mask, reason: DropReason) -> Block:
@@ -201,10 +220,31 @@ class Mender:
         has_text = (lines.lengths(source) > 0) & (lines.lengths(target) > 0)
         return _dropping(after, (found == 0) & has_text, DropReason.UNKNOWN_DIRECTION)
 
+    def _without_accelerators(self, block: Block) -> Block:
+        repair: Repair = "remove-accelerators"
+        if self._corpus.side is not None or not (
+            self._may(repair) or repair in self._corpus.repair
+        ):
+            return block
+        sides = block.source, block.target
+        marked = [lines.holding_byte(side, ord(mark)) for side in sides for mark in "_~&"]
+        rows = np.any(marked, 0) & (np.maximum(*map(lines.lengths, sides)) <= _LONGEST_LABEL)
+        if not rows.any():
+            return block
+        texts = (lines.to_strings(side.filter(rows), "surrogateescape") for side in sides)
+        mended = zip(*map(_unaccelerated, *texts), strict=True)
+        source, target = (
+            pc.replace_with_mask(side, pa.array(rows), lines.from_strings(own))
+            for side, own in zip(sides, mended, strict=True)
+        )
+        self._mends.add(repair, block, after := replace(block, source=source, target=target))
+        return after
+
     def _mended(self, block: Block) -> Block:
         for repair in DAMAGE:
             # Languages are told best from mended text, but detokenizing needs to know them.
             block = self._undone(repair, self._turned(block) if repair == "detokenize" else block)
+        block = self._without_accelerators(block)
         for side in self._sides if self._training and not self._corpus.trust else ():
             lost = matching((block.source, block.target)[side], _LOST_LETTER, 0xEF)
             block = _dropping(block, lost, DropReason.LOST_LETTERS)

@@ -26,6 +26,8 @@ UNSPACED = re.compile(f"[{HAN_AND_KANA}{THAI_AND_ALIKE}]")
 _WORD = re.compile(
     f"[{HAN_AND_KANA}]{{1,2}}|[{THAI_AND_ALIKE}]{{1,4}}|[^ {HAN_AND_KANA}{THAI_AND_ALIKE}]+"
 )
+# As the readers and OmegaT write a memory's codes.
+_INLINE_TAG = re.compile(r"</?[a-z]{1,2}\d+/?>")
 _ENTITY = re.compile(r"&#?\w+;")
 # Unicode counts these as letters or marks: the dot that "İ" keeps in lower case, the modifier
 # apostrophe, the tatweel, which only stretches an Arabic word, and the selectors of a glyph.
@@ -59,7 +61,8 @@ def _folded(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """Return `text` in NFC and without entities, which Moses' tokenizer writes for punctuation."""
+    """Return `text` in NFC and without inline tags, or the entities that Moses writes for signs."""
+    text = _INLINE_TAG.sub("", text)
     return unicodedata.normalize("NFC", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
 
 

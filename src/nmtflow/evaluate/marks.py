@@ -84,6 +84,16 @@ class Marks:
     def about_copy(self) -> str:
         return f"Copying the source of {self.held_out} scores {_with_titles(self.copy)}."
 
+    @property
+    def about_terms(self) -> str:
+        terms, used = (sum(run.get(k, 0) for run in self.runs) for k in ("terms", "terms_used"))
+        if not terms:
+            return ""
+        return (
+            f"{self.system} uses the glossary's translation for {used / terms:.0%} of the "
+            f"{terms // len(self.runs):,} terms in {self.held_out}."
+        )
+
     def after(self, metric: str) -> str:
         """Return what follows a score in a table."""
         unseen = self.unseen.get(metric)

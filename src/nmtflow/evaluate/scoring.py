@@ -24,7 +24,8 @@ from nmtflow.data.ancestry import Ancestry
 from nmtflow.evaluate.marks import Marks, sentences
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.layout import COMET_SCORES, MANIFEST, SEEN
+from nmtflow.model.glossary import Glossary
+from nmtflow.model.layout import COMET_SCORES, MANIFEST, SEEN, read_manifest, read_search
 from nmtflow.model.overlap import indexed
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
@@ -216,6 +217,10 @@ def score(
             fields |= {"seen_lines": int(seen.sum()), "unknown_training": list(known.unknown)}
             if seen.any() and not seen.all():
                 fields |= _scores_on(~seen, measured, "_unseen")
+        if is_model and (terms := read_search(folder).glossary):
+            glossary = Glossary(terms, read_manifest(folder, verify=False).source, language)
+            counts = glossary.count(zip(read_lines(source), read_lines(hypothesis), strict=True))
+            fields |= dict(zip(("terms", "terms_used"), counts, strict=True))
         sets[hypothesis.stem] = fields
     write_json(scores, sets)
     for name in (scores.name, SEEN, *[COMET_SCORES] * (COMET in metrics)) if is_model else ():

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sized
 from functools import partial
 from pathlib import Path
+from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
 import ctranslate2
@@ -17,6 +18,7 @@ from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import PUBLISHED, TAG
 
 Subwords = tuple[str, ...]
+Pair = tuple[Subwords, Subwords]
 
 _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
 # A smaller model is quick anyway, and suffers most where a CPU's 8-bit sums overflow, as with AVX2.
@@ -137,43 +139,51 @@ class Decoder:
             return min(6 * source + 20, layout.MOST_POSITIONS)
         return 3 * source + 10
 
-    def _results(self, sources: Iterable[Subwords], **asked: object) -> dict[Subwords, Any]:
+    def hypotheses(self, sources: Iterable[Subwords]) -> dict[Subwords, list[Hypothesis]]:
+        """Return all the translations that the search finds for each source, the best first."""
         started: dict[Subwords, Any] = {}
-        forced = self._template.forced
+        beam, forced = self._search.beam, self._template.forced
         try:
             for batch in of_equal_length(dict.fromkeys(sources), self._batch):
                 results = self._model.translate_batch(
                     list(map(self._template.source, batch)),
                     target_prefix=[forced] * len(batch) if forced else None,
                     asynchronous=True,
-                    beam_size=self._search.beam,
+                    beam_size=beam,
                     sampling_topk=self._top,
                     patience=_PATIENCE,
                     length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
                     max_decoding_length=self._longest(len(batch[0])),
-                    **asked,
+                    num_hypotheses=beam * _PATIENCE if beam > 1 else 1,
+                    return_scores=True,
                 )
                 started.update(zip(batch, results, strict=True))
-            return {source: each.result() for source, each in started.items()}
+            return {source: self._beam(started.pop(source).result()) for source in list(started)}
         except RuntimeError as error:
             raise self._failure(error) from None
 
-    def decode(self, sources: Iterable[Subwords]) -> dict[Subwords, list[str]]:
-        """Return the best translation of each source."""
+    def _beam(self, result: Any) -> list[Hypothesis]:
         forced = len(self._template.forced)
-        return {s: each.hypotheses[0][forced:] for s, each in self._results(sources).items()}
+        found = zip(result.hypotheses, result.scores, strict=True)
+        # A block of lines has a million subwords, but few different ones.
+        return [Hypothesis([*map(intern, each[forced:])], score) for each, score in found]
 
-    def hypotheses(self, sources: Iterable[Subwords]) -> dict[Subwords, list[Hypothesis]]:
-        """Return all the translations that the search finds for each source, the best first."""
-        beam, forced = self._search.beam, len(self._template.forced)
-        most = beam * _PATIENCE if beam > 1 else 1
-        results = self._results(sources, num_hypotheses=most, return_scores=True)
-        return {
-            source: [
-                Hypothesis(subwords[forced:], score)
-                for subwords, score in zip(each.hypotheses, each.scores, strict=True)
-            ]
-            for source, each in results.items()
-        }
+    def scores(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
+        """Return the log-probability of each subword of each target, given its source."""
+        forced = self._template.forced
+        try:
+            # One by one, since padding would make a line depend on the others.
+            started = {
+                (source, target): self._model.score_batch(
+                    [self._template.source(source or (".",))],
+                    [[*forced, *target]],
+                    asynchronous=True,
+                )[0]
+                for source, target in dict.fromkeys(pairs)
+            }
+            found = {pair: each.result().log_probs for pair, each in started.items()}
+        except RuntimeError as error:
+            raise self._failure(error) from None
+        return {pair: each[len(forced) :][: len(pair[1])] for pair, each in found.items()}

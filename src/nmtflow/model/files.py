@@ -12,9 +12,16 @@ from typing import BinaryIO
 
 from nmtflow.config.search import SAMPLED_BLOCK, Search
 from nmtflow.data.encoding import UNDECODABLE, decode
-from nmtflow.model import cublas, layout
+from nmtflow.model import confidence, cublas, layout
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options, Sampling
+from nmtflow.model.translator import (
+    LINES_AT_ONCE,
+    Candidate,
+    LineTranslator,
+    Options,
+    Sampling,
+    calibrated,
+)
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json, write_note
@@ -129,33 +136,35 @@ def _blocks(source: Path, span: range, size: int) -> Iterator[list[str]]:
         yield lines
 
 
-def _translate_span(translator: LineTranslator, source: Path, span: range, output: Path) -> None:
-    blocks = _blocks(source, span, SAMPLED_BLOCK if translator.sampling else LINES_AT_ONCE)
-    with (
-        console.progress(f"translate {source.name}", len(span), "lines") as advance,
-        publish(output) as draft,
-        draft.open("wb") as file,
-    ):
-        for count in write_translations(translator, blocks, file, span.start):
-            advance(count)
-    console.log(f"Translated {len(span):,} lines of {source}, from line {span.start + 1:,}")
-
-
 def translate(
-    manifest: Path, sources: list[Path], search: Search, threads: int, hypotheses: list[Path]
+    manifest: Path,
+    sources: list[Path],
+    dev_reference: Path,
+    search: Search,
+    threads: int,
+    hypotheses: list[Path],
 ) -> None:
-    """Translate each held-out set into its hypothesis file, and record how and how fast."""
+    """Translate each held-out set, of which dev is the first, and record how and how fast."""
     folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
     layout.write_search(folder, search)
     translator = LineTranslator.load(folder, Options(threads=threads))
-    lines, start = 0, time.process_time()
+    lines, start, dev = 0, time.process_time(), list[Candidate]()
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         lines += (total := sum(1 for _ in read_lines(source)))
-        _translate_span(translator, source, range(total), hypothesis)
+        with (
+            console.progress(f"translate {source.name}", total, "lines") as advance,
+            publish(hypothesis) as draft,
+            draft.open("wb") as file,
+        ):
+            for [best] in translator.candidates(read_lines(source)):
+                file.write(f"{best.text}\n".encode())
+                dev += [best] * (source == sources[0] and len(dev) < confidence.MOST_LINES)
+                advance(1)
         archive.keep(hypothesis.name)
     speed = {"format": 1, "lines": lines, "cpu_seconds": round(time.process_time() - start, 3)}
     write_json(folder / layout.SPEED, speed)
-    for name in (layout.SEARCH, layout.SPEED):
+    calibrated(dev, read_lines(dev_reference)).write(folder)
+    for name in (layout.SEARCH, layout.SPEED, layout.CONFIDENCE):
         archive.keep(name)
 
 
@@ -196,5 +205,13 @@ def synthesize(
     search = Search(beam=1 if sample else beam, match_case=False, drop_loops=False)
     device, sampling = "cuda" if gpus else "cpu", Sampling(sample, seed) if sample else None
     translator = LineTranslator(manifest.parent, search, threads, device, sampling)
-    _translate_span(translator, text, own, output)
+    blocks = _blocks(text, own, SAMPLED_BLOCK if sample else LINES_AT_ONCE)
+    with (
+        console.progress(f"translate {text.name}", len(own), "lines") as advance,
+        publish(output) as draft,
+        draft.open("wb") as file,
+    ):
+        for count in write_translations(translator, blocks, file, own.start):
+            advance(count)
+    console.log(f"Translated {len(own):,} lines of {text}, from line {own.start + 1:,}")
     write_note(model_hash, str(content_digest(manifest.parent / layout.FILES[0])))

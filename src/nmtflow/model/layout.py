@@ -27,6 +27,8 @@ TRAINING = "training.json"
 """How the model was trained. Translating does not need it."""
 SEARCH = "search.json"
 """Written by `translate`, not `export`, so that another beam needs no new model."""
+CONFIDENCE = "confidence.json"
+"""What `translate` has learnt on dev about how good a line's translation is likely to be."""
 SCORES = "scores.json"
 COMET_SCORES = "comet.json"
 """COMET's score of each line of each set."""
@@ -69,6 +71,7 @@ def patterns() -> list[str]:
         *FILES,
         *own,
         SEARCH,
+        CONFIDENCE,
         TRAINING,
         SCORES,
         COMET_SCORES,
@@ -158,7 +161,7 @@ def read_search(folder: Path) -> Search:
         search.check(found := {name: stored[name] for name in Search._fields})
     except (ValueError, KeyError, TypeError, UserError):
         raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.") from None
-    return Search(**found)
+    return Search(**found).as_tuples()
 
 
 def _numbers(file: BinaryIO, kinds: str) -> tuple[int, ...]:

@@ -94,7 +94,7 @@ def _in_folder(folder: Path) -> Parent:
         found = Parent(name, folder, manifest.tokenizer, shape, content_digest(weights))
     else:
         found = Parent(name, folder, manifest.tokenizer, _USUAL, "", has_weights=False)
-    placeholders = tokenizers.placeholder_subwords(tokenizers.tokenizer_class(manifest.tokenizer))
+    placeholders = tokenizers.mark_subwords(tokenizers.tokenizer_class(manifest.tokenizer))
     try:
         has_placeholders = placeholders[0] in read_json(folder / layout.VOCABULARY)
     except ValueError:

@@ -1,329 +1,475 @@
-"""Turns a line into the segments that a model reads, and what the model writes into a line.
+"""Turns a sentence into the segment that a model reads, and what the model writes into text.
 
-A line is cut into sentences, each loses the spans that must be copied exactly, and gets its usual
-case. After the model, loops are removed, and the case and the spans are put back.
+A segment shows each span of its sentence to the model in one `Way`. If the translation then lacks
+the span, the sentence is translated again with the span shown in the next way. The last way of
+every kind puts the span into the translation whatever the model writes.
 """
 
 import re
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property, lru_cache
+from itertools import count
 from typing import NamedTuple
 
 import regex
-from sentencex import segment
 
 from nmtflow.config.search import Search
+from nmtflow.data.normalize import normalize
+from nmtflow.data.spans import UNASSIGNED, Kind, find_spans
 from nmtflow.data.words import HAN_AND_KANA
+from nmtflow.model import alignment, sentences
+from nmtflow.model.casing import Recased
+from nmtflow.model.checks import Checks, Flag, without_loops
+from nmtflow.model.confidence import Signs
+from nmtflow.model.decoder import Hypothesis, Pair, Subwords
+from nmtflow.model.glossary import WORD, Glossary
 from nmtflow.model.layout import Manifest
+from nmtflow.model.numbers import NUMBER, Number
+from nmtflow.model.sentences import MARK, Line, Marked
 from nmtflow.runtime.languages import WITHOUT_SENTENCE_SPACES, base_language
-from nmtflow.tokenizers import PLACEHOLDERS, Piece, Tokenizer, placeholder_subwords
+from nmtflow.tokenizers import (
+    MARKS,
+    PLACEHOLDERS,
+    TAG_MARKS,
+    TERM_MARKS,
+    Piece,
+    Tokenizer,
+    mark_subwords,
+)
 from nmtflow.tokenizers.vocabulary import Segmenter
 
-# sentencex cuts after the number of an item, and where no space follows, as in www.Example.org.
-_NO_END = re.compile(r"^\d{1,2}\.\s*$|[.!?]$")
-# It also cuts after most ordinals, in the languages that write them with a dot.
-_ORDINAL = re.compile(r"(?<![\w.,:])\d{1,2}\.\s*$")
-_WITH_ORDINAL_DOTS = re.compile("bs|cs|da|de|et|eu|fi|fo|hr|hu|is|lb|lv|n[bno]|pl|s[hklr]|tr")
-
-_IN_URL = rf"""[^\s<>"()\[\]«»“”„‘’。，、！？；：（）「」{HAN_AND_KANA}]"""
-_IN_NAME = rf"(?:(?![{HAN_AND_KANA}])[\w.+-])"
-_PATH = rf"(?:{_IN_URL}|(?<=[/=#_])[{HAN_AND_KANA}]++|\({_IN_URL}*\))+(?<![.,;:!?'])"
-_SPAN = re.compile(
-    rf"""
-      (?<![A-Za-z0-9])(?: (?:[a-z]{{2,8}}://|www\.){_PATH}
-        | (?<!{_IN_NAME}){_IN_NAME}++@{_IN_NAME}+\.{_IN_NAME}+(?<![.+-])
-        | (?<![.-])(?:[A-Za-z0-9-]+\.)+
-          (?:(?:com|org|net|edu|gov)\b(?:/{_PATH})?|[a-z]{{2}}/{_PATH})
-      )
-    | \$?\{{\{{?[\w.:!$\ -]{{0,40}}\}}\}}?
-    | (?<!\d)%(?:[1-9](?![\d$]|\.\d)
-        | (?:\d\$|\(\w+\))?[-+\#0]?\d*(?:\.\d+)?l{{0,2}}[sdifuxc](?![a-z]))
-    | </?[A-Za-z][A-Za-z0-9]*(?:\ [\w:-]+=(?:"[^"<>]*"|'[^'<>]*'))*\ ?/?>
-    | [{PLACEHOLDERS}]
-    | (?<![A-Za-z0-9])(?P<number>
-        (?: \+\d{{1,3}}(?:\ \(\d{{1,4}}\))?(?:[\ -]\d+)+ | \d{{1,4}}(?:\ \d{{2,4}}){{2,}} )
-          (?![A-Za-z0-9]|[-.,:/]\d)
-        | [-−+\#$€£¥]?[A-Za-z]{{0,8}}\d+(?:[-.,:/]\d+)*(?:[A-Za-z]+\d+)*
-      )
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-# The model translates other numbers, since a language may inflect them or write them its own way.
-_LONG_NUMBER = re.compile(r"\d{5}|(?:\d\D*){6}|^(?!1[0-9]{3}|20[0-9]{2})\d{4}$")
-_ANY_PLACEHOLDER = re.compile(f"[{PLACEHOLDERS}]")
-_END_MARKS = ".!?…。！？।։።؟۔"
-_UNSPACED = re.compile(f"[{HAN_AND_KANA}]")
-
-_WORD = regex.compile(r"[\p{Lu}\p{Ll}][\p{Lu}\p{Ll}\p{M}]*")
-_WORD_START = regex.compile(r"(?<![\w'’-])\p{Ll}[\w'’-]*")
-_AFTER_APOSTROPHE = regex.compile(r"(?<=\w['’])")
-_CASELESS = regex.compile(rf"(?![{PLACEHOLDERS}ªº])\p{{Lo}}")
-_SMALL_WORD = 4  # A headline may leave words of up to this many letters in lower case.
-_DOTTED_I = frozenset({"tr", "az", "crh", "gag"})
-
-_WITHOUT_SPACES = regex.compile(r"[\p{Line_Break=Ideographic}\p{Line_Break=Complex_Context}]")
-# Words three times over, or a part of a word four times, which is more than in "hahaha".
-_THRICE = re.compile(r"(?=\W{0,3}[^\W\d_])(\D{2,60}?)(?:(?<= )\1{2,}|\1{3,})", re.I)
-_WORDS_TWICE = re.compile(r"(?<!\S)(\D{1,60}? )\1+", re.IGNORECASE)
-
-Subwords = tuple[str, ...]
 _REMEMBERED_WORDS = 100_000
+_LONG_LIST_WORDS = 40
+_MOST_CHARACTERS = 3000  # No tokenizer fits more into one segment.
+_PLAINER = {**dict.fromkeys("‘’‚‹›", "'"), **dict.fromkeys("“”„«»", '"'), "…": "..."}
+_PLAINER |= dict.fromkeys("‐‑–—−", "-")
+_WORD_OR_SIGN = regex.compile(rf"{WORD.pattern}|(?![\s{UNASSIGNED}])\X")
+_RESPELT = regex.compile(r"[\p{P}\d]")
+_UNSPACED = re.compile(f"[{HAN_AND_KANA}]")
+_END_MARKS = ".!?…。！？।։።؟۔"
 
 
-def split_sentences(line: str, language: str) -> list[str]:
-    """Return the sentences of a line, since a model drops or merges all but the first."""
-    found, end, has_capitals = list[list[str]](), "", not line.islower()
-    for each in segment(language, line):
-        # Georgian's letters count as lower case, but never start a sentence with a capital.
-        goes_on = each[:1].title() != each[:1] and has_capitals
-        is_ordinal = _WITH_ORDINAL_DOTS.fullmatch(language) and _ORDINAL.search(end)
-        if not (found and (goes_on or is_ordinal or _NO_END.search(end))):
-            found.append([])
-            end = ""
-        found[-1].append(each)
-        end = (end + each)[-8:]
-    return [sentence for parts in found if (sentence := "".join(parts).strip())]
+class Way(Enum):
+    """How a model is shown a span."""
+
+    PLAIN = auto()
+    """As the source has it."""
+    ANNOTATED = auto()
+    """A term, followed by its translation."""
+    TRANSLATED = auto()
+    """A term's translation in its place, which a pretrained model tends to copy."""
+    MASKED = auto()
+    """A stand-in, which the model copies."""
+    HIDDEN = auto()
 
 
-class Span(NamedTuple):
+class Draft(NamedTuple):
+    """A hypothesis as text, with marks for the spans that were masked."""
+
     text: str
-    before: str
-    after: str
-    """These two are the characters beside it in the source."""
-    place: float
-    """Where it stands among the other words, from 0 to 1."""
-
-
-def _spans(sentence: str) -> list[re.Match[str]]:
-    found = _SPAN.finditer(sentence)
-    return [each for each in found if not each["number"] or _LONG_NUMBER.search(each[0])]
-
-
-class Masked:
-    """A sentence without its spans. The first `slots` of them have a placeholder in `text`.
-
-    A model that was trained with `train.augment` says where each placeholder goes. A span that has
-    no place in the translation goes where it stood in the source.
-    """
-
-    def __init__(self, sentence: str, slots: int) -> None:
-        matches, self._slots = _spans(sentence), slots
-        ends = [0, *(match.end() for match in matches)]
-        starts = [*(match.start() for match in matches), len(sentence)]
-        between = [sentence[end:start] for end, start in zip(ends, starts, strict=True)]
-        self.has_words = any(map(str.isalpha, "".join(between)))
-        total, passed = len("".join(between).rstrip(_END_MARKS).strip()) or 1, 0
-        self.text, self._spans = between[0], []
-        for number, match in enumerate(matches):
-            passed += len(between[number])
-            beside = sentence[max(0, match.start() - 1) : match.start()], between[number + 1][:1]
-            self._spans.append(Span(match[0], *beside, min(1, passed / total)))
-            gap = " " * between[number + 1][:1].isalnum()
-            mark = f" {PLACEHOLDERS[number]}" if number < slots else ""
-            self.text = self.text.rstrip() + mark + gap + between[number + 1]
-        self.text = self.text.strip()
-
-    def is_copied_in(self, translation: str) -> bool:
-        """Whether a translation of the whole sentence has each span as often as the source."""
-        return sorted(each[0] for each in _spans(translation)) == sorted(
-            span.text for span in self._spans
-        )
-
-    def restore(self, translation: str) -> str:
-        """Return the translation with each span in it exactly once."""
-        if not (self._spans or _ANY_PLACEHOLDER.search(translation)):
-            return translation
-        left = dict(enumerate(self._spans))
-        # Spans and text alternate here, so that no span is searched for placeholders.
-        parts: list[str | Span] = []
-        for part in re.split(f"({_ANY_PLACEHOLDER.pattern})", translation):
-            if not _ANY_PLACEHOLDER.fullmatch(part):
-                parts += re.findall(r"\s*\S+|\s+", part)
-            elif (number := PLACEHOLDERS.index(part)) < self._slots and number in left:
-                parts.append(left.pop(number))
-            elif parts and parts[-1] == " ":
-                parts.pop()
-        if left and parts and isinstance(last := parts[-1], str):
-            word = last.rstrip(_END_MARKS)
-            parts[-1:] = [word, last[len(word) :]]
-        room = len(parts) - 1
-        for span in reversed(left.values()):
-            at = round(span.place * max(0, room))
-            parts[at:at] = [" ", span, " " * (at < room)]
-        return _joined(parts)
-
-
-def _joined(parts: list[str | Span]) -> str:
-    """Join text and spans. What touched a span in the source does so again, if a sign or a tag."""
-    text, previous = "", None
-    for part in filter(None, parts):
-        if isinstance(part, Span):
-            touches = _is_sign(part.before) and text.rstrip().endswith(part.before)
-            touches |= bool(_UNSPACED.match(text.rstrip()[-1:]))
-            touches |= part.text.startswith("</") and bool(part.before.strip())
-            gap = " " * (bool(text) and (text[-1].isspace() or text[-1].isalnum()) and not touches)
-            text, previous = text.rstrip() + gap + part.text, part
-        elif previous and _closes(part.lstrip(), previous):
-            text, previous = text.rstrip() + part.lstrip(), None
-        else:
-            gap = " " * bool(previous and part[0].isalnum() and not text[-1].isspace())
-            text, previous = text + gap + part, previous if part.isspace() else None
-    return " ".join(text.split())
-
-
-def _closes(text: str, span: Span) -> bool:
-    opens = span.text.startswith("<") and not span.text.startswith("</") and span.after.isalnum()
-    always = opens or text[:1] in (".", ",") or bool(_UNSPACED.match(text))
-    return always or (_is_sign(span.after) and text.startswith(span.after))
-
-
-def _is_sign(character: str) -> bool:
-    return bool(character) and not (character.isalnum() or character.isspace())
-
-
-def _upper(text: str, language: str) -> str:
-    return (text.replace("i", "İ") if language in _DOTTED_I else text).upper()
-
-
-class Recased:
-    """A sentence, and in `text` the same with its words in their usual case.
-
-    A model meets few sentences in capitals or in Title Case, and splits their words into letters.
-    """
-
-    def __init__(self, sentence: str, language: str, usual_case: Callable[[str], str]) -> None:
-        self.text, self._capitals, self._title_from = sentence, False, 0
-        found = _WORD.finditer(sentence)
-        words = [w[0] for w in found if not _AFTER_APOSTROPHE.match(sentence, w.start())]
-        small = [word for word in words if word[0].islower()]
-        if not words or words[0] in small or any(len(word) > _SMALL_WORD for word in small):
-            return
-        if _CASELESS.search(sentence):  # Its few Latin words are names and acronyms.
-            return
-
-        def usual(word: str) -> str:
-            dotted = language in _DOTTED_I
-            return usual_case(word.replace("İ", "i").replace("I", "ı") if dotted else word)
-
-        if sentence.isupper():
-            self._capitals = len(words) > 1 or (len(words[0]) > 1 and not usual(words[0]).isupper())
-        else:
-            # Names, and nouns in German, have their capitals in any sentence.
-            later = [word for word in words[1:] if word.istitle() and len(word) > 1]
-            raised = sum(usual(word).islower() for word in later)
-            runs = sum(is_title for is_title, _ in groupby(words[1:], str.istitle))
-            is_one_name = bool(small) and runs == 1  # As in `I love New York`.
-            if raised > len(small) and 3 * raised >= len(later) and not is_one_name:
-                self._title_from = _SMALL_WORD if small else 1
-        if self._capitals or self._title_from:
-            text = _WORD.sub(
-                lambda w: usual(w[0]) if self._capitals or w[0].istitle() else w[0], sentence
-            )
-            self.text = _WORD.sub(lambda w: _upper(w[0][0], language) + w[0][1:], text, count=1)
-
-    def restore(self, translation: str, language: str) -> str:
-        """Return the translation, which is in this language, in the case of the source."""
-
-        def raised(word: regex.Match[str]) -> str:
-            is_long = len(word[0]) >= self._title_from
-            return str(_upper(word[0][0], language) + word[0][1:] if is_long else word[0])
-
-        if self._capitals:
-            return _upper(translation, language)
-        return str(_WORD_START.sub(raised, translation)) if self._title_from else translation
-
-
-def without_loops(translation: str, source: str) -> str:
-    """Return the translation with each repeated part once, unless the source repeats one too."""
-    text = f"{translation} "
-    is_one_word = " " not in source and not _WITHOUT_SPACES.search(source)
-    for loop in (_THRICE, _WORDS_TWICE) if is_one_word else (_THRICE,):
-        if (found := list(loop.finditer(text))) and not _THRICE.search(f"{source} "):
-            last = found[-1]
-            # The length limit cuts a loop anywhere.
-            if last[1].lower().startswith(text[last.end() :].strip().lower()):
-                text = text[: last.end()]
-            text = loop.sub(r"\1", text)
-    return text.strip() if text != f"{translation} " else translation
-
-
-class Sentence(NamedTuple):
-    text: str
-    """What the tokenizer was given. If there are no segments, this is copied."""
-    segments: list[Subwords]
-    masked: Masked | None = None
-    recased: Recased | None = None
-    unmasked: "Sentence | None" = None
-    """For a model without placeholders: the sentence with its spans, which the model may copy."""
-
-    def to_translate(self) -> list[Subwords]:
-        return self.segments + (self.unmasked.segments if self.unmasked else [])
+    hypothesis: Hypothesis
+    flags: list[Flag]
 
 
 class TextProcessor:
-    """Does all that the `translate` keys ask for, before and after the model."""
+    """Knows a model's tokenizer and what the model has learnt, and cuts lines into segments."""
 
     def __init__(
         self, tokenizer: Tokenizer, vocabulary: list[str], manifest: Manifest, search: Search
     ) -> None:
-        self._tokenizer, self._search = tokenizer, search
-        self._splits_unknown = manifest.split_unknown
-        self._source, self._target = base_language(manifest.source), base_language(manifest.target)
+        self.tokenizer, self.manifest, self.search = tokenizer, manifest, search
+        self.source, self.target = base_language(manifest.source), base_language(manifest.target)
+        self.checks = Checks(self.source, self.target)
+        self.glossary = Glossary(search.glossary, self.source, self.target)
+        self.usual_case = lru_cache(_REMEMBERED_WORDS)(tokenizer.usual_case)
+        self.can_write = lru_cache(_REMEMBERED_WORDS)(self._can_write)
         self._segmenter = Segmenter(type(tokenizer), vocabulary)
-        self._usual_case = lru_cache(_REMEMBERED_WORDS)(tokenizer.usual_case)
-        subwords = placeholder_subwords(type(tokenizer))
-        self._slots = len(subwords) * self._segmenter.knows(subwords)
+        self._letters = set(filter(str.isalpha, set("".join(vocabulary))))
+        subwords = zip(MARKS, mark_subwords(type(tokenizer)), strict=True)
+        self.learnt = {mark: each for mark, each in subwords if self._segmenter.knows([each])}
+        """The subword of each of the tokenizers' `MARKS` that the model was trained with."""
         # The tokenizer was learnt without the placeholders, and so spells them in other ways.
         self._spellings = {
-            f" {spelling} ": f" {subword} "
-            for each, subword in zip(PLACEHOLDERS[: self._slots], subwords, strict=False)
+            f" {spelling} ": f" {self.learnt[each]} "
+            for each in self.learnt.keys() & {*PLACEHOLDERS}
             for spelling in (
                 " ".join(tokenizer.encode(each)[0]),
                 tokenizer.marked(Piece(each, True, False)),
             )
         }
 
-    def _segments(self, text: str, has_placeholders: bool) -> list[Subwords]:
-        segments = self._tokenizer.encode(text)
-        for spelling, subword in self._spellings.items() if has_placeholders else ():
+    def _can_write(self, character: str) -> bool:
+        if character.isalpha():  # Nobody would want a rare character of Chinese copied.
+            is_rare = self.source in WITHOUT_SENTENCE_SPACES and _UNSPACED.match(character)
+            return bool(is_rare) or not self._letters.isdisjoint(character + character.lower())
+        [subwords] = self.encode(character) or [()]
+        if not self._segmenter.knows(subwords) or any("<0x" in each for each in subwords):
+            return False
+        # A tokenizer may read `，` as a comma. But `™` would come back as `TM`.
+        written = self.tokenizer.decode([[*subwords]], character)
+        return written.endswith(character) or bool(written and _RESPELT.match(character))
+
+    def encode(self, text: str) -> list[Subwords]:
+        segments = self.tokenizer.encode(text)
+        for spelling, subword in self._spellings.items() if {*text} & {*PLACEHOLDERS} else ():
             segments = [f" {' '.join(s)} ".replace(spelling, subword).split() for s in segments]
-        return [tuple(self._segmenter.known(s) if self._splits_unknown else s) for s in segments]
+        splits = self.manifest.split_unknown
+        return [tuple(self._segmenter.known(each) if splits else each) for each in segments]
 
-    def _encoded(self, text: str, has_placeholders: bool) -> Sentence:
-        recased = Recased(text, self._source, self._usual_case) if self._search.match_case else None
-        text = recased.text if recased else text
-        return Sentence(text, self._segments(text, has_placeholders), recased=recased)
+    def _sentence(self, line: Line) -> "list[str | Segment]":
+        is_list = self.search.split_sentences and line.text.count(" ") >= _LONG_LIST_WORDS
+        if is_list and len(items := sentences.clauses(line, [sentences.SEMICOLON])) > 1:
+            return self.segments(items)
+        if len(line.text) <= _MOST_CHARACTERS and (segment := Segment(self, line)).fits:
+            return [segment]
+        return self.smaller(line, sentences.ANYWHERE)
 
-    def _sentence(self, text: str) -> Sentence:
-        masked = Masked(text, self._slots) if self._search.copy_through else None
-        if masked and not masked.has_words:
-            return Sentence(text, [])
-        if not masked or masked.text == text:
-            return self._encoded(text, has_placeholders=False)._replace(masked=masked)
-        unmasked = None if self._slots else self._encoded(text, has_placeholders=False)
-        found = self._encoded(masked.text, has_placeholders=True)
-        return found._replace(masked=masked, unmasked=unmasked)
+    def smaller(self, line: Line, breaks: Sequence[re.Pattern[str]]) -> "list[str | Segment]":
+        """Return a part of a line as smaller parts, or nothing if it has no place for a cut."""
+        parts = sentences.sentences(line, self.source)
+        parts = parts if len(parts) > 1 else sentences.clauses(line, breaks)
+        return self.segments(parts) if len(parts) > 1 else []
 
-    def sentences(self, line: str) -> list[Sentence]:
-        """Return the parts of a normalised line that are translated one by one."""
-        if self._search.split_sentences and any(map(str.isalpha, line)):
-            return list(map(self._sentence, split_sentences(line, self._source)))
-        return [self._sentence(line)] if line else []
+    def segments(self, parts: Iterable[str | Line]) -> "list[str | Segment]":
+        """Return the segments for some parts, with the target's own space between sentences."""
+        found: list[str | Segment] = []
+        between = "" if self.target in WITHOUT_SENTENCE_SPACES else " "
+        for part in parts:
+            if isinstance(part, str):
+                found.append(part)
+                continue
+            if found[-1:] == [" "] and isinstance(found[-2:][0], Segment):
+                found.pop()
+            found += [between] * (bool(found) and isinstance(found[-1], Segment))
+            found += self._sentence(part)
+        return found
 
-    def _translation(self, sentence: Sentence, translated: Mapping[Subwords, list[str]]) -> str:
-        if not sentence.segments:
-            return sentence.text
-        if sentence.masked and sentence.unmasked:
-            whole = self._translation(sentence.unmasked, translated)
-            if sentence.masked.is_copied_in(whole):
-                return whole
-        text = self._tokenizer.decode([translated[s] for s in sentence.segments], sentence.text)
-        text = without_loops(text, sentence.text) if self._search.drop_loops else text
-        text = sentence.recased.restore(text, self._target) if sentence.recased else text
-        return sentence.masked.restore(text) if sentence.masked else text
+    def parts(self, line: str) -> "list[str | Segment]":
+        """Return a line as the segments that are translated, and the text between them."""
+        if not normalize(line):
+            return []
+        line, parts = line.rstrip("\r\n"), list[str | Line]()
+        body = line.strip(" \t") if self.search.copy_through else line
+        before, _, after = line.partition(body)
+        for start in range(0, len(body), sentences.MOST_CHARACTERS):
+            text = body[start : start + sentences.MOST_CHARACTERS]
+            if self.search.copy_through:
+                whole = sentences.marked(text, self.search.protect)
+            else:
+                whole = Line(MARK.sub("", normalize(text)), {}, {})
+            splits = self.search.split_sentences
+            parts += sentences.sentences(whole, self.source) if splits else sentences.cut(whole, ())
+        return [before, *self.segments(parts), after]
 
-    def line(self, parts: list[Sentence], translated: Mapping[Subwords, list[str]]) -> str:
-        """Return the translation of a line, from that of each segment of its `sentences`."""
-        between = "" if self._target in WITHOUT_SENTENCE_SPACES else " "
-        return between.join(filter(None, (self._translation(each, translated) for each in parts)))
+
+class Segment:
+    """A sentence as the model reads it. It has no `subwords` if there is nothing to translate."""
+
+    def __init__(self, model: TextProcessor, line: Line, failed: Sequence[str] = ()) -> None:
+        """`failed` has a span's mark once for each way of showing it that has failed."""
+        self._model, self._line, self._failed = model, line, failed
+        # Tagged words are often the names of buttons, and their capitals make no headline.
+        has_pairs = any(line.spans[mark].partner for mark in MARK.findall(line.text))
+        matches_case = model.search.match_case and (line.text.isupper() or not has_pairs)
+        self._recased = Recased(line.text, model.source, model.usual_case) if matches_case else None
+        self._text = self._recased.text if self._recased else line.text
+        self._spans = {mark: line.spans[mark] for mark in MARK.findall(line.text)}
+        self._numbers: dict[str, Number] = {}
+        self._unused = map(chr, count(sentences.LATER_MARKS))
+        has_words = self._find_spans()
+        self._ways = {mark: self._ways_of(mark)[failed.count(mark) :] for mark in self._spans}
+        self._stand_ins = self._choose_stand_ins()
+        self.shown, self._places = self._show()
+        segments = model.encode(self.shown) if has_words else []
+        self.fits, self._plain = len(segments) < 2, segments[0] if segments else ()
+        self.subwords = self._annotated() if self._plain and self.fits else ()
+
+    def _mark(self, found: Sequence[tuple[int, int, Kind, str]]) -> list[str]:
+        """Put a mark in the place of each of these spans, which have their target's text."""
+        marks = [next(self._unused) for _ in found]
+        for mark, (start, end, kind, target) in zip(marks[::-1], found[::-1], strict=True):
+            self._spans[mark] = Marked(kind, self._text[start:end], target)
+            self._text = self._text[:start] + mark + self._text[end:]
+        return marks
+
+    def _is_writable(self, text: str) -> bool:
+        return all(map(self._model.can_write, {*MARK.sub("", text)} - {" "}))
+
+    def _mark_unwritable(self) -> int:
+        """Mark each run of words and signs that the model cannot write. Count their letters."""
+        plainer = {ord(a): b for a, b in _PLAINER.items() if not self._model.can_write(a)}
+        self._text, runs = self._text.translate(plainer), list[tuple[int, int]]()
+        for each in _WORD_OR_SIGN.finditer(self._text):
+            if not self._is_writable(each[0]):
+                goes_on = runs and not self._text[runs[-1][1] : each.start()].strip()
+                runs.append((runs.pop()[0] if goes_on else each.start(), each.end()))
+        marks = self._mark([(start, end, Kind.CODE, self._text[start:end]) for start, end in runs])
+        return sum(each.isalpha() for mark in marks for each in self._spans[mark].source)
+
+    def _find_spans(self) -> bool:
+        """Mark terms, what the model cannot write, and numbers. Return whether words are left."""
+        model, letters = self._model, sum(map(str.isalpha, self._text))
+        terms = model.glossary.find(self._text)
+        self._mark([(start, end, Kind.TERM, target) for start, end, target in terms])
+        if not model.search.copy_through:
+            return True
+        foreign = 0 if self._is_writable(self._text) else self._mark_unwritable()
+        found = list(NUMBER.finditer(self._text))
+        numbers = [Number(each, model.manifest.source, model.manifest.target) for each in found]
+        pairs = zip(found, numbers, strict=True)
+        spans = [(m.start(), m.end(), Kind.NUMBER, own.target + m["ending"]) for m, own in pairs]
+        self._numbers = dict(zip(self._mark(spans), numbers, strict=True))
+        # The model may know some letters of another script by chance, but not its language.
+        return 2 * foreign < letters or bool(re.search("[A-Za-z]", self._text))
+
+    def _ways_of(self, mark: str) -> tuple[Way, ...]:
+        kind, source, target, _ = self._spans[mark]
+        if kind is Kind.NUMBER:
+            return Way.PLAIN, Way.MASKED
+        if kind is Kind.TERM and self._is_writable(source + target):
+            if TERM_MARKS[0] in self._model.learnt:
+                return Way.ANNOTATED, Way.MASKED
+            return Way.PLAIN, *[Way.TRANSLATED] * (not self._model.learnt), Way.MASKED
+        return (Way.MASKED if kind in (Kind.CODE, Kind.TERM) else Way.HIDDEN,)
+
+    def _shown_as(self, *ways: Way) -> list[str]:
+        return [mark for mark in MARK.findall(self._text) if self._ways[mark][0] in ways]
+
+    def _choose_stand_ins(self) -> dict[str, str]:
+        """A span for which no stand-in is left is hidden from the model."""
+        stand_ins: Iterable[str] = [each for each in PLACEHOLDERS if each in self._model.learnt]
+        if not stand_ins and any(self._model.manifest.template):
+            text = "".join([self._text, *(each.source for each in self._spans.values())]).upper()
+            stand_ins = (each for n in count(1) if (each := f"X{n}") not in text)
+        return dict(zip(self._shown_as(Way.MASKED), stand_ins, strict=False))
+
+    def _show(self) -> tuple[str, dict[str, range]]:
+        """Return the text that the tokenizer gets, and where each span is in that."""
+        text, places, needs_space = "", {}, False
+        for part in filter(None, re.split(f"({MARK.pattern})", self._text)):
+            shown, stand_in = part, self._stand_ins.get(part, "")
+            if span := self._spans.get(part):
+                by_way = {Way.MASKED: stand_in, Way.HIDDEN: "", Way.TRANSLATED: span.target}
+                shown = (
+                    " " if span.kind is Kind.GAP else by_way.get(self._ways[part][0], span.source)
+                )
+            starts_word = text[-1:].isalnum() or stand_in in PLACEHOLDERS
+            if (stand_in and starts_word) or (needs_space and shown[:1].isalnum()):
+                text = f"{text.rstrip()} ".lstrip()
+            shown = shown.lstrip() if text[-1:] in ("", " ") else shown
+            places[part] = range(len(text), len(text := text + shown))
+            needs_space = bool(stand_in) or (needs_space and not shown)
+        return text.rstrip(), places
+
+    @cached_property
+    def _owners(self) -> list[tuple[int, ...]]:
+        return alignment.subwords_at(self.shown, self._plain, self._model.tokenizer)
+
+    def _subwords_of(self, mark: str) -> range:
+        """Return which of the plain subwords spell a term, or what a pair of tags holds."""
+        start, end = self._places[mark].start, self._places[self._spans[mark].partner or mark].stop
+        found = zip(self._owners[start:end], self.shown[start:end], strict=False)
+        owners = [owner for own, each in found if each != " " for owner in own]
+        return range(min(owners), max(owners) + 1) if owners else range(0)
+
+    @cached_property
+    def _tags(self) -> dict[str, tuple[str, str]]:
+        """The model's two subwords for each pair of tags that it is shown."""
+        learnt = self._model.learnt
+        subwords = [(learnt[a], learnt[b]) for a, b in TAG_MARKS if a in learnt]
+        marks = (m for m in self._shown_as(Way.HIDDEN) if self._spans[m].kind is Kind.OPEN)
+        return (
+            dict(zip(filter(self._subwords_of, marks), subwords, strict=False)) if subwords else {}
+        )
+
+    def _annotated(self) -> Subwords:
+        around = {mark: ([a], [b]) for mark, (a, b) in self._tags.items()}
+        for mark in filter(self._subwords_of, self._shown_as(Way.ANNOTATED)):
+            first, middle, last = (self._model.learnt[each] for each in TERM_MARKS)
+            around[mark] = [first], [middle, *self._model.encode(self._spans[mark].target)[0], last]
+        before, after = ([[each] * is_own for each in self._plain] for is_own in (True, False))
+        for mark in sorted(around, key=self._text.index, reverse=True):  # The inner ones first.
+            places = self._subwords_of(mark)
+            before[places[0]][:0] = around[mark][0]
+            after[places[-1]] += around[mark][1]
+        return tuple(each for pair in zip(before, after, strict=True) for s in pair for each in s)
+
+    def _without_tags(self, hypothesis: Hypothesis) -> list[str]:
+        tags = {self._model.learnt.get(each) for pair in TAG_MARKS for each in pair}
+        return [each for each in hypothesis.subwords if each not in tags]
+
+    def _unmasked(self, text: str) -> str:
+        """Put each masked span's mark in the place of its stand-in, and drop any other code."""
+        for mark, stand_in in self._stand_ins.items():
+            spelling = stand_in if stand_in in MARKS else rf"[Xx] ?{stand_in[1:]}(?!\d)"
+            first, *rest = re.split(spelling, text)
+            text = first + mark * bool(rest) + "".join(rest)
+        spans = find_spans(MARK.sub(" ", text)) if self._model.search.copy_through else []
+        for _, start, end, _ in reversed(spans):
+            if not text[start].isalnum() and text[start:end] not in self.shown:
+                text = text[:start] + "".join(MARK.findall(text, start, end)) + text[end:]
+        return re.sub(f"(?: *[{MARKS}])+| (?= )", "", text).strip()
+
+    def _spaced(self, text: str, mark: str) -> str:
+        """Let a span touch what it touches in the source, and no word that it does not."""
+        hidden = "|".join(m for m, each in self._spans.items() if each.partner)
+        source = [self._as_source(re.sub(hidden, "", each)) for each in self._text.split(mark)]
+        left, right = text.split(mark)
+        before, after = source[0][-1:].strip(), source[1][:1].strip()
+        last, first = left.rstrip()[-1:], right.lstrip()[:1]
+        if self._spans[mark].kind is Kind.GAP:
+            space = " " * (not after and first not in _END_MARKS)
+            return left.rstrip() + " " * (not before and bool(last)) + mark + space + right.lstrip()
+        if (before and last in (before, *"([„“\"'")) or _UNSPACED.match(last):
+            left = left.rstrip()
+        elif left[-1:].isalnum():
+            left += " "
+        if (first and first in (after, *".,")) or _UNSPACED.match(first):
+            right = right.lstrip()
+        elif right[:1].isalnum():
+            right = f" {right}"
+        return left + mark + right
+
+    def _as_source(self, text: str) -> str:
+        """Write out the spans that the model sees as text."""
+        shown = self._shown_as(Way.PLAIN, Way.ANNOTATED, Way.TRANSLATED)
+        return text.translate({ord(mark): self._spans[mark].source for mark in shown})
+
+    def _with_numbers(self, text: str) -> tuple[str, list[Flag]]:
+        """Return the text with its numbers spelt right, and a flag for each that it lacks."""
+        shown = {m: number for m, number in self._numbers.items() if self._ways[m][0] is Way.PLAIN}
+        spelt, flags = {}, []
+        for mark, number in shown.items():
+            if found := number.find(text):
+                start, end, spelt[ord(mark)] = found
+                text = text[:start] + mark + text[end:]
+            elif not number.is_reworded_in(text):
+                flags.append(Flag("number", f"{number.source} is missing", mark))
+        twice = (m for m, number in shown.items() if ord(m) in spelt and number.find(text))
+        flags += [Flag("number", f"{shown[m].source} is repeated", m) for m in twice]
+        return text.translate(spelt), flags
+
+    def check(self, text: str) -> tuple[str, list[Flag]]:
+        """Return what the model wrote with its spans as marks, and all that is wrong with it."""
+        flags = list(self._model.checks.flags(self.shown, text))
+        text, lacking = self._with_numbers(self._unmasked(text))
+        for mark in self._shown_as(Way.MASKED):
+            if mark not in text:
+                kind, source = self._spans[mark][:2]
+                lacking.append(Flag(kind.name.lower(), f"the place of {source} is a guess", mark))
+        for mark in self._shown_as(Way.PLAIN, Way.ANNOTATED, Way.TRANSLATED):
+            kind, source, target, _ = self._spans[mark]
+            if kind is Kind.TERM and not self._model.glossary.is_used(target, text):
+                lacking.append(Flag("term", f"{source} is not translated as {target}", mark))
+        return text, flags + lacking
+
+    def drafts(self, hypotheses: Iterable[Hypothesis]) -> Iterator[Draft]:
+        for each in hypotheses:
+            text, flags = self.check(
+                self._model.tokenizer.decode([self._without_tags(each)], self.shown)
+            )
+            yield Draft(text, each, flags)
+
+    def signs(self, draft: Draft, beam: Sequence[Hypothesis]) -> Signs:
+        subwords, score = draft.hypothesis
+        likelihood = score * max(1, len(subwords)) ** (self._model.search.length_penalty - 1)
+        return Signs(
+            self.shown, self._plain, draft.text, likelihood, [subwords, *(h[0] for h in beam)]
+        )
+
+    @property
+    def source(self) -> str:
+        return self._line.written(self._line.text)
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        """The glossary's terms as the sentence has them, each with its translation."""
+        spans = (self._spans[mark] for mark in MARK.findall(self._text))
+        return [(each.source, each.target) for each in spans if each.kind is Kind.TERM]
+
+    def again(self, flags: Sequence[Flag]) -> "list[str | Segment]":
+        """Return what to translate in its place after these faults, or nothing if nothing helps."""
+        if self._model.search.split_sentences and any(each.kind == "omission" for each in flags):
+            breaks = sentences.SEMICOLON, sentences.COMMA
+            if parts := self._model.smaller(self._line, breaks):
+                return parts
+        failed = [each.mark for each in flags if each.mark and self._ways[each.mark][1:]]
+        if failed and (again := Segment(self._model, self._line, [*self._failed, *failed])).fits:
+            return [again]
+        return []
+
+    def _completed(self, text: str) -> str:
+        """Return a draft without loops, with each span that is no pair, in the source's case."""
+        text = without_loops(text, self.shown) if self._model.search.drop_loops else text
+        if self._text[-1] in ",;" and text[-1:].isascii():
+            text = text.rstrip(".,;") + self._text[-1]
+        marks = [m for m in self._shown_as(Way.MASKED, Way.HIDDEN) if not self._spans[m].partner]
+        body = text.rstrip(_END_MARKS)
+        words, end = [[each] for each in re.findall("[^ ]+ ?", body)] + [[""]], text[len(body) :]
+        whole = len(self.shown.rstrip(_END_MARKS).rstrip()) or 1
+        for mark in (each for each in marks if each not in text):
+            at = round(min(1, self._places[mark].start / whole) * (len(words) - 1))
+            words[at].insert(-1, f" {mark} ")
+        text = re.sub(" +", " ", "".join(each for word in words for each in word)).strip() + end
+        for mark in marks:
+            text = self._spaced(text, mark)
+            if (span := self._spans[mark]).kind is Kind.TERM:
+                starts = text.startswith(mark) and self._line.text[0].isupper()
+                text = text.replace(mark, span.target[:starts].upper() + span.target[starts:])
+        return self._recased.restore(text, self._model.target) if self._recased else text
+
+    @cached_property
+    def _pairs(self) -> list[alignment.Pair]:
+        found, around = [], [""]
+        for mark in self._shown_as(Way.HIDDEN):
+            if (span := self._spans[mark]).kind is Kind.OPEN:
+                before, inside, after = re.split(f"[{mark}{span.partner}]", self._text)
+                tags = {ord(m): "" for m, each in self._spans.items() if each.partner}
+                inside = self._as_source(inside).translate(tags).strip()
+                is_in_a_word = before[-1:].isalnum() or after[:1].isalnum()
+                place = len(before) / len(self._text)
+                found.append(
+                    alignment.Pair(mark, span.partner, around[-1], inside, is_in_a_word, place)
+                )
+                around.append(mark)
+            elif span.kind is Kind.CLOSE:
+                around.pop()
+        return found
+
+    def _tagged(self, mark: str, hypothesis: Hypothesis) -> list[float] | None:
+        """Return 1 for each subword that the model has put inside a pair, if it has placed that."""
+        opening, closing = self._tags.get(mark, ("", ""))
+        subwords, plain = hypothesis.subwords, set(self._without_tags(hypothesis))
+        if not subwords.count(opening) == subwords.count(closing) == 1:
+            return None
+        inside = range(subwords.index(opening), subwords.index(closing))
+        found = [float(at in inside) for at, each in enumerate(subwords) if each in plain]
+        return found if any(found) else None
+
+    def to_score(self, draft: Draft) -> dict[str, Pair]:
+        """Return the sources and the target whose scores align the pairs of tags, by mark."""
+        target, found = tuple(self._without_tags(draft.hypothesis)), dict[str, Pair]()
+        for pair in self._pairs if target else ():
+            is_placed = self._tagged(pair.opening, draft.hypothesis)
+            if not (is_placed or alignment.copied(pair, draft.text)):
+                inside = self._subwords_of(pair.opening)
+                others = tuple(each for at, each in enumerate(self._plain) if at not in inside)
+                found |= {"": (self._plain, target), pair.opening: (others, target)}
+        return found
+
+    def written(self, draft: Draft, scores: dict[str, list[float]]) -> str:
+        """Return the finished translation. `scores` has the answers to `to_score`."""
+        text, evidence = self._completed(draft.text), {}
+        if self._pairs:
+            subwords = self._without_tags(draft.hypothesis)
+            owners = alignment.subwords_at(text, subwords, self._model.tokenizer)
+            words = [set[int]().union(*owners[a:b]) for a, b in alignment.word_spans(text)]
+            for mark in (pair.opening for pair in self._pairs):
+                found = self._tagged(mark, draft.hypothesis)
+                if mark in scores:
+                    found = [a - b for a, b in zip(scores[""], scores[mark], strict=True)]
+                if found:
+                    evidence[mark] = [sum(found[n] for n in w) for w in words]
+            text = alignment.with_pairs(text, self._pairs, evidence)
+        return self._line._replace(spans=self._spans).written(text)

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from nmtflow.config.search import Search
 from nmtflow.data.archives import packed
 from nmtflow.model import documents, layout
+from nmtflow.model.confidence import Calibration
 from nmtflow.model.decoder import parse_device
 from nmtflow.model.files import batches, write_translations
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options
@@ -55,11 +56,12 @@ class Task(BaseModel, frozen=True):
 
     def differences(self, other: Self) -> list[str]:
         """Return in words what is different in the other task."""
-        searches = zip(self.search._fields, self.search, other.search, strict=True)
+        *searches, _ = zip(self.search._fields, self.search, other.search, strict=True)
         compared = [
             ("input", self.text, other.text),
             ("model", self.model, other.model),
             *((f"`{name}` ({old}, not {new})", old, new) for name, old, new in searches),
+            ("glossary", self.search.glossary, other.search.glossary),
             ("--n-best", self.n_best, other.n_best),
             ("--format", self.jsonl, other.jsonl),
             ("--device", self.device, other.device),
@@ -167,6 +169,7 @@ class WorkFolder:
                 except OSError:  # It is on another file system, or is another user's.
                     shutil.copyfile(folder / name, draft)
         layout.write_search(self.model, layout.read_search(folder))
+        Calibration.read(folder).write(self.model)
 
     @property
     def _remembered(self) -> Path:

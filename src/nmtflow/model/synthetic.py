@@ -9,7 +9,7 @@ from nmtflow.data import lines
 from nmtflow.data.block import DropReason, Record, in_blocks
 from nmtflow.data.clean import pairs
 from nmtflow.data.clean.stats import Stats, count_drops
-from nmtflow.model.segments import without_loops
+from nmtflow.model.checks import without_loops
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_lines, write_json

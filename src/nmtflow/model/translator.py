@@ -1,30 +1,39 @@
 """Translates raw text with a model folder. It needs no torch."""
 
 import json
-import math
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, overload
 
 from nmtflow.config.search import Search, check
-from nmtflow.data.normalize import normalize
 from nmtflow.model import layout
-from nmtflow.model.decoder import Decoder, Hypothesis, parse_device
-from nmtflow.model.segments import Sentence, Subwords, TextProcessor, without_loops
+from nmtflow.model.checks import COPY, Flag
+from nmtflow.model.confidence import Calibration, Signs
+from nmtflow.model.decoder import Decoder, parse_device
+from nmtflow.model.glossary import read_glossary
+from nmtflow.model.segments import Draft, Segment, TextProcessor
 from nmtflow.runtime.errors import UserError
-from nmtflow.tokenizers import placeholder_subwords, tokenizer_class
+from nmtflow.tokenizers import MARKS, TERM_MARKS, mark_subwords, tokenizer_class
 
 _T = TypeVar("_T")
-Candidate = tuple[str, float]
-Found = Mapping[Subwords, list[Hypothesis]]
+Parts = Sequence[str | Segment]
 
 _MOST_THREADS_UNASKED = 4  # A login node's cores are shared.
 LINES_AT_ONCE = 5000
+
+
+class Candidate(NamedTuple):
+    """One translation of a line, or of a part of one."""
+
+    text: str
+    score: float = 0
+    flags: Sequence[Flag] = ()
+    signs: Sequence[Signs] = ()
 
 
 class Result(NamedTuple):
@@ -65,7 +74,13 @@ class Options:
     def search(self, folder: Path) -> Search:
         """Return the search with which a model was scored, apart from what these options set."""
         search = layout.read_search(folder)._replace(**self._changes)
-        return search._replace(beam=max(search.beam, self.n_best or 1))
+        if isinstance(glossary := self._changes.get("glossary"), str | os.PathLike):
+            source, target, *_ = layout.read_manifest(folder, verify=False)
+            terms = read_glossary(Path(glossary), source, target) if glossary else ()
+            search = search._replace(glossary=terms)
+        elif isinstance(glossary, Mapping):
+            search = search._replace(glossary=tuple(glossary.items()))
+        return search.as_tuples()._replace(beam=max(search.beam, self.n_best or 1))
 
 
 def best_sums(
@@ -89,49 +104,27 @@ def best_sums(
     return [([*taken(way)][::-1], total) for way, total in enumerate(totals)]
 
 
-def _distinct(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
-    """Keep the first, and so the best, of the candidates that have the same text."""
-    seen = set()
-    for text, score in candidates:
-        if text not in seen:
-            seen.add(text)
-            yield text, score
+def _joined(parts: Parts, found: Mapping[Segment, list[Candidate]], most: int) -> list[Candidate]:
+    """Return from one to `most` different translations of some parts, the best first.
 
-
-def _of_sentence(text: TextProcessor, sentence: Sentence, found: Found) -> Iterator[Candidate]:
-    if (masked := sentence.masked) and sentence.unmasked:
-        best = next(others := _of_sentence(text, sentence.unmasked, found))
-        if masked.is_copied_in(best[0]):
-            return chain([best], (each for each in others if masked.is_copied_in(each[0])))
-        sentence = sentence._replace(unmasked=None)
-    segments = Counter(sentence.segments)  # A repeated one has one translation.
-    choices = [
-        [(subwords, score * times) for subwords, score in found[each]]
-        for each, times in segments.items()
-    ]
-    return _distinct(
-        (text.line([sentence], dict(zip(segments, taken, strict=True))), score)
-        for taken, score in best_sums(choices, max(map(len, choices), default=1))
-    )
-
-
-def _best_of_line(
-    text: TextProcessor, sentences: list[Sentence], found: Found, most: int
-) -> Iterator[Candidate]:
-    """Return from one to `most` different translations of a line, the best first.
-
-    A line's score is the sum of its segments' scores. Hypotheses that differ only in their
-    subwords, or in what is mended after the model, count as one translation.
+    A score is the sum of the segments' scores. Hypotheses that differ only in their subwords, or
+    in what is mended after the model, count as one translation.
     """
-    ways = best_sums(([*islice(_of_sentence(text, each, found), most)] for each in sentences), most)
-    # A sentence without segments is copied, so this only joins them as the language does.
-    return _distinct(
-        (text.line([Sentence(each, []) for each in taken], {}), score) for taken, score in ways
-    )
+    choices = ([Candidate(each)] if isinstance(each, str) else found[each] for each in parts)
+    distinct: dict[str, Candidate] = {}
+    for taken, score in best_sums(([(c, c.score) for c in each] for each in choices), most):
+        text = "".join(each.text for each in taken)
+        flags = [flag for each in taken for flag in each.flags]
+        signs = [sign for each in taken for sign in each.signs]
+        distinct.setdefault(text, Candidate(text, score, flags, signs))
+    return list(distinct.values())
 
 
-def _segments(chunk: list[list[Sentence]]) -> Iterator[Subwords]:
-    return (each for line in chunk for sentence in line for each in sentence.to_translate())
+def calibrated(translations: Iterable[Candidate], references: Iterable[str]) -> Calibration:
+    from sacrebleu import CHRF  # Slow to import.
+
+    chrf, lines = CHRF().sentence_score, zip(translations, references, strict=False)
+    return Calibration.fitted([(c.signs, c.flags, chrf(c.text, [r]).score / 100) for c, r in lines])
 
 
 class Sampling(NamedTuple):
@@ -155,13 +148,18 @@ class LineTranslator:
         self._jsonl = jsonl
         manifest, self.sampling = layout.read_manifest(folder), sampling
         kind = tokenizer_class(manifest.tokenizer)
-        never = set() if search.copy_through else set(placeholder_subwords(kind))
+        has_spans = search.copy_through or search.glossary
+        never = set(mark_subwords(kind, TERM_MARKS if has_spans else MARKS))
+        self._calibration = Calibration.read(folder)
+        # With its switches off, the model's own best translation is taken.
+        self._tolerated = ["omission"] * (not search.split_sentences)
+        self._tolerated += ["loop", "copy", "language"] * (not search.drop_loops)
         self._decoder = Decoder(folder, manifest, search, threads, device, never)
         try:
             tokenizer = kind(folder, manifest.source)
         except ValueError as error:
             raise UserError(f"{folder} is damaged: {error}.\nCopy the model again.") from None
-        self._text = TextProcessor(tokenizer, self._decoder.vocabulary, manifest, search)
+        self.text = TextProcessor(tokenizer, self._decoder.vocabulary, manifest, search)
 
     @classmethod
     def load(cls, folder: Path, options: Options) -> Self:
@@ -169,29 +167,60 @@ class LineTranslator:
         threads = min(options.threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
         return cls(folder, options.search(folder), threads, options.device, jsonl=options.jsonl)
 
-    def _chunks(self, lines: Iterable[str]) -> Iterator[list[list[Sentence]]]:
+    def _best_drafts(self, drafts: Iterable[Draft], most: int) -> list[Draft]:
+        """Return the likeliest drafts among those with the fewest faults."""
+        by_faults = defaultdict[int, dict[str, Draft]](dict)
+        for draft in drafts:
+            faults = sum(each.kind not in self._tolerated for each in draft.flags)
+            by_faults[faults].setdefault(draft.text, draft)
+            if len(by_faults.get(0, ())) == most:
+                break
+        return list(by_faults[min(by_faults)].values())[:most]
+
+    def _translated(self, lines: Sequence[Parts], most: int) -> list[list[Candidate]]:
+        """Return the best translations of each line. A segment that fails is translated again."""
+        segments = [each for parts in lines for each in parts if isinstance(each, Segment)]
+        beams = self._decoder.hypotheses(each.subwords for each in segments if each.subwords)
+        found, chosen, again = dict[Segment, list[Candidate]](), {}, {}
+        for each in segments:
+            if not each.subwords:
+                found[each] = [Candidate(each.source, 0, [COPY])]
+                continue
+            drafts = self._best_drafts(each.drafts(beams[each.subwords]), most)
+            if parts := each.again(drafts[0].flags):
+                again[each] = parts
+            else:
+                chosen[each] = [(draft, each.to_score(draft)) for draft in drafts]
+        asked = (pairs for drafts in chosen.values() for _, pairs in drafts)
+        scores = self._decoder.scores(pair for pairs in asked for pair in pairs.values())
+        for each, own in chosen.items():
+            found[each] = [
+                Candidate(
+                    each.written(draft, {mark: scores[pair] for mark, pair in pairs.items()}),
+                    draft.hypothesis.score,
+                    draft.flags,
+                    [each.signs(draft, beams[each.subwords])],
+                )
+                for draft, pairs in own
+            ]
+        if again:
+            found.update(zip(again, self._translated(list(again.values()), most), strict=True))
+        return [_joined(parts, found, most) for parts in lines]
+
+    def candidates(self, lines: Iterable[str], most: int = 1) -> Iterator[list[Candidate]]:
+        """Yield from one to `most` translations of each line, the best first."""
         remaining = iter(lines)
-        while chunk := [
-            self._text.sentences(normalize(x)) for x in islice(remaining, LINES_AT_ONCE)
-        ]:
-            yield chunk
+        while chunk := [self.text.parts(line) for line in islice(remaining, LINES_AT_ONCE)]:
+            yield from self._translated(chunk, most)
 
     def lines(self, lines: Iterable[str]) -> Iterator[str]:
-        for chunk in self._chunks(lines):
-            translated = self._decoder.decode(_segments(chunk))
-            yield from (self._text.line(sentences, translated) for sentences in chunk)
+        return (best.text for [best] in self.candidates(lines))
 
     def results(self, lines: Iterable[str], alternatives: int = 0) -> Iterator[Result]:
-        for chunk in self._chunks(lines):
-            found = self._decoder.hypotheses(_segments(chunk))
-            for sentences in chunk:
-                (text, score), *others = _best_of_line(
-                    self._text, sentences, found, 1 + alternatives
-                )
-                loops = without_loops(text, " ".join(each.text for each in sentences)) != text
-                flags = ["loop: it repeats itself"] * loops
-                confidence = round(math.exp(score / max(1, len(sentences))), 3)
-                yield Result(text, confidence, flags, [other for other, _ in others])
+        for best, *others in self.candidates(lines, 1 + alternatives):
+            flags = list(dict.fromkeys(map(str, best.flags)))
+            confidence = self._calibration.confidence(best.signs, best.flags)
+            yield Result(best.text, confidence, flags, [each.text for each in others])
 
     def output(self, lines: Iterable[str], n_best: int | None, before: int) -> Iterator[str]:
         """Yield what `nmtflow translate` writes for these lines, which follow `before` others."""
@@ -207,12 +236,8 @@ class LineTranslator:
         if not n_best:
             yield from (f"{line}\n" for line in self.lines(lines))
             return
-        for chunk in self._chunks(lines):
-            found = self._decoder.hypotheses(_segments(chunk))
-            for number, sentences in enumerate(chunk, before + 1):
-                for text, score in _best_of_line(self._text, sentences, found, n_best):
-                    yield f"{number}\t{score:.4f}\t{text}\n"
-            before += len(chunk)
+        for number, found in enumerate(self.candidates(lines, n_best), before + 1):
+            yield from (f"{number}\t{each.score:.4f}\t{each.text}\n" for each in found)
 
 
 class Translator:

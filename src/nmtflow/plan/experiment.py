@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nmtflow import tokenizers
 from nmtflow.config.schema import ResolvedConfig
+from nmtflow.config.search import Search
 from nmtflow.data.corpora import Corpora
 from nmtflow.data.names import Languages
 from nmtflow.model import layout
@@ -58,6 +59,8 @@ class Experiment:
     digests: Mapping[Stage, str]
     versions: Mapping[Stage, int]
     """An older version of a stage holds for as long as its results do."""
+    search: Search
+    """Its `translate` keys, with the terms of the glossary."""
     files_of_options: dict[str, str | None]
     """A hash of each file that `train.options` names."""
     choices: list[Choice]

@@ -19,10 +19,12 @@ from nmtflow import tokenizers
 from nmtflow.config.mixing import Weight
 from nmtflow.config.presets import FOR_CPUS, wants_noam
 from nmtflow.config.schema import Config, ResolvedConfig
+from nmtflow.config.search import Terms
 from nmtflow.config.train import ResolvedTrain, Train
 from nmtflow.data.ancestry import Ancestry, TrainingText
 from nmtflow.data.corpora import content_digest
 from nmtflow.data.names import Languages
+from nmtflow.model.glossary import read_glossary
 from nmtflow.model.overlap import ancestry_of
 from nmtflow.model.parent import Parent
 from nmtflow.plan import finetuning, recipes
@@ -251,6 +253,7 @@ class Resolver:
     _top: tuple[Run, Experiment] | None = None
     _added: dict[str, AddedSets] = field(default_factory=dict)
     _ancestry_of: Callable[[Path], Ancestry] = field(default_factory=lambda: cache(ancestry_of))
+    _glossary: Callable[..., Terms] = field(default_factory=lambda: cache(read_glossary))
 
     def experiment(self, run: Run) -> Experiment:
         decided = decide(run, self.has_gpus)
@@ -268,6 +271,10 @@ class Resolver:
         scorers = self.scorers.of(config.clean)
         languages = Languages(run.data.source, run.data.target)
         read = {name: content_digest(path) for name, path in config.train.files_read().items()}
+        terms = (
+            self._glossary(Path(path), *languages) if (path := config.translate.glossary) else ()
+        )
+        terms = terms if config.source == languages.source else tuple((b, a) for a, b in terms)
         more: dict[Stage, Values] = {
             CONCATENATE: {"languages": languages, "text": files.train},
             SPLIT: {
@@ -297,6 +304,7 @@ class Resolver:
                 added = self._added_sets(run, config, settings, variants[SPLIT])
                 settings["sets"] = files.sets_without(added.names)
                 more[TRANSLATE] = {"added": {name: files.sets[name] for name in added.names}}
+                more[TRANSLATE] |= {"terms": digest(terms)} if terms else {}
             records[stage] = run.choices.resolve(
                 stage, settings, is_run=bool(run.name) or not stage.per_model
             )
@@ -323,6 +331,7 @@ class Resolver:
             variants=variants,
             digests={stage: record.digest for stage, record in records.items()},
             versions={stage: record.version for stage, record in records.items()},
+            search=config.translate.search(terms),
             files_of_options=read,
             choices=decided.reasons,
             workload=work,

@@ -16,6 +16,11 @@ MAX_SUBWORDS = 200
 PLACEHOLDERS = "ᚁᚂᚃᚄ"
 """Each of these stands for text that is to be copied. They are letters of a dead script, Ogham,
 because every tokenizer then treats them as words."""
+TAG_MARKS = (("ᚅ", "ᚆ"), ("ᚇ", "ᚈ"), ("ᚉ", "ᚊ"))
+"""Each of these stands for a pair of tags, and goes around the same words on both sides."""
+TERM_MARKS = "ᚋᚌᚍ"
+"""In a source, these stand before a term, before its translation, and after that."""
+MARKS = PLACEHOLDERS + "".join(map("".join, TAG_MARKS)) + TERM_MARKS
 TAG = "<BT>"
 """The subword that starts a back-translated source. No tokenizer sees it: the trainer adds it."""
 
@@ -70,9 +75,9 @@ class Tokenizer(Protocol):
         """Do the opposite of `read`."""
 
 
-def placeholder_subwords(tokenizer: type[Tokenizer]) -> list[str]:
-    """Return the subwords that a model has for the `PLACEHOLDERS`, if it was trained with them."""
-    return [tokenizer.marked(Piece(each, True, True)) for each in PLACEHOLDERS]
+def mark_subwords(tokenizer: type[Tokenizer], marks: str = MARKS) -> list[str]:
+    """Return the subwords that a model has for some `MARKS`, if it was trained with them."""
+    return [tokenizer.marked(Piece(each, True, True)) for each in marks]
 
 
 def tokenizer_class(name: str) -> type[Tokenizer]:

@@ -6,6 +6,7 @@ It needs none of the tokenizers' libraries, so the trainer can use it too.
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ _ROOM_FOR_SPECIALS = 100
 
 _LONGEST_SUBWORD = 24
 _UNKNOWN_COST = 1000
+_REMEMBERED = 100_000
 
 
 def write_for_trainer(
@@ -61,6 +63,7 @@ class Word(NamedTuple):
     subwords: list[str]
 
 
+@lru_cache(_REMEMBERED)
 def _is_word(text: str) -> bool:
     return any(unicodedata.category(each)[0] in "LMN" for each in text)
 
@@ -70,6 +73,7 @@ class Segmenter:
 
     def __init__(self, tokenizer: type[Tokenizer], vocabulary: Collection[str]) -> None:
         self.tokenizer, self._known = tokenizer, frozenset(vocabulary)
+        self._read = lru_cache(_REMEMBERED)(tokenizer.read)
 
     def knows(self, subwords: Iterable[str]) -> bool:
         return self._known.issuperset(subwords)
@@ -114,7 +118,7 @@ class Segmenter:
         """Group subwords into words. Punctuation makes a word of its own."""
         found: list[Word] = []
         for subword in subwords:
-            piece = self.tokenizer.read(subword)
+            piece = self._read(subword)
             last = found[-1].piece if found else None
             joins = last and not (last.ends or piece.starts)
             if last and joins and (not last.text or _is_word(last.text) == _is_word(piece.text)):

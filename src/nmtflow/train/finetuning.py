@@ -152,7 +152,7 @@ def _additions(adapted: Adapted, counts: Counter[str], tokenizer: str) -> dict[s
     old = set(adapted.vocabulary) - set(adapted.added)
     subwords = sorted((counts.keys() | adapted.added) - old)
     characters = {each for s in subwords if s != tokenizers.TAG for each in read(s).text}
-    characters -= {*tokenizers.PLACEHOLDERS, *(each for subword in old for each in subword)}
+    characters -= {*tokenizers.MARKS, *(each for subword in old for each in subword)}
     return {"subwords": subwords, "characters": sorted(characters)}
 
 

@@ -13,12 +13,13 @@ import torch
 import yaml
 
 from nmtflow import tokenizers
+from nmtflow.config import migrations
 from nmtflow.runtime import console, meter
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json, write_text
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.runtime.request import LaunchContext
-from nmtflow.tokenizers import TAG, Tokenizer, placeholder_subwords
+from nmtflow.tokenizers import MARKS, PLACEHOLDERS, TAG, Tokenizer, mark_subwords
 from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
 from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed, failures
 from nmtflow.train.augment import Augmenter, Lexicon
@@ -70,6 +71,8 @@ class TrainingNode:
     threads: int
     context: LaunchContext
     tokenizer: type[Tokenizer]
+    marks: str
+    """Those of the tokenizers' `MARKS` that it teaches."""
 
     def run(self, start: StartPoint | None) -> TrainingResult | None:
         """Train, and return the result of this node's first process.
@@ -119,7 +122,7 @@ class TrainingNode:
             return None
         segmenter = Segmenter(self.tokenizer, read_vocabulary(Path(self.options["src_vocab"])))
         lexicon = Lexicon(segmenter, start.train) if self.settings.augment else None
-        return Augmenter(segmenter, lexicon, self.settings.subword_dropout)
+        return Augmenter(segmenter, lexicon, self.settings.subword_dropout, self.marks)
 
     def _train(self, group: ProcessGroup, watchdog: Watchdog, start: StartPoint) -> TrainingResult:
         folder, settings, topology = self.folder, self.settings, self.topology
@@ -128,7 +131,7 @@ class TrainingNode:
         if group.is_main:
             console.log(f"Training on {described}, with torch {torch.__version__}")
         torch.manual_seed(settings.seed)  # Every process starts from the same weights.
-        added = placeholder_subwords(self.tokenizer) if settings.augment else []
+        added = mark_subwords(self.tokenizer, self.marks)
         mixture = None
         if asked := self.options.get("mixture"):
             mixture = Mixture.read_from(Path(asked["file"]), start.train.source.lines)
@@ -171,6 +174,15 @@ class TrainingNode:
         return TrainingResult(state.step, state.stopped_early(settings), chosen, described, peak)
 
 
+def _marks(options: dict[str, Any], tokenizer: type[Tokenizer], made_with: dict[str, Any]) -> str:
+    """A fine-tuning is too short to teach tags and terms to a parent that does not know them."""
+    if "parent" in options:
+        has_all = {*mark_subwords(tokenizer)} <= {*read_vocabulary(Path(options["src_vocab"]))}
+    else:
+        has_all = migrations.teaches_tags_and_terms(made_with)
+    return MARKS if has_all else PLACEHOLDERS
+
+
 def train(
     data: Path,
     settings: dict[str, Any],
@@ -207,7 +219,10 @@ def train(
     if folder.without_graphs.exists():
         parsed = replace(parsed, cuda_graphs=False)
     context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)
-    node = TrainingNode(folder, toolkit, options, parsed, topology, threads, context, subwords)
+    marks = _marks(options, subwords, made_with) if parsed.augment else ""
+    node = TrainingNode(
+        folder, toolkit, options, parsed, topology, threads, context, subwords, marks
+    )
     if node.context.node > 0:
         node.run(None)
         return

@@ -29,6 +29,8 @@ def _records(chooser: Chooser, options: ReadOptions, reference: int) -> Iterator
         return markup.read_tmx(chooser, encoding or markup.declared_encoding(head))
     if root == "xliff":
         return markup.read_xliff(chooser, encoding or markup.declared_encoding(head), head)
+    if root in ("martif", "tbx"):
+        return markup.read_tbx(chooser, encoding or markup.declared_encoding(head), root)
     if root == "dataset":
         return markup.read_wmt(chooser, encoding or markup.declared_encoding(head), reference)
     if root in markup.SGML_ROOTS:

@@ -1,4 +1,4 @@
-"""Reads TMX, XLIFF and WMT's test sets, as a stream. Nothing outside the file is ever loaded."""
+"""Reads TMX, XLIFF, TBX and WMT's test sets, as a stream. Nothing outside the file is loaded."""
 
 import html
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from html.entities import html5
+from operator import itemgetter
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -17,6 +18,7 @@ from nmtflow.data.names import ANOTHER_COUNTRY, Languages
 from nmtflow.data.options import MAX_DEPTH, MAX_LINE_BYTES, too_deep, too_long
 from nmtflow.data.read.columns import Chooser
 from nmtflow.data.read.decode import usable, utf8_chunks
+from nmtflow.data.spans import Kind, Span, find_spans
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import country_of
 
@@ -43,7 +45,7 @@ _TEXT_LANGUAGE = re.compile(
 )
 
 # These elements hold the formatting codes of the original document.
-_CODES = ("bpt", "ept", "ph", "it", "ut", "x")
+_CODES, _PAIRS = ("bpt", "ept", "ph", "it", "ut", "x"), ("g", "pc")
 _SPACE_TYPE = re.compile(r"(?i)(x-|xlf:)?(lb|pb|cb|br|tab|nbsp|(line-?)?break|(soft|hard)-?return)")
 # How HTML, Word, OpenDocument, memoQ and RTF write a break, a tab or a space.
 _SPACE_CODE = re.compile(
@@ -229,12 +231,33 @@ def _stands_for_a_space(code: Element) -> bool:
     return native.isspace() or bool(_SPACE_CODE.search(native))
 
 
-def _text(element: Element | None) -> str:
-    """Return the text of a segment, without its codes and what a tracked change has deleted."""
+def _code(element: Element, numbers: dict[str, int]) -> str:
+    """Return an inline code as it is if it is a placeholder, and else as a numbered tag."""
+    if _stands_for_a_space(element):
+        return " "
+    native = element.get("equiv-text") or element.get("equiv") or element.text or ""
+    is_whole = find_spans(native) == [Span(Kind.CODE, 0, len(native))] and "<" not in native
+    if element.tag in ("it", "ut") or (is_whole and element.tag in ("ph", "x")):
+        return native * is_whole
+    # TMX joins the two ends by `i` and the two sides by `x`. XLIFF has `rid` and `id` for that.
+    ends = f"g{element.get('i') or element.get('rid') or element.get('id')}"
+    if element.tag != "ept":
+        own = element.get("x") or element.get("id") or element.get("i") or ""
+        numbers["last"] = numbers.get("last", 0) + 1
+        number = int(own) if re.fullmatch("[0-9]{1,4}", own) else numbers["last"]
+        if element.tag in ("ph", "x"):
+            return f"<x{number}/>"
+        numbers[ends] = number
+    return f"<{'/' * (element.tag == 'ept')}g{numbers[ends]}>" if ends in numbers else ""
+
+
+def _text(element: Element | None, numbers: dict[str, int] | None = None) -> str:
+    """Return the text of a segment with its codes, but not what a tracked change has deleted."""
     if element is None:
         return ""
+    numbers = {} if numbers is None else numbers
     if element.tag in _CODES:
-        return " " * _stands_for_a_space(element)
+        return _code(element, numbers)
     if element.tag == "cp":
         with suppress(ValueError, OverflowError):
             return chr(int(element.get("hex", ""), 16))
@@ -242,7 +265,9 @@ def _text(element: Element | None) -> str:
         element.get("mtype", "").endswith("-deleted") or _of_tool(element, "tctype") == "del"
     ):
         return ""
-    return "".join([element.text or "", *(_text(child) + (child.tail or "") for child in element)])
+    opening = _code(Element(element.tag, element.attrib), numbers) if element.tag in _PAIRS else ""
+    inside = (_text(child, numbers) + (child.tail or "") for child in element)
+    return "".join([opening, element.text or "", *inside, opening.replace("<", "</")])
 
 
 def read_tmx(chooser: Chooser, encoding: str | None) -> Iterator[Record]:
@@ -253,6 +278,35 @@ def read_tmx(chooser: Chooser, encoding: str | None) -> Iterator[Record]:
         source, target = (_text(side[0].find("seg") if side else None) for side in sides)
         reason = DropReason.NONE if all(sides) else chooser.lacks_ours(map(_language_of, variants))
         yield int(unit.attrib["line"]), source, target, reason
+
+
+def _terms(language: Element) -> list[str]:
+    """Return a concept's terms in one language that are not deprecated, the preferred first."""
+    found = []
+    for entry in (each for each in language.iter() if each.find("term") is not None):
+        notes = (
+            each for each in entry.iter() if "status" in f"{each.tag}{each.get('type')}".lower()
+        )
+        status = " ".join(each.text or "" for each in notes).lower()
+        if not re.search("deprecated|superseded|notrecommended|forbidden", status):
+            found.append(("preferred" not in status, _text(entry.find("term"))))
+    return [term for _, term in sorted(found, key=itemgetter(0))]
+
+
+def read_tbx(chooser: Chooser, encoding: str | None, root: str) -> Iterator[Record]:
+    """Yield a record for each source term of each concept, with the concept's best target term."""
+    match = _matcher(chooser.file, encoding, chooser.languages)
+    for unit in _units(chooser.file, encoding, "termentry" if root == "martif" else "conceptentry"):
+        languages, line = (
+            [e for e in unit if e.tag in ("langset", "langsec")],
+            int(unit.attrib["line"]),
+        )
+        sources, targets = (_terms(side[0]) if side else [] for side in _by_side(languages, match))
+        if not (sources and targets):
+            yield line, "", "", chooser.lacks_ours(map(_language_of, languages))
+        yield from (
+            (line, each, target, DropReason.NONE) for each in sources for target in targets[:1]
+        )
 
 
 def _marked(element: Element | None) -> dict[str | None, Element]:

@@ -25,9 +25,10 @@ from nmtflow.runtime.languages import english_name
 _MOST_NAMED = 6
 _REAL_TEXT = {
     "split_sentences": "split lines into sentences",
-    "copy_through": "copied URLs, placeholders and long numbers",
+    "copy_through": "carried codes, tags and numbers over",
     "match_case": "normalised and restored capitals",
     "drop_loops": "removed repetitions",
+    "glossary": "enforced a glossary",
 }
 
 

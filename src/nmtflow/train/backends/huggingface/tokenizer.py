@@ -19,7 +19,7 @@ from nmtflow.model.architecture import FAMILIES
 from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json
-from nmtflow.tokenizers import PLACEHOLDERS, TAG, placeholder_subwords, published
+from nmtflow.tokenizers import PLACEHOLDERS, TAG, mark_subwords, published
 from nmtflow.train.backends.huggingface import licence
 from nmtflow.train.backends.huggingface.families import Direction, family_of, refuse_other_direction
 from nmtflow.train.finetuning import Adapted, Child
@@ -192,7 +192,7 @@ def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
         unwritable[language] = len(lacking := own.lacking(read_lines(text), side))
         pieces.update(*lacking)
     if child.placeholders and child.train:
-        pieces |= {*PLACEHOLDERS, *placeholder_subwords(published.Published)} - own.known
+        pieces |= {*PLACEHOLDERS, *mark_subwords(published.Published, PLACEHOLDERS)} - own.known
     pieces |= {TAG} - own.known if child.tagged else set()
     if pieces or own.new_codes:
         own.extend(pieces)

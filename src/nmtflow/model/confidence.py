@@ -1,0 +1,91 @@
+"""Estimates the chrF of a line's translation, by a regression that is fitted on dev."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nmtflow.model import layout
+from nmtflow.model.checks import Flag, length
+from nmtflow.model.decoder import Subwords
+from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.files import read_json, write_json
+
+FORMAT = 1
+MOST_LINES = 2000
+# How much the usual weights count beside dev's own lines. A dev of ten lines changes them little.
+_PRIOR = 0.3
+
+
+class Signs(NamedTuple):
+    """What the search has seen of one segment."""
+
+    source: str
+    subwords: Subwords
+    translation: str
+    likelihood: float
+    """The translation's log-probability for each of its subwords."""
+    beam: list[list[str]]
+    """The subwords of the translation, and then those of all the hypotheses."""
+
+    def features(self) -> dict[str, float]:
+        own, *others = ({*zip(["", *each], [*each, ""], strict=True)} for each in self.beam)
+        size, words = max(1, length(self.source)), self.source.lower().split()
+        kept = set(self.translation.lower().split())
+        return {
+            "probability": math.exp(self.likelihood),
+            "agreement": fmean(2 * len(own & each) / (len(own) + len(each)) for each in others),
+            "shortness": 1 / math.sqrt(len(self.subwords)),
+            "rarity": min(1, len(self.subwords) / size),
+            "length_ratio": min(2, length(self.translation) / size),
+            "copied": fmean(word in kept for word in words),
+        }
+
+
+def _features(signs: Sequence[Signs], flags: Sequence[Flag]) -> dict[str, float]:
+    own, sizes = [each.features() for each in signs], [len(each.subwords) for each in signs]
+    means = {name: fmean([each[name] for each in own], sizes) for name in own[0]}
+    return means | {"flagged": float(bool(flags)), "constant": 1}
+
+
+class Calibration(NamedTuple):
+    """The weight of each feature. The defaults serve a model that was never scored on dev."""
+
+    probability: float = 0.6
+    agreement: float = 0
+    shortness: float = 0
+    rarity: float = 0
+    length_ratio: float = 0
+    copied: float = 0
+    flagged: float = -0.1
+    constant: float = 0.15
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (path := folder / layout.CONFIDENCE).exists():
+            return cls()
+        try:
+            return cls(**{name: float(each) for name, each in read_json(path)["weights"].items()})
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise UserError(f"{path} is damaged, or from a later nmtflow.\nDelete it.") from None
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / layout.CONFIDENCE, {"format": FORMAT, "weights": self._asdict()})
+
+    @classmethod
+    def fitted(cls, lines: Sequence[tuple[Sequence[Signs], Sequence[Flag], float]]) -> Self:
+        """Fit the weights to lines whose chrF, from 0 to 1, is known."""
+        known = [(_features(signs, flags), chrf) for signs, flags, chrf in lines if signs]
+        rows = [[features[name] for name in cls._fields] for features, _ in known]
+        inputs = np.vstack([*rows, _PRIOR * np.eye(len(cls._fields))])
+        wanted = [*(chrf for _, chrf in known), *(_PRIOR * each for each in cls())]
+        return cls(*np.linalg.lstsq(inputs, wanted)[0].round(4).tolist())
+
+    def confidence(self, signs: Sequence[Signs], flags: Sequence[Flag]) -> float:
+        if not signs:  # The line is copied.
+            return float(not flags)
+        found = sum(getattr(self, name) * each for name, each in _features(signs, flags).items())
+        return round(min(1.0, max(0.0, found)), 3)
