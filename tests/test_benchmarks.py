@@ -43,7 +43,16 @@ def test_translating_is_compared_with_onmt_translate(finished_demo):
 def test_the_gpu_checks_run_on_a_cpu(tmp_path, trainer):
     run("gpu_check.py", tmp_path, "--presets", "tiny", "published", "--device", "cpu", "--steps", 4)
     tiny, published = files.read_json(tmp_path / "gpu-check.json")["models"].values()
-    assert list(tiny) == ["prepare", "train", "resume", "step", "stock", "export", "translate"]
+    assert list(tiny) == [
+        "prepare",
+        "train",
+        "resume",
+        "step",
+        "adam",
+        "stock",
+        "export",
+        "translate",
+    ]
     assert tiny["train"]["devices"].startswith("1 x CPU")
     assert tiny["stock"]["nmtflow_is_times_as_fast"] > 0 and tiny["translate"]["lines"] > 0
     assert "envs/huggingface.txt" in published["prepare"]["skipped"]

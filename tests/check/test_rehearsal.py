@@ -22,7 +22,7 @@ def small(text):
     [
         "{preset: student, steps: 7, seed: 3, gpus: 0}",
         "options: {hidden_size: 256, heads: 4, enc_layers: 12, transformer_ff: 8192}",
-        "options: {learning_rate: 2, warmup_steps: 8000, dropout: [0.3], batch_size: '8192'}",
+        "options: {learning_rate: 0.002, warmup_steps: 8000, dropout: [0.3], batch_size: '8192'}",
     ],
 )
 def test_numbers_that_cannot_hide_a_fault_share_a_rehearsal(text):

@@ -81,8 +81,8 @@ def test_one_value_stands_for_a_list_and_a_number_for_a_name():
 @pytest.mark.parametrize(
     ("text", "steps", "gpus"),
     [
-        ("{preset: base}", 100_000, 1),
-        ("{preset: tiny}", 3000, 0),
+        ("{preset: base}", 50_000, 1),
+        ("{preset: tiny}", 1500, 0),
         ("{preset: tiny, steps: 9, gpus: 1}", 9, 1),
     ],
 )

@@ -20,7 +20,8 @@ def synthesized(finished_demo, tmp_path, monkeypatch):
         lines, files = [], (text, stats, finished_demo.model / "model.json")
         for shard in range(1, shards + 1):
             search, output = (2, sample, seed), tmp_path / "output"
-            translate.synthesize(*files, shard, shards, *search, 0, tmp_path, threads, output)
+            outputs = output, tmp_path / "hash"
+            translate.synthesize(*files, shard, shards, *search, 0, tmp_path, threads, *outputs)
             lines += read_lines(output)
         return lines
 

@@ -22,7 +22,8 @@ def test_a_released_model_is_a_parent_also_for_another_language(trained, project
     project.shorten()
     shutil.copytree(trained.model, project.folder / "old")
     (project.folder / "demo/corpus.en").rename(project.folder / "demo/corpus.fi")
-    project.configure(target="fi", train={"from": "old", "steps": 0})
+    corpora = [{"path": "demo/corpus", "trust": True}]
+    project.configure(target="fi", corpora=corpora, train={"from": "old", "steps": 0})
     assert "translates from et into en, and not from et into fi" in project.fails("-n")
     project.configure(train={"steps": 3})
     project.run("--cores", "1")

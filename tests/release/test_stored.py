@@ -49,6 +49,7 @@ def test_the_paused_training_goes_on_and_the_finished_one_does_not_run_again(tra
     said = trained.run("--cores", "1")
     assert f"Going on from step {before['step']}" in said
     assert said.count(" train-") == 1
+    assert json.loads((paused / "trained.json").read_text())["devices"].endswith("in fp32")
     assert (trained.model / "model.pt").stat().st_mtime_ns == model.st_mtime_ns
     after, unbroken = (
         json.loads(path.read_text())

@@ -41,7 +41,7 @@ def sources(run):
 
 def test_the_plan_the_model_and_the_report_say_what_was_chosen(run):
     recorded = json.loads((run.model / "training.json").read_text())["auto"]
-    assert [choice["what"] for choice in recorded] == ["vocabulary", "batch", "patience"]
+    assert [choice["what"] for choice in recorded] == ["vocabulary", "warm-up", "patience"]
     page = (run.results / "report.html").read_text()
     for choice in recorded:
         assert choice["why"] in run.planned and choice["why"] in page

@@ -49,7 +49,7 @@ def test_defaults_follow_an_experiments_own_preset(project, monkeypatch):
 
     monkeypatch.chdir(project.folder)
     assert large("tiny") == large("base")
-    assert (large("tiny").steps, large("tiny").gpus) == (100_000, 1)
+    assert (large("tiny").steps, large("tiny").gpus) == (50_000, 1)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def run(tmp_path_factory, trainer):
         (project.folder / f"my news; $(touch ran).{language}").write_text(dirty)
         (project.folder / f"own.{language}").write_text("".join(f"{p[side]}\n" for p in TEST))
     project.configure(
-        corpora=["demo/corpus", "my news; $(touch ran)"],
+        corpora=["demo/corpus", {"path": "my news; $(touch ran)", "trust": True}],
         test="own",
         dev=20,
         extra_tests={"again": "own"},

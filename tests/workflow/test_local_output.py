@@ -1,5 +1,6 @@
 """What a run on this machine prints."""
 
+import itertools
 import os
 import pty
 import re
@@ -37,12 +38,12 @@ def test_snakemakes_own_output_is_in_its_log_and_one_flag_away(project):
 
 def test_warnings_and_errors_stay_whole_and_stay_text(project):
     name = "[bold]a[-x] :smile:"
-    for code in ("et", "en"):
-        lines = (f"{code} &amp; {n}\n" for n in range(9))
-        (project.folder / f"{name}.{code}").write_text("".join(lines))
-    project.configure(corpora=[name])
+    names = [f"{name}.test", "train"]
+    for stem, code in itertools.product(names, ("et", "en")):
+        (project.folder / f"{stem}.{code}").write_text(f"{code}\n")
+    project.configure(corpora=names)
     said = in_a_terminal(project, SPLIT)
-    assert f"warning: {name}: the `et` text in {name}.et is escaped" in said
+    assert f"warning: the training corpora include {name}.test. To score on such a set" in said
     assert said.count("error: ") == 1 and "split failed. Its log is results/logs/split.log" in said
     assert "NMTFLOW_JOB" not in said and "Complete log" in said
     assert "[1/2]" in said and "[2/2]" not in said and "The report is" not in said

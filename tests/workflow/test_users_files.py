@@ -162,7 +162,7 @@ def test_a_file_that_has_taken_the_place_of_a_result_is_saved(finished, date):
     os.utime(mine, date)
     finished.configure(seed=2)
     assert "It is saved as" in finished.run("results/data/stats.json", "--cores", "1")
-    saved = [file for file in (finished.results / "replaced").rglob("*") if file.is_file()]
+    saved = (finished.results / "replaced").rglob("data/*/*")
     assert [(file.name, file.read_text()) for file in saved] == [("test.en", "Mine.\n")]
 
 

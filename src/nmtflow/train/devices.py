@@ -110,7 +110,7 @@ def configure(
         # More threads than cores spin against each other, and train several times slower.
         torch.set_num_threads(min(threads, len(cores)))
         everywhere = all(group.all_gather_object(cpu_layers.has_bf16()))
-        precision = precision or ("bf16" if everywhere else "fp32")
+        precision = precision or ("bf16" if everywhere and settings.bf16_on_cpus else "fp32")
         own = f"CPU ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
     by_rank = group.all_gather_object(own)
     kinds = (f"{by_rank.count(kind)} x {kind}" for kind in dict.fromkeys(by_rank))

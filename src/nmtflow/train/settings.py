@@ -52,6 +52,7 @@ class TrainingSettings:
     """The dropout inside the feed-forward layers, or None for the same as `dropout`."""
     cuda_graphs: bool = True
     overflows_in_fp16: bool = False
+    bf16_on_cpus: bool = True
     snapshots_per_doubling: int = 32
     """With 32, `export` averages 7 to 14 snapshots. It must be a power of two, up to 32."""
 

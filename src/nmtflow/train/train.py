@@ -216,6 +216,7 @@ def train(
         options["mixture"] = {"file": str(path), "asked": mixed["asked"]}
         given["mixture"] = [mixed["asked"], mixed["sha256"]]
     parsed = toolkit.settings(options)
+    parsed = replace(parsed, bf16_on_cpus=migrations.trains_in_bf16_on_cpus(made_with))
     if folder.without_graphs.exists():
         parsed = replace(parsed, cuda_graphs=False)
     context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)

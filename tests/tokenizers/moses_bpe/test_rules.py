@@ -21,8 +21,8 @@ def test_a_sharded_run_equals_the_libraries(tmp_path):
     config |= {"output": "the results", "bpe": {"merges": 100}, "filter": {"max_tokens": 15}}
     (project / "config.yaml").write_text(yaml.safe_dump(config))
     (project / "Snakefile").write_text(
-        "import nmtflow.plan.steps.requests\n"
-        f"nmtflow.plan.steps.requests.SHARD_BYTES = {size * 2 // 5}\n"
+        "import nmtflow.plan.corpora\n"
+        f"nmtflow.plan.corpora.SHARD_BYTES = {size * 2 // 5}\n"
         f"include: {str(bundled('Snakefile'))!r}\n"
     )
     data = project / "the results/data"

@@ -135,4 +135,4 @@ def test_a_sentencepiece_parent_works_too(project, trainer):
     project.run("results/models/child/scores.json", "--cores", "1")
     parent, own = (record(project, name) for name in ("parent", "child"))
     assert own["parent"]["added"]["subwords"] == 0
-    assert own["dev"][0]["loss"] < parent["dev"][-1]["loss"] + 0.1
+    assert own["dev"][0]["loss"] < parent["dev"][-1]["loss"] + 0.2

@@ -7,9 +7,9 @@ from trainings import Training, serving
 
 HELPERS = """
 from pathlib import Path
-from types import SimpleNamespace
 from safetensors.torch import load_file
-from nmtflow.train.backends.huggingface.model import Optimizer
+from nmtflow.train.devices import precision_named
+from nmtflow.train.optimizer import Hyperparameters, Optimizer
 from nmtflow.train.backends.huggingface.weights import load_network
 from nmtflow.train.distributed import Gradients
 from nmtflow.train.distributed import ProcessGroup
@@ -24,10 +24,8 @@ def transposed(weights):
 def updated(folder):
     network = load_network(Path(folder))
     Gradients(network, ProcessGroup(0, 1, torch.device("cpu")))
-    options = dict(learning_rate=0.01, warmup_steps=1, decay_steps=9, max_grad_norm=0)
-    options |= dict(adam_beta1=0.9, adam_beta2=0.98, weight_decay=0)
-    scaler = torch.amp.GradScaler("cpu", enabled=False)
-    optimizer = Optimizer(network, SimpleNamespace(**options), scaler)
+    given = Hyperparameters(lambda _: 0.01, (0.9, 0.98), 0, 0)
+    optimizer = Optimizer(network, given, precision_named("fp32", torch.device("cpu")))
     ids = torch.arange(5, 25).view(2, 10)
     network(input_ids=ids, labels=ids).loss.backward()
     optimizer.step()
