@@ -153,6 +153,9 @@ ITEMS = [f"a {word} car that stands near the old wooden door;" for word in SHOP[
         ),
         ("    The name\tThe red house ", ["The name", "The red house"]),
         ("_Open", ["Open"]),
+        ("~File", ["File"]),
+        ("<p class=note>Go <!-- note --> home.", ["Go home."]),
+        ("Go <b0>home</b0> {b>now<b}.", [f"Go {OPEN} home {CLOSE} {' now '.join(TAG_MARKS[1])}."]),
         *((each, []) for each in ("***", "12:45", "https://example.org/a", "{0}: %s", "— 3 —")),
     ],
 )
@@ -225,6 +228,11 @@ def test_tags_hold_the_translation_of_their_words(model, marks, written):
     assert found.translation == "Drücke <b>Speichern</b>, um weiter zu gehen."
 
 
+def test_only_a_capital_shows_that_a_tag_parts_two_words(model):
+    line = "Use <b>File</b><i>Open</i> and <u>c</u>lose"
+    assert shown(model, line, marks=PLACEHOLDERS) == ["Use File Open and close"]
+
+
 def test_nested_tags_follow_their_words_to_another_place(model):
     alike = {"red": "rouge", "car": "voiture", "new": "neuve"}
     translate = model(lambda _: "Une voiture rouge et neuve & belle", "", alike)
@@ -253,6 +261,8 @@ def test_nested_tags_follow_their_words_to_another_place(model):
         ("de", "We meet 2 men at 3 pm", "Wir treffen zwei Männer um 15 Uhr", None),
         ("de", "It came on 2018-03-04", "Es kam am 4. März 2018", None),
         ("zh", "It has 100,000 words", "它有10万个词语", None),
+        ("tr", "It rose by 5%", "%5 arttı", None),
+        ("en-GB", "It is 1 dollar", "That is $1", None),
         ("fa", "We have 25 files", "ما ۲۵ پرونده داریم", None),
     ],
 )
@@ -276,6 +286,11 @@ def test_a_term_is_annotated_and_the_model_may_inflect_it(model):
     assert seen == f"The door of my {first} Cars {middle} Wagen {last}"
     found = model(lambda _: "Die Tür des Wagens", glossary=TERMS, target="de")("The car door")
     assert (found.translation, found.flags) == ("Die Tür des Wagens", [])
+
+
+def test_a_name_keeps_the_glossarys_capitals(model):
+    translate = model(lambda _: "Öffne word und ios", glossary=(("Word", "Word"), ("iOS", "iOS")))
+    assert translate("Now open Word and iOS").translation == "Öffne Word und iOS"
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ _SIGN = regex.compile(r"[\p{P}\p{S}]")
 # A word counts against a run if its evidence is under this share of the surest word's.
 _LEAST_SHARE = 0.2
 _LENGTH_WEIGHT = 0.5  # A run is expected to be as long as the source's words.
+_BREAK, _BREAK_COST = regex.compile(r"[,;:] | [–—(]|[，、]"), 1
 
 
 class Pair(NamedTuple):
@@ -76,18 +77,21 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [each.span() for each in _UNIT.finditer(text)]
 
 
-def _best_run(pair: Pair, words: list[tuple[int, int]], gains: list[float | None]) -> range:
+def _best_run(pair: Pair, text: str, gains: list[float | None]) -> range:
     """Return the neighbouring words with the highest gain. A word whose gain is None is taken."""
-    best, most = range(0), -1e9
+    best, most, words = range(0), -math.inf, word_spans(text)
+    is_one_phrase = not _BREAK.search(pair.inside)
     for first in range(len(words)):
         total = 0.0
         for last in range(first, len(words)):
             if (gain := gains[last]) is None:
                 break
-            total, run = total + gain, range(words[first][0], words[last][1])
-            if (
-                merit := total - _LENGTH_WEIGHT * math.log(len(run) / len(pair.inside)) ** 2
-            ) > most:
+            run = range(words[first][0], words[last][1])
+            if is_one_phrase and last > first and _BREAK.search(text, words[last - 1][1], run.stop):
+                total -= _BREAK_COST
+            total += gain
+            merit = total - _LENGTH_WEIGHT * math.log(len(run) / len(pair.inside)) ** 2
+            if merit > most:
                 best, most = run, merit
     return best
 
@@ -109,7 +113,7 @@ def with_pairs(text: str, pairs: Iterable[Pair], evidence: dict[str, list[float]
                 max(0, each / top) - _LEAST_SHARE if all(free[start:end]) else None
                 for each, (start, end) in zip(found, words, strict=True)
             ]
-            run = _best_run(pair, words, gains) if pair.inside else range(0)
+            run = _best_run(pair, text, gains) if pair.inside else range(0)
             if run and _SIGN.match(pair.inside[0]) and _SIGN.match(text[: run.start][-1:]):
                 run = range(run.start - free[run.start - 1], run.stop)
             if run and _SIGN.match(pair.inside[-1]) and _SIGN.match(text[run.stop :][:1]):

@@ -19,7 +19,7 @@ _SYLLABLES = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\p{Ethiop
 _HAN = regex.compile(r"\p{Han}")
 # The least share of its source's length that a translation has, by the least length of that source.
 _LEAST_SHARE = ((150, 0.6), (25, 0.45), (0, 0.01))
-_LEAST_SHARE_WITH_FEWER_SENTENCES = 0.8
+_INNER_END = regex.compile(r"\p{Sentence_Terminal}.")
 _FEWEST_WORDS_OF_A_COPY = 3
 
 
@@ -67,11 +67,12 @@ class Checks:
 
     def _omits(self, source: str, translation: str) -> bool:
         share = length(translation) / (whole := max(1, length(source)))
-        if share >= _LEAST_SHARE_WITH_FEWER_SENTENCES:
+        if share < next(least for size, least in _LEAST_SHARE if whole >= size):
+            return True
+        if not _INNER_END.search(source):
             return False
         sentences = len(sentence_starts(translation, self._target))
-        least = next(least for size, least in _LEAST_SHARE if whole >= size)
-        return share < least or sentences < len(sentence_starts(source, self._source))
+        return sentences < len(sentence_starts(source, self._source))
 
     def _copies(self, source: str, translation: str) -> bool:
         words = _WORD.findall(source)
@@ -90,7 +91,7 @@ class Checks:
 
     def flags(self, source: str, translation: str) -> Iterator[Flag]:
         if self._omits(source, translation):
-            yield Flag("omission", "it is much shorter than the source")
+            yield Flag("omission", "a part of the source seems to be missing")
         if without_loops(translation, source) != translation:
             yield Flag("loop", "it repeats itself")
         if self._source != self._target and self._copies(source, translation):

@@ -177,7 +177,7 @@ class Decoder:
             # One by one, since padding would make a line depend on the others.
             started = {
                 (source, target): self._model.score_batch(
-                    [self._template.source(source or (".",))],
+                    [self._template.source(source)],
                     [[*forced, *target]],
                     asynchronous=True,
                 )[0]

@@ -255,6 +255,8 @@ class Segment:
                     " " if span.kind is Kind.GAP else by_way.get(self._ways[part][0], span.source)
                 )
             starts_word = text[-1:].isalnum() or stand_in in PLACEHOLDERS
+            # Only a tag parts the two words of `<b>File</b><b>Open</b>`.
+            needs_space |= text[-1:].islower() and shown[:1].isupper() and not span
             if (stand_in and starts_word) or (needs_space and shown[:1].isalnum()):
                 text = f"{text.rstrip()} ".lstrip()
             shown = shown.lstrip() if text[-1:] in ("", " ") else shown
@@ -306,8 +308,10 @@ class Segment:
             first, *rest = re.split(spelling, text)
             text = first + mark * bool(rest) + "".join(rest)
         spans = find_spans(MARK.sub(" ", text)) if self._model.search.copy_through else []
+        numbers = {each.source for each in self._numbers.values()}
         for _, start, end, _ in reversed(spans):
-            if not text[start].isalnum() and text[start:end] not in self.shown:
+            is_amount = text[start + 1 : end] in numbers  # As `$1`, or `%5` in Turkish.
+            if not (text[start].isalnum() or is_amount or text[start:end] in self.shown):
                 text = text[:start] + "".join(MARK.findall(text, start, end)) + text[end:]
         return re.sub(f"(?: *[{MARKS}])+| (?= )", "", text).strip()
 
@@ -417,6 +421,9 @@ class Segment:
             if (span := self._spans[mark]).kind is Kind.TERM:
                 starts = text.startswith(mark) and self._line.text[0].isupper()
                 text = text.replace(mark, span.target[:starts].upper() + span.target[starts:])
+        for source, target in self.terms:  # A truecaser takes the name `Word` for a word.
+            if not (target.islower() or (source.islower() and target.istitle())):
+                text = re.sub(rf"(?i)\b{re.escape(target)}", target.replace("\\", r"\\"), text)
         return self._recased.restore(text, self._model.target) if self._recased else text
 
     @cached_property
@@ -453,8 +460,9 @@ class Segment:
         for pair in self._pairs if target else ():
             is_placed = self._tagged(pair.opening, draft.hypothesis)
             if not (is_placed or alignment.copied(pair, draft.text)):
-                inside = self._subwords_of(pair.opening)
-                others = tuple(each for at, each in enumerate(self._plain) if at not in inside)
+                # With a gap in their place, the word after them would become unlikely too.
+                inside, [blank] = self._subwords_of(pair.opening), self._model.encode("X")
+                others = (*self._plain[: inside.start], *blank, *self._plain[inside.stop :])
                 found |= {"": (self._plain, target), pair.opening: (others, target)}
         return found
 

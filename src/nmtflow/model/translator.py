@@ -150,7 +150,7 @@ class LineTranslator:
         kind = tokenizer_class(manifest.tokenizer)
         has_spans = search.copy_through or search.glossary
         never = set(mark_subwords(kind, TERM_MARKS if has_spans else MARKS))
-        self._calibration = Calibration.read(folder)
+        self.calibration = Calibration.read(folder)
         # With its switches off, the model's own best translation is taken.
         self._tolerated = ["omission"] * (not search.split_sentences)
         self._tolerated += ["loop", "copy", "language"] * (not search.drop_loops)
@@ -219,7 +219,7 @@ class LineTranslator:
     def results(self, lines: Iterable[str], alternatives: int = 0) -> Iterator[Result]:
         for best, *others in self.candidates(lines, 1 + alternatives):
             flags = list(dict.fromkeys(map(str, best.flags)))
-            confidence = self._calibration.confidence(best.signs, best.flags)
+            confidence = self.calibration.confidence(best.signs, best.flags)
             yield Result(best.text, confidence, flags, [each.text for each in others])
 
     def output(self, lines: Iterable[str], n_best: int | None, before: int) -> Iterator[str]:

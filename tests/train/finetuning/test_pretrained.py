@@ -179,6 +179,23 @@ def test_the_check_reports_what_the_tokenizer_lacks_and_finds_every_fault(parent
     assert "Rehearsing every step" in said and "in a rehearsal" not in said
 
 
+REAL_TEXT = {
+    '"We are away. My aunt has the key."': '"Wir sind weg. Meine Tante hat den Schlüssel."',
+    "Доброе утро. The door is open.": "Доброе утро. Die Tür ist geöffnet.",
+    "We won 🎉": "Wir haben gewonnen 🎉",
+    "Mr. Dvořák in Łódź": "Herr Dvořák in Łódź",
+    "It costs ¥3000.": "Es kostet ¥3000.",
+    "The value is < 5": "Der Wert ist < 5",
+    "25,000 people and 100,000 guests": "25.000 Menschen und 100.000 Gäste",
+    "The total is 1,234.56 dollars.": "Die Gesamtsumme beträgt 1.234,56 Dollar.",
+    "We had approx. 40 dogs.": "Wir hatten etwa 40 Hunde.",
+    "<li><em>A dog runs.</em></li>": "<li><em>Ein Hund läuft.</em></li>",
+    "Click <b>Save</b> to go on.": "Klicken Sie auf <b>Speichern</b>, um weiter zu gehen.",
+    "Copy $1 to $name$ in %PRODUCTNAME.": "Kopieren Sie $1 in $name$ in %PRODUCTNAME.",
+    "    The name\tThe red house": "    Der Name\tDas rote Haus",
+}
+
+
 def test_the_real_t5_translates_as_published_and_after_fine_tuning(pretrained_trainer, project):
     pairs = {
         "The house is wonderful.": "Das Haus ist wunderbar.",
@@ -201,6 +218,9 @@ def test_the_real_t5_translates_as_published_and_after_fine_tuning(pretrained_tr
     ]
     paid = Translator(published).translate("Last year he has bought 12345 dogs.")
     assert "12345 Hunde" in paid and Translator(published).translate("Ask {0}.").count("{0}") == 1
+    assert [*Translator(published).translate(REAL_TEXT)] == [*REAL_TEXT.values()]
+    terms = Translator(published, glossary={"dog": "Dackel"})
+    assert terms.translate("I have a dog.") == "Ich habe einen Dackel."
     assert [*Translator(tuned).translate(pairs)] == [*pairs.values()]
     assert "license: apache-2.0" in (tuned / "huggingface/README.md").read_text()
     shutil.rmtree(project.results)  # It takes over 3 GB.
