@@ -11,6 +11,7 @@ import yaml
 from huggingface_hub import ModelCard
 from projects import BRIEF_TRAINING, MINUTE_MODEL, Project
 
+from nmtflow import Translator
 from nmtflow.cli.init import init
 from nmtflow.runtime.files import read_json, read_lines, write_text
 
@@ -28,6 +29,21 @@ def with_two_trained_lines(project, name):
     sides = [read_lines(project.results / f"data/split/train.{code}") for code in ("et", "en")]
     seen = [pair for pair in zip(*sides, strict=True) if len(pair[1].split()) > 5][:2]
     write_set(project, name, *zip(*seen, ("Uus lause on siin.", "A new one is here."), strict=True))
+
+
+def test_a_glossary_trains_nothing_and_goes_with_the_model(finished):
+    finished.configure(translate={"glossary": "terms.tsv"})
+    assert "the glossary terms.tsv is not a file" in finished.fails("-n")
+    write_text(finished.folder / "terms.tsv", "et\ten\nkass\tmoggy\nkoer\thound\n")
+    assert finished.would_run() == SCORING | {"translate"}
+    finished.run("--cores", "1")
+    test, written = finished.scores()["test"], (finished.model / "test.hyp").read_text()
+    assert test["terms"] == test["terms_used"] == len(re.findall("(?i)mogg|hound", written)) > 0
+    assert f"100% of the {test['terms']} terms" in (finished.results / "report.html").read_text()
+    assert "moggy" in Translator(finished.model).translate("Kass magab.").lower()
+    assert "moggy" not in Translator(finished.model, glossary="").translate("Kass magab.").lower()
+    write_text(finished.folder / "terms.tsv", "et\ten\nkass\ttomcat\n")
+    assert finished.would_run() == SCORING | {"translate"}
 
 
 def test_a_metric_a_system_and_a_test_set_train_nothing(finished):
