@@ -227,6 +227,9 @@ class PublishedModel(Model):
                 checkpointing = needs_checkpointing(shape, options, gigabytes)
             tokens = shape.tokens_in_a_pass(gigabytes, checkpointing)
             self.pass_limit = PassLimit(tokens / self.objective.repeats)
+        else:  # torch's own attention for CPUs has a slow backward pass, and leaves bf16.
+            for config in (each.config for each in network.modules() if hasattr(each, "config")):
+                config._attn_implementation = "eager"
         if checkpointing:
             console.log("Using gradient checkpointing, which saves memory and costs time")
             network.gradient_checkpointing_enable({"use_reentrant": False})
