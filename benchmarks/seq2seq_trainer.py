@@ -14,6 +14,7 @@ import yaml
 
 def main(entry, options_file, sentences, sampling):
     runpy.run_path(entry)
+    import torch
     import transformers
 
     from nmtflow.runtime.files import read_lines
@@ -29,7 +30,7 @@ def main(entry, options_file, sentences, sampling):
             return super().training_step(model, inputs, *rest)
 
     with TemporaryDirectory() as scratch:
-        network, numberer = start(options, Path(scratch))
+        network, numberer, _ = start(options, Path(scratch), torch.float32)
         for share in options.get("dropout", []):
             set_dropout(network, share)
         paths = options["data"]["corpus_1"]

@@ -9,14 +9,45 @@ METRICS = dict(
 )
 
 
+rule translate_shard:
+    """Translate a part of the held-out sets with a large model, on a GPU if there is one."""
+    input:
+        [f"{MODEL}/{name}" for name in layout.FILES],
+        steps.translate_shard.follows(lambda e: HELD_OUT_IN(e.config.source)),
+        manifest=rules.export.output.manifest,
+    output:
+        output=project.output.data().held_out_shard("{model}", "{shard}"),
+    log:
+        steps.translate_shard.log,
+    conda:
+        steps.translate_shard.conda
+    threads: steps.translate_shard.threads
+    resources:
+        **steps.translate_shard.resources,
+        gpu_trainings=steps.translate_shard.follows(lambda e: int(e.workload.on_gpu)),
+    params:
+        **steps.translate_shard.call(
+            lambda e, job: dict(
+                SHARD(job),
+                sources=EVERY_SET_IN(e.config.source),
+                gpus=job.gpu,
+                trainer=project.requests.trainer_environment.folder,
+            ),
+            stored=lambda e: dict(search=e.search),
+        ),
+    shell:
+        "{params.step} --log {log:q}"
+
+
 rule translate:
-    """Translate dev, test and the extra tests from their raw text, on CPUs."""
+    """Translate dev, test and the extra tests from their raw text, or join the shards."""
     input:
         # Not all of `export`'s outputs, which depend on the other experiments.
         [f"{MODEL}/{name}" for name in layout.FILES],
         steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),
         steps.translate.follows(lambda e: HELD_OUT_IN(e.config.target)[0]),
         manifest=rules.export.output.manifest,
+        shards=steps.translate.follows(lambda e: e.held_out_shards),
     output:
         f"{MODEL}/{layout.SEARCH}",
         hypotheses=[f"{MODEL}/{layout.hypotheses(name)}" for name in EVALUATION.sets],

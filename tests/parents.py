@@ -9,6 +9,8 @@ from nmtflow.runtime.locations import bundled
 
 HELPERS = Path(__file__).parent / "train/finetuning"
 FAMILIES = ("marian", "nllb", "m2m", "mbart50", "mbart25", "t5", "mt5", "madlad")
+LANGUAGE_MODELS = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3")
+LANGUAGE_MODELS += ("translategemma",)
 LEARNING_BY_HEART = {"learning_rate": 0.01, "decay_steps": 300, "warmup_steps": 10}
 LEARNING_BY_HEART |= {"valid_steps": 100, "report_every": 100, "label_smoothing": 0}
 LEARNING_BY_HEART |= {"dropout": 0, "tensorboard": False}

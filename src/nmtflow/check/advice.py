@@ -39,8 +39,9 @@ def _misfit_rate(experiment: Experiment, written: Train) -> Iterator[str]:
         bool(experiment.config.train.gpus),
         experiment.parent,
     )
+    written = written.model_copy(update={"lora": bool(experiment.config.train.lora)})
     suited = (
-        finetuning.from_parent(written, parent, size, gpus)
+        finetuning.from_parent(written, parent, size, gpus, lambda: 0)
         if parent
         else recipes.from_scratch(written, size, gpus)
     )["train.options"]["learning_rate"]

@@ -21,6 +21,7 @@ from nmtflow.cluster.site import Site, split_commas
 from nmtflow.cluster.trials import RULE
 from nmtflow.config.trainer_options import CHANGE_THE_MEMORY
 from nmtflow.model import cublas
+from nmtflow.model.architecture import USABLE_MEMORY
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Graph, Project
 from nmtflow.plan.sizing import gpu
@@ -40,7 +41,7 @@ _SUBWORDS_PER_WORD = 2
 # How many times as long as the usual line the longest is taken to be, at most. A batch that counts
 # sentences grows with their length, and too long a guess would stop a training that fits.
 _LONGEST = {"tokens": 10, "sents": 3}
-_USABLE = 0.91  # Of the memory that a card is sold with. torch sees 14.6 GB of a T4's 16.
+_TRANSLATING = ("synthesize", "translate_shard")
 
 
 def torch_for_cpus(project: Project) -> list[UserError]:
@@ -102,8 +103,8 @@ def warn_of_idle_ones(graph: Graph, site: Site) -> None:
 
 
 def warn_of_missing_cublas(graph: Graph) -> None:
-    """Warn if a corpus is to be translated on GPUs, and their library may be missing."""
-    translates = any(job.request.gpus and job.rule.endswith("synthesize") for job in graph.needed)
+    """Warn if text is to be translated on GPUs, and their library may be missing."""
+    translates = any(job.request.gpus and job.rule.endswith(_TRANSLATING) for job in graph.needed)
     if translates and not cublas.is_installed(graph.project.requests.trainer_environment.folder):
         console.warn(cublas.MISSING)
 
@@ -146,7 +147,7 @@ def _question(job: Job, experiment: Experiment, place: str, project: Project) ->
         "layers": net.layers,
         "heads": heads if isinstance(heads := options.get("heads"), int) else 0,
         "tokens": net.per_process(job.request.gpus * job.request.nodes)[1],
-        "longest": _lengths(experiment)[1],
+        "longest": _lengths(experiment)[1] * (1 + experiment.config.train.shots),
     }
     software = [
         project.requests.environment(experiment).python,
@@ -232,7 +233,7 @@ def wanted_trials(graph: Graph, site: Site) -> list[tuple[Trial, JobSpec]]:
 
 def trainings(graph: Graph) -> Iterator[tuple[Job, Experiment]]:
     """Yield each job that will train on GPUs, with an experiment that it serves."""
-    for job in (job for job in graph.needed if job.request.gpus):
+    for job in (j for j in graph.needed if j.request.gpus and not j.rule.endswith(_TRANSLATING)):
         owners = (graph.project.experiments[name] for name in sorted(job.owners))
         if owner := next((each for each in owners if each.config.train.on_gpu), None):
             yield job, owner
@@ -241,21 +242,22 @@ def trainings(graph: Graph) -> Iterator[tuple[Job, Experiment]]:
 def too_small_ones(graph: Graph, site: Site | None) -> Iterator[UserError]:
     """Yield an error for each pretrained model that cannot fit on a GPU that it may get."""
     for job, experiment in trainings(graph):
-        if not (experiment.is_pretrained and experiment.parent):
+        if not (experiment.is_pretrained and experiment.parent and experiment.workload.parent):
             continue
         sizes = {"the largest known": LARGEST_GB}
         with suppress(UserError):  # A job that fits no partition is refused elsewhere.
             for types, features in possible_nodes(site.resolve(job), site) if site else ():
                 sizes |= {each: gpu_gigabytes(each, features) or LARGEST_GB for each in types}
-        shape, net = experiment.parent.architecture, network(experiment.workload)
+        shape, net = experiment.workload.parent, network(experiment.workload)
         tokens = net.per_process(job.request.gpus * job.request.nodes)[1]
-        needed = shape.gpu_gigabytes(tokens, True) / _USABLE
+        needed = shape.gpu_gigabytes(tokens, True) / USABLE_MEMORY
         smallest = min(sizes, key=sizes.__getitem__)
         if needed <= sizes[smallest]:
             continue
         larger = sorted(name for name in list(sizes)[1:] if sizes[name] >= needed)
         advice = f"Set `cluster.gpu_type: {larger[0]}`" if larger else "Choose a smaller model"
-        if shape.gpu_gigabytes(tokens / 8, True) / _USABLE <= sizes[smallest]:
+        advice += "" if shape.rank else ", or set `train.lora: true`"
+        if shape.gpu_gigabytes(tokens / 8, True) / USABLE_MEMORY <= sizes[smallest]:
             advice += ", or lower `batch_size` and raise `accum_count` in `train.options`"
         yield UserError(
             f"{job.shown}: fine-tuning {experiment.parent.name} needs "

@@ -71,10 +71,11 @@ def _model_to_write(experiment: Experiment) -> float:
         if int(options["keep_checkpoint"]) > 0:
             kept = min(kept, int(options["keep_checkpoint"]) + 1)
     weights = network(experiment.workload).weights
+    trained = parent.trained_weights if (parent := experiment.workload.parent) else weights
     needs = {experiment.model: _EXPORTED * weights}
     if experiment.trains and experiment.trained_as == experiment.name:
         snapshots = _FEWER_SNAPSHOTS if experiment.is_pretrained else _SNAPSHOTS
-        needs[str(experiment.training.root)] = weights * (_CHECKPOINT * max(1, kept) + snapshots)
+        needs[str(experiment.training.root)] = trained * (_CHECKPOINT * max(1, kept) + snapshots)
     return sum(max(0, need - _size(folder)) for folder, need in needs.items())
 
 

@@ -98,7 +98,7 @@ def shrunk(train: ResolvedTrain) -> dict[str, Any]:
     paths = {name: str(path) for name, path in train.files_read().items()}
     if train.parent:  # Its shape is that of the parent in the rehearsal.
         own = {k: v for k, v in (train.options | small | paths).items() if k not in SHAPE_OPTIONS}
-        kept = train.model_dump(include={"augment", "prefix"})
+        kept = train.model_dump(include={"augment", "prefix", "lora", "prompt", "shots"})
         return kept | {"steps": min(train.steps, STEPS), "gpus": 0, "options": own}
     chosen = train.options | small | _narrowed(options) | paths
     return {

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from nmtflow.check.corpora import Sample
@@ -109,6 +110,9 @@ def _report(child: Experiment, found: dict[str, Any], pairs: int) -> None:
     """Say which codes or prefix the model gets, and how much of the corpus it cannot write."""
     assert child.parent
     name, template = child.parent.name.partition("@")[0], found["template"]
+    if prompt := found.get("prompt"):
+        console.tell(f"{name} is asked like this:\n{indent(prompt, '  | ', lambda _: True)}")
+        return
     ends = {"</s>", "<pad>", "▁"}
     words = [each for part in template.values() for each in part if each not in ends]
     if words:

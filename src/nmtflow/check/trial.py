@@ -82,7 +82,7 @@ def _write_random_pairs(
 
 
 def _prepare_parent(
-    parent: Path, about: str, folder: SubwordFolder
+    parent: Path, about: str, folder: SubwordFolder, usual: int
 ) -> tuple[list[str], dict[str, Any]]:
     """Put a pretrained tokenizer in the folder. Return its subwords and the option `parent`.
 
@@ -93,10 +93,13 @@ def _prepare_parent(
     said = json.loads(about)
     write_text(text := Path(folder.root, "text"), "")
     child = Child(said["languages"], [text, text], False, said["prefix"], said["task"])
+    child = replace(child, prompting=said.get("prompting", {}), shown=[["a " * usual] * 2])
     adapted = adapt(tokenizers.PUBLISHED, parent, child, Path(folder.root))
     # With no weights named, the trainer does not read gigabytes to see whether they have changed.
     described = adapted.about | {"name": parent.name, "sha256": checksum([])}
-    subwords = [each for each in adapted.vocabulary if each.isalpha()]
+    # A language model's text is split again, and only a whole word stays one token.
+    words = [each for each in adapted.vocabulary if re.fullmatch("▁[a-z]+", each)]
+    subwords = words if child.prompting else [each for each in adapted.vocabulary if each.isalpha()]
     return subwords, {"folder": str(parent), "weights": [], "about": described}
 
 
@@ -150,7 +153,7 @@ def attempt(
         devices.select_device(Topology(1, 1, device), 0)
         subwords, origin, tokenizer = [f"w{n}" for n in range(vocabulary)], None, tokenizers.DEFAULT
         if backend == PUBLISHED:
-            subwords, origin = _prepare_parent(Path(parent), about, folder)
+            subwords, origin = _prepare_parent(Path(parent), about, folder, lengths[0])
             tokenizer = tokenizers.PUBLISHED
         else:
             options["cuda_graphs"] = False  # A training does without them if they fail.

@@ -74,3 +74,16 @@ def has_gpus(cluster: Cluster) -> bool:
         return False
     # Where a site keeps its partitions private, only sbatch can tell.
     return bool(site.partitions) or not site.objection(spec)
+
+
+def least_gigabytes(cluster: Cluster) -> int:
+    """Return the memory of the smallest GPU that a training may get, or 0 if none is known."""
+    site = Site(cluster, check=False)
+    try:
+        nodes = list(possible_nodes(site.resolve(Job.sized("train", _SMALL_TRAINING)), site))
+    except slurm.SlurmUnavailable:
+        raise
+    except UserError:  # The checks report that.
+        return 0
+    sizes = (gpu_gigabytes(kind, features) for kinds, features in nodes for kind in kinds)
+    return min(filter(None, sizes), default=0)

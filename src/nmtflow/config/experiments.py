@@ -31,7 +31,7 @@ def inherited(top: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str
     if (parent, source) == (train.get("from"), top.get("source")):
         return top
     alike = bool(parent) == bool(train.get("from"))
-    left_out = ["prefix"] if alike else ["from", "prefix", "steps", "options"]
+    left_out = ["prefix"] + ["from", "steps", "options", "lora", "prompt", "shots"] * (not alike)
     return {**top, "train": {k: v for k, v in train.items() if k not in left_out}}
 
 

@@ -11,6 +11,7 @@ RESERVED = {
     "seed": "train.seed",
     "augment": "train.augment",
     "parent": "train.from",
+    "lora": "train.lora",
     "mixture": "corpora",
     "gpu_ranks": "train.gpus",
     "world_size": "train.gpus",
@@ -38,7 +39,7 @@ UNSUPPORTED = {
     for reason, names in {
         "`train.from` starts from another model": "train_from reset_optim update_vocab "
         "override_opts",
-        "all weights are trained": "lora_layers lora_embedding quant_layers",
+        "`train.lora` adapts a pretrained model": "lora_layers lora_embedding quant_layers",
         "`export` averages the last fifth of the steps": "average_decay average_every",
         "`export` scores dev by BLEU, and training by its loss": "valid_metrics scoring_debug "
         "dump_preds",
@@ -100,7 +101,13 @@ INCIDENTAL = (
     "valid_batch_size",
 )
 
-CHANGE_THE_MEMORY = ("model_dtype", "gradient_checkpointing", "optim", "max_relative_positions")
+CHANGE_THE_MEMORY = (
+    "model_dtype",
+    "gradient_checkpointing",
+    "optim",
+    "max_relative_positions",
+    "lora",
+)
 # These must agree with the width or the heads.
 TIED_TO_WIDTH = {
     *("src_word_vec_size", "tgt_word_vec_size", "enc_hid_size", "dec_hid_size", "feat_vec_size"),

@@ -37,6 +37,8 @@ class DropReason(IntEnum):
     MISALIGNED = auto()
     UNKNOWN_DIRECTION = auto()
     LOST_LETTERS = auto()
+    CHATTER = auto()
+    REFUSAL = auto()
 
 
 NO_PAIR = (

@@ -131,6 +131,20 @@ def _about_copying(every: Sequence[Marks]) -> Iterator[str]:
         )
 
 
+def _about_answers(every: Sequence[Marks]) -> Iterator[str]:
+    for each in (each for each in every if "faulty_answers" in each.runs[0]):
+        means = {
+            kind: round(fmean(run["faulty_answers"][kind] for run in each.runs))
+            for kind in each.runs[0]["faulty_answers"]
+        }
+        if any(means.values()):
+            yield (
+                f"Of the {each.lines:,} answers of {each.system} on {each.held_out}, "
+                f"{means['chatter']:,} had chatter, {means['refusal']:,} a refusal, and "
+                f"{means['wrong_language']:,} the wrong language."
+            )
+
+
 def legend(every: Sequence[Marks]) -> Iterator[str]:
     """Yield the notes below a table whose cells end in `Marks.after`."""
     yield from (f"{SEEN} {sentence}" for sentence in _about_seen(every))
@@ -138,6 +152,7 @@ def legend(every: Sequence[Marks]) -> Iterator[str]:
         yield "The scores on the unseen lines are in brackets."
     yield from (f"{UNKNOWN} {sentence}" for sentence in _about_unknown(every))
     yield from _about_copying(every)
+    yield from _about_answers(every)
 
 
 def sentences(every: Sequence[Marks]) -> Iterator[str]:
@@ -148,3 +163,4 @@ def sentences(every: Sequence[Marks]) -> Iterator[str]:
             yield sentence + rest * bool(each.unseen)
     yield from _about_unknown(every)
     yield from _about_copying(every)
+    yield from _about_answers(every)

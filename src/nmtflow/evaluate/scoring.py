@@ -25,7 +25,7 @@ from nmtflow.evaluate.marks import Marks, sentences
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.glossary import Glossary
-from nmtflow.model.layout import COMET_SCORES, MANIFEST, SEEN, read_manifest, read_search
+from nmtflow.model.layout import ANSWERS, COMET_SCORES, MANIFEST, SEEN, read_manifest, read_search
 from nmtflow.model.overlap import indexed
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
@@ -221,6 +221,8 @@ def score(
             glossary = Glossary(terms, read_manifest(folder, verify=False).source, language)
             counts = glossary.count(zip(read_lines(source), read_lines(hypothesis), strict=True))
             fields |= dict(zip(("terms", "terms_used"), counts, strict=True))
+        if (folder / ANSWERS).exists():
+            fields["faulty_answers"] = read_json(folder / ANSWERS)["sets"][hypothesis.stem]
         sets[hypothesis.stem] = fields
     write_json(scores, sets)
     for name in (scores.name, SEEN, *[COMET_SCORES] * (COMET in metrics)) if is_model else ():

@@ -19,12 +19,23 @@ from nmtflow.runtime.files import read_json
 OWN = "opennmt"
 FAMILIES = {"marian": "marian", "m2m_100": "m2m_100", "mbart": "mbart", "t5": "t5", "mt5": "t5"}
 """The family of each `model_type` that can be fine-tuned. NLLB has the type of M2M-100."""
+_LANGUAGE_MODELS = dict.fromkeys(("llama", "mistral", "qwen2", "qwen3"), "llama")
+_LANGUAGE_MODELS |= dict.fromkeys(("gemma", "gemma2", "gemma3", "gemma3_text"), "gemma")
+FAMILIES |= _LANGUAGE_MODELS
+# What the config of a Gemma 3 that also reads images may leave out.
+_GEMMA_3 = {"vocab_size": 262_208, "num_attention_heads": 8, "num_key_value_heads": 4}
+_GEMMA_3 |= {"head_dim": 256, "tie_word_embeddings": True}
+_CONVERTED_ROPE = ("default", "linear", "llama3")
+# A language model reads a source, the words after it and the target, where a batch counts one side.
+_READ_FOR_EACH_TOKEN = 3
 
 # The weight, its gradient, Adam's two moments, and a copy in half precision.
-_BYTES_PER_WEIGHT = 18
+_BYTES_PER_WEIGHT, _BYTES_PER_FROZEN_WEIGHT = 18, 2
 _BYTES_PER_LOGIT = 14
 _CUDA_BYTES = 1e9
 _SHARE_TO_FILL = 0.8
+USABLE_MEMORY = 0.91
+"""Of the memory that a card is sold with. torch sees 14.6 GB of a T4's 16."""
 
 _FEED_FORWARD = re.compile(r"(encoder|decoder)/layer_\d+/ffn/linear_0/weight")
 
@@ -40,6 +51,25 @@ class Architecture:
     weights: float
     options: Mapping[str, Any] = field(default_factory=dict)
     """For one of our own models: its `SHAPE_OPTIONS`."""
+    rank: int = 0
+    """The rank of its LoRA, or 0 if all its weights are trained."""
+    shots: int = 0
+
+    @property
+    def is_language_model(self) -> bool:
+        return not self.encoder_layers
+
+    @property
+    def trained_weights(self) -> float:
+        layers = self.encoder_layers + self.decoder_layers
+        attentions = layers + self.decoder_layers * (not self.is_language_model)
+        sides = 8 * self.width * attentions + 3 * layers * (self.width + self.feed_forward)
+        return self.rank * sides or self.weights
+
+    @property
+    def read_for_each_token(self) -> int:
+        """How many tokens go through the layers, for each that a batch counts."""
+        return _READ_FOR_EACH_TOKEN * (1 + self.shots) if self.is_language_model else 1
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any], vocabulary: float) -> Self:
@@ -59,6 +89,8 @@ class Architecture:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Return the architecture of a pretrained model, given its `config.json`."""
+        if config["model_type"] in _LANGUAGE_MODELS:
+            return cls._of_language_model(config)
         family, width = FAMILIES[config["model_type"]], config["d_model"]
         if family == "t5":
             layers = [
@@ -76,18 +108,37 @@ class Architecture:
         weights = transformer_weights(width, with_gate, layers[0], layers[1], rows, attention)
         return cls(family, width, inner, layers[0], layers[1], size, weights)
 
+    @classmethod
+    def _of_language_model(cls, whole: Mapping[str, Any]) -> Self:
+        family = FAMILIES[whole["model_type"]]
+        config = _GEMMA_3 | whole["text_config"] if "text_config" in whole else whole
+        width, inner = config["hidden_size"], config["intermediate_size"]
+        layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
+        attention = config.get("head_dim") or width // heads
+        attention *= (heads + (config.get("num_key_value_heads") or heads)) / 2
+        size = config["vocab_size"]
+        rows = size if config.get("tie_word_embeddings", family == "gemma") else 2 * size
+        weights = transformer_weights(width, 1.5 * inner, layers, 0, rows, attention)
+        return cls(family, width, inner, 0, layers, size, weights)
+
     def activations(self, tokens: float, checkpointing: bool) -> float:
         """Return how many numbers the layers keep for the backward pass."""
         layers = self.encoder_layers + self.decoder_layers
         of_one = 12 * self.width + 3 * self.feed_forward
+        tokens *= self.read_for_each_token
         return tokens * (layers * self.width + of_one if checkpointing else layers * of_one)
 
     def gpu_gigabytes(self, tokens: float, checkpointing: bool) -> float:
         """Estimate the memory of a GPU that trains on batches of so many tokens."""
         batch = _BYTES_PER_LOGIT * tokens * self.vocabulary
         batch += 4 * self.activations(tokens, checkpointing)
-        batch += 2 * 4 * self.vocabulary * self.width  # Further gradients of the embeddings.
-        return (_CUDA_BYTES + _BYTES_PER_WEIGHT * self.weights + batch) / 2**30
+        # Further gradients of the embeddings. With LoRA, only new tokens need them.
+        embeddings = 4 * (not self.is_language_model) if self.rank else 8
+        weights = (
+            _BYTES_PER_WEIGHT * self.trained_weights + embeddings * self.vocabulary * self.width
+        )
+        weights += _BYTES_PER_FROZEN_WEIGHT * self.weights * bool(self.rank)
+        return (_CUDA_BYTES + weights + batch) / 2**30
 
     def tokens_in_a_pass(self, gigabytes: float, checkpointing: bool) -> float:
         """Return how many tokens fit on a GPU of this size, with room to spare."""
@@ -139,12 +190,32 @@ def of_checkpoint(path: Path) -> Architecture:
         raise UserError(f"{path} is damaged.\nCopy the model again.") from None
 
 
+def _unconvertible(config: Mapping[str, Any]) -> str:
+    """Return what keeps CTranslate2 from running a language model, if anything does."""
+    if not (made_as := (config.get("architectures") or ["LM"])[0]).endswith(("LM", "Generation")):
+        return f"is a `{made_as}`"
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    if (kind := rope.get("rope_type") or rope.get("type") or "default") not in _CONVERTED_ROPE:
+        return f"scales its positions by `{kind}`"
+    if config["model_type"] == "llama" and (config.get("attention_bias") or config.get("mlp_bias")):
+        return "is a Llama with biases"
+    if config["model_type"] in ("llama", "qwen2") and (size := config.get("head_dim")):
+        is_usual = size * config["num_attention_heads"] == config["hidden_size"]
+        return "" if is_usual else "has attention heads of an unusual width"
+    return ""
+
+
 def of_pretrained(config: Path, name: str) -> Architecture:
     """Return the architecture in a `config.json`. Raise a `UserError` unless it is supported."""
     try:
         found = read_json(config)
-        kind = found.get("model_type")
-        if kind in FAMILIES and found.get("share_encoder_decoder_embeddings", True):
+        if (kind := found.get("model_type")) not in FAMILIES:
+            what = f"is of the type `{kind}`"
+        elif not found.get("share_encoder_decoder_embeddings", True):
+            what = "has a vocabulary for each side"
+        else:
+            what = _unconvertible(found) if kind in _LANGUAGE_MODELS else ""
+        if not what:
             if "auto_map" in found or "quantization_config" in found:
                 raise UserError(
                     f"{name} is quantized, or needs code from its own repository, which nmtflow "
@@ -153,10 +224,10 @@ def of_pretrained(config: Path, name: str) -> Architecture:
             return Architecture.from_config(found)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise UserError(f"{config} is damaged.\nCopy or fetch the model again.") from None
-    what = "has a vocabulary for each side" if kind in FAMILIES else f"is of the type `{kind}`"
     raise UserError(
         f"{name} {what}, which nmtflow cannot use.\nChoose a model of one of these families: "
-        "Marian (OPUS-MT) with one vocabulary, NLLB, M2M-100, mBART or T5."
+        "Marian (OPUS-MT) with one vocabulary, NLLB, M2M-100, mBART, T5, Llama, Mistral, Qwen 2 "
+        "and 3 without experts, or Gemma 1 to 3."
     )
 
 

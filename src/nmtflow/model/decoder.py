@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import partial
 from pathlib import Path
 from sys import intern
@@ -13,6 +13,7 @@ import numpy as np
 
 from nmtflow.config.search import Search
 from nmtflow.model import cublas, layout
+from nmtflow.model.checks import Flag
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import PUBLISHED, TAG
@@ -24,7 +25,7 @@ _BATCH_SUBWORDS = {"cpu": 512, "cuda": 4096}
 # A smaller model is quick anyway, and suffers most where a CPU's 8-bit sums overflow, as with AVX2.
 _SMALL_BYTES = 8_000_000
 # With 1, short translations can end the search before the best one has ended.
-_PATIENCE = 2
+PATIENCE = 2
 _NO_TEXT = ("<s>", "<blank>", "<pad>", TAG)
 
 _Sentence = TypeVar("_Sentence", bound=Sized)
@@ -34,6 +35,8 @@ class Hypothesis(NamedTuple):
     subwords: list[str]
     score: float
     """Its log-probability, divided by its length to the power of the length penalty."""
+    flags: Sequence[Flag] = ()
+    """What was wrong with a language model's answer, from which it has been taken."""
 
 
 def of_equal_length(sentences: Iterable[_Sentence], budget: int) -> Iterator[list[_Sentence]]:
@@ -71,6 +74,8 @@ def _device(device: str) -> tuple[str, int]:
 
 
 class Decoder:
+    _ENGINE = ctranslate2.Translator
+
     def __init__(
         self,
         folder: Path,
@@ -93,11 +98,13 @@ class Decoder:
         if self._kind == "cuda" and manifest.tokenizer == PUBLISHED:  # T5 overflows in fp16.
             has_bf16 = "bfloat16" in ctranslate2.get_supported_compute_types("cuda", index)
             on_gpus = "bfloat16" if has_bf16 else "float32"
+            if manifest.template.prompt and not has_bf16:  # In full precision, it would not fit.
+                on_gpus = "int8_float32"
         self._folder, self._search, self._top, beam = folder, search, 1, search.beam
         try:
             self.vocabulary = vocabulary = read_json(folder / layout.VOCABULARY)
             self._load = partial(
-                ctranslate2.Translator,
+                self._ENGINE,
                 str(folder / layout.CTRANSLATE2),
                 device=self._kind,
                 device_index=index,
@@ -151,12 +158,12 @@ class Decoder:
                     asynchronous=True,
                     beam_size=beam,
                     sampling_topk=self._top,
-                    patience=_PATIENCE,
+                    patience=PATIENCE,
                     length_penalty=self._search.length_penalty,
                     disable_unk=True,
                     suppress_sequences=self._never,
                     max_decoding_length=self._longest(len(batch[0])),
-                    num_hypotheses=beam * _PATIENCE if beam > 1 else 1,
+                    num_hypotheses=beam * PATIENCE if beam > 1 else 1,
                     return_scores=True,
                 )
                 started.update(zip(batch, results, strict=True))

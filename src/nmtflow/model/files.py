@@ -5,6 +5,7 @@ import gc
 import os
 import select
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from nmtflow.config.search import SAMPLED_BLOCK, Search
 from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model import confidence, cublas, layout
 from nmtflow.model.archive import ModelArchive
+from nmtflow.model.generator import FAULT, FAULTS, fault_of
 from nmtflow.model.translator import (
     LINES_AT_ONCE,
     Candidate,
@@ -136,6 +138,45 @@ def _blocks(source: Path, span: range, size: int) -> Iterator[list[str]]:
         yield lines
 
 
+def _best(translator: LineTranslator, source: Path, span: range) -> Iterator[Candidate]:
+    """Yield the best translation of each of these lines."""
+    size = SAMPLED_BLOCK if translator.sampling else LINES_AT_ONCE
+    with console.progress(f"translate {source.name}", len(span), "lines") as advance:
+        for before, lines in zip(span[::size], _blocks(source, span, size), strict=True):
+            translator.seed(before)
+            yield from (best for [best] in translator.candidates(lines))
+            advance(len(lines))
+
+
+def _of_set(
+    translator: LineTranslator, source: Path, shard: int = 1, shards: int = 1
+) -> Iterator[Candidate]:
+    return _best(translator, source, _span(sum(1 for _ in read_lines(source)), shard, shards, 1))
+
+
+def translate_shard(
+    manifest: Path,
+    sources: list[Path],
+    search: Search,
+    shard: int,
+    shards: int,
+    gpus: int,
+    trainer: Path,
+    threads: int,
+    output: Path,
+) -> None:
+    """Translate a part of each held-out set, for `translate` to put together."""
+    if gpus:
+        cublas.load(trainer)
+    device = "cuda" if gpus else "cpu"
+    translator = LineTranslator(manifest.parent, search.as_tuples(), threads, device)
+    start = time.process_time()
+    sets = [list(_of_set(translator, source, shard, shards)) for source in sources]
+    # A GPU's time says nothing of the speed on CPUs.
+    seconds = None if gpus else time.process_time() - start
+    write_json(output, {"format": 1, "sets": sets, "cpu_seconds": seconds})
+
+
 def translate(
     manifest: Path,
     sources: list[Path],
@@ -143,28 +184,44 @@ def translate(
     search: Search,
     threads: int,
     hypotheses: list[Path],
+    shards: list[Path],
 ) -> None:
-    """Translate each held-out set, of which dev is the first, and record how and how fast."""
+    """Translate each held-out set, of which dev is the first, and record how and how fast.
+
+    A large model has done the translating already, in `shards`.
+    """
     folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
     layout.write_search(folder, search)
-    translator = LineTranslator.load(folder, Options(threads=threads))
-    lines, start, dev = 0, time.process_time(), list[Candidate]()
-    for source, hypothesis in zip(sources, hypotheses, strict=True):
-        lines += (total := sum(1 for _ in read_lines(source)))
-        with (
-            console.progress(f"translate {source.name}", total, "lines") as advance,
-            publish(hypothesis) as draft,
-            draft.open("wb") as file,
-        ):
-            for [best] in translator.candidates(read_lines(source)):
+    sets: Iterable[Iterable[Candidate]]
+    if done := list(map(read_json, shards)):
+        from pydantic import TypeAdapter  # Slow to import, for a stream.
+
+        parts = zip(*(each["sets"] for each in done), strict=True)
+        sets = (TypeAdapter(list[Candidate]).validate_python([*chain(*each)]) for each in parts)
+    else:
+        translator = LineTranslator.load(folder, Options(threads=threads))
+        sets = (_of_set(translator, source) for source in sources)
+    start, dev, faults = time.process_time(), list[Candidate](), dict[str, Counter[str]]()
+    for found, hypothesis in zip(sets, hypotheses, strict=True):
+        counts = faults[hypothesis.stem] = Counter()
+        with publish(hypothesis) as draft, draft.open("wb") as file:
+            for best in found:
                 file.write(f"{best.text}\n".encode())
-                dev += [best] * (source == sources[0] and len(dev) < confidence.MOST_LINES)
-                advance(1)
+                dev += [best] * (hypothesis == hypotheses[0] and len(dev) < confidence.MOST_LINES)
+                counts[fault_of(best.flags)] += 1
         archive.keep(hypothesis.name)
-    speed = {"format": 1, "lines": lines, "cpu_seconds": round(time.process_time() - start, 3)}
-    write_json(folder / layout.SPEED, speed)
+    seconds = [time.process_time() - start, *(each["cpu_seconds"] for each in done)]
+    notes: dict[str, dict[str, object]] = {}
+    if None not in seconds:
+        lines = sum(each.total() for each in faults.values())
+        notes[layout.SPEED] = {"lines": lines, "cpu_seconds": round(sum(seconds), 3)}
+    if layout.read_manifest(folder, verify=False).template.prompt:
+        notes[layout.ANSWERS] = {"sets": {s: {k: c[k] for k in FAULTS} for s, c in faults.items()}}
+    (folder / layout.SPEED).unlink(missing_ok=True)
+    for name, note in notes.items():
+        write_json(folder / name, {"format": 1} | note)
     calibrated(dev, read_lines(dev_reference)).write(folder)
-    for name in (layout.SEARCH, layout.SPEED, layout.CONFIDENCE):
+    for name in (layout.SEARCH, layout.CONFIDENCE, *notes):
         archive.keep(name)
 
 
@@ -205,13 +262,9 @@ def synthesize(
     search = Search(beam=1 if sample else beam, match_case=False, drop_loops=False)
     device, sampling = "cuda" if gpus else "cpu", Sampling(sample, seed) if sample else None
     translator = LineTranslator(manifest.parent, search, threads, device, sampling)
-    blocks = _blocks(text, own, SAMPLED_BLOCK if sample else LINES_AT_ONCE)
-    with (
-        console.progress(f"translate {text.name}", len(own), "lines") as advance,
-        publish(output) as draft,
-        draft.open("wb") as file,
-    ):
-        for count in write_translations(translator, blocks, file, own.start):
-            advance(count)
+    with publish(output) as draft, draft.open("wb") as file:
+        for best in _best(translator, text, own):
+            fault = translator.text.manifest.template.prompt and fault_of(best.flags)
+            file.write(f"{best.text}{FAULT * bool(fault)}{fault}\n".encode())
     console.log(f"Translated {len(own):,} lines of {text}, from line {own.start + 1:,}")
     write_note(model_hash, str(content_digest(manifest.parent / layout.FILES[0])))

@@ -2,10 +2,11 @@
 
 import math
 import os
+import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from nmtflow import tokenizers
 from nmtflow.config import migrations, search
@@ -19,9 +20,13 @@ FORMAT = 2
 WEIGHTS = "model.pt"
 HUGGINGFACE = "huggingface"
 """The folder that a pretrained model has in place of `WEIGHTS`. Translating needs neither."""
+ADAPTER = "adapter"
+"""The folder with what LoRA has trained. The other weights have it merged in."""
 CTRANSLATE2 = "ctranslate2"
 CONVERTED = f"{CTRANSLATE2}/model.bin"
 VOCABULARY = f"{CTRANSLATE2}/shared_vocabulary.json"
+GENERATORS_VOCABULARY = f"{CTRANSLATE2}/vocabulary.json"
+"""The same, under the name by which CTranslate2 seeks that of a language model."""
 MANIFEST = "model.json"
 TRAINING = "training.json"
 """How the model was trained. Translating does not need it."""
@@ -37,6 +42,8 @@ SEEN = "seen.zip"
 """The index of the sentences that it and its ancestors were trained on. `score` writes it."""
 SYSTEM = "system.json"
 """What the folder of an external system has in place of a model: its sets and any warnings."""
+ANSWERS = "answers.json"
+"""How many of a language model's answers had chatter, a refusal or another language."""
 SPEED = "speed.json"
 """How fast `translate` was."""
 
@@ -68,6 +75,9 @@ def patterns() -> list[str]:
     return [
         WEIGHTS,
         f"{HUGGINGFACE}/*",
+        f"{ADAPTER}/*",
+        GENERATORS_VOCABULARY,
+        ANSWERS,
         *FILES,
         *own,
         SEARCH,
@@ -89,6 +99,20 @@ class Template(NamedTuple):
     after_source: Sequence[str] = ()
     before_target: Sequence[str] = ()
     """The token from which the decoder starts, and then those that it is made to write."""
+    prompt: str = ""
+    """A language model has this and the fields below instead. `model.prompt` describes it."""
+    instruction: str = ""
+    """What the prompt was made from, and what a child of the model inherits."""
+    is_chat: bool = False
+    """Whether the model ends its answer by itself. Otherwise a line break ends it too."""
+
+    @property
+    def shots(self) -> int:
+        return len(set(re.findall(r"\{source_\d+\}", self.prompt)))
+
+    def as_stored(self) -> dict[str, Any]:
+        fields = list(self._asdict().items())
+        return dict(fields[3:] if self.prompt else fields[:3])
 
     def source(self, subwords: Sequence[str]) -> list[str]:
         return [*self.before_source, *subwords, *self.after_source]
@@ -107,9 +131,15 @@ class Manifest(NamedTuple):
     split_unknown: bool = False
     template: Template = Template()
 
+    @property
+    def files(self) -> list[str]:
+        """The files without which this model cannot translate."""
+        more = [GENERATORS_VOCABULARY] * bool(self.template.prompt)
+        return files_to_translate(self.tokenizer) + more
+
     def write(self, folder: Path) -> None:
         """Write the manifest of the files that are in `folder`."""
-        fields = self._asdict() | {"template": self.template._asdict()}
+        fields = self._asdict() | {"template": self.template.as_stored()}
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         checksums = {str(file.relative_to(folder)): sha256(file) for file in files}
         write_json(folder / MANIFEST, {"format": FORMAT, **fields, "sha256": checksums})
@@ -136,7 +166,7 @@ def read_manifest(folder: Path, verify: bool = True) -> Manifest:
         checksums = dict(found["sha256"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
-    needed = files_to_translate(manifest.tokenizer)
+    needed = manifest.files
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the whole folder.")
     for name in (name for name in needed if verify and name in checksums):

@@ -74,7 +74,9 @@ def _files_to_fetch(name: str, names: list[str], download: pretrained.Download) 
             f"{name} has no {pretrained.CONFIG}, or no weights for PyTorch.\n"
             "Name a model that transformers can load, not an adapter or a converted one."
         )
-    architecture.of_pretrained(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
+    shape = architecture.of_pretrained(download([pretrained.CONFIG]) / pretrained.CONFIG, name)
+    if shape.is_language_model and not pretrained.matching(names, "tokenizer*", "vocab.json"):
+        raise UserError(f"{name} has no tokenizer that transformers reads.\nChoose another model.")
     return pretrained.needed(names)
 
 
@@ -84,7 +86,7 @@ def _in_folder(folder: Path) -> Parent:
     if (folder / pretrained.CONFIG).is_file() and not (folder / layout.MANIFEST).exists():
         return _pretrained_folder(folder, name)
     manifest = layout.read_manifest(folder, verify=False)  # Its job does that.
-    needed = layout.files_to_translate(manifest.tokenizer)
+    needed = manifest.files
     if manifest.tokenizer == tokenizers.PUBLISHED:
         if not (folder / layout.HUGGINGFACE / pretrained.CONFIG).is_file():
             raise UserError(f"{folder} lacks {layout.HUGGINGFACE}/.\nCopy the whole folder.")

@@ -19,7 +19,7 @@ from nmtflow.runtime.paths import Output
 CONFIG, CARD = "config.json", "README.md"
 LICENCES = ("LICENSE*", "LICENCE*", "NOTICE*", "COPYING*")
 _SMALL = (CONFIG, CARD, *LICENCES, "generation_config.json", "*token*.json", "vocab.json")
-_TOKENIZERS = ("*.spm", "*.model")
+_TOKENIZERS = ("*.spm", "*.model", "merges.txt", "chat_template.jinja")
 # transformers takes the first of these kinds that a model has.
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 

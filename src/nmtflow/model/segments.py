@@ -100,6 +100,8 @@ class TextProcessor:
         }
 
     def _can_write(self, character: str) -> bool:
+        if self.manifest.template.prompt:  # A language model spells any character in bytes.
+            return True
         if character.isalpha():  # Nobody would want a rare character of Chinese copied.
             is_rare = self.source in WITHOUT_SENTENCE_SPACES and _UNSPACED.match(character)
             return bool(is_rare) or not self._letters.isdisjoint(character + character.lower())
@@ -373,10 +375,10 @@ class Segment:
             text, flags = self.check(
                 self._model.tokenizer.decode([self._without_tags(each)], self.shown)
             )
-            yield Draft(text, each, flags)
+            yield Draft(text, each, [*each.flags, *flags])
 
     def signs(self, draft: Draft, beam: Sequence[Hypothesis]) -> Signs:
-        subwords, score = draft.hypothesis
+        subwords, score, _ = draft.hypothesis
         likelihood = score * max(1, len(subwords)) ** (self._model.search.length_penalty - 1)
         return Signs(
             self.shown, self._plain, draft.text, likelihood, [subwords, *(h[0] for h in beam)]

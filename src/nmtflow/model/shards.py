@@ -161,7 +161,7 @@ class WorkFolder:
 
     def keep_model(self, folder: Path) -> None:
         """Take the files that translating needs. A project replaces a file, and never edits it."""
-        for name in layout.files_to_translate(layout.read_manifest(folder, False).tokenizer):
+        for name in layout.read_manifest(folder, False).files:
             with publish(self.model / name) as draft:
                 draft.unlink(missing_ok=True)
                 try:
@@ -253,7 +253,7 @@ def _read(order: Order, copy: BinaryIO | None) -> tuple[str, int]:
 
 def _task(order: Order, copy: BinaryIO | None) -> tuple[Task, int]:
     """Return the task and its number of lines. The model comes first, since it is quick."""
-    names = layout.files_to_translate(layout.read_manifest(order.model).tokenizer)
+    names = layout.read_manifest(order.model).files
     model = digest([sha256(order.model / name) for name in names])
     options, search = order.options, order.options.search(order.model)
     (text, lines), (device, _) = _read(order, copy), parse_device(options.device)

@@ -10,17 +10,20 @@ from nmtflow.data.block import DropReason, Record, in_blocks
 from nmtflow.data.clean import pairs
 from nmtflow.data.clean.stats import Stats, count_drops
 from nmtflow.model.checks import without_loops
+from nmtflow.model.generator import FAULT
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_lines, write_json
 
 
 def _records(both: Iterable[tuple[str, str]], side: int, drop_loops: bool) -> Iterator[Record]:
-    for number, (line, translation) in enumerate(both, 1):
-        reason = DropReason.NONE
+    for number, (line, written) in enumerate(both, 1):
+        (translation, _, fault), reason = written.partition(FAULT), DropReason.NONE
         lacks_letters = any(map(str.isalpha, line)) and not any(map(str.isalpha, translation))
         if not translation or (drop_loops and lacks_letters):
             reason = DropReason.EMPTY_TRANSLATION
+        elif drop_loops and fault:
+            reason = DropReason[fault.upper()]
         elif drop_loops and without_loops(translation, line) != translation:
             reason = DropReason.LOOPING_TRANSLATION
         source, target = (translation, line) if side else (line, translation)
@@ -53,7 +56,7 @@ def join(
                 file.write(lines.to_bytes(each.filter(block.drop_reason == DropReason.NONE)))
         if not totals.kept:
             raise UserError(
-                f"{name}: every translation is empty or repeats itself ({totals.summary()}).\n"
+                f"{name}: no translation can be used ({totals.summary()}).\n"
                 "Train that model for longer, or name a better one in `with`."
             )
     console.log(f"{name}: {totals.summary()}")

@@ -15,6 +15,7 @@ from nmtflow.model import layout
 from nmtflow.model.checks import COPY, Flag
 from nmtflow.model.confidence import Calibration, Signs
 from nmtflow.model.decoder import Decoder, parse_device
+from nmtflow.model.generator import Generator
 from nmtflow.model.glossary import read_glossary
 from nmtflow.model.segments import Draft, Segment, TextProcessor
 from nmtflow.runtime.errors import UserError
@@ -154,7 +155,8 @@ class LineTranslator:
         # With its switches off, the model's own best translation is taken.
         self._tolerated = ["omission"] * (not search.split_sentences)
         self._tolerated += ["loop", "copy", "language"] * (not search.drop_loops)
-        self._decoder = Decoder(folder, manifest, search, threads, device, never)
+        given = folder, manifest, search, threads, device
+        self._decoder = Generator(*given) if manifest.template.prompt else Decoder(*given, never)
         try:
             tokenizer = kind(folder, manifest.source)
         except ValueError as error:
@@ -207,6 +209,11 @@ class LineTranslator:
             found.update(zip(again, self._translated(list(again.values()), most), strict=True))
         return [_joined(parts, found, most) for parts in lines]
 
+    def seed(self, before: int) -> None:
+        """If it samples, start the random numbers for the lines that follow `before` others."""
+        if self.sampling:
+            self._decoder.sample(self.sampling.top, [self.sampling.seed, before])
+
     def candidates(self, lines: Iterable[str], most: int = 1) -> Iterator[list[Candidate]]:
         """Yield from one to `most` translations of each line, the best first."""
         remaining = iter(lines)
@@ -224,8 +231,6 @@ class LineTranslator:
 
     def output(self, lines: Iterable[str], n_best: int | None, before: int) -> Iterator[str]:
         """Yield what `nmtflow translate` writes for these lines, which follow `before` others."""
-        if self.sampling:
-            self._decoder.sample(self.sampling.top, [self.sampling.seed, before])
         if self._jsonl:
             for result in self.results(lines, (n_best or 1) - 1):
                 fields = {

@@ -21,7 +21,6 @@ from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
 from nmtflow.plan.steps.data import SCORE_PAIRS
 from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.synthesis import SYNTHESIS, SYNTHESIZE
-from nmtflow.runtime import cuda
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.paths import SyntheticFolder
 
@@ -60,7 +59,11 @@ class CorpusTask:
     def _in_one_shard(self, **own: Any) -> CorpusWorkload:
         whole = self.experiment.workload
         model = {each.name: getattr(whole, each.name) for each in fields(Workload)}
-        own |= {"shards": 1, "text": profile_of(self.corpora, self.experiment.languages)}
+        own |= {
+            "shards": 1,
+            "on_gpu": False,
+            "text": profile_of(self.corpora, self.experiment.languages),
+        }
         return CorpusWorkload(**model | own)
 
     def _cpu_seconds(self, step: Step, work: CorpusWorkload) -> float:
@@ -137,10 +140,11 @@ class Synthesis(CorpusTask):
         config = config.model_copy(update={"translate": search})
         work = self._in_one_shard(config=config, sampled_block=SAMPLED_BLOCK * bool(entry.sample))
         seconds = self._cpu_seconds(SYNTHESIZE, work)
-        # CTranslate2 needs CUDA 12's cuBLAS, which only those builds are known to bring.
-        build = cuda.best_for([]).name if cluster.trainer_env == "auto" else cluster.trainer_env
-        is_able = not cluster.trainer_python and build != cuda.FOR_CPUS
-        is_worth_it = is_able and self.may_use_gpus and seconds > _WORTH_A_GPU_SECONDS
+        # A model that needs a GPU for the held-out sets needs one for any text.
+        is_worth_it = self.may_use_gpus and seconds > _WORTH_A_GPU_SECONDS
+        is_worth_it = (
+            is_worth_it and gpu.can_translate(cluster)
+        ) or self.experiment.workload.on_gpu
         if entry.gpus or (entry.gpus is None and is_worth_it):
             work = replace(work, on_gpu=True)
             seconds = gpu.translating(seconds, 1e6 * work.text.pairs)[1] / _GPU_SHARDS_ARE_LONGER

@@ -28,7 +28,7 @@ from nmtflow.plan.steps.declaration import (
     SubwordSteps,
     TokenizerSteps,
 )
-from nmtflow.plan.steps.model import FROM_PARENT, MIX, PARENT
+from nmtflow.plan.steps.model import FROM_PARENT, MIX, PARENT, held_out_shard_names
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.paths import DataFolder, Output, SubwordFolder, TrainingFolder
 from nmtflow.train import backend
@@ -81,7 +81,8 @@ class Experiment:
     @property
     def is_taken_as_it_is(self) -> bool:
         """Whether its model is from outside and untrained, and so follows from none of our data."""
-        return bool(self.parent and not self.parent.experiment and not self.trains)
+        uses_data = self.trains or self.config.train.shots
+        return bool(self.parent and not self.parent.experiment and not uses_data)
 
     @property
     def tokenizer(self) -> TokenizerSteps:
@@ -211,6 +212,12 @@ class Experiment:
     def mixture_file(self) -> list[str]:
         """The file that says how its corpora are mixed, if they are."""
         return [self.output.data().mixture(self.trained_as)] if self.mixture.weights else []
+
+    @property
+    def held_out_shards(self) -> list[str]:
+        """The files in which its held-out sets are translated, if one job would take too long."""
+        names = held_out_shard_names(self.workload) if self.is_pretrained else []
+        return [self.output.data().held_out_shard(self.name, name) for name in names]
 
     @property
     def training(self) -> TrainingFolder:

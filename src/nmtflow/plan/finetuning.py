@@ -1,13 +1,14 @@
 """The schedule of a fine-tuning. docs/finetuning.md says where its values come from."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nmtflow.config.presets import TRANSFORMER, WITH_NOAM, muon_rate, wants_noam
-from nmtflow.config.train import Train
+from nmtflow.config.train import Lora, Train
 from nmtflow.config.trainer_options import MUON, SHAPE_OPTIONS
-from nmtflow.model.architecture import OWN
+from nmtflow.model.architecture import OWN, USABLE_MEMORY
 from nmtflow.model.layout import MOST_POSITIONS
 from nmtflow.model.parent import Parent
 from nmtflow.plan.recipes import Choice, about_schedule, rounded
@@ -18,6 +19,9 @@ _FEW_PAIRS = 15_000
 _FEWEST_STEPS = 50
 _RATES = {"marian": 5e-5, "m2m_100": 1e-4, "mbart": 5e-5, "t5": 1e-3}
 _SMALL_T5_WIDTH, _LARGE_T5_RATE = 512, 3e-4
+# These are divided by the model's width. At 4,096, they are close to the usual 2e-4 and 2e-5.
+_LORA_RATE, _LANGUAGE_MODEL_RATE = 0.7, 0.07
+_GPU_BATCH, _SMALLEST_GPU_GB, _UNKNOWN_GPU_GB, _CPU_GB = 1024, 8, 16, 32
 _ROOM_FOR_TEMPLATE = 40
 _REGULARISED = {"dropout": [0.1], "attention_dropout": [0]}
 
@@ -36,21 +40,27 @@ class _Schedule(NamedTuple):
         return rounded(min(self.most_steps, max(wanted, _FEWEST_STEPS)))
 
 
-def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool) -> _Schedule:
+def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool, lora: bool) -> _Schedule:
     family, width = parent.architecture.family, parent.architecture.width
     many = for_gpus and size.pairs > _FEW_PAIRS
     if family == OWN:
         rate = float(f"{muon_rate(width) / 2:.2g}")
         return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if for_gpus else 4000, 20)
-    rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
+    if lora or parent.architecture.is_language_model:
+        rate = float(f"{(_LORA_RATE if lora else _LANGUAGE_MODEL_RATE) / width:.1g}")
+    else:
+        rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
+    if parent.architecture.is_language_model:  # It learns the task within an epoch or two.
+        if not for_gpus:
+            return _Schedule(rate, 256, 1, 2.5, 1000, 2)
+        return _Schedule(rate, 512, 8 if many else 1, 3, 5000, 10)
     if not for_gpus:
         return _Schedule(rate, 512, 1, 2.5, 2000, 3)
-    return _Schedule(rate, 1024, 4 if many else 1, 8, 20_000, 16)
+    return _Schedule(rate, _GPU_BATCH, 4 if many else 1, 8, 20_000, 16)
 
 
-def _options(train: Train, parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
-    schedule, shape = _schedule(parent, size, for_gpus), parent.architecture
-    steps = schedule.steps(size)
+def _options(train: Train, parent: Parent, size: CorpusSize, schedule: _Schedule) -> dict[str, Any]:
+    shape, steps = parent.architecture, schedule.steps(size)
     warmup = min(rounded(steps / 20, 1), 500)
     between = min(max(math.ceil(steps / schedule.validations / 10) * 10, 20), 1000)
     common = {
@@ -76,14 +86,32 @@ def _options(train: Train, parent: Parent, size: CorpusSize, for_gpus: bool) -> 
     longest = dict.fromkeys(
         ("src_seq_length", "tgt_seq_length"), MOST_POSITIONS - _ROOM_FOR_TEMPLATE
     )
+    common |= {"label_smoothing": 0} if shape.is_language_model else {}
     return common | longest | {"learning_rate": schedule.rate, "decay_steps": steps}
 
 
-def from_parent(train: Train, parent: Parent, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
-    """Return the keys of `train` that follow from a parent: its shape, and a schedule."""
-    return {
-        "train.steps": _schedule(parent, size, for_gpus).steps(size),
-        "train.options": _options(train, parent, size, for_gpus),
+def _gigabytes_for_all_weights(parent: Parent) -> float:
+    return parent.architecture.gpu_gigabytes(_GPU_BATCH, checkpointing=True) / USABLE_MEMORY
+
+
+def from_parent(
+    train: Train, parent: Parent, size: CorpusSize, for_gpus: bool, gpu_gb: Callable[[], float]
+) -> dict[str, Any]:
+    """Return the keys of `train` that follow from a parent: its shape, and a schedule.
+
+    `gpu_gb` gives the memory of the smallest GPU that the training may get, or 0 if not known.
+    """
+    lora = bool(train.lora)
+    if train.lora == "auto":
+        may = parent.architecture.family != OWN and train.steps != 0
+        needed = may * _gigabytes_for_all_weights(parent)
+        # Slurm is asked only about a model that some GPU could not hold.
+        room = (gpu_gb() or _UNKNOWN_GPU_GB) if for_gpus and needed > _SMALLEST_GPU_GB else _CPU_GB
+        lora = needed > room
+    schedule = _schedule(parent, size, for_gpus, lora)
+    return ({"train.lora": Lora().rank} if lora and train.lora == "auto" else {}) | {
+        "train.steps": schedule.steps(size),
+        "train.options": _options(train, parent, size, schedule),
         "train.augment": parent.has_placeholders,
     }
 
@@ -114,12 +142,21 @@ def explained(
 ) -> dict[str, Choice]:
     """Explain what was chosen for a fine-tuning, each part under the options that overrule it."""
     options, shape = chosen["train.options"], parent.architecture
+    layers = " + ".join(str(each) for each in (shape.encoder_layers, shape.decoder_layers) if each)
+    lora = {}
+    if rank := chosen.get("train.lora"):
+        lora["lora"] = Choice(
+            "LoRA",
+            f"rank {rank}, {replace(shape, rank=rank).trained_weights / 1e6:.2g}M weights",
+            f"training all weights needs a GPU of {_gigabytes_for_all_weights(parent):.0f} GB",
+        )
     return {
         "": Choice(
             "model",
-            f"{shape.encoder_layers} + {shape.decoder_layers} layers of width {shape.width}",
+            f"{layers} layers of width {shape.width}",
             f"those of {parent.name.partition('@')[0]}, with {shape.weights / 1e6:.3g}M weights",
         ),
+        **lora,
         "learning_rate warmup_steps": Choice(
             "learning rate",
             f"{highest_rate(options, parent):.1g} after {options['warmup_steps']} steps, then less",

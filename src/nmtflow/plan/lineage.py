@@ -92,8 +92,11 @@ class Lineage:
         choices: Choices,
         fetch: bool,
         has_gpus: Callable[[], bool],
+        gpu_gb: Callable[[], float],
     ) -> None:
-        """`fetch` downloads what is missing. `has_gpus` says whether a training could get one."""
+        """`fetch` downloads what is missing. `has_gpus` says whether a training could get one,
+        and `gpu_gb` how much memory that has at least.
+        """
         self._config, self._choices, self._fetch = config, choices, fetch
         self._languages = Languages(config.source, config.target)
         self._parents = Parents(config, output, fetch)
@@ -101,7 +104,9 @@ class Lineage:
         systems = len(self.runs) + len(config.systems)
         scorers = Scorers(output, fetch)
         ancestors = self._parents.with_known_text(self.runs.values())
-        self._resolver = Resolver(output, choices, scorers, cache(has_gpus), systems, ancestors)
+        self._resolver = Resolver(
+            output, choices, scorers, cache(has_gpus), cache(gpu_gb), systems, ancestors
+        )
         self._files: dict[str, Files] = {}
         self._unresolved: dict[str, Run] = {}
         self._resolved: dict[str, Experiment] = {}

@@ -85,6 +85,23 @@ def refuse_misfit(found: Parent, config: Config) -> None:
         )
     if train.prefix is not None and not is_pretrained:
         raise UserError(f"`train.prefix` has no effect on a child of {found.name}.\nRemove it.")
+    is_language_model = found.architecture.is_language_model
+    unused = {"lora": train.lora != "auto" and train.lora and not is_pretrained}
+    if is_language_model:
+        unused["prefix"] = train.prefix is not None
+        unused["augment"] = train.augment and "augment" in train.model_fields_set
+        unused |= {
+            f"options.{o}": bool(train.options.get(o)) for o in ("r_drop", "subword_dropout")
+        }
+    elif found.digest:  # Else it has not been fetched, and its kind is not known.
+        unused |= {"prompt": bool(train.prompt), "shots": bool(train.shots)}
+    for key in filter(unused.get, unused):
+        kind = "a language model" if is_language_model else "an encoder-decoder model"
+        raise UserError(
+            f"`train.{key}` does not apply to {found.name}, which is "
+            f"{kind if is_pretrained else 'a model that nmtflow has trained'}.\n"
+            "Set that key only in the experiments that it is for."
+        )
 
 
 def misfit_direction(experiment: Experiment) -> Iterator[str]:

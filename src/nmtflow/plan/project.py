@@ -18,7 +18,7 @@ from nmtflow.plan.ownership import JobFiles, last_copied, refuse_inputs_among_re
 from nmtflow.plan.requests import Requests
 from nmtflow.plan.steps import TOKENIZERS, steps_with
 from nmtflow.plan.steps.declaration import Stage, Step
-from nmtflow.plan.steps.model import MIX
+from nmtflow.plan.steps.model import MIX, TRANSLATE_SHARD
 from nmtflow.plan.steps.scores import SCORE_COMET
 from nmtflow.runtime import cuda
 from nmtflow.runtime.locations import expanded
@@ -32,6 +32,10 @@ def job_name(rule: str, wildcards: Mapping[str, str]) -> str:
 
 def this_machine_has_gpus(cluster: Cluster) -> bool:
     return bool(cuda.on_this_machine())
+
+
+def this_machines_gpu_gb(cluster: Cluster) -> float:
+    return min((each.memory_mb for each in cuda.on_this_machine()), default=0) / 1024
 
 
 class Project:
@@ -48,18 +52,19 @@ class Project:
         origin: str,
         fetch: bool = False,
         has_gpus: Callable[[Cluster], bool] = this_machine_has_gpus,
+        gpu_gb: Callable[[Cluster], float] = this_machines_gpu_gb,
     ) -> None:
         """`origin` says in messages where `raw` was written. `fetch` downloads missing corpora.
 
-        `has_gpus` is asked if `train.gpus` is `auto`.
+        `has_gpus` is asked if `train.gpus` is `auto`, and `gpu_gb` if `train.lora` is.
         """
         self.written, self.unresolved = raw, (config := load(raw, origin))
         self.output = Output(os.path.normpath(expanded(config.output)))
         self.choices = Choices(self.output, raw)
-        has_any = partial(has_gpus, config.cluster)
-        self.lineage = Lineage(config, self.output, self.choices, fetch, has_any)
+        site = partial(has_gpus, config.cluster), partial(gpu_gb, config.cluster)
+        self.lineage = Lineage(config, self.output, self.choices, fetch, *site)
         if self.choices.adopt():
-            self.lineage = Lineage(config, self.output, self.choices, fetch, has_any)
+            self.lineage = Lineage(config, self.output, self.choices, fetch, *site)
         self.top, self.experiments = self.lineage.top, self.lineage.experiments
         self.config = self.top.config
         """The resolved top level. `unresolved` is only for saying what the user has written."""
@@ -127,6 +132,8 @@ class Project:
                 if each.name or not (step.stage and step.stage.per_model):
                     yield from ((step, wildcards) for wildcards in each.jobs(step))
             yield from ((MIX, wildcards) for wildcards in each.jobs(MIX) if each.mixture.weights)
+            if each.held_out_shards:
+                yield from ((TRANSLATE_SHARD, own) for own in each.jobs(TRANSLATE_SHARD))
             if each.name and self.evaluation.comet:
                 yield from ((SCORE_COMET, wildcards) for wildcards in each.jobs(SCORE_COMET))
         for work in self.lineage.corpus_tasks.values():

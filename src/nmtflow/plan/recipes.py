@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nmtflow.config.presets import FOR_CPUS, PRESETS, Preset, wants_noam
-from nmtflow.config.train import ResolvedTrain, Train
+from nmtflow.config.train import ResolvedTrain, Train, lora_settings
 from nmtflow.plan.sizing.formula import CorpusSize
 
 _VALIDATIONS, _PATIENCE = 25, 6
@@ -98,10 +98,12 @@ def resolved(train: Train, chosen: Mapping[str, Any], gpus: int) -> ResolvedTrai
     options = dict(chosen["train.options"])
     if train.options.get("position_encoding"):  # OpenNMT-py refuses both kinds of position at once.
         options.pop("max_relative_positions", None)
+    lora = chosen.get("train.lora", False) if train.lora == "auto" else train.lora
     own = {
         "preset": chosen.get("train.preset", train.preset),
         "steps": chosen["train.steps"] if train.steps == "auto" else train.steps,
         "augment": chosen.get("train.augment", train.augment),
+        "lora": lora_settings(train.steps != 0 and lora),
         "options": options | train.options,
         "gpus": gpus,
     }

@@ -16,9 +16,10 @@ from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.forecast import FINISHED, Forecast
 from nmtflow.plan.lineage import Lineage
 from nmtflow.plan.sizing import estimate, gpu
-from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
+from nmtflow.plan.sizing.formula import Workload
 from nmtflow.plan.steps import STEPS
 from nmtflow.plan.steps.declaration import Step
+from nmtflow.plan.steps.model import TRANSLATE_SHARD
 from nmtflow.plan.steps.scores import CometWorkload
 from nmtflow.plan.steps.synthesis import SYNTHESIZE
 from nmtflow.runtime import cuda
@@ -84,8 +85,8 @@ def request(
     basis = estimate.basis_of(step.sized_as, formula, cluster)
     if step.trains:
         basis = estimate.for_training(step.sized_as, basis, formula, work, gpu.slowest(gpus))
-    if isinstance(work, CorpusWorkload) and work.on_gpu and step.name == SYNTHESIZE.name:
-        basis = estimate.for_translating_on_a_gpu(basis, formula, 1e6 * work.held_out["shard"][0])
+    if work.on_gpu and step.name in (SYNTHESIZE.name, TRANSLATE_SHARD.name):
+        basis = estimate.for_translating_on_a_gpu(basis, formula, 1e6 * work.largest_set)
     has_torch = step.in_trainer or step.in_comet
     if has_torch and cuda_torch and not (step.trains and work.config.train.on_gpu):
         basis = estimate.with_cuda_libraries(basis, formula.torch_processes)
@@ -132,7 +133,8 @@ class Requests:
     def size_for(self, cluster: str, gpus: Collection[Gpu] = ()) -> None:
         """Choose the torch for these GPUs, and size the jobs anew by this cluster's history."""
         self.gpus, chosen = sorted(gpus), self._cluster.trainer_env
-        automatic = cuda.best_for(gpus).name if self.on_gpus else cuda.FOR_CPUS
+        translates = any(each.workload.on_gpu for each in self._experiments.values())
+        automatic = cuda.best_for(gpus).name if self.on_gpus or translates else cuda.FOR_CPUS
         self.build = automatic if chosen == "auto" else chosen
         """The name of the build of torch. Under `auto`, trainings on CPUs may have another."""
         self.trainer_environment = self._environment(self.build, None)
@@ -144,7 +146,7 @@ class Requests:
 
     def _own_estimate(self, experiment: Experiment | CorpusTask, step: Step) -> Estimate:
         step = experiment.declared(step)
-        if (key := (experiment, step.sized_as)) not in self._estimates:
+        if (key := (experiment, step.name)) not in self._estimates:
             work, comet = experiment.workload, self._comet
             estimate = request(
                 step,

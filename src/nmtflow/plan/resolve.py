@@ -46,12 +46,13 @@ from nmtflow.plan.corpora import (
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.recipes import Choice
 from nmtflow.plan.scoring import Scorers
+from nmtflow.plan.sizing import gpu, pretrained
 from nmtflow.plan.sizing.formula import CorpusSize, Workload, corpus_size
 from nmtflow.plan.steps import TOKENIZERS
 from nmtflow.plan.steps.declaration import CONCATENATE, FIND, SCORE, SPLIT, TRAIN, TRANSLATE, Stage
 from nmtflow.plan.steps.model import FROM_PARENT, PARENT
 from nmtflow.runtime.files import digest
-from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name
+from nmtflow.runtime.languages import WRITTEN_WITHOUT_SPACES, base_language, english_name, full_name
 from nmtflow.runtime.paths import Output
 
 _WAYS = (*TOKENIZERS.values(), FROM_PARENT)
@@ -122,19 +123,20 @@ def _with_tokenizer(run: Run, config: Config, gpus: int) -> tuple[Config, list[C
 
 
 def _training(
-    run: Run, config: Config, gpus: int, size: CorpusSize
+    run: Run, config: Config, gpus: int, size: CorpusSize, gpu_gb: Callable[[], float]
 ) -> tuple[ResolvedTrain, list[Choice]]:
     """Choose the model and its schedule, from the preset, the parent and the size of the text."""
     train, parent = config.train, run.parent
     if parent:
-        today = finetuning.from_parent(train, parent, size, bool(gpus))
+        today = finetuning.from_parent(train, parent, size, bool(gpus), gpu_gb)
         shape = vars(parent.architecture) | {"has_placeholders": parent.has_placeholders}
     else:
         today, shape = recipes.from_scratch(train, size, bool(gpus)), {}
     most_pairs = [each.max_pairs for each in run.weights if each.max_pairs]
     follows = train.preset, parent and parent.digest, config.drawn, most_pairs
     optimizer = wants_noam(train.options), train.options.get("optim")
-    asked = _automatic(run, train, gpus, today, *follows, optimizer)
+    lora = [] if train.lora == "auto" else [bool(train.lora)]
+    asked = _automatic(run, train, gpus, today, *follows, optimizer, *lora)
     if is_named := train.preset != "auto" and not parent:  # It is the same for any machine.
         asked = replace(asked, gpus_set=None, for_gpus=False)
     chosen = run.choices.automatic(TRAIN, asked, size._asdict() | {"parent": shape})
@@ -157,7 +159,7 @@ def _training(
     return held, [each for options, each in reasons.items() if own.isdisjoint(options.split())]
 
 
-def decide(run: Run, has_gpus: Callable[[], bool]) -> Decided:
+def decide(run: Run, has_gpus: Callable[[], bool], gpu_gb: Callable[[], float]) -> Decided:
     """Give each key that the user has not set its recorded value, or else today's."""
     keys = (key for key in KEYS if key not in (*FIND.keys, *SCORE.keys))  # Those are held already.
     today = values_of(run.written, keys, only_unset=True)
@@ -168,7 +170,7 @@ def decide(run: Run, has_gpus: Callable[[], bool]) -> Decided:
     mixture = expected_mixture(run.weights, run.files.corpora, data)
     size = corpus_size(config, run.files.profile, mixture.used)
     config, about_vocabulary = _with_tokenizer(run, config, gpus)
-    train, about_training = _training(run, config, gpus, size)
+    train, about_training = _training(run, config, gpus, size, gpu_gb)
     is_a_guess = not size.tokens or (run.parent and run.parent.digest is None)
     reasons = [] if is_a_guess else [*about_vocabulary, *about_training]
     resolved: Values = dict(config) | {"train": train}
@@ -180,7 +182,10 @@ def _needs_of_parent(config: ResolvedConfig, run: Run, mixture: Mixture) -> dict
         return {}
     names = (english_name(code) or code for code in (config.source, config.target))
     is_pretrained = run.parent.tokenizer == tokenizers.PUBLISHED
-    return {
+    prompting: Values = {"instruction": config.train.prompt, "shots": config.train.shots}
+    is_prompted = run.parent.architecture.is_language_model
+    prompting["names"] = [full_name(code) for code in (config.source, config.target) if is_prompted]
+    return ({"prompting": prompting} if is_prompted else {}) | {
         "trains": config.train.steps > 0,
         "backwards": config.source != run.data.source,
         "placeholders": config.train.augment,
@@ -218,7 +223,7 @@ def _variants(
     return found
 
 
-def _workload(run: Run, decided: Decided, systems: int) -> Workload:
+def _workload(run: Run, decided: Decided, systems: int, has_gpus: Callable[[], bool]) -> Workload:
     config, files = decided.config, run.files
     work = Workload(
         config,
@@ -231,7 +236,14 @@ def _workload(run: Run, decided: Decided, systems: int) -> Workload:
         systems=systems,
     )
     if parent := run.parent:
-        return replace(work, vocabulary=parent.architecture.vocabulary, parent=parent.architecture)
+        train, written = config.train, run.written.train
+        rank = int(train.lora["rank"]) if train.lora else 0
+        shape = replace(parent.architecture, rank=rank, shots=train.shots)
+        work = replace(work, vocabulary=shape.vocabulary, parent=shape)
+        if not (pretrained.held_out_shards(work) and written.gpus and train.device != "cpu"):
+            return work
+        on_gpu = written.gpus != "auto" or (gpu.can_translate(config.cluster) and has_gpus())
+        return replace(work, on_gpu=on_gpu)
     tokenizer = TOKENIZERS[config.tokenizer]
     size = values_of(config, tokenizer.stage.keys)[tokenizer.size_key]
     return replace(work, size=size, vocabulary=tokenizer.vocabulary(size, files.profile))
@@ -245,6 +257,7 @@ class Resolver:
     choices: Choices
     scorers: Scorers
     has_gpus: Callable[[], bool]
+    gpu_gb: Callable[[], float]
     systems: int
     """How many runs and external systems the project has."""
     ancestors: list[str]
@@ -256,7 +269,7 @@ class Resolver:
     _glossary: Callable[..., Terms] = field(default_factory=lambda: cache(read_glossary))
 
     def experiment(self, run: Run) -> Experiment:
-        decided = decide(run, self.has_gpus)
+        decided = decide(run, self.has_gpus, self.gpu_gb)
         config, parent, files = decided.config, run.parent, run.files
         top_run, top = self._top or (run, None)
         needs = _needs_of_parent(config, run, decided.mixture)
@@ -310,7 +323,7 @@ class Resolver:
             )
             after = records[stage].digest
         split = self.output.data().split
-        work = _workload(run, decided, self.systems)
+        work = _workload(run, decided, self.systems, self.has_gpus)
         work = replace(
             work,
             ancestry=self._ancestry(run, work, variants[SPLIT]),
@@ -352,7 +365,7 @@ class Resolver:
         return held
 
     def _ancestry(self, run: Run, work: Workload, variant: str) -> Ancestry:
-        if not (run.name and work.config.train.steps):
+        if not (run.name and (work.config.train.steps or work.config.train.shots)):
             return run.inherited
         train = f"{self.output.data(variant).split}/train"
         own = TrainingText(

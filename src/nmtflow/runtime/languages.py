@@ -62,3 +62,15 @@ def english_name(code: str) -> str:
         if not name.startswith("X_")
     }
     return str(known.get(base_language(code), "").replace("_", " ").title())
+
+
+def full_name(code: str) -> str:
+    """Return the name by which a language model knows a language, such as Portuguese (Brazil)."""
+    from babel import Locale  # The trainer's environment lacks it.
+
+    english, base = Locale("en"), base_language(code)
+    name = english.languages.get(base) or english_name(code) or code
+    tag = langcodes.Language.get(code) if langcodes.tag_is_valid(code) else langcodes.Language()
+    parts = (english.scripts.get(tag.script), english.territories.get(tag.territory))
+    variety = ", ".join(filter(None, parts))
+    return f"{name} ({variety})" if variety else str(name)

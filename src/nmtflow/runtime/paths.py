@@ -61,6 +61,9 @@ class DataFolder:
     def mixture(self, model: str) -> str:
         return f"{self.work}/mixture/{model}.json"
 
+    def held_out_shard(self, model: str, shard: str) -> str:
+        return f"{self.work}/translations/{model}/{shard}.json"
+
     def pair_scores(self, text: str, shard: str) -> str:
         return f"{self.work}/scores/{text}/{shard}.npz"
 

@@ -5,16 +5,25 @@ Its one file is a zip of what transformers saves. Marian and M2M-100 have Senten
 """
 
 import json
+import re
 from pathlib import Path
 from typing import ClassVar, Protocol
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
-from nmtflow.tokenizers.sentencepiece import SentencePiece
+from nmtflow.tokenizers.sentencepiece import SPACE_MARK, SentencePiece, escaped
 
 ARCHIVE = "tokenizer.zip"
 JSON, VOCABULARY = "tokenizer.json", "vocab.json"
 SOURCE_MODEL, TARGET_MODEL, JOINT_MODEL = "source.spm", "target.spm", "sentencepiece.bpe.model"
 UNKNOWN = "<unk>"
+SHOTS = "shots.json"
+"""Only a language model has this. It lists the pairs that its prompts may show, if any."""
+
+_CONTROL = "\x02"
+# A byte-level tokenizer writes each byte as a printable character.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(each): each for each in _PRINTABLE}
+_BYTES |= {chr(n): each for n, each in enumerate(sorted({*range(256)} - {*_PRINTABLE}), 256)}
 
 
 class Splitter(Protocol):
@@ -55,6 +64,65 @@ class _FromJson(Splitter):
         return {each for each in set(text) if known(each) is None and not each.isspace()}
 
 
+def is_control(added_token: str, is_special: bool) -> bool:
+    """Return whether a token that a language model's makers have added steers the model."""
+    return is_special or bool(re.fullmatch(r"<.+>|\[.+\]", added_token))
+
+
+def as_text(text: str) -> str:
+    """Return a user's text so that `LanguageModelSplitter` finds no control token in it."""
+    return text.replace(_CONTROL, "")
+
+
+class LanguageModelSplitter(Splitter):
+    """Its pieces are the model's tokens, spelt as SentencePiece would. They can write any text.
+
+    Its control tokens are renamed, so that only a text from `with_controls` has any.
+    """
+
+    def __init__(self, saved: bytes) -> None:
+        from tokenizers import Tokenizer
+
+        described, self.controls = json.loads(saved), set[str]()
+        for each in described["added_tokens"]:
+            if is_control(each["content"], each["special"]):
+                self.controls.add(each["content"])
+                each["content"] = _CONTROL + each["content"]
+        self._is_in_bytes = "ByteLevel" in json.dumps(described["decoder"])
+        described |= dict.fromkeys(["truncation", "padding", "post_processor"])
+        self._model = Tokenizer.from_str(json.dumps(described))
+        added = self._model.get_added_tokens_decoder().items()
+        self._added = {number: each.content.removeprefix(_CONTROL) for number, each in added}
+
+    def with_controls(self, text: str) -> str:
+        found = sorted((each for each in self.controls if each in text), key=len, reverse=True)
+        return re.sub("|".join(map(re.escape, found)) or "(?!)", _CONTROL + r"\g<0>", text)
+
+    def tokens(self, text: str) -> list[str]:
+        found: list[str] = []
+        for number in self._model.encode(text).ids:
+            token = self._added.get(number) or self._model.id_to_token(number)
+            # Some vocabularies can also reach a control token by joining pieces of text.
+            found += token if token in self.controls and number not in self._added else [token]
+        return found
+
+    def spelt(self, token: str) -> str:
+        """Return a token as a piece. One that is not whole, visible characters is in bytes."""
+        if self._is_in_bytes and _BYTES.keys() >= {*token}:
+            data = bytes(map(_BYTES.__getitem__, token))
+        else:
+            data = token.replace(SPACE_MARK, " ").encode()
+        text = data.decode(errors="surrogateescape")
+        is_plain = text.isprintable()
+        return escaped(text).replace(" ", SPACE_MARK) if is_plain else f"<0x{data.hex().upper()}>"
+
+    def pieces(self, text: str) -> list[str]:
+        return list(map(self.spelt, self.tokens(as_text(text))))
+
+    def lacking(self, text: str) -> set[str]:
+        return set()
+
+
 class _FromSentencePiece(Splitter):
     def __init__(self, saved: bytes, vocabulary: bytes) -> None:
         from sentencepiece import SentencePieceProcessor
@@ -81,7 +149,9 @@ def pack(saved: Path, archive: Path) -> None:
 def splitter(archive: Path, for_target: bool = False) -> Splitter:
     try:
         with ZipFile(archive) as packed:
-            if JSON in (names := packed.namelist()):
+            if SHOTS in (names := packed.namelist()):
+                return LanguageModelSplitter(packed.read(JSON))
+            if JSON in names:
                 return _FromJson(packed.read(JSON))
             own = TARGET_MODEL if for_target else SOURCE_MODEL
             model = packed.read(own if own in names else JOINT_MODEL)

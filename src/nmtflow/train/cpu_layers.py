@@ -50,8 +50,9 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, gradient: Any) -> tuple[Any, Any, Any]:
         (states, weights), gradient = context.saved_tensors, gradient.contiguous()
         rows, inputs = gradient.flatten(0, -2), states.flatten(0, -2)
-        # oneDNN copies a transposed left side, so that is the narrower one.
-        if rows.size(1) <= inputs.size(1):
+        if not context.needs_input_grad[1]:
+            of_weights = None
+        elif rows.size(1) <= inputs.size(1):  # oneDNN copies a transposed left side.
             of_weights = _times_transposed(rows.T, inputs.T)
         else:
             of_weights = _times_transposed(inputs.T, rows.T).T

@@ -142,15 +142,17 @@ class _Exporter:
         folder, result = TrainingFolder(trained.parent), read_json(trained)
         dev, candidates, scores, found = dev_sample(result["dev"]), result["candidates"], {}, {}
         sources, references = (list(side) for side in zip(*dev, strict=True))
-        console.log(f"Comparing two candidates by {_MEASURE}")
-        for kind in ("average", "best"):  # The first wins a tie.
+        # A language model would take a CPU hours to translate dev twice. Its loss decides.
+        kinds = ["best"] if (template := _template(self.options)).prompt else ["average", "best"]
+        for kind in kinds:
             draft = self.scratch / kind
             paths = checkpoints.files_to_average(folder, candidates[kind])
             found[kind] = self.toolkit.convert(average(paths), self.options, dev, draft)
-            hypotheses = _translated(draft, sources, _template(self.options), threads)
-            scores[kind] = bleu(hypotheses, references, join)
-            console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}")
-        kind = max(scores, key=scores.__getitem__)
+            if len(kinds) > 1:
+                hypotheses = _translated(draft, sources, template, threads)
+                scores[kind] = bleu(hypotheses, references, join)
+                console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}, {_MEASURE}")
+        kind = max(scores, key=scores.__getitem__, default="best")  # The first wins a tie.
         console.log(f"Exporting the {kind}")
         chosen = {"kind": kind, "steps": candidates[kind], "dev_bleu": scores}
         added = {"exported": chosen | {"dev_bleu_is": _MEASURE}, "devices": result["devices"]}
@@ -221,6 +223,7 @@ def export_latest(
     dev = dev_sample(options["data"]["valid"][side] for side in ("path_src", "path_tgt"))
     toolkit.convert(snapshot, options, dev, model)
     (model / layout.WEIGHTS).unlink(missing_ok=True)
-    shutil.rmtree(model / layout.HUGGINGFACE, ignore_errors=True)
+    for name in (layout.HUGGINGFACE, layout.ADAPTER):
+        shutil.rmtree(model / name, ignore_errors=True)
     described = layout.Manifest(source, target, tokenizer, split_unknown, _template(options))
     _complete(model, described, tokenizer_files)

@@ -6,7 +6,7 @@ the trainer's environment.
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,6 +35,7 @@ Split = Callable[[str], list[str]]
 
 _SPECIAL = ("<unk>", "<blank>", "<s>", "</s>")
 _CASING_LINES = 200_000
+_MOST_SHOTS_KEPT, _LONGEST_SHOT = 100_000, 600  # Pairs, and the characters of both sides.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Child:
     """The words in which T5 is asked for this direction."""
     tagged: bool = False
     """Whether some of its sources will start with `TAG`."""
+    prompting: dict[str, Any] = field(default_factory=dict)
+    """For a language model: the user's `instruction`, the `shots`, and the languages' `names`."""
+    shown: Sequence[Sequence[str]] = ()
+    """The pairs from which its shots are taken."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +161,24 @@ def _additions(adapted: Adapted, counts: Counter[str], tokenizer: str) -> dict[s
     return {"subwords": subwords, "characters": sorted(characters)}
 
 
+def _pairs_to_show(split: Path, languages: list[str]) -> list[tuple[str, str]]:
+    """Return the pairs that may be shots. None shares a side with a held-out pair."""
+    train = [split / f"train.{code}" for code in languages]
+    held_out = {line for path in {*split.glob("*.*")} - {*train} for line in read_lines(path)}
+    pairs: dict[str, str] = {}
+    for source, target in zip(*map(read_lines, train), strict=True):
+        if len(source + target) <= _LONGEST_SHOT and held_out.isdisjoint((source, target)):
+            pairs.setdefault(source, target)
+        if len(pairs) == _MOST_SHOTS_KEPT:
+            break
+    if not pairs:
+        raise UserError(
+            "no training pair can be a shot: each is held out too, or has over "
+            f"{_LONGEST_SHOT} characters.\nName another corpus, or remove `train.shots`."
+        )
+    return list(pairs.items())
+
+
 def apply(
     parent: Path,
     about: dict[str, Any],
@@ -182,9 +205,10 @@ def apply(
 
     trains = about["trains"]
     text = sides(split / "train") if trains else []
-    child = Child(
-        languages, text, about["placeholders"], about["prefix"], about["task"], "tagged" in about
-    )
+    prompting = about.get("prompting", {})
+    shown = _pairs_to_show(split, languages) if prompting.get("shots") else []
+    given = (about[key] for key in ("placeholders", "prefix", "task", "tagged"))
+    child = Child(languages, text, *given, prompting, shown)  # type: ignore[call-arg]
     adapted = adapt(tokenizer, parent, child, config.parent)
 
     counted = Path(DataFolder(str(split.parent)).stats) if trains else None

@@ -44,5 +44,5 @@ def rows_for(vocabulary: Sequence[object], known: Mapping[Any, int], old: Any) -
     places = torch.tensor([known.get(subword, -1) for subword in vocabulary])
     rows, is_new = old[places], places < 0
     noise = torch.randn(rows[is_new].shape, generator=torch.Generator().manual_seed(1))
-    rows[is_new] = old.mean(0) + _NOISE * old.std(0) * noise
+    rows[is_new] = (old.mean(0) + _NOISE * old.std(0) * noise).to(old.dtype)
     return rows

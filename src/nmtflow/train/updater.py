@@ -206,7 +206,7 @@ class Updater:
 
     def snapshot(self, number: int) -> dict[str, Any]:
         """Return the weights after update `number`. Raise a `UserError` if any is not finite."""
-        finite = [weights.isfinite().all() for weights in self.model.module.parameters()]
+        finite = [w.isfinite().all() for w in self.model.module.parameters() if w.requires_grad]
         if not torch.stack(finite).all():
             raise UserError(f"training failed at step {number}: {NOT_FINITE}")
         return self.model.snapshot()

@@ -16,7 +16,7 @@ from nmtflow.config.experiments import merged
 from nmtflow.config.load import read_config
 from nmtflow.config.schema import Config
 from nmtflow.plan.forecast import Forecast
-from nmtflow.plan.project import Project, this_machine_has_gpus
+from nmtflow.plan.project import Project, this_machine_has_gpus, this_machines_gpu_gb
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.runner import collect_less_garbage
@@ -106,6 +106,13 @@ def _has_gpus(in_lsf_job: bool, cluster: Cluster) -> bool:
     return this_machine_has_gpus(cluster)
 
 
+def _gpu_gb(cluster: Cluster) -> float:
+    """Return the memory of the smallest such GPU, or 0 if that is not known."""
+    if preview.named_executor() == "nmtflow" and slurm.reachable():
+        return gpus.least_gigabytes(cluster)
+    return this_machines_gpu_gb(cluster)
+
+
 def _dates_from(job: Any) -> float:
     return command.project.copied if (command := command_of(job)) else 0
 
@@ -131,7 +138,7 @@ def open_project(workflow: Any) -> Project:
         opened: dict[str, Project] = vars(workflow).setdefault(_OPENED, {})
         if (key := repr([module, written])) not in opened:
             project = opened[key] = Project(
-                written, origin, fetch, partial(_has_gpus, bool(orders))
+                written, origin, fetch, partial(_has_gpus, bool(orders)), _gpu_gb
             )
             project.module, project.lsf_jobs = module, orders.get("jobs", {})
             project.requests.forecasts = {

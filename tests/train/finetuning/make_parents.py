@@ -11,6 +11,7 @@ from pathlib import Path
 import sentencepiece
 import torch
 import transformers as t
+from make_language_models import make
 from tokenizers import SentencePieceBPETokenizer
 
 folder, text = Path(sys.argv[1]), Path(sys.argv[2]).read_text().splitlines()[:500]
@@ -56,6 +57,7 @@ def save(name, tokenizer, kind, spare=0, **settings):
     (folder / name / "LICENSE").write_text("The terms.\n")
 
 
+make(folder, text)
 both = [*learnt("marian", "source.spm"), *learnt("marian", "target.spm", 100)]
 vocabulary = numbered("marian", ["</s>", "<unk>", ">>deu<<", ">>fra<<", *dict(both), "<pad>"])
 models = (str(folder / "marian" / name) for name in ("source.spm", "target.spm"))

@@ -117,8 +117,8 @@ def test_one_that_cannot_be_had_is_refused(project, name, said):
 
 
 def test_an_unsupported_one_is_refused_before_its_weights_are_fetched(project, hub):
-    hub.files["config.json"] = '{"model_type": "llama"}'
-    assert "of the type `llama`" in open_it(project, "hf:org/m", "fails")
+    hub.files["config.json"] = '{"model_type": "mixtral"}'
+    assert "of the type `mixtral`" in open_it(project, "hf:org/m", "fails")
     assert fetched(project) == ["config.json"]
 
 

@@ -71,7 +71,9 @@ def test_mistakes_are_refused(opened, text, said):
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"model_type": "llama"}, "of the type `llama`"),
+        ({"model_type": "qwen3_moe"}, "of the type `qwen3_moe`"),
+        ({"model_type": "qwen2", "rope_scaling": {"type": "yarn"}}, "positions by `yarn`"),
+        ({"model_type": "llama", "architectures": ["LlamaForSequenceClassification"]}, "is a `Ll"),
         ({"auto_map": {"AutoModel": "own.Model"}}, "never runs"),
         ({"model_type": "marian", "share_encoder_decoder_embeddings": False}, "for each side"),
         ({"d_model": None}, "config.json is damaged"),
@@ -255,3 +257,81 @@ def test_a_child_serves_no_job_of_a_later_experiment_on_the_same_corpora(opened)
     project = opened(f"experiments: {{child: {child}, alone: {alone}}}")
     variant = project.experiments["alone"].variants[FILTER]
     assert project.experiment_of(FILTER, variant, None).name == "alone"
+
+
+MISTRAL_7B = {"model_type": "mistral", "hidden_size": 4096, "intermediate_size": 14336}
+MISTRAL_7B |= {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8}
+MISTRAL_7B |= {"vocab_size": 32_768}
+
+
+@pytest.fixture
+def with_7b(opened, tmp_path):
+    """Resolves a project whose site has GPUs of so many GB, and a folder `lm`."""
+    (tmp_path / "lm").mkdir()
+    (tmp_path / "lm/config.json").write_text(json.dumps(MISTRAL_7B))
+    (tmp_path / "lm/model.safetensors").write_text("weights")
+    least = {"source": "et", "target": "en", "corpora": "a", "cluster": {"trainer_env": "auto"}}
+
+    def project(train, gb=80):
+        written = least | {"train": yaml.safe_load(train)}
+        return Project(written, "config.yaml", has_gpus=lambda _: gb > 0, gpu_gb=lambda _: gb)
+
+    return project
+
+
+@pytest.mark.parametrize(
+    ("train", "gb", "rank", "is_said"),
+    [
+        ("{from: lm}", 80, 16, True),
+        ("{from: lm}", 192, None, False),
+        ("{from: lm, lora: false}", 80, None, False),
+        ("{from: nllb}", 16, 16, True),
+        ("{from: nllb}", 24, None, False),
+        ("{from: nllb, lora: 8}", 80, 8, False),
+        ("{from: nllb, lora: {rank: 4, dropout: 0.1}}", 80, 4, False),
+    ],
+)
+def test_lora_is_chosen_where_all_the_weights_do_not_fit(with_7b, train, gb, rank, is_said):
+    [experiment] = with_7b(train, gb).experiments.values()
+    lora = experiment.config.train.trainer_options().get("lora", {})
+    assert (lora.get("rank"), lora.get("alpha")) == (rank, rank and 2 * rank)
+    assert ("LoRA" in [each.what for each in experiment.choices]) == is_said
+
+
+def test_each_key_of_lora_and_the_prompt_makes_another_model(with_7b):
+    ways = ["", "lora: 8", "lora: {alpha: 1}", "lora: false", "shots: 1", "prompt: 'a {text}'"]
+    runs = (with_7b(f"{{from: lm, {each}}}").experiments["baseline"] for each in ways)
+    assert len({each.digests[TRAIN] for each in runs}) == len(ways)
+
+
+@pytest.mark.parametrize(
+    ("train", "said"),
+    [
+        ("{from: lm, lora: big}", "train.lora: needs a rank such as 16"),
+        ("{from: lm, lora: {rnak: 8}}", "train.lora.rnak"),
+        ("{from: lm, prompt: 'Translate {txt}'}", "has no field {txt}"),
+        ("{from: lm, prompt: Translate}", "needs {text} once"),
+        ("{from: lm, prefix: a}", "`train.prefix` does not apply to lm"),
+        ("{from: lm, augment: true}", "`train.augment` does not apply to lm"),
+        ("{from: nllb, shots: 3}", "`train.shots` does not apply to nllb"),
+        ("{lora: 8}", "`lora` is for a pretrained model"),
+    ],
+)
+def test_a_key_that_does_not_suit_the_model_is_refused(with_7b, train, said):
+    with pytest.raises(UserError) as error:
+        with_7b(train)
+    assert said in str(error.value)
+
+
+@pytest.mark.parametrize(("keys", "gb", "gpus"), [("", 80, 1), ("gpus: 0", 80, 0), ("", 0, 0)])
+def test_a_large_model_translates_the_held_out_sets_in_shards(with_7b, keys, gb, gpus):
+    project = with_7b(f"{{from: lm, steps: 0, {keys}}}", gb)
+    [experiment] = project.experiments.values()
+    shard, join = (
+        project.requests.estimate(experiment, STEPS[name]).request
+        for name in ("translate_shard", "translate")
+    )
+    assert experiment.parent.architecture.weights == pytest.approx(7.25e9, rel=0.01)
+    assert len(experiment.held_out_shards) > 1 and (shard.gpus, join.gpus) == (gpus, 0)
+    assert shard.mem_mb > 10_000 > 10 * join.mem_mb
+    assert (project.requests.build != "current") == bool(gpus)  # That one lacks CUDA 12's cuBLAS.

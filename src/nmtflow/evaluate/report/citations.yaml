@@ -61,6 +61,11 @@ reimers2019sentence:
   author: Reimers, Nils and Gurevych, Iryna
   title: "Sentence-{BERT}: Sentence Embeddings using {Siamese} {BERT}-Networks"
   booktitle: Proceedings of the 2019 Conference on Empirical Methods in Natural Language Processing
+hu2022lora:
+  cited: Hu et al., 2022
+  author: Hu, Edward J. and Shen, Yelong and Wallis, Phillip and Allen-Zhu, Zeyuan and others
+  title: "{LoRA}: Low-Rank Adaptation of Large Language Models"
+  booktitle: International Conference on Learning Representations
 liang2021rdrop:
   cited: Liang et al., 2021
   author: Liang, Xiaobo and Wu, Lijun and Li, Juntao and Wang, Yue and others

@@ -33,6 +33,8 @@ REASONS = {
     "command": "refused by your filter",
     "empty_translation": "with an empty translation",
     "looping_translation": "with a translation that repeats itself",
+    "chatter": "where the language model wrote more than a translation",
+    "refusal": "that the language model declined to translate",
     "ratio": "with sides too unequal in length",
     "long_word": "with an over-long word",
 }

@@ -1,5 +1,6 @@
 """Says in sentences how a system was made, from what really ran."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -171,6 +172,13 @@ class Methods:
                 f", which has the licence {parent['license']}" if parent.get("license") else ""
             )
             yield f"It {how} {parent['name']}{licence}."
+            if (template := layout.Template(**parent.get("template", {}))).prompt:
+                asked = f"the instruction {json.dumps(template.instruction, ensure_ascii=False)}"
+                parts = ["its chat template"] * template.is_chat + [asked] * bool(
+                    template.instruction
+                )
+                parts += [f"{template.shots} similar training pairs"] * bool(template.shots)
+                yield f"It is a language model, which we prompted with {listed(parts)}."
 
     def _optimizer(self) -> Iterator[str]:
         options, training, cite = self._recipe.options, self._training, self._cite
@@ -184,6 +192,11 @@ class Methods:
         stopped = ", when it stopped early" * bool(training.get("stopped_early"))
         yield f"We trained it with {toolkit} and {tool},"
         yield f"for {training['step']:,} steps{epochs}{stopped}."
+        if lora := self._settings["train"].get("lora"):
+            yield (
+                f"We trained only LoRA {cite('hu2022lora')} on all its linear layers, with rank "
+                f"{lora['rank']}, alpha {lora['alpha']:g} and a dropout of {lora['dropout']:g}."
+            )
         if "batch_size" in options:
             batch = int(options["batch_size"]) * int(_first(options.get("accum_count", 1)))
             unit = "tokens" if options["batch_type"] == "tokens" else "sentences"

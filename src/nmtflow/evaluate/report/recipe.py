@@ -155,6 +155,6 @@ class Portable:
             return {name: self.config(each, pinned, name) for name, each in value.items()}
         if isinstance(value, list):
             return [self.config(each, pinned, key) for each in value]
-        if not isinstance(value, str) or key in ("prefix", "columns"):
+        if not isinstance(value, str) or key in ("prefix", "prompt", "columns"):
             return value
         return self.path(pinned.get(f"{key} {value}", value))

@@ -67,6 +67,8 @@ class Workload:
     """The share of the training pairs that `max_pairs` leaves."""
     systems: int = 1
     """How many runs and external systems the project compares."""
+    on_gpu: bool = False
+    """Whether the shards of the text that it translates get a GPU."""
 
     @property
     def corpus_size(self) -> CorpusSize:
@@ -116,7 +118,6 @@ class CorpusWorkload(Workload):
     text: Profile
     sampled_block: int = 0
     """If the translations are sampled: the lines of which a shard has a multiple."""
-    on_gpu: bool = False
     encoder_weights: float = 0
     """The millions of weights in a sentence encoder's layers."""
     encoder_embeddings: float = 0
@@ -199,7 +200,7 @@ class Network:
     warmup_steps: float
     loader_workers: int | None
     """For each process, if the user chose it."""
-    parent_weights: float | None
+    parent: Architecture | None
     has_muon: bool
 
     @property
@@ -208,10 +209,19 @@ class Network:
 
     @property
     def weights(self) -> float:
-        if self.parent_weights:
-            return self.parent_weights
+        if self.parent:
+            return self.parent.weights
         layers = self.encoder_layers, self.decoder_layers
         return transformer_weights(self.width, self.feed_forward, *layers, self.vocabulary)
+
+    @property
+    def trained(self) -> float:
+        """The weights that its training changes."""
+        return self.parent.trained_weights if self.parent else self.weights
+
+    @property
+    def read_for_each_token(self) -> int:
+        return self.parent.read_for_each_token if self.parent else 1
 
     @property
     def muon_products(self) -> float:
@@ -253,7 +263,7 @@ def network(work: Workload) -> Network:
         valid_steps=option["valid_steps"],
         warmup_steps=option["warmup_steps"],
         loader_workers=workers if isinstance(workers, int) and 0 <= workers < 1000 else None,
-        parent_weights=parent.weights if parent else None,
+        parent=parent,
         has_muon=written.get("optim") == MUON,
     )
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from nmtflow.config.cluster import Cluster
 from nmtflow.plan.sizing.formula import Network, Workload, bucket_mb, effective_updates, network
-from nmtflow.runtime.cuda import Gpu, card_in
+from nmtflow.runtime.cuda import FOR_CPUS, Gpu, best_for, card_in
 
 VERSION = 3
 """Raise it when a figure changes, so that history stops correcting the old one."""
@@ -18,7 +19,7 @@ _TORCH_MB, CUDA_BUILD_MB = 690, 380
 _CUDA_MB = 2000  # The driver's context, and the kernels of cuBLAS.
 _NCCL_MB = 700
 # A checkpoint passes through the host: the weights and Adam's two moments, beside the new model.
-_BYTES_PER_WEIGHT = 16
+_BYTES_PER_WEIGHT, _BYTES_PER_FROZEN_WEIGHT = 16, 3
 
 _START_SECONDS = 60
 # A sixth of an H100's peak in mixed precision.
@@ -85,11 +86,15 @@ def slowest(gpus: Collection[Gpu]) -> Pace:
     return min(map(_pace_of, gpus), key=lambda each: (each.speed, each), default=Pace())
 
 
+def _weight_bytes(net: Network) -> float:
+    return _BYTES_PER_WEIGHT * net.trained + _BYTES_PER_FROZEN_WEIGHT * (net.weights - net.trained)
+
+
 def _passes(net: Network, pace: Pace, batches: float, tokens: float) -> float:
     """Return the passes into which a process merges its batches of one step."""
     per_token = _BYTES_PER_ACTIVATION * net.layers * (7 * net.width + net.feed_forward)
     per_token += _BYTES_PER_LOGIT * net.vocabulary
-    room = _USABLE_MEMORY * 2**20 * pace.memory_mb - _BYTES_PER_WEIGHT * net.weights
+    room = _USABLE_MEMORY * 2**20 * pace.memory_mb - _weight_bytes(net)
     return min(batches, math.ceil(batches * tokens * per_token / max(1, room)))
 
 
@@ -98,10 +103,11 @@ def _step_seconds(net: Network, pace: Pace, gpus: int, nodes: int) -> tuple[floa
     batches, tokens = net.per_process(gpus * nodes)
     passes = _passes(net, pace, batches, tokens)
     # A weight costs 2 operations a token forwards, and 4 backwards.
-    on_gpu = 6 * net.weights * batches * tokens / (_OPERATIONS_PER_SECOND * pace.speed)
+    operations = (4 * net.weights + 2 * net.trained) * net.read_for_each_token
+    on_gpu = operations * batches * tokens / (_OPERATIONS_PER_SECOND * pace.speed)
     computing = max(on_gpu, passes * net.layers * _LAYER_SECONDS)
     link = pace.speed * (_BYTES_PER_SECOND if nodes == 1 else _BYTES_PER_SECOND_BETWEEN_NODES)
-    exchange = 2 * 4 * net.weights * (1 - 1 / (gpus * nodes)) / link
+    exchange = 2 * 4 * net.trained * (1 - 1 / (gpus * nodes)) / link
     muon = _MUON_OPERATIONS * net.muon_products / (_OPERATIONS_PER_SECOND * pace.speed)
     return computing + muon, max(0, exchange - _BACKWARD_SHARE * computing / passes)
 
@@ -126,7 +132,7 @@ class Training(NamedTuple):
 
 def process_mb(net: Network) -> float:
     """Return the host's memory for one process on a GPU, without its loaders."""
-    return _TORCH_MB + _CUDA_MB + _BYTES_PER_WEIGHT * net.weights / 1e6
+    return _TORCH_MB + _CUDA_MB + _weight_bytes(net) / 1e6
 
 
 def training(work: Workload, pace: Pace) -> Training:
@@ -142,6 +148,12 @@ def training(work: Workload, pace: Pace) -> Training:
         _START_SECONDS,
         _START_SECONDS + seconds,
     )
+
+
+def can_translate(cluster: Cluster) -> bool:
+    """CTranslate2 needs CUDA 12's cuBLAS, which only our builds for GPUs are known to bring."""
+    build = best_for([]).name if cluster.trainer_env == "auto" else cluster.trainer_env
+    return not cluster.trainer_python and build != FOR_CPUS
 
 
 def translating(cpu_seconds: float, lines: float) -> tuple[float, float]:

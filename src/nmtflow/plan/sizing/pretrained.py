@@ -3,7 +3,9 @@
 The figures are set by hand from runs in docs/measurements.md. The history corrects them.
 """
 
-from nmtflow.model.architecture import Architecture
+import math
+
+from nmtflow.model.architecture import OWN, Architecture
 from nmtflow.plan.sizing.formula import (
     Formula,
     Workload,
@@ -19,6 +21,9 @@ _MB_PER_MILLION_PIECES = 2000
 # For each million weights and each token: in training, and in a search with a beam of 1.
 _TRAINING_SECONDS, _SEARCH_SECONDS = 1.65e-4, 3.5e-5
 _WORTH_MORE_THAN_TWO_THREADS = 1000  # CPU seconds.
+# A language model's products are large ones, for which a CPU is used well.
+_LANGUAGE_MODEL_SPEED = 6
+_SHARD_SECONDS, _MOST_SHARDS = 4 * 3600, 16
 _EXPORT_LINES, _LINES_FOR_FULL_BATCHES = 0.001, 0.0005
 
 
@@ -27,6 +32,10 @@ def _shape(work: Workload) -> tuple[Architecture, float, float]:
     assert work.parent
     tokenizer = _MB_PER_MILLION_PIECES * work.parent.vocabulary / 1e6
     return work.parent, work.parent.weights / 1e6, tokenizer
+
+
+def _speed(shape: Architecture) -> float:
+    return _LANGUAGE_MODEL_SPEED if shape.is_language_model else 1
 
 
 def apply_parent(work: Workload, threads: int) -> Formula:
@@ -45,12 +54,16 @@ def train(work: Workload, threads: int) -> Formula:
     processes = max(1, section.gpus)
     batches, tokens = net.per_process(processes * section.nodes)
     pythons = processes * (1 + (net.loader_workers or 0)) + (processes > 1)
+    trained = shape.trained_weights / 1e6
+    # A frozen weight needs no gradient, which is a third of its work.
+    work_of_a_token = (2 * weights + trained) / 3 * shape.read_for_each_token / _speed(shape)
     checkpointing = section.options.get("gradient_checkpointing") is True
+    kept = shape.activations(tokens, checkpointing)
     each = {
-        "weights": 18 * weights,
+        "weights": 18 * trained + 4 * (weights - trained),
         "tokenizer": tokenizer,
         "logits": 16 * tokens * shape.vocabulary / 1e6,
-        "activations": 6 * shape.activations(tokens, checkpointing) / 1e6,
+        "activations": (3.5 if shape.is_language_model else 6) * kept / 1e6,
         "bucket": bucket_mb(work, net),
     }
     memory = {name: processes * mb for name, mb in each.items()}
@@ -58,16 +71,16 @@ def train(work: Workload, threads: int) -> Formula:
     time = {
         "processes": _PROCESS_SECONDS * pythons,
         "weights": processes * weights / 10,
-        "products": passes * tokens * weights * _TRAINING_SECONDS * (1.3 if checkpointing else 1),
-        "optimizer": processes * section.steps * weights / 200,
+        "products": passes * tokens * work_of_a_token * _TRAINING_SECONDS * (1 + checkpointing / 3),
+        "optimizer": processes * section.steps * trained / 200,
     }
     memory["processes"] = _PROCESS_MB * pythons
     return Formula(processes * threads, memory, time, processes, torch_processes=pythons)
 
 
 def export(work: Workload, threads: int) -> Formula:
-    (_, weights, tokenizer), (pairs, text) = _shape(work), work.validation
-    candidates = 2 if work.config.train.steps else 0
+    (shape, weights, tokenizer), (pairs, text) = _shape(work), work.validation
+    candidates = 2 if work.config.train.steps and not shape.is_language_model else 0
     dev = subwords(text * min(1, _EXPORT_LINES / (pairs or 1)))
     memory = {
         "base": _PROCESS_MB,
@@ -78,11 +91,25 @@ def export(work: Workload, threads: int) -> Formula:
     return Formula(1, memory, time | {"search": candidates * dev * weights * _SEARCH_SECONDS})
 
 
-def translate(work: Workload, threads: int) -> Formula:
+def _search_seconds(work: Workload) -> float:
+    (shape, weights, _), beam = _shape(work), work.config.translate.beam
+    # A prompt is read once, whatever the beam, and many tokens at a time.
+    passes: float = beam + (shape.read_for_each_token - 1) / _speed(shape)
+    return subwords(work.held_out_text) * passes * weights * _SEARCH_SECONDS
+
+
+def held_out_shards(work: Workload) -> int:
+    """Return in how many jobs the held-out sets are translated, or 0 if `translate` does that."""
+    seconds = _search_seconds(work) if work.parent and work.parent.family != OWN else 0
+    return min(math.ceil(seconds / _SHARD_SECONDS), _MOST_SHARDS) * (seconds > _SHARD_SECONDS)
+
+
+def translate(work: Workload, threads: int, share: float = 1) -> Formula:
+    """Return the cost of translating this share of the held-out sets."""
     (shape, weights, tokenizer), beam = _shape(work), work.config.translate.beam
     # Only a large set fills the batches, since those hold sentences of one length.
     full = min(1, max(pairs for pairs, _ in work.held_out.values()) / _LINES_FOR_FULL_BATCHES)
-    search = subwords(work.held_out_text) * beam * weights * _SEARCH_SECONDS
+    search = share * _search_seconds(work)
     threads = threads if search > _WORTH_MORE_THAN_TWO_THREADS else min(threads, 2)
     # With t5-small, a thread holds 145 MB where CTranslate2 uses MKL, and 305 MB where it does not.
     per_beam = (shape.vocabulary + 40 * shape.decoder_layers * shape.width) / 2850

@@ -21,6 +21,7 @@ _WHERE_ASKED_FOR = (
     data.SCORE_PAIRS,
     data.RUN_FILTER,
     model.MIX,
+    model.TRANSLATE_SHARD,
     *scores.WHERE_ASKED_FOR,
 )
 STEPS = {step.name: step for each in _WAYS for step in (*steps_with(each), *_WHERE_ASKED_FOR)}

@@ -83,17 +83,42 @@ def _translate(work: Workload, threads: int) -> Formula:
     return Formula(threads, memory, loaded | time | {"text": work.held_out_text}, threads)
 
 
+def held_out_shard_names(work: Workload) -> list[str]:
+    count = pretrained.held_out_shards(work)
+    return [f"{number}-of-{count}" for number in range(1, count + 1)]
+
+
+def _translate_or_join(work: Workload, threads: int) -> Formula:
+    if pretrained.held_out_shards(work):
+        return Formula(1, {"base": 150, "text": 200 * work.held_out_text}, {"base": 10})
+    return pretrained.translate(work, threads)
+
+
+def _translate_shard(work: Workload, threads: int) -> Formula:
+    shards = pretrained.held_out_shards(work)
+    return pretrained.translate(work, 1 if work.on_gpu else threads, 1 / shards)
+
+
 _TRAIN = Step("train", "train.train:train", TRAIN, _train, in_trainer=True, trains=True)
 _EXPORT = Step("export", "train.export:export", TRAIN, _export, target="all", in_trainer=True)
 _TRANSLATE = Step("translate", "model.files:translate", TRANSLATE, _translate, target="all")
 TRANSLATING = _TRANSLATE.with_pretrained(pretrained.translate)
+TRANSLATE_SHARD = Step(
+    "translate_shard",
+    "model.files:translate_shard",
+    TRANSLATE,
+    _translate_shard,
+    wildcards={"shard": lambda work: held_out_shard_names(work) or ["1-of-1"]},
+    fitted_as="translate_published",
+)
+"""It runs only for a model that would take one job hours to translate the held-out sets."""
 MIX = Step("mix", "train.mix:mix", TRAIN, _mix)
 """It runs only for a training whose corpora have weights or tags."""
 
 STEPS = (
     _TRAIN.with_pretrained(pretrained.train),
     _EXPORT.with_pretrained(pretrained.export),
-    TRANSLATING,
+    _TRANSLATE.with_pretrained(_translate_or_join),
 )
 
 

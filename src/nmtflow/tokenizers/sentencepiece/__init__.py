@@ -22,7 +22,7 @@ SAMPLE_BYTES = 64_000_000
 SPACE_MARK = "▁"
 # SentencePiece would give its own mark back as a space. Normalised text never has this control.
 _ESCAPED_MARK = "\x01"
-_BYTE = re.compile("<0x([0-9A-F]{2})>")
+_BYTE = re.compile("<0x((?:[0-9A-F]{2})+)>")
 _BROKEN_CHARACTER = "\ufffd"
 # Where a line that is too long is cut: after sentences, else after clauses, else after words.
 _BREAKS = [

@@ -4,27 +4,36 @@ The converter goes wrong silently on some models and versions. So the two models
 probabilities that they give to reference translations, which show any such fault.
 """
 
+import gc
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 import torch
 
 from nmtflow.model import layout, pretrained
+from nmtflow.model.prompt import Prompter
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.tokenizers.published import ARCHIVE
+from nmtflow.tokenizers.published import ARCHIVE, Published
 from nmtflow.train.backend import Backend, Model, Pairs, Precision
-from nmtflow.train.backends.huggingface import PACKAGE, licence
+from nmtflow.train.backends.huggingface import PACKAGE, licence, lora
 from nmtflow.train.backends.huggingface.families import Family, family_of
-from nmtflow.train.backends.huggingface.model import Numberer, PublishedModel, parse
-from nmtflow.train.backends.huggingface.tokenizer import load_tokenizer, numbers_of, unpacked
+from nmtflow.train.backends.huggingface.language_model import LanguageModel, PromptNumberer
+from nmtflow.train.backends.huggingface.model import IGNORED, Numberer, PublishedModel, parse
+from nmtflow.train.backends.huggingface.tokenizer import (
+    load_config,
+    load_tokenizer,
+    numbers_of,
+    unpacked,
+)
 from nmtflow.train.backends.huggingface.weights import load_snapshot, network_for
 from nmtflow.train.settings import TrainingSettings
 
-_LINES, _MOST_SUBWORDS = 16, 60
+_LINES, _LINES_WITH_PROMPTS, _MOST_SUBWORDS = 16, 4, 60
 # Rounding gives a thousandth of this, and a wrong scale or a shifted vocabulary a hundred times it.
 _MOST_DIFFERENCE = 0.02
 _ADVICE = (
@@ -41,9 +50,9 @@ class _Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[
         return tokenizer
 
 
-def _sample(dev: Pairs) -> Pairs:
+def _sample(dev: Pairs, lines: int) -> Pairs:
     whole = [(s[:_MOST_SUBWORDS], t[:_MOST_SUBWORDS]) for s, t in dev if all(s) and all(t)]
-    return whole[:: max(1, len(whole) // _LINES)][:_LINES]
+    return whole[:: max(1, len(whole) // lines)][:lines]
 
 
 def _log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[float]:
@@ -55,6 +64,7 @@ def _log_probabilities(network: Any, numberer: Numberer, pairs: Pairs) -> list[f
         with torch.no_grad():
             logits = network.eval()(**batch, use_cache=False).logits[0]
         logits[:, dropped] = -torch.inf
+        logits, labels = logits[labels != IGNORED], labels[labels != IGNORED]
         found += logits.log_softmax(1).gather(1, labels[:, None])[:, 0].tolist()
     return found
 
@@ -65,23 +75,32 @@ def _convert(folder: Path, template: layout.Template, family: Family) -> None:
         _Converter(str(folder / layout.HUGGINGFACE)).convert(str(folder / layout.CTRANSLATE2))
     except (AttributeError, KeyError, NotImplementedError, ValueError) as error:
         raise UserError(f"CTranslate2's converter failed: {error!r}.\n{_ADVICE}") from None
+    if template.prompt:
+        shutil.copyfile(folder / layout.GENERATORS_VOCABULARY, folder / layout.VOCABULARY)
     if changes := family.converted_changes(template):
         path = folder / layout.CTRANSLATE2 / "config.json"
         write_json(path, read_json(path) | changes)
 
 
+def _converted_log_probabilities(folder: Path, numberer: Numberer, pairs: Pairs) -> list[float]:
+    path, template = str(folder / layout.CTRANSLATE2), numberer.template
+    how = {"compute_type": "float32", "intra_threads": torch.get_num_threads()}
+    if isinstance(numberer, PromptNumberer):
+        model = ctranslate2.Generator(path, **how)
+        examples = (numberer.prompter.example(*map(Published.join, pair)) for pair in pairs)
+        scored = ((model.score_batch([p + a], max_input_length=0)[0], a) for p, a in examples)
+        return [score for result, answer in scored for score in result.log_probs[-len(answer) :]]
+    sources = [template.source(source) for source, _ in pairs]
+    targets = [[*template.forced, *target] for _, target in pairs]
+    results = ctranslate2.Translator(path, **how).score_batch(sources, targets)
+    return [score for result in results for score in result.log_probs]
+
+
 def _compare(
-    folder: Path, template: layout.Template, pairs: Pairs, original: list[float]
+    folder: Path, numberer: Numberer, pairs: Pairs, original: list[float]
 ) -> dict[str, Any]:
     """Return how far the converted model is from the original. Fail if it is another model."""
-    converted = ctranslate2.Translator(
-        str(folder / layout.CTRANSLATE2),
-        compute_type="float32",
-        intra_threads=torch.get_num_threads(),
-    )
-    sources = [template.source(source) for source, _ in pairs]
-    results = converted.score_batch(sources, [[*template.forced, *target] for _, target in pairs])
-    scores = [score for result in results for score in result.log_probs]
+    scores = _converted_log_probabilities(folder, numberer, pairs)
     differences = [abs(ours - theirs) for ours, theirs in zip(scores, original, strict=True)]
     mean = sum(differences) / max(1, len(differences))
     console.log(f"On {len(pairs)} lines of dev, CTranslate2 differs by {mean:.2g} for each token")
@@ -97,16 +116,35 @@ def _parent(options: dict[str, Any]) -> Path:
     return pretrained.published_in(Path(options["parent"]["folder"]))
 
 
-def start(options: dict[str, Any], folder: Path) -> tuple[Any, Numberer]:
-    """Return the network that a child starts as, and put its tokenizer's files in `folder`."""
-    tokenizer = unpacked(Path(options["src_vocab"]).with_name(ARCHIVE), folder)
+class Start(NamedTuple):
+    network: Any
+    numberer: Numberer
+    adapted: Any
+    """With LoRA: peft's model around the network."""
+
+
+def start(options: dict[str, Any], folder: Path, dtype: Any, trains: bool = True) -> Start:
+    """Return what a child starts as, and put its tokenizer's files in `folder`."""
+    tokenizer = unpacked(archive := Path(options["src_vocab"]).with_name(ARCHIVE), folder)
     template = layout.Template(**options["parent"]["about"]["template"])
-    network = network_for(_parent(options), tokenizer, template)
-    return network, Numberer(numbers_of(tokenizer), template, tokenizer.pad_token_id)
+    network, new_tokens = network_for(_parent(options), tokenizer, template, dtype)
+    numberer = Numberer(numbers_of(tokenizer), template, tokenizer.pad_token_id)
+    if template.prompt:
+        numberer = PromptNumberer(numberer.numbers, template, -1, Prompter(archive, template))
+    for row in family_of(network.config.model_type).frozen_rows(network.config) * trains:
+        network.get_input_embeddings().weight.data[row] = 0
+    adapted = lora.adapted(network, options["lora"], new_tokens) if options.get("lora") else None
+    return Start(network, numberer, adapted)
+
+
+def _cast(network: Any, dtype: Any) -> None:
+    """Change the type of the weights alone. The frequencies of positions need their precision."""
+    for weights in network.parameters():
+        weights.data = weights.data.to(dtype)
 
 
 class HuggingFace(Backend):
-    """The backend that fine-tunes Marian, NLLB, M2M-100, mBART and T5 with transformers."""
+    """The backend that fine-tunes the families of `families.py` with transformers."""
 
     package = PACKAGE
 
@@ -117,20 +155,36 @@ class HuggingFace(Backend):
     def build(
         self, options: dict[str, Any], device: Any, precision: Precision, added: list[str]
     ) -> Model:
+        dtype = precision.dtype if options.get("lora") else torch.float32
         with TemporaryDirectory() as scratch:  # Its tokenizer has been given `added` already.
-            network, numberer = start(options, Path(scratch))
-        return PublishedModel(network, numberer, parse(options), device, precision)
+            network, numberer, _ = start(options, Path(scratch), dtype)
+        kind = LanguageModel if numberer.template.prompt else PublishedModel
+        return kind(network, numberer, parse(options), device, precision)
 
     def convert(
         self, snapshot: dict[str, Any] | None, options: dict[str, Any], dev: Pairs, folder: Path
     ) -> dict[str, Any]:
-        network, numberer = start(options, saved := folder / layout.HUGGINGFACE)
+        parent, name = _parent(options), options["parent"]["about"]["name"]
+        options = options | {"lora": snapshot and snapshot.get("lora")}
+        saved = folder / layout.HUGGINGFACE
+        network, numberer, adapted = start(options, saved, torch.float32, bool(snapshot))
         if snapshot:
             load_snapshot(network, snapshot.pop("model"))
-        pairs, family = _sample(dev), family_of(network.config.model_type)
-        original = _log_probabilities(network, numberer, pairs)
+        if adapted:
+            lora.save(adapted, name, folder / layout.ADAPTER)
+            licence.write(parent, name, folder / layout.ADAPTER)
+            network = adapted.merge_and_unload()
+        template, family = numberer.template, family_of(network.config.model_type)
+        # A language model is published in half precision, and would take twice the disk in full.
+        _cast(network, (template.prompt and load_config(parent).dtype) or torch.float32)
         network.save_pretrained(saved)
-        del network  # The converter loads another copy.
-        licence.write(_parent(options), options["parent"]["about"]["name"], saved)
-        _convert(folder, numberer.template, family)
-        return {"conversion": _compare(folder, numberer.template, pairs, original)}
+        _cast(network, torch.float32)
+        pairs = _sample(dev, _LINES_WITH_PROMPTS if template.prompt else _LINES)
+        original = _log_probabilities(network, numberer, pairs)
+        del network, adapted  # The converter loads another copy.
+        gc.collect()
+        licence.write(parent, name, saved)
+        for weights in folder.glob("*/*.safetensors"):  # They are written for their owner alone.
+            shutil.copymode(saved / pretrained.CONFIG, weights)
+        _convert(folder, template, family)
+        return {"conversion": _compare(folder, numberer, pairs, original)}

@@ -15,6 +15,7 @@ from nmtflow.model.architecture import FAMILIES
 from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
+from nmtflow.train.backends.huggingface import prompts
 from nmtflow.train.finetuning import Child
 
 
@@ -110,6 +111,9 @@ class Direction:
     config: Any
     vocabulary: Collection[str]
     pieces: Callable[[str], list[str]]
+    name: str
+    inherited: Template | None
+    """The parent's template, if the parent is a model folder of ours."""
 
     @property
     def start(self) -> str:
@@ -229,7 +233,23 @@ class _T5(Family):
         """Leave it as it is. The later T5s have an output layer of their own."""
 
 
+class _Llama(Family):
+    """Mistral and Qwen are such too."""
+
+    def template(self, direction: Direction) -> Template:
+        tokenizer, child = direction.tokenizer, direction.child
+        return prompts.template(tokenizer, child, direction.name, direction.inherited)
+
+    def mend_loaded(self, network: Any) -> None:
+        """Leave it as it is."""
+
+
+class _Gemma(_Llama):
+    overflows_in_fp16 = True
+
+
 _FAMILIES = {"marian": _Marian(), "m2m_100": _M2M100(), "mbart": _MBart(), "t5": _T5()}
+_FAMILIES |= {"llama": _Llama(), "gemma": _Gemma()}
 
 
 def family_of(model_type: str) -> Family:

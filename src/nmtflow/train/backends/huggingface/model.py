@@ -1,6 +1,6 @@
 """Adapts a transformers model to the trainer's `Model`: its options, batches and optimizer."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 from typing import Annotated, Any, Literal
 
@@ -16,7 +16,7 @@ from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.train.backend import Arrays, Collator, Model, Pairs, PassLimit, Precision, Tensors
 from nmtflow.train.backends.huggingface.families import family_of
-from nmtflow.train.backends.huggingface.weights import load_snapshot
+from nmtflow.train.backends.huggingface.weights import load_snapshot, snapshot_of
 from nmtflow.train.loss import Objective
 from nmtflow.train.optimizer import Hyperparameters, Optimizer
 from nmtflow.train.settings import TrainingSettings, refuse
@@ -54,6 +54,7 @@ class Options(BaseModel):
     """If it is empty, the parent's own dropout stays."""
     gradient_checkpointing: bool | None = None
     """With None, it is used if the GPU has too little memory without."""
+    lora: dict[str, int | float] = {}
 
     seed: int
     train_steps: int
@@ -102,12 +103,12 @@ def parse(options: dict[str, Any]) -> Options:
     except ValidationError as error:
         fault = error.errors()[0]
     if fault["type"] == "extra_forbidden":
-        known = sorted(Options.model_fields.keys() - {"seed", "train_steps", "augment"})
+        known = sorted(Options.model_fields.keys() - {"seed", "train_steps", "augment", "lora"})
         refuse(f"a published model has no option `{fault['loc'][0]}`. It has: {', '.join(known)}")
     refuse(f"`{fault['loc'][0]}`: {fault['msg'].replace('Input should', 'should')}")
 
 
-def _padded(rows: list[list[int]], padding: int) -> Any:
+def padded(rows: list[list[int]], padding: int) -> Any:
     array = np.full((len(rows), max(map(len, rows))), padding, np.int64)
     for place, row in zip(array, rows, strict=True):
         place[: len(row)] = row
@@ -131,10 +132,10 @@ class Numberer:
         sources = [self._numbered(template.source(source)) for source, _ in pairs]
         targets = [self._numbered([*template.before_target, *each, "</s>"]) for _, each in pairs]
         return {
-            "input_ids": _padded(sources, padding),
-            "attention_mask": _padded([[1] * len(each) for each in sources], 0),
-            "decoder_input_ids": _padded([each[:-1] for each in targets], padding),
-            "labels": _padded([each[1:] for each in targets], IGNORED),
+            "input_ids": padded(sources, padding),
+            "attention_mask": padded([[1] * len(each) for each in sources], 0),
+            "decoder_input_ids": padded([each[:-1] for each in targets], padding),
+            "labels": padded([each[1:] for each in targets], IGNORED),
         }
 
     def __call__(self, pairs: list[tuple[bytes, bytes]]) -> Arrays:
@@ -177,6 +178,12 @@ def _predictions(network: Any, inputs: Tensors, times: int = 1) -> tuple[Any, An
     return logits.squeeze(0), inputs["labels"].repeat(times)
 
 
+def attend_with(network: Any, implementation: str) -> None:
+    """transformers' own method leaves out the two stacks of T5, which have copies of the config."""
+    for config in (each.config for each in network.modules() if hasattr(each, "config")):
+        config._attn_implementation = implementation  # noqa: SLF001
+
+
 def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float) -> bool:
     """Return whether only gradient checkpointing fits the model on a GPU. Fail if nothing does."""
     tokens = options.batch_size * (_TOKENS_PER_SENTENCE if options.batch_type == "sents" else 1)
@@ -186,14 +193,16 @@ def needs_checkpointing(shape: Architecture, options: Options, gigabytes: float)
         raise UserError(
             f"this model needs over {least:.0f} GB on each GPU, and this one has {gigabytes:.0f}.\n"
             "Choose a larger GPU with `cluster.gpu_type`, a smaller model, or a lower `batch_size`."
+            + " Or set `train.lora: true`."
+            * (not shape.rank)
         )
     return shape.gpu_gigabytes(tokens, checkpointing=False) > gigabytes
 
 
 def set_dropout(network: Any, share: float) -> None:
     """Change it in the layers alone, so that the saved config keeps the parent's."""
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Dropout):
+    for path, layer in network.named_modules():
+        if isinstance(layer, torch.nn.Dropout) and "lora_dropout" not in path:
             layer.p = share
         for name in ("dropout", "activation_dropout"):
             if isinstance(getattr(layer, name, None), float):
@@ -203,9 +212,8 @@ def set_dropout(network: Any, share: float) -> None:
 def _keep_convertible(network: Any) -> None:
     """Keep fixed what CTranslate2 takes as fixed."""
     family, table = family_of(network.config.model_type), network.get_input_embeddings().weight
-    if frozen := family.frozen_rows(network.config):
+    if table.requires_grad and (frozen := family.frozen_rows(network.config)):
         rows = torch.tensor(frozen, device=table.device)
-        table.data.index_fill_(0, rows, 0)
         table.register_hook(lambda grad: grad.index_fill(0, rows, 0))
     for layer in family.frozen_layers(network):
         layer.requires_grad_(False)
@@ -215,33 +223,40 @@ class PublishedModel(Model):
     def __init__(
         self, network: Any, numberer: Numberer, options: Options, device: Any, precision: Precision
     ) -> None:
-        self._numberer = numberer
+        self._numberer, self._lora = numberer, options.lora
         self._subwords = {number: subword for subword, number in numberer.numbers.items()}
-        size = network.get_output_embeddings().out_features
+        size = network.config.get_text_config().vocab_size
         self.objective = Objective(size, options.label_smoothing, options.r_drop)
         checkpointing, self.pass_limit = options.gradient_checkpointing, PassLimit()
         if device.type == "cuda":
             shape = Architecture.from_config(network.config.to_dict())
+            rank, shots = int(options.lora.get("rank", 0)), numberer.template.shots
+            shape = replace(shape, rank=rank, shots=shots)
             gigabytes = torch.cuda.get_device_properties(device).total_memory / 2**30
             if checkpointing is None:
                 checkpointing = needs_checkpointing(shape, options, gigabytes)
             tokens = shape.tokens_in_a_pass(gigabytes, checkpointing)
             self.pass_limit = PassLimit(tokens / self.objective.repeats)
-        else:  # torch's own attention for CPUs has a slow backward pass, and leaves bf16.
-            for config in (each.config for each in network.modules() if hasattr(each, "config")):
-                config._attn_implementation = "eager"
         if checkpointing:
             console.log("Using gradient checkpointing, which saves memory and costs time")
             network.gradient_checkpointing_enable({"use_reentrant": False})
         for share in options.dropout:
             set_dropout(network, share)
-        for stack in (network.get_encoder(), network.get_decoder()):
-            stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
+        self._prepare(network, device)
         self.module = network.to(device).train()
         _keep_convertible(network)
         betas = options.adam_beta1, options.adam_beta2
         given = Hyperparameters(options.rate_at, betas, options.weight_decay, options.max_grad_norm)
         self.optimizer = Optimizer(network, given, precision)
+
+    def _prepare(self, network: Any, device: Any) -> None:
+        for stack in (network.get_encoder(), network.get_decoder()):
+            stack.layerdrop = 0  # M2M-100 would skip layers, which suits only a long training.
+        if device.type == "cpu":  # There, torch's own attention is slow, and leaves bf16.
+            attend_with(network, "eager")
+
+    def _predictions(self, inputs: Tensors, times: int) -> tuple[Any, Any]:
+        return _predictions(self.module, inputs, times)
 
     def collator(self, training: bool) -> Collator:
         return self._numberer
@@ -251,7 +266,7 @@ class PublishedModel(Model):
 
     def loss(self, inputs: Tensors, update: int | None) -> tuple[Any, Any]:
         objective = self.objective if update else Objective(self.objective.vocabulary)
-        logits, labels = _predictions(self.module, inputs, objective.repeats)
+        logits, labels = self._predictions(inputs, objective.repeats)
         return objective(logits, labels, torch.ones_like(labels))
 
     def translate(self, sources: list[list[str]]) -> list[list[str]]:
@@ -266,7 +281,7 @@ class PublishedModel(Model):
         return [list(takewhile("</s>".__ne__, subwords)) for subwords in named]
 
     def snapshot(self) -> dict[str, Any]:
-        return {"model": dict(self.module.state_dict())}
+        return {"model": snapshot_of(self.module), "lora": self._lora}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         load_snapshot(self.module, snapshot["model"])

@@ -16,7 +16,6 @@ from transformers import AddedToken, AutoConfig, AutoTokenizer
 
 from nmtflow.model import layout, pretrained
 from nmtflow.model.architecture import FAMILIES
-from nmtflow.model.layout import Template
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json
 from nmtflow.tokenizers import PLACEHOLDERS, TAG, mark_subwords, published
@@ -127,13 +126,15 @@ def numbers_of(tokenizer: Any) -> dict[str, int]:
 def unpacked(archive: Path, folder: Path) -> Any:
     """Put the files of a `tokenizer.zip` in a folder, and return their tokenizer."""
     with ZipFile(archive) as packed:
-        packed.extractall(folder)
+        packed.extractall(folder, set(packed.namelist()) - {published.SHOTS})
     return load_tokenizer(folder)
 
 
-def _pack(tokenizer: Any, archive: Path) -> None:
+def _pack(tokenizer: Any, archive: Path, shots: object = None) -> None:
     with TemporaryDirectory(dir=archive.parent) as saved, publish(archive) as draft:
         tokenizer.save_pretrained(saved)
+        if shots is not None:
+            write_json(Path(saved, published.SHOTS), shots)
         published.pack(Path(saved), draft)
 
 
@@ -145,16 +146,20 @@ class ParentTokenizer:
         self.tokenizer, config = load_tokenizer(self.folder), load_config(self.folder)
         self.family = FAMILIES[config.model_type]
         refuse_other_direction(self.tokenizer, child, self.folder.name)
-        _pack(self.tokenizer, archive)
-        self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < config.vocab_size}
+        _pack(self.tokenizer, archive, None if config.is_encoder_decoder else child.shown)
+        size = config.get_text_config().vocab_size
+        self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < size}
         pieces = published.splitter(archive).pieces
-        direction = Direction(child, self.tokenizer, config, self.known, pieces)
+        manifest = layout.read_manifest(parent) if self.folder != parent else None
+        inherited = manifest.template if manifest else None
+        # In the Hub's own cache, the folder of a model is named for its commit.
+        name = parent.parent.parent.name if parent.parent.name == "snapshots" else parent.name
+        direction = Direction(child, self.tokenizer, config, self.known, pieces, name, inherited)
         self.template = family_of(config.model_type).template(direction)
-        if self.folder != parent and child.prefix is None:
-            manifest = layout.read_manifest(parent)
-            if [manifest.source, manifest.target] == child.languages:
-                self.template = Template(*map(list, manifest.template))
-        self.new_codes = sorted({each for part in self.template for each in part} - self.known)
+        is_same = manifest and [manifest.source, manifest.target] == child.languages
+        if inherited and is_same and child.prefix is None and not inherited.prompt:
+            self.template = inherited
+        self.new_codes = sorted({each for part in self.template[:3] for each in part} - self.known)
         if self.new_codes and not child.train:
             raise UserError(
                 f"{self.folder.name} has no code for one of the languages ({self.new_codes[0]}), "
@@ -193,13 +198,15 @@ def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
         pieces.update(*lacking)
     if child.placeholders and child.train:
         pieces |= {*PLACEHOLDERS, *mark_subwords(published.Published, PLACEHOLDERS)} - own.known
-    pieces |= {TAG} - own.known if child.tagged else set()
+    pieces |= {TAG} - own.known if child.tagged and not own.template.prompt else set()
     if pieces or own.new_codes:
         own.extend(pieces)
     vocabulary = list(numbers_of(own.tokenizer))
+    if isinstance(splitter := published.splitter(own.archive), published.LanguageModelSplitter):
+        vocabulary = list(map(splitter.spelt, vocabulary))
     about = {
         "family": own.family,
-        "template": own.template._asdict(),
+        "template": own.template.as_stored(),
         "license": licence.licence_of(own.folder),
         "added_language_codes": own.new_codes,
         "lines_it_could_not_write": unwritable,

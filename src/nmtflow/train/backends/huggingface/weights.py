@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,10 +11,11 @@ from zipfile import is_zipfile
 
 import torch
 from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
 from nmtflow.model import pretrained
 from nmtflow.model.layout import MOST_POSITIONS, Template
+from nmtflow.model.prompt import TRANSLATION, Prompter
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
 from nmtflow.tokenizers.published import ARCHIVE
@@ -33,15 +35,22 @@ _MINIATURE = {
     **dict.fromkeys(("encoder_ffn_dim", "decoder_ffn_dim", "d_ff"), 32),
     "d_model": 16,
     "d_kv": 8,
+    **dict.fromkeys(("num_attention_heads", "num_key_value_heads", "num_hidden_layers"), 2),
+    **dict.fromkeys(("hidden_size", "intermediate_size"), 16),
+    "head_dim": 8,
 }
 
 
-def load_network(folder: Path) -> Any:
-    """Return the model in a folder, in full precision. It fails if any weights are missing."""
+def _loader(config: Any) -> Any:
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+
+
+def load_network(folder: Path, dtype: Any) -> Any:
+    """Return the model in a folder, with weights of this type. It fails if any are missing."""
     try:
-        network, report = AutoModelForSeq2SeqLM.from_pretrained(
+        network, report = _loader(load_config(folder)).from_pretrained(
             folder,
-            dtype=torch.float32,
+            dtype=dtype,
             local_files_only=True,
             trust_remote_code=False,
             weights_only=True,
@@ -61,8 +70,19 @@ def load_network(folder: Path) -> Any:
     return network
 
 
+def snapshot_of(network: Any) -> dict[str, Any]:
+    """Return what a training may change. With LoRA, that is only the adapter."""
+    if hasattr(network, "peft_config"):
+        return {name: w.detach() for name, w in network.named_parameters() if w.requires_grad}
+    return dict(network.state_dict())
+
+
 def load_snapshot(network: Any, stored: dict[str, Any]) -> None:
     """Copy trained weights into a network. Raise a `UserError` if its tied ones differ there."""
+    if hasattr(network, "peft_config"):
+        for name, weights in snapshot_of(network).items():
+            weights.copy_(stored[name])
+        return
     first: dict[int, str] = {}
     for name, weights in network.named_parameters(remove_duplicate=False):
         tied = first.setdefault(id(weights), name)
@@ -98,10 +118,17 @@ def _resize(network: Any, old: dict[str, int], new: dict[str, int], padding: int
         network.final_logits_bias = rows_for(tokens, known, network.final_logits_bias[0])[None]
 
 
-def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
-    """Return the parent's network for the child's tokenizer, set up to generate its direction."""
-    network, numbers = load_network(parent), numbers_of(tokenizer)
-    _resize(network, numbers_of(load_tokenizer(parent)), numbers, tokenizer.pad_token_id)
+def network_for(
+    parent: Path, tokenizer: Any, template: Template, dtype: Any
+) -> tuple[Any, list[int]]:
+    """Return the parent's network, set up for the child's direction, and its new tokens."""
+    network, numbers = load_network(parent, dtype), numbers_of(tokenizer)
+    if template.prompt:
+        end = numbers[template.prompt.rpartition(TRANSLATION)[2]]
+        network.generation_config = GenerationConfig(eos_token_id=end, pad_token_id=end)
+        return network, []
+    old, size = numbers_of(load_tokenizer(parent)), network.config.vocab_size
+    _resize(network, old, numbers, tokenizer.pad_token_id)
     start, *forced = (numbers[token] for token in template.before_target)
     config = network.config
     config.pad_token_id, config.decoder_start_token_id = tokenizer.pad_token_id, start
@@ -116,7 +143,7 @@ def network_for(parent: Path, tokenizer: Any, template: Template) -> Any:
         max_length=MOST_POSITIONS,
         num_beams=4,
     )
-    return network
+    return network, sorted(n for token, n in numbers.items() if old.get(token, size) >= size)
 
 
 def _is_whole(path: Path) -> bool:
@@ -142,9 +169,12 @@ def _refuse_broken_weights(folder: Path) -> None:
 
 def _write_miniature(own: ParentTokenizer, folder: Path) -> None:
     config = load_config(own.folder)
-    config.update({name: size for name, size in _MINIATURE.items() if name in vars(config)})
+    for part in (config, *(getattr(config, name) for name in config.sub_configs)):
+        part.update({name: size for name, size in _MINIATURE.items() if name in vars(part)})
+        if getattr(part, "layer_types", None):
+            part.layer_types = part.layer_types[-part.num_hidden_layers :]
     torch.manual_seed(1)
-    AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32).save_pretrained(folder)
+    _loader(config).from_config(config, dtype=torch.float32).save_pretrained(folder)
     own.tokenizer.save_pretrained(folder)
 
 
@@ -157,9 +187,12 @@ def inspect(
     """
     pairs = read_json(sample)
     child = Child(languages, [sample] * about["trains"], False, about["prefix"], about["task"])
+    child = replace(child, prompting=about.get("prompting", {}), shown=pairs or [["", ""]])
     with TemporaryDirectory() as scratch:
         own = ParentTokenizer(parent, child, Path(scratch, ARCHIVE))
         lacking = [own.lacking((pair[side] for pair in pairs), side) for side in (0, 1)]
+        text = child.shown[0][0]
+        prompt = own.template.prompt and Prompter(own.archive, own.template).shown(text)
     _refuse_broken_weights(own.folder)
     _write_miniature(own, result.parent)
     commonest = Counter(piece for side in lacking for line in side for piece in sorted(line))
@@ -167,6 +200,7 @@ def inspect(
         "lines": list(map(len, lacking)),
         "lacking": [piece for piece, _ in commonest.most_common()],
         "new_codes": own.new_codes,
-        "template": own.template._asdict(),
+        "template": own.template.as_stored(),
+        "prompt": prompt,
     }
     write_json(result, found)
