@@ -8,6 +8,7 @@ project = open_project(workflow)
 
 include: "rules/common.smk"
 include: "rules/synthesis.smk"
+include: "rules/alignment.smk"
 include: "rules/filtering.smk"
 include: "rules/corpus.smk"
 include: "rules/moses.smk"

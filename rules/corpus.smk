@@ -68,6 +68,7 @@ rule split:
                 seed=e.config.seed,
                 clean=e.config.clean,
                 digest=e.digests[SPLIT],
+                stats_before=project.top.data(SPLIT).stats,
             ),
             stored=lambda e: dict(
                 corpora=e.corpora.without(e.added.names).model_copy(update={"train": []}),

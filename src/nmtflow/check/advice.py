@@ -153,11 +153,12 @@ def _about_other_models(project: Project) -> Iterator[str]:
     for name in dict.fromkeys(each.name for each in parents if each.digest is None):
         yield _not_fetched(name)
     scorers = {s.written: s for e in project.everything for s in e.scorers}
+    scorers |= {each.encoder.written: each.encoder for each in project.lineage.alignments}
     for scorer in scorers.values():
         if unknown := scorer.unknown(project.top.languages):
             yield (
                 f"{scorer.written} does not list `{unknown[0]}` among its languages, so "
-                "`min_similarity` may drop good pairs. Choose another in "
+                "`min_similarity` and `align` may drop good pairs. Choose another in "
                 "`clean.similarity_model`; hf:sentence-transformers/LaBSE knows 109."
             )
 

@@ -25,6 +25,8 @@ from nmtflow.runtime.errors import UserError
 SAMPLE_PAIRS = 200
 # Of the pairs in a corpus, most may be copies, duplicates or empty.
 _TIMES_AS_MANY = 5
+# Aligning loses some sentences, and dev and test take whole documents.
+_MOST_YIELD, _MOST_DRAWN = 0.7, 0.4
 
 Sample = list[list[str]]
 Use = Literal["train", "held out"] | int
@@ -77,6 +79,18 @@ def _refuse_shared_sets(experiment: Experiment) -> None:
         cache.write()
 
 
+def _refuse_large_sets(counts: dict[str, int], drawn_from: float, pairs: float) -> None:
+    """Refuse a draw that would take most documents, of which it is not yet known what they give."""
+    if (taken := sum(counts.values())) > (
+        most := min(drawn_from * _MOST_YIELD, pairs * _MOST_DRAWN)
+    ):
+        keys = " and ".join(f"`{name}: {max(1, int(most / 3 / len(counts)))}`" for name in counts)
+        raise UserError(
+            f"dev and test ask for {taken:,} pairs, but the documents and corpora that they are "
+            f"drawn from give only about {round(drawn_from):,}.\nSet {keys}, or add documents."
+        )
+
+
 def refuse_too_few_pairs(top: Experiment) -> None:
     """Raise the split's error if dev and test may take all pairs. Large corpora are not read."""
     taken, corpora = sum(top.config.drawn.values()), top.corpora
@@ -84,7 +98,9 @@ def refuse_too_few_pairs(top: Experiment) -> None:
         return
     drawn_from = [corpus for corpus in corpora.train if corpus.hold_out]
     pairs = 1e6 * profile_of(drawn_from, top.languages).pairs if drawn_from else 0
-    if pairs < _TIMES_AS_MANY * taken + 100 and not _is_split(top):
+    if any(corpus.align for corpus in corpora.train):
+        _refuse_large_sets(top.config.drawn, pairs, 1e6 * top.workload.train.pairs)
+    elif pairs < _TIMES_AS_MANY * taken + 100 and not _is_split(top):
         _try_split(top)
 
 
@@ -95,8 +111,8 @@ class _Reader:
         self.faults: list[UserError] = []
 
     def _summary(self, corpora: Sequence[Corpus], use: Use) -> dict[str, Any] | None:
-        """Return what reading found, or None for a corpus that is refused or is not made yet."""
-        if any(corpus.is_made for corpus in corpora):
+        """Return what reading found, or None for a corpus that is refused or is synthetic."""
+        if any(corpus.is_synthetic for corpus in corpora):
             return None
         cache = passed("corpora", self._languages, use, _identity(corpora))
         if cache.name not in self.summaries:
@@ -110,7 +126,9 @@ class _Reader:
 
         console.tell(f"Reading {', '.join(corpus.name for corpus in corpora)}")
         try:
-            if use == "train":
+            if corpora[0].align:
+                summary = reading.read_documents(corpora[0].made_from, self._languages)
+            elif use == "train":
                 summary = reading.read_training(corpora[0], self._languages)
             elif use == "held out":
                 summary = reading.read_held_out(corpora, self._languages)
@@ -140,6 +158,11 @@ class _Reader:
         if all(own):
             _refuse_shared_sets(experiment)
         if not all([*train, *own]):
+            return
+        if any(corpus.align for corpus in corpora.train):
+            both = zip(corpora.train, train, strict=True)
+            found = [(corpus.hold_out, each["pairs"]) for corpus, each in both if each]
+            _refuse_large_sets(counts, sum(n for may, n in found if may), sum(n for _, n in found))
             return
         taken = sum(counts.values()) + sum(each["pairs"] for each in own if each)
         usable = [

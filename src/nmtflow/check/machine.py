@@ -13,7 +13,7 @@ from nmtflow.check.scratch import passed, run_script, scratch_folder
 from nmtflow.cluster.sbatch import preamble
 from nmtflow.config.cluster import Cluster
 from nmtflow.data.corpora import text_bytes
-from nmtflow.plan.corpus_tasks import Synthesis
+from nmtflow.plan.corpus_tasks import Alignment, Synthesis
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.sizing.formula import network
@@ -57,7 +57,7 @@ def _data_to_write(project: Project) -> float:
         for (folder, part), share in places.items():
             writes.setdefault(folder, {})[part] = share * each.corpora.text_bytes()
     for work in project.lineage.corpus_tasks.values():
-        if isinstance(work, Synthesis):
+        if isinstance(work, Synthesis | Alignment):
             root = str(Path(work.folder.pairs).parent)
             writes[root] = {"synthesis": _SYNTHETIC * text_bytes(work.corpora)}
     return sum(max(0, sum(sizes.values()) - _size(folder)) for folder, sizes in writes.items())

@@ -4,6 +4,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,13 @@ from nmtflow.data.clean.split import split
 from nmtflow.data.clean.stats import CorpusStats, Stats
 from nmtflow.data.corpora import Corpora, Corpus, text_bytes
 from nmtflow.data.names import Languages
+from nmtflow.data.normalize import normalize
 from nmtflow.data.options import TOO_MANY_FAULTS
 from nmtflow.data.read.corpus import FaultCounter, normalize_block, readers
+from nmtflow.data.read.documents import segments
+from nmtflow.plan.corpora import profile_of
 from nmtflow.runtime import console
+from nmtflow.runtime.errors import UserError, together
 from nmtflow.tokenizers.length_filter import LengthFilter
 
 _MOST_COUNTED = 1_000_000
@@ -130,6 +135,23 @@ def read_training(corpus: Corpus, languages: Languages) -> dict[str, Any]:
                 console.tell(f"{reading.name}: will be mended: {reading.mends.summary()}")
     sampled = {name: each.summary() for name, each in lengths.items()}
     return {"pairs": count, "lengths": sampled, "warnings": warnings, **tally.summary()}
+
+
+def read_documents(documents: Sequence[Corpus], languages: Languages) -> dict[str, Any]:
+    """Raise one error for all that cannot be read. The sample's sides are not aligned."""
+    sample, faults = list[list[str]](), list[UserError]()
+    with console.progress("reading", len(documents), "documents") as advance:
+        for pair in documents:
+            try:
+                rows = islice(zip(*segments(pair, languages), strict=False), _SAMPLE - len(sample))
+                sample += [[normalize(x.plain)[:_SAMPLE_CHARACTERS] for x in row] for row in rows]
+            except UserError as fault:
+                faults.append(fault)
+            advance(1)
+    if faults:
+        raise together(faults)
+    count = 1e6 * profile_of(documents, languages).pairs
+    return {"pairs": count, "lengths": {}, "warnings": [], "sample": sample}
 
 
 def read_held_out(corpora: Sequence[Corpus], languages: Languages) -> dict[str, Any]:

@@ -45,6 +45,8 @@ _HELD_OUT_PAIRS = 4
 _SAMPLE = {"path": "sample.jsonl", "columns": [1, 2], "repair": "none", "trust": True}
 # Short, since an untrained model writes up to its limit, and in no language, so as to suit both.
 _MONOLINGUAL, _MONOLINGUAL_TEXT = "monolingual.txt", "a b\nb c d\nd a\n"
+_DOCUMENTS = {"source.txt": "A small sample.\n", "target.txt": "Another small sample.\n"}
+_ALIGNED = {"source": "source.txt", "target": "target.txt", "align": True, "trust": True}
 
 LIMIT_SECONDS = 900  # For each model.
 
@@ -116,7 +118,8 @@ def _held_out(number: int) -> dict[str, Any]:
 
 def _filters(project: Project, experiment: Experiment) -> dict[str, Any]:
     """Return the keys that make an experiment's filters run, and keep every pair."""
-    keys: dict[str, Any] = {}
+    encoders = [each.encoder.folder.absolute() for each in project.lineage.alignments]
+    keys: dict[str, Any] = {"similarity_model": str(encoders[0])} if encoders else {}
     for scorer in experiment.scorers:
         if scorer.step is SCORE_PAIRS:
             keys |= {"min_similarity": -1, "similarity_model": str(scorer.folder.absolute())}
@@ -135,7 +138,7 @@ def _top_level(project: Project) -> dict[str, Any]:
     return {
         "source": config.source,
         "target": config.target,
-        "corpora": [_SAMPLE],
+        "corpora": [_SAMPLE, *[_ALIGNED] * bool(project.lineage.alignments)],
         "dev": own[0],
         "test": own[1],
         "extra_tests": dict(zip(sets[2:], own[2:], strict=True)),
@@ -153,7 +156,8 @@ def _data_changes(
         found["clean"] = own
     if experiment.mixture.weights:
         found["corpora"] = [
-            _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixture.weights)}
+            _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixture.weights)},
+            *[_ALIGNED] * bool(project.lineage.alignments),
         ]
     for synthesis in project.lineage.synthetic[experiment.name].values():
         is_backwards = synthesis.experiment.config.source == experiment.config.target
@@ -171,7 +175,7 @@ def _write_corpora(folder: Path, config: dict[str, Any], sample: list[list[str]]
     texts = {_MONOLINGUAL: _MONOLINGUAL_TEXT, config["corpora"][0]["path"]: "".join(records)}
     for own in (config["dev"], config["test"], *config["extra_tests"].values()):
         texts[own["path"]] = "".join(records[:_HELD_OUT_PAIRS])
-    for name, text in texts.items():
+    for name, text in (texts | _DOCUMENTS).items():
         write_text(folder / name, text)
 
 

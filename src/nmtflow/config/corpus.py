@@ -200,6 +200,8 @@ class TrainingEntry(CorpusEntry):
     """Train on only a seeded sample of so many of its pairs."""
     tag: bool | None = None
     """Whether its sources start with a tag in training. By default, only back-translations do."""
+    align: bool = False
+    """Whether it is [translated documents](documents.md), whose sentences are yet to be paired."""
     back_translate: Location | None = None
     """In place of `path`: text in the target language, for which a model makes the sources."""
     forward_translate: Location | None = None
@@ -236,6 +238,9 @@ class TrainingEntry(CorpusEntry):
         for one, other in (("repeat", "share"), ("beam", "sample")):
             if {one, other} <= given:
                 raise ValueError(f"takes `{one}` or `{other}`, but not both")
+        is_remote = self.public_name or any(map(is_url, self._locations()))
+        if self.align and (self.monolingual or self.columns or is_remote):
+            raise ValueError("`align` takes documents on the disk, with no `columns` or `with`")
         if self.monolingual and "hold_out" in given and self.hold_out:
             raise ValueError("dev and test are never drawn from what a model has made")
         return self
@@ -271,6 +276,6 @@ class Clean(Section):
     min_similarity: Annotated[float, NUMBER, Field(ge=-1, le=1)] | None = None
     """Drop pairs whose sides are [less alike in meaning](filtering.md) than this, such as 0.5."""
     similarity_model: Text = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    """The sentence encoder that judges that: `hf:ORG/NAME`, or a folder."""
+    """The sentence encoder that judges that, and aligns documents: `hf:ORG/NAME`, or a folder."""
     command: Text | None = None
     """[Your own filter](filtering.md#your-own-filter), which answers 1 or 0 for each pair."""

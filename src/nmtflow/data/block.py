@@ -39,6 +39,10 @@ class DropReason(IntEnum):
     LOST_LETTERS = auto()
     CHATTER = auto()
     REFUSAL = auto()
+    UNPAIRED = auto()
+    DOUBTFUL = auto()
+    UNRELATED_DOCUMENTS = auto()
+    HELD_OUT_DOCUMENT = auto()
 
 
 NO_PAIR = (

@@ -68,15 +68,21 @@ class Corpus(ReadOptions):
     hold_out: bool = True
     side: int | None = None
     """For text to translate, the one side that is wanted. Plain text is then read as both."""
+    align: bool | None = None
+    """Whether its files are a document and its translation, or the pairs found in such files."""
     entry: int = Field(default=0, exclude=True)
     """The place in `corpora` of the item that names it."""
     made_from: list["Corpus"] = Field(default=[], exclude=True)
-    """The text that a model translates to make it. That exists already, and is about as large."""
+    """The text that is translated or aligned to make it. That exists, and is about as large."""
     extracted_from: Extraction | None = Field(default=None, exclude=True)
 
     @property
     def is_made(self) -> bool:
         return any(file.made for file in self.files)
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.is_made and not self.align
 
     @property
     def is_public_test(self) -> bool:
@@ -85,7 +91,7 @@ class Corpus(ReadOptions):
 
 
 def existing(corpora: Sequence[Corpus]) -> list[Corpus]:
-    """Return the corpora, with the text that it is made from in place of each synthetic one."""
+    """Return the corpora, with the text that it is made from in place of each that a job makes."""
     return [each for corpus in corpora for each in corpus.made_from or [corpus]]
 
 

@@ -75,10 +75,13 @@ class Mends:
         return ", ".join(f"{repair} {count:,}" for repair, count in self.counts.items())
 
 
+def shortened(text: str) -> str:
+    return text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)
+
+
 def shown(side: Lines, row: int) -> str:
     """Return a line as an example, which is cut short if it is long."""
-    text: str = side[row].as_py().decode(errors="replace")[:-1]
-    return text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)
+    return shortened(side[row].as_py().decode(errors="replace")[:-1])
 
 
 def _size(blocks: Iterable[Block]) -> int:

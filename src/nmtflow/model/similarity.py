@@ -5,10 +5,10 @@ torch, which a project would have to install just to prepare its data. It also h
 memory several times over, and refuses XLM-R without a classifier.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import ctranslate2
 import numpy as np
@@ -33,6 +33,7 @@ _ROWS_AT_ONCE = 8192
 _LARGEST_WEIGHT = 63
 
 Vectors = NDArray[np.float32]
+_Kept = TypeVar("_Kept")
 _BATCH_TOKENS = 512
 
 
@@ -125,8 +126,7 @@ class SentenceEncoder:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(card.most_tokens)
 
-    def _pooled(self, batch: list[list[int]]) -> Vectors:
-        states = np.asarray(self._model.forward_batch(batch).last_hidden_state)
+    def _pooled(self, states: Vectors) -> Vectors:
         vectors: Vectors = states[:, 0] if self._card.takes_the_first else states.mean(1)
         for weights, tanh in self._dense:
             # Unlike BLAS, einsum sums each row in one order, whatever the size of the batch.
@@ -135,13 +135,21 @@ class SentenceEncoder:
             vectors = np.tanh(vectors) if tanh else vectors
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
 
+    def encode(
+        self, sentences: list[str], kept: Callable[[Vectors], _Kept]
+    ) -> list[tuple[Vectors, _Kept]]:
+        """Return each sentence's vector, and what is `kept` of the vectors of its tokens."""
+        ids = {each: tuple(self._tokenizer.encode(each).ids) for each in dict.fromkeys(sentences)}
+        found: dict[tuple[int, ...], tuple[Vectors, _Kept]] = {}
+        for batch in of_equal_length(dict.fromkeys(ids.values()), _BATCH_TOKENS):
+            states = np.asarray(self._model.forward_batch(list(map(list, batch))).last_hidden_state)
+            both = zip(self._pooled(states), map(kept, states), strict=True)
+            found.update(zip(batch, both, strict=True))
+        return [found[ids[sentence]] for sentence in sentences]
+
     def vectors(self, sentences: list[str]) -> Vectors:
         """Return a vector of length 1 for each sentence. It does not depend on the others."""
-        ids = {each: tuple(self._tokenizer.encode(each).ids) for each in dict.fromkeys(sentences)}
-        found: dict[tuple[int, ...], Vectors] = {}
-        for batch in of_equal_length(dict.fromkeys(ids.values()), _BATCH_TOKENS):
-            found.update(zip(batch, self._pooled(list(map(list, batch))), strict=True))
-        return np.stack([found[ids[sentence]] for sentence in sentences])
+        return np.stack([vector for vector, _ in self.encode(sentences, len)])
 
 
 def similarities(encoder: SentenceEncoder, sources: list[str], targets: list[str]) -> scores.Scores:

@@ -80,7 +80,7 @@ def added_sets(
         return AddedSets(allowed)
     unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
     sets = {name: corpora.own[name] for name in new if name not in unread}
-    has_synthetic = any(corpus.is_made for corpus in corpora.train)
+    has_synthetic = any(corpus.is_synthetic for corpus in corpora.train)
     if overlapping := _shared_lines(sets, config, train, data if has_synthetic else None):
         return AddedSets(allowed, overlapping)
     return AddedSets([*allowed, *new], unread=unread)

@@ -46,7 +46,7 @@ class Identity:
         ]
         # A synthetic corpus is named for its model, and is the same if that is renamed.
         both = zip(corpora, described, strict=True)
-        return cls(described, digest([own["files"] if c.is_made else own for c, own in both]))
+        return cls(described, digest([own["files"] if c.is_synthetic else own for c, own in both]))
 
     def __str__(self) -> str:
         return self.digest
@@ -71,6 +71,7 @@ def profile_of(corpora: Sequence[Corpus], languages: Languages) -> Profile:
     corpora = existing(corpora)
     stamps = [[c.columns, c.encoding, *(stamp(file.path) for file in c.files)] for c in corpora]
     stamps += [[n] for n, corpus in enumerate(corpora) if corpus.side is not None]
+    stamps += [[n, "align"] for n, corpus in enumerate(corpora) if corpus.align]
     stamps += [
         [n, c.name, c.repair] for n, c in enumerate(corpora) if c.repair or c.files[0].member
     ]

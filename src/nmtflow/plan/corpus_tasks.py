@@ -1,5 +1,5 @@
-"""Work on one corpus, which all experiments that name it share: a model translates it, a filter
-scores its pairs, or it holds the translations of an external system."""
+"""Work on one corpus, which all experiments that name it share: a model translates it, its
+documents are aligned, a filter scores its pairs, or it holds an external system's translations."""
 
 import math
 import re
@@ -11,18 +11,19 @@ from typing import Any
 
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.search import SAMPLED_BLOCK
-from nmtflow.data.corpora import Corpus, Source, content_digest
+from nmtflow.data.corpora import Corpus, Source, content_digest, text_bytes
+from nmtflow.data.names import Languages
 from nmtflow.model import layout
 from nmtflow.plan.corpora import profile_of
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.scoring import WHOLE, Scorer
 from nmtflow.plan.sizing import estimate, gpu
 from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
-from nmtflow.plan.steps.data import SCORE_PAIRS
+from nmtflow.plan.steps.data import ALIGN, SCORE_PAIRS
 from nmtflow.plan.steps.declaration import Stage, Step, shard_names
 from nmtflow.plan.steps.synthesis import SYNTHESIS, SYNTHESIZE
 from nmtflow.runtime.files import digest
-from nmtflow.runtime.paths import SyntheticFolder
+from nmtflow.runtime.paths import MadeFolder, SyntheticFolder
 
 # A shard should be short enough to lose, and there should be few enough for any site's limits.
 _SHARD_SECONDS, _MOST_SHARDS = 1200, 64
@@ -33,10 +34,13 @@ _WORTH_A_GPU_SECONDS = 50 * 3600
 _GPU_SHARDS_ARE_LONGER = 6  # Each waits in the queue anew.
 
 
+def plain(words: str) -> str:
+    return "_".join(re.findall(r"[A-Za-z0-9.-]+", words))[:_LONGEST_LABEL].lstrip(".-") or "text"
+
+
 def label(words: str, settings: object) -> str:
     """Return a name for files and jobs. It stays the same when other work is added to a project."""
-    plain = "_".join(re.findall(r"[A-Za-z0-9.-]+", words))[:_LONGEST_LABEL].lstrip(".-")
-    return f"{plain or 'text'}-{digest(settings)[:6]}"
+    return f"{plain(words)}-{digest(settings)[:6]}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -161,16 +165,32 @@ class Scoring(CorpusTask):
     def workload(self) -> CorpusWorkload:
         if self.scorer.step is not SCORE_PAIRS:
             return self._in_one_shard()
-        size = self.scorer.encoder
-        work = self._in_one_shard(
-            encoder_weights=size.layer_weights / 1e6,
-            encoder_embeddings=size.vocabulary * size.width / 1e6,
-        )
+        work = self._in_one_shard(**self.scorer.sizes)
         return self._sharded(work, self._cpu_seconds(SCORE_PAIRS, work))
 
     def files(self) -> Iterator[str]:
         for shard in shard_names(self.workload) if self.scorer.step is SCORE_PAIRS else [WHOLE]:
             yield self.experiment.output.data().pair_scores(self.name, shard)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Alignment(CorpusTask):
+    """The documents of one item of `corpora`. Each of its `corpora` is one with its translation."""
+
+    title: str
+    encoder: Scorer
+    languages: Languages
+
+    @property
+    def folder(self) -> MadeFolder:
+        return self.experiment.output.aligned(self.name)
+
+    @cached_property
+    def workload(self) -> CorpusWorkload:
+        largest = profile_of([max(self.corpora, key=lambda c: text_bytes([c]))], self.languages)
+        work = self._in_one_shard(**self.encoder.sizes, largest_document=largest.text)
+        shards = self._sharded(work, self._cpu_seconds(ALIGN, work)).shards
+        return replace(work, shards=min(shards, len(self.corpora)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,15 +7,16 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from nmtflow.config.corpus import TrainingEntry
+from nmtflow.config.corpus import Clean, TrainingEntry
 from nmtflow.config.schema import Changes, Config, ExperimentRun
 from nmtflow.config.scoring import COMET
 from nmtflow.config.train import Train
 from nmtflow.data.ancestry import Ancestry
-from nmtflow.data.corpora import Corpora, Corpus
+from nmtflow.data.corpora import Corpora, Corpus, Source
 from nmtflow.data.fetch.download import fetch_missing
 from nmtflow.data.fetch.find import (
     find_corpora,
+    find_documents,
     find_monolingual,
     find_translations,
     with_validation,
@@ -31,13 +32,21 @@ from nmtflow.plan.corpora import (
     entries_as_data,
     weights,
 )
-from nmtflow.plan.corpus_tasks import CorpusTask, ExternalSystem, Scoring, Synthesis, label
+from nmtflow.plan.corpus_tasks import (
+    Alignment,
+    CorpusTask,
+    ExternalSystem,
+    Scoring,
+    Synthesis,
+    label,
+    plain,
+)
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.parents import Parents, misfit_direction, refuse_misfit
 from nmtflow.plan.resolve import KEYS, Resolver, Run
 from nmtflow.plan.scoring import Scorer, Scorers
 from nmtflow.plan.steps import TOKENIZERS, scores, synthesis
-from nmtflow.plan.steps.data import SCORING
+from nmtflow.plan.steps.data import ALIGNING, ALIGNMENT, SCORING
 from nmtflow.plan.steps.declaration import FIND, SCORE, SPLIT, TRAIN, Stage
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_note
@@ -46,6 +55,7 @@ from nmtflow.runtime.paths import Output
 
 _OF_ALL_RUNS = [key for key in KEYS if key not in Changes.model_fields]
 _SEARCH_KEYS = ("beam", "drop_loops")
+_ALIGNED_WITH = "corpora.similarity_model"
 
 
 def _refuse_wrong_direction(entry: TrainingEntry, model: Experiment) -> None:
@@ -112,6 +122,7 @@ class Lineage:
         self._resolved: dict[str, Experiment] = {}
         self._work_by_name: dict[str, str] = {}
         self._syntheses: dict[str, Synthesis] = {}
+        self._alignments: dict[str, partial[Alignment]] = {}
         self.synthetic: dict[str, dict[int, Synthesis]] = {}
         """What makes each experiment's synthetic corpora, by their places in `corpora`."""
         self.top = self._top_level()
@@ -120,7 +131,8 @@ class Lineage:
         self._scorings = {variant: self._scorings_for(each) for variant, each in splits.items()}
         self.external = [self._external(title) for title in config.systems]
         scorings = (each for some in self._scorings.values() for each in some)
-        every = (*self._syntheses.values(), *scorings, *self.external)
+        self.alignments = [each(experiment=self.top) for each in self._alignments.values()]
+        every = (*self.alignments, *self._syntheses.values(), *scorings, *self.external)
         self.corpus_tasks: dict[str, CorpusTask] = {each.name: each for each in every}
 
     def note_owners(self) -> None:
@@ -205,6 +217,7 @@ class Lineage:
         data = as_data(config, config, with_synthetic=False)
         choices = self._choices.of_run("", partial(self._as_written, data))
         search = {f"corpora.{key}": TrainingEntry.model_fields[key].default for key in _SEARCH_KEYS}
+        search[_ALIGNED_WITH] = Clean().similarity_model
         self._search = choices.defaults(search, None)
         unset = values_of(config, ["subfolders", *SCORE.keys], only_unset=True)
         config = with_values(config, choices.defaults(unset, None))
@@ -263,7 +276,8 @@ class Lineage:
             ]
             key = digest(entries) if top else ""
         if key not in self._files:
-            found = find_corpora(data, {place: each.corpus for place, each in synthetic.items()})
+            made = {n: self._aligned(e, data, name) for n, e in enumerate(data.corpora) if e.align}
+            found = find_corpora(data, made | {n: each.corpus for n, each in synthetic.items()})
             self._files[key] = Files.of(self._fetched(found), self._languages)
         files = self._files[key]
         if name and data.train.dev:  # The top level's own split keeps the dev of the scores.
@@ -327,6 +341,38 @@ class Lineage:
             seed=seed,
             was_begun=bool(self._choices.runs_with(stage, digests[stage])),
         )
+
+    def _aligned(self, entry: TrainingEntry, data: Config, user: str) -> Corpus:
+        """Return the corpus that some documents will give. The top level's encoder aligns all."""
+        documents, clean = find_documents(entry, data), self._config.clean
+        is_set = "similarity_model" in clean.model_fields_set
+        model = clean.similarity_model if is_set else self._search[_ALIGNED_WITH]
+        encoder, languages = (
+            self._resolver.scorers.encoder(model),
+            Languages(data.source, data.target),
+        )
+        title = Path(entry.path or str(entry.source)).name or "documents"
+        usual = label(title, title) if plain(title) in self._config.systems else plain(title)
+        settings = {
+            "languages": languages,
+            "text": Identity.of(documents),
+            "scorer": encoder.digest,
+        }
+        name, digests = self._work(ALIGNMENT, usual, settings, user)
+        self._alignments[name] = partial(
+            Alignment,
+            name=name,
+            steps=ALIGNING,
+            corpora=documents,
+            digests=digests,
+            title=title,
+            encoder=encoder,
+            languages=languages,
+        )
+        pairs = self._resolver.output.aligned(name).pairs
+        files = [Source(path=Path(f"{pairs}.{c}"), made=digests[ALIGNMENT]) for c in languages]
+        own = entry.model_dump(include={"align", "hold_out", "repair", "trust"})
+        return Corpus(name=title, files=files, made_from=documents, **own)
 
     def _scoring(self, corpora: list[Corpus], scorer: Scorer, user: Experiment) -> Scoring:
         read = [[c.columns, c.encoding, [file.path for file in c.files]] for c in corpora]

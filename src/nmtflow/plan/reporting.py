@@ -82,7 +82,7 @@ def settings(experiment: Experiment) -> dict[str, Any]:
         of_preset = PRESETS[config.train.preset].options(wants_noam(train["options"]))
         gained = of_preset.keys() - train["options"].keys()
         train["options"] |= dict.fromkeys(sorted(gained))
-    if config.clean.min_similarity is None:
+    if config.clean.min_similarity is None and not any(each.align for each in config.corpora):
         del found["clean"]["similarity_model"]
     return {key: _without_secrets(value) for key, value in found.items() if key not in unused}
 
@@ -107,7 +107,8 @@ def _changes(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 def _pinned(each: Experiment, project: Project) -> dict[str, str]:
     syntheses = project.lineage.synthetic[each.name].values()
     found = {f"with {work.entry.model}": work.experiment.name for work in syntheses}
-    found |= {f"similarity_model {s.written}": s.pinned for s in each.scorers if s.pinned}
+    encoders = [*each.scorers, *(work.encoder for work in project.lineage.alignments)]
+    found |= {f"similarity_model {s.written}": s.pinned for s in encoders if s.pinned}
     if parent := each.parent:
         found[f"from {each.config.train.parent}"] = parent.experiment or parent.name
     if (comet := project.evaluation.comet) and each.config.comet_model.startswith(SCHEME):

@@ -123,6 +123,12 @@ class Scorer:
         is_pretrained = self.step is SCORE_PAIRS and self.written.startswith(SCHEME)
         return f"{self.written.partition('@')[0]}@{self.digest}" if is_pretrained else None
 
+    @property
+    def sizes(self) -> dict[str, float]:
+        """The fields of a `CorpusWorkload` that describe an encoder."""
+        layers, words = self.encoder.layer_weights, self.encoder.vocabulary * self.encoder.width
+        return {"encoder_weights": layers / 1e6, "encoder_embeddings": words / 1e6}
+
     def unknown(self, languages: tuple[str, str]) -> list[str]:
         """Return those of the languages that an encoder's card leaves out of its list."""
         listed = sentence_encoder.languages_of(self.folder) if self.step is SCORE_PAIRS else []
@@ -144,9 +150,9 @@ class Scorers:
     """The scorers of a project. Each is looked at once, however many experiments name it."""
 
     def __init__(self, output: Output, fetch: bool) -> None:
-        self._encoder = cache(lambda written: _encoder(written, output, fetch))
+        self.encoder = cache(lambda written: _encoder(written, output, fetch))
         self._command = cache(_command)
 
     def of(self, clean: Clean) -> list[Scorer]:
-        similarity = [] if clean.min_similarity is None else [self._encoder(clean.similarity_model)]
+        similarity = [] if clean.min_similarity is None else [self.encoder(clean.similarity_model)]
         return similarity + ([self._command(clean.command)] if clean.command else [])

@@ -89,12 +89,20 @@ class SubwordFolder:
         self.stats = f"{root}/stats.json"
 
 
-class SyntheticFolder:
-    """`synthetic/NAME/`: the pairs that a model has made of some monolingual text."""
+class MadeFolder:
+    """A corpus that a job has made. `aligned/NAME/` has the pairs that were found in documents."""
 
     def __init__(self, root: str | Path) -> None:
         self.pairs = f"{root}/pairs"
         self.stats = f"{root}/stats.json"
+        self.links = f"{root}/work/links"
+
+
+class SyntheticFolder(MadeFolder):
+    """`synthetic/NAME/`: the pairs that a model has made of some monolingual text."""
+
+    def __init__(self, root: str | Path) -> None:
+        super().__init__(root)
         self.monolingual = f"{root}/work/text"
         self.monolingual_stats = f"{root}/work/stats.json"
         self.model_hash = Path(root, "work", "model")
@@ -149,8 +157,14 @@ class Output:
             yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
         for folder in (self.models, self.training("").root, self.system("")):
             yield from (p for p in Path(folder).glob("*") if p.name in models)
-        synthetic = str(Path(self.synthetic("*").monolingual).parent)
-        for pattern in (self.log("*"), self.usage_of("*"), self.comparison, self.report, synthetic):
+        made = [str(Path(x.links).parent) for x in (self.synthetic("*"), self.aligned("*"))]
+        for pattern in (
+            self.log("*"),
+            str(self.usage_of("*")),
+            self.comparison,
+            self.report,
+            *made,
+        ):
             yield from root.glob(str(Path(pattern).relative_to(root)))
 
     def data(self, variant: str = "") -> DataFolder:
@@ -170,6 +184,9 @@ class Output:
 
     def synthetic(self, name: str) -> SyntheticFolder:
         return SyntheticFolder(f"{self.root}/synthetic/{name}")
+
+    def aligned(self, name: str) -> MadeFolder:
+        return MadeFolder(f"{self.root}/aligned/{name}")
 
     def training(self, name: str) -> TrainingFolder:
         return TrainingFolder(f"{self.root}/training/{name}")

@@ -25,7 +25,7 @@ from nmtflow.data.read.corpus import (
 )
 from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files
-from nmtflow.runtime.paths import SyntheticFolder
+from nmtflow.runtime.paths import MadeFolder
 
 
 def _prepare(item: tuple[int, Block]) -> tuple[int, NormalizedBlock, pairs.Pairs]:
@@ -35,8 +35,8 @@ def _prepare(item: tuple[int, Block]) -> tuple[int, NormalizedBlock, pairs.Pairs
 
 
 def _add_earlier_drops(made: CorpusReader, stats: Stats) -> None:
-    """Start the counts of a synthetic corpus with what was dropped while it was made."""
-    path = Path(SyntheticFolder(made.files[0].path.parent).stats)
+    """Start the counts of a synthetic or aligned corpus with what was dropped while it was made."""
+    path = Path(MadeFolder(made.files[0].path.parent).stats)
     earlier = Stats.model_validate_json(path.read_bytes())
     [totals] = earlier.corpora.values()
     totals.read, totals.kept = totals.read - totals.kept, 0
@@ -80,9 +80,9 @@ def concatenate(
     found = list(readers(corpora, languages))
     stats = Stats(corpora={reading.name: CorpusStats() for reading in found})
     stats.warn(published_splits(list(stats.corpora)))
-    made = [corpus for corpus, reading in enumerate(found) if reading.options.is_made]
-    for corpus in made:
-        _add_earlier_drops(found[corpus], stats)
+    made = [corpus for corpus, reading in enumerate(found) if reading.options.is_synthetic]
+    for reading in (each for each in found if each.options.is_made):
+        _add_earlier_drops(reading, stats)
 
     def blocks() -> Iterator[tuple[int, Block]]:
         for corpus, reading in enumerate(found):

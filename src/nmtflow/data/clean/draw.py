@@ -2,6 +2,7 @@
 
 Pairs are drawn by a seeded hash of their text, so whether a pair is drawn depends on neither its
 position nor the order of the corpora. A doubtful pair is drawn only when the others have run out.
+The pairs of an aligned document are drawn together.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -20,7 +21,7 @@ from nmtflow.data.clean.filters import Cleaner
 from nmtflow.data.clean.leaks import HashSet, in_common, is_distinctive, letter_hashes
 from nmtflow.data.clean.pairs import SIDES, Pairs, column, mix
 from nmtflow.data.clean.seen import Index
-from nmtflow.data.clean.stats import Contents
+from nmtflow.data.clean.stats import Contents, Stats
 from nmtflow.data.damage import matching
 from nmtflow.data.lines import Hashes, Mask
 from nmtflow.data.names import Languages
@@ -28,6 +29,8 @@ from nmtflow.runtime.errors import UserError
 
 # The draw has limits of its own, so that every `filter` is scored on the same sets.
 _MOST_TOKENS, _MOST_RATIO = 100, 9
+# A document that has more than this share of all pairs cannot be spared. It is cut into passages.
+_LARGEST_DOCUMENT, _PASSAGE_PAIRS = 0.2, 50
 _STRICT = Clean(drop_mismatched=True, drop_wrong_language=True)
 
 
@@ -49,18 +52,49 @@ class HeldOutSampler:
     """Gives each pair a random key, by its text and the same in both directions."""
 
     def __init__(self, seed: int, languages: Languages) -> None:
-        self._seed = xxh3_64_intdigest(str(seed).encode())
+        self.seed = xxh3_64_intdigest(str(seed).encode())
         self._sides = SIDES if languages.source.lower() < languages.target.lower() else SIDES[::-1]
 
     def random_keys(self, batch: Pairs) -> Hashes:
         """Return each pair's key. The pairs with the lowest keys are held out."""
-        return mix(self._seed, *(column(batch, f"{side}_hash") for side in self._sides))
+        return mix(self.seed, *(column(batch, f"{side}_hash") for side in self._sides))
 
     def lowest(self, batches: list[Pairs], count: int) -> Pairs:
         """Return the `count` pairs of the lowest keys, in order, and of equal pairs the first."""
         together = pa.concat_batches(batches)
         _, first = np.unique(self.random_keys(together), return_index=True)
         return together.take(first[:count])
+
+
+class Documents:
+    """Knows the document or the passage of each pair. One with no name is a corpus of lines."""
+
+    def __init__(self, stats: Stats) -> None:
+        found, most = list[tuple[int, str, int, bool]](), _LARGEST_DOCUMENT * stats.kept()
+        for corpus, (title, totals) in enumerate(stats.corpora.items()):
+            found.append((start := corpus << 40, "", 0, False))
+            for each in (each for each in totals.documents if each.pairs):
+                size = _PASSAGE_PAIRS if (is_cut := each.pairs > most) else each.pairs
+                for first in range(1, each.pairs + 1, size):
+                    name = f"{title}: {each.name}" + f", from pair {first}" * is_cut
+                    found.append((start + first, name, size, is_cut))
+                start += each.pairs
+        self._starts = np.array([each[0] for each in found], np.int64)
+        self.names = np.array([each[1] for each in found], object)
+        self.hashes = np.array([xxh3_64_intdigest(each[1].encode()) for each in found], np.uint64)
+        self.sizes = np.array([each[2] for each in found], np.uint64)
+        self.is_cut = np.array([each[3] for each in found], bool)
+
+    def of(self, batch: Pairs) -> NDArray[np.intp]:
+        place = column(batch, "corpus").astype(np.int64) << 40 | column(batch, "line")
+        return np.asarray(self._starts.searchsorted(place, "right") - 1)
+
+    def names_in(self, batches: Iterable[Pairs]) -> list[str]:
+        return sorted({name for batch in batches for name in self.names[self.of(batch)] if name})
+
+    def among(self, names: Iterable[str]) -> Mask:
+        """Return a mask of the documents, which `of` indexes."""
+        return np.fromiter(map({*names}.__contains__, self.names), bool)
 
 
 def _is_surely_long(batch: Pairs) -> Mask:
@@ -91,6 +125,7 @@ class Draw:
         languages: Languages,
         ancestors: Index,
     ) -> None:
+        self._documents, self._most_of_one = Documents(contents.stats), 0
         self._read, self._sampler, self._cleaner = read, sampler, cleaner
         self._strict, self._ancestors = Cleaner(_STRICT, languages), ancestors
         self._allowed = np.array(contents.hold_out, bool)
@@ -99,11 +134,25 @@ class Draw:
     def _is_seen(self, batch: Pairs) -> Mask:
         return self._ancestors.has_seen([batch[side] for side in SIDES])
 
+    def _is_doubted(self, batch: Pairs) -> Mask:
+        is_cut = self._documents.is_cut[self._documents.of(batch)]
+        found: Mask = self._doubted[column(batch, "corpus")] | is_cut
+        return found
+
+    def _may_be_drawn(self, batch: Pairs) -> Mask:
+        """A long document offers only a sample, so that it does not crowd out all the others."""
+        sizes = self._documents.sizes[self._documents.of(batch)].clip(1)
+        is_offered = self._sampler.random_keys(batch) % sizes < self._most_of_one
+        found: Mask = self._allowed[column(batch, "corpus")] & is_offered
+        return found
+
     def _places(self, batch: Pairs, is_long: Mask | bool, is_seen: Mask | bool) -> Hashes:
         """Return the random keys, with the doubts that are quick to see as their highest bits."""
-        rank = 4 * is_seen + 2 * self._doubted[column(batch, "corpus")] + is_long
-        places: Hashes = rank.astype(np.uint64) << 61 | self._sampler.random_keys(batch) >> 3
-        return places
+        rank = 4 * is_seen + 2 * self._is_doubted(batch) + is_long
+        keys, own = self._sampler.random_keys(batch), self._documents.of(batch)
+        shared = mix(self._sampler.seed, self._documents.hashes[own]) << 32 | keys >> 32
+        by_document = np.where(self._documents.sizes[own], shared, keys)
+        return np.asarray(rank.astype(np.uint64) << 61 | by_document >> 3, np.uint64)
 
     def _first(self, batches: list[Pairs], count: int) -> Pairs:
         together = pa.concat_batches(batches)
@@ -116,7 +165,7 @@ class Draw:
         held, last = list[Pairs](), np.iinfo(np.uint64).max
         for batch in self._read():
             batch = batch.filter(
-                self._allowed[column(batch, "corpus")] & (self._places(batch, False, False) <= last)
+                self._may_be_drawn(batch) & (self._places(batch, False, False) <= last)
             )
             places = self._places(batch, _is_surely_long(batch), self._is_seen(batch))
             batch = batch.append_column("place", pa.array(places)).filter(places <= last)
@@ -156,7 +205,7 @@ class Draw:
             _Doubt.RECURS: self._recurs(candidates),
             _Doubt.SUSPECT: is_suspect,
             _Doubt.LENGTH: _has_odd_length(candidates),
-            _Doubt.CORPUS: self._doubted[column(candidates, "corpus")],
+            _Doubt.CORPUS: self._is_doubted(candidates),
             _Doubt.SEEN: self._is_seen(candidates),
         }
         doubts: NDArray[np.int64] = np.sum([int(why) * rows for why, rows in found.items()], 0)
@@ -174,7 +223,8 @@ class Draw:
             rows = np.argsort(doubts, kind="stable")[: min(counts[name], usable)]
             drawn[name] = left.take(rows)
             is_best &= np.count_nonzero(doubts[rows] & ~int(_Doubt.CORPUS) == 0) == counts[name]
-            others = np.delete(np.arange(len(left)), rows)
+            taken = self._documents.among(self._documents.names_in([drawn[name]]))
+            others = np.setdiff1d(np.flatnonzero(~taken[self._documents.of(left)]), rows)
             left, doubts = left.take(others), doubts[others]
         return drawn, not is_best
 
@@ -188,7 +238,7 @@ class Draw:
         """
         if not (wanted := sum(counts.values())):
             return {}
-        enough = 3 * wanted // 2 + 500
+        enough, self._most_of_one = 3 * wanted // 2 + 500, 2 * wanted
         for count in (enough, 4 * enough + min(sum(map(len, own)), 20_000)):
             candidates = self._candidates(count)
             drawn, wants_more = self._choose(candidates, counts, own, may_share)

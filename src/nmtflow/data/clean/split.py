@@ -12,7 +12,7 @@ from nmtflow.data import lines
 from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.block import DropReason, DropReasons
 from nmtflow.data.clean import pairs, seen, shuffle
-from nmtflow.data.clean.draw import Draw, HeldOutSampler
+from nmtflow.data.clean.draw import Documents, Draw, HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner, add_to_spread
 from nmtflow.data.clean.held_out import HeldOutSet, read_own, read_written, refuse_overlap
 from nmtflow.data.clean.leaks import HashSet, LeakDetector
@@ -84,14 +84,16 @@ def split(
     answers: list[Path] = [],  # noqa: B006
     digest: str = "",
     avoided: Ancestry = Ancestry(),  # noqa: B008 (it is frozen)
+    stats_before: Path | None = None,
 ) -> None:
     """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
     `counts` has the size of each set to draw. `drawn_before` has both sides of each set that
-    another split drew; those sets are then held out, and none is drawn. A `train.dev` is
-    held out too, and is written in place of dev. `similarities` and `answers` have the scores for
-    `clean.min_similarity` and `clean.command`. `digest` is recorded, so that a later run can tell
-    whether this split is current apart from a new test set. Text that is `avoided` is drawn last.
+    another split drew; those sets are then held out, and none is drawn. So are the documents that
+    they came from, which `stats_before` names. A `train.dev` is held out too, and is written in
+    place of dev. `similarities` and `answers` have the scores for `clean.min_similarity` and
+    `clean.command`. `digest` is recorded, so that a later run can tell whether this split is
+    current apart from a new test set. Text that is `avoided` is drawn last.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
@@ -123,12 +125,19 @@ def split(
         sets["dev"] = sets.pop(VALIDATION)
     held_out = HashSet(() if drawn_before else (column(each, "id") for each in drawn.values()))
     drawn_texts = HashSet(map(sampler.random_keys, drawn.values()))
+    documents = Documents(stats)
+    if not drawn_before:
+        stats.held_out_documents = documents.names_in(drawn.values())
+    elif stats_before:
+        stats.held_out_documents = files.read_json(stats_before).get("held_out_documents", [])
+    is_held_out = documents.among(stats.held_out_documents)
 
     def find_drops(batch: Pairs) -> DropReasons:
         made = np.isin(column(batch, "corpus"), known.made)
         checked = made | clean.drop_held_out
         leaking = checked & leaks.among(batch, made) if checked.any() else None
         drop_reasons = cleaner.drop_reasons(batch, leaking)
+        drop_reasons[is_held_out[documents.of(batch)]] = DropReason.HELD_OUT_DOCUMENT
         if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
             drop_reasons[drawn_texts.holds(sampler.random_keys(batch))] = DropReason.HELD_OUT
             return drop_reasons

@@ -1,6 +1,7 @@
 """Counts, for each corpus, the pairs that were read, dropped, held out and kept."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +25,22 @@ class ScoredExample(Example):
     score: float
 
 
+class DocumentExample(Example):
+    """Its `line` is the number of a sentence in that document."""
+
+    document: str
+
+
+class DocumentStats(BaseModel):
+    """What aligning found in one document. A sentence that has no partner counts as read."""
+
+    name: str
+    read: int = 0
+    pairs: int = 0
+    left_out: str | None = None
+    """The reason, if all of it is."""
+
+
 class Spread(BaseModel):
     """Says how similar the sides of a corpus's pairs are."""
 
@@ -41,7 +58,7 @@ class CorpusStats(BaseModel):
     dropped: dict[str, int] = {}
     held_out: int = 0
     kept: int = 0
-    examples: dict[str, list[Example]] = {}
+    examples: dict[str, list[DocumentExample | Example]] = {}
     mended: dict[str, int] = {}
     """The pairs that each repair changed. They are among those that were read."""
     mended_examples: dict[str, list[Mend]] = {}
@@ -49,6 +66,9 @@ class CorpusStats(BaseModel):
     """Whether dev and test must not be drawn from it: it is trusted against our suspicion, keeps
     damage that was seen, or was mended by guesswork."""
     similarity: Spread | None = Field(default=None, exclude_if=lambda spread: spread is None)
+    documents: list[DocumentStats] = Field(default=[], exclude_if=not_)
+    """Those that it was aligned from, in the order of its pairs."""
+    found: list[DocumentExample] = Field(default=[], exclude_if=not_)
 
     def add_mends(self, mends: Mends) -> None:
         for repair, count in mends.counts.items():
@@ -94,6 +114,7 @@ class Stats(BaseModel):
     format: Literal[1] = 1
     corpora: dict[str, CorpusStats] = {}
     sets: dict[str, int] = {}
+    held_out_documents: list[str] = Field(default=[], exclude_if=not_)
     warnings: list[str] = []
 
     def kept(self) -> int:

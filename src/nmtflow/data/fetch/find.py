@@ -22,6 +22,7 @@ from nmtflow.data.fetch import mtdata, remote, sacrebleu
 from nmtflow.data.names import Languages, Name, is_clutter, parse
 from nmtflow.data.options import ReadOptions
 from nmtflow.data.read.group import Group, group, in_archive, nothing_in, texts_of
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language, english_name, language_of_country
 from nmtflow.runtime.locations import expanded
@@ -165,6 +166,13 @@ class _Search:
             return groups
         raise nothing_in(str(path), files, self.languages)
 
+    def documents(self, path: Path) -> list[tuple[Path, Path]]:
+        """Return each file that the path names, with its name below any folder."""
+        if path.is_dir():
+            return [(f.path, f.path.relative_to(path)) for f in _listing(path, self.output, True)]
+        files = [File(path)] if path.is_file() else self._matching(path)
+        return [(file.path, file.path) for file in sorted(self._with_other_sides(files), key=str)]
+
     def texts(self, path: Path, options: ReadOptions, side: int) -> list[Group]:
         """Return each file that the path names and that may hold text of one side."""
         files = [File(path)] if path.is_file() else self._matching(path)
@@ -273,6 +281,38 @@ def find_monolingual(entry: TrainingEntry, config: Config) -> list[Corpus]:
     return _find(entry, _search(config), side=int(bool(entry.back_translate)))
 
 
+def find_documents(entry: TrainingEntry, config: Config) -> list[Corpus]:
+    """Return each document that an item with `align` names, together with its translation."""
+    from nmtflow.data.read.documents import WHICH, paired  # Slow to import.
+
+    languages, output = (search := _search(config)).languages, search.output
+    roots = [expanded(written) for written, _ in entry.checksums()]
+    if entry.source and all(map(Path.is_dir, roots)):
+        named = [
+            (file.path, Path(code, file.path.relative_to(root)))
+            for code, root in zip(languages, roots, strict=True)
+            for file in _listing(root, output, subfolders=True)
+        ]
+    else:
+        named = [] if entry.source else search.documents(roots[0])
+    found = [roots] if entry.source and not named else sorted(paired(named, languages))
+    if not found:
+        some = f", only {some_of([str(path) for path, _ in named])}" if named else ""
+        a, b = languages
+        raise UserError(
+            f"{roots[0]} holds no document with its translation{some}.\nTheir names must differ "
+            f"only in the language, as in guide.{a}.docx and guide.{b}.docx, or {a}/guide.docx and "
+            f"{b}/guide.docx. {WHICH}."
+        )
+    options, corpora = entry.model_dump(include={"align", "encoding", "trust"}), []
+    for pair in found:
+        for file in (files := [Source(path=path) for path in pair]):
+            _check(file)
+        name = pair[0].relative_to(roots[0]) if roots[0] in pair[0].parents else pair[0]
+        corpora.append(Corpus(name=str(name), files=files, **options))
+    return corpora
+
+
 def find_translations(entry: CorpusEntry, config: Config) -> Corpus:
     """Return the file in which one of `systems` has its translation of a set."""
     if is_url(str(entry.path)):
@@ -283,7 +323,7 @@ def find_translations(entry: CorpusEntry, config: Config) -> Corpus:
 
 
 def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:
-    """`made` has the corpus of each item that a model makes, by its place in `corpora`."""
+    """`made` has the corpus of each item that a job makes, by its place in `corpora`."""
     entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
     search = _search(config)
     own = {n: _find_own(n, e, search) for n, e in entries.items() if isinstance(e, CorpusEntry)}
@@ -307,11 +347,12 @@ def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
     """Yield a warning for each folder in `corpora` of which something is not read."""
     used = {Path(path).resolve() for path in local_files(corpora.users_own())}
     output = _search(config).output
-    for folder in (expanded(entry.path) for entry in config.corpora if entry.path):
-        inside = sorted(file.path for file in _listing(folder, output, config.subfolders))
+    for folder, align in ((expanded(e.path), e.align) for e in config.corpora if e.path):
+        inside = sorted(file.path for file in _listing(folder, output, config.subfolders or align))
         if names := [str(p.relative_to(folder)) for p in inside if p.resolve() not in used]:
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            yield (
-                f"{folder}: passed over {', '.join(names[:5])}{more}. "
-                "If one of these has your two languages, name it in `corpora` by itself."
+            yield f"{folder}: passed over {', '.join(names[:5])}{more}. " + (
+                "Each has no translation of the same name, or is in a format that is not read."
+                if align
+                else "If one of these has your two languages, name it in `corpora` by itself."
             )

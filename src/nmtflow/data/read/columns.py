@@ -108,7 +108,13 @@ def _meaning(name: str, languages: Languages) -> tuple[int, int] | None:
         return _ROLES[words[0]], _ROLE
     if len(words) == 1 and words[0] in _LOOSE_ROLES:
         return _LOOSE_ROLES[words[0]], _LOOSE_ROLE
-    words = [word for word in words if word not in _ROLES and word not in _LOOSE_ROLES]
+    return language_named(name, languages)
+
+
+@lru_cache(maxsize=1000)
+def language_named(name: str, languages: Languages) -> tuple[int, int] | None:
+    """Return the side of a language's code, or its English or native name, and how loosely."""
+    words = [word for word in _words(name) if word not in _ROLES and word not in _LOOSE_ROLES]
     if found := languages.match("-".join(words)) or languages.match(_code_spelt_out(name)):
         return found
     native = _native_names(languages)

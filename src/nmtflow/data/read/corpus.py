@@ -35,7 +35,7 @@ class CorpusReader:
     def blocks(self, languages: Languages, training: bool, threads: int = 1) -> Iterator[Block]:
         """Yield the pairs, mended unless a model made them."""
         blocks = self.raw_blocks(languages, training, threads)
-        if self.options.is_made:
+        if self.options.is_synthetic:
             return blocks
         return Mender(self.options, languages, training, self.mends).mended(blocks)
 

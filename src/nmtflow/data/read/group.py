@@ -151,7 +151,7 @@ def nothing_in(place: str, files: Sequence[File], languages: Languages) -> NoCor
         f"{place} holds no corpus{f', only {some}' if files else ''}.\n{first}"
         f"A corpus is NAME.{languages.source} with NAME.{languages.target}, or a TSV, CSV, xlsx, "
         "JSONL, Parquet, Arrow, TMX, XLIFF, .po or WMT XML file. Two files of any names can be "
-        "given as {source: FILE, target: FILE}."
+        "given as {source: FILE, target: FILE}, and documents as {path: FOLDER, align: true}."
     )
 
 

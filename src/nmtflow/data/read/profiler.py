@@ -41,6 +41,7 @@ _LINES_JUDGED = 200
 _LEAST_GROWTH = 0.5
 # Marks stay in their word, as in Moses' tokenizer. `re` has no class for them, so list the breaks.
 _PUNCTUATION = re.compile("[!-,./:-@[-`{-\xbf\u2010-\u2bff\u3000-\u3004\u3008-\u3020\uff01-\uff0f]")
+_SENTENCE_END = re.compile(r"(?<=\w\w[.!?।؟]) |(?<=[。！？])(?=.)")
 _UNREADABLE = (UserError, OSError)
 _PIECE_BYTES = 1 << 15
 # A packed file cannot be read from its middle. This many times the sample is unpacked.
@@ -168,6 +169,18 @@ def _of_all_pairs(
     return found, count / max(len(found[0]), 1)
 
 
+def _of_documents(
+    reading: CorpusReader, share: float, languages: Languages
+) -> tuple[list[list[str]], float]:
+    """Return about that share of the sentences of two documents, with how much more they have."""
+    from nmtflow.data.read.documents import segments  # Slow to import.
+
+    found, stride = segments(reading.options, languages), int(1 / share)
+    sample = ([each.plain for each in side[::stride]] for side in found)
+    sides = [[x for text in own for x in _SENTENCE_END.split(text)] for own in sample]
+    return sides, sum(map(len, found)) / (sum(len(side[::stride]) for side in found) or 1)
+
+
 def _sentences(
     reading: CorpusReader, side: int, data: bytes, languages: Languages
 ) -> tuple[list[str], list[str]]:
@@ -248,6 +261,9 @@ def _samples(
 ) -> Iterator[tuple[Sequence[list[str]], float, dict[str, float]]]:
     """Yield, for each file, its sampled sides, how much more it holds, and what is slow in it."""
     with suppress(*_UNREADABLE):
+        if reading.options.align:
+            yield *_of_documents(reading, share, languages), {}
+            return
         if uncut := _uncut_format(reading):
             whole, scale = _of_all_pairs(reading, share, languages)
             text = scale * sum(len(encode("\n".join(side))) for side in whole)

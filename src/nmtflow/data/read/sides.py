@@ -333,7 +333,8 @@ def _aligned(files: Sequence[File], sides: Sequence[Iterator[bytes]], unit: str)
         raise UserError(f"{files[counts.index(0)]} is empty.\nDownload or copy it again.")
     raise UserError(
         f"{files[0]} has {counts[0]:,} {unit}s but {files[1]} has {counts[1]:,}.\n"
-        f"{unit.capitalize()} N of one file must translate {unit} N of the other."
+        f"{unit.capitalize()} N of one file must translate {unit} N of the other. If they "
+        "are translated documents, give the corpus the key `align: true`."
     )
 
 

@@ -21,6 +21,10 @@ REASONS = {
     "lost_letters": "with letters that some program has lost",
     "misaligned": "with sides that are not aligned",
     "unknown_direction": "of unknown direction, among swapped ones",
+    "unpaired": "with no partner in the other document",
+    "doubtful": "not surely translations",
+    "unrelated_documents": "in documents that are no translations of each other",
+    "held_out_document": "in a document that gave dev or test",
     "too_long": "too long",
     "too_short": "too short",
     "empty": "with an empty side",
@@ -76,6 +80,10 @@ class Preparation:
         return [Account(self.stats["corpora"], each[0].filtering, each) for each in groups] or [
             Account(self.stats["corpora"], {}, self.models)
         ]
+
+    def by_yield(self, corpus: str) -> list[dict[str, Any]]:
+        documents = self.stats["corpora"][corpus]["documents"]
+        return sorted(documents, key=lambda each: each["pairs"] / (each["read"] or 1))
 
     @property
     def mixtures(self) -> list[list[ReportedModel]]:

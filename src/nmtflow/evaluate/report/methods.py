@@ -52,7 +52,7 @@ class Methods:
         self.sections = {heading: " ".join(part()) for heading, part in parts.items()}
 
     def _data(self) -> Iterator[str]:
-        corpora, clean, cite = self._recipe.stats["corpora"], self._settings["clean"], self._cite
+        corpora, clean = self._recipe.stats["corpora"], self._settings["clean"]
         parts = [f"{e['read']:,} from {self._recipe.paths.file(n)}" for n, e in corpora.items()]
         more = [f"the rest from {len(parts) - _MOST_NAMED:,} more corpora"] * (
             len(parts) > _MOST_NAMED + 1
@@ -65,16 +65,18 @@ class Methods:
             else f"We took {shown.replace(' from ', ' sentence pairs from ', 1)}."
         )
         yield from self._synthetic_corpora()
+        if documents := sum(len(each.get("documents", [])) for each in corpora.values()):
+            encoder = self._encoder(clean | self._recipe.config["clean"])
+            yield f"We aligned the sentences of {documents:,} pairs of documents with {encoder}."
         if (least := clean.get("min_similarity")) is not None:
-            encoder = (
-                f"{clean['similarity_model'].removeprefix('hf:')} {cite('reimers2019sentence')}"
-            )
+            encoder = self._encoder(clean)
             yield f"A pair needed a cosine of {least} between its sides under {encoder},"
             yield "or half of that if neither side had more than three words."
         sets = self._recipe.stats["sets"]
         if drawn := [name for name in ("dev", "test") if isinstance(self._settings[name], int)]:
             sizes = listed([f"{self._settings[name]:,} for {name}" for name in drawn])
-            yield f"We held out pairs at random: {sizes}."
+            whole = ", and aligned ones by document" * ("held_out_documents" in self._recipe.stats)
+            yield f"We held out pairs at random{whole}: {sizes}."
         mended = sum((Counter(each.get("mended")) for each in corpora.values()), Counter[Any]())
         if mends := [f"{count:,} {MENDS[repair]}" for repair, count in mended.most_common()]:
             yield f"We mended pairs: {listed(mends)}."
@@ -91,6 +93,10 @@ class Methods:
         )
         yield from self._mixture()
         yield from self._subwords()
+
+    def _encoder(self, clean: dict[str, Any]) -> str:
+        name = clean["similarity_model"].removeprefix("hf:")
+        return f"{name} {self._cite('reimers2019sentence')}"
 
     def _synthetic_corpora(self) -> Iterator[str]:
         top, makers = self._recipe.config, defaultdict[bool, dict[str, None]](dict)

@@ -121,6 +121,8 @@ class CorpusWorkload(Workload):
     encoder_weights: float = 0
     """The millions of weights in a sentence encoder's layers."""
     encoder_embeddings: float = 0
+    largest_document: float = 0
+    """The text of the largest pair of documents, which one job must hold."""
 
     @cached_property
     def held_out(self) -> dict[str, tuple[float, float]]:

@@ -18,6 +18,7 @@ def steps_with(tokenizer: SubwordSteps) -> tuple[Step, ...]:
 _WAYS = (*TOKENIZERS.values(), model.FROM_PARENT)
 _WHERE_ASKED_FOR = (
     *synthesis.STEPS,
+    *data.ALIGNING,
     data.SCORE_PAIRS,
     data.RUN_FILTER,
     model.MIX,

@@ -6,6 +6,8 @@ from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage, Step, shar
 _BYTES_PER_SCORE = 32  # While they are sorted.
 _LOOKUP_SECONDS = 0.2  # For each MB of text.
 SCORING = Stage("scoring", per_text=True)
+ALIGNMENT = Stage("alignment", per_text=True)
+_BYTES_PER_ALIGNED_BYTE = 150  # Mostly the vectors of its words.
 # For each million bytes of text and each million weights in the encoder's layers.
 _ENCODING_SECONDS = 9
 # Nothing is known of the user's command. If it needs more, the retry and then the history raise it.
@@ -66,6 +68,20 @@ def _similarity(work: Workload, threads: int) -> Formula:
     return Formula(1, memory, time | {"encoding": _ENCODING_SECONDS * text * weights})
 
 
+def _align(work: Workload, threads: int) -> Formula:
+    assert isinstance(work, CorpusWorkload)
+    formula, largest = _similarity(work, threads), work.largest_document
+    held = _BYTES_PER_ALIGNED_BYTE * (largest + min(work.held_out["shard"][1], 1))
+    text = min(work.text.text, work.held_out["shard"][1] + largest)
+    time = {"encoding": _ENCODING_SECONDS * text * work.encoder_weights, "reading": 15 * text}
+    return Formula(1, {**formula.mb, "documents": held}, {**formula.cpu_seconds, **time})
+
+
+def _join_aligned(work: Workload, threads: int) -> Formula:
+    assert isinstance(work, CorpusWorkload)
+    return Formula(1, {"base": 200}, {"base": 5, "pairs": 20 * work.text.pairs})
+
+
 def _command(work: Workload, threads: int) -> Formula:
     assert isinstance(work, CorpusWorkload)
     time = {"base": 30, "pairs": _COMMAND_SECONDS_PER_MILLION_PAIRS * work.text.pairs}
@@ -73,4 +89,6 @@ def _command(work: Workload, threads: int) -> Formula:
 
 
 SCORE_PAIRS = Step("score_pairs", "model.similarity:score", SCORING, _similarity, wildcards=_SHARDS)
+ALIGN = Step("align", "model.aligned:align", ALIGNMENT, _align, wildcards=_SHARDS)
+ALIGNING = (ALIGN, Step("join_aligned", "model.aligned:join", ALIGNMENT, _join_aligned))
 RUN_FILTER = Step("run_filter", "data.clean.scores:run", SCORING, _command)
