@@ -23,6 +23,7 @@ _SIGN = regex.compile(r"[\p{P}\p{S}]")
 # A word counts against a run if its evidence is under this share of the surest word's.
 _LEAST_SHARE = 0.2
 _LENGTH_WEIGHT = 0.5  # A run is expected to be as long as the source's words.
+_DISTANCE_WEIGHT = 0.3  # And to stand at about their place.
 _BREAK, _BREAK_COST = regex.compile(r"[,;:] | [–—(]|[，、]"), 1
 
 
@@ -91,6 +92,7 @@ def _best_run(pair: Pair, text: str, gains: list[float | None]) -> range:
                 total -= _BREAK_COST
             total += gain
             merit = total - _LENGTH_WEIGHT * math.log(len(run) / len(pair.inside)) ** 2
+            merit -= _DISTANCE_WEIGHT * abs(run.start / len(text) - pair.place)
             if merit > most:
                 best, most = run, merit
     return best
@@ -122,7 +124,9 @@ def with_pairs(text: str, pairs: Iterable[Pair], evidence: dict[str, list[float]
             owners[run.start : run.stop] = [pair.opening] * len(run)
             opening[run.start] += pair.opening
             closing[run.stop] = pair.closing + closing[run.stop]
-        else:
-            at = words[int(pair.place * (len(words) - 1))][0] if words else 0
+        elif starts := [start for start, _ in words if free[start]]:
+            at = min(starts, key=lambda start: abs(start / len(text) - pair.place))
             opening[at] += pair.opening + pair.closing
+        else:
+            closing[len(text)] += pair.opening + pair.closing
     return "".join(closing[at] + opening[at] + each for at, each in enumerate([*text, ""]))

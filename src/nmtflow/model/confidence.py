@@ -17,7 +17,7 @@ from nmtflow.runtime.files import read_json, write_json
 FORMAT = 1
 MOST_LINES = 2000
 # How much the usual weights count beside dev's own lines. A dev of ten lines changes them little.
-_PRIOR = 0.3
+_PRIOR = 0.5
 
 
 class Signs(NamedTuple):

@@ -13,7 +13,7 @@ from nmtflow.runtime.languages import base_language
 _CLOCK = r"\d{1,2}(?::\d\d){1,2}|\d{1,2}(?:\.\d\d)?(?=\ ?[ap]\.?m\b)"
 _DATE = r"\d{4}-\d\d-\d\d|\d{1,2}[./]\d{1,2}[./]\d{4}"
 NUMBER = regex.compile(
-    rf"""(?<![\p{{Latin}}\d])(?P<digits>
+    rf"""(?<![\p{{Latin}}\d]|\d[.,])(?P<digits>
         (?P<moment>{_CLOCK}|{_DATE})(?!\d)
         | \d{{1,3}}(?:[\ ']\d{{3}})+(?:[.,]\d+)?(?!\d) | \d++(?:[.,]\d++)*+
     )(?P<ending>(?:\p{{Ll}}{{1,5}}\b)?)""",
@@ -21,6 +21,7 @@ NUMBER = regex.compile(
 )
 # A dot after these, or beside a name, is that of a version or a section, as in `Python 3.11`.
 _LABEL = regex.compile(r"(?:\p{Lu}\w*\.?|version|release|section|chapter|figure|table|§) ?$")
+_UNIT = re.compile(r" ?(?:[%°€]|[kKMGT](?:i?B|Hz|W)\b|(?:[kcm]?m|[km]?g|m?[ls])\b)")
 _BETWEEN = "[.,' \xa0\u202f]"
 _MYRIADS = "[万萬億亿만억]"
 
@@ -75,6 +76,17 @@ def _in_words(value: int, language: str) -> set[str]:
     return {each.replace("\xad", "").lower()[: max(4, len(each) - 1)] for each in found if each}
 
 
+def _is_label(match: regex.Match[str], language: str) -> bool:
+    """Return whether some digits are a version, a section or a phone number, and no quantity."""
+    text, (start, end) = match["digits"], match.span("digits")
+    before, after = match.string[max(0, start - 20) : start], match.string[end : end + 6]
+    group, point = _symbols(language)
+    if " " in text:
+        return not group.isspace() and text.replace(" ", "").isdecimal() and text.count(" ") > 1
+    is_dotted = point == "." and re.fullmatch(r"\d+\.\d+", text) and not _UNIT.match(after)
+    return bool(is_dotted and (_LABEL.search(before) or after[:2].istitle()))
+
+
 class Number:
     """A number of a source sentence. `target` is how the translation writes it."""
 
@@ -83,9 +95,7 @@ class Number:
         self._language, self._is_moment = target, bool(match["moment"])
         parts = None if self._is_moment else _parts(text, source)
         self._value = _value(text, source) if parts else None
-        before, after = match.string[: match.start()][-20:], match.string[match.end("digits") :][:2]
-        is_label = re.fullmatch(r"\d+\.\d+", text) and (_LABEL.search(before) or after.istitle())
-        is_quantity = parts and not text.isdecimal() and not (is_label and parts[1])
+        is_quantity = not (text.isdecimal() or _is_label(match, source))
         if parts and is_quantity and all(symbols := _symbols(target)):
             self.target = symbols[0].join(parts[0]) + symbols[1] * bool(parts[1]) + parts[1]
         groups = re.findall(r"\d+", text)
