@@ -4,11 +4,10 @@
 
 Both get the same model, subwords, dropout and mean batch, on one CPU thread. The figure is target
 tokens a second, without the first sixth of the steps. `Seq2SeqTrainer` runs as it comes, and also
-with its batches grouped by length. It needs accelerate, which is installed in a temporary folder.
+with its batches grouped by length.
 """
 
 import argparse
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,12 +20,7 @@ from nmtflow.runtime.environment import ENTRY, Environment
 from nmtflow.runtime.files import read_json
 from nmtflow.runtime.paths import Output
 
-NEEDED_BY_THE_PEER = ["accelerate==1.16.0", "psutil==7.2.2"]
 PEER = Path(__file__).with_name("seq2seq_trainer.py").absolute()
-RUN_WITH_PACKAGES = (
-    "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
-    "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
-)
 
 
 def main():
@@ -47,10 +41,8 @@ def main():
     speeds = {}
     with TemporaryDirectory() as name:
         scratch = Path(name)
-        install = [trainer.python, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
-        subprocess.run([*install, scratch / "packages", *NEEDED_BY_THE_PEER], check=True)
         (scratch / "options.yaml").write_text(yaml.safe_dump(options))
-        peer = [trainer.python, "-c", RUN_WITH_PACKAGES, scratch / "packages", PEER, ENTRY]
+        peer = [trainer.python, PEER, ENTRY]
         for sampling in ("random", "group_by_length"):
             _, said = trainer.run(
                 given.project, *peer, scratch / "options.yaml", sentences, sampling

@@ -2,8 +2,8 @@
 
 It needs only the trainer's packages, and no network. On made-up text, it trains each preset,
 resumes it, compares its updates and its speed with stock OpenNMT-py's and its loss against time
-with Adam's, exports it and translates. It does the same for a published model, if transformers
-is there. It exits 1 if anything fails.
+with Adam's, exports it and translates. It does the same for a published model, and for a language
+model with LoRA, if transformers is there. It exits 1 if anything fails.
 """
 
 import argparse
@@ -33,6 +33,7 @@ _SECONDS = 470
 _MODELS = {
     "base": (32_000, 120),
     "published": (32_000, 80),
+    "language-model": (32_000, 40),
     "small": (10_000, 400),
     "big": (32_000, 60),
     "tiny": (4000, 600),
@@ -44,6 +45,11 @@ FINE_TUNING = {
     **{"batch_type": "tokens", "batch_size": 1024, "valid_batch_size": 1024, "accum_count": [4]},
     **{"learning_rate": 1e-3, "warmup_steps": 5, "decay_steps": 1000, "bucket_size": 32768},
     **{"early_stopping": 0, "keep_checkpoint": 2, "src_seq_length": 460, "tgt_seq_length": 460},
+}
+WITH_LORA = FINE_TUNING | {"lora": {"rank": 16, "alpha": 32, "dropout": 0}}
+_PRETRAINED = {
+    "published": (gpu_check_data.write_pretrained, FINE_TUNING),
+    "language-model": (gpu_check_data.write_language_model, WITH_LORA | {"batch_size": 512}),
 }
 
 
@@ -65,8 +71,9 @@ class ModelCheck:
         if self.name in PRESETS:
             options = PRESETS[self.name].options() | {"word_vec_size": PRESETS[self.name].width}
         else:
-            parent = gpu_check_data.write_pretrained(self.folder, size, minute=not on_gpu)
-            options, self.trainer = FINE_TUNING, replace(self.trainer, backend=PUBLISHED)
+            write, options = _PRETRAINED[self.name]
+            parent = write(self.folder, size, minute=not on_gpu)
+            self.trainer = replace(self.trainer, backend=PUBLISHED)
         data = gpu_check_data.write_corpus(self.folder, _PAIRS[self.given.device], size, parent)
         self.options = data | options | {"seed": 1, "report_every": max(1, steps // 6)}
         self.options |= dict.fromkeys(["train_steps", "valid_steps"], steps)
@@ -193,7 +200,7 @@ def main():
         found = report["models"][name] = {}
         folder = given.scratch.absolute() / f"gpu-check-{name}"
         results = _results(ModelCheck(name, folder, trainer, given))
-        if name not in PRESETS and not all(map(find_spec, ["transformers", "pydantic"])):
+        if name not in PRESETS and not all(map(find_spec, ["transformers", "pydantic", "peft"])):
             results = [("prepare", {"skipped": "It needs the packages in envs/huggingface.txt."})]
         for part, result in results:
             found[part] = result

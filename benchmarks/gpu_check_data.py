@@ -1,4 +1,4 @@
-"""Makes up the text and the published model on which the GPU check trains."""
+"""Makes up the text and the published models on which the GPU check trains."""
 
 from collections import Counter
 
@@ -12,6 +12,8 @@ DEV_PAIRS = 200
 # Like those of news in subwords: 28 on average, and one in a hundred over 80.
 _MEDIAN_LENGTH, _SPREAD, _LONGEST = 24, 0.52, 200
 _T5_SMALL = {"d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_heads": 8}
+_LLAMA = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 12}
+_LLAMA |= {"num_attention_heads": 8, "num_key_value_heads": 2}
 
 
 def subwords(size):
@@ -53,4 +55,29 @@ def write_pretrained(folder, size, minute):
     weights = saved / "model.safetensors"
     about = {"name": "made-up", "family": "t5", "sha256": checksum([weights])}
     about["template"] = {"after_source": ["</s>"], "before_target": ["<pad>"]}
+    return {"folder": str(saved), "weights": [str(weights)], "about": about}
+
+
+def write_language_model(folder, size, minute):
+    """Save an untrained Llama of 200 million weights. Return the option `parent` for it."""
+    import tokenizers
+    import transformers
+
+    from nmtflow.tokenizers import published
+    from nmtflow.train.parent import checksum
+
+    numbers = {each: n for n, each in enumerate(["<unk>", "<s>", "</s>", *subwords(size)])}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(numbers, "<unk>"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    special = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
+    saved = folder / "parent"
+    transformers.TokenizersBackend(tokenizer_object=words, **special).save_pretrained(saved)
+    (saved / published.SHOTS).write_text("[]")
+    published.pack(saved, folder / published.ARCHIVE)
+    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1} if minute else {}
+    config = transformers.LlamaConfig(vocab_size=len(numbers), **_LLAMA | small)
+    transformers.LlamaForCausalLM(config).bfloat16().save_pretrained(saved)
+    weights = saved / "model.safetensors"
+    about = {"name": "made-up", "family": "llama", "sha256": checksum([weights])}
+    about["template"] = {"prompt": "<s>" + " w1" * 40 + " {text} w2 {translation}</s>"}
     return {"folder": str(saved), "weights": [str(weights)], "about": about}

@@ -41,14 +41,17 @@ class OneProcess:
         text = corpus.index_corpora(options["data"], Path("no cache"))["corpus_1"]
         self._sampler = BatchSampler(text, self.settings, self.settings.batch_size)
 
-    def first_batch(self):
+    def batches(self):
         loader = UpdateLoader(self._sampler, self.model, True, self.group)
-        return next(loader.training(0, DataPosition(), 0))
+        return loader.training(0, DataPosition(), 0)
+
+    def first_batch(self):
+        return next(self.batches())
 
     def worst_batch(self):
         """Return one batch of the longest pairs that training takes."""
         longest = min(self.settings.tgt_seq_length, self.settings.batch_size)
-        line = b" ".join([b"x"] * (longest - 2))
+        line = b" ".join(["▁w0".encode()] * (longest - 2))
         pairs = [(line, line)] * (self.settings.batch_size // longest)
         return replace(self.first_batch(), passes=[self.model.collator(True)(pairs)], joined=1)
 
@@ -61,7 +64,8 @@ class OneProcess:
         if hasattr(self.model, "stock_loss"):
             return self.model.stock_loss(inputs, 1)[0]
         labels = inputs.pop("labels").flatten()
-        logits = self.model.module(**inputs, use_cache=False).logits.flatten(0, 1)
+        inputs["input_ids"] = inputs["input_ids"].clamp_min(0)  # A language model's padding.
+        logits = self.model.module(**inputs, use_cache=False).logits.flatten(0, 1).float()
         smoothing = {"label_smoothing": self.model.objective.smoothing}
         return torch.nn.functional.cross_entropy(logits, labels, reduction="sum", **smoothing)
 
@@ -75,6 +79,8 @@ class OneProcess:
         self.model.pass_limit = PassLimit()
         self.model.module.zero_grad(set_to_none=False)
         batch, plain = self.first_batch(), 0
+        if not hasattr(self.model, "stock_loss"):
+            self.model.module.float().set_attn_implementation("eager")
         for arrays in batch.passes:
             ((own := self._plain_loss(arrays)) / batch.divisor).backward()
             plain += own.item()

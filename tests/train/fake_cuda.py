@@ -60,14 +60,14 @@ class Calls(TorchFunctionMode):
             counts["waits"] += not kwargs.get("non_blocking")
             real = args[0] if name == "to" else function(*args, **kwargs | {"device": "cpu"})
             function, args, kwargs = torch.empty, [real.shape], {"dtype": real.dtype, "device": GPU}
-        if name == "scaled_dot_product_attention":
-            function = fused_attention
         with FAKE, Kernels():
             return function(*args, **kwargs)
 
 
-def moved(module, device):
+def moved(module, device=None, real=torch.nn.Module.to, **more):
     """`Module.to`, which would untie shared weights when it has to change their class."""
+    if device != GPU:
+        return real(module, device, **more)
     new = {id(each): each.detach().to(device) for each in module.parameters()}
     for each in module.parameters():
         new[id(each)] = torch.nn.Parameter(new[id(each)], each.requires_grad)
@@ -90,6 +90,8 @@ def install(gigabytes, capability):
     torch.utils._foreach_utils._foreach_supported_types.append(FakeTensor)
     torch.autograd.set_multithreading_enabled(False)
     torch.nn.Module.to = moved
+    # Not in `Calls`, which does not see a layer that gradient checkpointing computes again.
+    torch.nn.functional.scaled_dot_product_attention = fused_attention
     del FakeTensor.tolist  # It would read each value by itself.
     save = torch.save
 

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from parents import HELPERS, LANGUAGE_MODELS, SOURCES
 from trainings import serving
 
 from nmtflow.config.presets import PRESETS
@@ -144,3 +145,44 @@ def test_a_published_model_waits_once(training):
     own = {"backend": "huggingface", "tokenizer": "huggingface"}
     step, validation = costs(training, H100, settings, **own)
     assert (step["waits"], validation["waits"]) == WAITS
+
+
+ONE_UPDATE = """
+sys.path[:0] = {paths!r}
+import fake_cuda, in_trainer
+fake_cuda.install(*{card!r})
+print(json.dumps(in_trainer.on_a_fake_gpu(*{given!r})))
+"""
+
+
+def with_lora(training, card, *given):
+    """Return the counts of one update, and the estimate of its memory."""
+    code = ONE_UPDATE.format(paths=[str(HERE), str(HELPERS)], card=card, given=given)
+    return json.loads(training.python(code).said.splitlines()[-1])
+
+
+@pytest.mark.parametrize("family", [*LANGUAGE_MODELS, "marian", "mbart50", "t5"])
+def test_lora_adds_no_wait_in_any_family(training, parents, family):
+    assert with_lora(training, H100, str(parents / family), SOURCES[0], 4, {})["waits"] == 0
+
+
+MISTRAL_7B = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
+MISTRAL_7B |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128}
+NLLB_3B = {"d_model": 2048, "vocab_size": 256_206}
+for side in ("encoder", "decoder"):
+    NLLB_3B |= {f"{side}_layers": 24, f"{side}_ffn_dim": 8192, f"{side}_attention_heads": 16}
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "card", "weights", "tokens"),
+    [
+        ("mistral", MISTRAL_7B | {"vocab_size": 32_768}, (24 * 0.91, (8, 6)), 7.25e9, 512),
+        ("nllb", NLLB_3B, (16 * 0.91, (7, 5)), 3.34e9, 1024),
+    ],
+)
+def test_large_models_fit_with_lora(training, parents, family, shape, card, weights, tokens):
+    """The batch is the default one, and NLLB also learns a new language."""
+    found = with_lora(training, card, str(parents / family), " ".join(SOURCES[:2]), tokens, shape)
+    print(found)  # docs/measurements.md has these figures.
+    assert found["waits"] == 0 and found["weights"] == pytest.approx(weights, rel=0.02)
+    assert 2 * weights < found["peak"] < found["estimate"] < card[0] * 2**30

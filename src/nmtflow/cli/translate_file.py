@@ -55,6 +55,7 @@ class Sizes:
 
     def __init__(self, model: Path, task: Task, lines: int, text_bytes: int) -> None:
         manifest, shape = layout.read_manifest(model, verify=False), architecture_of(model)
+        shape = replace(shape, shots=manifest.template.shots)
         pretrained = (
             SYNTHESIZE.for_pretrained if manifest.tokenizer == tokenizers.PUBLISHED else None
         )

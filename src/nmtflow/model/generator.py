@@ -99,16 +99,18 @@ class Generator(Decoder):
     def _answers(self, sources: Iterable[Subwords], times: int) -> dict[Subwords, list[Hypothesis]]:
         """Return the tokens of each answer, which may be so many times as many as its source's."""
         fixed, beam, started = self._prompter.fixed, self._search.beam, dict[Subwords, Any]()
-        groups: dict[tuple[int, int], dict[Subwords, Subwords]] = {}
-        for source in sources:
-            prompt = self._prompt(Published.join(list(source)))
+        prompts = {each: self._prompt(Published.join(list(each))) for each in sources}
+        groups: dict[tuple[int, int], list[Subwords]] = {}
+        for source, prompt in prompts.items():
             cached = len(fixed) * (prompt[: len(fixed)] == fixed)
-            most = min(times * len(source) + _SPARE, 2 * layout.MOST_POSITIONS)
-            groups.setdefault((cached, most), {})[tuple(prompt[cached:])] = source
-        for (cached, most), by_prompt in groups.items():
-            for batch in of_equal_length(by_prompt, _PROMPTS_ARE_LONGER * self._batch // beam):
+            groups.setdefault((cached, len(prompt)), []).append(source)
+        for (cached, size), alike in groups.items():
+            # A batch is counted in its sources, and holds their prompts once for each of the beam.
+            budget = _PROMPTS_ARE_LONGER * self._batch * len(alike[0]) // (beam * (size - cached))
+            for batch in of_equal_length(alike, budget):
+                most = min(times * len(batch[0]) + _SPARE, 2 * layout.MOST_POSITIONS)
                 results = self._model.generate_batch(
-                    list(map(list, batch)),
+                    [prompts[source][cached:] for source in batch],
                     static_prompt=fixed[:cached] or None,
                     include_prompt_in_result=False,
                     asynchronous=True,
@@ -123,7 +125,7 @@ class Generator(Decoder):
                     max_length=most,
                     return_scores=True,
                 )
-                started.update(zip(map(by_prompt.__getitem__, batch), results, strict=True))
+                started.update(zip(batch, results, strict=True))
         found = {source: each.result() for source, each in started.items()}
         return {s: list(map(Hypothesis, e.sequences, e.scores)) for s, e in found.items()}
 

@@ -23,7 +23,7 @@ _AS_JSON = TypeAdapter(Environment)
 # glibc otherwise hands each large tensor back to the kernel, and faults it in again at each update.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 # A published model's logits are above the highest threshold. Their faults cost a tenth of its time.
-_MALLOC_FOR_LARGE_MODELS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+MALLOC_FOR_LARGE_MODELS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 # torch 2.13 sends some products to Triton, which needs a C compiler that a node may lack.
 _NO_COMPILER = {"TORCH_DISABLE_NATIVE_JIT": "1"}
 _TRAIN = "train.train:train"
@@ -81,7 +81,7 @@ def main(encoded: str, *step: str) -> None:
     except UserError as error:
         sys.exit(error.report())
     python = str(environment.python)
-    malloc = _MALLOC_FOR_LARGE_MODELS if environment.backend and step[0] == _TRAIN else _MALLOC
+    malloc = MALLOC_FOR_LARGE_MODELS if environment.backend and step[0] == _TRAIN else _MALLOC
     os.execve(python, [python, str(ENTRY), *step], malloc | _NO_COMPILER | environment.variables())
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,11 +10,16 @@ import transformers
 from peft import PeftModel
 
 from nmtflow.model import layout
+from nmtflow.model.architecture import Architecture
 from nmtflow.train.backend import load_backend
+from nmtflow.train.backends.huggingface import weights
 from nmtflow.train.backends.huggingface.model import attend_with
 from nmtflow.train.backends.huggingface.tokenizer import adapt
-from nmtflow.train.devices import precision_named
+from nmtflow.train.batches import DataPosition, UpdateBatch
+from nmtflow.train.devices import best_precision, precision_named
+from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.finetuning import Child
+from nmtflow.train.updater import Updater
 
 OPTIONS = {"learning_rate": 0.01, "warmup_steps": 0, "decay_steps": 100, "label_smoothing": 0}
 OPTIONS |= dict.fromkeys(
@@ -46,6 +52,7 @@ def train_and_convert(parent, pairs):
     own, backend = adapted(parent, pairs, shots=1), load_backend("huggingface")
     template = layout.Template(**own.about["template"])
     options = OPTIONS | {"parent": {"folder": parent, "about": own.about | {"name": "hf:a/b@c"}}}
+    options["gradient_checkpointing"] = True
     pairs = [[split(side) for split, side in zip(own.splits, p, strict=True)] for p in pairs]
     model = backend.build(options, CPU, precision_named("fp32", CPU), [])
     batch = model.collator(True).batch(pairs)
@@ -74,9 +81,9 @@ def train_and_convert(parent, pairs):
         base.config.tie_word_embeddings = base.lm_head.weight is base.get_input_embeddings().weight
         base.resize_token_embeddings(merged.config.vocab_size, mean_resizing=False)
         base.config.tie_word_embeddings = True
-    weights = sum(each.numel() for each in model.snapshot()["model"].values())
+    trained = sum(each.numel() for each in model.snapshot()["model"].values())
     found |= {"first": losses[0], "ours": model.loss(inputs, None)[0].item()}
-    found |= {"merged": plain(merged), "trained_share": weights / merged.num_parameters()}
+    found |= {"merged": plain(merged), "trained_share": trained / merged.num_parameters()}
     found |= {"by_peft": plain(PeftModel.from_pretrained(base, folder / "adapter"))}
     Path("found.json").write_text(json.dumps(found))
 
@@ -88,3 +95,35 @@ def greedy(prompt, ends):
     numbers = torch.tensor([tokenizer.convert_tokens_to_ids(prompt)])
     written = network.generate(numbers, max_new_tokens=8, min_new_tokens=1, eos_token_id=ends)
     return written[0, len(prompt) :].tolist()
+
+
+def on_a_fake_gpu(parent, line, tokens, shape):
+    """Counts an update on a batch of so many tokens. `shape` makes the miniature a large model."""
+    import fake_cuda
+
+    def large(folder, dtype):
+        (config := weights.load_config(folder)).update(shape)
+        with torch.device("meta"):
+            return weights._loader(config).from_config(config, dtype=dtype)
+
+    if shape:  # Its tokenizer is still the miniature's, and uses few of the rows.
+        weights.load_network, weights._resize = large, lambda *_: None
+    own = adapted(parent, [(line, "Ꮳ")])
+    options = OPTIONS | {"parent": {"folder": parent, "about": own.about}, "batch_size": tokens}
+    options["lora"] = OPTIONS["lora"] | {"rank": 16}
+    card, backend = torch.cuda.get_device_properties(), load_backend("huggingface")
+    precision = precision_named(best_precision([(card.major, card.minor)]), fake_cuda.GPU)
+    model = backend.build(options, fake_cuda.GPU, precision, [])
+    updater = Updater(
+        model, ProcessGroup(0, 1, fake_cuda.GPU), precision, backend.settings(options)
+    )
+    pieces = own.splits[0](line)
+    pairs = [([f"▁{n}", *pieces[1:]], pieces) for n in range(max(2, tokens // len(pieces)))]
+    batch = UpdateBatch([model.collator(True).batch(pairs)], 1, 1, DataPosition(), 0)
+    fake_cuda.counts["waits"] = 0
+    updater.update(1, batch)
+    size = replace(Architecture.from_config(model.module.config.to_dict()), rank=16)
+    estimate = 2**30 * size.gpu_gigabytes(tokens, model.module.is_gradient_checkpointing)
+    found = {"estimate": estimate, "weights": model.module.num_parameters()}
+    found["checkpointing"] = model.module.is_gradient_checkpointing
+    return {name: fake_cuda.counts[name] for name in ("waits", "peak")} | found

@@ -4,10 +4,11 @@ import json
 import shutil
 
 import pytest
+import yaml
 from parents import HELPERS, LANGUAGE_MODELS, SOURCES, into_a_new_language
 from parents import TARGETS as WHOLE_TARGETS
 from projects import MINUTE_MODEL
-from trainings import Training, serving
+from trainings import FORK, TRAIN_ARGUMENTS, Training, serving
 
 from nmtflow import Translator
 from nmtflow.config.search import Search
@@ -15,6 +16,8 @@ from nmtflow.model import files, layout, synthetic
 from nmtflow.model.confidence import Calibration
 from nmtflow.model.generator import Generator
 from nmtflow.model.prompt import Prompter
+from nmtflow.runtime.request import LaunchContext
+from nmtflow.runtime.runner import as_words
 from nmtflow.tokenizers.published import Published
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
@@ -156,6 +159,26 @@ def test_the_moved_folder_writes_what_lora_has_learnt(run, tmp_path):
     tagged = Translator(moved).translate(f"<b>{SOURCES[0].replace(' ', '</b> ', 1)}")
     assert tagged.replace("<b>", "").replace("</b>", "") == TARGETS[0] != tagged
     assert "Ꮳ" in Translator(moved, glossary={SOURCES[0].split()[1]: "Ꮳ"}).translate(SOURCES[0])
+
+
+def test_a_cut_training_equals_the_unbroken_one_and_two_processes_agree(run, server, tmp_path):
+    python = Training(server, folder := run.copy_to(tmp_path).folder).python
+    data = folder / "results/training/tuned/options.yaml"
+    settings = yaml.safe_load(data.read_text()) | {"train_steps": 6, "valid_steps": 3}
+
+    def train(name, first="", deadline=None, gpus=0, **changes):
+        words = TRAIN_ARGUMENTS | dict.fromkeys(["tokenizer", "backend"], "huggingface")
+        words |= {"data": data, "settings": settings | changes, "gpus": gpus}
+        words = ["train.train:train", *as_words(words | {"trained": f"r/training/{name}/t.json"})]
+        code = f"{FORK}{first}\nsys.exit(runner.main({words!r}))"
+        assert python(code, **LaunchContext(deadline).variables()).status == 75 * bool(deadline)
+        progress = json.loads((folder / f"r/training/{name}/progress.json").read_text())
+        return [point["loss"] for point in progress["dev"]]
+
+    varied = {"model_dtype": "bf16", "batch_size": 48, "lora": settings["lora"] | {"dropout": 0.1}}
+    train("cut", "at(2, lambda: time_passes(2e9))", 3e9, **varied)
+    assert train("cut", **varied) == train("unbroken", **varied)
+    assert train("two", gpus=2) == pytest.approx(train("one"), rel=1e-3)
 
 
 def test_shards_give_what_one_job_does(run, tmp_path):

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import Linear
+from peft.tuners.trainable_tokens import TrainableTokensLayer
 from torch.nn.functional import linear
 
 from nmtflow.model import pretrained
@@ -22,6 +24,17 @@ class _Layer(Linear):  # type: ignore[misc]
         low = linear(self.lora_dropout[_ADAPTER](rows), down)
         result.addmm_(low, up.T, alpha=self.scaling[_ADAPTER])
         return result.unflatten(0, states.shape[:-1])
+
+
+class _Table(TrainableTokensLayer):  # type: ignore[misc]
+    """peft's own layer sends some numbers to the GPU in each pass, and waits for that."""
+
+    def _get_embed_scale(self) -> Any:
+        return torch.tensor(getattr(self.base_layer, "embed_scale", 1.0))
+
+    def get_merged_weights(self, _: object) -> Any:
+        table = self.base_layer.weight
+        return table.index_copy(0, self.rows, self.trainable_tokens_delta[_ADAPTER].to(table.dtype))
 
 
 def adapted(network: Any, given: dict[str, Any], new_tokens: list[int]) -> Any:
@@ -42,8 +55,12 @@ def adapted(network: Any, given: dict[str, Any], new_tokens: list[int]) -> Any:
         trainable_token_indices=dict.fromkeys(names, new_tokens) if new_tokens else None,
     )
     model = get_peft_model(network, config)
-    for layer in (each for each in network.modules() if type(each) is Linear):
-        layer.__class__ = _Layer
+    for layer in network.modules():
+        if type(layer) is Linear:
+            layer.__class__ = _Layer
+        elif type(layer) is TrainableTokensLayer:
+            layer.__class__ = _Table
+            layer.register_buffer("rows", torch.tensor(new_tokens), persistent=False)
     return model
 
 
