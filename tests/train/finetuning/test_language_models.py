@@ -163,7 +163,7 @@ def test_the_moved_folder_writes_what_lora_has_learnt(run, tmp_path):
 
 def test_a_cut_training_equals_the_unbroken_one_and_two_processes_agree(run, server, tmp_path):
     python = Training(server, folder := run.copy_to(tmp_path).folder).python
-    data = folder / "results/training/tuned/options.yaml"
+    data = folder / "results/training/tuned/onmt.yaml"
     settings = yaml.safe_load(data.read_text()) | {"train_steps": 6, "valid_steps": 3}
 
     def train(name, first="", deadline=None, gpus=0, **changes):

@@ -27,6 +27,7 @@ from nmtflow.train.backends.huggingface.model import (
 
 _PACKED = "nmtflow"
 _SHAPES_IN_STEPS_OF = 16  # A CPU compiles its products anew for each shape.
+_PROMPTS_AT_ONCE = 20  # More would take more memory than an update does.
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,23 @@ class LanguageModel(PublishedModel):
         return self.module(**given, use_cache=False).logits.squeeze(0), inputs["labels"]
 
     def translate(self, sources: list[list[str]]) -> list[list[str]]:
+        ordered, found = sorted(sources, key=len), dict[tuple[str, ...], list[str]]()
+        attend_with(self.module, "eager")
+        for start in range(0, len(ordered), _PROMPTS_AT_ONCE):
+            batch = ordered[start : start + _PROMPTS_AT_ONCE]
+            found.update(zip(map(tuple, batch), self._answers(batch), strict=True))
+        attend_with(self.module, _PACKED)
+        return [found[tuple(each)] for each in sources]
+
+    def _answers(self, sources: list[list[str]]) -> list[list[str]]:
         prompter, numbers = self._numberer.prompter, self._numberer.numbers
         prompts = [[numbers[t] for t in prompter.prompt(Published.join(s))] for s in sources]
         # Padded on the left, so that all the answers start in one column.
         rows = torch.from_numpy(padded([each[::-1] for each in prompts], -1)).flip(1)
         rows = rows.to(self.module.device)
-        attend_with(self.module, "eager")
         written = self.module.generate(
             rows.clamp_min(0), attention_mask=rows >= 0, max_new_tokens=2 * max(map(len, sources))
         )
-        attend_with(self.module, _PACKED)
         named = ([self._subwords.get(n, "") for n in row] for row in written.tolist())
         answers = (takewhile(prompter.end.__ne__, row[rows.size(1) :]) for row in named)
         return [list(map(prompter.splitter.spelt, each)) for each in answers]
