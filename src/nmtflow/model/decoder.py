@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import partial
 from pathlib import Path
 from sys import intern
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import ctranslate2
 import numpy as np
 
 from nmtflow.config.search import Search
 from nmtflow.model import cublas, layout
-from nmtflow.model.checks import Flag
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
 from nmtflow.tokenizers import PUBLISHED, TAG
+
+if TYPE_CHECKING:  # The GPU check uses this module in the trainer's Python, which lacks CLD2.
+    from nmtflow.model.checks import Flag
 
 Subwords = tuple[str, ...]
 Pair = tuple[Subwords, Subwords]
@@ -35,7 +37,7 @@ class Hypothesis(NamedTuple):
     subwords: list[str]
     score: float
     """Its log-probability, divided by its length to the power of the length penalty."""
-    flags: Sequence[Flag] = ()
+    flags: Sequence["Flag"] = ()
     """What was wrong with a language model's answer, from which it has been taken."""
 
 
