@@ -17,7 +17,7 @@ from nmtflow.runtime.files import read_json, write_json
 FORMAT = 1
 MOST_LINES = 2000
 # How much the usual weights count beside dev's own lines. A dev of ten lines changes them little.
-_PRIOR = 0.5
+_PRIOR = 1
 
 
 class Signs(NamedTuple):
@@ -33,15 +33,16 @@ class Signs(NamedTuple):
 
     def features(self) -> dict[str, float]:
         own, *others = ({*zip(["", *each], [*each, ""], strict=True)} for each in self.beam)
-        size, words = max(1, length(self.source)), self.source.lower().split()
-        kept = set(self.translation.lower().split())
+        size, written = (max(1, length(each)) for each in (self.source, self.translation))
+        subwords = len(self.beam[0]) + 1
         return {
             "probability": math.exp(self.likelihood),
+            # A long translation has more places to go wrong.
+            "whole_probability": math.exp(self.likelihood * math.sqrt(subwords)),
             "agreement": fmean(2 * len(own & each) / (len(own) + len(each)) for each in others),
-            "shortness": 1 / math.sqrt(len(self.subwords)),
-            "rarity": min(1, len(self.subwords) / size),
-            "length_ratio": min(2, length(self.translation) / size),
-            "copied": fmean(word in kept for word in words),
+            "length": math.log(size),
+            "rarity": min(1, subwords / written),
+            "length_ratio": min(2, written / size),
         }
 
 
@@ -54,14 +55,14 @@ def _features(signs: Sequence[Signs], flags: Sequence[Flag]) -> dict[str, float]
 class Calibration(NamedTuple):
     """The weight of each feature. The defaults serve a model that was never scored on dev."""
 
-    probability: float = 0.6
+    probability: float = 0.8
+    whole_probability: float = 0
     agreement: float = 0
-    shortness: float = 0
+    length: float = 0
     rarity: float = 0
     length_ratio: float = 0
-    copied: float = 0
     flagged: float = -0.1
-    constant: float = 0.15
+    constant: float = 0.05
 
     @classmethod
     def read(cls, folder: Path) -> Self:
