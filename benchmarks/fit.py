@@ -29,7 +29,7 @@ WORTH_A_TERM = 0.1
 
 def _workload(config, profile, shards):
     """A measured run's config names its tokenizer and that one's size. It ran on CPUs."""
-    chosen = recipes.from_scratch(config.train, corpus_size(config, profile), False)
+    chosen = recipes.from_scratch(config.train, corpus_size(config.drawn, profile), False)
     gpus = 0 if config.train.gpus == "auto" else config.train.gpus
     train = recipes.resolved(config.train, chosen, gpus)
     tokenizer = TOKENIZERS[config.tokenizer]

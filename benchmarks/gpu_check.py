@@ -21,7 +21,7 @@ from pathlib import Path
 
 import gpu_check_data
 import yaml
-from trainer_runs import HERE, Failed, Trainer
+from trainer_runs import HERE, Failed, Trainer, datasets_in
 
 from nmtflow.config.presets import PRESETS
 from nmtflow.runtime.files import read_json, write_json
@@ -139,7 +139,8 @@ class ModelCheck:
         files = tokenizer_class(self.trainer.backend or "moses-bpe").FILES
         files = [published.ARCHIVE if self.trainer.backend else "vocab"] * len(files)
         words = {"trained": "training/model/trained.json", "manifest": "models/model/model.json"}
-        words |= {"source": "src", "target": "tgt", "log": "log"}
+        data = yaml.safe_load((self.folder / "data.yaml").read_text())
+        words |= {"datasets": datasets_in(data), "log": "log"}
         words |= {"threads": min(8, len(os.sched_getaffinity(0)))}
         words |= {"data": "data.yaml" if self.trainer.backend else [], "tokenizer_files": files}
         words |= {"split_unknown": False, "choices": "[]"}

@@ -17,7 +17,7 @@ import yaml
 
 from nmtflow.train import corpus, devices
 from nmtflow.train.backend import DEFAULT, PUBLISHED, PassLimit, Precision, load_backend
-from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
+from nmtflow.train.batches import BatchSampler, DataPosition, Stream, UpdateLoader
 from nmtflow.train.distributed import ProcessGroup
 from nmtflow.train.updater import Updater
 
@@ -39,7 +39,7 @@ class OneProcess:
         self.model = toolkit.build(options, device, self.precision, [])
         self.updater = Updater(self.model, self.group, self.precision, self.settings)
         text = corpus.index_corpora(options["data"], Path("no cache"))["corpus_1"]
-        self._sampler = BatchSampler(text, self.settings, self.settings.batch_size)
+        self._sampler = BatchSampler([Stream(text)], self.settings, self.settings.batch_size)
 
     def batches(self):
         loader = UpdateLoader(self._sampler, self.model, True, self.group)

@@ -22,8 +22,15 @@ from nmtflow.config.presets import WITH_NOAM  # noqa: E402
 from nmtflow.config.trainer_options import ABOUT_DATA, MUON  # noqa: E402
 from nmtflow.runtime.files import read_json  # noqa: E402
 from nmtflow.runtime.runner import as_words  # noqa: E402
+from nmtflow.train.datasets import Dataset  # noqa: E402
 
 _AS_IN_A_JOB = {"OMP_NUM_THREADS": "1", "TORCH_DISABLE_NATIVE_JIT": "1"}
+
+
+def datasets_in(options):
+    """Return the one direction that OpenNMT's option `data` names."""
+    texts = (options["data"][name] for name in ("corpus_1", "valid"))
+    return [Dataset("src", "tgt", "", *([each["path_src"], each["path_tgt"]] for each in texts))]
 
 
 class Failed(Exception):
@@ -82,8 +89,8 @@ class Trainer:
         folder = scratch / "training" / "model"
         arguments = {"data": scratch / "data.yaml", "settings": options}
         arguments |= {"gpus": gpus, "device": device, "threads": threads, "log": scratch / "log"}
-        arguments |= {"trained": folder / "trained.json", "nodes": 1, "backwards": False}
-        arguments |= {"data_digest": "", "made_with": {}, "reuse_only": False, "mixture": []}
+        arguments |= {"trained": folder / "trained.json", "nodes": 1, "datasets": datasets_in(data)}
+        arguments |= {"data_digest": "", "made_with": {}, "reuse_only": False}
         seconds = self.step(project, "train.train:train", **arguments)
         progress = read_json(folder / "progress.json")
         speed = median(point["tokens_per_second"] for point in progress["train"][1:])

@@ -30,7 +30,7 @@ rule join_aligned:
             lambda w: [f"{w.folder.links}/{shard}" for shard in shard_names(w.workload)]
         ),
     output:
-        outputs=multiext(ALIGNED.pairs, *SIDES),
+        IF_ONE_PAIR([ALIGNED.pairs + side for side in SIDES]),
         stats_file=ALIGNED.stats,
     log:
         steps.join_aligned.log,
@@ -41,6 +41,7 @@ rule join_aligned:
         **steps.join_aligned.resources,
     params:
         **steps.join_aligned.call(
+            lambda w, job: dict(outputs=[f"{w.folder.pairs}.{code}" for code in w.languages]),
             stored=lambda w: dict(title=w.title, names=[each.name for each in w.corpora])
         ),
     shell:

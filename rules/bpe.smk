@@ -1,20 +1,24 @@
 # The tokenizer `moses-bpe`, from words to subwords.
 
+from nmtflow.plan.steps.moses_bpe import BPE as BPE_STAGE
 from nmtflow.tokenizers.moses_bpe import CODES
 
 SPLIT_UNKNOWN = lambda e, job: dict(split_unknown=e.config.bpe.split_unknown)
 KEEP = lambda e: e.data(FILTER).keep
 BPE = DATA.subwords("bpe", "{merges}")
+JOINT_BPE = project.output.data("{variant}").subwords("bpe", "{merges}")
+SEGMENTS = lambda e: e.sides(e.data(BPE_STAGE).segments(e.workload.size))
+ALL_SEGMENTS = lambda e: dict(segments=OF_EACH_PAIR(SEGMENTS)(e))
 
 
 rule learn_bpe:
-    """Learn joint BPE merges from the filtered train of both languages."""
+    """Learn joint BPE merges from the filtered train of all languages."""
     input:
-        texts=steps.learn_bpe.follows(TRUECASED),
-        keep=steps.learn_bpe.follows(KEEP),
+        texts=steps.learn_bpe.follows(OF_EACH_PAIR(TRUECASED)),
+        keep=steps.learn_bpe.follows(lambda e: list(map(KEEP, e.learnt))),
     output:
+        IF_ONE_PAIR([DATA.segments("{merges}") + side for side in SIDES]),
         codes=f"{BPE.root}/{CODES}",
-        segments=multiext(f"{DATA.work}/bpe-{{merges}}/segments", *SIDES),
     log:
         steps.learn_bpe.log,
     conda:
@@ -23,7 +27,11 @@ rule learn_bpe:
     resources:
         **steps.learn_bpe.resources,
     params:
-        **steps.learn_bpe.call(lambda e, job: dict(merges=job.merges)),
+        **steps.learn_bpe.call(
+            lambda e, job: dict(
+                ALL_SEGMENTS(e), merges=job.merges, temperature=e.config.train.temperature
+            )
+        ),
     shell:
         "{params.step} --log {log:q}"
 
@@ -31,10 +39,11 @@ rule learn_bpe:
 rule apply_bpe:
     """Write the filtered train and dev, and all of test, in subwords."""
     input:
+        steps.apply_bpe.follows(lambda e: IF_ONE_PAIR(SEGMENTS(e))),
         texts=steps.apply_bpe.follows(TRUECASED),
         keep=steps.apply_bpe.follows(KEEP),
         codes=rules.learn_bpe.output.codes,
-        segments=rules.learn_bpe.output.segments,
+        vocab=[JOINT_BPE.vocab] * SEVERAL,
     output:
         train=multiext(BPE.train, *SIDES),
         dev=multiext(BPE.dev, *SIDES),
@@ -47,7 +56,7 @@ rule apply_bpe:
     resources:
         **steps.apply_bpe.resources,
     params:
-        **steps.apply_bpe.call(SPLIT_UNKNOWN),
+        **steps.apply_bpe.call(lambda e, job: dict(SPLIT_UNKNOWN(e, job), segments=SEGMENTS(e))),
     shell:
         "{params.step} --log {log:q}"
 
@@ -55,12 +64,15 @@ rule apply_bpe:
 rule preprocess:
     """Write OpenNMT's vocabulary, and the part of its config that names the data."""
     input:
-        segments=rules.learn_bpe.output.segments,
-        train=rules.apply_bpe.output.train,
-        dev=rules.apply_bpe.output.dev,
+        steps.preprocess.follows(
+            lambda e: IF_ONE_PAIR(
+                [*SEGMENTS(e), *e.sides(e.subwords.train), *e.sides(e.subwords.dev)]
+            )
+        ),
+        [rules.learn_bpe.output.codes] * SEVERAL,
     output:
-        vocab=BPE.vocab,
-        config=BPE.config,
+        vocab=JOINT_BPE.vocab,
+        config=JOINT_BPE.config,
     log:
         steps.preprocess.log,
     conda:
@@ -69,6 +81,13 @@ rule preprocess:
     resources:
         **steps.preprocess.resources,
     params:
-        **steps.preprocess.call(SPLIT_UNKNOWN),
+        **steps.preprocess.call(
+            lambda e, job: dict(
+                SPLIT_UNKNOWN(e, job),
+                **ALL_SEGMENTS(e),
+                train=e.learnt[0].sides(e.learnt[0].subwords.train),
+                dev=e.learnt[0].sides(e.learnt[0].subwords.dev),
+            )
+        ),
     shell:
         "{params.step} --log {log:q}"

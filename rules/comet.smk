@@ -4,8 +4,8 @@
 rule score_comet:
     """Score each line of a model's translations with COMET."""
     input:
-        HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
-        hypotheses=rules.translate.output.hypotheses,
+        steps.score_comet.follows(BOTH_SIDES),
+        TRANSLATIONS,
     output:
         output=f"{MODEL}/{layout.COMET_SCORES}",
     log:
@@ -17,7 +17,7 @@ rule score_comet:
         **steps.score_comet.resources,
     params:
         **steps.score_comet.call(
-            lambda e, job: EVALUATION.for_comet(EVALUATION.sets, e.config.source, e.config.target),
+            stored=lambda e: EVALUATION.for_comet(e.scored, e.model),
             digest=EVALUATION.digest_of_lines,
         ),
     shell:
@@ -39,7 +39,7 @@ rule score_system_comet:
         **steps.score_system_comet.resources,
     params:
         **steps.score_system_comet.call(
-            lambda w, job: dict(EVALUATION.for_comet(w.sets, SRC, TGT), hypotheses=w.hypotheses),
+            stored=lambda w: EVALUATION.for_comet(w.scored, w.folder),
             digest=EVALUATION.digest_of_lines,
         ),
     shell:

@@ -14,16 +14,22 @@ from nmtflow.workflow.wiring import undated, wire
 #   lambda returns, and each input and output that has a name. `job` has the wildcards and resources.
 steps = wire(project)
 
-# The top level's direction, in which all data is prepared.
-SRC, TGT = project.config.source, project.config.target
+# The two languages of a job on data. With more than two in the project, they are wildcards, and the
+# pair has folders of its own.
+SEVERAL = bool(project.top.rounds)
+SRC, TGT = ("{a}", "{b}") if SEVERAL else project.top.languages
+PAIR = f"{SRC}-{TGT}" if SEVERAL else ""
+# The outputs of a rule cannot vary by job. So a job that serves any pairs names none of their files.
+IF_ONE_PAIR = lambda files: [] if SEVERAL else files
 SIDES = [f".{SRC}", f".{TGT}"]
 EVALUATION = project.evaluation
 # The sets that `split` writes. Those that were added later are no job's inputs or outputs.
 HELD_OUT = EVALUATION.split_sets
 
-DATA = project.output.data("{variant}")
+DATA = project.output.data("{variant}", PAIR)
 MODEL = project.output.model("{model}")
-SCORED_ON = project.output.data().split
+OF_EACH_PAIR = lambda files: lambda e: [path for pair in e.learnt for path in files(pair)]
+LANGUAGE = "|".join(map(re.escape, project.config.languages))
 SHARD = lambda job: dict(zip(("shard", "shards"), job.shard.split("-of-")))
 CORPORA = lambda w: dict(corpora=w.corpora)
 SPLIT_TEXT = lambda e, *parts: [
@@ -37,5 +43,7 @@ wildcard_constraints:
     vocab_size=r"[1-9]\d*",
     shard=r"\d+-of-\d+",
     text="|".join(map(re.escape, project.lineage.corpus_tasks)) or "(?!)",
-    lang=f"{SRC}|{TGT}",
+    lang=LANGUAGE,
+    a=LANGUAGE,
+    b=LANGUAGE,
     model="|".join(map(re.escape, project.experiments)),

@@ -16,6 +16,12 @@ FOR_SPLIT = lambda e: (
 )
 
 
+HELD_ROWS = project.output.data().held_out_rows
+SCORES_OF_PAIRS = lambda e: [
+    path for step in ("score_pairs", "run_filter") for path in project.lineage.scores(e, step)
+]
+
+
 rule concatenate:
     """Read and normalise every training corpus."""
     input:
@@ -32,8 +38,35 @@ rule concatenate:
         **steps.concatenate.resources,
     params:
         **steps.concatenate.call(
-            lambda e, job: dict(source=SRC, target=TGT, needs_spaces=project.needs_spaces),
+            lambda e, job: dict(e.languages._asdict(), needs_spaces=project.needs_spaces),
             stored=lambda e: dict(corpora=e.corpora.train),
+        ),
+    shell:
+        "{params.step} --log {log:q}"
+
+
+rule hold_out:
+    """Draw dev and test for several pairs of languages, and find all translations of their rows."""
+    input:
+        steps.hold_out.follows(lambda w: [f for e in w.pairs for f in CONCATENATED(e).values()]),
+        steps.hold_out.follows(lambda w: [f for e in w.pairs for f in SCORES_OF_PAIRS(e)]),
+        steps.hold_out.follows(lambda w: [str(f) for text in w.trained.texts for f in text.files]),
+        earlier=steps.hold_out.follows(lambda w: [HELD_ROWS(each.name) for each in w.earlier]),
+    output:
+        output=HELD_ROWS("{text}"),
+    log:
+        steps.hold_out.log,
+    conda:
+        steps.hold_out.conda
+    threads: steps.hold_out.threads
+    resources:
+        **steps.hold_out.resources,
+    params:
+        **steps.hold_out.call(
+            lambda w, job: dict(seed=w.experiment.config.seed, clean=w.experiment.config.clean),
+            stored=lambda w: dict(
+                texts=w.texts(project.lineage.scores), trained=w.trained, avoided=w.avoided
+            ),
         ),
     shell:
         "{params.step} --log {log:q}"
@@ -44,6 +77,7 @@ rule split:
     input:
         steps.split.follows(FOR_SPLIT),
         drawn_before=steps.split.follows(lambda e: e.drawn_before),
+        held_rows=steps.split.follows(project.lineage.held_rows),
         similarities=steps.split.follows(lambda e: project.lineage.scores(e, "score_pairs")),
         answers=steps.split.follows(lambda e: project.lineage.scores(e, "run_filter")),
     output:
@@ -61,17 +95,16 @@ rule split:
         **steps.split.call(
             lambda e, job: dict(
                 CONCATENATED(e),
-                source=SRC,
-                target=TGT,
+                **e.languages._asdict(),
                 needs_spaces=project.needs_spaces,
-                counts=e.config.drawn,
+                counts=e.counts,
                 seed=e.config.seed,
                 clean=e.config.clean,
                 digest=e.digests[SPLIT],
-                stats_before=project.top.data(SPLIT).stats,
+                stats_before=project.output.data("", e.pair).stats,
             ),
             stored=lambda e: dict(
-                corpora=e.corpora.without(e.added.names).model_copy(update={"train": []}),
+                corpora=e.corpora.without(e.unwritten_sets).model_copy(update={"train": []}),
                 avoided=e.workload.avoided,
             ),
         ),

@@ -1,7 +1,14 @@
 # From a model folder to scores.
 
-HELD_OUT_IN = lambda language: EVALUATION.files(HELD_OUT, language)
-EVERY_SET_IN = lambda language: EVALUATION.files(EVALUATION.sets, language)
+SOURCES = lambda e: EVALUATION.files(e.scored, 0)
+REFERENCES = lambda e: EVALUATION.files(e.scored, 1)
+SAMPLES = lambda e: [path for own in EVALUATION.samples_for(e.scored).values() for path in own]
+TO_TRANSLATE = lambda e: dict(sets=e.scored, search=e.search, glossaries=e.glossaries)
+# Where the models have different translations, the file that `translate` writes last stands for them.
+TRANSLATIONS = [
+    f"{MODEL}/{name}"
+    for name in (*EVALUATION.hypotheses, *[layout.CONFIDENCE] * (not EVALUATION.are_alike))
+]
 METRICS = dict(
     metrics=EVALUATION.metrics,
     bleu_tokenizer=project.config.bleu_tokenizer,
@@ -13,7 +20,7 @@ rule translate_shard:
     """Translate a part of the held-out sets with a large model, on a GPU if there is one."""
     input:
         [f"{MODEL}/{name}" for name in layout.FILES],
-        steps.translate_shard.follows(lambda e: HELD_OUT_IN(e.config.source)),
+        steps.translate_shard.follows(SOURCES),
         manifest=rules.export.output.manifest,
     output:
         output=project.output.data().held_out_shard("{model}", "{shard}"),
@@ -29,11 +36,10 @@ rule translate_shard:
         **steps.translate_shard.call(
             lambda e, job: dict(
                 SHARD(job),
-                sources=EVERY_SET_IN(e.config.source),
                 gpus=job.gpu,
                 trainer=project.requests.trainer_environment.folder,
             ),
-            stored=lambda e: dict(search=e.search),
+            stored=TO_TRANSLATE,
         ),
     shell:
         "{params.step} --log {log:q}"
@@ -44,13 +50,13 @@ rule translate:
     input:
         # Not all of `export`'s outputs, which depend on the other experiments.
         [f"{MODEL}/{name}" for name in layout.FILES],
-        steps.translate.follows(lambda e: HELD_OUT_IN(e.config.source)),
-        steps.translate.follows(lambda e: HELD_OUT_IN(e.config.target)[0]),
+        steps.translate.follows(SOURCES),
+        steps.translate.follows(lambda e: REFERENCES(e)[:1]),
         manifest=rules.export.output.manifest,
         shards=steps.translate.follows(lambda e: e.held_out_shards),
     output:
         f"{MODEL}/{layout.SEARCH}",
-        hypotheses=[f"{MODEL}/{layout.hypotheses(name)}" for name in EVALUATION.sets],
+        TRANSLATIONS,
     log:
         steps.translate.log,
     conda:
@@ -59,13 +65,7 @@ rule translate:
     resources:
         **steps.translate.resources,
     params:
-        **steps.translate.call(
-            lambda e, job: dict(
-                sources=EVERY_SET_IN(e.config.source),
-                dev_reference=HELD_OUT_IN(e.config.target)[0],
-            ),
-            stored=lambda e: dict(search=e.search),
-        ),
+        **steps.translate.call(stored=TO_TRANSLATE),
     shell:
         "{params.step} --log {log:q}"
 
@@ -73,9 +73,10 @@ rule translate:
 rule score:
     """Score the translations against their raw references, and find the lines seen in training."""
     input:
-        steps.score.follows(lambda e: HELD_OUT_IN(e.config.target)),
+        steps.score.follows(REFERENCES),
+        steps.score.follows(SAMPLES),
         f"{MODEL}/{layout.COMET_SCORES}" if EVALUATION.comet else [],
-        hypotheses=rules.translate.output.hypotheses,
+        TRANSLATIONS,
     output:
         scores=f"{MODEL}/{layout.SCORES}",
     log:
@@ -87,13 +88,12 @@ rule score:
         **steps.score.resources,
     params:
         **steps.score.call(
-            lambda e, job: dict(
-                METRICS,
-                sources=EVERY_SET_IN(e.config.source),
-                references=EVERY_SET_IN(e.config.target),
-                language=e.config.target,
+            lambda e, job: METRICS,
+            stored=lambda e: dict(
+                sets=e.scored,
+                samples=EVALUATION.samples_for(e.scored),
+                ancestry=e.workload.ancestry,
             ),
-            stored=lambda e: dict(ancestry=e.workload.ancestry),
             digest=EVALUATION.digest_of,
         ),
     shell:

@@ -18,7 +18,7 @@ rule score_pairs:
         **steps.score_pairs.resources,
     params:
         **steps.score_pairs.call(
-            lambda w, job: dict(SHARD(job), languages=[SRC, TGT], model=w.scorer.folder),
+            lambda w, job: dict(SHARD(job), languages=[*w.languages], model=w.scorer.folder),
             stored=CORPORA,
         ),
     shell:
@@ -40,7 +40,7 @@ rule run_filter:
         **steps.run_filter.resources,
     params:
         **steps.run_filter.call(
-            lambda w, job: dict(languages=[SRC, TGT], command=w.scorer.written), stored=CORPORA
+            lambda w, job: dict(languages=[*w.languages], command=w.scorer.written), stored=CORPORA
         ),
     shell:
         "{params.step} --log {log:q}"

@@ -2,7 +2,14 @@
 
 from nmtflow.plan.steps.moses_bpe import TOKENIZER as MOSES
 
-MIXTURE = project.output.data().mixture("{model}")
+MIXTURE = project.output.data("", PAIR).mixture("{model}")
+IN_SUBWORDS = lambda e, *parts: [
+    path
+    for pair in e.pairs
+    for part in parts
+    for path in pair.sides(getattr(pair.subwords, part))
+    if not (SEVERAL and e.parent)
+]
 # A rule's outputs cannot vary by job, so these are only the files that all the models have.
 EXPORTED = sorted(set.intersection(*({*e.model_files} for e in project.experiments.values())))
 
@@ -25,11 +32,13 @@ rule mix:
         **steps.mix.resources,
     params:
         **steps.mix.call(
-            lambda e, job: dict(languages=[SRC, TGT], limits=e.config.filter),
+            lambda e, job: dict(
+                languages=[*e.languages], limits=e.config.filter, left_out=e.left_out(e.languages)
+            ),
             stored=lambda e: dict(
                 corpora=e.corpora.train,
                 entries=[corpus.entry for corpus in e.corpora.train],
-                names=e.mixture.names,
+                names=e.names_of_items,
                 weights=e.mixture.weights,
             ),
         ),
@@ -40,10 +49,9 @@ rule mix:
 rule train:
     """Train the model. Checkpoints are not outputs, since Snakemake deletes those."""
     input:
-        steps.train.follows(lambda e: e.subwords.vocab),
-        steps.train.follows(lambda e: e.sides(e.subwords.train) + e.sides(e.subwords.dev)),
-        data=steps.train.follows(lambda e: e.subwords.config),
-        mixture=steps.train.follows(lambda e: e.mixture_file),
+        steps.train.follows(lambda e: [e.vocabulary.vocab, *IN_SUBWORDS(e, "train", "dev")]),
+        steps.train.follows(lambda e: e.mixture_file),
+        data=steps.train.follows(lambda e: e.vocabulary.config),
     output:
         trained=project.output.training("{model}").trained,
     log:
@@ -61,13 +69,13 @@ rule train:
                 gpus=job.gpu,
                 nodes=job.nodes,
                 device=e.config.train.device,
-                backwards=e.backwards,
                 data_digest=e.data_digest,
                 made_with=e.made_with,
                 tokenizer=e.tokenizer_name,
                 backend=e.backend,
                 reuse_only=project.requests.reuses(e),
-            )
+            ),
+            stored=lambda e: dict(datasets=e.datasets),
         ),
     shell:
         "{params.step} --log {log:q}"
@@ -76,10 +84,10 @@ rule train:
 rule export:
     """Convert the best weights or their average, and add the files of the tokenizer."""
     input:
-        steps.export.follows(lambda e: e.sides(e.subwords.dev)),
+        steps.export.follows(lambda e: IN_SUBWORDS(e, "dev")),
         steps.export.follows(lambda e: [] if e.parent else e.tokenizer_files),
         trained=steps.export.follows(lambda e: e.training.trained if e.trains else []),
-        data=steps.export.follows(lambda e: e.subwords.config if e.parent else []),
+        data=steps.export.follows(lambda e: e.vocabulary.config if e.parent else []),
     output:
         [f"{MODEL}/{name}" for name in EXPORTED if name != layout.MANIFEST],
         manifest=f"{MODEL}/{layout.MANIFEST}",
@@ -93,14 +101,13 @@ rule export:
     params:
         **steps.export.call(
             lambda e, job: dict(
-                source=e.config.source,
-                target=e.config.target,
                 tokenizer=e.tokenizer_name,
                 tokenizer_files=e.tokenizer_files,
                 backend=e.backend,
                 split_unknown=e.splits_unknown,
                 choices=json.dumps([each._asdict() for each in e.choices]),
-            )
+            ),
+            stored=lambda e: dict(datasets=e.datasets),
         ),
     shell:
         "{params.step} --log {log:q}"

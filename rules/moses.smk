@@ -21,7 +21,7 @@ rule tokenize:
     resources:
         **steps.tokenize.resources,
     params:
-        **steps.tokenize.call(lambda e, job: dict(languages=[SRC, TGT], **SHARD(job))),
+        **steps.tokenize.call(lambda e, job: dict(languages=[*e.languages], **SHARD(job))),
     shell:
         "{params.step} --log {log:q}"
 
@@ -29,8 +29,8 @@ rule tokenize:
 rule train_truecaser:
     """Count how each word is written inside the sentences of train."""
     input:
-        source=steps.train_truecaser.follows(lambda e: SHARDS(e, SRC)),
-        target=steps.train_truecaser.follows(lambda e: SHARDS(e, TGT)),
+        source=steps.train_truecaser.follows(lambda e: SHARDS(e, e.languages.source)),
+        target=steps.train_truecaser.follows(lambda e: SHARDS(e, e.languages.target)),
     output:
         models=multiext(DATA.truecaser, *SIDES),
     log:
@@ -49,8 +49,8 @@ rule train_truecaser:
 rule truecase:
     """Give the first word of each sentence its usual case."""
     input:
-        source=steps.truecase.follows(lambda e: SHARDS(e, SRC)),
-        target=steps.truecase.follows(lambda e: SHARDS(e, TGT)),
+        source=steps.truecase.follows(lambda e: SHARDS(e, e.languages.source)),
+        target=steps.truecase.follows(lambda e: SHARDS(e, e.languages.target)),
         models=rules.train_truecaser.output.models,
     output:
         outputs=multiext(DATA.truecased_ids, *SIDES),

@@ -11,8 +11,8 @@ EXTERNAL_SCORES = [f"{each.folder}/{layout.SCORES}" for each in EVALUATION.exter
 rule compare:
     """Test each run, and each system, against the first of its direction."""
     input:
-        expand(rules.translate.output.hypotheses, model=COMPARED),
-        HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
+        expand(TRANSLATIONS, model=COMPARED),
+        IF_ONE_PAIR(SPLIT_TEXT(project.top, *HELD_OUT)),
         # Scoring leaves the counts of each line, which take long to find for some metrics.
         expand(rules.score.output, model=COMPARED),
         EXTERNAL_SCORES,
@@ -27,14 +27,8 @@ rule compare:
         **steps.compare.resources,
     params:
         **steps.compare.call(
-            lambda e, job: dict(
-                METRICS,
-                models=project.output.models,
-                targets=COMPARED,
-                split=SCORED_ON,
-                sets=EVALUATION.sets,
-            ),
-            stored=lambda e: dict(systems=EVALUATION.systems),
+            lambda e, job: METRICS,
+            stored=lambda e: dict(runs=EVALUATION.runs, systems=EVALUATION.systems),
             digest=lambda e: [EVALUATION.digests(COMPARED), COMPARED, EVALUATION.sets],
         ),
     shell:
@@ -45,12 +39,12 @@ rule report:
     """Write one page that says how the run went, and a card for each model."""
     input:
         expand(rules.score.output, model=project.experiments),
-        expand(f"{MODEL}/{layout.hypotheses('test')}", model=project.experiments),
+        expand([p for p in TRANSLATIONS if p.endswith("/test.hyp")], model=project.experiments),
         EXTERNAL_SCORES,
-        [e.data(SPLIT).stats for e in EXPERIMENTS],
-        [e.filter_stats for e in EXPERIMENTS],
+        [pair.data(SPLIT).stats for e in EXPERIMENTS for pair in e.pairs],
+        [pair.filter_stats for e in EXPERIMENTS for pair in e.pairs if not (SEVERAL and e.parent)],
         [path for e in EXPERIMENTS for path in e.mixture_file],
-        multiext(f"{SCORED_ON}/test", *SIDES),
+        IF_ONE_PAIR(SPLIT_TEXT(project.top, "test")),
         comparison=rules.compare.output if EVALUATION.systems else [],
     output:
         # The cards are no outputs, since Snakemake would delete one that the user has edited.
@@ -64,9 +58,7 @@ rule report:
         **steps.report.resources,
     params:
         **steps.report.call(
-            lambda e, job: dict(
-                split=SCORED_ON, usage=project.output.usage, needs_spaces=project.needs_spaces
-            ),
+            lambda e, job: dict(usage=project.output.usage, needs_spaces=project.needs_spaces),
             stored=lambda e: dict(
                 top=reporting.top_level(project),
                 models=reporting.models(project),

@@ -6,9 +6,9 @@ PIECES = DATA.subwords("sentencepiece", "{vocab_size}")
 
 
 rule learn_sentencepiece:
-    """Learn one vocabulary from the filtered train of both languages."""
+    """Learn one vocabulary from the filtered train of all languages."""
     input:
-        train=steps.learn_sentencepiece.follows(lambda e: SPLIT_TEXT(e, "train")),
+        train=steps.learn_sentencepiece.follows(OF_EACH_PAIR(lambda e: SPLIT_TEXT(e, "train"))),
     output:
         model=f"{PIECES.root}/{sentencepiece.MODEL}",
     log:
@@ -24,6 +24,7 @@ rule learn_sentencepiece:
                 e.config.filter.model_dump(exclude={"max_loss"}),
                 vocab_size=job.vocab_size,
                 algorithm=e.config.sentencepiece.type,
+                temperature=e.config.train.temperature,
             )
         ),
     shell:
@@ -39,7 +40,7 @@ rule apply_sentencepiece:
         outputs=[part + side for part in (PIECES.train, PIECES.dev, PIECES.test) for side in SIDES],
         vocab=PIECES.vocab,
         config=PIECES.config,
-        stats=f"{PIECES.root}/{sentencepiece.FILTER_STATS}",
+        stats=PIECES.stats,
     log:
         steps.apply_sentencepiece.log,
     conda:

@@ -1,7 +1,12 @@
 # From monolingual text to a corpus. `w` is the work on one text, with the model that translates it.
 
 SYNTHETIC = project.output.synthetic("{text}")
-SYNTHETIC_FILES = lambda corpora: [str(f.path) for c in corpora for f in c.files if f.made]
+SYNTHETIC_FILES = lambda corpora: [
+    str(f.path.with_name("stats.json") if SEVERAL else f.path)
+    for c in corpora
+    for f in c.files
+    if f.made
+]
 # A model that is exported again, or renamed, is still the same model.
 MODEL_FILES = lambda w: [f"{w.experiment.model}/{name}" for name in layout.FILES]
 OF_MODEL = lambda w: (
@@ -23,7 +28,8 @@ rule read_monolingual:
         **steps.read_monolingual.resources,
     params:
         **steps.read_monolingual.call(
-            lambda w, job: dict(languages=[SRC, TGT], side=w.side, name=w.title), stored=CORPORA
+            lambda w, job: dict(languages=[*w.languages], side=w.side, name=w.title),
+            stored=CORPORA,
         ),
     shell:
         "{params.step} --log {log:q}"
@@ -50,6 +56,7 @@ rule synthesize:
             lambda w, job: dict(
                 SHARD(job),
                 manifest=f"{w.experiment.model}/{layout.MANIFEST}",
+                direction=[*w.direction],
                 beam=w.entry.beam,
                 sample=w.entry.sample or 0,
                 seed=w.seed,
@@ -71,7 +78,7 @@ rule join_synthetic:
             lambda w: [f"{w.folder.translations}/{shard}" for shard in shard_names(w.workload)]
         ),
     output:
-        outputs=multiext(SYNTHETIC.pairs, *SIDES),
+        IF_ONE_PAIR([SYNTHETIC.pairs + side for side in SIDES]),
         stats_file=SYNTHETIC.stats,
     log:
         steps.join_synthetic.log,
@@ -81,6 +88,8 @@ rule join_synthetic:
     resources:
         **steps.join_synthetic.resources,
     params:
-        **steps.join_synthetic.call(lambda w, job: dict(side=w.side, drop_loops=w.entry.drop_loops)),
+        **steps.join_synthetic.call(
+            lambda w, job: dict(side=w.side, drop_loops=w.entry.drop_loops, outputs=w.sides)
+        ),
     shell:
         "{params.step} --log {log:q}"

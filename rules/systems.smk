@@ -1,12 +1,18 @@
 # Translations that were made elsewhere. `w` is the work on one of `systems`.
 
 SYSTEM = project.output.system("{text}")
+BOTH_SIDES = lambda w: [
+    f"{split}/{name}.{code}"
+    for split, codes in {each.split: each.direction for each in w.scored}.items()
+    for code in codes
+    for name in HELD_OUT
+]
 
 
 rule read_system:
     """Read a system's translations, and check that they have a line for each line of their set."""
     input:
-        HELD_OUT_IN(SRC) + HELD_OUT_IN(TGT),
+        steps.read_system.follows(BOTH_SIDES),
     output:
         # The translations lie here too. Which sets they are of depends on the system.
         note=f"{SYSTEM}/{layout.SYSTEM}",
@@ -20,9 +26,7 @@ rule read_system:
     resources:
         **steps.read_system.resources,
     params:
-        **steps.read_system.call(
-            lambda w, job: dict(sets=w.sets, languages=[SRC, TGT], split=SCORED_ON), stored=CORPORA
-        ),
+        **steps.read_system.call(stored=lambda w: dict(CORPORA(w), sets=w.scored)),
     shell:
         "{params.step} --log {log:q}"
 
@@ -31,6 +35,7 @@ rule score_system:
     """Score a system's translations as those of a model are."""
     input:
         rules.read_system.output.note,
+        steps.score_system.follows(SAMPLES),
         f"{SYSTEM}/{layout.COMET_SCORES}" if EVALUATION.comet else [],
     output:
         scores=f"{SYSTEM}/{layout.SCORES}",
@@ -43,13 +48,8 @@ rule score_system:
         **steps.score_system.resources,
     params:
         **steps.score_system.call(
-            lambda w, job: dict(
-                METRICS,
-                hypotheses=w.hypotheses,
-                sources=EVALUATION.files(w.sets, SRC),
-                references=EVALUATION.files(w.sets, TGT),
-                language=TGT,
-            ),
+            lambda w, job: METRICS,
+            stored=lambda w: dict(sets=w.scored, samples=EVALUATION.samples_for(w.scored)),
             digest=EVALUATION.digest_of,
         ),
     shell:

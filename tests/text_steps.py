@@ -49,7 +49,7 @@ class Steps:
     def bpe(self, merges):
         ids, segments, codes = self.both("ids"), self.both("segments"), self.folder / "codes"
         outputs = [self.both(f"bpe/{part}") for part in PARTS]
-        bpe.learn_bpe(ids, self.keep, merges, codes, segments, self.threads)
+        bpe.learn_bpe(ids, [self.keep], merges, codes, segments, self.threads)
         bpe.apply_bpe(ids, self.keep, codes, segments, *outputs, self.threads, False)
         written = self.folder / "vocab", self.folder / "onmt.yaml"
         bpe.preprocess(segments, *outputs[:2], *written, False)

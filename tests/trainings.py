@@ -15,6 +15,7 @@ from nmtflow.plan.sizing.formula import CorpusSize
 from nmtflow.runtime.environment import ENTRY
 from nmtflow.runtime.request import LaunchContext
 from nmtflow.runtime.runner import as_words
+from nmtflow.train.datasets import Dataset
 
 MINUTE = {
     **{"enc_layers": 1, "hidden_size": 16, "transformer_ff": 16, "heads": 2, "dropout": [0.1]},
@@ -23,9 +24,10 @@ MINUTE = {
     "model_dtype": "fp32",  # Tests compare losses within fp32's rounding.
 }
 PAIRS = 600
+TOY = Dataset("a", "b", "", ["train.src", "train.tgt"], ["dev.src", "dev.tgt"])
 _MODEL = {"tokenizer": "moses-bpe", "backend": "opennmt", "threads": 1, "log": "log"}
-TRAIN_ARGUMENTS = _MODEL | {"gpus": 0, "nodes": 1, "device": "cpu", "backwards": False}
-TRAIN_ARGUMENTS |= {"data_digest": "", "made_with": {}, "reuse_only": False, "mixture": []}
+TRAIN_ARGUMENTS = _MODEL | {"gpus": 0, "nodes": 1, "device": "cpu"}
+TRAIN_ARGUMENTS |= {"data_digest": "", "made_with": {}, "reuse_only": False, "datasets": [TOY]}
 EXPORT_ARGUMENTS = _MODEL | {"split_unknown": False, "choices": "[]", "data": []}
 
 # `at(number, action)` acts in every training process, just before that update.
@@ -135,8 +137,8 @@ class Training:
         assert done.status == 1, done.said
         return done.said
 
-    def export(self, first="", status=0):
-        given = EXPORT_ARGUMENTS | {"source": "a", "target": "b", "tokenizer_files": ["vocab"] * 3}
+    def export(self, first="", status=0, datasets=(TOY,)):
+        given = EXPORT_ARGUMENTS | {"datasets": list(datasets), "tokenizer_files": ["vocab"] * 3}
         given |= {"trained": self.files / "trained.json", "manifest": self.model / "model.json"}
         words = ["train.export:export", *as_words(given)]
         done = self.python(f"{first}\nsys.exit(runner.main({words!r}))")

@@ -14,6 +14,7 @@ from nmtflow.data.clean.seen import Index, write_index
 from nmtflow.evaluate.report import scores
 from nmtflow.evaluate.report.run import ReportedModel
 from nmtflow.evaluate.scoring import score
+from nmtflow.model.layout import ScoredSet
 from nmtflow.model.overlap import ancestry_of
 from nmtflow.runtime.files import read_json, write_text
 from nmtflow.runtime.paths import Output
@@ -96,13 +97,13 @@ RECITED = [target for _, target in TEST[:10]] + HALVED[10:]
 def scored(tmp_path):
     def scored(name, translations, ancestry=Ancestry()):  # noqa: B008
         write_text((folder := tmp_path / "models" / name) / "model.json", name)
-        sides = zip(*(written(tmp_path / part, TEST) for part in ("dev", "test")), strict=True)
-        for path in (hypotheses := [folder / "dev.hyp", folder / "test.hyp"]):
-            write_text(path, "".join(f"{line}\n" for line in translations))
-        given = "en", folder / "scores.json", METRICS, "auto", tmp_path / "cache", ancestry
-        score(hypotheses, *map(list, sides), *given)
+        sets = [ScoredSet(part, "et", "en", str(tmp_path)) for part in ("dev", "test")]
+        for each in sets:
+            written(tmp_path / each.name, TEST)
+            write_text(folder / f"{each.name}.hyp", "".join(f"{x}\n" for x in translations))
+        score(sets, folder / "scores.json", METRICS, "auto", tmp_path / "cache", ancestry)
         return ReportedModel.model_construct(
-            name=name, system="", source="et", target="en", folder=folder
+            name=name, system="", source="et", target="en", sets=sets, folder=folder
         )
 
     return scored

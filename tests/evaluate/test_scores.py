@@ -16,8 +16,8 @@ from sacrebleu.significance import _bootstrap_resample
 from nmtflow.evaluate import compare as comparing
 from nmtflow.evaluate import scoring
 from nmtflow.evaluate.metrics import METRICS
-from nmtflow.evaluate.scoring import score
 from nmtflow.evaluate.system import System
+from nmtflow.model.layout import ScoredSet
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_text
 
@@ -33,10 +33,22 @@ SETS = {"dev": 31, "test": 451}
 USUAL = ["bleu", "chrf"], "auto"
 
 
+def scored(run, names, language):
+    return [ScoredSet(name, "et", language, str(run)) for name in names]
+
+
+def score(run, name, folder, language, *metrics):
+    """Its translation stands as its source too."""
+    shutil.copy(folder / f"{name}.hyp", run / f"{name}.et")
+    scoring.score(scored(run, [name], language), folder / "scores.json", *metrics, run / "cache")
+
+
 def compare(run, targets, sets, metrics=USUAL):
-    systems = [System(name=n, target=t, folders=[run / "models" / n]) for n, t in targets.items()]
-    files = run / "models", targets, run, sets, run / "comparison.json"
-    comparing.compare(*files, systems, *metrics, run / "cache")
+    systems = [
+        System(name=name, sets=scored(run, sets, target), folders=[run / "models" / name])
+        for name, target in targets.items()
+    ]
+    comparing.compare(run / "comparison.json", systems, systems, *metrics, run / "cache")
 
 
 @pytest.fixture
@@ -71,15 +83,7 @@ def sacrebleu(run, name, models, *flags):
 @pytest.mark.parametrize("model", ["first", "back"])
 def test_scores_and_intervals_equal_the_commands(run, model):
     language, folder = MODELS[model][0], run / "models" / model
-    score(
-        [folder / "test.hyp"],
-        [folder / "test.hyp"],
-        [run / f"test.{language}"],
-        language,
-        folder / "scores.json",
-        *USUAL,
-        run / "cache",
-    )
+    score(run, "test", folder, language, *USUAL)
     expected = {"lines": SETS["test"]}
     fields = {"": "score", "_mean": "confidence_mean", "_ci": "confidence_var"}
     printed = json.loads(sacrebleu(run, "test", [model], "--confidence", "-f", "json"))
@@ -101,8 +105,7 @@ def test_every_metric_equals_the_commands_with_two_references(run, model):
     printed = json.loads(subprocess.check_output([*command, "--quiet"], text=True))
     metrics = ["bleu", "chrf++", "ter"]
     for _ in ("found", "kept"):
-        files = [folder / "dev.hyp"], [folder / "dev.hyp"], references[:1]
-        score(*files, language, folder / "scores.json", metrics, "auto", run / "cache")
+        score(run, "dev", folder, language, metrics, "auto")
         ours = read_json(folder / "scores.json")["dev"]
         assert [(ours[m], ours[f"{m}_ci"], ours[f"{m}_signature"]) for m in metrics] == [
             (each["score"], each["confidence_var"], each["signature"]) for each in printed
@@ -190,10 +193,9 @@ def test_the_chosen_tokenizer_scores_and_compares(run):
     write_text(spaced := run / "models/near/dev.hyp", "वह आज घर जा रहा है ।\n" * 3)
     found = {}
     for tokenizer in ("auto", "intl"):
-        files = [spaced], [spaced], [run / "dev.hi"]
-        score(*files, "hi", run / "scores.json", ["bleu"], tokenizer, run)
+        score(run, "dev", spaced.parent, "hi", ["bleu"], tokenizer)
         compare(run, {"first": "hi", "near": "hi"}, ["dev"], (["bleu"], tokenizer))
-        own = read_json(run / "scores.json")["dev"]
+        own = read_json(spaced.with_name("scores.json"))["dev"]
         tested = read_json(run / "comparison.json")["systems"]["near"]["sets"]["dev"]
         assert own["bleu"] - 100 == pytest.approx(tested["bleu_difference"])
         found[re.search("tok:(\\w+)", own["bleu_signature"])[1]] = own["bleu"]

@@ -65,6 +65,7 @@ def new_version():
 def test_every_key_that_decides_a_result_is_in_the_digest_of_a_stage():
     deciding = {k for k, f in Config.model_fields.items() if CHANGES_NO_RESULT not in f.metadata}
     by_their_text = {"source", "target", "corpora", "extra_tests", "systems", "experiments"}
+    by_their_text.add("directions")
     assert deciding - by_their_text == {*KEYS}
 
 

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from trainings import PAIRS
+from trainings import PAIRS, TOY, minute_options
 
 from nmtflow.config.mixing import Weight, parts
 from nmtflow.runtime.files import read_lines, write_json
 from nmtflow.train.corpus import IndexedText, ParallelCorpus
+from nmtflow.train.datasets import Dataset
 from nmtflow.train.mixture import LABEL, Mixture, labels_of
 
 RECORD = """
@@ -40,7 +41,12 @@ def write_mixture(path, labels, weights):
 def test_two_ranks_draw_the_shares_that_were_asked_for_across_a_resume(training, other):
     labels = [[1, 2, 2, 3, 3, 3, 3, 3, 3, 0][n % 10] for n in range(PAIRS)]
     weights = [Weight(repeat=3), Weight(), Weight(share=0.4, tagged=True)]
-    asked = {"gpus": 2, "threads": 2, "mixture": "mixture.json", "steps": 40}
+    asked = {
+        "gpus": 2,
+        "threads": 2,
+        "datasets": [TOY._replace(mixture="mixture.json")],
+        "steps": 40,
+    }
     for each in (training, other):
         write_mixture(each.folder / "mixture.json", labels, weights)
     training.train(first=RECORD, **asked | {"steps": 10})
@@ -67,7 +73,7 @@ def test_two_ranks_draw_the_shares_that_were_asked_for_across_a_resume(training,
 def test_other_weights_start_afresh(training):
     for repeat in (2, 3):
         write_mixture(training.folder / "m.json", [1, 2] * (PAIRS // 2), [Weight(repeat), Weight()])
-        said = training.train(mixture="m.json", steps=repeat)
+        said = training.train(datasets=[TOY._replace(mixture="m.json")], steps=repeat)
     assert "Moved the earlier model and checkpoints" in said
 
 
@@ -98,3 +104,28 @@ def test_an_epoch_has_each_pair_as_often_as_it_is_repeated(tmp_path_factory, rep
 )
 def test_a_share_becomes_a_number_of_repeats(weights, sizes, repeats):
     assert [part.repeat for part in parts(weights, sizes)] == pytest.approx(repeats)
+
+
+def test_two_ranks_draw_the_shares_that_the_temperature_gives_across_a_resume(training, other):
+    small = Dataset("a", "c", "<2c>", ["few.src", "few.tgt"], TOY.dev)
+    datasets = [TOY._replace(tag="<2b>"), small]
+    settings = minute_options({"bucket_size": 128}, steps=40) | {"sampling_temperature": 2}
+    asked = {"gpus": 2, "threads": 2, "datasets": datasets}
+    for each in (training, other):
+        for side in ("src", "tgt"):
+            text = (each.folder / f"train.{side}").read_text().splitlines(keepends=True)
+            (each.folder / f"few.{side}").write_text("".join(text[: PAIRS // 9]))
+    training.train(first=RECORD, settings=settings | {"train_steps": 10}, **asked)
+    assert "Going on from step 10" in training.train(first=RECORD, settings=settings, **asked)
+
+    steps = [json.loads(x) for n in (0, 1) for x in read_lines(training.folder / f"rank-{n}")]
+    assert sorted(number for number, _, _ in steps) == sorted([*range(1, 41)] * 2)
+    drawn = Counter(line.split()[0] for _, _, lines in steps for line in lines)
+    assert drawn.keys() == {"<2b>", "<2c>"}
+    assert drawn["<2c>"] / drawn.total() == pytest.approx(1 / (1 + 9**0.5), abs=0.01)
+
+    other.train(settings=settings, **asked)
+    assert (
+        training.read("progress.json")["dev"][-1]["loss"]
+        == other.read("progress.json")["dev"][-1]["loss"]
+    )

@@ -4,6 +4,7 @@ import os
 import time
 
 import pytest
+from trainings import TOY
 
 LATER = time.time() + 10**6
 NEVER_TRAINS = "updater.Updater.update = None"
@@ -144,7 +145,7 @@ def test_another_training_starts_afresh_and_deletes_nothing(trained, unbroken, c
     settings = {
         "fewer steps": {"steps": 3},
         "learning rate": {"options": {"learning_rate": 0.2}},
-        "direction": {"backwards": True},
+        "direction": {"datasets": [TOY._replace(train=TOY.train[::-1], dev=TOY.dev[::-1])]},
         "damage": {"steps": 31},
     }.get(change, {})
     if change == "text":  # Of the same size.

@@ -155,7 +155,7 @@ def _about_other_models(project: Project) -> Iterator[str]:
     scorers = {s.written: s for e in project.everything for s in e.scorers}
     scorers |= {each.encoder.written: each.encoder for each in project.lineage.alignments}
     for scorer in scorers.values():
-        if unknown := scorer.unknown(project.top.languages):
+        if unknown := scorer.unknown(project.config.languages):
             yield (
                 f"{scorer.written} does not list `{unknown[0]}` among its languages, so "
                 "`min_similarity` and `align` may drop good pairs. Choose another in "

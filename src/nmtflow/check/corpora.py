@@ -12,9 +12,11 @@ from nmtflow.config.schema import Filter
 from nmtflow.data.corpora import Corpora, Corpus, content_of
 from nmtflow.data.names import Languages
 from nmtflow.data.words import relevant
+from nmtflow.model.layout import ScoredSet
 from nmtflow.plan.added_sets import split_digest
 from nmtflow.plan.corpora import Identity, profile_of
-from nmtflow.plan.corpus_tasks import ExternalSystem, Synthesis
+from nmtflow.plan.corpus_tasks import Synthesis
+from nmtflow.plan.directions import pair_of
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
@@ -53,14 +55,19 @@ def _is_split(experiment: Experiment) -> bool:
 
 def _try_split(experiment: Experiment) -> None:
     config, corpora = experiment.config, experiment.corpora.without(experiment.added.names)
-    counts = {} if experiment.drawn_before else config.drawn
+    counts = {} if experiment.drawn_before else dict(experiment.counts)
     hold_out = [corpus.hold_out for corpus in corpora.train]
     sets = {name: _identity(each) for name, each in corpora.held_out().items()}
     settings = [experiment.languages, counts, hold_out, config.seed, config.clean.model_dump()]
     if not (cache := passed("split", _identity(corpora.train), sets, settings)).read():
         from nmtflow.check import reading
 
-        reading.try_split(config, corpora, counts, experiment.languages)
+        try:
+            reading.try_split(config, corpora, counts, experiment.languages)
+        except UserError as error:
+            raise (
+                UserError(f"in {experiment.pair}, {error}") if experiment.pair else error
+            ) from None
         cache.write()
 
 
@@ -92,14 +99,19 @@ def _refuse_large_sets(counts: dict[str, int], drawn_from: float, pairs: float) 
 
 
 def refuse_too_few_pairs(top: Experiment) -> None:
+    for pair in top.pairs:
+        _refuse_too_few(pair)
+
+
+def _refuse_too_few(top: Experiment) -> None:
     """Raise the split's error if dev and test may take all pairs. Large corpora are not read."""
-    taken, corpora = sum(top.config.drawn.values()), top.corpora
+    taken, corpora = sum(top.counts.values()), top.corpora
     if not taken or not all(file.path.exists() for c in corpora.users_own() for file in c.files):
         return
     drawn_from = [corpus for corpus in corpora.train if corpus.hold_out]
     pairs = 1e6 * profile_of(drawn_from, top.languages).pairs if drawn_from else 0
     if any(corpus.align for corpus in corpora.train):
-        _refuse_large_sets(top.config.drawn, pairs, 1e6 * top.workload.train.pairs)
+        _refuse_large_sets(dict(top.counts), pairs, 1e6 * top.workload.train.pairs)
     elif pairs < _TIMES_AS_MANY * taken + 100 and not _is_split(top):
         _try_split(top)
 
@@ -152,7 +164,7 @@ class _Reader:
     def check(self, experiment: Experiment) -> None:
         """Raise an error unless an experiment's corpora can be split."""
         config, corpora = experiment.config, experiment.corpora
-        counts = {} if experiment.drawn_before else config.drawn
+        counts = {} if experiment.drawn_before else experiment.counts
         train = [self._summary([corpus], "train") for corpus in corpora.train]
         own = [self._summary(each, "held out") for each in corpora.held_out().values()]
         if all(own):
@@ -162,7 +174,9 @@ class _Reader:
         if any(corpus.align for corpus in corpora.train):
             both = zip(corpora.train, train, strict=True)
             found = [(corpus.hold_out, each["pairs"]) for corpus, each in both if each]
-            _refuse_large_sets(counts, sum(n for may, n in found if may), sum(n for _, n in found))
+            _refuse_large_sets(
+                dict(counts), sum(n for may, n in found if may), sum(n for _, n in found)
+            )
             return
         taken = sum(counts.values()) + sum(each["pairs"] for each in own if each)
         usable = [
@@ -184,65 +198,71 @@ class _Reader:
             cache.write()
 
 
-def corpus_faults(project: Project) -> tuple[list[UserError], Sample, Callable[[Corpora], Sample]]:
-    """Return the faults, a sample of all that could be read, and a way to sample some corpora."""
+def corpus_faults(
+    project: Project,
+) -> tuple[list[UserError], Sample, Callable[[Experiment], Sample]]:
+    """Return the faults, a sample of all that could be read, and a way to sample one pair."""
     top = project.top
     filters = any(each.config.clean.min_similarity is not None for each in project.everything)
-    reader = _Reader(Languages(top.config.source, top.config.target), project.needs_spaces, filters)
+    pairs = [pair for each in project.everything for pair in each.pairs]
+    readers = {e.languages: _Reader(e.languages, project.needs_spaces, filters) for e in pairs}
     sharers, filtered = defaultdict(list), defaultdict(list)
-    for experiment in project.everything:
-        sharers[experiment.variants[SPLIT]].append(experiment)
-    for experiment in (each for each in project.experiments.values() if each.trains):
+    for experiment in pairs:
+        sharers[experiment.data(SPLIT).split].append(experiment)
+    for experiment in (each for each in pairs if each.name and each.trains):
         unit = "tokens" if experiment.tokenizer.needs_spaces and not experiment.parent else "words"
-        limits = experiment.variants[SPLIT], str(experiment.config.filter)
+        limits = experiment.data(SPLIT).split, str(experiment.config.filter)
         filtered[limits, unit].append(experiment)
     refused: dict[str, list[str]] = defaultdict(list)
     for alike in sharers.values():
         try:
-            reader.check(alike[0])
+            readers[alike[0].languages].check(alike[0])
         except UserError as error:
             refused[str(error)] += [each.name for each in alike]
     for (_, unit), alike in filtered.items():
         for corpus in alike[0].corpora.train:
             try:
-                reader.check_lengths(corpus, alike[0].config.filter, unit)
+                readers[alike[0].languages].check_lengths(corpus, alike[0].config.filter, unit)
             except UserError as error:
                 refused[str(error)] += [each.name for each in alike]
-    for message, names in refused.items():
-        start = "" if top.name in names else whose(names, project)
-        reader.faults.append(UserError(start + message))
     for work in project.lineage.corpus_tasks.values():
         if isinstance(work, Synthesis):
-            reader.check_monolingual(work)
-    return reader.faults, _in_turn(reader.summaries.values()), reader.sample
+            readers[work.languages].check_monolingual(work)
+    faults = [fault for reader in readers.values() for fault in reader.faults]
+    for message, names in refused.items():
+        faults.append(UserError(("" if top.name in names else whose(names, project)) + message))
+    sample = _in_turn(each for reader in readers.values() for each in reader.summaries.values())
+    return faults, sample, lambda pair: readers[pair.languages].sample(pair.corpora)
 
 
-def _doubts(system: ExternalSystem, name: str, corpus: Corpus) -> list[str]:
+def _doubts(top: Experiment, scored: ScoredSet, corpus: Corpus) -> list[str]:
+    """`top` is the top level on the set's pair of languages."""
     from nmtflow.data import lines
     from nmtflow.data.clean import pairs
     from nmtflow.data.clean.held_out import read_own
     from nmtflow.evaluate.external import doubts, translations
 
-    top, languages = system.experiment, system.experiment.languages
-    if name in top.config.drawn:
-        translations(corpus, languages, name, top.config.drawn[name])
+    name, languages = scored.held_out, Languages(*scored.direction)
+    if name in top.counts:
+        if not top.rounds[1:]:  # A later round may draw fewer.
+            translations(corpus, languages, scored.name, top.counts[name])
         return []
-    own, (source, target) = read_own(top.corpora.own[name], languages), pairs.SIDES
-    found = translations(corpus, languages, name, len(own.pairs))
+    own = read_own(top.corpora.own[name], top.languages)
+    source, target = pairs.SIDES if languages == top.languages else pairs.SIDES[::-1]
+    found = translations(corpus, languages, scored.name, len(own.pairs))
     texts = own.pairs[source], *(each[target] for each in own.references)
     return doubts(corpus, found, *map(lines.to_strings, texts))
 
 
 def system_faults(project: Project) -> list[UserError]:
-    faults, top = [], project.top
+    faults = []
     for system in project.lineage.external:
-        for name, corpus in zip(system.sets, system.corpora, strict=True):
-            held_out = top.config.drawn.get(name) or Identity.of(top.corpora.own[name])
-            cache = passed(
-                "system", system.experiment.languages, corpus.name, Identity.of([corpus]), held_out
-            )
+        for scored, corpus in zip(system.scored, system.corpora, strict=True):
+            top, name = project.top.on(pair_of(scored.direction, project.config)), scored.held_out
+            held_out = top.counts.get(name) or Identity.of(top.corpora.own[name])
+            cache = passed("system", scored.direction, corpus.name, Identity.of([corpus]), held_out)
             try:
-                doubts = cache.answer(partial(_doubts, system, name, corpus))
+                doubts = cache.answer(partial(_doubts, top, scored, corpus))
             except UserError as error:
                 faults.append(error)
                 continue

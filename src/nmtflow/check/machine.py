@@ -50,12 +50,12 @@ def _size(folder: str) -> int:
 def _data_to_write(project: Project) -> float:
     """Return the bytes of data still to come. A step that runs again overwrites its old files."""
     writes: dict[str, dict[str, float]] = {}
-    for each in project.prepared:
+    for each in (pair for whole in project.prepared for pair in whole.pairs):
         stages = {CONCATENATE: _CONCATENATED, SPLIT: _SPLIT_AND_IDS}
         places = {(each.data(stage).root, stage.name): share for stage, share in stages.items()}
         places[each.data(each.subword_steps.stage).root, each.subwords.root] = _SUBWORDS
         for (folder, part), share in places.items():
-            writes.setdefault(folder, {})[part] = share * each.corpora.text_bytes()
+            writes.setdefault(folder, {})[part + each.pair] = share * each.corpora.text_bytes()
     for work in project.lineage.corpus_tasks.values():
         if isinstance(work, Synthesis | Alignment):
             root = str(Path(work.folder.pairs).parent)

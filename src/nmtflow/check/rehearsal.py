@@ -6,7 +6,7 @@ is, so that the rehearsal meets it. The sample's pairs are so few that none may 
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_lowercase
@@ -14,6 +14,7 @@ from typing import Any
 
 from nmtflow.check.scratch import ScriptResult, as_a_job, passed, run_script, scratch_folder, whose
 from nmtflow.config.scoring import COMET
+from nmtflow.config.section import sides_of
 from nmtflow.config.train import ResolvedTrain
 from nmtflow.config.trainer_options import (
     FILES_WRITTEN,
@@ -24,7 +25,9 @@ from nmtflow.config.trainer_options import (
     TIED_TO_WIDTH,
 )
 from nmtflow.data.corpora import content_digest
+from nmtflow.data.names import Languages
 from nmtflow.model import layout
+from nmtflow.plan.corpus_tasks import Synthesis
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.data import SCORE_PAIRS
@@ -42,7 +45,7 @@ STEPS = 2
 _FILLER = [[" ".join(ascii_lowercase), "A small sample, and another small sample."]] * 2
 _HELD_OUT_PAIRS = 4
 # It has been mended and judged already, and its lines are cut short.
-_SAMPLE = {"path": "sample.jsonl", "columns": [1, 2], "repair": "none", "trust": True}
+_SAMPLE = {"path": "sample.jsonl", "repair": "none", "trust": True}
 # Short, since an untrained model writes up to its limit, and in no language, so as to suit both.
 _MONOLINGUAL, _MONOLINGUAL_TEXT = "monolingual.txt", "a b\nb c d\nd a\n"
 _DOCUMENTS = {"source.txt": "A small sample.\n", "target.txt": "Another small sample.\n"}
@@ -130,15 +133,53 @@ def _filters(project: Project, experiment: Experiment) -> dict[str, Any]:
     return keys
 
 
+def _directions(project: Project, experiment: Experiment) -> list[Languages]:
+    """Return the directions in which an experiment is rehearsed. Each pair takes seconds."""
+    trained = [each.languages for each in experiment.directions if not each.zero_shot]
+    needed = trained[:1] + [each for each in trained if {*each} != {*trained[0]}][:1]
+    needed += trained[1:2] * (not needed[1:])
+    for user, syntheses in project.lineage.synthetic.items():
+        for work in syntheses.values():
+            needed += [work.direction] * (work.experiment.name == experiment.name)
+            needed += [_served(work, project.experiments[user])] * (user == experiment.name)
+    for child in project.experiments.values():
+        if child.parent and child.parent.experiment == experiment.name and not child.trains:
+            needed += [
+                each for each in _directions(project, child) if each in child.parent.trained_on
+            ]
+    return list(dict.fromkeys(needed))
+
+
+def _served(work: Synthesis, user: Experiment) -> Languages:
+    """Return the direction that is trained on a synthetic corpus."""
+    return (
+        Languages(*sides_of(work.entry.direction))
+        if work.entry.direction
+        else user.directions[0].languages
+    )
+
+
+def _language_keys(directions: Iterable[Languages]) -> dict[str, Any]:
+    [first, *others] = dict.fromkeys(directions)
+    return {"directions": [each.arrow for each in (first, *others)]} if others else first._asdict()
+
+
+def _aligned(project: Project) -> list[dict[str, Any]]:
+    first = _directions(project, next(iter(project.experiments.values())))[0]
+    entry = _ALIGNED | ({"direction": first.arrow} if project.top.rounds else {})
+    return [entry] * bool(project.lineage.alignments)
+
+
 def _top_level(project: Project) -> dict[str, Any]:
     config = project.config
+    every = (own for each in project.experiments.values() for own in _directions(project, each))
+    languages = _language_keys(every if project.top.rounds else [project.top.languages])
     sets = ["dev", "test", *config.extra_tests]
     own = list(map(_held_out, range(len(sets))))
     drops = {key: False for key, value in config.clean if isinstance(value, bool)}
     return {
-        "source": config.source,
-        "target": config.target,
-        "corpora": [_SAMPLE, *[_ALIGNED] * bool(project.lineage.alignments)],
+        **languages,
+        "corpora": [_SAMPLE, *_aligned(project)],
         "dev": own[0],
         "test": own[1],
         "extra_tests": dict(zip(sets[2:], own[2:], strict=True)),
@@ -157,11 +198,14 @@ def _data_changes(
     if experiment.mixture.weights:
         found["corpora"] = [
             _SAMPLE | {"repeat": 2, "tag": any(w.tagged for w in experiment.mixture.weights)},
-            *[_ALIGNED] * bool(project.lineage.alignments),
+            *_aligned(project),
         ]
     for synthesis in project.lineage.synthetic[experiment.name].values():
-        is_backwards = synthesis.experiment.config.source == experiment.config.target
-        entry = {"back_translate" if is_backwards else "forward_translate": _MONOLINGUAL}
+        served = _served(synthesis, experiment)
+        entry = {
+            "forward_translate" if served == synthesis.direction else "back_translate": _MONOLINGUAL
+        }
+        entry["direction"] = served.arrow
         entry |= synthesis.entry.model_dump(include={"sample"}, exclude_defaults=True)
         found["corpora"].append(
             entry | {"with": models[synthesis.experiment.name], "drop_loops": False}
@@ -171,7 +215,12 @@ def _data_changes(
 
 def _write_corpora(folder: Path, config: dict[str, Any], sample: list[list[str]]) -> None:
     """Write the files that the config names."""
-    records = [json.dumps(pair) + "\n" for pair in [*sample, *_FILLER]]
+    directions = list(map(sides_of, config.get("directions", []))) or [
+        (config["source"], config["target"])
+    ]
+    codes = dict.fromkeys(code for each in directions for code in each)
+    rows = ({code: pair[n % 2] for n, code in enumerate(codes)} for pair in [*sample, *_FILLER])
+    records = [json.dumps(row) + "\n" for row in rows]
     texts = {_MONOLINGUAL: _MONOLINGUAL_TEXT, config["corpora"][0]["path"]: "".join(records)}
     for own in (config["dev"], config["test"], *config["extra_tests"].values()):
         texts[own["path"]] = "".join(records[:_HELD_OUT_PAIRS])
@@ -252,12 +301,14 @@ def _models(
         needs = [*filter(None, [before]), *(by_name[name] for name in makers)]
         train |= {"dev": _held_out(0)} if config.train.dev else {}
         options = train | {"preset": None}  # Presets that shrink to the same are rehearsed once.
-        settings: dict[str, Any] = {"source": config.source, "target": config.target}
+        settings = _language_keys(_directions(project, experiment))
         settings |= _tokenizer_settings(experiment)
         rehearsed = {name: by_name[name].experiments[0] for name in makers}
         settings |= _data_changes(project, experiment, rehearsed)
         settings["translate"] = config.translate.model_dump(exclude={"beam"}, exclude_defaults=True)
-        if glossary := config.translate.glossary:
+        if project.top.rounds:  # The plan has read it, and its languages may not be rehearsed.
+            settings["translate"].pop("glossary", None)
+        elif glossary := config.translate.glossary:
             settings["translate"]["glossary"] = str(Path(glossary).absolute())
         cache = passed(
             about.name, project.requests.environment(experiment), settings, options, files

@@ -8,7 +8,6 @@ from typing import Any
 
 from nmtflow.check.corpora import Sample
 from nmtflow.check.scratch import job_shell, passed, scratch_folder, whose
-from nmtflow.data.corpora import Corpora
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.model import PARENT
@@ -138,7 +137,7 @@ def _report(child: Experiment, found: dict[str, Any], pairs: int) -> None:
 
 
 def parent_faults(
-    project: Project, sample_of: Callable[[Corpora], Sample], setup: list[str]
+    project: Project, sample_of: Callable[[Experiment], Sample], setup: list[str]
 ) -> tuple[list[UserError], dict[str, Path]]:
     """Return the faults, and the miniature of each experiment that starts from a sound model.
 
@@ -151,7 +150,8 @@ def parent_faults(
     faults = []
     miniatures: dict[str, Path] = {}
     for children in alike.values():
-        names, sample = [each.name for each in children], sample_of(children[0].corpora)
+        first = children[0].on(children[0].directions[0].pair)
+        names, sample = [each.name for each in children], sample_of(first)
         try:
             result = _inspect(project, children[0], sample, setup)
         except UserError as error:

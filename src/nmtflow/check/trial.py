@@ -26,6 +26,7 @@ from nmtflow.tokenizers.vocabulary import write_for_trainer
 from nmtflow.train import devices, failures
 from nmtflow.train.backend import NO_DATA, PUBLISHED, load_backend
 from nmtflow.train.batches import MARKS
+from nmtflow.train.datasets import Dataset
 from nmtflow.train.parent import checksum
 from nmtflow.train.settings import TrainingSettings
 from nmtflow.train.topology import Topology
@@ -167,13 +168,12 @@ def attempt(
             threads=1,
             trained=Path(scratch.training("trial").trained),
             nodes=1,
-            backwards=False,
+            datasets=[Dataset("a", "b", "", [folder.train] * 2, [folder.dev] * 2)],
             backend=backend,
             data_digest="",
             made_with={},
             reuse_only=False,
             tokenizer=tokenizer,
-            mixture=[],
         )
     except (UserError, OSError) as error:
         found = _judged(error)

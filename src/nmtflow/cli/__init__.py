@@ -19,7 +19,8 @@ _SNAKEMAKE_FLAGS = {
     "--set-threads": "RULE=THREADS",
 }
 _SMALL_COMMANDS = ("check", "plan", "cancel", "refresh")
-_OWN_OPTIONS = ("as_json", "wait", "name", "names", "dry_run", "snapshots", "style")
+_OWN_OPTIONS = ("as_json", "wait", "name", "names", "dry_run", "snapshots")
+_OWN_OPTIONS += ("style", "wide", "against", "metric")  # type: ignore[assignment]
 
 
 def _positive(word: str) -> int:
@@ -101,6 +102,12 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     )
     styles = ["text", "csv", "markdown", "latex"]
     parsers["scores"].add_argument("--format", dest="style", choices=styles, default="text")
+    option = parsers["scores"].add_argument
+    option(
+        "--wide", action="store_true", help="one table, with a column for each direction and set"
+    )
+    option("--against", metavar="NAME", help="with --wide: test each system against this one")
+    option("--metric", metavar="NAME", help="with --wide: this one of `metrics`, not the first")
     parsers["cancel"].add_argument("name", nargs="?", help="only this experiment or sweep")
     parsers["status"].add_argument(
         "--wait", action="store_true", help="follow the run; exit 0 only if all of it succeeded"
@@ -114,6 +121,8 @@ def _project_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
 
 def _add_model_options(command: argparse.ArgumentParser) -> None:
     option, as_scored = command.add_argument, "By default, as the model was scored."
+    option("--from", dest="source", metavar="LANG", help="where the model has several sources")
+    option("--to", dest="target", metavar="LANG", help="where it has several targets")
     option("--latest", action="store_true", help="use the newest weights of a running training")
     for name, (kind, about) in search.OPTIONS.items():
         flag, text = f"--{name.replace('_', '-')}", f"{about.help} {as_scored}"

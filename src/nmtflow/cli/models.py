@@ -40,18 +40,18 @@ def has_its_data(experiment: Experiment) -> bool:
     vocabulary = Path(yaml.safe_load(folder.options.read_bytes())["src_vocab"])
     digested = experiment.data_digest
     same = migrations.data_of_training(read_json(folder.record), digested) == digested
-    return same and vocabulary == Path(experiment.subwords.vocab) and vocabulary.exists()
+    return same and vocabulary == Path(experiment.vocabulary.vocab) and vocabulary.exists()
 
 
 def _tokenizer_files(experiment: Experiment, scratch: Path) -> list[Path]:
     """Return them, with a spacing model of our own if `learn_spacing` has yet to run."""
-    files, target = list(map(Path, experiment.tokenizer_files)), experiment.config.target
-    data = experiment.data(SPLIT)
-    if (spacing := Path(data.spacing_model(target))) in files and not spacing.exists():
-        from nmtflow.tokenizers.moses_bpe.detokenize import learn  # Slow to import.
+    files = list(map(Path, experiment.tokenizer_files))
+    for data, code in ((e.data(SPLIT), code) for e in experiment.pairs for code in e.languages):
+        if (spacing := Path(data.spacing_model(code))) in files and not spacing.exists():
+            from nmtflow.tokenizers.moses_bpe.detokenize import learn  # Slow to import.
 
-        files[files.index(spacing)] = own = scratch / spacing.name
-        learn(Path(f"{data.split}/train.{target}"), target, own)
+            files[files.index(spacing)] = own = scratch / spacing.name
+            learn(Path(f"{data.split}/train.{code}"), code, own)
     return files
 
 
@@ -65,8 +65,7 @@ def _convert(project: Project, experiment: Experiment, weights: Path, model: Pat
         weights=weights,
         tokenizer=experiment.tokenizer_name,
         tokenizer_files=_tokenizer_files(experiment, scratch),
-        source=experiment.config.source,
-        target=experiment.config.target,
+        datasets=experiment.datasets,
         backend=experiment.backend,
         split_unknown=experiment.splits_unknown,
         model=scratch / "model",

@@ -137,7 +137,8 @@ def _queue(given: argparse.Namespace, options: "Options") -> "FileQueue":
 def options_in(given: argparse.Namespace, **fixed: object) -> "Options":
     from nmtflow.model.translator import Options
 
-    own = {name: vars(given).get(name) for name in ("n_best", "threads", "device", *Search._fields)}
+    names = ("n_best", "threads", "device", "source", "target", *Search._fields)
+    own = {name: vars(given).get(name) for name in names}
     return Options(**own | {"jsonl": vars(given).get("format") == "jsonl"} | fixed)  # type: ignore[arg-type]
 
 
@@ -148,7 +149,7 @@ def _as_document(given: argparse.Namespace, model: Path) -> "Options | None":
     from nmtflow.model.documents import is_document
 
     wants_records = bool(given.n_best) or given.format == "jsonl"
-    found = is_document(given.input, given.output, model, wants_records)
+    found = is_document(given.input, given.output, options_in(given).manifest(model), wants_records)
     return options_in(given, jsonl=True, copy_through=True) if found else None
 
 

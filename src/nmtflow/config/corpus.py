@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from nmtflow.config.section import NUMBER, Positive, Section, Text, as_list
+from nmtflow.config.section import NUMBER, Direction, Positive, Section, Text, as_list
 
 _TWO_COLUMNS = "needs two columns, source then target: numbers from 1, or header names"
 
@@ -97,6 +97,9 @@ class CorpusEntry(Section):
     columns: Annotated[tuple[int | str, int | str], BeforeValidator(_columns)] | None = None
     """The source's and the target's column in a table: numbers from 1, or header names.
     For two files, that of each. For a model to translate, one is enough."""
+    direction: Direction | None = None
+    """Its source and target, as in `et>en`, if the project has [more languages](languages.md)
+    and its files do not say."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The encoding of a file that is not UTF-8, such as `cp1257`."""
     repair: Annotated[list[Repair], BeforeValidator(as_list), AfterValidator(_none_alone)] = []

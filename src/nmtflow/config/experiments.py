@@ -1,7 +1,7 @@
 """Applies an experiment's changes to the config, and turns a sweep into several runs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -28,11 +28,16 @@ def inherited(top: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str
     """
     train, own = top.get("train") or {}, changes.get("train") or {}
     parent, source = own.get("from", train.get("from")), changes.get("source") or top.get("source")
-    if (parent, source) == (train.get("from"), top.get("source")):
+    if (parent, source) == (train.get("from"), top.get("source")) and "directions" not in changes:
         return top
     alike = bool(parent) == bool(train.get("from"))
     left_out = ["prefix"] + ["from", "steps", "options", "lora", "prompt", "shots"] * (not alike)
     return {**top, "train": {k: v for k, v in train.items() if k not in left_out}}
+
+
+def directions_between(sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+    found = dict.fromkeys(product(sources, targets))
+    return [(source, target) for source, target in found if source.lower() != target.lower()]
 
 
 def _nested(key: str, value: Any) -> dict[str, Any]:

@@ -67,13 +67,16 @@ class _Lenient(GenerateJsonSchema):
         is_corpus = issubclass(schema["cls"], CorpusEntry)
         found.pop("title")
         keys = found["properties"]
+        if name == "Config":  # `directions` may stand for `source` and `target`.
+            found["required"] = ["corpora"]
+            found["anyOf"] = [{"required": ["source", "target"]}, {"required": ["directions"]}]
         for key, value in keys.items():
             about = {word: value.pop(word) for word in ("description", "default") if word in value}
             if not isinstance(about.get("default"), str | int | float):
                 about.pop("default", None)
             others = [] if key in found.get("required", ()) else [_NULL]
             if key in ("source", "target") and not is_corpus:
-                others.append(_NORWEGIAN)
+                others = [_NORWEGIAN, {"type": "array"}, *others * (name == "Changes")]
             if key == "columns":
                 value = {"type": ["array", "integer", "string"], "minItems": 2, "maxItems": 2}
             keys[key] = about | _any_of(value, *others)

@@ -430,7 +430,7 @@ class UnrecordedProject:
         augmented = any(b"\naugment: true" in b"\n" + path.read_bytes() for path in trainings)
         settings = json.dumps(written, default=str)
         is_second = bool(written.get("defaults")) or (augmented and "augment" not in settings)
-        languages = {base_language(str(written[side])) for side in ("source", "target")}
+        languages = {base_language(str(written.get(side))) for side in ("source", "target")}
         has_sentencepiece = re.search(
             r'"tokenizer": [^:]*"(sentencepiece|auto)"[],}]', settings
         ) or (is_second and not written.get("tokenizer"))

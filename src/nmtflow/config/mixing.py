@@ -1,4 +1,4 @@
-"""Works out how often the pairs of each item of `corpora` are in an epoch."""
+"""Works out how often the pairs of each item of `corpora`, and of each direction, are drawn."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -42,3 +42,15 @@ def parts(weights: Sequence[Weight], sizes: Sequence[int]) -> list[Part]:
         Part(pairs, repeat * bool(pairs), pairs * repeat / epoch, each.tagged)
         for each, pairs, repeat in zip(weights, used, repeats, strict=True)
     ]
+
+
+def shares(sizes: Sequence[float], temperature: float) -> list[float]:
+    """Return each direction's share of the pairs. A higher temperature makes them more even."""
+    evened = [size ** (1 / temperature) for size in sizes]
+    total = sum(evened) or 1
+    return [each / total for each in evened]
+
+
+def boosts(sizes: Sequence[float], temperature: float) -> list[float]:
+    """Return how many times as often each text's pairs are drawn as those of the largest text."""
+    return [(max(sizes) / size) ** (1 - 1 / temperature) if size else 1 for size in sizes]

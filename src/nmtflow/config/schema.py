@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 from pydantic import (
@@ -27,13 +28,15 @@ from nmtflow.config.corpus import (
     TrainingEntry,
     with_possible_shares,
 )
-from nmtflow.config.experiments import MOST_RUNS, inherited, merged, runs
+from nmtflow.config.experiments import MOST_RUNS, directions_between, inherited, merged, runs
 from nmtflow.config.scoring import DEFAULT_METRICS, BleuTokenizer, Metrics, Systems
 from nmtflow.config.search import OPTIONS, Search, Terms, are_expressions
 from nmtflow.config.section import (
     CHANGES_NO_RESULT,
     NUMBER,
     Count,
+    Direction,
+    Language,
     OneOrMore,
     OrAuto,
     Positive,
@@ -41,19 +44,12 @@ from nmtflow.config.section import (
     Text,
     as_list,
     is_whole_number,
+    sides_of,
 )
 from nmtflow.config.train import ResolvedTrain, Train
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
-_LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
-
-
-def _language(value: Any) -> Any:
-    if value is False:  # YAML reads Norwegian's code as false.
-        return "no"
-    if not (isinstance(value, str) and _LANGUAGE.fullmatch(value)):
-        raise ValueError("needs a language code, such as et or pt-BR")
-    return value
+_MOST_SETS_SHOWN = 12
 
 
 def _name(name: str) -> str:
@@ -73,7 +69,12 @@ def _held_out_kind(value: Any) -> str:
     return "<count>" if is_count else "<corpus>"
 
 
-Language = Annotated[str, BeforeValidator(_language)]
+LanguageList = Annotated[list[Language], BeforeValidator(as_list), Field(min_length=1)]
+Directions = Annotated[list[Direction], BeforeValidator(as_list)]
+# The field holds the first language of a list. `directions` then has the others.
+FirstLanguage = Annotated[
+    Language, BeforeValidator(lambda value: value, json_schema_input_type=LanguageList)
+]
 TokenizerName = Literal["moses-bpe", "sentencepiece", "auto"]
 HeldOut = Annotated[
     Annotated[Positive, Tag("<count>")] | Annotated[HeldOutEntry, Tag("<corpus>")],
@@ -146,11 +147,39 @@ def _part_of(section: type[Section]) -> BeforeValidator:
     return BeforeValidator(lambda value: value, json_schema_input_type=section)
 
 
-class Changes(Section):
+class _Languages(Section):
+    """The keys that name languages, as they may be written."""
+
+    source: LanguageList | None = None
+    target: LanguageList | None = None
+    directions: Directions | None = None
+
+    def listed(self) -> list[tuple[str, str]]:
+        """Return the directions that they ask for, or none if a key is missing."""
+        if not self.directions:
+            return directions_between(self.source or [], self.target or [])
+        found = list(map(sides_of, dict.fromkeys(self.directions)))
+        for side, (key, codes) in enumerate({"source": self.source, "target": self.target}.items()):
+            if other := next((e for e in found if codes and e[side] not in codes), None):
+                raise ValueError(
+                    f"`directions` has {'>'.join(other)}, so `{key}` needs {other[side]}"
+                )
+        return found
+
+
+def _languages_in(written: dict[str, Any]) -> _Languages:
+    return _Languages.model_validate({key: written.get(key) for key in _Languages.model_fields})
+
+
+def language_keys(directions: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    """Return the fields of a config that has these directions."""
+    several = list(map(">".join, directions)) if directions[1:] else []
+    return {"source": directions[0][0], "target": directions[0][1], "directions": several}
+
+
+class Changes(_Languages):
     """What one experiment changes."""
 
-    source: Language | None = None
-    target: Language | None = None
     corpora: Annotated[list[TrainingEntry], BeforeValidator(as_list)] | None = None
     clean: Annotated[dict[str, Any], _part_of(Clean)] = {}
     filter: Annotated[dict[str, Any], _part_of(Filter)] = {}
@@ -174,7 +203,7 @@ class Changes(Section):
     @field_validator("sweep")
     @classmethod
     def _sweeps_settings(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        sweepable = [key for key in cls.model_fields if key not in ("source", "target", "sweep")]
+        sweepable = [k for k in cls.model_fields if k not in (*_Languages.model_fields, "sweep")]
         for key in sweep:
             if key.partition(".")[0] not in sweepable:
                 raise ValueError(
@@ -190,10 +219,13 @@ class ExperimentRun(NamedTuple):
 
 
 class Config(Section):
-    source: Language
+    source: FirstLanguage
     """The language to translate from, as the corpus files name it: `et`, `est`, `pt-BR`."""
-    target: Language
-    """The language to translate into."""
+    target: FirstLanguage
+    """The language to translate into. With lists, one model learns
+    [every direction that has a corpus](languages.md)."""
+    directions: Directions = []
+    """In place of `source` and `target`: only these directions, as in `[et>en, fi>en]`."""
     corpora: Annotated[
         list[TrainingEntry],
         BeforeValidator(as_list),
@@ -255,11 +287,55 @@ class Config(Section):
         sets = {"dev": self.dev, "test": self.test}
         return {name: size for name, size in sets.items() if isinstance(size, int)}
 
+    @property
+    def all_directions(self) -> list[tuple[str, str]]:
+        """`source` and `target` are only those of the first."""
+        return list(map(sides_of, self.directions)) or [(self.source, self.target)]
+
+    @property
+    def languages(self) -> list[str]:
+        return list(dict.fromkeys(code for each in self.all_directions for code in each))
+
+    @property
+    def names_directions(self) -> bool:
+        """Whether the user has asked for each direction by itself, and so expects to get it."""
+        return bool(self._written.get("directions"))
+
+    def _languages_with(self, own: _Languages) -> dict[str, Any]:
+        """Return the keys that name the languages of a run. It takes only the top level's pairs."""
+        if not (own.source or own.target or own.directions):
+            return {key: self._written.get(key) for key in _Languages.model_fields}
+        if own.directions:
+            return dict(own)
+        sources, targets = (list(dict.fromkeys(s)) for s in zip(*self.all_directions, strict=True))
+        return {
+            "source": own.source or sources,
+            "target": own.target or targets,
+            "directions": None,
+        }
+
     def with_changes(self, changes: dict[str, Any]) -> "Config":
         """Return the whole config of a run that makes these changes to this top level."""
         # With the corpora as they are already validated, since there may be thousands.
         shared = self._written | {"experiments": {}, "systems": {}, "corpora": self.corpora}
-        return Config.model_validate(merged(inherited(shared, changes), changes))
+        written = merged(inherited(shared, changes), changes)
+        run = Config.model_validate(written | self._languages_with(_languages_in(changes)))
+        pairs = set(map(frozenset, self.all_directions))
+        ours = [each for each in run.all_directions if frozenset(each) in pairs]
+        is_narrowed = ours and not run.names_directions and {*run.languages} <= {*self.languages}
+        return run.model_copy(update=language_keys(ours)) if is_narrowed else run
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_first_direction(cls, written: Any) -> Any:
+        keys = (
+            (written.get(key) for key in ("source", "target")) if isinstance(written, dict) else ()
+        )
+        if not (any(isinstance(each, list) for each in keys) or "directions" in written):
+            return written
+        own = _languages_in(written)
+        firsts = {k: v[0] for k, v in (("source", own.source), ("target", own.target)) if v}
+        return written | (language_keys(found) if (found := own.listed()) else firsts)
 
     @field_validator("output")
     @classmethod
@@ -285,16 +361,22 @@ class Config(Section):
     def _two_languages(self) -> Self:
         if self.source.lower() == self.target.lower():
             raise ValueError("`source` and `target` must differ: they name the files of each side")
+        spellings = {code.lower(): code for code in self.languages}
+        for code in (code for code in self.languages if spellings[code.lower()] != code):
+            raise ValueError(f"`{code}` and `{spellings[code.lower()]}` are one language; keep one")
         return self
 
     @model_validator(mode="after")
     def _systems_have_known_sets(self) -> Self:
         known = ["dev", "test", *self.extra_tests]
+        if self.systems and self.directions:  # A system says which direction it has translated.
+            known = [f"{name}.{a}-{b}" for name in known for a, b in self.all_directions]
         for name, sets in self.systems.items():
             if unknown := [each for each in sets if each not in known]:
                 raise ValueError(
                     f"`systems.{name}` names the set `{unknown[0]}`, and the sets are: "
-                    + ", ".join(known)
+                    + ", ".join(known[:_MOST_SETS_SHOWN])
+                    + ", ..." * (len(known) > _MOST_SETS_SHOWN)
                 )
         return self
 
@@ -325,7 +407,7 @@ def _runs(top: Config, experiments: dict[str, Any]) -> dict[str, ExperimentRun]:
         where, context = ("experiments", entry), {"error": ValueError(problem)}
         faults[where] = InitErrorDetails(type="value_error", loc=where, input=None, ctx=context)
 
-    names = set()
+    names, pairs = set(), set(map(frozenset, top.all_directions))
     for key, changed in experiments.items():
         entry = str(key)
         for name, changes in runs(entry, changed):
@@ -339,8 +421,14 @@ def _runs(top: Config, experiments: dict[str, Any]) -> dict[str, ExperimentRun]:
                     kind = fault["type"] if "url" in fault else own
                     faults[where] = cast(InitErrorDetails, fault | {"loc": where, "type": kind})
                 continue
-            if {config.source, config.target} != {top.source, top.target}:
-                refuse(entry, f"may only swap `{top.source}` and `{top.target}`")
+            if other := next((e for e in config.all_directions if frozenset(e) not in pairs), None):
+                refuse(
+                    entry,
+                    f"has {'>'.join(other)}, and the top level has neither that nor its reverse"
+                    if top.directions
+                    else f"may only swap `{top.source}` and `{top.target}`, or take both "
+                    "directions. For a further language, list it at the top",
+                )
             if name.lower() in names:
                 refuse(entry, f"two runs would be named `{name}`; remove or rename one")
             names.add(name.lower())

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -74,6 +75,33 @@ Count = Annotated[int, NUMBER, Field(ge=0)]
 Positive = Annotated[int, NUMBER, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[list[Text], BeforeValidator(as_list)]
+
+
+_CODE = "[A-Za-z][A-Za-z0-9_-]*"
+
+
+def _language(value: Any) -> Any:
+    if value is False:  # YAML reads Norwegian's code as false.
+        return "no"
+    if not (isinstance(value, str) and re.fullmatch(_CODE, value)):
+        raise ValueError("needs a language code, such as et or pt-BR")
+    return value
+
+
+def _direction(written: str) -> str:
+    found = re.fullmatch(rf"({_CODE}?)\s*-?>\s*({_CODE})", written)
+    if not found or found[1].lower() == found[2].lower():
+        raise ValueError(f"needs two different languages, as in et>en, and not {written!r}")
+    return f"{found[1]}>{found[2]}"
+
+
+def sides_of(direction: str) -> tuple[str, str]:
+    source, _, target = direction.partition(">")
+    return source, target
+
+
+Language = Annotated[str, BeforeValidator(_language)]
+Direction = Annotated[str, AfterValidator(_direction)]
 
 
 def _size_kind(value: Any) -> str | None:

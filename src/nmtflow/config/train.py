@@ -56,6 +56,13 @@ def lora_settings(key: bool | int | Lora) -> dict[str, float] | Literal[False]:
     return own.model_dump() | {"alpha": own.alpha or 2 * own.rank}
 
 
+Temperature = Annotated[
+    Annotated[Literal["auto"], Tag("<auto>")]
+    | Annotated[float, NUMBER, Field(ge=1, allow_inf_nan=False), Tag("<number>")],
+    Discriminator(lambda value: "<auto>" if value == "auto" else "<number>"),
+]
+
+
 class Train(Section):
     preset: Literal["tiny", "small", "base", "big", "student", "auto"] = "auto"
     """The model: `auto` (by the corpus), `tiny` (for a CPU), `small`, `base`, `big`, `student`."""
@@ -83,6 +90,8 @@ class Train(Section):
     """Seeds the weights and the order of the batches. It does not change the split."""
     augment: bool = True
     """Whether to vary the pairs' case, spelling and end marks, and teach codes, tags and terms."""
+    sampling_temperature: Temperature = "auto"
+    """[Evens out the directions](languages.md#the-recipe), from 1. `auto` follows their sizes."""
     options: dict[str, JsonValue] = {}
     """OpenNMT-py's training options, or [those of a pretrained model](finetuning.md#options)."""
 
@@ -131,6 +140,11 @@ class Train(Section):
                 )
         return options
 
+    @property
+    def temperature(self) -> float:
+        """Once it is resolved, only a run of one direction has `auto`."""
+        return 1.0 if self.sampling_temperature == "auto" else float(self.sampling_temperature)
+
     def files_read(self) -> dict[str, Path]:
         """Return the files that the options name, by option."""
         named = {
@@ -157,4 +171,5 @@ class ResolvedTrain(Train):
             options.setdefault("word_vec_size", options["hidden_size"])
         options |= {"augment": True} if self.augment else {}
         options |= {"lora": self.lora} if self.lora else {}
+        options |= {"sampling_temperature": self.temperature} if self.temperature != 1 else {}
         return options | {"train_steps": self.steps, "seed": self.seed}

@@ -13,6 +13,8 @@ RESERVED = {
     "parent": "train.from",
     "lora": "train.lora",
     "mixture": "corpora",
+    "directions": "directions",
+    "sampling_temperature": "train.sampling_temperature",
     "gpu_ranks": "train.gpus",
     "world_size": "train.gpus",
     "parallel_mode": "train.gpus",
@@ -63,13 +65,15 @@ OWN_OPTIONS = (
     "cuda_graphs",
     "parent",
     "mixture",
+    "directions",
+    "sampling_temperature",
 )
 """These options are nmtflow's own, and no toolkit's."""
 MUON = "muon"
 """A value of `optim` that is nmtflow's own too."""
 ABOUT_DATA = (
     *("data", "src_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size"),
-    *("parent", "mixture"),
+    *("parent", "mixture", "directions"),
 )
 """The options that name files and their sizes. The steps on data write them."""
 

@@ -20,6 +20,11 @@ class TrainingText(BaseModel, frozen=True):
     join: str = ""
     """For text in subwords: the function that joins them, as `MODULE:NAME`."""
 
+    @classmethod
+    def of_split(cls, model: str, split: str, languages: tuple[str, str], size: float) -> Self:
+        source, target = (Path(split, f"train.{code}") for code in languages)
+        return cls(model=model, files=(source, target), size=round(size))
+
     @property
     def is_there(self) -> bool:
         if not all(map(Path.is_file, self.files)):

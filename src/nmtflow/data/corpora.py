@@ -103,6 +103,16 @@ class Corpora(BaseModel):
     validation: list[Corpus] = []
     """What `train.dev` names."""
 
+    @classmethod
+    def of_pairs(cls, pairs: Sequence["Corpora"]) -> Self:
+        """Return those of several pairs of languages together, to be counted but not to be read."""
+        names = dict.fromkeys(name for each in pairs for name in each.own)
+        return cls(
+            train=[corpus for each in pairs for corpus in each.train],
+            own={name: [c for each in pairs for c in each.own.get(name, [])] for name in names},
+            validation=[corpus for each in pairs for corpus in each.validation],
+        )
+
     def held_out(self) -> dict[str, list[Corpus]]:
         return self.own | ({VALIDATION: self.validation} if self.validation else {})
 

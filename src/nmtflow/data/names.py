@@ -69,6 +69,23 @@ class Languages(NamedTuple):
         countries = {country_of(tag), country_of(own[fitting[0]])} - {None}
         return fitting[0], ANOTHER_COUNTRY if len(countries) == 2 else VARIANT
 
+    @property
+    def reverse(self) -> "Languages":
+        return Languages(self.target, self.source)
+
+    @property
+    def as_pair(self) -> "Languages":
+        """The two in alphabetical order, in which a project of more languages prepares them."""
+        return Languages(*sorted(self, key=str.lower))
+
+    @property
+    def dashed(self) -> str:
+        return "-".join(self)
+
+    @property
+    def arrow(self) -> str:
+        return ">".join(self)
+
     def side_of(self, tag: str) -> int | None:
         """Return the side that `tag` names, however loosely."""
         found = self.match(tag)

@@ -42,6 +42,8 @@ class ReadOptions(BaseModel, extra="forbid"):
     encoding: str | None = None
     repair: list[Repair] = []
     trust: bool | None = None
+    backwards: bool | None = None
+    """Whether its source is the second language of the pair that it is read for."""
     listed_as: Literal["tsv"] | None = None
     """The format that a catalogue of public corpora gives for it, which need not be guessed."""
 

@@ -1,6 +1,7 @@
 """The figures of a corpus that decide what its jobs cost."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,8 @@ class Profile:
     @property
     def pair_bytes(self) -> float:
         return self.text / (self.pairs or 1)
+
+
+def together(parts: Sequence[Profile]) -> Profile:
+    sums = Profile(*map(sum, zip(*map(astuple, (Profile(), *parts)), strict=True)))
+    return replace(sums, growth=max((part.growth for part in parts), default=0))

@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 from nmtflow.evaluate.scoring import DIGITS, Measurement, measure
 from nmtflow.evaluate.system import System
-from nmtflow.model.layout import hypotheses
+from nmtflow.model.layout import ScoredSet, hypotheses
 from nmtflow.runtime import console
 from nmtflow.runtime.files import sha256, write_json
 
 _NEARLY_NORMAL = 1000  # Degrees of freedom.
 
+_REMEMBERED = 256  # Files of translations, whose counts are in memory.
 FORMAT = 1
 
 
@@ -85,27 +86,29 @@ def p_value(own: Runs, baseline: Runs, paired: bool = False) -> float:
     return beyond(difference / math.sqrt(variance), freedom)
 
 
-class _Tester:
-    """Tests systems on one set. It measures each run once."""
+class Tester:
+    """Tests systems against each other. It measures each run once."""
 
-    def __init__(
-        self, split: Path, held_out: str, metrics: list[str], bleu_tokenizer: str, cache: Path
-    ) -> None:
-        self._metrics, self._file = metrics, hypotheses(held_out)
+    def __init__(self, metrics: list[str], bleu_tokenizer: str, cache: Path) -> None:
+        self._metrics = metrics
 
-        @functools.cache
-        def measured(folder: Path, language: str) -> dict[str, Measurement]:
-            reference = split / f"{held_out}.{language}"
-            return measure(folder / self._file, reference, language, metrics, bleu_tokenizer, cache)
+        @functools.lru_cache(_REMEMBERED)
+        def measured(folder: Path, scored: ScoredSet) -> dict[str, Measurement]:
+            files = folder / hypotheses(scored.name), scored.reference
+            return measure(*files, scored.target, metrics, bleu_tokenizer, cache)
 
         self._measured = measured
 
-    def test(self, own: System, baseline: System) -> dict[str, Any]:
+    def test(self, own: System, baseline: System, held_out: str) -> dict[str, Any] | None:
+        """Return the differences and their p-values, unless one of them lacks the set."""
+        both = [(e, s) for e in (own, baseline) for s in e.sets if s.held_out == held_out]
+        if len(both) < 2:
+            return None
         found: dict[str, Any] = {}
         for metric in self._metrics:
             ours, theirs = (
-                [self._measured(folder, each.target)[metric] for folder in each.folders]
-                for each in (own, baseline)
+                [self._measured(folder, scored)[metric] for folder in each.folders]
+                for each, scored in both
             )
             runs = Runs.of(ours, bool(own.trainings)), Runs.of(theirs, bool(baseline.trainings))
             difference = float(runs[0].scores.mean() - runs[1].scores.mean())
@@ -115,24 +118,21 @@ class _Tester:
             else:
                 is_paired = bool(own.trainings) and own.trainings == baseline.trainings
                 found[f"{metric}_p"] = p_value(*runs, is_paired)
-        texts = [{sha256(f / self._file) for f in each.folders} for each in (own, baseline)]
+        texts = [{sha256(f / hypotheses(s.name)) for f in each.folders} for each, s in both]
         return found | {"equal": texts[0] == texts[1]}
 
 
 def _against_the_first(systems: Sequence[System]) -> Iterator[tuple[System, System]]:
     """Yield each system with the first of its direction."""
-    first: dict[str, System] = {}
+    first: dict[tuple[str, str], System] = {}
     for system in systems:
-        if (baseline := first.setdefault(system.target, system)) is not system:
+        if (baseline := first.setdefault(system.sets[0].direction, system)) is not system:
             yield system, baseline
 
 
 def compare(
-    models: Path,
-    targets: dict[str, str],
-    split: Path,
-    sets: list[str],
     comparison: Path,
+    runs: list[System],
     systems: list[System],
     metrics: list[str],
     bleu_tokenizer: str,
@@ -141,21 +141,21 @@ def compare(
 ) -> None:
     """Test each run, and each system, against the first of its direction.
 
-    `targets` holds each run's target language, in the order of the config. `without` names the
-    cancelled runs, which the recovery job adds to the command.
+    Both are in the order of the config. One of several directions is filed under its name with the
+    direction's ending. `without` names the cancelled runs, which the recovery job adds.
     """
-    runs = [System(name=n, target=each, folders=[models / n]) for n, each in targets.items()]
-    every = {"experiments": runs, "systems": systems}
-    cancelled = {models / name for name in without}
-    parts = {part: [each.without(cancelled) for each in own] for part, own in every.items()}
-    found: dict[str, dict[str, Any]] = {part: {} for part in parts}
-    for held_out in sets:
-        tester = _Tester(split, held_out, metrics, bleu_tokenizer, cache)
-        for part, compared in parts.items():
-            for own, baseline in _against_the_first([each for each in compared if each.folders]):
-                entry = found[part].setdefault(own.name, {"against": baseline.name, "sets": {}})
-                if all(held_out in (each.sets or sets) for each in (own, baseline)):
-                    entry["sets"][held_out] = tester.test(own, baseline)
+    every, tester = (
+        {"experiments": runs, "systems": systems},
+        Tester(metrics, bleu_tokenizer, cache),
+    )
+    cancelled = {each.folders[0] for each in runs if each.name in without}
+    found: dict[str, dict[str, Any]] = {part: {} for part in every}
+    for part, listed in every.items():
+        left = (each.without(cancelled) for each in listed)
+        for own, baseline in _against_the_first([each for each in left if each.folders]):
+            tests = {e.held_out: tester.test(own, baseline, e.held_out) for e in own.sets}
+            sets = {name: test for name, test in tests.items() if test}
+            found[part][own.name + own.sets[0].ending] = {"against": baseline.name, "sets": sets}
     for name, entry in found["systems"].items():
         console.log(f"{name} against {entry['against']}: {entry['sets']}")
     write_json(comparison, {"format": FORMAT, **found})

@@ -13,7 +13,7 @@ from nmtflow.data.read.corpus import CorpusReader, FaultCounter, normalize_block
 from nmtflow.data.read.formats import read_files
 from nmtflow.data.repair import Mender
 from nmtflow.data.words import letters
-from nmtflow.model.layout import hypotheses
+from nmtflow.model.layout import ScoredSet, hypotheses
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_lines, write_json, write_text
@@ -75,18 +75,16 @@ def doubts(
     ]
 
 
-def read(
-    sets: list[str], corpora: list[Corpus], languages: list[str], split: Path, note: Path
-) -> None:
+def read(sets: list[ScoredSet], corpora: list[Corpus], note: Path) -> None:
     """Write NAME.hyp beside `note` for each set, from the file that `corpora` has for it."""
-    both, warnings = Languages(*languages), list[str]()
+    warnings = list[str]()
     with as_submitted(corpora):
-        for name, corpus in zip(sets, corpora, strict=True):
-            source, reference = (split / f"{name}.{code}" for code in both)
-            sides = [list(read_lines(path)) for path in (source, *paths.references(reference))]
-            text = translations(corpus, both, name, len(sides[0]))
+        for scored, corpus in zip(sets, corpora, strict=True):
+            name, files = scored.name, (scored.source_file, *paths.references(scored.reference))
+            sides = [list(read_lines(path)) for path in files]
+            text = translations(corpus, Languages(*scored.direction), name, len(sides[0]))
             warnings += doubts(corpus, text, *sides)
             write_text(note.with_name(hypotheses(name)), "".join(f"{line}\n" for line in text))
     for warning in warnings:
         console.warn(warning)
-    write_json(note, {"format": 1, "sets": sets, "warnings": warnings})
+    write_json(note, {"format": 1, "sets": [each.name for each in sets], "warnings": warnings})

@@ -10,7 +10,9 @@ from nmtflow.evaluate.metrics import METRICS
 
 SEEN, UNKNOWN = "†", "‡"
 
-_MOST_NAMED = 4
+WRONG_LANGUAGE = "wrong_language"
+"""The field of scores.json with the share of lines in another of a model's languages."""
+_MOST_NAMED, _MOST_SENTENCES, _MOST_WRONG = 4, 6, 0.01
 
 
 def listed(words: Sequence[str]) -> str:
@@ -59,6 +61,13 @@ class Marks:
     def unknown(self) -> list[str]:
         """The models that it stems from, and whose training text is not known."""
         return [name for run in self.runs for name in run.get("unknown_training", ())]
+
+    @property
+    def wrong_language(self) -> float | None:
+        """It is known only for a system of several directions."""
+        return (
+            fmean(r[WRONG_LANGUAGE] for r in self.runs) if WRONG_LANGUAGE in self.runs[0] else None
+        )
 
     @property
     def signs(self) -> str:
@@ -124,6 +133,13 @@ def _about_copying(every: Sequence[Marks]) -> Iterator[str]:
     groups = defaultdict(list)
     for each in (each for each in every if each.as_good_by_copying):
         groups[each.held_out, _with_titles(each.as_good_by_copying)].append(each.system)
+    if len(groups) > _MOST_SENTENCES:
+        names = list(dict.fromkeys(name for systems in groups.values() for name in systems))
+        yield (
+            f"On {_some(held_out for held_out, _ in groups)}, {'some of ' * bool(names[1:])}"
+            f"{_some(names)} {'are' if names[1:] else 'is'} no better than copying the source."
+        )
+        return
     for (held_out, scores), systems in groups.items():
         yield (
             f"On {held_out}, {_some(systems)} {'are' if systems[1:] else 'is'} no better than "
@@ -132,6 +148,12 @@ def _about_copying(every: Sequence[Marks]) -> Iterator[str]:
 
 
 def _about_answers(every: Sequence[Marks]) -> Iterator[str]:
+    wrong = defaultdict(list)
+    for each in sorted(every, key=lambda each: -(each.wrong_language or 0)):
+        if (each.wrong_language or 0) >= _MOST_WRONG:
+            wrong[each.system].append(f"{each.wrong_language:.1%} of {each.held_out}")
+    for system, shares in wrong.items():
+        yield f"{system} writes the wrong language in {_some(shares)}."
     for each in (each for each in every if "faulty_answers" in each.runs[0]):
         means = {
             kind: round(fmean(run["faulty_answers"][kind] for run in each.runs))

@@ -6,10 +6,12 @@ sample, at a time. Some of those functions are private, so sacreBLEU is pinned, 
 compare our results with its command's.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from uuid import uuid4
 from zipfile import is_zipfile
@@ -21,11 +23,20 @@ from sacrebleu.significance import _compute_p_value
 
 from nmtflow.config.scoring import COMET
 from nmtflow.data.ancestry import Ancestry
-from nmtflow.evaluate.marks import Marks, sentences
+from nmtflow.evaluate.languages import Classifier
+from nmtflow.evaluate.marks import WRONG_LANGUAGE, Marks, sentences
 from nmtflow.evaluate.metrics import METRICS
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.glossary import Glossary
-from nmtflow.model.layout import ANSWERS, COMET_SCORES, MANIFEST, SEEN, read_manifest, read_search
+from nmtflow.model.layout import (
+    ANSWERS,
+    COMET_SCORES,
+    MANIFEST,
+    SEEN,
+    ScoredSet,
+    hypotheses,
+    read_search,
+)
 from nmtflow.model.overlap import indexed
 from nmtflow.runtime import console, paths
 from nmtflow.runtime.errors import UserError
@@ -184,24 +195,46 @@ def _scores_on(
     return {name + ending: round(each.score_on(lines), DIGITS) for name, each in measured.items()}
 
 
+def _means(sets: list[ScoredSet], found: dict[str, Any], metrics: list[str]) -> dict[str, Any]:
+    """Return the scores on each set, as means over the directions that are not zero-shot."""
+    by_set = defaultdict(list)
+    for each in sorted((each for each in sets if each.ending), key=lambda each: each.zero_shot):
+        by_set[each.held_out].append(each)
+    means = {}
+    for name, own in by_set.items():
+        rows = [found[each.name] for each in own if each.zero_shot == own[0].zero_shot]
+        averaged = [m + ending for m in metrics for ending in ("", "_copy")] + [WRONG_LANGUAGE]
+        means[name] = {
+            "directions": len(rows),
+            **{k: sum(row[k] for row in rows) for k in ("lines", "seen_lines") if k in rows[0]},
+            **{k: round(fmean(row[k] for row in rows), DIGITS) for k in averaged if k in rows[0]},
+            **{k: rows[0][k] for k in ("unknown_training",) if k in rows[0]},
+        }
+    return means
+
+
 def score(
-    hypotheses: list[Path],
-    sources: list[Path],
-    references: list[Path],
-    language: str,
+    sets: list[ScoredSet],
     scores: Path,
     metrics: list[str],
     bleu_tokenizer: str,
     cache: Path,
     ancestry: Ancestry = Ancestry(),  # noqa: B008 (it is frozen)
+    samples: dict[str, list[str]] = {},  # noqa: B006 (never changed)
 ) -> None:
-    """Score each NAME.hyp against its raw references, also on the lines that `ancestry` lacks."""
-    folder, sets = scores.parent, {}
+    """Score each NAME.hyp against its raw references, also on the lines that `ancestry` lacks.
+
+    For a system of several directions, `samples` has some text in each of its languages.
+    """
+    folder, by_name = scores.parent, {}
+    languages = Classifier(samples) if samples else None
     is_model = (folder / MANIFEST).exists()  # Else it is an external system.
     known = _index(folder, ancestry, cache) if is_model else None
     # COMET would need a job to score the source.
     for_copy = [name for name in metrics if name != COMET] or ["chrf"]
-    for hypothesis, source, reference in zip(hypotheses, sources, references, strict=True):
+    for each in sets:
+        hypothesis, language = folder / hypotheses(each.name), each.target
+        source, reference = each.source_file, each.reference
         scored = partial(
             measure,
             reference=reference,
@@ -217,18 +250,23 @@ def score(
             fields |= {"seen_lines": int(seen.sum()), "unknown_training": list(known.unknown)}
             if seen.any() and not seen.all():
                 fields |= _scores_on(~seen, measured, "_unseen")
-        if is_model and (terms := read_search(folder).glossary):
-            glossary = Glossary(terms, read_manifest(folder, verify=False).source, language)
+        if languages:
+            fields[WRONG_LANGUAGE] = round(
+                languages.share_wrong(hypothesis, reference, language), DIGITS
+            )
+            fields |= {"source": each.source, "target": language, "zero_shot": each.zero_shot}
+        if is_model and (terms := read_search(folder, each.ending).glossary):
+            glossary = Glossary(terms, *each.direction)
             counts = glossary.count(zip(read_lines(source), read_lines(hypothesis), strict=True))
             fields |= dict(zip(("terms", "terms_used"), counts, strict=True))
         if (folder / ANSWERS).exists():
             fields["faulty_answers"] = read_json(folder / ANSWERS)["sets"][hypothesis.stem]
-        sets[hypothesis.stem] = fields
-    write_json(scores, sets)
+        by_name[each.name] = fields
+    write_json(scores, _means(sets, by_name, list(dict.fromkeys([*metrics, *for_copy]))) | by_name)
     for name in (scores.name, SEEN, *[COMET_SCORES] * (COMET in metrics)) if is_model else ():
         ModelArchive.of(folder).keep(name)
-    marks = [Marks(folder.name, held_out, [found]) for held_out, found in sets.items()]
-    for marked, found in zip(marks, sets.values(), strict=True):
+    marks = [Marks(folder.name, held_out, [found]) for held_out, found in by_name.items()]
+    for marked, found in zip(marks, by_name.values(), strict=True):
         own = ((METRICS[name], found[name], found[f"{name}_ci"]) for name in metrics)
         shown = (
             f"{m.title} {m.shown(value)}{marked.signs} ± {m.shown(ci)}" for m, value, ci in own

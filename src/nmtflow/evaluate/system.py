@@ -7,17 +7,24 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from nmtflow.model.layout import ScoredSet
+
+
+def by_direction(sets: Collection[ScoredSet]) -> list[list[ScoredSet]]:
+    found: dict[tuple[str, str], list[ScoredSet]] = {}
+    for each in sets:
+        found.setdefault(each.direction, []).append(each)
+    return list(found.values())
+
 
 class System(BaseModel):
-    """A system is the runs that differ only in their seed, or translations made elsewhere."""
+    """The runs that differ only in their seed, or translations made elsewhere, in one direction."""
 
     name: str
-    target: str
+    sets: list[ScoredSet]
     folders: list[Path]
     trainings: list[str] = []
     """The training of each run, if it was trained here."""
-    sets: list[str] | None = None
-    """The sets that it has translated, if that is not all of them."""
 
     def without(self, folders: Collection[Path]) -> Self:
         """Return the system without the runs in these folders."""

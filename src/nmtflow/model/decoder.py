@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from copy import copy
 from functools import partial
 from pathlib import Path
 from sys import intern
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import ctranslate2
 import numpy as np
@@ -15,7 +16,7 @@ from nmtflow.config.search import Search
 from nmtflow.model import cublas, layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
-from nmtflow.tokenizers import PUBLISHED, TAG
+from nmtflow.tokenizers import PUBLISHED, TAG, language_tag
 
 if TYPE_CHECKING:  # The GPU check uses this module in the trainer's Python, which lacks CLD2.
     from nmtflow.model.checks import Flag
@@ -117,6 +118,10 @@ class Decoder:
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
         special = (t for t in vocabulary if t in _NO_TEXT or t.startswith(layout.PADDING))
+        if manifest.tokenizer != PUBLISHED:
+            never = never | set(filter(re.compile(language_tag(".+")).fullmatch, vocabulary))
+        # These cannot be suppressed, since each translation is forced to start with one.
+        self._codes = {code for each in manifest.directions for code in each.template.forced}
         self._never = [[token] for token in (*special, *(never & {*vocabulary}))]
         # The search keeps two candidates for each place in the beam.
         if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
@@ -124,6 +129,15 @@ class Decoder:
                 f"a beam of {beam} is too wide for the vocabulary of {folder}.\n"
                 f"Choose one of at most {most}."
             )
+
+    def towards(self, manifest: layout.Manifest, search: Search) -> Self:
+        """Return a decoder for another direction, which shares the loaded weights."""
+        other = copy(self)
+        other._turn(manifest, search)  # noqa: SLF001
+        return other
+
+    def _turn(self, manifest: layout.Manifest, search: Search) -> None:
+        self._template = manifest.template
 
     def sample(self, top: int, seed: list[int]) -> None:
         """From now on, draw each subword from the `top` likeliest. The beam must be 1."""
@@ -143,7 +157,7 @@ class Decoder:
 
     def _longest(self, source: int) -> int:
         """Return the most subwords of a translation. This ends the loops of a weak model early."""
-        if any(self._template):
+        if self._template.before_target:
             # Its tokenizer may spell an added language letter by letter.
             return min(6 * source + 20, layout.MOST_POSITIONS)
         return 3 * source + 10
@@ -177,7 +191,10 @@ class Decoder:
         forced = len(self._template.forced)
         found = zip(result.hypotheses, result.scores, strict=True)
         # A block of lines has a million subwords, but few different ones.
-        return [Hypothesis([*map(intern, each[forced:])], score) for each, score in found]
+        return [
+            Hypothesis([intern(t) for t in each[forced:] if t not in self._codes], score)
+            for each, score in found
+        ]
 
     def scores(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
         """Return the log-probability of each subword of each target, given its source."""

@@ -9,7 +9,7 @@ from nmtflow.data import documents
 from nmtflow.data.archives import packed
 from nmtflow.data.documents import Document
 from nmtflow.data.names import Languages
-from nmtflow.model import layout
+from nmtflow.model.layout import Manifest
 from nmtflow.model.translator import LineTranslator, Options
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError, together
@@ -17,12 +17,11 @@ from nmtflow.runtime.errors import UserError, together
 _LARGEST_TEXT_BYTES = 5 << 20  # A larger `.txt` is a corpus, and is streamed line for line.
 
 
-def _languages(model: Path) -> Languages:
-    manifest = layout.read_manifest(model, verify=False)
+def _languages(manifest: Manifest) -> Languages:
     return Languages(manifest.source, manifest.target)
 
 
-def is_document(path: Path, output: Path | None, model: Path, wants_records: bool) -> bool:
+def is_document(path: Path, output: Path | None, model: Manifest, wants_records: bool) -> bool:
     """Return whether the input is translated as a document. Refuse what would be destroyed."""
     languages = _languages(model)
     kind = None if path.is_dir() else documents.kind_of(path, languages)
@@ -54,7 +53,7 @@ def _read(file: Path, whole: Path, languages: Languages) -> Document | None:
     return documents.read(file, kind, languages) if kind else None
 
 
-def segments(path: Path, model: Path) -> Iterator[list[str]]:
+def segments(path: Path, model: Manifest) -> Iterator[list[str]]:
     """Yield the segments of each document. Raise one error for all that cannot be read."""
     languages, faults, others = _languages(model), list[UserError](), list[str]()
     for name, file in (files := files_of(path)).items():
@@ -86,7 +85,7 @@ def _fill(document: Document, translated: Iterator[tuple[str, str]]) -> bytes:
     return document.write()
 
 
-def write(path: Path, model: Path, translated: Iterable[tuple[str, str]], output: Path) -> None:
+def write(path: Path, model: Manifest, translated: Iterable[tuple[str, str]], output: Path) -> None:
     """Write the translation of `path`, given each segment with its line of `--format jsonl`."""
     languages, remaining = _languages(model), iter(translated)
     for name, file in files_of(path).items():
@@ -99,7 +98,7 @@ def write(path: Path, model: Path, translated: Iterable[tuple[str, str]], output
 
 
 def translate(path: Path, model: Path, options: Options) -> bytes:
-    document = _read(path, path, _languages(model))
+    document = _read(path, path, _languages(options.manifest(model)))
     assert document
     sources = [segment.text for segment in document.segments]
     records = LineTranslator.load(model, options).output(sources, None, 0)

@@ -7,15 +7,17 @@ import select
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from nmtflow.config.search import SAMPLED_BLOCK, Search
+from nmtflow.config.search import SAMPLED_BLOCK, Search, Terms
 from nmtflow.data.encoding import UNDECODABLE, decode
 from nmtflow.model import confidence, cublas, layout
 from nmtflow.model.archive import ModelArchive
 from nmtflow.model.generator import FAULT, FAULTS, fault_of
+from nmtflow.model.layout import ScoredSet
 from nmtflow.model.translator import (
     LINES_AT_ONCE,
     Candidate,
@@ -27,6 +29,9 @@ from nmtflow.model.translator import (
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json, write_note
+
+Glossaries = dict[str, Terms]
+"""The terms of each of several directions, by its ending."""
 
 _BYTES_AT_ONCE = 1 << 20
 # Long enough for `cat` to fill a pipe again; too short for anybody to notice.
@@ -148,16 +153,35 @@ def _best(translator: LineTranslator, source: Path, span: range) -> Iterator[Can
             advance(len(lines))
 
 
-def _of_set(
-    translator: LineTranslator, source: Path, shard: int = 1, shards: int = 1
-) -> Iterator[Candidate]:
-    return _best(translator, source, _span(sum(1 for _ in read_lines(source)), shard, shards, 1))
+class _Sets:
+    """Translates held-out sets, in any of a model's directions. It loads the weights at once."""
+
+    def __init__(
+        self, folder: Path, search: Search, glossaries: Glossaries, threads: int, device: str
+    ) -> None:
+        self._load = partial(LineTranslator, folder, threads=threads, device=device)
+        self._search, self._glossaries = search, glossaries
+        self._current: LineTranslator | None = None
+        self._turn(layout.read_manifest(folder, verify=False))
+
+    def _turn(self, manifest: layout.Manifest | ScoredSet) -> LineTranslator:
+        direction = manifest.source, manifest.target
+        if not (self._current and self._current.text.manifest[:2] == direction):
+            terms = self._glossaries.get(manifest.ending, self._search.glossary)
+            search = self._search._replace(glossary=terms).as_tuples()
+            self._current = self._load(search, direction=direction, sharing=self._current)
+        return self._current
+
+    def translated(self, scored: ScoredSet, shard: int = 1, shards: int = 1) -> Iterator[Candidate]:
+        span = _span(sum(1 for _ in read_lines(scored.source_file)), shard, shards, 1)
+        return _best(self._turn(scored), scored.source_file, span)
 
 
 def translate_shard(
     manifest: Path,
-    sources: list[Path],
+    sets: list[ScoredSet],
     search: Search,
+    glossaries: Glossaries,
     shard: int,
     shards: int,
     gpus: int,
@@ -169,47 +193,50 @@ def translate_shard(
     if gpus:
         cublas.load(trainer)
     device = "cuda" if gpus else "cpu"
-    translator = LineTranslator(manifest.parent, search.as_tuples(), threads, device)
-    start = time.process_time()
-    sets = [list(_of_set(translator, source, shard, shards)) for source in sources]
+    model, start = _Sets(manifest.parent, search, glossaries, threads, device), time.process_time()
+    found = [list(model.translated(each, shard, shards)) for each in sets]
     # A GPU's time says nothing of the speed on CPUs.
     seconds = None if gpus else time.process_time() - start
-    write_json(output, {"format": 1, "sets": sets, "cpu_seconds": seconds})
+    write_json(output, {"format": 1, "sets": found, "cpu_seconds": seconds})
 
 
 def translate(
     manifest: Path,
-    sources: list[Path],
-    dev_reference: Path,
+    sets: list[ScoredSet],
     search: Search,
+    glossaries: Glossaries,
     threads: int,
-    hypotheses: list[Path],
     shards: list[Path],
 ) -> None:
-    """Translate each held-out set, of which dev is the first, and record how and how fast.
+    """Translate each held-out set, and record how and how fast.
 
     A large model has done the translating already, in `shards`.
     """
     folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
-    layout.write_search(folder, search)
-    sets: Iterable[Iterable[Candidate]]
+    layout.forget_glossaries(folder)
+    searches = {"": search} | {e: search._replace(glossary=t) for e, t in glossaries.items()}
+    written = [layout.write_search(folder, each, ending) for ending, each in searches.items()]
+    translations: Iterable[Iterable[Candidate]]
     if done := list(map(read_json, shards)):
         from pydantic import TypeAdapter  # Slow to import, for a stream.
 
         parts = zip(*(each["sets"] for each in done), strict=True)
-        sets = (TypeAdapter(list[Candidate]).validate_python([*chain(*each)]) for each in parts)
+        translations = (TypeAdapter(list[Candidate]).validate_python([*chain(*e)]) for e in parts)
     else:
-        translator = LineTranslator.load(folder, Options(threads=threads))
-        sets = (_of_set(translator, source) for source in sources)
-    start, dev, faults = time.process_time(), list[Candidate](), dict[str, Counter[str]]()
-    for found, hypothesis in zip(sets, hypotheses, strict=True):
-        counts = faults[hypothesis.stem] = Counter()
-        with publish(hypothesis) as draft, draft.open("wb") as file:
+        threads = min(threads, len(os.sched_getaffinity(0)))
+        translations = map(_Sets(folder, search, glossaries, threads, "cpu").translated, sets)
+    start, faults = time.process_time(), dict[str, Counter[str]]()
+    dev, references = list[Candidate](), list[str]()
+    from_each = confidence.MOST_LINES // sum(each.held_out == "dev" for each in sets)
+    for scored, found in zip(sets, translations, strict=True):
+        counts = faults[scored.name] = Counter()
+        with publish(folder / layout.hypotheses(scored.name)) as draft, draft.open("wb") as file:
             for best in found:
                 file.write(f"{best.text}\n".encode())
-                dev += [best] * (hypothesis == hypotheses[0] and len(dev) < confidence.MOST_LINES)
+                dev += [best] * (scored.held_out == "dev" and counts.total() < from_each)
                 counts[fault_of(best.flags)] += 1
-        archive.keep(hypothesis.name)
+        references += islice(read_lines(scored.reference), len(dev) - len(references))
+        archive.keep(layout.hypotheses(scored.name))
     seconds = [time.process_time() - start, *(each["cpu_seconds"] for each in done)]
     notes: dict[str, dict[str, object]] = {}
     if None not in seconds:
@@ -220,8 +247,8 @@ def translate(
     (folder / layout.SPEED).unlink(missing_ok=True)
     for name, note in notes.items():
         write_json(folder / name, {"format": 1} | note)
-    calibrated(dev, read_lines(dev_reference)).write(folder)
-    for name in (layout.SEARCH, layout.CONFIDENCE, *notes):
+    calibrated(dev, references).write(folder)
+    for name in (*written, layout.CONFIDENCE, *notes):
         archive.keep(name)
 
 
@@ -245,6 +272,7 @@ def synthesize(
     threads: int,
     output: Path,
     model_hash: Path,
+    direction: list[str] = [],  # noqa: B006 (never changed)
 ) -> None:
     """Write a translation of each line of the shard. `sample` is 0 for a beam search.
 
@@ -261,7 +289,10 @@ def synthesize(
     # that `join_synthetic` can drop its whole pair.
     search = Search(beam=1 if sample else beam, match_case=False, drop_loops=False)
     device, sampling = "cuda" if gpus else "cpu", Sampling(sample, seed) if sample else None
-    translator = LineTranslator(manifest.parent, search, threads, device, sampling)
+    source, target = direction or (None, None)
+    translator = LineTranslator(
+        manifest.parent, search, threads, device, sampling, False, (source, target)
+    )
     with publish(output) as draft, draft.open("wb") as file:
         for best in _best(translator, text, own):
             fault = translator.text.manifest.template.prompt and fault_of(best.flags)

@@ -75,8 +75,12 @@ class Generator(Decoder):
         self, folder: Path, manifest: layout.Manifest, search: Search, threads: int, device: str
     ) -> None:
         super().__init__(folder, manifest, search, threads, device, set())
+        self._turn(manifest, search)
+
+    def _turn(self, manifest: layout.Manifest, search: Search) -> None:
+        super()._turn(manifest, search)
         try:
-            self._prompter = Prompter(folder / ARCHIVE, manifest.template)
+            self._prompter = Prompter(self._folder / ARCHIVE, manifest.template)
         except ValueError as error:
             raise self._failure(error) from None
         languages = map(base_language, (manifest.source, manifest.target))

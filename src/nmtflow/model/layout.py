@@ -15,7 +15,8 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, sha256, write_json
 from nmtflow.runtime.paths import Output
 
-FORMAT = 2
+FORMAT, FORMAT_OF_SEVERAL = 2, 3
+"""The second adds `directions`. A model of one direction keeps the first."""
 
 WEIGHTS = "model.pt"
 HUGGINGFACE = "huggingface"
@@ -64,14 +65,52 @@ def hypotheses(held_out: str) -> str:
     return f"{held_out}.hyp"
 
 
-def files_to_translate(tokenizer: str) -> list[str]:
+def ending(direction: Sequence[str]) -> str:
+    """Return what follows the name of a set, for one of a model's several directions."""
+    return ".{}-{}".format(*direction)
+
+
+class ScoredSet(NamedTuple):
+    """One held-out set in one direction."""
+
+    held_out: str
+    source: str
+    target: str
+    split: str
+    """The folder of its text."""
+    ending: str = ""
+    """What tells its directions apart, for a system that has several."""
+    zero_shot: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its key in scores.json, and the stem of its translation's file."""
+        return self.held_out + self.ending
+
+    @property
+    def direction(self) -> tuple[str, str]:
+        return self.source, self.target
+
+    @property
+    def source_file(self) -> Path:
+        return Path(self.split, f"{self.held_out}.{self.source}")
+
+    @property
+    def reference(self) -> Path:
+        return Path(self.split, f"{self.held_out}.{self.target}")
+
+
+def files_to_translate(
+    tokenizer: str, directions: Sequence[tuple[str, str]] = [("", "")]
+) -> list[str]:
     """Return the files without which a model with this tokenizer cannot translate."""
-    return [*sorted(tokenizers.tokenizer_class(tokenizer).FILES), *FILES]
+    return [*sorted(tokenizers.files_of(tokenizer, directions)), *FILES]
 
 
 def patterns() -> list[str]:
     """Return glob patterns that match every file that nmtflow may put in a model folder."""
-    own = (each for name in tokenizers.CLASSES for each in tokenizers.tokenizer_class(name).FILES)
+    every = ([("", "")], [("*", "*")] * 2)
+    own = {f: 0 for name in tokenizers.CLASSES for e in every for f in tokenizers.files_of(name, e)}
     return [
         WEIGHTS,
         f"{HUGGINGFACE}/*",
@@ -81,6 +120,7 @@ def patterns() -> list[str]:
         *FILES,
         *own,
         SEARCH,
+        _search_file(".*-*"),
         CONFIDENCE,
         TRAINING,
         SCORES,
@@ -122,6 +162,13 @@ class Template(NamedTuple):
         return list(self.before_target[1:])
 
 
+class Direction(NamedTuple):
+    source: str
+    target: str
+    template: Template
+    zero_shot: bool = False
+
+
 class Manifest(NamedTuple):
     """The content of `model.json`, which also has the checksum of each other file."""
 
@@ -130,19 +177,67 @@ class Manifest(NamedTuple):
     tokenizer: str
     split_unknown: bool = False
     template: Template = Template()
+    directions: tuple[Direction, ...] = ()
+    """All that it has, if there are several. The fields above are then those of one."""
+
+    def each(self) -> list["Manifest"]:
+        """Return the manifest as it is for each direction."""
+        own = (self._replace(source=s, target=t, template=p) for s, t, p, _ in self.directions)
+        return list(own) or [self]
+
+    def towards(self, source: str | None, target: str | None) -> "Manifest":
+        """Return it for the one direction that these languages leave. Any code of theirs does."""
+        found = self.each()
+        for side, code in enumerate((source, target)):
+            exact = [each for each in found if not code or each[side] == code]
+            found = exact or [e for e in found if _are_alike(str(e[side]), str(code))]
+        if len(found) == 1:
+            return found[0]
+        listed = ", ".join(f"{each.source}>{each.target}" for each in found or self.each())
+        if not found:
+            raise UserError(
+                f"the model has no direction {source or '...'}>{target or '...'}.\n"
+                f"It has: {listed}."
+            )
+        open_sides = (side for side in (0, 1) if len({each[side] for each in found}) > 1)
+        flags = " and ".join(("--from", "--to")[side] for side in open_sides)
+        raise UserError(f"the model has several directions: {listed}.\nChoose one with {flags}.")
+
+    @property
+    def ending(self) -> str:
+        return ending(self[:2]) * bool(self.directions)
+
+    @property
+    def tokenizer_files(self) -> list[str]:
+        """The files of its tokenizer in this direction."""
+        return list(
+            tokenizers.files_of(self.tokenizer, [(self.source, self.target)] * len(self.each()))
+        )
 
     @property
     def files(self) -> list[str]:
         """The files without which this model cannot translate."""
         more = [GENERATORS_VOCABULARY] * bool(self.template.prompt)
-        return files_to_translate(self.tokenizer) + more
+        return (
+            files_to_translate(self.tokenizer, [(e.source, e.target) for e in self.each()]) + more
+        )
 
     def write(self, folder: Path) -> None:
         """Write the manifest of the files that are in `folder`."""
         fields = self._asdict() | {"template": self.template.as_stored()}
+        del fields["directions"]
+        if own := self.directions:
+            stored = [each._asdict() | {"template": each.template.as_stored()} for each in own]
+            fields |= {"format": FORMAT_OF_SEVERAL, "directions": stored}
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         checksums = {str(file.relative_to(folder)): sha256(file) for file in files}
         write_json(folder / MANIFEST, {"format": FORMAT, **fields, "sha256": checksums})
+
+
+def _are_alike(code: str, other: str) -> bool:
+    from nmtflow.runtime.languages import base_language, have_other_scripts  # Slow to import.
+
+    return base_language(code) == base_language(other) and not have_other_scripts(code, other)
 
 
 def read_manifest(folder: Path, verify: bool = True) -> Manifest:
@@ -158,11 +253,17 @@ def read_manifest(folder: Path, verify: bool = True) -> Manifest:
         raise UserError(f"{folder} is not a model folder: it has no {MANIFEST}.\n{advice}")
     try:
         found = migrations.manifest(read_json(folder / MANIFEST))
-        if found["format"] != FORMAT or found["tokenizer"] not in tokenizers.CLASSES:
+        is_known = found["format"] in (FORMAT, FORMAT_OF_SEVERAL)
+        if not is_known or found["tokenizer"] not in tokenizers.CLASSES:
             raise UserError(f"{folder} was made by a later nmtflow. Upgrade to use it.")
         source, target, tokenizer = (str(found[field]) for field in Manifest._fields[:3])
         template = Template(**found["template"])
         manifest = Manifest(source, target, tokenizer, found["split_unknown"] is True, template)
+        own = (
+            each | {"template": Template(**each["template"])}
+            for each in found.get("directions", ())
+        )
+        manifest = manifest._replace(directions=tuple(Direction(**each) for each in own))
         checksums = dict(found["sha256"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged. Copy the model again.") from None
@@ -178,19 +279,31 @@ def read_manifest(folder: Path, verify: bool = True) -> Manifest:
     return manifest
 
 
-def write_search(folder: Path, used: Search) -> None:
-    write_json(folder / SEARCH, {"format": 1, **used._asdict()})
+def _search_file(ending: str) -> str:
+    return SEARCH.replace(".", f"{ending}.")
 
 
-def read_search(folder: Path) -> Search:
+def write_search(folder: Path, used: Search, ending: str = "") -> str:
+    """Write a model's search, or that of one direction with terms of its own. Return the name."""
+    write_json(folder / _search_file(ending), {"format": 1, **used._asdict()})
+    return _search_file(ending)
+
+
+def forget_glossaries(folder: Path) -> None:
+    for path in folder.glob(_search_file(".*-*")):
+        path.unlink()
+
+
+def read_search(folder: Path, ending: str = "") -> Search:
     """Return the search that made the model's `.hyp` files, or the default one if none has."""
-    if not (folder / SEARCH).exists():
+    paths = (folder / _search_file(each) for each in (ending, ""))
+    if not (path := next(filter(Path.exists, paths), None)):
         return Search()
     try:
-        stored = migrations.search(read_json(folder / SEARCH))
+        stored = migrations.search(read_json(path))
         search.check(found := {name: stored[name] for name in Search._fields})
     except (ValueError, KeyError, TypeError, UserError):
-        raise UserError(f"{folder / SEARCH} is damaged. Copy the model again.") from None
+        raise UserError(f"{path} is damaged. Copy the model again.") from None
     return Search(**found).as_tuples()
 
 

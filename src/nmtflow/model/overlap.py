@@ -23,7 +23,7 @@ def indexed(folder: Path) -> Ancestry | None:
 def _in_its_project(folder: Path) -> Ancestry:
     """Return the subwords that a model was trained on. They say nothing of its own ancestors."""
     output, name = Output.around(folder), folder.name
-    source, target = read_json(output.training(name).corpus_index)["texts"][:2]
+    source, target, _, _ = read_json(output.training(name).corpus_index)["texts"]  # One direction.
     text = TrainingText(
         model=name,
         files=(output.data_file(Path(source["path"])), output.data_file(Path(target["path"]))),

@@ -30,8 +30,10 @@ class Parent:
     architecture: Architecture
     digest: str | None
     """It changes whenever the model does. It is None for a model that is not fetched yet."""
-    languages: Languages | None = None
-    """Its direction, if it is one of our model folders."""
+    trained_on: tuple[Languages, ...] = ()
+    """Its directions, if it is one of our model folders."""
+    is_tagged: bool = False
+    """Whether its sources start with a tag of ours for the target language."""
     directions: tuple[Languages, ...] = ()
     """The directions that the config of a pretrained model names. Only T5's does."""
     has_placeholders: bool = False
@@ -105,7 +107,8 @@ def _in_folder(folder: Path) -> Parent:
         found,
         folder=folder,
         digest=digest([found.digest, _identity(folder, needed)]),
-        languages=Languages(manifest.source, manifest.target),
+        trained_on=tuple(Languages(each.source, each.target) for each in manifest.each()),
+        is_tagged=manifest.tokenizer != tokenizers.PUBLISHED and any(manifest.template),
         has_placeholders=has_placeholders,
         splits_unknown=manifest.split_unknown,
         ancestry=overlap.ancestry_of(folder),

@@ -241,7 +241,7 @@ class Segment:
     def _choose_stand_ins(self) -> dict[str, str]:
         """A span for which no stand-in is left is hidden from the model."""
         stand_ins: Iterable[str] = [each for each in PLACEHOLDERS if each in self._model.learnt]
-        if not stand_ins and any(self._model.manifest.template):
+        if not stand_ins and any(self._model.manifest.template[1:]):  # A pretrained model's.
             text = "".join([self._text, *(each.source for each in self._spans.values())]).upper()
             stand_ins = (each for n in count(1) if (each := f"X{n}") not in text)
         return dict(zip(self._shown_as(Way.MASKED), stand_ins, strict=False))

@@ -79,13 +79,15 @@ class _Engine:
 def _directions(folders: Sequence[Path], options: Options) -> dict[Languages, _Engine]:
     found: dict[Languages, _Engine] = {}
     for folder in folders:
-        manifest = layout.read_manifest(folder, verify=False)
-        if (languages := Languages(manifest.source, manifest.target)) in found:
-            raise UserError(
-                f"two of the models translate from {' into '.join(languages)}.\n"
-                "Give the second a server of its own, with another --port."
-            )
-        found[languages] = _Engine(LineTranslator.load(folder, options))
+        translator = None
+        for manifest in layout.read_manifest(folder, verify=False).each():
+            if (languages := Languages(manifest.source, manifest.target)) in found:
+                raise UserError(
+                    f"two of the models translate from {' into '.join(languages)}.\n"
+                    "Give the second a server of its own, with another --port."
+                )
+            translator = LineTranslator.load(folder, options.towards(*languages), translator)
+            found[languages] = _Engine(translator)
     return found
 
 

@@ -15,7 +15,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from nmtflow.config.search import Search
 from nmtflow.data.archives import packed
@@ -53,6 +53,8 @@ class Task(BaseModel, frozen=True):
     n_best: int | None
     device: str
     jsonl: bool = False
+    direction: tuple[str, str] | None = Field(default=None, exclude_if=lambda each: not each)
+    """The one that is asked for, of a model that has several."""
 
     def differences(self, other: Self) -> list[str]:
         """Return in words what is different in the other task."""
@@ -60,6 +62,7 @@ class Task(BaseModel, frozen=True):
         compared = [
             ("input", self.text, other.text),
             ("model", self.model, other.model),
+            ("direction", self.direction, other.direction),
             *((f"`{name}` ({old}, not {new})", old, new) for name, old, new in searches),
             ("glossary", self.search.glossary, other.search.glossary),
             ("--n-best", self.n_best, other.n_best),
@@ -241,7 +244,7 @@ def _read(order: Order, copy: BinaryIO | None) -> tuple[str, int]:
     checksum, count, blocks = hashlib.sha256(), 0, batches(order.source, order.options.n_best)
     if order.document:
         checksum.update(_checksum(order.document).encode())
-        blocks = documents.segments(order.document, order.model)
+        blocks = documents.segments(order.document, order.options.manifest(order.model))
     for lines in blocks:
         text = "".join(f"{line}\n" for line in lines).encode()
         checksum.update(text)
@@ -257,9 +260,15 @@ def _task(order: Order, copy: BinaryIO | None) -> tuple[Task, int]:
     model = digest([sha256(order.model / name) for name in names])
     options, search = order.options, order.options.search(order.model)
     (text, lines), (device, _) = _read(order, copy), parse_device(options.device)
-    n_best, jsonl = options.n_best, options.jsonl
+    n_best, jsonl, own = options.n_best, options.jsonl, options.manifest(order.model)
     return Task(
-        text=text, model=model, search=search, n_best=n_best, device=device, jsonl=jsonl
+        text=text,
+        model=model,
+        search=search,
+        n_best=n_best,
+        device=device,
+        jsonl=jsonl,
+        direction=(own.source, own.target) if own.directions else None,
     ), lines
 
 
@@ -325,9 +334,9 @@ def afresh(work: WorkFolder, order: Order, count: Callable[[Task, int, int], int
 def translator_for(
     work: WorkFolder, plan: Plan, threads: int | None, device: str
 ) -> LineTranslator:
-    return LineTranslator.load(
-        work.model, Options(None, threads, device, plan.task.jsonl, **plan.task.search._asdict())
-    )
+    task = plan.task
+    options = Options(None, threads, device, task.jsonl, **task.search._asdict())
+    return LineTranslator.load(work.model, options.towards(*task.direction or ("", "")))
 
 
 def _growing_blocks(remaining: Iterator[str]) -> Iterator[list[str]]:
@@ -377,7 +386,8 @@ def write_output(work: WorkFolder, plan: Plan) -> None:
     (draft := work.draft / work.output.name).parent.mkdir(exist_ok=True)
     if plan.document:
         translated = zip(read_lines(work.source), lines, strict=True)
-        documents.write(work.documents / plan.document, work.model, translated, draft)
+        manifest = layout.read_manifest(work.model, False).towards(*plan.task.direction or ("", ""))
+        documents.write(work.documents / plan.document, manifest, translated, draft)
     else:
         has_cr = next(read_lines(work.source), "").endswith("\r")
         end = "\r\n" if has_cr and not (plan.task.n_best or plan.task.jsonl) else "\n"

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from heapq import nlargest
 from itertools import islice
 from operator import itemgetter
@@ -58,8 +59,11 @@ class Options:
         threads: int | None = None,
         device: str = "cpu",
         jsonl: bool = False,
+        source: str | None = None,
+        target: str | None = None,
         **changes: Any,
     ) -> None:
+        self.direction = source, target
         self.n_best, self.threads, self.device, self.jsonl = n_best, threads, device, jsonl
         self._changes = {name: value for name, value in changes.items() if value is not None}
         check(self._changes)
@@ -72,11 +76,21 @@ class Options:
                 "Leave out --beam, or make it at least as large as --n-best."
             )
 
+    def manifest(self, folder: Path) -> layout.Manifest:
+        """Return a model's manifest for the direction that is asked for."""
+        return layout.read_manifest(folder, verify=False).towards(*self.direction)
+
+    def towards(self, source: str, target: str) -> Self:
+        other = copy(self)
+        other.direction = source, target
+        return other
+
     def search(self, folder: Path) -> Search:
         """Return the search with which a model was scored, apart from what these options set."""
-        search = layout.read_search(folder)._replace(**self._changes)
+        manifest = self.manifest(folder)
+        search = layout.read_search(folder, manifest.ending)._replace(**self._changes)
         if isinstance(glossary := self._changes.get("glossary"), str | os.PathLike):
-            source, target, *_ = layout.read_manifest(folder, verify=False)
+            source, target, *_ = manifest
             terms = read_glossary(Path(glossary), source, target) if glossary else ()
             search = search._replace(glossary=terms)
         elif isinstance(glossary, Mapping):
@@ -145,9 +159,12 @@ class LineTranslator:
         device: str,
         sampling: Sampling | None = None,
         jsonl: bool = False,
+        direction: tuple[str | None, str | None] = (None, None),
+        sharing: "LineTranslator | None" = None,
     ) -> None:
-        self._jsonl = jsonl
-        manifest, self.sampling = layout.read_manifest(folder), sampling
+        """`sharing` is a translator for another direction, whose weights are not loaded again."""
+        self._jsonl, self.sampling = jsonl, sampling
+        manifest = layout.read_manifest(folder, verify=not sharing).towards(*direction)
         kind = tokenizer_class(manifest.tokenizer)
         has_spans = search.copy_through or search.glossary
         never = set(mark_subwords(kind, TERM_MARKS if has_spans else MARKS))
@@ -156,18 +173,25 @@ class LineTranslator:
         self._tolerated = ["omission"] * (not search.split_sentences)
         self._tolerated += ["loop", "copy", "language"] * (not search.drop_loops)
         given = folder, manifest, search, threads, device
-        self._decoder = Generator(*given) if manifest.template.prompt else Decoder(*given, never)
+        self._decoder: Decoder
+        if sharing:
+            self._decoder = sharing._decoder.towards(manifest, search)  # noqa: SLF001
+        else:
+            self._decoder = (
+                Generator(*given) if manifest.template.prompt else Decoder(*given, never)
+            )
         try:
-            tokenizer = kind(folder, manifest.source)
+            tokenizer = kind(folder, manifest.source, manifest.tokenizer_files)
         except ValueError as error:
             raise UserError(f"{folder} is damaged: {error}.\nCopy the model again.") from None
         self.text = TextProcessor(tokenizer, self._decoder.vocabulary, manifest, search)
 
     @classmethod
-    def load(cls, folder: Path, options: Options) -> Self:
+    def load(cls, folder: Path, options: Options, sharing: Self | None = None) -> Self:
         """Load a model that translates as it was scored, apart from what `options` set."""
         threads = min(options.threads or _MOST_THREADS_UNASKED, len(os.sched_getaffinity(0)))
-        return cls(folder, options.search(folder), threads, options.device, jsonl=options.jsonl)
+        search, device = options.search(folder), options.device
+        return cls(folder, search, threads, device, None, options.jsonl, options.direction, sharing)
 
     def _best_drafts(self, drafts: Iterable[Draft], most: int) -> list[Draft]:
         """Return the likeliest drafts among those with the fewest faults."""
@@ -251,7 +275,7 @@ class Translator:
     Each `translate` key, such as `beam`, `length_penalty` or `split_sentences`, is a keyword that
     defaults to what the model was scored with. `threads` defaults to the CPUs at hand, up to 4.
     `device` is `cpu`, `cuda` or `cuda:NUMBER`. On a CPU, a line's translation depends neither on
-    the threads nor on the other lines.
+    the threads nor on the other lines. `source` and `target` choose among a model's directions.
     """
 
     def __init__(
@@ -260,9 +284,11 @@ class Translator:
         *,
         threads: int | None = None,
         device: str = "cpu",
+        source: str | None = None,
+        target: str | None = None,
         **search: Any,
     ) -> None:
-        options = Options(None, threads, device, **search)
+        options = Options(None, threads, device, False, source, target, **search)
         self._translator = LineTranslator.load(Path(folder), options)
 
     @overload

@@ -15,7 +15,7 @@ from nmtflow.config import migrations
 from nmtflow.config.schema import Config
 from nmtflow.data.corpora import Corpora, Corpus
 from nmtflow.data.names import Languages
-from nmtflow.plan.corpora import Identity
+from nmtflow.plan.corpora import Identity, PairFiles
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.files import read_json, stamp
 from nmtflow.runtime.paths import DataFolder
@@ -30,30 +30,26 @@ class AddedSets(NamedTuple):
     """The new sets that a dry run has not downloaded, and takes to share nothing."""
 
 
-def _shared_lines(
-    sets: dict[str, list[Corpus]],
+def shared_lines(
+    sets: dict[str, tuple[list[Corpus], Languages]],
     config: Config,
     train: list[Path],
-    with_synthetic: DataFolder | None,
+    pair: PairFiles,
+    data: DataFolder,
 ) -> dict[str, int]:
-    """Count the lines of each set that training has, once for each state of the files.
-
-    `with_synthetic` is the folder of the split, if a model made one of its corpora.
-    """
-    if not sets or not (config.clean.drop_held_out or with_synthetic):
+    """Count the lines of each set that a pair trains on, once for each state of the files."""
+    has_synthetic = any(corpus.is_synthetic for corpus in pair.files.corpora.train)
+    if not sets or not (config.clean.drop_held_out or has_synthetic):
         return {}
-    question = [{name: Identity.of(each) for name, each in sets.items()}, *map(stamp, train)]
+    question = [{name: Identity.of(each) for name, (each, _) in sets.items()}, *map(stamp, train)]
     if (known := (cache := Cache("overlap", question)).read()) is not None:
         return dict(known)
     from nmtflow.data.clean import held_out  # The readers are slow to import.
 
-    languages = Languages(config.source, config.target)
-    texts = {name: held_out.read_own(each, languages).references for name, each in sets.items()}
-    synthetic = held_out.made_lines(with_synthetic) if with_synthetic else None
-    found = {
-        k: v for k, v in held_out.shared_lines(texts, train, languages, synthetic).items() if v
-    }
-    cache.write(found)
+    texts = {name: held_out.read_own(*each).references for name, each in sets.items()}
+    synthetic = held_out.made_lines(data) if has_synthetic else None
+    counts = held_out.shared_lines(texts, train, pair.languages, synthetic)
+    cache.write(found := {name: count for name, count in counts.items() if count})
     return found
 
 
@@ -66,11 +62,11 @@ def split_digest(data: DataFolder) -> str | None:
 
 
 def added_sets(
-    config: Config, corpora: Corpora, data: DataFolder, digest_without: Callable[[list[str]], str]
+    config: Config, pair: PairFiles, data: DataFolder, digest_without: Callable[[list[str]], str]
 ) -> AddedSets:
     """Return the added sets of one split. `digest_without` gives its digest without some sets."""
     allowed = [name for name, each in config.extra_tests.items() if each.allow_overlap]
-    train = [Path(data.split, f"train.{code}") for code in (config.source, config.target)]
+    train, corpora = [Path(data.split, f"train.{c}") for c in pair.languages], pair.files.corpora
     new: list[str] = []
     with suppress(*DAMAGE):
         held = {*allowed, *read_json(Path(data.stats))["sets"]} if config.extra_tests else set()
@@ -79,9 +75,8 @@ def added_sets(
     if not (is_there and split_digest(data) == digest_without([*allowed, *new])):
         return AddedSets(allowed)
     unread = [n for n in new if not all(f.path.exists() for c in corpora.own[n] for f in c.files)]
-    sets = {name: corpora.own[name] for name in new if name not in unread}
-    has_synthetic = any(corpus.is_synthetic for corpus in corpora.train)
-    if overlapping := _shared_lines(sets, config, train, data if has_synthetic else None):
+    sets = {name: (corpora.own[name], pair.languages) for name in new if name not in unread}
+    if overlapping := shared_lines(sets, config, train, pair, data):
         return AddedSets(allowed, overlapping)
     return AddedSets([*allowed, *new], unread=unread)
 
@@ -91,11 +86,12 @@ def write(names: Collection[str], corpora: Corpora, config: Config, data: DataFo
     from nmtflow.data.clean.held_out import read_own, read_written, refuse_overlap
 
     languages, warnings = Languages(config.source, config.target), []
-    for name in names:
+    dev = [Path(data.split, f"dev.{code}") for code in languages]
+    has_dev = all(path.exists() and path.stat().st_size for path in dev)
+    for name in (each for each in names if each in corpora.own):
         found = read_own(corpora.own[name], languages)
-        if config.clean.drop_held_out and not config.extra_tests[name].allow_overlap:
-            dev = read_written([Path(data.split, f"dev.{code}") for code in languages], languages)
-            refuse_overlap({"dev": dev, name: found})
+        if has_dev and config.clean.drop_held_out and not config.extra_tests[name].allow_overlap:
+            refuse_overlap({"dev": read_written(dev, languages), name: found})
         warnings += found.warnings
         for path in found.write(data, name, languages):
             # With a later date, the next split would take it for a file that the user has edited.

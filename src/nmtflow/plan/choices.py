@@ -226,6 +226,10 @@ class Choices:
         """Return every run's record of a stage, the one that counts most first."""
         return self._by_stage[stage.name][::-1]
 
+    def records_for_any_pair(self, stage: Stage) -> list[Record]:
+        alike = (name for name in self._by_stage if name.split()[0] == stage.name.split()[0])
+        return [record for name in alike for record in self._by_stage[name]]
+
     def folder(self, variant: str, existing: str | None) -> str:
         """Return the ending of a variant's folder. `existing` is one that holds its data now."""
         if variant and existing and existing not in self._folders.values():
@@ -236,7 +240,7 @@ class Choices:
         """Return a line that says where today's release would choose or prepare differently."""
         runs = self._resolved.values()
         keys = dict.fromkeys(f"`{k}`" for run in runs for own in run.outdated.values() for k in own)
-        stages = dict.fromkeys(f"`{stage}`" for run in runs for stage in run.superseded)
+        stages = dict.fromkeys(f"`{name.split()[0]}`" for run in runs for name in run.superseded)
         parts = [f"choose other values for {some_of(list(keys))}"] if keys else []
         parts += [f"do {some_of(list(stages))} differently"] if stages else []
         if not parts:
@@ -344,7 +348,7 @@ class RunChoices:
 
     def leaves_others_behind(self, stage: Stage) -> bool:
         """Whether it was refreshed alone, and so cannot share this stage's older results."""
-        records = self._project.records_of(stage) if self._own.refreshed else []
+        records = self._project.records_for_any_pair(stage) if self._own.refreshed else []
         return any(each.version != stage.version for each in records)
 
     def _has_settings(self, record: Record, stage: Stage, settings: Values) -> bool:

@@ -1,6 +1,7 @@
 """What is known of a run's corpora before any job has read them: their files, size and weights.
 
-Data is prepared in the top level's direction, since no step before `train` tells the sides apart.
+No step before `train` tells the sides apart. So the data of two languages is prepared in the top
+level's direction, and with more languages, each pair's in alphabetical order.
 """
 
 import math
@@ -12,10 +13,12 @@ from nmtflow.config import mixing
 from nmtflow.config.corpus import CorpusEntry, TrainingEntry
 from nmtflow.config.mixing import Part, Weight
 from nmtflow.config.schema import Config
+from nmtflow.config.section import sides_of
 from nmtflow.data.corpora import Corpora, Corpus, content_of, existing
 from nmtflow.data.fetch.download import shown_url
 from nmtflow.data.names import Languages
-from nmtflow.data.profile import Profile
+from nmtflow.data.profile import Profile, together
+from nmtflow.plan.directions import pair_of
 from nmtflow.runtime.cache import Cache
 from nmtflow.runtime.console import some_of
 from nmtflow.runtime.files import digest, stamp
@@ -23,6 +26,7 @@ from nmtflow.runtime.files import digest, stamp
 SHARD_BYTES = 1_000_000_000
 """How much text one job of a sharded step gets. No result depends on it."""
 _PROFILE_FORMAT = 1
+_NEW_CHARACTERS = 0.2
 
 _Entry = TypeVar("_Entry", bound=CorpusEntry)
 
@@ -117,6 +121,40 @@ class Files:
         return {name: each for name, each in self.sets.items() if name not in names}
 
 
+@dataclass(frozen=True)
+class PairFiles:
+    """The files that a run has for one pair of languages."""
+
+    languages: Languages
+    name: str
+    """That of its folders. In a project of two languages it is empty."""
+    files: Files
+    draws: bool = True
+    """Whether the top level has a corpus of it from which dev and test can be drawn."""
+
+    def key_of(self, held_out: str) -> str:
+        return f"{held_out}.{self.name}"
+
+    def counts(self, config: Config) -> dict[str, int]:
+        return config.drawn if self.draws else {}
+
+    def held_out(self, config: Config) -> dict[str, Profile]:
+        """Return the size of each of its sets, even if that is drawn."""
+        size = self.files.profile.pair_bytes / 1e6
+        drawn = {
+            name: Profile(text=n * size, pairs=n / 1e6) for name, n in self.counts(config).items()
+        }
+        return self.files.set_profiles | drawn
+
+
+def profile_of_all(pairs: Sequence[PairFiles]) -> Profile:
+    """Return the size of several pairs' training text. They share most of their characters."""
+    whole = together(parts := [each.files.profile for each in pairs])
+    most = max(part.characters for part in parts)
+    shared = replace(whole, characters=most + _NEW_CHARACTERS * (whole.characters - most))
+    return shared if parts[1:] else parts[0]
+
+
 def _reversed(entry: _Entry) -> _Entry:
     changes: dict[str, object] = {"columns": entry.columns and entry.columns[::-1]}
     if entry.source:
@@ -127,12 +165,24 @@ def _reversed(entry: _Entry) -> _Entry:
     return entry.model_copy(update=changes)
 
 
+def _is_reversed(config: Config, top: Config) -> bool:
+    return config.source != top.source and not top.languages[2:]
+
+
 def entries_as_data(config: Config, top: Config) -> list[TrainingEntry]:
-    """Return each item of `corpora` in the top level's direction. Its own items are in that."""
-    if config.source == top.source:
-        return config.corpora
-    tops = [each.as_data() for each in top.corpora]
-    return [each if each.as_data() in tops else _reversed(each) for each in config.corpora]
+    """Return each item of `corpora` in the direction of its data.
+
+    Without a `direction`, an item of the top level is in that one's, and any other in its run's.
+    """
+    tops = [each.as_data() for each in top.corpora] if _is_reversed(config, top) else None
+
+    def is_turned(entry: TrainingEntry) -> bool:
+        if entry.direction:  # A corpus that is read is turned as it is found.
+            own = sides_of(entry.direction)
+            return bool(entry.monolingual) and own != pair_of(own, top)
+        return tops is not None and entry.as_data() not in tops
+
+    return [_reversed(each) if is_turned(each) else each for each in config.corpora]
 
 
 def as_data(config: Config, top: Config, with_synthetic: bool) -> Config:
@@ -140,7 +190,8 @@ def as_data(config: Config, top: Config, with_synthetic: bool) -> Config:
     entries = (e for e in entries_as_data(config, top) if with_synthetic or not e.monolingual)
     changes: dict[str, object] = {"source": top.source, "target": top.target}
     changes["corpora"] = [each.as_data() for each in entries]
-    if config.source != top.source and (dev := config.train.dev) and dev != top.train.dev:
+    dev = config.train.dev
+    if _is_reversed(config, top) and dev and dev != top.train.dev and not dev.direction:
         changes["train"] = config.train.model_copy(update={"dev": _reversed(dev)})
     return config.model_copy(update=changes)
 
@@ -149,21 +200,24 @@ def weights(config: Config, top: Config) -> list[Weight]:
     """Return the weight of each item of `corpora`, or nothing if none has one or is synthetic."""
     found, entries = [], entries_as_data(config, top)
     for entry in entries:
+        own = sides_of(entry.direction) if entry.direction else (config.source, config.target)
         synthetic_source = (
-            entry.back_translate if config.source == top.source else entry.forward_translate
+            entry.back_translate if own == pair_of(own, top) else entry.forward_translate
         )
         tagged = bool(synthetic_source) if entry.tag is None else entry.tag
         found.append(Weight(entry.repeat, entry.share, entry.max_pairs, tagged))
     return found if any(map(any, found)) or any(each.monolingual for each in entries) else []
 
 
-def expected_mixture(asked: Sequence[Weight], corpora: Corpora, data: Config) -> Mixture:
+def expected_mixture(
+    asked: Sequence[Weight], pair: PairFiles, data: Config, left_out: Collection[int] = ()
+) -> Mixture:
     """Estimate what each item of `corpora` gives to an epoch, once dev and test are drawn."""
-    languages = Languages(data.source, data.target)
-    found = [corpora.of_entry(place) for place in range(len(asked))]
-    sizes = [1e6 * profile_of(each, languages).pairs for each in found]
+    corpora, languages = pair.files.corpora, pair.languages
+    found = [[] if place in left_out else corpora.of_entry(place) for place in range(len(asked))]
+    sizes = [1e6 * profile_of(each, languages).pairs if each else 0 for each in found]
     drawn_from = [size * all(c.hold_out for c in e) for size, e in zip(sizes, found, strict=True)]
-    taken = min(1, sum(data.drawn.values()) / (sum(drawn_from) or 1))
+    taken = min(1, sum(pair.counts(data).values()) / (sum(drawn_from) or 1))
     left = [round(size - taken * part) for size, part in zip(sizes, drawn_from, strict=True)]
     names = [
         some_of([corpus.name for corpus in own] or [shown_url(str(entry.path))])

@@ -3,7 +3,7 @@ documents are aligned, a filter scores its pairs, or it holds an external system
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +11,20 @@ from typing import Any
 
 from nmtflow.config.corpus import TrainingEntry
 from nmtflow.config.search import SAMPLED_BLOCK
+from nmtflow.data.ancestry import Ancestry, TrainingText
 from nmtflow.data.corpora import Corpus, Source, content_digest, text_bytes
 from nmtflow.data.names import Languages
+from nmtflow.data.profile import together
 from nmtflow.model import layout
+from nmtflow.model.layout import ScoredSet
 from nmtflow.plan.corpora import profile_of
 from nmtflow.plan.experiment import Experiment
+from nmtflow.plan.rounds import Round
 from nmtflow.plan.scoring import WHOLE, Scorer
 from nmtflow.plan.sizing import estimate, gpu
 from nmtflow.plan.sizing.formula import CorpusWorkload, Workload
 from nmtflow.plan.steps.data import ALIGN, SCORE_PAIRS
-from nmtflow.plan.steps.declaration import Stage, Step, shard_names
+from nmtflow.plan.steps.declaration import CONCATENATE, SPLIT, Stage, Step, shard_names
 from nmtflow.plan.steps.synthesis import SYNTHESIS, SYNTHESIZE
 from nmtflow.runtime.files import digest
 from nmtflow.runtime.paths import MadeFolder, SyntheticFolder
@@ -54,6 +58,8 @@ class CorpusTask:
     """What its first step reads."""
     experiment: Experiment
     """The one whose model does the work, or else one that needs it."""
+    languages: Languages
+    """The pair of languages that it is read for."""
     digests: Mapping[Stage, str]
 
     @cached_property
@@ -63,11 +69,7 @@ class CorpusTask:
     def _in_one_shard(self, **own: Any) -> CorpusWorkload:
         whole = self.experiment.workload
         model = {each.name: getattr(whole, each.name) for each in fields(Workload)}
-        own |= {
-            "shards": 1,
-            "on_gpu": False,
-            "text": profile_of(self.corpora, self.experiment.languages),
-        }
+        own |= {"shards": 1, "on_gpu": False, "text": profile_of(self.corpora, self.languages)}
         return CorpusWorkload(**model | own)
 
     def _cpu_seconds(self, step: Step, work: CorpusWorkload) -> float:
@@ -112,10 +114,18 @@ class Synthesis(CorpusTask):
         return self.experiment.output.synthetic(self.name)
 
     @property
+    def sides(self) -> list[str]:
+        return [f"{self.folder.pairs}.{code}" for code in self.languages]
+
+    @property
+    def direction(self) -> Languages:
+        """The direction in which its model translates."""
+        return self.languages.reverse if self.side else self.languages
+
+    @property
     def corpus(self) -> Corpus:
         """The corpus that it will make."""
-        sides = self.experiment.sides(self.folder.pairs)
-        files = [Source(path=Path(side), made=self.digests[SYNTHESIS]) for side in sides]
+        files = [Source(path=Path(side), made=self.digests[SYNTHESIS]) for side in self.sides]
         return Corpus(name=self.title, files=files, hold_out=False, made_from=self.corpora)
 
     @property
@@ -199,15 +209,69 @@ class ExternalSystem(CorpusTask):
 
     title: str
     """Its name in the config, which may be any text."""
-    sets: list[str]
+    scored: list[ScoredSet]
+    """The set of each of its `corpora`."""
 
     @property
     def folder(self) -> str:
         return self.experiment.output.system(self.name)
 
+    def declared(self, step: Step) -> Step:
+        return step
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HoldOut(CorpusTask):
+    """The job that draws the sets of one round. Its experiment has all the pairs."""
+
+    round: Round
+    earlier: list[Round]
+    avoided: Ancestry
+
     @property
-    def hypotheses(self) -> list[str]:
-        return [f"{self.folder}/{layout.hypotheses(name)}" for name in self.sets]
+    def pairs(self) -> list[Experiment]:
+        return [each for each in self.experiment.pairs if each.pair in self.round.settings["pairs"]]
+
+    def texts(self, scores: Callable[[Experiment, str], list[str]]) -> list[dict[str, object]]:
+        """Return what the job is told of each pair, with the sets that no earlier round has."""
+        keys = {*self.round.settings["sets"]}
+        if not self.experiment.variants[SPLIT]:
+            keys = keys.difference(*(each.settings["sets"] for each in self.earlier))
+        found = []
+        for pair in self.experiment.pairs:
+            own = pair.corpora.without(
+                [n for n in pair.corpora.own if f"{n}.{pair.pair}" not in keys]
+            )
+            text: dict[str, object] = {"languages": pair.languages}
+            if pair.pair in self.round.settings["pairs"]:
+                data = pair.data(CONCATENATE)
+                text |= {"concatenated": data.pairs, "contents": data.contents}
+                text |= {"counts": {} if pair.drawn_before else pair.counts}
+                text |= {
+                    "similarities": scores(pair, "score_pairs"),
+                    "answers": scores(pair, "run_filter"),
+                }
+            elif not own.own:
+                continue
+            found.append(text | {"corpora": own.model_dump(mode="json")})
+        return found
+
+    @cached_property
+    def trained(self) -> Ancestry:
+        """The training text of the earlier rounds, if anything is to be drawn."""
+        whole, own = self.experiment, self.round.settings["pairs"]
+        settled = {name for each in self.earlier for name in each.settings["pairs"]} - {*own}
+        texts = (
+            TrainingText.of_split("", e.data(SPLIT).split, e.languages, 1e6 * e.workload.train.text)
+            for e in whole.pairs
+            if e.pair in settled and whole.config.drawn and not whole.variants[SPLIT]
+        )
+        return Ancestry(texts=tuple(texts))
+
+    @cached_property
+    def workload(self) -> CorpusWorkload:
+        text = together([each.workload.train for each in self.pairs])
+        return self._in_one_shard(train=text, avoided=Ancestry.of(self.avoided, self.trained))
 
     def declared(self, step: Step) -> Step:
         return step

@@ -15,6 +15,7 @@ from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.steps.declaration import TRAIN
 from nmtflow.runtime.paths import TrainingFolder
 from nmtflow.runtime.usage import DAMAGE
+from nmtflow.train.datasets import as_data, tags_of
 
 
 class Forecast(NamedTuple):
@@ -74,12 +75,11 @@ def forecast(
         if data_is_made_again:
             same_data = (earlier.data_digest == experiment.data_digest and not from_edited) or None
         else:
-            subwords = experiment.subwords
-            sides = (experiment.sides(part) for part in (subwords.train, subwords.dev))
-            order = -1 if experiment.backwards else 1
-            same_data = earlier.has_texts([path for pair in sides for path in pair[::order]])
+            texts = as_data(experiment.datasets).values()
+            same_data = earlier.has_texts([path for pair in texts for path in pair.values()])
+            same_data &= earlier.tags == tags_of(experiment.datasets)
             if same_data and experiment.parent:
-                same_data = earlier.has_parent(Path(subwords.config))
+                same_data = earlier.has_parent(Path(experiment.vocabulary.config))
         reused, reached = earlier.is_finished(given), earlier.reached
     except (*DAMAGE, yaml.YAMLError):
         return _afresh()

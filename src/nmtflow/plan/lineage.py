@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from nmtflow.config.corpus import Clean, TrainingEntry
-from nmtflow.config.schema import Changes, Config, ExperimentRun
+from nmtflow.config.corpus import Clean, CorpusEntry, TrainingEntry
+from nmtflow.config.schema import Changes, Config, ExperimentRun, language_keys
 from nmtflow.config.scoring import COMET
+from nmtflow.config.section import sides_of
 from nmtflow.config.train import Train
 from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import Corpora, Corpus, Source
@@ -21,13 +22,17 @@ from nmtflow.data.fetch.find import (
     find_translations,
     with_validation,
 )
+from nmtflow.data.fetch.pairs import PairSearch
 from nmtflow.data.names import Languages
+from nmtflow.model import layout
+from nmtflow.model.layout import ScoredSet
 from nmtflow.model.parent import Parent
-from nmtflow.plan import finetuning
+from nmtflow.plan import directions, finetuning
 from nmtflow.plan.choices import Choices, RunChoices, Values, values_of, with_values
 from nmtflow.plan.corpora import (
     Files,
     Identity,
+    PairFiles,
     as_data,
     entries_as_data,
     weights,
@@ -36,18 +41,22 @@ from nmtflow.plan.corpus_tasks import (
     Alignment,
     CorpusTask,
     ExternalSystem,
+    HoldOut,
     Scoring,
     Synthesis,
     label,
     plain,
 )
+from nmtflow.plan.directions import Direction, pair_of
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.parents import Parents, misfit_direction, refuse_misfit
 from nmtflow.plan.resolve import KEYS, Resolver, Run
+from nmtflow.plan.rounds import UNSEEN_BY
 from nmtflow.plan.scoring import Scorer, Scorers
 from nmtflow.plan.steps import TOKENIZERS, scores, synthesis
-from nmtflow.plan.steps.data import ALIGNING, ALIGNMENT, SCORING
+from nmtflow.plan.steps.data import ALIGNING, ALIGNMENT, HOLD_OUT, HOLD_OUT_ROWS, SCORING
 from nmtflow.plan.steps.declaration import FIND, SCORE, SPLIT, TRAIN, Stage
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import digest, write_note
 from nmtflow.runtime.locations import PROJECT_STATE
@@ -58,13 +67,12 @@ _SEARCH_KEYS = ("beam", "drop_loops")
 _ALIGNED_WITH = "corpora.similarity_model"
 
 
-def _refuse_wrong_direction(entry: TrainingEntry, model: Experiment) -> None:
-    own = model.languages[bool(entry.back_translate)]
-    faults = list(misfit_direction(model))
-    if model.config.source != own:
+def _refuse_wrong_direction(entry: TrainingEntry, needed: Languages, model: Experiment) -> None:
+    own, faults = needed.source, list(misfit_direction(model))
+    if needed not in (known := [each.languages for each in model.directions]):
         faults = [
-            f"{model.name} translates from {model.config.source} into {own}. It needs an "
-            f"experiment with `source: {own}` and `target: {model.config.source}`."
+            f"{model.name} translates from {some_of([' into '.join(each) for each in known])}. It "
+            f"needs an experiment with `source: {own}` and `target: {needed.target}`."
         ]
     for fault in faults:
         raise UserError(
@@ -89,7 +97,7 @@ def _sharing_trainings(experiments: list[Experiment]) -> dict[str, Experiment]:
     for each in experiments:
         alike[each.digests[TRAIN]].append(each)
     owners = {settings: _owner(sharers) for settings, sharers in alike.items()}
-    return {e.name: replace(e, trained_as=owners[e.digests[TRAIN]]) for e in experiments}
+    return {e.name: e.sharing(owners[e.digests[TRAIN]]) for e in experiments}
 
 
 class Lineage:
@@ -108,7 +116,7 @@ class Lineage:
         and `gpu_gb` how much memory that has at least.
         """
         self._config, self._choices, self._fetch = config, choices, fetch
-        self._languages = Languages(config.source, config.target)
+        self._has_more_languages, self._pair_search = len(config.languages) > 2, PairSearch(config)
         self._parents = Parents(config, output, fetch)
         self.runs = config.runs() | self._lacking_translators()
         systems = len(self.runs) + len(config.systems)
@@ -117,7 +125,7 @@ class Lineage:
         self._resolver = Resolver(
             output, choices, scorers, cache(has_gpus), cache(gpu_gb), systems, ancestors
         )
-        self._files: dict[str, Files] = {}
+        self._files: dict[str, dict[Languages, Files]] = {}
         self._unresolved: dict[str, Run] = {}
         self._resolved: dict[str, Experiment] = {}
         self._work_by_name: dict[str, str] = {}
@@ -127,12 +135,18 @@ class Lineage:
         """What makes each experiment's synthetic corpora, by their places in `corpora`."""
         self.top = self._top_level()
         self.experiments = _sharing_trainings([self._experiment(name) for name in self.runs])
-        splits = {e.variants[SPLIT]: e for e in reversed([self.top, *self.experiments.values()])}
-        self._scorings = {variant: self._scorings_for(each) for variant, each in splits.items()}
+        everything = [self.top, *self.experiments.values()]
+        if self._has_more_languages:
+            found = (pair for each in self._files.values() for pair in each)
+            directions.refuse_unused(config, list(found))
+        splits = {e.variants[SPLIT]: e for e in reversed(everything)}
+        pairs = (pair for each in splits.values() for pair in each.pairs)
+        self._scorings = {each.data(SPLIT).split: self._scorings_for(each) for each in pairs}
+        rounds = (work for each in splits.values() for work in self._rounds(each))
         self.external = [self._external(title) for title in config.systems]
         scorings = (each for some in self._scorings.values() for each in some)
         self.alignments = [each(experiment=self.top) for each in self._alignments.values()]
-        every = (*self.alignments, *self._syntheses.values(), *scorings, *self.external)
+        every = (*self.alignments, *self._syntheses.values(), *scorings, *self.external, *rounds)
         self.corpus_tasks: dict[str, CorpusTask] = {each.name: each for each in every}
 
     def note_owners(self) -> None:
@@ -146,8 +160,13 @@ class Lineage:
 
     def scores(self, experiment: Experiment, step: str) -> list[str]:
         """Return the files of scores that one step writes for an experiment's split."""
-        own = self._scorings[experiment.variants[SPLIT]]
+        own = self._scorings[experiment.data(SPLIT).split]
         return [path for each in own if each.scorer.step.name == step for path in each.files()]
+
+    def held_rows(self, pair: Experiment) -> list[str]:
+        """Return the files of all that a pair's split keeps out of its training text."""
+        of_top = self.top.rounds if pair.variants[SPLIT] else []
+        return [*(pair.output.data().held_out_rows(each.name) for each in of_top), *pair.held_rows]
 
     def with_size(self, name: str, stage: Stage, size: int) -> Experiment:
         """Resolve a run anew, for subwords that only a target on the command line asks for."""
@@ -167,11 +186,10 @@ class Lineage:
         found: dict[str, ExperimentRun] = {}
         runs = self._config.runs()
         for config, _ in runs.values():
-            for entry in self._synthetic_entries(config).values():
-                model, source = str(entry.model), self._languages[bool(entry.back_translate)]
-                if self._translator(model, source, runs | found):
+            for entry in self._synthetic_entries(self._with_directions(config)).values():
+                model, (source, target) = str(entry.model), self._translated_in(entry)
+                if self._translator(model, (source, target), runs | found):
                     continue
-                [target] = {*self._languages} - {source}
                 own = self._parents.external(model, "with").name.partition("@")[0].split("/")[-1]
                 words, ending = re.findall(r"[A-Za-z0-9][\w.-]*", own, re.A), f"-{source}-{target}"
                 name = "_".join(words or ["model"]).removesuffix(ending) + ending
@@ -180,14 +198,70 @@ class Lineage:
                 found[label(name, model) if name in runs | found else name] = run
         return found
 
-    def _translator(self, model: str, source: str, runs: Mapping[str, ExperimentRun]) -> str | None:
+    def _translator(
+        self, model: str, direction: tuple[str, str], runs: Mapping[str, ExperimentRun]
+    ) -> str | None:
         """Return the run that `with` names, or that takes the model which it names as it is."""
         as_it_is = (
             name
             for name, (run, _) in runs.items()
-            if (run.train.parent, run.train.steps, run.source) == (model, 0, source)
+            if (run.train.parent, run.train.steps) == (model, 0) and direction in run.all_directions
         )
         return self._parents.experiment_named(model) or next(as_it_is, None)
+
+    def _pair_of(self, entry: TrainingEntry) -> Languages:
+        top = self._config
+        return pair_of(sides_of(entry.direction) if entry.direction else top.all_directions[0], top)
+
+    def _translated_in(self, entry: TrainingEntry) -> Languages:
+        """Return the direction of the model that makes an item, given in that of its data."""
+        return self._pair_of(entry).reverse if entry.back_translate else self._pair_of(entry)
+
+    def _served_by(self, entry: TrainingEntry, config: Config) -> list[Languages]:
+        """Return the directions of a run for which a model can make pairs of some text."""
+        own, side = (
+            [Languages(*each) for each in config.all_directions],
+            int(bool(entry.back_translate)),
+        )
+        if entry.direction:
+            return [each for each in own if each.arrow == entry.direction]
+        codes = self._pair_search.languages_of_text(entry)
+        listing = (
+            config
+            if entry.as_data() not in map(TrainingEntry.as_data, self._config.corpora)
+            else self._config
+        )
+        if not codes and len(codes := {each[side] for each in listing.all_directions}) > 1:
+            raise UserError(
+                f"{entry.monolingual} does not say which language it is in.\nEnd its name in the "
+                f"language's code, or give that item a key such as `direction: {own[0].arrow}`."
+            )
+        found = [each for each in own if each[side] in codes]
+        if name := self._parents.experiment_named(str(entry.model)):
+            known = self._config.runs()[name].config.all_directions
+            found = [each for each in found if (each.reverse if side else each) in known] or found
+        return found
+
+    def _with_directions(self, config: Config) -> Config:
+        """Return a config that has a synthetic item once for each direction that it serves."""
+        is_synthetic = any(each.monolingual for each in config.corpora)
+        if not (
+            is_synthetic and config.train.steps and (config.directions or self._config.directions)
+        ):
+            return config
+        corpora = []
+        for entry in config.corpora:
+            if not entry.monolingual:
+                corpora.append(entry)
+                continue
+            served = self._served_by(entry, config)
+            corpora += [entry.model_copy(update={"direction": each.arrow}) for each in served]
+            if not served and (config is self._config or entry not in self._config.corpora):
+                raise UserError(
+                    f"{entry.monolingual} is of use to none of the directions.\n`back_translate` "
+                    "takes text in a target language, and `forward_translate` in a source language."
+                )
+        return config.model_copy(update={"corpora": corpora})
 
     def _synthetic_entries(self, config: Config) -> dict[int, TrainingEntry]:
         entries = entries_as_data(config, self._config) if config.train.steps else []
@@ -212,6 +286,7 @@ class Lineage:
     def _top_level(self) -> Experiment:
         """Resolve the data on which all are scored. It has no parent and no synthetic corpus."""
         config, train = self._config, self._config.train
+        self._with_directions(config)  # It refuses text that no direction can use.
         if train.parent:
             config = with_values(config, {"train": Train(gpus=train.gpus, dev=train.dev)})
         data = as_data(config, config, with_synthetic=False)
@@ -229,7 +304,7 @@ class Lineage:
     def _experiment(self, name: str) -> Experiment:
         if name not in self._resolved:
             shared = {key: getattr(self.top.config, key) for key in _OF_ALL_RUNS}
-            config = self.runs[name].config.model_copy(update=shared)
+            config = self._with_directions(self.runs[name].config.model_copy(update=shared))
             data = as_data(config, self._config, with_synthetic=config.train.steps != 0)
             choices = self._choices.of_run(name, partial(self._as_written, data))
             parent, entries = self._parent(config), self._synthetic_entries(config).items()
@@ -246,7 +321,6 @@ class Lineage:
             return None
         other = self._parents.experiment_named(written)
         parent = self._experiment(other).as_parent if other else self._parents.external(written)
-        refuse_misfit(parent, config)
         finetuning.refuse_other_shape(config.train, parent)
         return parent
 
@@ -254,6 +328,32 @@ class Lineage:
         if self._fetch:
             fetch_missing(corpora)
         return corpora
+
+    def _found(
+        self, data: Config, synthetic: Mapping[int, Synthesis], user: str
+    ) -> dict[Languages, Corpora]:
+        """Return the corpora of each pair of languages, without `train.dev`."""
+        made = {n: self._aligned(e, data, user) for n, e in enumerate(data.corpora) if e.align}
+        made |= {place: (each.languages, each.corpus) for place, each in synthetic.items()}
+        if self._has_more_languages:
+            return self._pair_search.corpora(data, made)
+        found = find_corpora(data, {place: corpus for place, (_, corpus) in made.items()})
+        return {Languages(data.source, data.target): found}
+
+    def _with_validation(self, files: Files, pair: Languages, data: Config) -> Files:
+        if self._has_more_languages and data.train.dev:
+            own = self._pair_search.of_entry(data.train.dev).get(pair, [])
+            found = files.corpora.model_copy(update={"validation": own})
+        else:
+            found = with_validation(files.corpora, data)
+        return files.with_sets(self._fetched(found), pair)
+
+    def _glossary(self, config: Config, pairs: Iterable[Languages]) -> dict[Languages, Languages]:
+        """Return the order in which the glossary has each pair of languages."""
+        if not (self._has_more_languages and (path := config.translate.glossary)):
+            return {pair: pair for pair in pairs}
+        found = self._pair_search.of_entry(CorpusEntry(path=path)).items()
+        return {pair: pair.reverse if own[0].backwards else pair for pair, own in found}
 
     def _resolve(
         self,
@@ -276,14 +376,36 @@ class Lineage:
             ]
             key = digest(entries) if top else ""
         if key not in self._files:
-            made = {n: self._aligned(e, data, name) for n, e in enumerate(data.corpora) if e.align}
-            found = find_corpora(data, made | {n: each.corpus for n, each in synthetic.items()})
-            self._files[key] = Files.of(self._fetched(found), self._languages)
-        files = self._files[key]
+            found = self._found(data, synthetic, name).items()
+            self._files[key] = {pair: Files.of(self._fetched(each), pair) for pair, each in found}
+        files, of_top = self._files[key], {p: each.corpora for p, each in self._files[""].items()}
+        corpora = {pair: each.corpora for pair, each in files.items()}
+        own = directions.directions_of(config, self._config, corpora, of_top, parent)
+        if name:
+            directions.refuse_unusable(name, config, own)
+            files = {
+                each.pair: files.get(each.pair) or self._files[""][each.pair]
+                for each in own
+                if not each.zero_shot
+            }
+        elif all(each.zero_shot for each in own):  # Its experiments have all the corpora.
+            first = next(iter(files), None) or directions.refuse_empty(config)
+            own = [Direction(first, first, [])]
         if name and data.train.dev:  # The top level's own split keeps the dev of the scores.
-            found = with_validation(files.corpora, data)
-            files = files.with_sets(self._fetched(found), self._languages)
+            files = {pair: self._with_validation(each, pair, data) for pair, each in files.items()}
         asked = weights(config, self._config) if name and config.train.steps else []
+        if name and (config.directions or self._config.directions):
+            config = config.model_copy(update=language_keys([each.languages for each in own]))
+        if parent:
+            refuse_misfit(parent, config)
+        pairs = [
+            PairFiles(
+                pair, pair.dashed, files[pair], pair in of_top and directions.draws(of_top[pair])
+            )
+            if self._has_more_languages
+            else PairFiles(pair, "", files[pair])
+            for pair in sorted(files)
+        ]
         if any(each.monolingual for each in config.corpora):
             config = with_values(config, {"corpora": list(map(self._with_search, config.corpora))})
         teachers = (work.experiment.workload.ancestry for work in synthetic.values())
@@ -293,7 +415,9 @@ class Lineage:
             written=config,
             data=data,
             entries=entries,
-            files=files,
+            pairs=pairs,
+            directions=own,
+            glossary=self._glossary(config, files),
             weights=asked,
             parent=parent,
             inherited=Ancestry.of(parent.ancestry if parent else Ancestry(), *teachers),
@@ -314,9 +438,11 @@ class Lineage:
 
     def _synthesis(self, written: TrainingEntry, user: str) -> Synthesis:
         entry, side = self._with_search(written), int(bool(written.back_translate))
-        translator = self._translator(str(entry.model), self._languages[side], self.runs)
-        _refuse_wrong_direction(entry, model := self._experiment(str(translator)))
-        corpora = self._fetched(Corpora(train=find_monolingual(entry, self.top.config))).train
+        pair, direction = self._pair_of(entry), self._translated_in(entry)
+        translator = self._translator(str(entry.model), direction, self.runs)
+        _refuse_wrong_direction(entry, direction, model := self._experiment(str(translator)))
+        in_pair = self.top.config.model_copy(update=language_keys([pair]))
+        corpora = self._fetched(Corpora(train=find_monolingual(entry, in_pair))).train
         text = corpora[0].name if len(corpora) == 1 else Path(str(entry.monolingual)).name
         keys = self._entry_as_written(written.as_data()) | {"with": model.name}
         name, seed = label(f"{text}-{model.name}", keys), self.top.config.seed * bool(entry.sample)
@@ -327,6 +453,7 @@ class Lineage:
             "search": entry.model_dump(include={"sample", *_SEARCH_KEYS}),
             "sampling_seed": seed,
         }
+        settings |= {"direction": direction} if model.has_several else {}
         if model.parent and model.is_taken_as_it_is:
             settings["model"] = [model.parent.digest, model.needs_of_parent]
         name, digests = self._work(stage := synthesis.SYNTHESIS, name, settings, user)
@@ -335,6 +462,7 @@ class Lineage:
             steps=synthesis.STEPS,
             corpora=corpora,
             experiment=model,
+            languages=pair,
             digests=digests,
             entry=entry,
             title=f"{text}, translated by {model.name}",
@@ -342,17 +470,18 @@ class Lineage:
             was_begun=bool(self._choices.runs_with(stage, digests[stage])),
         )
 
-    def _aligned(self, entry: TrainingEntry, data: Config, user: str) -> Corpus:
+    def _aligned(self, entry: TrainingEntry, data: Config, user: str) -> tuple[Languages, Corpus]:
         """Return the corpus that some documents will give. The top level's encoder aligns all."""
-        documents, clean = find_documents(entry, data), self._config.clean
+        languages = Languages(data.source, data.target)
+        if self._has_more_languages:
+            languages = self._pair_search.pair_of_documents(entry)
+        documents, clean = find_documents(entry, data, languages), self._config.clean
         is_set = "similarity_model" in clean.model_fields_set
         model = clean.similarity_model if is_set else self._search[_ALIGNED_WITH]
-        encoder, languages = (
-            self._resolver.scorers.encoder(model),
-            Languages(data.source, data.target),
-        )
+        encoder = self._resolver.scorers.encoder(model)
         title = Path(entry.path or str(entry.source)).name or "documents"
         usual = label(title, title) if plain(title) in self._config.systems else plain(title)
+        usual += f"-{languages.dashed}" * self._has_more_languages
         settings = {
             "languages": languages,
             "text": Identity.of(documents),
@@ -372,11 +501,11 @@ class Lineage:
         pairs = self._resolver.output.aligned(name).pairs
         files = [Source(path=Path(f"{pairs}.{c}"), made=digests[ALIGNMENT]) for c in languages]
         own = entry.model_dump(include={"align", "hold_out", "repair", "trust"})
-        return Corpus(name=title, files=files, made_from=documents, **own)
+        return languages, Corpus(name=title, files=files, made_from=documents, **own)
 
     def _scoring(self, corpora: list[Corpus], scorer: Scorer, user: Experiment) -> Scoring:
         read = [[c.columns, c.encoding, [file.path for file in c.files]] for c in corpora]
-        name = label(corpora[0].name, [read, scorer.written])
+        name = label(corpora[0].name, [read, scorer.written, *filter(None, [user.pair])])
         settings = {
             "languages": user.languages,
             "text": Identity.of(corpora),
@@ -389,6 +518,7 @@ class Lineage:
             steps=(scorer.step,),
             corpora=corpora,
             experiment=user,
+            languages=user.languages,
             digests=digests,
             scorer=scorer,
         )
@@ -401,11 +531,43 @@ class Lineage:
             for place in places
         ]
 
+    def _rounds(self, user: Experiment) -> Iterator[HoldOut]:
+        before = self.top.rounds if user.variants[SPLIT] else []
+        for place, each in enumerate(user.rounds):
+            yield HoldOut(
+                name=each.name,
+                steps=(HOLD_OUT_ROWS,),
+                corpora=[],
+                experiment=user,
+                languages=user.languages,
+                digests={HOLD_OUT: each.digest},
+                round=each,
+                earlier=[*before, *user.rounds[:place]],
+                avoided=self._resolver.known(each.settings[UNSEEN_BY]),
+            )
+
+    def _scored_by_system(self, title: str, name: str) -> ScoredSet:
+        """Return the set that a key of `systems` names: `SET`, or else `SET.SOURCE-TARGET`."""
+        top, known = self.top, self._config.all_directions
+        for direction in known:
+            ending = layout.ending(direction) * bool(known[1:])
+            if name.endswith(ending) and top.has(pair := pair_of(direction, self._config)):
+                own, held_out = top.on(pair), name.removesuffix(ending)
+                if held_out in (*own.counts, *own.corpora.own):
+                    return ScoredSet(held_out, *direction, own.data(SPLIT).split, ending)
+        raise UserError(f"`systems.{title}` names the set {name}, which has no text.\nRemove it.")
+
     def _external(self, title: str) -> ExternalSystem:
         top, files, stage = self.top, self._config.systems[title], scores.EXTERNAL
-        found = Corpora(train=[find_translations(each, top.config) for each in files.values()])
+        scored = [self._scored_by_system(title, name) for name in files]
+        configs = (top.config.model_copy(update=language_keys([e.direction])) for e in scored)
+        found = Corpora(train=list(map(find_translations, files.values(), configs)))
         corpora = self._fetched(found).train
-        sets = [[name, Identity.of(top.corpora.own.get(name, []))] for name in files]
+        pairs = (top.on(pair_of(each.direction, self._config)) for each in scored)
+        sets = [
+            [each.name, Identity.of(pair.corpora.own.get(each.held_out, []))]
+            for each, pair in zip(scored, pairs, strict=True)
+        ]
         by_comet = [scores.SCORE_SYSTEM_COMET] * (COMET in top.config.metrics)
         is_plain = re.fullmatch(r"[A-Za-z0-9][\w.-]*", title, re.A)
         return ExternalSystem(
@@ -413,9 +575,10 @@ class Lineage:
             steps=(scores.READ_SYSTEM, *by_comet, scores.SCORE_SYSTEM),
             corpora=corpora,
             experiment=top,
+            languages=Languages(*scored[0].direction),
             digests={
                 stage: digest([stage.version, top.digests[SPLIT], sets, Identity.of(corpora)])
             },
             title=title,
-            sets=list(files),
+            scored=scored,
         )

@@ -10,6 +10,7 @@ from nmtflow.config.schema import Config, ExperimentRun
 from nmtflow.model import layout
 from nmtflow.model.parent import Parent, find_parent
 from nmtflow.plan.experiment import Experiment
+from nmtflow.runtime.console import some_of
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.languages import base_language
 from nmtflow.runtime.locations import expanded
@@ -67,16 +68,21 @@ class Parents:
         return sorted({str(e.folder) for e in found if e.ancestry.texts or e.ancestry.indexes})
 
 
+def _bases(directions: Iterable[tuple[str, str]]) -> list[tuple[str, ...]]:
+    return [tuple(map(base_language, each)) for each in directions]
+
+
 def refuse_misfit(found: Parent, config: Config) -> None:
     """Raise a `UserError` if the experiment with this config cannot start from this parent."""
-    own = [base_language(config.source), base_language(config.target)]
-    known = list(map(base_language, found.languages or own))
+    own, known = (_bases(each) for each in (config.all_directions, found.trained_on))
     is_pretrained, train = found.tokenizer == tokenizers.PUBLISHED, config.train
+    is_reverse = not (config.directions or found.is_tagged) and known == [own[0][::-1]]
+    other = next((each for each in own if each not in known), None)
     # A pretrained model may know more languages than those that we last trained it on.
-    if known != own and (known == own[::-1] or not train.steps) and not is_pretrained:
+    if known and other and (is_reverse or not train.steps) and not is_pretrained:
         raise UserError(
-            f"{found.name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
-            f"{own[1]}.\nName another model, or mend `source` and `target`."
+            f"{found.name} translates from {some_of([' into '.join(each) for each in known])}, and "
+            f"not from {' into '.join(other)}.\nName another model, or mend `source` and `target`."
         )
     if train.steps and not found.has_weights:
         raise UserError(
@@ -85,6 +91,11 @@ def refuse_misfit(found: Parent, config: Config) -> None:
         )
     if train.prefix is not None and not is_pretrained:
         raise UserError(f"`train.prefix` has no effect on a child of {found.name}.\nRemove it.")
+    if train.shots and config.directions:
+        raise UserError(
+            "`train.shots` is for a model of one direction.\n"
+            "Remove it, or give each direction an experiment of its own."
+        )
     is_language_model = found.architecture.is_language_model
     unused = {"lora": train.lora != "auto" and train.lora and not is_pretrained}
     if is_language_model:
@@ -107,11 +118,10 @@ def refuse_misfit(found: Parent, config: Config) -> None:
 def misfit_direction(experiment: Experiment) -> Iterator[str]:
     """Yield a warning if a pretrained model is scored in a direction that it was not made for."""
     parent, config = experiment.parent, experiment.config
-    if not parent or parent.languages or experiment.trains or config.train.prefix is not None:
+    if not parent or parent.trained_on or experiment.trains or config.train.prefix is not None:
         return
-    own = base_language(config.source), base_language(config.target)
-    known = [tuple(map(base_language, each)) for each in parent.directions]
-    if known and own not in known:
+    known = _bases(parent.directions)
+    for own in (each for each in _bases(config.all_directions) if known and each not in known):
         yield (
             f"{parent.name} was made for {', '.join(map('-'.join, known))}, and not for "
             f"{'-'.join(own)}. Check the model, `source` and `target`."

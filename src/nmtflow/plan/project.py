@@ -16,13 +16,15 @@ from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.lineage import Lineage
 from nmtflow.plan.ownership import JobFiles, last_copied, refuse_inputs_among_results
 from nmtflow.plan.requests import Requests
-from nmtflow.plan.steps import TOKENIZERS, steps_with
+from nmtflow.plan.steps import TOKENIZERS, data, steps_with
 from nmtflow.plan.steps.declaration import Stage, Step
 from nmtflow.plan.steps.model import MIX, TRANSLATE_SHARD
 from nmtflow.plan.steps.scores import SCORE_COMET
 from nmtflow.runtime import cuda
 from nmtflow.runtime.locations import expanded
 from nmtflow.runtime.paths import Output
+
+Pair = tuple[str, str] | None
 
 
 def job_name(rule: str, wildcards: Mapping[str, str]) -> str:
@@ -86,6 +88,7 @@ class Project:
         self.needs_spaces = any(TOKENIZERS[name].needs_spaces for name in used)
         is_whole = not any(each.monolingual for each in self.config.corpora)
         is_used = is_whole and self.top.tokenizer.name in self.tokenizers
+        is_used &= any(each.evened == self.top.evened for each in models)
         self.prepared = [each for each in self.everything if each.name or is_used]
         """Those whose data is made. The top level's is not, if it is unlike what models use."""
         self.experiment_of = cache(self._experiment_of)
@@ -99,9 +102,13 @@ class Project:
         folders = [*self.experiments, *(each.name for each in self.lineage.external)]
         refuse_inputs_among_results(self.output, folders, dict.fromkeys(inputs))
 
-    def _experiment_of(self, stage: Stage, variant: str, size: str | None) -> Experiment:
+    def _experiment_of(
+        self, stage: Stage, variant: str, size: str | None, pair: Pair = None
+    ) -> Experiment:
         """Return one of the experiments that a job on data serves, from its wildcards."""
         first = self._first_with[stage, variant]
+        if pair and not first.has(pair):  # Experiments may concatenate other pairs alike.
+            first = next(e for e in self.everything if e.variants[stage] == variant and e.has(pair))
         if not size:
             return first
         alike = (e for e in self.everything if stage in e.digests and e.variants[stage] == variant)
@@ -136,6 +143,8 @@ class Project:
                 yield from ((TRANSLATE_SHARD, own) for own in each.jobs(TRANSLATE_SHARD))
             if each.name and self.evaluation.comet:
                 yield from ((SCORE_COMET, wildcards) for wildcards in each.jobs(SCORE_COMET))
+        for each in (e for e in self.top.pairs if e.pair):  # Some may only have sets to score on.
+            yield from ((step, wildcards) for step in data.STEPS for wildcards in each.jobs(step))
         for work in self.lineage.corpus_tasks.values():
             yield from ((step, wildcards) for step in work.steps for wildcards in work.jobs(step))
 

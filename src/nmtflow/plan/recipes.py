@@ -75,8 +75,13 @@ def _values(preset: str, steps: int, options: dict[str, Any]) -> dict[str, Any]:
     return {"train.preset": preset, "train.steps": steps, "train.options": options}
 
 
-def from_scratch(train: Train, size: CorpusSize, for_gpus: bool) -> dict[str, Any]:
-    """Return the keys of `train` that follow from a preset, or from the corpus if it is `auto`."""
+def from_scratch(
+    train: Train, size: CorpusSize, for_gpus: bool, fewest: float = math.inf
+) -> dict[str, Any]:
+    """Return the keys of `train` that follow from a preset, or from the corpus if it is `auto`.
+
+    `size` is that of all directions, and the smallest of them has the `fewest` pairs.
+    """
     noam = wants_noam(train.options)
     if train.preset != "auto":
         model = PRESETS[train.preset]
@@ -89,6 +94,8 @@ def from_scratch(train: Train, size: CorpusSize, for_gpus: bool) -> dict[str, An
     steps = model.most_steps(noam)
     model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
     options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
+    if fewest <= min(rows):  # It is seen far more often than the others.
+        options["subword_dropout"] = _REGULARISED["subword_dropout"]
     options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
     return _values(recipe.preset, steps, options)
 
@@ -152,7 +159,8 @@ def explained(chosen: Mapping[str, Any], steps: int, size: CorpusSize) -> dict[s
         "dropout r_drop subword_dropout": Choice(
             "dropout",
             f"{options['dropout'][0]}"
-            + ", with subword dropout and R-Drop" * ("r_drop" in options),
+            + ", with subword dropout" * ("subword_dropout" in options)
+            + " and R-Drop" * ("r_drop" in options),
             f"each pair is seen up to {epochs} time{'s' * (epochs > 1)}",
         ),
         "warmup_steps": Choice(

@@ -28,9 +28,9 @@ def is_of_an_older_version(experiment: Experiment) -> bool:
     )
 
 
-def _draws_the_same(project: Project) -> bool:
-    made = split_digest(project.top.data(SPLIT))
-    before, now = project.choices.recorded("", SPLIT), project.choices.resolved("", SPLIT)
+def _draws_the_same(project: Project, pair: Experiment) -> bool:
+    made, stage = split_digest(pair.data(SPLIT)), SPLIT.of(pair.pair)
+    before, now = project.choices.recorded("", stage), project.choices.resolved("", stage)
     if made == now.digest or not before or (before.digest, before.version) != (made, now.version):
         return made == now.digest
     # A corpus from which nothing is drawn changes only the digest of the stage before.
@@ -40,10 +40,13 @@ def _draws_the_same(project: Project) -> bool:
 def _outgoing(project: Project) -> list[Path]:
     """Return the files of the drawn sets that models were scored on, if a new draw may differ."""
     top, scores = project.top, Path(project.output.models).glob(f"*/{layout.SCORES}")
-    prefixes = (f"{top.data(SPLIT).split}/{name}" for name in top.config.drawn)
-    files = [Path(path) for prefix in prefixes for path in top.sides(prefix)]
-    were_scored = any(scores) and all(map(Path.exists, files))
-    return files if were_scored and not _draws_the_same(project) else []
+    found = []
+    for pair in top.pairs if any(scores) else ():
+        prefixes = (f"{pair.data(SPLIT).split}/{name}" for name in pair.counts)
+        files = [Path(path) for prefix in prefixes for path in pair.sides(prefix)]
+        if all(map(Path.exists, files)) and not _draws_the_same(project, pair):
+            found += files
+    return found
 
 
 def _saved_in(project: Project, files: list[Path]) -> Path:
@@ -55,15 +58,17 @@ def warnings(project: Project) -> list[str]:
     if not (files := _outgoing(project)):
         return []
     names = list(project.config.drawn)
-    keys = " and ".join(f"`{name}: kept/{name}`" for name in names)
+    split, inside = project.output.data().split, "*/" * bool(project.top.rounds)
+    keys = " and ".join(f"`{name}: kept/{inside}{name}{'.*' * bool(inside)}`" for name in names)
     return [
         f"{' and '.join(names)} will be drawn anew, so the new scores cannot be compared with "
-        f"earlier ones. To keep the earlier lines, copy them from {files[0].parent} to a folder "
+        f"earlier ones. To keep the earlier lines, copy them from {split} to a folder "
         f"kept/, and set {keys}. A run first saves them in {_saved_in(project, files)}."
     ]
 
 
 def save_earlier_sets(project: Project) -> None:
     for path in (files := _outgoing(project)):
-        (folder := _saved_in(project, files)).mkdir(parents=True, exist_ok=True)
+        folder = _saved_in(project, files) / path.parent.relative_to(project.output.data().split)
+        folder.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, folder)

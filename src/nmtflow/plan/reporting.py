@@ -9,9 +9,16 @@ from nmtflow.config.corpus import CorpusEntry, TrainingEntry
 from nmtflow.config.presets import PRESETS, wants_noam
 from nmtflow.config.schema import Config
 from nmtflow.config.scoring import COMET
+from nmtflow.config.section import sides_of
 from nmtflow.data.corpora import content_of
 from nmtflow.data.fetch.download import shown_url
-from nmtflow.evaluate.report.run import CorpusFile, ExternalRun, ReportedModel
+from nmtflow.evaluate.report.run import (
+    CorpusFile,
+    ExternalRun,
+    ReportedDirection,
+    ReportedModel,
+    ReportedPair,
+)
 from nmtflow.model.pretrained import SCHEME
 from nmtflow.plan.experiment import Experiment
 from nmtflow.plan.project import Project, job_name
@@ -54,7 +61,7 @@ def _entry(entry: CorpusEntry | int) -> object:
 
 def _as_yaml(config: Config, only_set: bool = False) -> dict[str, Any]:
     """Return the keys that decide results, in the order and the form of config.yaml."""
-    keys = {"source", "target", *KEYS} - {"dev", "test"}
+    keys = {*KEYS} - {"dev", "test"}
     found = config.model_dump(mode="json", include=keys, exclude_unset=only_set, exclude_none=True)
     if config.train.dev:
         found["train"]["dev"] = _entry(config.train.dev)
@@ -64,7 +71,10 @@ def _as_yaml(config: Config, only_set: bool = False) -> dict[str, Any]:
         "test": _entry(config.test),
         "extra_tests": {name: _entry(entry) for name, entry in config.extra_tests.items()},
     }
-    return {"source": config.source, "target": config.target} | text | found
+    if found.get("train", {}).get("sampling_temperature") == "auto":
+        del found["train"]["sampling_temperature"]
+    languages = {"source": config.source, "target": config.target}
+    return ({"directions": config.directions} if config.directions else languages) | text | found
 
 
 def settings(experiment: Experiment) -> dict[str, Any]:
@@ -90,6 +100,9 @@ def settings(experiment: Experiment) -> dict[str, Any]:
 def top_level(project: Project) -> dict[str, Any]:
     """Return the settings from which the sets of all scores are made, and the external systems."""
     found = {key: value for key, value in settings(project.top).items() if key != "train"}
+    if "directions" in found:  # Lists may name many that nothing is found for.
+        used = {frozenset(pair.languages) for each in project.everything for pair in each.pairs}
+        found["directions"] = [e for e in found["directions"] if frozenset(sides_of(e)) in used]
     systems = project.config.systems.items()
     files = {n: {k: _without_secrets(_entry(v)) for k, v in own.items()} for n, own in systems}
     return found | {"systems": files}
@@ -134,9 +147,21 @@ def models(project: Project) -> list[ReportedModel]:
             ),
             trained_as=each.trained_as,
             folder=Path(each.model),
-            stats=Path(each.data(SPLIT).stats),
-            filtered=Path(each.filter_stats),
-            mixture=list(map(Path, each.mixture_file)),
+            sets=each.scored,
+            directions=[
+                ReportedDirection(**d.languages._asdict(), zero_shot=d.zero_shot)
+                for d in each.directions
+            ],
+            pairs=[
+                ReportedPair(
+                    languages=pair.languages,
+                    name=pair.pair,
+                    stats=Path(pair.data(SPLIT).stats),
+                    filtered=Path(pair.filter_stats),
+                    mixture=list(map(Path, pair.mixture_file)),
+                )
+                for pair in each.pairs
+            ],
             system=system_of.get(name, ""),
             added=each.added.names,
             needs=needs,
@@ -148,17 +173,21 @@ def models(project: Project) -> list[ReportedModel]:
 
 def external(project: Project) -> list[ExternalRun]:
     return [
-        ExternalRun(name=each.title, folder=Path(each.folder), **project.top.languages._asdict())
-        for each in project.lineage.external
+        ExternalRun(name=e.title, folder=Path(e.folder), sets=e.scored, **e.languages._asdict())
+        for e in project.lineage.external
     ]
 
 
 def files_of_splits(project: Project) -> dict[str, list[Path]]:
     """Return the user's files from which each split is made, by the path of its stats.json."""
     found = {}
-    for each in {e.data(SPLIT).stats: e for e in project.experiments.values()}.values():
+    pairs = (pair for each in project.experiments.values() for pair in each.pairs)
+    for each in {pair.data(SPLIT).stats: pair for pair in pairs}.values():
         # Its dev and test may be drawn from the top level's corpora.
-        read = [each.corpora, *[project.top.corpora] * bool(each.drawn_before)]
+        read = [
+            each.corpora,
+            *([project.top.on(each.languages).corpora] if each.drawn_before else []),
+        ]
         paths = [file.path for e in read for corpus in e.users_own() for file in corpus.files]
         found[str(Path(each.data(SPLIT).stats))] = paths
     return found

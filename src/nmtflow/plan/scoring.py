@@ -129,7 +129,7 @@ class Scorer:
         layers, words = self.encoder.layer_weights, self.encoder.vocabulary * self.encoder.width
         return {"encoder_weights": layers / 1e6, "encoder_embeddings": words / 1e6}
 
-    def unknown(self, languages: tuple[str, str]) -> list[str]:
+    def unknown(self, languages: list[str]) -> list[str]:
         """Return those of the languages that an encoder's card leaves out of its list."""
         listed = sentence_encoder.languages_of(self.folder) if self.step is SCORE_PAIRS else []
         known = set(map(base_language, listed))

@@ -16,7 +16,8 @@ from typing import Self
 _DATA = re.compile(r"data(-[0-9a-f]{8})?")
 _IN_DATA = re.compile(r"stats\.json|split|tokenized|truecased|filtered|work")
 _INTERMEDIATE = re.compile(
-    r"corpus/pairs\.arrow|(tokenized/\d+-of-\d+|truecased/ids|bpe-\d+/segments)\.[\w-]+"
+    r"([\w-]+/)?(corpus/pairs\.arrow|(tokenized/\d+-of-\d+|truecased/ids)\.[\w-]+)"
+    r"|bpe-\d+/segments\.[\w-]+"
 )
 
 
@@ -31,32 +32,51 @@ def references(first: Path) -> list[Path]:
 
 
 class DataFolder:
-    """`data/`, or the `data-XXXXXXXX/` of experiments that prepare their data differently."""
+    """`data/`, or the `data-XXXXXXXX/` of experiments that prepare their data differently.
 
-    def __init__(self, root: str) -> None:
-        self.root = root
-        self.stats = f"{root}/stats.json"
-        self.split = f"{root}/split"
-        self.tokenized = f"{root}/tokenized"
-        self.truecased = f"{root}/truecased"
+    With more than two languages, each of its folders has a subfolder `A-B` for each `pair`.
+    """
+
+    def __init__(self, root: str, pair: str = "") -> None:
+        self.root, self.pair, own = root, pair, f"/{pair}" * bool(pair)
+        self.split = f"{root}/split{own}"
+        self.stats = f"{self.split if pair else root}/stats.json"
+        self.tokenized = f"{root}/tokenized{own}"
+        self.truecased = f"{root}/truecased{own}"
         self.truecaser = f"{self.truecased}/model"
-        self.filtered = f"{root}/filtered"
+        self.filtered = f"{root}/filtered{own}"
         self.filter_stats = f"{self.filtered}/stats.json"
+
         # What the steps pass to each other. None of it is a result.
-        self.work = f"{root}/work"
+        self.work = f"{root}/work{own}"
         self.pairs = f"{self.work}/corpus/pairs.arrow"
         self.contents = f"{self.work}/corpus/contents.json"
         self.origins = f"{self.work}/corpus/origins"
         self.split_digest = Path(self.work, "corpus", "digest")
-        self.statistics = Path(self.work, "statistics")
+        self.statistics = Path(root, "work", "statistics")
         self.token_ids = f"{self.work}/tokenized"
         self.truecased_ids = f"{self.work}/truecased/ids"
         self.keep = f"{self.work}/filtered/keep"
 
+    @classmethod
+    def around(cls, path: Path) -> Self:
+        """Return the folder of a split, given its `stats.json` or the folder of its text."""
+        folder = path.parent if path.suffix == ".json" else path
+        if folder.parent.name == "split" and _DATA.fullmatch(folder.parent.parent.name):
+            return cls(str(folder.parent.parent), folder.name)
+        return cls(str(path.parent))
+
     @property
     def for_parent(self) -> "SubwordFolder":
         """The text in a parent's subwords, and the files of its tokenizer as a child needs them."""
-        return SubwordFolder(f"{self.work}/parent")
+        return SubwordFolder(f"{self.root}/work/parent", self.pair)
+
+    def held_out_rows(self, name: str) -> str:
+        """What the job `hold_out` of this name keeps out of the training text of all pairs."""
+        return f"{self.root}/work/held_out/{name}.arrow"
+
+    def segments(self, merges: int | str) -> str:
+        return f"{self.work}/bpe-{merges}/segments"
 
     def mixture(self, model: str) -> str:
         return f"{self.work}/mixture/{model}.json"
@@ -75,18 +95,21 @@ class DataFolder:
         return f"{self.work}/restore.{language}.json"
 
     def subwords(self, kind: str, size: int | str) -> "SubwordFolder":
-        return SubwordFolder(f"{self.root}/{kind}-{size}")
+        return SubwordFolder(f"{self.root}/{kind}-{size}", self.pair)
 
 
 class SubwordFolder:
-    """`bpe-MERGES/` or `sentencepiece-SIZE/`: the files that every tokenizer gives the trainer."""
+    """`bpe-MERGES/` or `sentencepiece-SIZE/`: the files that every tokenizer gives the trainer.
 
-    def __init__(self, root: str) -> None:
-        self.root = root
-        self.train, self.dev, self.test = (f"{root}/{part}" for part in ("train", "dev", "test"))
-        self.vocab = f"{root}/vocab"
-        self.config = f"{root}/onmt.yaml"
-        self.stats = f"{root}/stats.json"
+    `root` has the tokenizer itself, which all pairs of languages share.
+    """
+
+    def __init__(self, root: str, pair: str = "") -> None:
+        self.root, own = root, f"{root}/{pair}" if pair else root
+        self.train, self.dev, self.test = (f"{own}/{part}" for part in ("train", "dev", "test"))
+        self.vocab = f"{own}/vocab"
+        self.config = f"{own}/onmt.yaml"
+        self.stats = f"{own}/stats.json"
 
 
 class MadeFolder:
@@ -155,6 +178,7 @@ class Output:
             yield from (path for path in data.glob("*") if _IN_DATA.fullmatch(path.name))
             # A folder of subwords is known by its files, since `data/wmt-2018` may be the user's.
             yield from (path.parent for path in data.glob(SubwordFolder("*-[0-9]*").config))
+            yield from (p.parents[1] for p in data.glob(SubwordFolder("*-[0-9]*", "*").config))
         for folder in (self.models, self.training("").root, self.system("")):
             yield from (p for p in Path(folder).glob("*") if p.name in models)
         made = [str(Path(x.links).parent) for x in (self.synthetic("*"), self.aligned("*"))]
@@ -167,14 +191,15 @@ class Output:
         ):
             yield from root.glob(str(Path(pattern).relative_to(root)))
 
-    def data(self, variant: str = "") -> DataFolder:
-        return DataFolder(f"{self.root}/data{variant}")
+    def data(self, variant: str = "", pair: str = "") -> DataFolder:
+        return DataFolder(f"{self.root}/data{variant}", pair)
 
     def intermediates(self) -> Iterator[Path]:
         """Yield the large files in each `data/work/`, which only the steps on data read."""
         for data in (each for each in Path(self.root).glob("data*") if _DATA.fullmatch(each.name)):
             work = Path(DataFolder(str(data)).work)
-            names = (path.relative_to(work).as_posix() for path in work.glob("*/*"))
+            paths = (*work.glob("*/*"), *work.glob("*-*/*/*"))
+            names = (path.relative_to(work).as_posix() for path in paths)
             yield from (work / name for name in names if _INTERMEDIATE.fullmatch(name))
 
     def data_file(self, written: Path) -> Path:

@@ -4,6 +4,7 @@ Each one is a package here, with the steps that prepare a corpus and a class tha
 `Tokenizer`. docs/extending.md says how to add one.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple, Protocol
@@ -50,8 +51,11 @@ class Tokenizer(Protocol):
     FILES: ClassVar[tuple[str, ...]]
     """The names of its files in a model folder."""
 
-    def __init__(self, folder: Path, source_language: str) -> None:
-        """Load the files from a model folder. Raise `ValueError` if one is damaged."""
+    SIDES: ClassVar[dict[str, int]]
+    """Those of its files that belong to the source's language (0) or to the target's (1)."""
+
+    def __init__(self, folder: Path, source_language: str, files: Sequence[str] = ()) -> None:
+        """Load `FILES` from a model folder, or these. Raise `ValueError` if one is damaged."""
 
     def encode(self, line: str) -> list[list[str]]:
         """Return a normalised line as segments of at most `MAX_SUBWORDS`, and none if empty."""
@@ -78,6 +82,24 @@ class Tokenizer(Protocol):
 def mark_subwords(tokenizer: type[Tokenizer], marks: str = MARKS) -> list[str]:
     """Return the subwords that a model has for some `MARKS`, if it was trained with them."""
     return [tokenizer.marked(Piece(each, True, True)) for each in marks]
+
+
+def language_tag(target: str) -> str:
+    """Return the subword that asks one of our own models for a language. No text can spell it."""
+    return f"<2{target}>"
+
+
+def files_of(name: str, directions: Sequence[tuple[str, str]]) -> dict[str, tuple[int, str]]:
+    """Return the files of a model's tokenizer, each with its place in `FILES` and any language.
+
+    In a model of several directions, the file of one language starts with its code.
+    """
+    kind, found = tokenizer_class(name), {}
+    for direction in directions:
+        for place, file in enumerate(kind.FILES):
+            code = direction[kind.SIDES[file]] if file in kind.SIDES else ""
+            found[f"{code}.{file}" if code and directions[1:] else file] = place, code
+    return found
 
 
 def tokenizer_class(name: str) -> type[Tokenizer]:

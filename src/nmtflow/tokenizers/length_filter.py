@@ -33,7 +33,7 @@ class _Corpora:
 
     def __init__(self, split_stats: Path) -> None:
         self._before: dict[str, dict[str, Any]] = read_json(split_stats)["corpora"]
-        self._origins = Path(DataFolder(str(split_stats.parent)).origins)
+        self._origins = Path(DataFolder.around(split_stats).origins)
         self._known = (
             self._origins.stat().st_size // ORIGIN.itemsize if self._origins.exists() else 0
         )
@@ -141,7 +141,7 @@ class LengthFilter:
         """Return the counts for the stats file. Raise a `UserError` if too few pairs were kept."""
         read, left = self._read, self._read - self.dropped.total()
         reasons = "; ".join(f"{n:,} {self._why[why]}" for why, n in self.dropped.items() if n)
-        if not left:
+        if not left and (read or self._part == "train"):  # Of many pairs, some may have no dev.
             raise UserError(
                 f"the filter left none of the {read:,} pairs of {self._part}: "
                 f"{reasons or 'there were none'}.\n"

@@ -6,6 +6,7 @@ Its one file is a zip of what transformers saves. Marian and M2M-100 have Senten
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Protocol
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
@@ -165,7 +166,7 @@ class Published(SentencePiece):
 
     FILES: ClassVar[tuple[str, ...]] = (ARCHIVE,)
 
-    def __init__(self, folder: Path, source_language: str) -> None:
+    def __init__(self, folder: Path, source_language: str, files: Sequence[str] = ()) -> None:
         self._splitter = splitter(folder / ARCHIVE)
 
     def pieces(self, text: str) -> list[str]:

@@ -3,21 +3,23 @@
 The order follows from the seed alone: each epoch shuffles the corpus's blocks into buckets, and
 each bucket is shuffled or sorted by length, and cut into batches. So a position is three numbers,
 resuming from it reads one bucket, and an update holds the same pairs for any number of processes.
+With several directions, each goes through its own epochs, and gives every bucket its share.
 OpenNMT's own loader can only start at line 0, and deals lines out by the GPU's number on its node.
 """
 
 import math
 import random
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, count, islice, pairwise, starmap
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from nmtflow.config import mixing
 from nmtflow.runtime.errors import UserError
 from nmtflow.train.augment import Augmenter
 from nmtflow.train.backend import Arrays, Model
@@ -28,6 +30,8 @@ from nmtflow.train.settings import TrainingSettings, schedule_index
 from nmtflow.train.topology import shard
 
 MARKS = 2  # A target gets <s> before it and </s> after it.
+# Of several directions together, and of each: the lines of dev that a validation samples.
+_MOST_DEV_LINES, _LEAST_DEV_LINES = 4000, 200
 
 
 class DataPosition(NamedTuple):
@@ -55,43 +59,80 @@ def _lengths(lines: list[bytes]) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class BatchSampler:
-    """Cuts a corpus into batches, in an order that can be resumed at any `DataPosition`."""
+class Stream:
+    """The pairs of one direction, in buckets without end."""
 
     corpus: ParallelCorpus
-    settings: TrainingSettings
-    batch_size: int
-    augment: Augmenter | None = None
     mixture: Mixture | None = None
-    """With one, a position's `epoch` counts its rounds."""
+    augment: Augmenter | None = None
+    tag: str = ""
+    buckets: int = 1
+    """How many one round has. Each has its own blocks of the corpus."""
+    rounds: float = 1
+    """How many an epoch has. With fewer than one, a round has a pair several times."""
 
     @property
-    def _rounds(self) -> int:
-        return self.mixture.rounds(self.settings.bucket_size) if self.mixture else 1
-
-    @property
-    def _pairs_per_epoch(self) -> float:
+    def pairs(self) -> float:
         return self.mixture.pairs if self.mixture else self.corpus.source.lines
 
-    @property
-    def buckets(self) -> int:
-        blocks = self.corpus.blocks
-        filled = self._pairs_per_epoch / self._rounds / BLOCK_LINES if self.mixture else blocks
-        return min(blocks, math.ceil(filled / max(1, self.settings.bucket_size // BLOCK_LINES)))
+    def alone(self, bucket_size: int) -> Self:
+        """Return it with buckets of about this size, and with whole rounds."""
+        rounds, blocks = self.mixture.rounds(bucket_size) if self.mixture else 1, self.corpus.blocks
+        filled = self.pairs / rounds / BLOCK_LINES if self.mixture else blocks
+        buckets = min(blocks, math.ceil(filled / max(1, bucket_size // BLOCK_LINES)))
+        return replace(self, buckets=buckets, rounds=rounds)
 
-    def _lines(self, epoch: int, number: int) -> tuple[list[bytes], list[bytes]]:
-        """Return the sources and the targets of one bucket."""
-        seed, corpus = self.settings.seed, self.corpus
+    def giving(self, pairs: float) -> Self:
+        """Return it with buckets that have just so many pairs, on average."""
+        rounds = self.alone(math.ceil(pairs)).rounds
+        buckets = max(1, min(self.corpus.blocks, int(self.pairs / rounds / pairs)))
+        mixture = self.mixture or Mixture.of_all(self.corpus.source.lines)
+        return replace(self, mixture=mixture, buckets=buckets, rounds=self.pairs / buckets / pairs)
+
+    def lines(self, seed: int, bucket: int) -> tuple[list[bytes], list[bytes]]:
+        """Return the sources and the targets of a bucket, which is counted from the very first."""
+        (epoch, number), corpus = divmod(bucket, self.buckets), self.corpus
         shuffled = np.random.default_rng([seed, epoch]).permutation(corpus.blocks)
         blocks, tagged = np.sort(shuffled[number :: self.buckets]).tolist(), list[bool]()
         if self.mixture:
-            sources, targets, tagged = self.mixture.draw(corpus, blocks, epoch, self._rounds)
+            sources, targets, tagged = self.mixture.draw(corpus, blocks, epoch, self.rounds)
         else:
             sources, targets = corpus.source.read(blocks), corpus.target.read(blocks)
         if self.augment:
             own = int(np.random.default_rng([seed, epoch, number + 1, 1]).integers(2**63))
             sources, targets = self.augment(sources, targets, own)
-        return with_tags(sources, tagged) if any(tagged) else sources, targets
+        sources = with_tags(sources, tagged) if any(tagged) else sources
+        return with_tags(sources, [True] * len(sources), self.tag) if self.tag else sources, targets
+
+
+class BatchSampler:
+    """Cuts some directions into batches, in an order that can be resumed at any `DataPosition`.
+
+    If one direction has a mixture, a position's `epoch` counts its rounds.
+    """
+
+    def __init__(
+        self, streams: Sequence[Stream], settings: TrainingSettings, batch_size: int
+    ) -> None:
+        self.settings, self.batch_size = settings, batch_size
+        sizes = [each.pairs for each in streams]
+        self.shares = mixing.shares(sizes, settings.sampling_temperature)
+        self._pairs_per_epoch = sum(sizes)
+        self._streams = [streams[0].alone(settings.bucket_size)]
+        self.buckets, self._rounds = self._streams[0].buckets, self._streams[0].rounds
+        if streams[1:]:
+            self.buckets, self._rounds = math.ceil(sum(sizes) / settings.bucket_size), 1
+            both, size = zip(streams, self.shares, strict=True), sum(sizes) / self.buckets
+            self._streams = [each.giving(share * size) for each, share in both if share]
+
+    def _lines(self, epoch: int, number: int) -> tuple[list[bytes], list[bytes]]:
+        """Return the sources and the targets of one bucket."""
+        sources, targets = list[bytes](), list[bytes]()
+        for place, stream in enumerate(self._streams):
+            own = stream.lines(self.settings.seed + (place << 32), epoch * self.buckets + number)
+            sources += own[0]
+            targets += own[1]
+        return sources, targets
 
     def _cut(self, costs: NDArray[np.intp]) -> Iterator[slice]:
         """Yield each batch's span of the ascending `costs`. An oversized pair is a batch alone."""
@@ -146,7 +187,8 @@ class BatchSampler:
             if batches := self.bucket(0, number):
                 return round(len(batches) * self._pairs_per_epoch / len(batches[0].sources))
         raise UserError(
-            f"{self.corpus.source.path} has no pair to use: each is empty or too long.\n"
+            f"{self._streams[0].corpus.source.path} has no pair to use: "
+            "each is empty or too long.\n"
             "Look at `src_seq_length` and `tgt_seq_length` in `train.options`, and at `filter`."
         )
 
@@ -176,6 +218,8 @@ class UpdateBatch:
     """The tokens or sentences of the whole update, over all processes."""
     position_after: DataPosition
     epochs_after: float
+    weight: float = 1
+    """In a validation: what makes its direction count as much as any other."""
 
 
 def seed_for(*numbers: int) -> int:
@@ -233,3 +277,21 @@ class UpdateLoader(IterableDataset):  # type: ignore[misc]
         """Return one epoch, grouped like updates so that no pass is larger than theirs."""
         batches, size = list(self.sampler.epoch(DataPosition())), min(self.settings.accum_count)
         return [self._load(0, batches[n : n + size]) for n in range(0, len(batches), size)]
+
+
+def validation(
+    streams: Sequence[Stream], settings: TrainingSettings, model: Model, group: ProcessGroup
+) -> list[UpdateBatch]:
+    """Return the dev of some directions. Each counts alike, however many tokens it has."""
+    # A larger batch than training's would run out of memory at the first validation.
+    size, found = min(settings.batch_size, settings.valid_batch_size), []
+    for stream in streams:
+        most = max(_LEAST_DEV_LINES, _MOST_DEV_LINES / len(streams))
+        if streams[1:] and (lines := stream.corpus.source.lines) > most:
+            stream = replace(stream, mixture=Mixture(None, [0, most / lines], [False] * 2, most))
+        sampler = BatchSampler([stream], replace(settings, sort_by_length=True), size)
+        sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
+        tokens = sum(e.target_tokens + len(e.rows) for e in sampler.epoch(DataPosition()))
+        found.append((UpdateLoader(sampler, model, False, group).validation(), tokens))
+    mean = sum(tokens for _, tokens in found) / len(found)
+    return [replace(batch, weight=mean / tokens) for own, tokens in found for batch in own]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,18 +18,19 @@ from sacrebleu import BLEU
 
 from nmtflow.model import layout
 from nmtflow.model.archive import ModelArchive
-from nmtflow.model.layout import Template
+from nmtflow.model.layout import Direction, Template
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, read_lines, write_json
 from nmtflow.runtime.paths import TrainingFolder
-from nmtflow.tokenizers import MAX_SUBWORDS, tokenizer_class
+from nmtflow.tokenizers import MAX_SUBWORDS, files_of, tokenizer_class
 from nmtflow.train import checkpoints, progress
 from nmtflow.train.backend import Backend, Pairs, Sentences, load_backend
+from nmtflow.train.datasets import Dataset
 from nmtflow.train.parent import refuse_changed_parent
 
 # With greedy search and `MAX_SUBWORDS`, this keeps the job short for any model and any dev set.
-_MOST_DEV_LINES = 1000
+_MOST_DEV_LINES, _LEAST_OF_A_DIRECTION = 1000, 50
 _BATCH_SUBWORDS = 1024
 _MEASURE = (
     "the BLEU of a greedy search on up to 1,000 tokenized lines of dev, "
@@ -38,15 +40,15 @@ _MEASURE = (
 Join = Callable[[list[str]], str]
 
 
-def _sample(path: Path) -> Sentences:
+def _sample(path: Path, most: int) -> Sentences:
     """Return evenly spaced lines as subwords, since a user's own dev set may be sorted by topic."""
-    stride = -(-sum(1 for _ in read_lines(path)) // _MOST_DEV_LINES) or 1
+    stride = -(-sum(1 for _ in read_lines(path)) // most) or 1
     return [line.split(" ") for line in islice(read_lines(path), 0, None, stride)]
 
 
-def dev_sample(paths: Iterable[str]) -> Pairs:
+def dev_sample(paths: Iterable[str], most: int = _MOST_DEV_LINES) -> Pairs:
     """Return the pairs on which a converted model is tried, from the two files of dev."""
-    sides = zip(*(_sample(Path(path)) for path in paths), strict=True)
+    sides = zip(*(_sample(Path(path), most) for path in paths), strict=True)
     return [(source[:MAX_SUBWORDS], target) for source, target in sides]
 
 
@@ -89,25 +91,43 @@ def save_mean(training: Path, updates: list[int], backend: str) -> None:
     checkpoints.save(mean, checkpoints.mean_of(folder, updates))
 
 
-def _template(options: dict[str, Any]) -> Template:
-    return Template(**options.get("parent", {}).get("about", {}).get("template", {}))
+def _template(options: dict[str, Any], dataset: Dataset) -> Template:
+    """Return the tokens that a pretrained model has for a direction, or else our own tag."""
+    about = options.get("parent", {}).get("about", {})
+    stored = about.get("templates", {}).get(dataset.tag) or about.get("template")
+    return Template(**stored) if stored else Template(dataset.tag.split())
 
 
-def _complete(draft: Path, manifest: layout.Manifest, tokenizer_files: list[Path]) -> None:
+def _samples(datasets: list[Dataset]) -> list[tuple[Dataset, Pairs]]:
+    validated = [each for each in datasets if each.dev]
+    most = max(_LEAST_OF_A_DIRECTION, _MOST_DEV_LINES // len(validated))
+    return [(each, dev_sample(each.dev, most)) for each in validated]
+
+
+def _tagged(samples: list[tuple[Dataset, Pairs]]) -> Pairs:
+    """Return the pairs of all directions as the trainer has them."""
+    return [(each.tag.split() + s, t) for each, pairs in samples for s, t in pairs]
+
+
+def _complete(
+    draft: Path,
+    options: dict[str, Any],
+    datasets: list[Dataset],
+    tokenizer: str,
+    tokenizer_files: list[Path],
+    split_unknown: bool,
+) -> None:
     """Give converted weights the other files that translating needs."""
-    for file, name in zip(tokenizer_files, tokenizer_class(manifest.tokenizer).FILES, strict=True):
+    own = [Direction(e.source, e.target, _template(options, e), not e.train) for e in datasets]
+    for file, name in zip(tokenizer_files, files_of(tokenizer, [e[:2] for e in own]), strict=True):
         shutil.copyfile(file, draft / name)
-    manifest.write(draft)
+    source, target, template, _ = own[0]
+    several = tuple(own) if own[1:] else ()
+    layout.Manifest(source, target, tokenizer, split_unknown, template, several).write(draft)
 
 
-def _translated(folder: Path, sources: Sentences, template: Template, threads: int) -> Sentences:
+def _translated(translator: Any, sources: Sentences, template: Template) -> Sentences:
     """Return a converted model's greedy translation of each source."""
-    translator = ctranslate2.Translator(
-        str(folder / layout.CTRANSLATE2),
-        compute_type="int8",
-        inter_threads=threads,
-        intra_threads=1,
-    )
     results = translator.translate_batch(
         list(map(template.source, sources)),
         target_prefix=[template.forced] * len(sources) if template.forced else None,
@@ -127,35 +147,50 @@ class _Exporter:
     toolkit: Backend
     options: dict[str, Any]
     scratch: Path
+    samples: list[tuple[Dataset, Pairs]]
 
-    def as_it_is(self, source: str) -> tuple[Path, dict[str, Any]]:
+    def _bleu(self, draft: Path, join: Join, threads: int) -> float:
+        """Return the mean over the directions."""
+        translator = ctranslate2.Translator(
+            str(draft / layout.CTRANSLATE2),
+            compute_type="int8",
+            inter_threads=threads,
+            intra_threads=1,
+        )
+        scores = []
+        for dataset, pairs in self.samples:
+            sources, references = (list(side) for side in zip(*pairs, strict=True))
+            hypotheses = _translated(translator, sources, _template(self.options, dataset))
+            scores.append(bleu(hypotheses, references, join))
+        return round(fmean(scores), 2)
+
+    def as_it_is(self) -> tuple[Path, dict[str, Any]]:
         """Return a draft that holds the parent, and what `training.json` says of it."""
         refuse_changed_parent(self.options)
-        paths = sorted(
-            self.options["data"]["valid"].values(), key=lambda p: Path(p).suffix != source
+        found = self.toolkit.convert(
+            None, self.options, _tagged(self.samples), self.scratch / "parent"
         )
-        found = self.toolkit.convert(None, self.options, dev_sample(paths), self.scratch / "parent")
         return self.scratch / "parent", {"format": progress.FORMAT, "step": 0} | found
 
     def best(self, trained: Path, join: Join, threads: int) -> tuple[Path, dict[str, Any]]:
         """Return the draft of the candidate with the higher BLEU, and its `training.json`."""
         folder, result = TrainingFolder(trained.parent), read_json(trained)
-        dev, candidates, scores, found = dev_sample(result["dev"]), result["candidates"], {}, {}
-        sources, references = (list(side) for side in zip(*dev, strict=True))
+        dev, candidates, scores, found = _tagged(self.samples), result["candidates"], {}, {}
         # A language model would take a CPU hours to translate dev twice. Its loss decides.
-        kinds = ["best"] if (template := _template(self.options)).prompt else ["average", "best"]
+        is_prompted = _template(self.options, self.samples[0][0]).prompt
+        kinds = ["best"] if is_prompted else ["average", "best"]
         for kind in kinds:
             draft = self.scratch / kind
             paths = checkpoints.files_to_average(folder, candidates[kind])
             found[kind] = self.toolkit.convert(average(paths), self.options, dev, draft)
             if len(kinds) > 1:
-                hypotheses = _translated(draft, sources, template, threads)
-                scores[kind] = bleu(hypotheses, references, join)
+                scores[kind] = self._bleu(draft, join, threads)
                 console.log(f"The {kind}, of steps {candidates[kind]}: {scores[kind]}, {_MEASURE}")
         kind = max(scores, key=scores.__getitem__, default="best")  # The first wins a tie.
         console.log(f"Exporting the {kind}")
         chosen = {"kind": kind, "steps": candidates[kind], "dev_bleu": scores}
         added = {"exported": chosen | {"dev_bleu_is": _MEASURE}, "devices": result["devices"]}
+        added |= {"directions": shares} if (shares := result.get("directions")) else {}
         return self.scratch / kind, read_json(folder.progress) | added | found[kind]
 
 
@@ -163,8 +198,7 @@ def export(
     trained: list[Path],
     tokenizer: str,
     tokenizer_files: list[Path],
-    source: str,
-    target: str,
+    datasets: list[Dataset],
     threads: int,
     manifest: Path,
     backend: str,
@@ -184,13 +218,12 @@ def export(
         options = yaml.safe_load(path.read_bytes())
     archive.training.root.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=archive.training.root, prefix=".export-") as scratch:
-        exporter = _Exporter(toolkit, options, Path(scratch))
+        exporter = _Exporter(toolkit, options, Path(scratch), _samples(datasets))
         if trained:
             draft, record = exporter.best(trained[0], subwords.join, threads)
         else:
-            draft, record = exporter.as_it_is(f".{source}")
-        described = layout.Manifest(source, target, tokenizer, split_unknown, _template(options))
-        _complete(draft, described, tokenizer_files)
+            draft, record = exporter.as_it_is()
+        _complete(draft, options, datasets, tokenizer, tokenizer_files, split_unknown)
         record |= {"parent": options["parent"]["about"]} if data else {}
         record["auto"] = json.loads(choices)
         record["versions"] = {name: version(name) for name in ("torch", toolkit.package)}
@@ -206,8 +239,7 @@ def export_latest(
     weights: Path,
     tokenizer: str,
     tokenizer_files: list[Path],
-    source: str,
-    target: str,
+    datasets: list[Dataset],
     backend: str,
     split_unknown: bool,
     model: Path,
@@ -220,10 +252,8 @@ def export_latest(
         raise UserError(f"{weights} is damaged.\nTry again when the training has saved once more.")
     # Mapped, the optimizer's two thirds of a checkpoint never take up memory.
     snapshot = torch.load(weights, map_location="cpu", mmap=True) | {"optim": None}
-    dev = dev_sample(options["data"]["valid"][side] for side in ("path_src", "path_tgt"))
-    toolkit.convert(snapshot, options, dev, model)
+    toolkit.convert(snapshot, options, _tagged(_samples(datasets)), model)
     (model / layout.WEIGHTS).unlink(missing_ok=True)
     for name in (layout.HUGGINGFACE, layout.ADAPTER):
         shutil.rmtree(model / name, ignore_errors=True)
-    described = layout.Manifest(source, target, tokenizer, split_unknown, _template(options))
-    _complete(model, described, tokenizer_files)
+    _complete(model, options, datasets, tokenizer, tokenizer_files, split_unknown)

@@ -8,12 +8,12 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 from nmtflow import tokenizers
 from nmtflow.model import layout
@@ -56,11 +56,42 @@ class Child:
     """For a language model: the user's `instruction`, the `shots`, and the languages' `names`."""
     shown: Sequence[Sequence[str]] = ()
     """The pairs from which its shots are taken."""
+    others: Sequence["Child"] = ()
+    """The same child in each of its further directions."""
+
+    @classmethod
+    def described(
+        cls, about: dict[str, Any], languages: list[str], train: Callable[[list[str]], list[Path]]
+    ) -> Self:
+        """`about` is what the plan says of it, and `train` gives the text of a direction."""
+        given = (about[key] for key in ("placeholders", "prefix", "task", "tagged"))
+        first = cls(languages, train(languages), *given, about.get("prompting", {}))  # type: ignore[call-arg]
+        others = [
+            replace(first, languages=own, train=train(own), task=task, prompting=prompting)
+            for *own, task, names in about.get("others", ())
+            for prompting in [first.prompting and first.prompting | {"names": names}]
+        ]
+        return replace(first, others=others)
+
+    @property
+    def each(self) -> list["Child"]:
+        return [self, *self.others]
+
+    @property
+    def directions(self) -> list[tuple[str, str]]:
+        return [(each.languages[0], each.languages[1]) for each in self.each]
+
+    @property
+    def texts(self) -> dict[str, Path]:
+        """The largest training text in each language."""
+        named = (both for e in self.each for both in zip(e.languages, e.train, strict=False))
+        return dict(sorted(named, key=lambda both: both[1].stat().st_size))
 
 
 @dataclass(frozen=True)
 class Adapted:
-    splits: list[Split]
+    splits: dict[str, Split]
+    """By language."""
     vocabulary: list[str]
     """The subwords that the model has, or that it gets whether or not train has them."""
     weights: list[Path]
@@ -73,7 +104,7 @@ class Adapted:
 def _learn_truecaser(text: Path, language: str, vocabulary: Iterable[str], model: Path) -> None:
     """Write the usual case of each word: as inside the child's sentences, or as the parent has it.
 
-    A model folder has only the truecaser of its own source language.
+    A model folder has only the truecasers of its own source languages.
     """
     from nmtflow.tokenizers.moses_bpe.moses import WordTokenizer
 
@@ -89,41 +120,59 @@ def _learn_truecaser(text: Path, language: str, vocabulary: Iterable[str], model
     write_text(model, "".join(f"{line}\n" for line in lines))
 
 
-def _moses_bpe(child: Child, known: list[str], vocabulary: list[str], folder: Path) -> list[Split]:
-    from nmtflow.tokenizers.moses_bpe import CODES, SPACING_MODEL, TRUECASER, detokenize
+def _moses_bpe(
+    child: Child, lacking: list[str], vocabulary: list[str], folder: Path
+) -> dict[str, Split]:
+    """Learn the files that the parent lacks for a language, and return how each is split."""
+    from nmtflow.tokenizers.moses_bpe import CODES, TRUECASER, detokenize
     from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
-    (source, target), (sources, targets) = child.languages, child.train
-    if base_language(source) != base_language(known[0]):
-        _learn_truecaser(sources, source, vocabulary, folder / TRUECASER)
-    if base_language(target) != base_language(known[1]):
-        detokenize.learn(targets, target, folder / SPACING_MODEL)
+    texts, truecasers = child.texts, {}
+    for name, (_, code) in tokenizers.files_of(DEFAULT, child.directions).items():
+        if name.endswith(TRUECASER):
+            truecasers[code] = folder / name
+        elif name in lacking:
+            detokenize.learn(texts[code], code, folder / name)
     with TemporaryDirectory(dir=folder) as scratch:
-        _learn_truecaser(targets, target, vocabulary, truecaser := Path(scratch, TRUECASER))
-        return [
-            Encoder(source, folder / TRUECASER, folder / CODES).encode,
-            Encoder(target, truecaser, folder / CODES).encode,
-        ]
+        for code, text in texts.items():
+            if code not in truecasers or truecasers[code].name in lacking:
+                model = truecasers.setdefault(code, Path(scratch, code))
+                _learn_truecaser(text, code, vocabulary, model)
+        return {code: Encoder(code, truecasers[code], folder / CODES).encode for code in texts}
 
 
 def _own_tokenizer(parent: Path, child: Child, folder: Path) -> Adapted:
     """Write the tokenizer's files of one of our own models to `folder`, as the child needs them."""
     manifest = layout.read_manifest(parent)
-    kind = tokenizer_class(manifest.tokenizer)
-    for name in kind.FILES:
+    kind, lacking = tokenizer_class(manifest.tokenizer), []
+    theirs = tokenizers.files_of(
+        manifest.tokenizer, [(e.source, e.target) for e in manifest.each()]
+    )
+    known = {(place, base_language(code)): name for name, (place, code) in theirs.items()}
+    for name, (place, code) in tokenizers.files_of(manifest.tokenizer, child.directions).items():
+        if not (
+            same := name
+            if theirs.get(name) == (place, code)
+            else known.get((place, base_language(code)))
+        ):
+            lacking.append(name)
+            continue
         with publish(folder / name) as draft:
-            shutil.copyfile(parent / name, draft)
+            shutil.copyfile(parent / same, draft)
     listed = read_json(parent / layout.VOCABULARY)
     vocabulary = [s for s in listed if s not in _SPECIAL and not s.startswith(layout.PADDING)]
     if not child.train:
-        return Adapted([], vocabulary, [parent / name for name in layout.FILES])
+        return Adapted({}, vocabulary, [parent / name for name in layout.FILES])
     if manifest.tokenizer == DEFAULT:
-        splits = _moses_bpe(child, [manifest.source, manifest.target], vocabulary, folder)
+        splits = _moses_bpe(child, lacking, vocabulary, folder)
     else:
-        splits = [SentencePiece(folder, manifest.source).pieces] * 2
+        splits = dict.fromkeys(child.texts, SentencePiece(folder, manifest.source).pieces)
     if manifest.split_unknown:
-        known = Segmenter(kind, vocabulary).known
-        splits = [partial(lambda split, line: known(split(line)), each) for each in splits]
+        split_further = Segmenter(kind, vocabulary).known
+        splits = {
+            code: partial(lambda split, line: split_further(split(line)), each)
+            for code, each in splits.items()
+        }
     return Adapted(splits, vocabulary, [parent / layout.WEIGHTS])
 
 
@@ -184,14 +233,15 @@ def apply(
     about: dict[str, Any],
     tokenizer: str,
     languages: list[str],
-    split: Path,
+    splits: dict[str, str],
     limits: dict[str, Any],
     config: Path,
 ) -> None:
     """Write a `SubwordFolder` around `config`, with the files of the tokenizer in it.
 
     `about` is what `Experiment.about_parent` gives, and `limits` has the `filter` keys.
-    `languages` is the child's direction.
+    `languages` is the child's first direction, and `splits` has the folder of the text of each
+    one that is not zero-shot, as in `et>en`.
     """
     folder = SubwordFolder(str(config.parent))
     if about["state"] not in (None, state_of(parent)):
@@ -200,25 +250,30 @@ def apply(
             "Run again. That takes the model as it is then."
         )
 
-    def sides(prefix: object) -> list[Path]:
-        return [Path(f"{prefix}.{code}") for code in languages]
+    def sides(prefix: object, codes: list[str]) -> list[Path]:
+        return [Path(f"{prefix}.{code}") for code in codes]
+
+    def text(codes: list[str]) -> list[Path]:
+        split = splits.get(">".join(codes))
+        return sides(f"{split}/train", codes) if trains and split else []
 
     trains = about["trains"]
-    text = sides(split / "train") if trains else []
-    prompting = about.get("prompting", {})
-    shown = _pairs_to_show(split, languages) if prompting.get("shots") else []
-    given = (about[key] for key in ("placeholders", "prefix", "task", "tagged"))
-    child = Child(languages, text, *given, prompting, shown)  # type: ignore[call-arg]
-    adapted = adapt(tokenizer, parent, child, config.parent)
-
-    counted = Path(DataFolder(str(split.parent)).stats) if trains else None
-    filters = {part: LengthFilter(part, **limits, split_stats=counted) for part in ("train", "dev")}
-    _write(
-        sides(split / "dev"), adapted.splits, filters["dev"] if trains else None, sides(folder.dev)
-    )
-    splits = adapted.splits if trains else []
-    counts = _write(sides(split / "train"), splits, filters["train"], sides(folder.train))
-    stats = {part: each.finish() for part, each in filters.items() if trains}
+    child = Child.described(about, languages, text)
+    if child.prompting.get("shots"):
+        child = replace(child, shown=_pairs_to_show(Path(splits[">".join(languages)]), languages))
+    adapted, counts = adapt(tokenizer, parent, child, config.parent), Counter[str]()
+    # Both directions of a pair read the same files.
+    for split, direction in {each: name for name, each in reversed(splits.items())}.items():
+        data, codes = DataFolder.around(Path(split)), direction.split(">")
+        own = SubwordFolder(folder.root, data.pair)
+        ways = [adapted.splits[code] for code in codes if adapted.splits]
+        counted = Path(data.stats) if trains else None
+        filters = {p: LengthFilter(p, **limits, split_stats=counted) for p in ("train", "dev")}
+        train, dev = sides(own.train, codes), sides(own.dev, codes)
+        _write(sides(f"{split}/dev", codes), ways, filters["dev"] if trains else None, dev)
+        counts += _write(sides(f"{split}/train", codes), ways * trains, filters["train"], train)
+        stats = {part: each.finish() for part, each in filters.items() if trains}
+        write_json(Path(own.stats), {"format": length_filter.FORMAT, **stats})
     added = _additions(adapted, counts, tokenizer)
     console.log(
         f"Added {len(added['subwords']):,} subwords to those of {about['name']}, with "
@@ -232,8 +287,4 @@ def apply(
     }
     where = {"folder": str(parent), "weights": list(map(str, adapted.weights))}
     counts.update(dict.fromkeys(adapted.vocabulary, 0))
-    # The trainer is told the data in the top level's direction, as for any other model.
-    order = -1 if about["backwards"] else 1
-    train, dev = sides(folder.train)[::order], sides(folder.dev)[::order]
     write_for_trainer(counts, train, dev, Path(folder.vocab), config, where | {"about": record})
-    write_json(Path(folder.stats), {"format": length_filter.FORMAT, **stats})

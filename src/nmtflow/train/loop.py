@@ -136,8 +136,9 @@ class TrainingLoop:
         """Validate one update's worth of dev, so that a long validation can stop in time too."""
         state = self.state
         with self.watchdog.during(f"the validation after step {state.step:,}"):
-            own = self.updater.validate(self.dev[min(state.validating.steps, len(self.dev) - 1)])
-            loss, tokens, correct = map(sum, self._synchronize([], own))
+            batch = self.dev[min(state.validating.steps, len(self.dev) - 1)]
+            figures = self._synchronize([], self.updater.validate(batch))
+            loss, tokens, correct = (batch.weight * sum(each) for each in figures)
         if not math.isfinite(loss):
             raise UserError(f"validation failed at step {state.step}: {NOT_FINITE}")
         state.validating.add(loss, tokens, correct)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,19 +71,26 @@ def mix(
     keep: list[Path],
     limits: Filter,
     mixture: Path,
+    left_out: dict[str, list[int]] = {},  # noqa: B006 (never changed)
 ) -> None:
     """Write `mixture`, and the label of each line beside it.
 
     `entries` has the place in the config of each corpus's item.
     `names` and `weights` have one for each item. A pair that several items have counts as that of
-    the one which has it most often in an epoch.
+    the one which has it most often in an epoch. For a run of several directions, `left_out` has
+    the items that each direction of this pair of languages does without.
     """
+
+    def by_direction(sizes: NDArray[Any]) -> dict[str, list[int]]:
+        every = (left_out or {"": []}).items()
+        return {name: [int(n) * (k not in out) for k, n in enumerate(sizes)] for name, out in every}
+
     found = (readers([each], Languages(*languages)) for each in corpora)
     entry_of = np.repeat(entries, [len(list(inside)) for inside in found])  # A zip holds several.
     most = np.array([each.max_pairs or 2**62 for each in weights])
     sizes = np.zeros(len(weights), np.int64)
     with_repeats = np.bincount(entry_of, count_lines(origins, len(entry_of)), len(weights))
-    ranks = _ranks(weights, with_repeats.astype(int).tolist())
+    ranks = np.max([_ranks(weights, own) for own in by_direction(with_repeats).values()], axis=0)
     repeated, start = repeats(origins), 0
     lines, others = repeated["line"].astype(np.intp), entry_of[repeated["corpus"]]
     has_pairs = np.zeros(len(weights), bool)
@@ -101,15 +109,21 @@ def mix(
             # Train is shuffled by the seed, so its first pairs of a corpus are a seeded sample.
             file.write(((own + 1) * _within(own, most - sizes)).astype(LABEL).data)
             sizes += np.bincount(own, minlength=len(weights))
-    listed = []
-    parts = mixing.parts(weights, sizes.tolist())
-    for name, weight, part, has_any in zip(names, weights, parts, has_pairs, strict=True):
-        if (weight.share or weight.repeat) and not has_any:
-            raise UserError(
-                f"no pair of {name} is left to train on, so it cannot have its weight.\n"
-                "The report and stats.json say why its pairs were dropped."
-            )
-        console.log(f"{name}: {part.pairs:,} pairs, {part.repeat:.3g} times, {part.share:.1%}")
-        listed.append({"name": name, **part._asdict()})
-    about = {"asked": weights, "corpora": listed, "sha256": sha256(labels_of(mixture))}
-    write_json(mixture, {"format": FORMAT, **about})
+    for place in (
+        n for n in entries if (weights[n].share or weights[n].repeat) and not has_pairs[n]
+    ):
+        raise UserError(
+            f"no pair of {names[place]} is left to train on, so it cannot have its weight.\n"
+            "The report and stats.json say why its pairs were dropped."
+        )
+    listed: dict[str, list[dict[str, Any]]] = {}
+    for direction, own_sizes in by_direction(sizes).items():
+        for name, part in zip(names, mixing.parts(weights, own_sizes), strict=True):
+            console.log(f"{name}: {part.pairs:,} pairs, {part.repeat:.3g} times, {part.share:.1%}")
+            listed.setdefault(direction, []).append({"name": name, **part._asdict()})
+    about = {
+        "asked": weights,
+        "corpora": next(iter(listed.values())),
+        "sha256": sha256(labels_of(mixture)),
+    }
+    write_json(mixture, {"format": FORMAT, **about, **({"directions": listed} if left_out else {})})

@@ -7,7 +7,7 @@ its part of each corpus. So the repeats of a pair lie far apart, and every bucke
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,15 @@ def labels_of(mixture: Path) -> Path:
     return mixture.with_suffix(".labels")
 
 
+def parts_in(stored: dict[str, Any], direction: str) -> list[dict[str, Any]]:
+    """Return what each item of `corpora` gives to one of the directions of a pair of languages."""
+    return list(stored.get("directions", {}).get(direction, stored["corpora"]))
+
+
 @dataclass(frozen=True)
 class Mixture:
-    labels: Path
+    labels: Path | None
+    """With none, every line has the label 1."""
     repeats: list[float]
     """How often a line is in an epoch, by its label."""
     tagged: list[bool]
@@ -38,9 +44,13 @@ class Mixture:
     """The pairs in an epoch."""
 
     @classmethod
-    def read_from(cls, path: Path, lines: int) -> Self:
+    def of_all(cls, lines: int) -> Self:
+        return cls(None, [0, 1], [False, False], lines)
+
+    @classmethod
+    def read_from(cls, path: Path, lines: int, direction: str = "") -> Self:
         """Return the mixture that the step `mix` wrote for a corpus of so many lines."""
-        parts = read_json(path)["corpora"]
+        parts = parts_in(read_json(path), direction)
         if labels_of(path).stat().st_size != lines * LABEL.itemsize:
             raise UserError(f"{path} was made for other data.\nDelete it and run again.")
         repeats = [0, *(each["repeat"] for each in parts)]
@@ -52,16 +62,16 @@ class Mixture:
         return max(1, min(math.ceil(max(self.repeats)), int(self.pairs // bucket_size)))
 
     def draw(
-        self, corpus: ParallelCorpus, blocks: list[int], number: int, rounds: int
+        self, corpus: ParallelCorpus, blocks: list[int], number: int, rounds: float
     ) -> tuple[list[bytes], list[bytes], list[bool]]:
         """Return the pairs that round `number` takes of these blocks, and which need the tag."""
         sources, targets, tags = list[bytes](), list[bytes](), list[bool]()
-        stored = np.memmap(self.labels, LABEL, "r")
+        stored = np.memmap(self.labels, LABEL, "r") if self.labels else np.ones(1, LABEL)
         repeats, tagged = np.array(self.repeats), np.array(self.tagged, bool)
         for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
             some = np.array(blocks[start : start + _BLOCKS_AT_ONCE])
             lines = some[:, None] * BLOCK_LINES + np.arange(BLOCK_LINES)
-            labels = stored.take(lines, mode="clip") * (lines < len(stored))
+            labels = stored.take(lines, mode="clip") * (lines < corpus.source.lines)
             times = _times(repeats[labels], lines, number, rounds)
             wanted = times.any(1)
             rows = np.repeat(np.arange(wanted.sum() * BLOCK_LINES), times[wanted].ravel())
@@ -73,7 +83,7 @@ class Mixture:
 
 
 def _times(
-    repeats: NDArray[np.float64], lines: NDArray[np.intp], number: int, rounds: int
+    repeats: NDArray[np.float64], lines: NDArray[np.intp], number: int, rounds: float
 ) -> NDArray[np.intp]:
     """Return how often each line is in a round: as its running total passes whole numbers."""
     ahead = lines * _GOLDEN % 1
@@ -82,8 +92,8 @@ def _times(
     return found
 
 
-def with_tags(sources: list[bytes], tagged: list[bool]) -> list[bytes]:
-    start = f"{TAG} ".encode()
+def with_tags(sources: list[bytes], tagged: list[bool], tag: str = TAG) -> list[bytes]:
+    start = f"{tag} ".encode()
     return [
-        start + line if tag and line else line for line, tag in zip(sources, tagged, strict=True)
+        start + line if has and line else line for line, has in zip(sources, tagged, strict=True)
     ]

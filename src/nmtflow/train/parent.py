@@ -21,7 +21,7 @@ def checksum(weights: Sequence[Path]) -> str:
 def parent_identity(options: dict[str, Any]) -> list[object] | None:
     """Return what of the parent decides a training, wherever its files lie."""
     about = options.get("parent", {}).get("about")
-    return [about["sha256"], about.get("template")] if about else None
+    return [about["sha256"], about.get("templates") or about.get("template")] if about else None
 
 
 def refuse_changed_parent(options: dict[str, Any]) -> None:

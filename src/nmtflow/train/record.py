@@ -56,6 +56,7 @@ class EarlierTraining:
         self._given = {k: v for k, v in options.items() if k not in ABOUT_DATA}
         self._parent = parent_identity(options)
         self.mixing = options.get("mixture", {}).get("asked", [])
+        self.tags = options.get("directions", [])
         self.made_with = self._record["made_with"]
         self.data_digest = self._record.get("data")
         self.has_ended = bool(self._record.get("result"))

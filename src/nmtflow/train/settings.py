@@ -43,6 +43,7 @@ class TrainingSettings:
     """The precision, or None for the best one that the devices have."""
     sort_by_length: bool = True
     """Whether a batch has pairs of similar length, or else pairs drawn at random."""
+    sampling_temperature: float = 1
     optim: str | None = None
     weight_decay: float = 0
     augment: bool = False

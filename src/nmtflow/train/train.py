@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -24,9 +25,10 @@ from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary
 from nmtflow.train import checkpoints, corpus, cpu_layers, devices, distributed, failures
 from nmtflow.train.augment import Augmenter, Lexicon
 from nmtflow.train.backend import Backend, load_backend
-from nmtflow.train.batches import BatchSampler, DataPosition, UpdateLoader
+from nmtflow.train.batches import BatchSampler, DataPosition, Stream, UpdateLoader, validation
 from nmtflow.train.checkpoints import TrainerState
 from nmtflow.train.corpus import ParallelCorpus
+from nmtflow.train.datasets import Dataset, as_data, tags_of
 from nmtflow.train.distributed import ProcessGroup, Watchdog
 from nmtflow.train.loop import JobTimer, TrainingLoop
 from nmtflow.train.mixture import Mixture
@@ -42,8 +44,8 @@ from nmtflow.train.updater import Updater
 class StartPoint:
     """The corpora, and the update to resume from. The first node sends this to the others."""
 
-    train: ParallelCorpus
-    dev: ParallelCorpus
+    train: list[ParallelCorpus]
+    dev: list[ParallelCorpus]
     update: int
 
 
@@ -57,6 +59,8 @@ class TrainingResult:
     """The snapshots that `export` chooses from, or None if time ran out."""
     devices: str
     gpu_peak_mb: int | None
+    directions: dict[str, tuple[int, float]]
+    """If there are several: the pairs of each, and its share of those that were drawn."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class TrainingNode:
     threads: int
     context: LaunchContext
     tokenizer: type[Tokenizer]
+    datasets: list[Dataset]
     marks: str
     """Those of the tokenizers' `MARKS` that it teaches."""
 
@@ -117,12 +122,18 @@ class TrainingNode:
         updater.restore(checkpoint)
         return TrainerState.from_dict(checkpoint["history"], self.settings)
 
-    def _augmenter(self, start: StartPoint) -> Augmenter | None:
-        if not (self.settings.augment or self.settings.subword_dropout):
-            return None
-        segmenter = Segmenter(self.tokenizer, read_vocabulary(Path(self.options["src_vocab"])))
-        lexicon = Lexicon(segmenter, start.train) if self.settings.augment else None
-        return Augmenter(segmenter, lexicon, self.settings.subword_dropout, self.marks)
+    def _streams(self, start: StartPoint) -> Iterator[Stream]:
+        settings, segmenter = self.settings, None
+        if settings.augment or settings.subword_dropout:
+            segmenter = Segmenter(self.tokenizer, read_vocabulary(Path(self.options["src_vocab"])))
+        for each, text in zip((e for e in self.datasets if e.train), start.train, strict=True):
+            mixture = augmenter = None
+            if each.mixture:
+                mixture = Mixture.read_from(Path(each.mixture), text.source.lines, each.name)
+            if segmenter:
+                lexicon = Lexicon(segmenter, text) if settings.augment else None
+                augmenter = Augmenter(segmenter, lexicon, settings.subword_dropout, self.marks)
+            yield Stream(text, mixture, augmenter, each.tag)
 
     def _train(self, group: ProcessGroup, watchdog: Watchdog, start: StartPoint) -> TrainingResult:
         folder, settings, topology = self.folder, self.settings, self.topology
@@ -132,23 +143,21 @@ class TrainingNode:
             console.log(f"Training on {described}, with torch {torch.__version__}")
         torch.manual_seed(settings.seed)  # Every process starts from the same weights.
         added = mark_subwords(self.tokenizer, self.marks)
-        mixture = None
-        if asked := self.options.get("mixture"):
-            mixture = Mixture.read_from(Path(asked["file"]), start.train.source.lines)
-            added += [TAG] * any(mixture.tagged)
+        streams = list(self._streams(start))
+        added += [TAG] * any(each.mixture and any(each.mixture.tagged) for each in streams)
+        added += dict.fromkeys(tags_of(self.datasets))
         model = self.backend.build(self.options, group.device, precision, added)
         if not topology.on_gpu:
             cpu_layers.speed_up(model.module)
         updater = Updater(model, group, precision, settings)
         state = self._resume(updater, start.update) if start.update else TrainerState()
 
-        # A larger batch than training's would run out of memory at the first validation.
-        dev_size = min(settings.batch_size, settings.valid_batch_size)
-        sampler = BatchSampler(start.dev, replace(settings, sort_by_length=True), dev_size)
-        sampler.batches_per_epoch()  # This raises an error if dev has no usable pair.
-        dev = UpdateLoader(sampler, model, training=False, group=group).validation()
-        augmenter = self._augmenter(start)
-        sampler = BatchSampler(start.train, settings, settings.batch_size, augmenter, mixture)
+        validated = zip((each for each in self.datasets if each.dev), start.dev, strict=True)
+        devs = [Stream(text, tag=each.tag) for each, text in validated]
+        dev = validation(devs, settings, model, group)
+        sampler = BatchSampler(streams, settings, settings.batch_size)
+        drawn = zip(self.datasets, start.train, sampler.shares, strict=False)
+        shares = {e.name: (text.source.lines, share) for e, text, share in drawn if streams[1:]}
         per_epoch = max(1, round(sampler.batches_per_epoch() / settings.accum_count[-1]))
         workers = settings.num_workers
         workers = topology.loader_workers(self.threads) if workers is None else workers
@@ -159,11 +168,19 @@ class TrainingNode:
         if group.is_main:
             size = settings.effective_batch
             console.log(
-                f"{updater.weight_count:,} weights, {start.train.source.lines:,} pairs. "
+                f"{updater.weight_count:,} weights, "
+                f"{sum(e.source.lines for e in start.train):,} pairs. "
                 f"{size:,} {settings.batch_type} a step ({size // group.world_size:,} for each "
                 f"process), about {per_epoch:,} steps an epoch. {workers} loader workers."
             )
-            sample = DevSample(start.dev, updater.translate, self.tokenizer.join)
+            for name, (pairs, share) in shares.items():
+                console.log(f"{name}: {pairs:,} pairs, {share:.1%} of those that are drawn")
+            tag = devs[0].tag.split()
+            sample = DevSample(
+                start.dev[0],
+                lambda sources: updater.translate([tag + each for each in sources]),
+                self.tokenizer.join,
+            )
             progress = ProgressReporter(folder, settings, state, per_epoch, group.device, sample)
         timer = JobTimer(self.context.deadline, 4 * updater.weight_count)
         loop = TrainingLoop(settings, group, updater, state, folder, timer, watchdog, dev, progress)
@@ -171,7 +188,8 @@ class TrainingNode:
             finished = loop.run(batches)
         peak = torch.cuda.max_memory_allocated() // 2**20 if topology.on_gpu else None
         chosen = checkpoints.export_candidates(folder, state, settings) if finished else None
-        return TrainingResult(state.step, state.stopped_early(settings), chosen, described, peak)
+        stopped = state.stopped_early(settings)
+        return TrainingResult(state.step, stopped, chosen, described, peak, shares)
 
 
 def _marks(options: dict[str, Any], tokenizer: type[Tokenizer], made_with: dict[str, Any]) -> str:
@@ -191,30 +209,28 @@ def train(
     threads: int,
     trained: Path,
     nodes: int,
-    backwards: bool,
+    datasets: list[Dataset],
     backend: str,
     data_digest: str,
     made_with: dict[str, Any],
     reuse_only: bool,
     tokenizer: str,
-    mixture: list[Path],
 ) -> None:
     """Train a model in the folder of `trained`, and name there the snapshots for `export`.
 
-    `data` is the YAML file that names the corpus and the vocabulary, and `settings` holds the other
+    `data` is the YAML file that names the vocabulary and any parent, and `settings` holds the other
     options. If time runs out first, this exits with EX_TEMPFAIL, and the same command
     goes on from there. With `reuse_only`, the job has no GPU and too little time to train.
-    `mixture` has the file that the step `mix` wrote, if the corpora are mixed.
     """
     folder, topology = TrainingFolder(trained.parent), Topology(gpus, nodes, device)
     options, toolkit = yaml.safe_load(data.read_bytes()), load_backend(backend)
-    for paths in options["data"].values() if backwards else ():
-        paths["path_src"], paths["path_tgt"] = paths["path_tgt"], paths["path_src"]
-    options |= (given := dict(settings))
-    for path in mixture:
-        mixed = read_json(path)
-        options["mixture"] = {"file": str(path), "asked": mixed["asked"]}
-        given["mixture"] = [mixed["asked"], mixed["sha256"]]
+    options |= (given := dict(settings)) | {"data": as_data(datasets)}
+    if tags := tags_of(datasets):
+        options["directions"] = given["directions"] = tags
+    if mixed := [read_json(Path(each.mixture)) for each in datasets if each.mixture]:
+        options["mixture"] = {"file": datasets[0].mixture, "asked": mixed[0]["asked"]}
+        given["mixture"] = [mixed[0]["asked"], *(each["sha256"] for each in mixed)]
+        given["mixture"] += [each["directions"] for each in mixed if "directions" in each]
     parsed = toolkit.settings(options)
     parsed = replace(parsed, bf16_on_cpus=migrations.trains_in_bf16_on_cpus(made_with))
     if folder.without_graphs.exists():
@@ -222,7 +238,7 @@ def train(
     context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)
     marks = _marks(options, subwords, made_with) if parsed.augment else ""
     node = TrainingNode(
-        folder, toolkit, options, parsed, topology, threads, context, subwords, marks
+        folder, toolkit, options, parsed, topology, threads, context, subwords, datasets, marks
     )
     if node.context.node > 0:
         node.run(None)
@@ -248,7 +264,8 @@ def train(
         refuse_changed_parent(options)
         if warning := topology.warning(parsed.effective_batch, parsed.batch_type):
             console.warn(warning)
-        start = StartPoint(corpora["corpus_1"], corpora["valid"], record.prepare_to_resume())
+        texts, trained_on = list(corpora.values()), sum(bool(each.train) for each in datasets)
+        start = StartPoint(texts[:trained_on], texts[trained_on:], record.prepare_to_resume())
         corpus.save_index(corpora, folder.corpus_index)
         # Stock `onmt_train` accepts this file too, so that users can compare the two.
         write_text(folder.options, yaml.safe_dump(options, allow_unicode=True))
@@ -271,5 +288,4 @@ def train(
     if finished := FinishedTraining.of(folder):
         for path in finished.spare_files():
             path.unlink(missing_ok=True)
-    dev = corpora["valid"]
-    write_json(trained, {"format": FORMAT, **result, "dev": [dev.source.path, dev.target.path]})
+    write_json(trained, {"format": FORMAT, **result})

@@ -23,7 +23,7 @@ _MOST_SHOWN = 8
 def _shown(fields: dict[str, Any], marks: Marks) -> dict[str, Any]:
     """Return the scores, or all the fields if they need a mark."""
     scores = {key: float(value) for key, value in fields.items() if key in METRICS}
-    return fields if marks.signs or marks.as_good_by_copying else scores
+    return fields if marks.signs or marks.as_good_by_copying or "directions" in fields else scores
 
 
 def of_models(output: Output, names: list[str]) -> Scores:
@@ -45,6 +45,8 @@ def as_text(scores: Scores) -> str:
     metrics = {key: METRICS[key] for key in scores[names[0]]["test"] if key in METRICS}
     main = next(iter(metrics))
     more = "\n`nmtflow scores` compares them, with seeds together." * (len(names) > 1)
+    if any("directions" in scores[name]["test"] for name in names):
+        more = "\nA model of several directions has their mean. `nmtflow scores --wide` has each."
     if len(names) > _MOST_SHOWN:
         dev = {name: scores[name]["dev"] for name in names}
         names.sort(key=lambda name: -merit(dev[name], main) if main in dev[name] else math.inf)

@@ -70,18 +70,32 @@ def _planned(job: Job, needed: bool, site: Site | None, run: Run) -> dict[str, A
 
 
 def _mixture(experiment: Experiment) -> list[dict[str, Any]]:
-    parts = zip(experiment.mixture.names, experiment.mixture.expected, strict=True)
-    return [{"name": name, **part._asdict()} for name, part in parts]
+    return [
+        {"name": name + f" ({direction.arrow})" * experiment.has_several, **part._asdict()}
+        for direction, mixture in experiment.mixtures.items()
+        for name, part in zip(mixture.names, mixture.expected, strict=True)
+        if part.pairs or not (experiment.has_several or experiment.rounds)
+    ]
+
+
+def _directions(experiment: Experiment) -> list[dict[str, Any]]:
+    return [
+        each.languages._asdict()
+        | {key: getattr(each, key) for key in ("pairs", "share", "zero_shot")}
+        for each in experiment.directions
+        if experiment.has_several
+    ]
 
 
 def _training(job: Job, needed: bool, project: Project) -> dict[str, Any]:
     known: dict[str, Any] = {"expected_minutes": job.estimate.least_minutes}
     if not job.progress:
-        return known | {"training": None, "why": "", "choices": [], "mixture": []}
+        return known | {"training": None, "why": "", "choices": [], "mixture": [], "directions": []}
     name = job.progress.parent.name
     found = (project.requests.forecasts.get(name) if needed else None) or FINISHED
     experiment = project.experiments[name]
     known |= {"choices": [each._asdict() for each in experiment.choices]}
+    known |= {"directions": _directions(experiment)}
     return known | {"training": found.kind, "why": found.words, "mixture": _mixture(experiment)}
 
 
@@ -143,6 +157,27 @@ def _origin(sources: dict[str, str]) -> str:
     return "; ".join([usual, *(f"{name}: {source}" for name, source in others.items())])
 
 
+def _about_directions(jobs: list[dict[str, Any]]) -> Iterator[str]:
+    alike = defaultdict(list)
+    for job in (job for job in jobs if job["directions"] and job["needed"]):
+        rows = (
+            (
+                "{source}>{target}".format(**each),
+                "zero-shot" if each["zero_shot"] else f"{each['pairs']:,} pairs",
+                f"{each['share']:.1%}" * (not each["zero_shot"]),
+            )
+            for each in job["directions"]
+        )
+        alike[tuple(rows)].append(job["title"])
+    for shown, titles in alike.items():
+        yield f"Before cleaning, the directions of {some_of(titles)} have these pairs and shares:"
+        aligned = ["left", "right", "right"]
+        yield (
+            indent(tabulate(shown, tablefmt="plain", colalign=aligned, disable_numparse=True), "  ")
+            + "\n"
+        )
+
+
 def _about_mixtures(jobs: list[dict[str, Any]]) -> Iterator[str]:
     alike = defaultdict(list)
     for job in (job for job in jobs if job["mixture"] and job["needed"]):
@@ -189,6 +224,7 @@ def as_table(planned: dict[str, Any]) -> str:
     headers = ("job", "partition", *table.SIZES, "from")
     aligned = ("left", "left", *["right"] * len(table.SIZES), "left")
     lines = [tabulate(rows, headers, colalign=aligned, disable_numparse=True), ""]
+    lines += _about_directions(jobs)
     lines += _about_mixtures(jobs)
     lines += _about_trainings([job for job in jobs if job["training"]])
     lines += [job["why"] for job in jobs if job["rule"] == trials.RULE]

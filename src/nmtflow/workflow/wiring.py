@@ -70,7 +70,7 @@ class Wiring:
     def __init__(self, project: Project, step: Step) -> None:
         self._project, self._step = project, step
         self._per_text = bool(step.stage and step.stage.per_text)
-        names = ["text", *step.wildcards] if self._per_text else list(project.top.jobs(step)[0])
+        names = ["text", *step.wildcards] if self._per_text else [*project.top.jobs(step)[0]]
         self.log = project.output.log(job_name(step.name, {name: f"{{{name}}}" for name in names}))
         self.conda = f"../envs/{'trainer' if step.in_trainer else 'workflow'}.conda.yaml"
         self.threads = lambda wildcards: self._estimate(wildcards).request.threads
@@ -82,10 +82,13 @@ class Wiring:
             return self._project.top
         if stage.per_text:
             return self._project.lineage.corpus_tasks[wildcards.text].experiment
+        pair = (wildcards.a, wildcards.b) if wildcards.get("a") else None
         if stage.per_model:
-            return self._project.experiments[wildcards.model]
-        size = wildcards[stage.size_key] if stage.size_key else None
-        return self._project.experiment_of(stage, wildcards.variant, size)
+            whole = self._project.experiments[wildcards.model]
+        else:
+            size = wildcards[stage.size_key] if stage.size_key else None
+            whole = self._project.experiment_of(stage, wildcards.variant, size, pair)
+        return whole.on(pair) if pair else whole
 
     def _owner(self, wildcards: Any) -> Experiment | CorpusTask:
         works = self._project.lineage.corpus_tasks

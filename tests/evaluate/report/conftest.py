@@ -85,9 +85,7 @@ def _invent_model(experiment):
             for line in read_lines(reference)
         )
         write_text(hypothesis, "".join(f"{line}\n" for line in lines))
-    sources = [path.with_suffix(f".{experiment.config.source}") for path in references]
-    files = hypotheses, sources, references
-    score(*files, language, folder / "scores.json", CONFIG["metrics"], "auto", CACHE)
+    score(experiment.scored, folder / "scores.json", CONFIG["metrics"], "auto", CACHE)
     points = [
         {"step": n * 100, "loss": wrong + 8 / n**0.5, "accuracy": n / 8, "learning_rate": 1e-3 / n}
         for n in range(1, 400)
@@ -101,16 +99,13 @@ def _invent_model(experiment):
 def _make_report(config):
     settings = Settings(config, "config.yaml")
     evaluation, comparison = settings.evaluation, Path("results/comparison.json")
-    split, systems = Path("results/data/split"), evaluation.systems
-    if systems:
-        given = evaluation.compared, split, ["dev", "test"], comparison, systems
-        compare(Path("results/models"), *given, evaluation.metrics, "auto", CACHE)
+    if systems := evaluation.systems:
+        compare(comparison, evaluation.runs, systems, evaluation.metrics, "auto", CACHE)
     page = Path(f"results/report-{len(settings.experiments)}.html").absolute()
     report(
         models=reporting.models(settings),
         top=reporting.top_level(settings),
         files=reporting.corpus_files(settings),
-        split=split,
         comparison=[comparison] if systems else [],
         external=reporting.external(settings),
         files_of_splits=reporting.files_of_splits(settings),
@@ -125,8 +120,7 @@ def _make_report(config):
 def _invent_system(system):
     lines = (" ".join(x.split()[1:]) for x in read_lines(Path("results/data/split/test.en")))
     write_text(hypothesis := Path(system.folder, "test.hyp"), "".join(f"{x}\n" for x in lines))
-    files = [hypothesis], *([Path(f"results/data/split/test.{code}")] for code in ("ar", "en"))
-    score(*files, "en", hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE)
+    score(system.scored, hypothesis.with_name("scores.json"), CONFIG["metrics"], "auto", CACHE)
 
 
 @pytest.fixture(scope="session")

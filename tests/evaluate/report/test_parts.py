@@ -12,6 +12,7 @@ from nmtflow.evaluate.report.escaping import Language
 from nmtflow.evaluate.report.recipe import Portable
 from nmtflow.evaluate.report.run import CorpusFile, ReportedModel
 from nmtflow.evaluate.report.scores import directions, verdict
+from nmtflow.model.layout import ScoredSet
 from nmtflow.plan import reporting
 from nmtflow.plan.project import Project
 from nmtflow.plan.steps.declaration import SPLIT
@@ -41,9 +42,13 @@ def test_a_lower_ter_is_better():
 
 
 def test_the_best_system_and_its_best_seed_are_chosen_on_dev():
+    sets = [ScoredSet(name, "et", "en", "") for name in ("dev", "test")]
+
     def run(name, system, dev, test):
-        model = ReportedModel.model_construct(name=name, system=system, target="en")
-        vars(model)["scores"] = {"dev": {"ter": dev}, "test": {"ter": test}}
+        model = ReportedModel.model_construct(
+            name=name, system=system, source="et", target="en", sets=sets
+        )
+        vars(model)["stored"] = {"dev": {"ter": dev}, "test": {"ter": test}}
         return model
 
     runs = [run("a", "", 50, 10), run("b1", "b", 45, 20), run("b2", "b", 44, 90)]

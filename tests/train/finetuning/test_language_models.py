@@ -186,13 +186,13 @@ def test_shards_give_what_one_job_does(run, tmp_path):
     model, split = project.results / "models/tuned", project.results / "data/split"
     before = {name: (model / name).read_text() for name in ("test.hyp", "answers.json")}
     fitted = Calibration.read(model)
-    given = model / "model.json", [split / "dev.en", split / "test.en"]
+    sets = [layout.ScoredSet(name, "en", "chr", str(split)) for name in ("dev", "test")]
+    given = model / "model.json", sets, Search(), {}
     shards = [tmp_path / f"{number}.json" for number in (1, 2, 3)]
     for number, shard in enumerate(shards, 1):
-        files.translate_shard(*given, Search(), number, 3, 0, tmp_path, 1, shard)
+        files.translate_shard(*given, number, 3, 0, tmp_path, 1, shard)
     (model / "ctranslate2/model.bin").write_text("")  # Joining needs no model.
-    hypotheses = [model / "dev.hyp", model / "test.hyp"]
-    files.translate(*given, split / "dev.chr", Search(), 1, hypotheses, shards)
+    files.translate(*given, 1, shards)
     assert before == {name: (model / name).read_text() for name in before}
     assert Calibration.read(model) == fitted != Calibration()
 

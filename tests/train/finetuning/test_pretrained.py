@@ -48,12 +48,13 @@ def step(prepared, server, tmp_path, monkeypatch):
     def run(name, first="", status=0, function="train", deadline=None, gpus=0, **options):
         words = TRAIN_ARGUMENTS if function == "train" else EXPORT_ARGUMENTS
         words = words | {"tokenizer": "huggingface", "backend": "huggingface"}
+        words["datasets"] = experiment.datasets
         words |= {"data": experiment.subwords.config, "trained": f"results/training/{name}/t.json"}
         if function == "train":
             settings = json.dumps(experiment.config.train.trainer_options() | options)
             words |= {"settings": settings, "gpus": gpus, "device": "cpu"}
         else:
-            words |= {"source": "en", "target": "chr", "manifest": f"results/models/{name}/m.json"}
+            words |= {"manifest": f"results/models/{name}/m.json"}
             words["tokenizer_files"] = experiment.tokenizer_files[0]
         command = [f"train.{function}:{function}", *as_words(words)]
         code = f"{FORK}{first}\nsys.exit(runner.main({command!r}))"

@@ -37,6 +37,8 @@ _STRICT = Clean(drop_mismatched=True, drop_wrong_language=True)
 class _Doubt(IntFlag):
     """Why a pair is drawn only after others. A later reason weighs more than all before it."""
 
+    FRESH = auto()
+    """No other pair of languages holds it out already, so it would cost them a training pair."""
     RECURS = auto()
     """A side is too short to be dropped from training, which has it with another translation."""
     SUSPECT = auto()
@@ -113,6 +115,21 @@ def _has_odd_length(batch: Pairs) -> Mask:
     return found
 
 
+class Elsewhere:
+    """What the other pairs of languages hold out and train on. By default there are none."""
+
+    def holds(self, batch: Pairs, name: str | None = None) -> Mask:
+        """Return a mask of the rows that they have in the set of this name, or in any."""
+        return np.zeros(len(batch), bool)
+
+    def is_fresh(self, batch: Pairs, name: str | None = None) -> Mask:
+        return np.zeros(len(batch), bool)
+
+    def rules_out(self, batch: Pairs) -> Mask:
+        """Return a mask of the rows that they train on, and will not give up."""
+        return np.zeros(len(batch), bool)
+
+
 class Draw:
     """The pairs that dev and test may be drawn from. `read` yields all pairs, each time anew."""
 
@@ -124,7 +141,9 @@ class Draw:
         cleaner: Cleaner,
         languages: Languages,
         ancestors: Index,
+        elsewhere: Elsewhere = Elsewhere(),  # noqa: B008 (it has no state)
     ) -> None:
+        self._elsewhere = elsewhere
         self._documents, self._most_of_one = Documents(contents.stats), 0
         self._read, self._sampler, self._cleaner = read, sampler, cleaner
         self._strict, self._ancestors = Cleaner(_STRICT, languages), ancestors
@@ -149,10 +168,11 @@ class Draw:
     def _places(self, batch: Pairs, is_long: Mask | bool, is_seen: Mask | bool) -> Hashes:
         """Return the random keys, with the doubts that are quick to see as their highest bits."""
         rank = 4 * is_seen + 2 * self._is_doubted(batch) + is_long
+        rank = 2 * rank + self._elsewhere.is_fresh(batch)
         keys, own = self._sampler.random_keys(batch), self._documents.of(batch)
         shared = mix(self._sampler.seed, self._documents.hashes[own]) << 32 | keys >> 32
         by_document = np.where(self._documents.sizes[own], shared, keys)
-        return np.asarray(rank.astype(np.uint64) << 61 | by_document >> 3, np.uint64)
+        return np.asarray(rank.astype(np.uint64) << 60 | by_document >> 4, np.uint64)
 
     def _first(self, batches: list[Pairs], count: int) -> Pairs:
         together = pa.concat_batches(batches)
@@ -169,6 +189,7 @@ class Draw:
             )
             places = self._places(batch, _is_surely_long(batch), self._is_seen(batch))
             batch = batch.append_column("place", pa.array(places)).filter(places <= last)
+            batch = batch.filter(~self._elsewhere.rules_out(batch))
             held.append(batch.filter(self._cleaner.drop_reasons(batch) == DropReason.NONE))
             if sum(map(len, held)) > 1.5 * count:
                 held = [self._first(held, count)]
@@ -219,8 +240,11 @@ class Draw:
         # Test comes first, so that the size of dev has no bearing on it.
         for name in sorted(counts, reverse=True):
             doubts |= int(_Doubt.SHARED) * in_common(left, [*own, *drawn.values()])
-            usable = len(left) if may_share else np.count_nonzero(doubts < _Doubt.SHARED)
-            rows = np.argsort(doubts, kind="stable")[: min(counts[name], usable)]
+            fresh = self._elsewhere.is_fresh(left, name)
+            here = doubts | int(_Doubt.FRESH) * fresh
+            here |= int(_Doubt.SHARED) * (fresh & self._elsewhere.holds(left))
+            usable = len(left) if may_share else np.count_nonzero(here < _Doubt.SHARED)
+            rows = np.argsort(here, kind="stable")[: min(counts[name], usable)]
             drawn[name] = left.take(rows)
             is_best &= np.count_nonzero(doubts[rows] & ~int(_Doubt.CORPUS) == 0) == counts[name]
             taken = self._documents.among(self._documents.names_in([drawn[name]]))
@@ -229,12 +253,12 @@ class Draw:
         return drawn, not is_best
 
     def sets(
-        self, counts: Mapping[str, int], own: list[Pairs], may_share: bool
+        self, counts: Mapping[str, int], own: list[Pairs], may_share: bool, exactly: bool = True
     ) -> dict[str, Pairs]:
         """Return held-out sets of the sizes in `counts`, by name.
 
         They share no sentence with each other or with the user's `own` sets, unless they
-        `may_share` and there are no other pairs.
+        `may_share` and there are no other pairs. Unless `exactly`, they may be smaller.
         """
         if not (wanted := sum(counts.values())):
             return {}
@@ -245,7 +269,7 @@ class Draw:
             if len(candidates) < count or not wants_more:
                 break
         found = sum(map(len, drawn.values()))
-        if found < wanted or (len(candidates) == wanted and self._allowed.all()):
+        if exactly and (found < wanted or (len(candidates) == wanted and self._allowed.all())):
             asked = " and ".join(f"`{name}` asks for {counts[name]:,}" for name in sorted(counts))
             which = "corpora" if self._allowed.all() else "corpora without `hold_out: false`"
             apart = " that share no sentence with another set" * (found < len(candidates))

@@ -47,10 +47,15 @@ class HeldOutSet:
     def write(self, data: DataFolder, name: str, languages: Languages) -> list[Path]:
         """Write the set's text and the corpus of each line. Return the files of its two sides."""
         sides = [Path(data.split, f"{name}.{code}") for code in languages]
-        for stale in references(sides[1])[1:]:
+        for stale in (path for side in sides for path in references(side)[1:]):
             stale.unlink()
-        texts = [self.pairs[SIDES[0]], *(each[SIDES[1]] for each in self.references)]
-        for text, path in zip(texts, chain(sides, further_references(sides[1])), strict=False):
+        # A set that was read backwards has its references on the first side.
+        own = int(all(each[SIDES[0]].equals(self.pairs[SIDES[0]]) for each in self.references))
+        texts = [
+            *(self.pairs[s] for s in SIDES),
+            *(each[SIDES[own]] for each in self.references[1:]),
+        ]
+        for text, path in zip(texts, chain(sides, further_references(sides[own])), strict=False):
             with publish(path) as draft:
                 draft.write_bytes(lines.to_bytes(text))
         origins = {"corpora": self.corpora, "lines": self.pairs["corpus"].to_pylist()}

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from nmtflow.data import lines
 from nmtflow.data.block import Block
 from nmtflow.data.lines import Hashes
+from nmtflow.runtime import console
 
 Pairs: TypeAlias = pa.RecordBatch
 
@@ -69,10 +70,10 @@ def mix(*values: Hashes | int) -> Hashes:
 
 
 @contextmanager
-def writer(path: Path) -> Iterator[Any]:
+def writer(path: Path, schema: Any = SCHEMA) -> Iterator[Any]:
     """Open a file of pairs for writing, batch by batch."""
     # Python's file, whose errors say by their number that the disk is full.
-    with path.open("wb") as file, pa.ipc.new_stream(file, SCHEMA) as stream:
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema) as stream:
         yield stream
 
 
@@ -104,6 +105,14 @@ def with_ids(batches: Iterable[Pairs]) -> Iterator[Pairs]:
         ids = np.maximum.accumulate(np.maximum(by_line - rows, free)) + rows
         free = int(ids.max(initial=free - 1)) + 1
         yield batch.append_column("id", pa.array(ids.astype(np.uint64)))
+
+
+def read_pairs(path: Path, what: str, total: int) -> Iterator[Pairs]:
+    """Yield the batches of a file with their ids, and show the progress."""
+    with console.progress(what, total, "pairs") as advance:
+        for batch in with_ids(map(with_letters, read(path))):
+            yield batch
+            advance(len(batch))
 
 
 def regrouped(batches: Iterable[Pairs], size: int) -> Iterator[list[Pairs]]:

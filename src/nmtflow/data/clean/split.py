@@ -1,6 +1,6 @@
 """The `split` step holds out dev and test, and then cleans and shuffles the other pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,9 @@ from nmtflow.data.clean import pairs, seen, shuffle
 from nmtflow.data.clean.draw import Documents, Draw, HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner, add_to_spread
 from nmtflow.data.clean.held_out import HeldOutSet, read_own, read_written, refuse_overlap
+from nmtflow.data.clean.held_rows import HeldRows
 from nmtflow.data.clean.leaks import HashSet, LeakDetector
-from nmtflow.data.clean.pairs import SIDES, Pairs, column
+from nmtflow.data.clean.pairs import SIDES, Pairs, column, read_pairs
 from nmtflow.data.clean.scores import PairScores
 from nmtflow.data.clean.stats import Contents, Stats
 from nmtflow.data.corpora import VALIDATION, Corpora, as_submitted
@@ -27,13 +28,6 @@ from nmtflow.data.words import relevant
 from nmtflow.runtime import console, files
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.paths import DataFolder
-
-
-def _read(path: Path, what: str, total: int) -> Iterator[Pairs]:
-    with console.progress(what, total, "pairs") as advance:
-        for batch in pairs.with_ids(map(pairs.with_letters, pairs.read(path))):
-            yield batch
-            advance(len(batch))
 
 
 def _append(outputs: Sequence[Path], batch: Pairs) -> None:
@@ -85,6 +79,7 @@ def split(
     digest: str = "",
     avoided: Ancestry = Ancestry(),  # noqa: B008 (it is frozen)
     stats_before: Path | None = None,
+    held_rows: list[Path] = [],  # noqa: B006
 ) -> None:
     """Write the train, dev and test text to the folder `split` beside `stats_file`, and that file.
 
@@ -94,6 +89,7 @@ def split(
     place of dev. `similarities` and `answers` have the scores for `clean.min_similarity` and
     `clean.command`. `digest` is recorded, so that a later run can tell whether this split is
     current apart from a new test set. Text that is `avoided` is drawn last.
+    With more than two languages, `held_rows` has what the step `hold_out` drew for all pairs.
     """
     languages = Languages(source, target)
     known = Contents.model_validate_json(contents.read_bytes())
@@ -112,15 +108,17 @@ def split(
             own[name] = read_own(found, languages)
         stats.warn(relevant(own[name].warnings, needs_spaces))
     own_pairs = [text for each in own.values() for text in each.references]
-    read = partial(_read, concatenated, "drawing dev and test", stats.kept())
-    drawn = _read_drawn(drawn_before, languages)
+    read = partial(read_pairs, concatenated, "drawing dev and test", stats.kept())
+    rows = HeldRows.read(held_rows)
+    drawn = _read_drawn(drawn_before, languages) or rows.drawn(languages, counts)
+    stats.warn(rows.shortfalls(languages, counts))
     drawn = drawn or Draw(
         read, known, sampler, cleaner, languages, seen.loaded(avoided, concatenated.parent)
     ).sets(counts, own_pairs, may_share=not clean.drop_held_out)
     sets = own | {name: HeldOutSet([each], list(stats.corpora)) for name, each in drawn.items()}
     if clean.drop_held_out:
         refuse_overlap(sets if corpora.validation else own)
-    leaks = LeakDetector([*own_pairs, *drawn.values()])
+    leaks = LeakDetector([*own_pairs, *drawn.values(), *rows.texts()])
     if corpora.validation:
         sets["dev"] = sets.pop(VALIDATION)
     held_out = HashSet(() if drawn_before else (column(each, "id") for each in drawn.values()))
@@ -135,7 +133,8 @@ def split(
     def find_drops(batch: Pairs) -> DropReasons:
         made = np.isin(column(batch, "corpus"), known.made)
         checked = made | clean.drop_held_out
-        leaking = checked & leaks.among(batch, made) if checked.any() else None
+        # Another pair has a short sentence with another translation, and it is still the same.
+        leaking = checked & leaks.among(batch, made | bool(held_rows)) if checked.any() else None
         drop_reasons = cleaner.drop_reasons(batch, leaking)
         drop_reasons[is_held_out[documents.of(batch)]] = DropReason.HELD_OUT_DOCUMENT
         if drawn_before:  # They were drawn from other corpora, so only their text identifies them.
@@ -146,7 +145,7 @@ def split(
         drop_reasons[held_out.holds(column(batch, "id"))] = DropReason.HELD_OUT
         return drop_reasons
 
-    data = DataFolder(str(stats_file.parent))
+    data = DataFolder.around(stats_file)
     with ExitStack() as stack:
         paths = (Path(data.split, f"train.{code}") for code in languages)
         drafts = [stack.enter_context(files.publish(path)) for path in paths]
@@ -155,7 +154,7 @@ def split(
         folder, size = concatenated.with_name("buckets"), concatenated.stat().st_size
         buckets = stack.enter_context(shuffle.buckets(folder, size, sampler, clean.drop_duplicates))
         workers = stack.enter_context(Workers(threads))
-        batches = _read(concatenated, "cleaning", stats.kept())
+        batches = read_pairs(concatenated, "cleaning", stats.kept())
         buckets.fill(batches, find_drops, stats, workers)
         _refuse_nothing_left(stats)
         origins, repeats = (
@@ -166,7 +165,9 @@ def split(
             _append(drafts, batch)
             origins.write(column(batch, "corpus").astype(ORIGIN).data)
             repeats.write(repeated.tobytes())
-    for name, each in sets.items():
+    for name, each in (
+        dict.fromkeys(("dev", "test"), HeldOutSet([pairs.empty()], [])) | sets
+    ).items():
         each.write(data, name, languages)
     files.write_text(data.split_digest, digest)
     _finish_stats(stats, sets)

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
-from itertools import combinations
+from itertools import combinations, compress
 from pathlib import Path
+from typing import Any
 
 from nmtflow.config.corpus import MTDATA, CorpusEntry, TrainingEntry, is_url
 from nmtflow.config.schema import Config
@@ -90,11 +91,11 @@ def _missing(path: Path) -> UserError:
     )
 
 
-class _Search:
+class Search:
     """One search for all of a config's corpora. It lists a folder once, however many lie there."""
 
     def __init__(self, languages: Languages, output: Output, subfolders: bool) -> None:
-        self._subfolders = subfolders
+        self.subfolders = subfolders
         self.languages, self.output = languages, output
         self._bare = Languages(*map(base_language, languages))
         self._by_stem = cache(self._index)
@@ -121,10 +122,10 @@ class _Search:
         )
         return {*files, *others}
 
-    def _matching(self, path: Path) -> list[File]:
+    def matching(self, path: Path) -> list[File]:
         """List the files of a folder, a prefix or a glob."""
         if path.is_dir():
-            return _listing(path, self.output, self._subfolders)
+            return _listing(path, self.output, self.subfolders)
         if alike := self._by_stem(path.parent)[path.name.lower()]:
             return [f for f, name in alike if name.stem == path.name] or [f for f, _ in alike]
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -135,7 +136,7 @@ class _Search:
             raise _missing(path)
         files = [File(m) for m in matches if not m.is_dir() and not is_clutter(str(m))]
         return files + [
-            file for match in matches for file in _listing(match, self.output, self._subfolders)
+            file for match in matches for file in _listing(match, self.output, self.subfolders)
         ]
 
     def _is_one_side(self, file: File) -> bool:
@@ -158,7 +159,7 @@ class _Search:
     def _groups(self, path: Path, options: ReadOptions) -> list[Group]:
         if path.is_file() and (name := parse(path.name, self.languages)).side is None:
             return [(name.stem, [File(path)])]
-        files = [File(path)] if path.is_file() else self._matching(path)
+        files = [File(path)] if path.is_file() else self.matching(path)
         # Monolingual text may well lie in a subfolder of the corpora.
         below = {file for file in files if path in file.path.parent.parents}
         wanted = [file for file in files if file not in below or not self._is_one_side(file)]
@@ -170,16 +171,16 @@ class _Search:
         """Return each file that the path names, with its name below any folder."""
         if path.is_dir():
             return [(f.path, f.path.relative_to(path)) for f in _listing(path, self.output, True)]
-        files = [File(path)] if path.is_file() else self._matching(path)
+        files = [File(path)] if path.is_file() else self.matching(path)
         return [(file.path, file.path) for file in sorted(self._with_other_sides(files), key=str)]
 
     def texts(self, path: Path, options: ReadOptions, side: int) -> list[Group]:
         """Return each file that the path names and that may hold text of one side."""
-        files = [File(path)] if path.is_file() else self._matching(path)
+        files = [File(path)] if path.is_file() else self.matching(path)
         return texts_of(str(path), files, self.languages, options, side)
 
 
-def _check(source: Source) -> None:
+def check(source: Source) -> None:
     path = source.path
     if not path.exists():
         raise _missing(path)
@@ -194,7 +195,7 @@ def _check(source: Source) -> None:
 
 
 def _sources(
-    entry: CorpusEntry, search: _Search, side: int | None
+    entry: CorpusEntry, search: Search, side: int | None
 ) -> Iterator[tuple[str, list[Source]]]:
     if not entry.source and not is_url(written := entry.checksums()[0][0]):
         path = expanded(written)
@@ -211,7 +212,7 @@ def _sources(
     yield parse(sources[0].path.name, search.languages).stem or sources[0].path.name, sources
 
 
-def _by_name(name: str, sha256: Sequence[str], search: _Search, side: int | None) -> list[Corpus]:
+def _by_name(name: str, sha256: Sequence[str], search: Search, side: int | None) -> list[Corpus]:
     if name.startswith(MTDATA):
         return mtdata.corpora(name, sha256, search.languages, search.output, side)
     if side is not None:
@@ -219,9 +220,29 @@ def _by_name(name: str, sha256: Sequence[str], search: _Search, side: int | None
     return [sacrebleu.corpus(name, sha256, search.languages, search.output)]
 
 
-def _find(entry: CorpusEntry, search: _Search, side: int | None = None) -> list[Corpus]:
+def options_of(entry: CorpusEntry) -> dict[str, Any]:
     options = entry.model_dump(include={"columns", "encoding", "hold_out", "repair"})
-    options |= {"side": side, "trust": entry.trust or None}
+    return options | {"trust": entry.trust or None}
+
+
+def turned(corpus: Corpus) -> Corpus:
+    """Return a corpus as it is read for the reverse of its own direction."""
+    if len(corpus.files) != 2 or corpus.extracted_from:
+        return corpus.model_copy(update={"backwards": True})
+    columns = corpus.columns and corpus.columns[::-1]
+    return corpus.model_copy(update={"files": corpus.files[::-1], "columns": columns})
+
+
+def corpora_of(entry: CorpusEntry, search: Search, side: int | None = None) -> list[Corpus]:
+    if side is None and entry.direction not in (None, search.languages.arrow):
+        if entry.direction != (own := search.languages.reverse).arrow:
+            raise UserError(
+                f"{entry.path or entry.source} is a corpus of {entry.direction}, and the project "
+                "has neither that direction nor its reverse.\nAdd it at the top, or remove this."
+            )
+        backwards = Search(own, search.output, search.subfolders)
+        return list(map(turned, corpora_of(entry, backwards)))
+    options: dict[str, Any] = options_of(entry) | {"side": side}
     if name := entry.public_name:
         named = _by_name(name, entry.sha256, search, side)
         for each in (c for c in named if c.extracted_from and isinstance(entry, TrainingEntry)):
@@ -232,7 +253,7 @@ def _find(entry: CorpusEntry, search: _Search, side: int | None = None) -> list[
         for corpus in corpora:
             local = [file for file in corpus.files if not file.url]
             for file in local:
-                _check(file)
+                check(file)
             # A tar would have to be read to its end.
             if len(corpus.files) == 1 and local and not is_tar(local[0].path):
                 in_archive(File(local[0].path), search.languages, corpus, side)
@@ -249,9 +270,9 @@ def _identity(corpus: Corpus) -> frozenset[object]:
     return frozenset((file.path.resolve(), file.member) for file in corpus.files)
 
 
-def _find_own(name: str, entry: CorpusEntry, search: _Search) -> list[Corpus]:
+def _find_own(name: str, entry: CorpusEntry, search: Search) -> list[Corpus]:
     try:
-        return _find(entry, search)
+        return corpora_of(entry, search)
     except UserError:
         if name in ("dev", "test") and _LIKE_A_NUMBER.fullmatch(entry.path or ""):
             raise UserError(
@@ -261,9 +282,9 @@ def _find_own(name: str, entry: CorpusEntry, search: _Search) -> list[Corpus]:
         raise
 
 
-def _search(config: Config) -> _Search:
-    return _Search(
-        Languages(config.source, config.target),
+def search_for(config: Config, languages: Languages | None = None) -> Search:
+    return Search(
+        languages or Languages(config.source, config.target),
         Output(str(expanded(config.output))),
         config.subfolders,
     )
@@ -273,20 +294,26 @@ def with_validation(corpora: Corpora, config: Config) -> Corpora:
     """Return the corpora together with what `train.dev` names."""
     if not config.train.dev:
         return corpora
-    return corpora.model_copy(update={"validation": _find(config.train.dev, _search(config))})
+    return corpora.model_copy(
+        update={"validation": corpora_of(config.train.dev, search_for(config))}
+    )
 
 
 def find_monolingual(entry: TrainingEntry, config: Config) -> list[Corpus]:
     """Return the text that `back_translate` or `forward_translate` names."""
-    return _find(entry, _search(config), side=int(bool(entry.back_translate)))
+    return corpora_of(entry, search_for(config), side=int(bool(entry.back_translate)))
 
 
-def find_documents(entry: TrainingEntry, config: Config) -> list[Corpus]:
+def find_documents(
+    entry: TrainingEntry, config: Config, pair: Languages | None = None
+) -> list[Corpus]:
     """Return each document that an item with `align` names, together with its translation."""
     from nmtflow.data.read.documents import WHICH, paired  # Slow to import.
 
-    languages, output = (search := _search(config)).languages, search.output
+    languages, output = (search := search_for(config, pair)).languages, search.output
     roots = [expanded(written) for written, _ in entry.checksums()]
+    if entry.direction == languages.reverse.arrow:
+        roots.reverse()
     if entry.source and all(map(Path.is_dir, roots)):
         named = [
             (file.path, Path(code, file.path.relative_to(root)))
@@ -307,7 +334,7 @@ def find_documents(entry: TrainingEntry, config: Config) -> list[Corpus]:
     options, corpora = entry.model_dump(include={"align", "encoding", "trust"}), []
     for pair in found:
         for file in (files := [Source(path=path) for path in pair]):
-            _check(file)
+            check(file)
         name = pair[0].relative_to(roots[0]) if roots[0] in pair[0].parents else pair[0]
         corpora.append(Corpus(name=str(name), files=files, **options))
     return corpora
@@ -316,26 +343,20 @@ def find_documents(entry: TrainingEntry, config: Config) -> list[Corpus]:
 def find_translations(entry: CorpusEntry, config: Config) -> Corpus:
     """Return the file in which one of `systems` has its translation of a set."""
     if is_url(str(entry.path)):
-        return _find(entry, _search(config), side=1)[0]
-    _check(source := Source(path=expanded(str(entry.path))))
+        return corpora_of(entry, search_for(config), side=1)[0]
+    check(source := Source(path=expanded(str(entry.path))))
     options = entry.model_dump(include={"encoding", "repair"})
     return Corpus(name=source.path.name, files=[source], side=1, **options)
 
 
-def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:
-    """`made` has the corpus of each item that a job makes, by its place in `corpora`."""
-    entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
-    search = _search(config)
-    own = {n: _find_own(n, e, search) for n, e in entries.items() if isinstance(e, CorpusEntry)}
-    found = [[made[n]] if n in made else _find(e, search) for n, e in enumerate(config.corpora)]
+def assembled(
+    found: Sequence[list[Corpus]], own: dict[str, list[Corpus]], are_single: Sequence[bool]
+) -> Corpora:
+    """Return the corpora of one pair, given those of each item of `corpora` and of each set."""
     found = [[c.model_copy(update={"entry": n}) for c in each] for n, each in enumerate(found)]
     # A folder leaves out what is named by itself: with options of its own, or as a test set.
-    named = {_identity(c) for cs in [*own.values(), *(f for f in found if len(f) == 1)] for c in cs}
-    train = [c for cs in found for c in cs if len(cs) == 1 or _identity(c) not in named]
-    if config.corpora and not train:
-        raise UserError(
-            "every corpus in `corpora` is also a dev or test set.\nAdd one to train on."
-        )
+    named = {_identity(c) for cs in [*own.values(), *compress(found, are_single)] for c in cs}
+    train = [c for cs in found for c in cs if are_single[c.entry] or _identity(c) not in named]
     uses = Counter(corpus.name for corpus in train)
     for corpus in train:
         if uses[corpus.name] > 1 and not corpus.files[0].url:
@@ -343,10 +364,26 @@ def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:
     return Corpora(train=train, own=own)
 
 
+def find_corpora(config: Config, made: Mapping[int, Corpus] = {}) -> Corpora:
+    """`made` has the corpus of each item that a job makes, by its place in `corpora`."""
+    entries = {"dev": config.dev, "test": config.test, **config.extra_tests}
+    search = search_for(config)
+    own = {n: _find_own(n, e, search) for n, e in entries.items() if isinstance(e, CorpusEntry)}
+    found = [
+        [made[n]] if n in made else corpora_of(e, search) for n, e in enumerate(config.corpora)
+    ]
+    corpora = assembled(found, own, [len(each) == 1 for each in found])
+    if config.corpora and not corpora.train:
+        raise UserError(
+            "every corpus in `corpora` is also a dev or test set.\nAdd one to train on."
+        )
+    return corpora
+
+
 def passed_over(config: Config, corpora: Corpora) -> Iterator[str]:
     """Yield a warning for each folder in `corpora` of which something is not read."""
     used = {Path(path).resolve() for path in local_files(corpora.users_own())}
-    output = _search(config).output
+    output = search_for(config).output
     for folder, align in ((expanded(e.path), e.align) for e in config.corpora if e.path):
         inside = sorted(file.path for file in _listing(folder, output, config.subfolders or align))
         if names := [str(p.relative_to(folder)) for p in inside if p.resolve() not in used]:

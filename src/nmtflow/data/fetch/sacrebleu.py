@@ -37,6 +37,14 @@ def listings(languages: Languages) -> list[SacrebleuSet]:
     ]
 
 
+def pairs_of(name: str) -> list[str]:
+    """Return the directions that the set `sacrebleu:NAME` has, as sacreBLEU writes them."""
+    wanted = name.removeprefix(SACREBLEU).strip().lower()
+    return [
+        p for own, each in _catalogue().items() if own.lower() == wanted for p in each.langpairs
+    ]
+
+
 def _look_up(name: str, languages: Languages) -> SacrebleuSet:
     usable = listings(languages)
     if found := [each for each in usable if each.name.lower() == name.lower()]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from nmtflow.data import lines
 from nmtflow.data.archives import File, binary_format, check_growth, damaged, members
@@ -78,6 +79,10 @@ def read_files(
 
     For a held-out set, `reference` chooses among the translations that a file may hold.
     """
+    if options.backwards:
+        forwards = options.model_copy(update={"backwards": None})
+        blocks = read_files(files, forwards, languages.reverse, threads, reference)
+        return (replace(each, source=each.target, target=each.source) for each in blocks)
     if len(files) == 2:
         return sides.read(files, options, languages, threads, reference)
     chooser = Chooser(files[0], options.columns, languages)

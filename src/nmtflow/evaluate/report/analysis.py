@@ -17,7 +17,6 @@ from nmtflow.data.words import count_words
 from nmtflow.evaluate.report.run import Run
 from nmtflow.evaluate.report.scores import Direction, System
 from nmtflow.evaluate.scoring import measure
-from nmtflow.model.layout import hypotheses
 from nmtflow.runtime import paths
 from nmtflow.runtime.files import read_json, read_lines
 from nmtflow.runtime.paths import DataFolder
@@ -72,13 +71,11 @@ class Figures:
 class Breakdown:
     """Breaks the first metric down for one set, in one direction."""
 
-    def __init__(
-        self, systems: Sequence[System], held_out: str, data: DataFolder, bleu_tokenizer: str
-    ) -> None:
-        first, self._bleu_tokenizer = systems[0].runs[0], bleu_tokenizer
+    def __init__(self, systems: Sequence[System], held_out: str, bleu_tokenizer: str) -> None:
+        scored, self._bleu_tokenizer = systems[0].runs[0].scored(held_out), bleu_tokenizer
+        data = DataFolder.around(Path(scored.split))
         self._held_out, self._cache, self._main = held_out, data.statistics, systems[0].main
-        self._reference = Path(data.split, f"{held_out}.{first.target}")
-        sources = list(read_lines(Path(data.split, f"{held_out}.{first.source}")))
+        self._reference, sources = scored.reference, list(read_lines(scored.source_file))
         self.lengths, self.corpora = _by_length(sources), _by_corpus(data.origins_of(held_out))
         # Where the reference spells a number out or converts it, so may a translation.
         counts = map(numbers_kept, sources, read_lines(self._reference))
@@ -89,7 +86,7 @@ class Breakdown:
         self.rows = list(map(self._figures, systems))
 
     def _of_run(self, run: Run) -> list[float]:
-        path = run.folder / hypotheses(self._held_out)
+        path = run.hypotheses(self._held_out)
         metrics = list({self._main, "bleu"})
         measured = measure(
             path, self._reference, run.target, metrics, self._bleu_tokenizer, self._cache
@@ -137,12 +134,16 @@ def _sample(path: Path, stride: int) -> list[str]:
     return [line[:_LONGEST] + "…" * (len(line) > _LONGEST) for line in lines]
 
 
-def _candidates(runs: list[Run], split: Path) -> list[Example]:
+def _candidates(runs: list[Run], directions: int) -> list[Example]:
     """Return evenly spaced lines of the test set, with the chrF of each translation."""
     first, metric = runs[0], CHRF()
-    stride = math.ceil(first.scores["test"]["lines"] / (_MOST_TRANSLATIONS_SCORED // len(runs)))
-    files = [split / f"test.{first.source}", *(run.folder / hypotheses("test") for run in runs)]
-    files += paths.references(split / f"test.{first.target}")
+    most = max(_MOST_TRANSLATIONS_SCORED // max(1, directions // 2), 20 * _SHOWN * len(runs))
+    stride, scored = (
+        math.ceil(first.scores["test"]["lines"] / (most // len(runs))),
+        first.scored("test"),
+    )
+    files = [scored.source_file, *(run.hypotheses("test") for run in runs)]
+    files += paths.references(scored.reference)
     found: dict[str, Example] = {}
     rows = zip(*(_sample(path, stride) for path in files), strict=True)
     for number, (source, *texts) in enumerate(rows):
@@ -167,12 +168,15 @@ def _shown(direction: Direction) -> list[System]:
     return list(order)[:_MOST_SYSTEMS]
 
 
-def examples(direction: Direction, split: Path) -> dict[str, list[Example]]:
-    """Return examples by heading. A system's run that is best on dev stands for it."""
+def examples(direction: Direction, directions: int = 1) -> dict[str, list[Example]]:
+    """Return examples by heading. A system's run that is best on dev stands for it.
+
+    The more `directions` the page has, the fewer lines are looked at in each.
+    """
     if "test" not in direction.tables:
         return {}
     best, *others = systems = _shown(direction)
-    candidates = _candidates([each.chosen for each in systems], split)
+    candidates = _candidates([each.chosen for each in systems], directions)
     ranked = sorted(candidates, key=lambda each: each.mean)
     orders = {}
     rivals = [*others[:1], *(each for each in others[1:] if not each.models)]

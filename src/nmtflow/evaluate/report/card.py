@@ -41,21 +41,22 @@ def _metadata(recipe: Recipe, metrics: list[str]) -> dict[str, Any]:
     results = [
         {
             "task": {"type": "translation"},
-            "dataset": {"type": name, "name": name, "config": f"{model.source}-{model.target}"},
+            "dataset": {"type": name, "name": name, "config": f"{source}-{target}"},
             "metrics": [
                 {
                     "type": m,
                     "name": _title(m, marks),
-                    "value": own[m],
-                    "args": {"signature": own[f"{m}_signature"]},
+                    "value": marks.runs[0][m],
+                    "args": {"signature": marks.runs[0][f"{m}_signature"]},
                 }
                 for m in metrics
             ],
         }
-        for (name, own), marks in zip(model.scores.items(), model.marks, strict=True)
+        for (name, source, target, *_), marks in zip(model.sets, model.marks, strict=True)
     ]
+    codes = (code for each in model.directions for code in (each.source, each.target))
     return _credit(recipe) | {
-        "language": [base_language(model.source), base_language(model.target)],
+        "language": list(map(base_language, dict.fromkeys(codes))),
         "pipeline_tag": "translation",
         "library_name": "ctranslate2",
         "tags": ["translation", "nmtflow"],

@@ -116,3 +116,9 @@ clark2011optimizer:
   author: Clark, Jonathan H. and Dyer, Chris and Lavie, Alon and Smith, Noah A.
   title: "Better Hypothesis Testing for Statistical Machine Translation: Controlling for Optimizer Instability"
   booktitle: "Proceedings of the 49th Annual Meeting of the Association for Computational Linguistics: Human Language Technologies"
+johnson2017multilingual:
+  cited: Johnson et al., 2017
+  author: Johnson, Melvin and Schuster, Mike and Le, Quoc V. and Krikun, Maxim and Wu, Yonghui and others
+  title: "{G}oogle's Multilingual Neural Machine Translation System: Enabling Zero-Shot Translation"
+  journal: Transactions of the Association for Computational Linguistics
+  volume: 5

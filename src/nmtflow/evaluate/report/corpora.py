@@ -9,7 +9,6 @@ from typing import Any
 from xxhash import xxh3_128
 
 from nmtflow.evaluate.report.run import CorpusFile, ReportedModel, grouped
-from nmtflow.runtime.files import read_json
 
 REASONS = {
     "malformed": "with a broken row",
@@ -92,7 +91,9 @@ class Preparation:
 
 
 def preparations(models: list[ReportedModel]) -> list[Preparation]:
-    return [Preparation(read_json(group[0].stats), group) for group in grouped(models, "stats")]
+    """Return one for each split of each pair of languages."""
+    by_pair = (each for model in models for each in model.on_each_pair())
+    return [Preparation(group[0].stats, group) for group in grouped(by_pair, "splits")]
 
 
 def _sha256(file: CorpusFile) -> str | None:

@@ -75,8 +75,11 @@ class Methods:
         sets = self._recipe.stats["sets"]
         if drawn := [name for name in ("dev", "test") if isinstance(self._settings[name], int)]:
             sizes = listed([f"{self._settings[name]:,} for {name}" for name in drawn])
+            each = " of each pair of languages" * bool(self._model.pairs[0].name)
             whole = ", and aligned ones by document" * ("held_out_documents" in self._recipe.stats)
-            yield f"We held out pairs at random{whole}: {sizes}."
+            yield f"We held out pairs{each} at random{whole}: {sizes}."
+        if self._model.pairs[0].name and clean["drop_held_out"]:
+            yield "No translation of a held-out sentence was trained on, in any direction."
         mended = sum((Counter(each.get("mended")) for each in corpora.values()), Counter[Any]())
         if mends := [f"{count:,} {MENDS[repair]}" for repair, count in mended.most_common()]:
             yield f"We mended pairs: {listed(mends)}."
@@ -102,7 +105,8 @@ class Methods:
         top, makers = self._recipe.config, defaultdict[bool, dict[str, None]](dict)
         for entry in (e for e in self._settings["corpora"] if isinstance(e, dict) and "with" in e):
             # An item of the top level is in that one's direction.
-            is_turned = self._model.source != top["source"] and entry in top["corpora"]
+            is_turned = self._model.source != top.get("source") and entry in top["corpora"]
+            is_turned &= "direction" not in entry
             search = (
                 f"sampling from the top {entry['sample']}"
                 if "sample" in entry
@@ -120,6 +124,13 @@ class Methods:
         def name(part: dict[str, Any]) -> str:
             return ", ".join(map(self._recipe.paths.file, part["name"].split(", ")))
 
+        if len(self._model.shares) > 1:
+            yield (
+                f"A tag or a prompt told the model its target language "
+                f"{self._cite('johnson2017multilingual')}, "
+                f"and we drew the {len(self._model.shares)} directions at a temperature of "
+                f"{self._settings['train']['sampling_temperature']:g}."
+            )
         if parts := self._model.parts:
             shares = [f"{part['share']:.0%} from {name(part)}" for part in parts]
             yield f"An epoch drew {'; '.join(shares)}."
@@ -155,6 +166,7 @@ class Methods:
         languages = (
             english_name(each) or each for each in (self._model.source, self._model.target)
         )
+        title = "multilingual" if self._model.directions[1:] else "–".join(languages)
         shape = ""
         if "hidden_size" in options and not parent:
             both = int(options.get("layers", 0))
@@ -165,7 +177,7 @@ class Methods:
         cited = self._cite("vaswani2017attention")
         subwords = len(read_json(folder / layout.VOCABULARY))
         yield (
-            f"The {'–'.join(languages)} model is a Transformer {cited} with {shape}a vocabulary "
+            f"The {title} model is a Transformer {cited} with {shape}a vocabulary "
             f"of {subwords:,} subwords, and {parameters(folder):,} parameters."
         )
         if parent:
@@ -268,10 +280,10 @@ class Methods:
 
 def signatures(model: ReportedModel) -> Iterator[tuple[str, str]]:
     """Yield each signature after its metric, and after its sets if those have different ones."""
-    for key, metric in ((k, m) for k, m in METRICS.items() if k in model.scores["test"]):
+    for key, metric in ((k, m) for k, m in METRICS.items() if k in model.stored["test"]):
         sets = defaultdict(list)
-        for name, scores in model.scores.items():
-            sets[scores[f"{key}_signature"]].append(name)
+        for each in model.sets:
+            sets[model.stored[each.name][f"{key}_signature"]].append(each.name)
         for text, names in sets.items():
             yield metric.title + f" on {listed(names)}" * (len(sets) > 1), text
 
@@ -280,7 +292,9 @@ def paragraph(recipe: Recipe, system: System, others: Sequence[System], cite: Ci
     """Return the methods of a system. `others` are those with which it is compared."""
     seeds = [model.seed for model in system.models]
     sentences = list(Methods(recipe, cite, seeds).sections.values())
-    sentences += marks.sentences(list(map(system.marks, recipe.model.scores)))
+    runs = [[run.stored[each.name] for run in system.runs] for each in recipe.model.sets]
+    named = zip(recipe.model.sets, runs, strict=True)
+    sentences += marks.sentences([marks.Marks(system.name, e.name, own) for e, own in named])
     signed = (f"{title}: {text}" for title, text in signatures(recipe.model))
     sentences.append(f"The signatures are {'; '.join(signed)}.")
     if any(len(each.runs) == 1 for each in others) and len(seeds) == 1:

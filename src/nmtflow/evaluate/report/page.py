@@ -27,9 +27,9 @@ from nmtflow.evaluate.report.run import (
     Run,
     grouped,
 )
+from nmtflow.evaluate.report.wide import WideTable
 from nmtflow.runtime import console
 from nmtflow.runtime.files import read_json, read_lines, write_text
-from nmtflow.runtime.paths import DataFolder
 
 _LIBRARIES = (
     "nmtflow",
@@ -57,35 +57,49 @@ def _versions(models: list[ReportedModel]) -> list[tuple[str, str]]:
     return list(dict.fromkeys([*own, *trainers, ("Python", platform.python_version())]))
 
 
-def _direction(
-    direction: scores.Direction, split: Path, recipes: Mapping[str, Recipe], cite: Citations
-) -> dict[str, Any]:
-    """Return what the page shows of the systems of one direction."""
-    # Systems that share their trainings have the same curves.
-    ours = (each for each in direction.systems if each.models)
-    trained = [group[0] for group in grouped(ours, "trainings")]
-    data = DataFolder(str(split.parent))
-    tokenizer = recipes[direction.first.name].settings.get("bleu_tokenizer", "auto")
-    return {
-        "scores": direction,
-        "trained": trained,
-        "charts": curves.charts([each.models for each in trained]),
-        "examples": examples(direction, split),
-        "breakdowns": {
-            name: Breakdown([row.system for row in table.rows], name, data, tokenizer)
-            for name, table in direction.tables.items()
-            if name != "dev"
-        },
-        "methods": {
-            each.name: methods.paragraph(
-                recipes[each.chosen.name],
-                each,
-                [s for s in direction.systems if s is not each],
-                cite,
-            )
-            for each in direction.ranked
-        },
+def _directions(
+    directions: list[scores.Direction],
+    tokenizer: str,
+    recipes: Mapping[str, Recipe],
+    cite: Citations,
+) -> Iterator[dict[str, Any]]:
+    """Yield what the page shows of each direction. A model's curves and methods stand once."""
+    shown: set[str] = set()
+    for direction in directions:
+        new = [each for each in direction.ranked if each.name not in shown]
+        shown |= {each.name for each in new}
+        # Systems that share their trainings have the same curves.
+        trained = [g[0] for g in grouped((e for e in direction.systems if e in new), "trainings")]
+        yield {
+            "scores": direction,
+            "trained": trained,
+            "charts": curves.charts([each.models for each in trained]),
+            "examples": examples(direction, len(directions)),
+            "breakdowns": {
+                name: Breakdown([row.system for row in table.rows], name, tokenizer)
+                for name, table in direction.tables.items()
+                if name != "dev"
+            },
+            "methods": {
+                each.name: methods.paragraph(
+                    recipes[each.chosen.name],
+                    each,
+                    [s for s in direction.systems if s is not each],
+                    cite,
+                )
+                for each in new
+            },
+        }
+
+
+def _languages(runs: list[Run], models: list[ReportedModel]) -> dict[str, Language]:
+    """Return every language, with the writing direction of some text in it."""
+    texts = {
+        c: p.stats.with_name(f"train.{c}") for m in models for p in m.pairs for c in p.languages
     }
+    for each in sorted((e for run in runs for e in run.sets), key=lambda e: e.held_out == "test"):
+        texts |= {each.source: each.source_file, each.target: each.reference}
+    return {code: Language.of(code, read_lines(path)) for code, path in texts.items()}
 
 
 def _warnings(
@@ -131,7 +145,6 @@ def report(
     files_of_splits: dict[str, list[str]],
     jobs: list[str],
     needs_spaces: bool,
-    split: Path,
     comparison: list[Path],
     usage: Path,
     page: Path,
@@ -155,16 +168,17 @@ def report(
     warnings += [f"Left out, because cancelled: {', '.join(without)}."] if without else []
     warnings += _warnings(found, preparations)
     used, templates, cite = resources.jobs(usage, set(jobs)), _templates(), Citations()
-    codes = top["source"], top["target"]
-    languages = {code: Language.of(code, read_lines(split / f"test.{code}")) for code in codes}
+    languages = _languages(runs, found)
     for model in found:
         more = {"languages": languages, "versions": _versions([])}
         card.write(recipes[model.name], templates.get_template("card.md"), checksums, **more)
     directions = scores.directions(runs, read_json(comparison[0]) if comparison else {}, metrics)
+    has_several = directions[2:] or any(model.directions[1:] for model in found)
     html = templates.get_template("page.html").render(
         models=found,
         languages=languages,
-        directions=[_direction(each, split, recipes, cite) for each in directions],
+        directions=list(_directions(directions, top["bleu_tokenizer"], recipes, cite)),
+        overview=WideTable(directions, metrics[0]) if has_several else None,
         bibtex=cite.bibtex(),
         metrics={name: METRICS[name] for name in metrics},
         level=scores.LEVEL,

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from nmtflow.evaluate.report.run import ReportedModel
-from nmtflow.runtime.files import read_json
 from nmtflow.runtime.locations import expanded
 
 _TOKENIZER_KEYS = ("tokenizer", "bpe", "sentencepiece")
@@ -67,7 +66,7 @@ class Recipe:
 
     @cached_property
     def stats(self) -> dict[str, Any]:
-        return dict(read_json(self.model.stats))
+        return self.model.stats
 
     @property
     def options(self) -> dict[str, Any]:
@@ -77,7 +76,7 @@ class Recipe:
     @property
     def files(self) -> list[Path]:
         """The user's files from which it and its lineage were made."""
-        read = (self._files[str(each.stats)] for each in self.lineage)
+        read = (self._files[str(split)] for each in self.lineage for split in each.splits)
         return list(dict.fromkeys(Path(path) for paths in read for path in paths))
 
     @property

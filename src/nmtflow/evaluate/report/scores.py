@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from nmtflow.evaluate.report import escaping
 from nmtflow.evaluate.report.run import ReportedModel, Run, grouped
 
 LEVEL = 0.05
+ABOUT_SEEDS = "Several runs give the mean ± the standard deviation over their seeds."
 
 _CSV_COLUMNS = "name set metric score sd runs p against source target signature"
 
@@ -74,7 +76,8 @@ class System:
         return Marks(self.name, held_out, [run.scores[held_out] for run in self.runs])
 
     def _on_dev(self, run: Run) -> float:
-        return merit(run.scores["dev"], self.main)
+        """A direction without dev goes by the mean of the others."""
+        return merit(run.scores.get("dev") or run.stored["dev"], self.main)
 
     @property
     def on_dev(self) -> float:
@@ -100,6 +103,11 @@ class Row:
     @property
     def marks(self) -> Marks:
         return self.system.marks(self.held_out)
+
+    @property
+    def named_marks(self) -> Marks:
+        """The same, for a text that speaks of several directions."""
+        return replace(self.marks, held_out=self.system.runs[0].scored(self.held_out).name)
 
     def field(self, name: str) -> list[Any]:
         """Return one field of scores.json for each run."""
@@ -147,7 +155,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Direction:
-    """The systems that translate into one language. The first is the baseline."""
+    """The systems that translate from one language into another. The first is the baseline."""
 
     systems: list[System]
     tables: dict[str, Table]
@@ -172,7 +180,7 @@ class Direction:
         """The first of several that are ranked, unless it is no better than its source."""
         if len(self.ranked) < 2:
             return None
-        marks = map(self.ranked[0].marks, ("dev", "test"))
+        marks = map(self.ranked[0].marks, self.tables.keys() & {"dev", "test"})
         return None if any(each.as_good_by_copying for each in marks) else self.ranked[0]
 
     @property
@@ -191,6 +199,10 @@ def _with_marks(found: Verdict, own: Marks, baseline: Marks) -> Verdict:
     return found
 
 
+def in_order(sets: Iterable[str]) -> list[str]:
+    return sorted(sets, key=lambda name: (name != "test", name == "dev"))
+
+
 def _direction(runs: list[Run], comparison: Mapping[str, Any], metrics: Sequence[str]) -> Direction:
     by_name: dict[str, list[Run]] = {}
     for run in runs:
@@ -199,10 +211,11 @@ def _direction(runs: list[Run], comparison: Mapping[str, Any], metrics: Sequence
     tests = migrations.comparison(dict(comparison))["systems"]
     sets = dict.fromkeys(held_out for run in runs for held_out in run.scores)
     tables = {}
-    for held_out in sorted(sets, key=lambda name: (name != "test", name == "dev")):
+    for held_out in in_order(sets):
         rows = []
         for system in (each for each in systems if held_out in each.runs[0].scores):
-            test = tests.get(system.name, {}).get("sets", {}).get(held_out)
+            filed_as = system.name + system.runs[0].scored(held_out).ending
+            test = tests.get(filed_as, {}).get("sets", {}).get(held_out)
             marks = (each.marks(held_out) for each in (system, systems[0]))
             found = _with_marks(verdict(test, metrics), *marks) if test else None
             rows.append(Row(system, held_out, test, found))
@@ -214,10 +227,11 @@ def directions(
     runs: Sequence[Run], comparison: Mapping[str, Any], metrics: Sequence[str]
 ) -> list[Direction]:
     """Arrange the runs. `comparison` is the content of comparison.json, or is empty."""
-    return [_direction(group, comparison, metrics) for group in grouped(runs, "target")]
+    every: list[Run] = [each for run in runs for each in run.in_each_direction()]
+    return [_direction(group, comparison, metrics) for group in grouped(every, "direction")]
 
 
-class _Printed(NamedTuple):
+class Printed(NamedTuple):
     """One table as plain text, which each format escapes and lays out in its own way."""
 
     title: str
@@ -225,12 +239,21 @@ class _Printed(NamedTuple):
     """The first is the header."""
     notes: list[str]
     signatures: list[tuple[str, str]]
+    bold: Collection[tuple[int, int]] = ()
+    """The row and the column of each cell that has the best score."""
+
+    def cells(self, escaped: Callable[[str], str], bold: str) -> list[list[str]]:
+        """Return the rows in one format, whose bold text has the pattern `bold`."""
+        return [
+            [(bold if (r, c) in self.bold else "%s") % escaped(text) for c, text in enumerate(row)]
+            for r, row in enumerate(self.rows)
+        ]
 
 
-def _cell(row: Row, metric: str) -> str:
+def cell(row: Row, metric: str, tested: bool = True) -> str:
     shown, deviation = METRICS[metric].shown, row.deviation(metric)
     is_significant = (
-        row.test and row.test[f"{metric}_p"] < LEVEL and row.test[f"{metric}_difference"]
+        tested and row.test and row.test[f"{metric}_p"] < LEVEL and row.test[f"{metric}_difference"]
     )
     spread = "" if deviation is None else f" ± {shown(deviation)}"
     return shown(row.mean(metric)) + spread + "*" * bool(is_significant) + row.marks.after(metric)
@@ -239,7 +262,9 @@ def _cell(row: Row, metric: str) -> str:
 def _notes(direction: Direction, rows: list[Row]) -> Iterator[str]:
     baseline = direction.systems[0]
     if any(len(row.system.runs) > 1 for row in rows):
-        yield "Several runs give the mean ± the standard deviation over their seeds."
+        yield ABOUT_SEEDS
+    if unseen := [e.system.name for e in rows if e.system.runs[0].scored(e.held_out).zero_shot]:
+        yield f"This direction is zero-shot for {listed(unseen)}."
     if tested := [row for row in rows if row.test]:
         yield f"A * marks a difference from {baseline.name} with p < {LEVEL}."
         lone = (
@@ -253,16 +278,16 @@ def _notes(direction: Direction, rows: list[Row]) -> Iterator[str]:
         yield f"{direction.best.name} is best on dev."
 
 
-def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterator[_Printed]:
+def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterator[Printed]:
     header = ["System", "Runs", *(METRICS[metric].title for metric in metrics)]
     for direction in directions:
         languages = f"{direction.first.source} to {direction.first.target}"
         for name, table in direction.tables.items():
             rows = [
-                [row.system.name, str(len(row.system.runs)), *(_cell(row, m) for m in metrics)]
+                [row.system.name, str(len(row.system.runs)), *(cell(row, m) for m in metrics)]
                 for row in table.rows
             ]
-            yield _Printed(
+            yield Printed(
                 f"{languages}, on {name} ({table.rows[0].lines:,} lines)",
                 [header, *rows],
                 [*_notes(direction, table.rows), *table.legend],
@@ -271,17 +296,18 @@ def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterato
 
 
 def _laid_out(rows: list[list[str]], style: str) -> str:
-    alignment = ["left", "right", *["left"] * (len(rows[0]) - 2)]
+    alignment = ["right" if title == "Runs" else "left" for title in rows[0]]
     return tabulate(rows, "firstrow", style, disable_numparse=True, colalign=alignment)
 
 
-def _text(table: _Printed) -> list[str]:
+def _text(table: Printed) -> list[str]:
     signatures = (f"{title}: {signature}" for title, signature in table.signatures)
-    return [table.title, "", _laid_out(table.rows, "simple"), "", *table.notes, *signatures]
+    notes = ["The best score of a column is in square brackets."] * bool(table.bold) + table.notes
+    return [table.title, "", _laid_out(table.cells(str, "[%s]"), "simple"), "", *notes, *signatures]
 
 
-def _markdown(table: _Printed) -> list[str]:
-    rows = [list(map(escaping.markdown, row)) for row in table.rows]
+def _markdown(table: Printed) -> list[str]:
+    rows = table.cells(escaping.markdown, "**%s**")
     notes = [escaping.markdown(" ".join(table.notes)), ""] if table.notes else []
     signatures = (f"- {title}: `{signature}`" for title, signature in table.signatures)
     return [
@@ -294,9 +320,10 @@ def _markdown(table: _Printed) -> list[str]:
     ]
 
 
-def _latex(table: _Printed) -> list[str]:
+def _latex(table: Printed) -> list[str]:
     """Return a table that needs no package."""
-    header, *rows = (" & ".join(map(escaping.latex, row)) + r" \\" for row in table.rows)
+    cells = table.cells(escaping.latex, r"\textbf{%s}")
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
     caption = escaping.latex(" ".join([f"{table.title}.", *table.notes]))
     signatures = (
         rf"{title}: \texttt{{{escaping.latex(signature)}}}\par"
@@ -332,17 +359,15 @@ def _csv_rows(direction: Direction, row: Row, metric: str) -> Iterator[list[obje
         ]
 
 
-def _csv(directions: Sequence[Direction], metrics: Sequence[str]) -> str:
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS.split())
-    for direction in directions:
-        for row in direction.rows:
-            for cells in (cells for m in metrics for cells in _csv_rows(direction, row, m)):
-                writer.writerow(escaping.spreadsheet(c) if isinstance(c, str) else c for c in cells)
+    writer.writerows(
+        (escaping.spreadsheet(c) if isinstance(c, str) else c for c in r) for r in rows
+    )
     return text.getvalue()
 
 
-_STYLES: dict[str, Callable[[_Printed], list[str]]] = {
+_STYLES: dict[str, Callable[[Printed], list[str]]] = {
     "text": _text,
     "markdown": _markdown,
     "latex": _latex,
@@ -352,6 +377,10 @@ _STYLES: dict[str, Callable[[_Printed], list[str]]] = {
 def written(directions: Sequence[Direction], metrics: Sequence[str], style: str) -> str:
     """Return the scores in a style: `csv`, or one of those that have a table for each set."""
     if style == "csv":
-        return _csv(directions, metrics)
-    tables = (_STYLES[style](each) for each in _printed(directions, metrics))
-    return "\n".join("".join(f"{line}\n" for line in lines) for lines in tables)
+        rows = (_csv_rows(d, row, m) for d in directions for row in d.rows for m in metrics)
+        return as_csv([_CSV_COLUMNS.split(), *chain.from_iterable(rows)])
+    return in_style(_printed(directions, metrics), style)
+
+
+def in_style(tables: Iterable[Printed], style: str) -> str:
+    return "\n".join("".join(f"{line}\n" for line in _STYLES[style](each)) for each in tables)

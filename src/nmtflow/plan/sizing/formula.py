@@ -5,16 +5,16 @@ terms in MB and in seconds.
 """
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nmtflow.config.schema import Config, ResolvedConfig
+from nmtflow.config.schema import ResolvedConfig
 from nmtflow.config.trainer_options import MUON
 from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.corpora import VALIDATION
-from nmtflow.data.profile import Profile
+from nmtflow.data.profile import Profile, together
 from nmtflow.model.architecture import Architecture, transformer_weights
 from nmtflow.runtime.files import read_json
 
@@ -39,9 +39,9 @@ class CorpusSize(NamedTuple):
         return self.text_bytes / _BYTES_PER_TOKEN
 
 
-def corpus_size(config: Config, corpus: Profile, used: float = 1) -> CorpusSize:
+def corpus_size(drawn: dict[str, int], corpus: Profile, used: float = 1) -> CorpusSize:
     """Return what is left of the corpora to train on, once dev and test are drawn."""
-    pairs = round(used * max(0, round(1e6 * corpus.pairs) - sum(config.drawn.values())))
+    pairs = round(used * max(0, round(1e6 * corpus.pairs) - sum(drawn.values())))
     return CorpusSize(pairs, pairs * corpus.pair_bytes)
 
 
@@ -52,7 +52,8 @@ class Workload:
     config: ResolvedConfig
     train: Profile
     own: dict[str, Profile]
-    """The user's own dev and test sets."""
+    """The user's own dev and test sets. For several directions: each set of them all, even if it
+    is drawn."""
     shards: int
     size: int
     """The tokenizer's size: its merges or its pieces."""
@@ -64,7 +65,9 @@ class Workload:
     avoided: Ancestry = Ancestry()  # noqa: RUF009
     """The text from which its split draws no dev or test."""
     used: float = 1
-    """The share of the training pairs that `max_pairs` leaves."""
+    """The share of the training pairs that `max_pairs` leaves, times the directions of each."""
+    held_in_all: float = 0
+    """The bytes that all pairs of a project's languages hold out, if it has several."""
     systems: int = 1
     """How many runs and external systems the project compares."""
     on_gpu: bool = False
@@ -72,14 +75,12 @@ class Workload:
 
     @property
     def corpus_size(self) -> CorpusSize:
-        return corpus_size(self.config, self.train, self.used)
+        return corpus_size(self.config.drawn, self.train, self.used)
 
     @cached_property
     def corpus(self) -> Profile:
         """The training corpora and the user's own sets together."""
-        parts = [self.train, *self.own.values()]
-        sums = Profile(*map(sum, zip(*map(astuple, (Profile(), *parts)), strict=True)))
-        return replace(sums, growth=max(part.growth for part in parts))
+        return together([self.train, *self.own.values()])
 
     @cached_property
     def held_out(self) -> dict[str, tuple[float, float]]:
@@ -87,18 +88,18 @@ class Workload:
         sizes = {name: (each.pairs, each.text) for name, each in self.own.items()}
         for name, size in self.config.drawn.items():
             pairs = min(size, 1e6 * self.train.pairs) / 1e6
-            sizes[name] = pairs, pairs * self.train.pair_bytes
+            sizes.setdefault(name, (pairs, pairs * self.train.pair_bytes))
         return sizes
 
     @property
     def validation(self) -> tuple[float, float]:
         """The pairs and the bytes that a training validates on, in millions."""
-        return self.held_out.get(VALIDATION) or self.held_out["dev"]
+        return self.held_out.get(VALIDATION) or self.held_out.get("dev", (0, 0))
 
     @property
     def largest_set(self) -> float:
         """The pairs of the largest held-out set, in millions."""
-        return max(pairs for pairs, _ in self.held_out.values())
+        return max((pairs for pairs, _ in self.held_out.values()), default=0)
 
     @property
     def references(self) -> int:

@@ -19,6 +19,7 @@ _WAYS = (*TOKENIZERS.values(), model.FROM_PARENT)
 _WHERE_ASKED_FOR = (
     *synthesis.STEPS,
     *data.ALIGNING,
+    data.HOLD_OUT_ROWS,
     data.SCORE_PAIRS,
     data.RUN_FILTER,
     model.MIX,

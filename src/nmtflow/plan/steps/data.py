@@ -14,6 +14,11 @@ _ENCODING_SECONDS = 9
 _COMMAND_MB, _COMMAND_SECONDS_PER_MILLION_PAIRS = 1000, 1000
 _SHARDS = {"shard": shard_names}
 
+HOLD_OUT = Stage("hold_out", SPLIT.keys, per_text=True)
+"""With more than two languages, it draws dev and test for the pairs of one round."""
+# For each MB of text that is held out in all pairs, which has about as much again in translations.
+_HELD_MB, _HELD_SECONDS = 25, 1.5
+
 
 def _concatenate(work: Workload, threads: int) -> Formula:
     corpus = work.train
@@ -50,9 +55,19 @@ def _split(work: Workload, threads: int) -> Formula:
     seconds, index_mb = indexing(work.avoided)
     # At worst, the ancestors have seen so much that every pair must be looked up.
     more += seconds + bool(index_mb) * _LOOKUP_SECONDS * train.text
-    mb = _BYTES_PER_SCORE * scored + 2 * index_mb
+    mb = _BYTES_PER_SCORE * scored + 2 * index_mb + _HELD_MB * work.held_in_all
+    more += _HELD_SECONDS * work.held_in_all
     return Formula(threads, memory, time, more_mb=mb, more_seconds=more)
 
+
+def _hold_out(work: Workload, threads: int) -> Formula:
+    seconds, index_mb = indexing(work.avoided)
+    memory = {"base": 220, "held": _HELD_MB * work.held_in_all, "index": 2 * index_mb}
+    time = {"base": 5, "text": work.train.text / 10, "held": 5 * _HELD_SECONDS * work.held_in_all}
+    return Formula(1, memory, time | {"index": seconds + index_mb * _LOOKUP_SECONDS})
+
+
+HOLD_OUT_ROWS = Step("hold_out", "data.clean.held_rows:hold_out", HOLD_OUT, _hold_out)
 
 STEPS = (
     Step("concatenate", "data.clean.concatenate:concatenate", CONCATENATE, _concatenate),

@@ -36,6 +36,13 @@ class Stage:
     per_text: bool = False
     """Whether they are named for one item of `corpora`, and shared by all that name it."""
 
+    per_pair: bool = False
+    """Whether each pair of a project's languages goes through it alone."""
+
+    def of(self, part: str) -> Self:
+        """Return the stage under the name by which its choices for one pair are recorded."""
+        return replace(self, name=f"{self.name} {part}") if part else self
+
     def has_key(self, dotted: str) -> bool:
         return dotted.partition(".")[0] in self.keys
 
@@ -47,9 +54,11 @@ class Stage:
 
 FIND = Stage("find", ("corpora", "subfolders"), is_costly=False)
 """It has no jobs. It holds the defaults that decide which text there is, for all experiments."""
-CONCATENATE = Stage("concatenate", version=2)
-SPLIT = Stage("split", ("dev", "test", "seed", "clean"), after=CONCATENATE, version=2)
-FILTER = Stage("filter", ("filter",), after=SPLIT)
+CONCATENATE = Stage("concatenate", version=2, per_pair=True)
+SPLIT = Stage("split", ("dev", "test", "seed", "clean"), CONCATENATE, version=2, per_pair=True)
+FILTER = Stage("filter", ("filter",), after=SPLIT, per_pair=True)
+SAMPLING = Stage("sampling")
+"""It has no jobs. It holds the temperature that `auto` chose for several directions."""
 # The stage of an experiment's tokenizer comes between FILTER and these two.
 TRAIN = Stage("train", ("train",), version=2, resumes=True, per_model=True)
 TRANSLATE = Stage("translate", ("translate",), version=2, is_costly=False, per_model=True)
@@ -82,6 +91,8 @@ class Step:
     """The target that asks for its outputs. With None, it runs when another step needs it."""
     wildcards: Mapping[str, Callable[[Workload], list[str]]] = field(default_factory=dict)
     """Its wildcards beyond those of its stage, each with a function that gives all its values."""
+    for_each_pair: bool = False
+    """Whether it has a job for each pair of languages, although they share its stage."""
     in_trainer: bool = False
     """Whether it runs in the trainer's environment. A model's step that does so replaces it."""
     in_comet: bool = False
@@ -104,6 +115,10 @@ class Step:
         """Return the wildcards of each of its jobs, given those of its stage."""
         values = product(*(each(work) for each in self.wildcards.values()))
         return [{**of_stage, **dict(zip(self.wildcards, own, strict=True))} for own in values]
+
+    @property
+    def per_pair(self) -> bool:
+        return self.for_each_pair or bool(self.stage and self.stage.per_pair)
 
     @property
     def sized_as(self) -> str:
@@ -134,6 +149,9 @@ class TokenizerSteps(SubwordSteps):
     rehearsal_size: int
     needs_spaces: bool = False
     """Whether it can only split text that has spaces between its words."""
+
+    vocabulary_by_pair: bool = False
+    """Whether each pair's job writes the whole vocabulary, so that the trainer may take any."""
 
     @property
     def size_key(self) -> str:

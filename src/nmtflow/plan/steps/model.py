@@ -112,7 +112,7 @@ TRANSLATE_SHARD = Step(
     fitted_as="translate_published",
 )
 """It runs only for a model that would take one job hours to translate the held-out sets."""
-MIX = Step("mix", "train.mix:mix", TRAIN, _mix)
+MIX = Step("mix", "train.mix:mix", TRAIN, _mix, for_each_pair=True)
 """It runs only for a training whose corpora have weights or tags."""
 
 STEPS = (

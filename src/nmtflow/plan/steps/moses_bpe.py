@@ -71,7 +71,7 @@ def _learn_spacing(work: Workload, threads: int) -> Formula:
 def _warn_of_missing_rules(config: Config) -> None:
     from nmtflow.tokenizers.moses_bpe.moses import warn_of_missing_rules  # Slow to import.
 
-    warn_of_missing_rules([config.source, config.target])
+    warn_of_missing_rules(config.languages)
 
 
 def _model_files(data: DataFolder, subwords: SubwordFolder, languages: Languages) -> list[str]:
@@ -111,7 +111,7 @@ TOKENIZER = TokenizerSteps(
         Step("truecase", f"{_HERE}.truecase:truecase", SPLIT, _casing),
         Step("filter", f"{_HERE}.filter:filter_pairs", FILTER, _filter),
         Step("learn_bpe", f"{_HERE}.bpe:learn_bpe", BPE, _learn_bpe, target="data"),
-        Step("apply_bpe", f"{_HERE}.bpe:apply_bpe", BPE, _apply_bpe, target="data"),
+        Step("apply_bpe", f"{_HERE}.bpe:apply_bpe", BPE, _apply_bpe, "data", for_each_pair=True),
         Step("preprocess", f"{_HERE}.bpe:preprocess", BPE, _preprocess, target="data"),
         Step(
             "learn_spacing",

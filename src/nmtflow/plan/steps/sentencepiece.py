@@ -3,7 +3,7 @@
 from nmtflow.data.profile import Profile
 from nmtflow.plan.sizing.formula import CorpusSize, Formula, Workload
 from nmtflow.plan.steps.declaration import FILTER, Stage, Step, TokenizerSteps
-from nmtflow.tokenizers.sentencepiece import FILTER_STATS, MODEL, RESERVED_PIECES, SAMPLE_BYTES
+from nmtflow.tokenizers.sentencepiece import MODEL, RESERVED_PIECES, SAMPLE_BYTES
 
 STAGE = Stage("sentencepiece", ("tokenizer", "sentencepiece"), after=FILTER, size_key="vocab_size")
 
@@ -68,11 +68,13 @@ TOKENIZER = TokenizerSteps(
             STAGE,
             _apply,
             target="data",
+            for_each_pair=True,
         ),
     ),
     automatic_size=_size,
     vocabulary=_vocabulary,
     model_files=lambda data, subwords, languages: [f"{subwords.root}/{MODEL}"],
-    filter_stats=lambda data, subwords: f"{subwords.root}/{FILTER_STATS}",
+    filter_stats=lambda data, subwords: subwords.stats,
     rehearsal_size=400,
+    vocabulary_by_pair=True,
 )

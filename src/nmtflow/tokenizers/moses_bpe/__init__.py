@@ -4,7 +4,7 @@ Its steps give the same bytes as sacremoses and subword-nmt. They are faster bec
 for each distinct word, and pass arrays of word ids to each other.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar
@@ -35,16 +35,19 @@ class MosesBpe:
 
     FILES: ClassVar[tuple[str, ...]] = (TRUECASER, CODES, SPACING_MODEL)
 
-    def __init__(self, folder: Path, source_language: str) -> None:
+    SIDES: ClassVar[dict[str, int]] = {TRUECASER: 0, SPACING_MODEL: 1}
+
+    def __init__(self, folder: Path, source_language: str, files: Sequence[str] = ()) -> None:
         from nmtflow.tokenizers.moses_bpe.detokenize import Detokenizer
         from nmtflow.tokenizers.moses_bpe.encode import Encoder
 
-        for name in (TRUECASER, CODES):
+        truecaser, codes, spacing = files or self.FILES
+        for name in (truecaser, codes):
             # A language without capitals has an empty truecaser.
             if (folder / name).read_bytes()[-1:] not in (b"\n", b""):
                 raise ValueError(f"{name} is cut short")
-        self._encoder = Encoder(source_language, folder / TRUECASER, folder / CODES)
-        self._detokenizer = Detokenizer(folder / SPACING_MODEL)
+        self._encoder = Encoder(source_language, folder / truecaser, folder / codes)
+        self._detokenizer = Detokenizer(folder / spacing)
 
     def encode(self, line: str) -> list[list[str]]:
         return segments(self._encoder.encode(line))

@@ -11,30 +11,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nmtflow.config import mixing
 from nmtflow.data.parallel import Workers
 from nmtflow.runtime import console
 from nmtflow.tokenizers.moses_bpe import MosesBpe, store, strings
 from nmtflow.tokenizers.moses_bpe.merges import Codes, Symbols, learn, write_codes
 from nmtflow.tokenizers.moses_bpe.store import PARTS, IdText
 from nmtflow.tokenizers.moses_bpe.strings import Array, Strings
-from nmtflow.tokenizers.vocabulary import Segmenter, write_for_trainer
+from nmtflow.tokenizers.vocabulary import Segmenter, read_vocabulary, write_for_trainer
 
 Segment = Callable[[list[str]], list[str]]
 
 
 def learn_bpe(
-    texts: list[Path], keep: Path, merges: int, codes: Path, segments: list[Path], threads: int
+    texts: list[Path],
+    keep: list[Path],
+    merges: int,
+    codes: Path,
+    segments: list[Path],
+    threads: int,
+    temperature: float = 1,
 ) -> None:
-    """Learn up to `merges` merges from both languages together, and write them to `codes`.
+    """Learn up to `merges` merges from all languages together, and write them to `codes`.
 
-    Each language's file in `segments` gets the words of train in subwords, their ids and counts.
+    `texts` has both sides of each pair of languages, and `keep` their filters. Each side's file
+    in `segments` gets the words of train in subwords, their ids and counts. The words of a small
+    pair count as much more as `temperature` has them drawn in training.
     """
-    sides = [IdText(path, keep) for path in texts]
+    sides = [IdText(path, keep[place // 2]) for place, path in enumerate(texts)]
+    boosts = mixing.boosts([side.line_count("train") for side in sides], temperature)
     total = sum(side.line_count("train") for side in sides)
     with Workers(threads).showing("count words", total, "lines") as workers:
         counted = workers.each_side(partial(_count, workers), sides)
     symbols = Symbols([text for _, _, pieces in counted for text in pieces], merges)
-    chosen = _choose(symbols, np.concatenate([counts for _, counts, _ in counted]), merges)
+    evened = [np.rint(boost * each[1]) for boost, each in zip(boosts, counted, strict=True)]
+    chosen = _choose(symbols, np.concatenate(evened).astype(np.int64), merges)
     segmented = map(strings.from_text, symbols.segmented())
     for path, (ids, counts, pieces) in zip(segments, counted, strict=True):
         with store.create(path) as writer:
@@ -85,13 +96,18 @@ def apply_bpe(
     test: list[Path],
     threads: int,
     split_unknown: bool,
+    vocab: list[Path] = [],  # noqa: B006 (never changed)
 ) -> None:
-    """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language."""
+    """Write `train`, `dev` and `test` as text in subwords. Each list has an item per language.
+
+    `vocab` has the vocabulary, if other pairs of languages share it.
+    """
     sides = [IdText(path, keep) for path in texts]
     total = sum(side.line_count(*PARTS) for side in sides)
     segment: Segment = Codes(codes).segment
     if split_unknown:
-        segment = partial(_known, segment, Segmenter(MosesBpe, _subword_counts(segments, True)))
+        known = read_vocabulary(vocab[0]) if vocab else _subword_counts(segments, True)
+        segment = partial(_known, segment, Segmenter(MosesBpe, known))
     with Workers(threads).showing("apply BPE", total, "lines") as workers:
         apply = partial(_apply_side, workers, segment)
         workers.each_side(apply, sides, segments, train, dev, test)

@@ -5,7 +5,7 @@ truecaser and no learnt spacing, and never gives `<unk>`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from nmtflow.data.normalize import normalize
 from nmtflow.data.words import HAN_AND_KANA
 from nmtflow.tokenizers import MAX_SUBWORDS, Piece
 
-MODEL, FILTER_STATS = "sentencepiece.model", "stats.json"
+MODEL = "sentencepiece.model"
 RESERVED_PIECES = 256 + 3
 """One piece for each byte, and `<unk>`, `<s>` and `</s>`."""
 SAMPLE_BYTES = 64_000_000
@@ -43,7 +43,9 @@ class SentencePiece:
 
     FILES: ClassVar[tuple[str, ...]] = (MODEL,)
 
-    def __init__(self, folder: Path, source_language: str) -> None:
+    SIDES: ClassVar[dict[str, int]] = {}
+
+    def __init__(self, folder: Path, source_language: str, files: Sequence[str] = ()) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self._model = SentencePieceProcessor()

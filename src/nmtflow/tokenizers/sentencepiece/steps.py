@@ -7,9 +7,11 @@ from contextlib import ExitStack
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
+from nmtflow.config import mixing
 from nmtflow.runtime import console
 from nmtflow.runtime.files import publish, write_json
 from nmtflow.tokenizers import length_filter
@@ -24,7 +26,7 @@ _LONGEST_LINE = 1000
 _RESERVED_MARKS = re.compile("[▁▅]")
 
 
-def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
+def _sample(train: list[Path], length_filter: LengthFilter, most_bytes: float) -> list[str]:
     """Return the distinct lines at the head of train, which is shuffled.
 
     A line that is repeated would make pieces of rare words, and slows the learner down greatly.
@@ -34,7 +36,7 @@ def _sample(train: list[Path], length_filter: LengthFilter) -> list[str]:
     for block in blocks(train, length_filter):
         lines.update((line[:_LONGEST_LINE], None) for side in block for line in side)
         size += sum(len(line.encode()) + 1 for side in block for line in side)
-        if size >= SAMPLE_BYTES:
+        if size >= most_bytes:
             break
     if not lines:
         length_filter.finish()  # This raises the error that says why.
@@ -63,13 +65,36 @@ def learn(
     max_tokens: int,
     max_ratio: float,
     model: Path,
+    temperature: float = 1,
 ) -> None:
-    """Write `model`, with fewer than `vocab_size` pieces if the text has no more to give."""
-    lines = _sample(train, LengthFilter("train", min_tokens, max_tokens, max_ratio))
+    """Write `model`, with fewer than `vocab_size` pieces if the text has no more to give.
+
+    `train` has both sides of each pair of languages. A pair counts for the share that `temperature`
+    gives it in training, so the lines of a small one may count several times.
+    """
+    pairs = [train[start : start + 2] for start in range(0, len(train), 2)]
+    shares = mixing.shares(
+        [sum(path.stat().st_size for path in each) for each in pairs], temperature
+    )
+    samples = [
+        _sample(
+            each, LengthFilter("train", min_tokens, max_tokens, max_ratio), share * SAMPLE_BYTES
+        )
+        for each, share in zip(pairs, shares, strict=True)
+    ]
+    weights = [share / sum(map(len, own)) for share, own in zip(shares, samples, strict=True)]
+    counts: Counter[str] = Counter()
+    for weight, own in zip(weights, samples, strict=True):
+        counts.update(dict.fromkeys(own, round(weight / min(weights))))
+    lines = _without_rare_characters(list(counts) if pairs[1:] else samples[0], vocab_size)
+    if pairs[1:]:
+        lines = [f"{line}\t{count}" for line, count in zip(lines, counts.values(), strict=True)]
     console.log(f"Learning up to {vocab_size:,} pieces from {len(lines):,} distinct lines")
     learnt = BytesIO()
+    counted: dict[str, Any] = {"input_format": "tsv"} if pairs[1:] else {}
     SentencePieceTrainer.train(
-        sentence_iterator=iter(_without_rare_characters(lines, vocab_size)),
+        sentence_iterator=iter(lines),
+        **counted,
         model_writer=learnt,
         model_type=algorithm,
         vocab_size=vocab_size,

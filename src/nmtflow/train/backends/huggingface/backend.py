@@ -6,6 +6,7 @@ probabilities that they give to reference translations, which show any such faul
 
 import gc
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from nmtflow.model.prompt import Prompter
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, write_json
-from nmtflow.tokenizers.published import ARCHIVE, Published
+from nmtflow.tokenizers.published import ARCHIVE
 from nmtflow.train.backend import Backend, Model, Pairs, Precision
 from nmtflow.train.backends.huggingface import PACKAGE, licence, lora
 from nmtflow.train.backends.huggingface.families import Family, family_of
@@ -83,15 +84,16 @@ def _convert(folder: Path, template: layout.Template, family: Family) -> None:
 
 
 def _converted_log_probabilities(folder: Path, numberer: Numberer, pairs: Pairs) -> list[float]:
-    path, template = str(folder / layout.CTRANSLATE2), numberer.template
+    path = str(folder / layout.CTRANSLATE2)
     how = {"compute_type": "float32", "intra_threads": torch.get_num_threads()}
     if isinstance(numberer, PromptNumberer):
         model = ctranslate2.Generator(path, **how)
-        examples = (numberer.prompter.example(*map(Published.join, pair)) for pair in pairs)
+        examples = (numberer.example(*pair) for pair in pairs)
         scored = ((model.score_batch([p + a], max_input_length=0)[0], a) for p, a in examples)
         return [score for result, answer in scored for score in result.log_probs[-len(answer) :]]
-    sources = [template.source(source) for source, _ in pairs]
-    targets = [[*template.forced, *target] for _, target in pairs]
+    rows = [(*numberer.of(source), target) for source, target in pairs]
+    sources = [own.template.source(source) for own, source, _ in rows]
+    targets = [[*own.template.forced, *target] for own, _, target in rows]
     results = ctranslate2.Translator(path, **how).score_batch(sources, targets)
     return [score for result in results for score in result.log_probs]
 
@@ -128,9 +130,16 @@ def start(options: dict[str, Any], folder: Path, dtype: Any, trains: bool = True
     tokenizer = unpacked(archive := Path(options["src_vocab"]).with_name(ARCHIVE), folder)
     template = layout.Template(**options["parent"]["about"]["template"])
     network, new_tokens = network_for(_parent(options), tokenizer, template, dtype)
-    numberer = Numberer(numbers_of(tokenizer), template, tokenizer.pad_token_id)
-    if template.prompt:
-        numberer = PromptNumberer(numberer.numbers, template, -1, Prompter(archive, template))
+    numbers = numbers_of(tokenizer)
+
+    def numberer_for(own: layout.Template) -> Numberer:
+        if own.prompt:
+            return PromptNumberer(numbers, own, -1, Prompter(archive, own))
+        return Numberer(numbers, own, tokenizer.pad_token_id)
+
+    stored = options["parent"]["about"].get("templates", {})
+    by_tag = {tag: numberer_for(layout.Template(**each)) for tag, each in stored.items()}
+    numberer = replace(numberer_for(template), by_tag=by_tag)
     for row in family_of(network.config.model_type).frozen_rows(network.config) * trains:
         network.get_input_embeddings().weight.data[row] = 0
     adapted = lora.adapted(network, options["lora"], new_tokens) if options.get("lora") else None

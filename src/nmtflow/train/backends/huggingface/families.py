@@ -115,6 +115,9 @@ class Direction:
     inherited: Template | None
     """The parent's template, if the parent is a model folder of ours."""
 
+    several_targets: bool = False
+    """Whether the child writes other languages too."""
+
     @property
     def start(self) -> str:
         """The token with which the config starts the decoder."""
@@ -206,7 +209,10 @@ class _M2M100(Family):
 class _MBart(Family):
     def template(self, direction: Direction) -> Template:
         (source, target), end = direction.codes(_MBART), direction.tokenizer.eos_token
-        if type(direction.tokenizer).__name__ == "MBartTokenizer":  # The first, of 25 languages.
+        # The first, of 25 languages, starts with the target's code. CTranslate2 takes only one
+        # start, so for several targets it is taught the way of the later one, as that one was.
+        is_first = type(direction.tokenizer).__name__ == "MBartTokenizer"
+        if is_first and not direction.several_targets:
             return Template([], [end, source], [target])
         return Template([source], [end], [end, target])
 
@@ -271,3 +277,25 @@ def refuse_other_direction(tokenizer: Any, child: Child, name: str) -> None:
             f"{name} translates from {known[0]} into {known[1]}, and not from {own[0]} into "
             f"{own[1]}.\nName the model for your direction, or mend `source` and `target`."
         )
+
+
+def refuse_confusable(templates: dict[str, Template], family: str, name: str) -> None:
+    """Raise an error unless a model can be asked for each of these directions, as in `et>en`."""
+    sources, targets = zip(*(each.split(">") for each in templates), strict=True)
+    if family == "marian" and (both := {*sources} & {*targets}):
+        raise UserError(
+            f"{name} has one tokenizer for its sources and another for its targets, so "
+            f"`{min(both)}` "
+            "cannot be both.\nChoose NLLB, M2M-100, mBART or T5, or fewer directions."
+        )
+    asked: dict[str, str] = {}
+    for target, template in zip(targets, templates.values(), strict=True):
+        if (
+            other := asked.setdefault(str([*map(list, template[:3]), template.prompt]), target)
+        ) != target:
+            raise UserError(
+                f"{name} would be asked for `{other}` and for `{target}` in the same way.\n"
+                "Remove any "
+                "`train.prefix`, put {target} in a `train.prompt`, or choose a model that has a "
+                "code for each."
+            )

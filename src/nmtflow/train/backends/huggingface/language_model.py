@@ -36,8 +36,13 @@ class PromptNumberer(Numberer):
 
     prompter: Prompter
 
+    def example(self, source: list[str], target: list[str]) -> tuple[list[str], list[str]]:
+        """Return the tokens of a pair's prompt, and those of its answer."""
+        own, source = self.of(source)
+        return own.prompter.example(Published.join(source), Published.join(target))
+
     def batch(self, pairs: Pairs) -> Arrays:
-        examples = [self.prompter.example(*map(Published.join, pair)) for pair in pairs]
+        examples = [self.example(*pair) for pair in pairs]
         rows = [[self.numbers[token] for token in (*p, *a)] for p, a in examples]
         labels = (
             [IGNORED] * (len(prompt) - 1) + row[len(prompt) :]
@@ -109,7 +114,8 @@ class LanguageModel(PublishedModel):
         return [found[tuple(each)] for each in sources]
 
     def _answers(self, sources: list[list[str]]) -> list[list[str]]:
-        prompter, numbers = self._numberer.prompter, self._numberer.numbers
+        owners, sources = map(list, zip(*map(self._numberer.of, sources), strict=True))
+        prompter, numbers = owners[0].prompter, self._numberer.numbers
         prompts = [[numbers[t] for t in prompter.prompt(Published.join(s))] for s in sources]
         # Padded on the left, so that all the answers start in one column.
         rows = torch.from_numpy(padded([each[::-1] for each in prompts], -1)).flip(1)

@@ -1,15 +1,16 @@
 """Adapts a transformers model to the trainer's `Model`: its options, batches and optimizer."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from itertools import takewhile
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from nmtflow.config.section import as_list
-from nmtflow.config.trainer_options import ABOUT_DATA
+from nmtflow.config.trainer_options import ABOUT_DATA, RESERVED
 from nmtflow.model.architecture import Architecture
 from nmtflow.model.layout import Template
 from nmtflow.runtime import console
@@ -77,6 +78,7 @@ class Options(BaseModel):
     num_workers: Annotated[int, Field(ge=0)] | None = None
     model_dtype: Literal["fp32", "fp16", "bf16"] | None = None
     augment: bool = False
+    sampling_temperature: float = 1
     subword_dropout: float = 0
     r_drop: float = 0
 
@@ -103,7 +105,7 @@ def parse(options: dict[str, Any]) -> Options:
     except ValidationError as error:
         fault = error.errors()[0]
     if fault["type"] == "extra_forbidden":
-        known = sorted(Options.model_fields.keys() - {"seed", "train_steps", "augment", "lora"})
+        known = sorted(Options.model_fields.keys() - RESERVED.keys())
         refuse(f"a published model has no option `{fault['loc'][0]}`. It has: {', '.join(known)}")
     refuse(f"`{fault['loc'][0]}`: {fault['msg'].replace('Input should', 'should')}")
 
@@ -122,15 +124,21 @@ class Numberer:
     numbers: dict[str, int]
     template: Template
     padding: int
+    by_tag: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """For several directions: the numberer of each. Every source then starts with its tag."""
+
+    def of(self, source: list[str]) -> tuple[Self, list[str]]:
+        """Return the numberer of a source's direction, and the source without its tag."""
+        return (self.by_tag[source[0]], source[1:]) if self.by_tag else (self, source)
 
     def _numbered(self, subwords: list[str]) -> list[int]:
         unknown = self.numbers["<unk>"]
         return [self.numbers.get(subword, unknown) for subword in subwords]
 
     def batch(self, pairs: Pairs) -> Arrays:
-        template, padding = self.template, self.padding
-        sources = [self._numbered(template.source(source)) for source, _ in pairs]
-        targets = [self._numbered([*template.before_target, *each, "</s>"]) for _, each in pairs]
+        padding, rows = self.padding, [(*self.of(source), target) for source, target in pairs]
+        sources = [self._numbered(own.template.source(source)) for own, source, _ in rows]
+        targets = [self._numbered([*own.template.before_target, *t, "</s>"]) for own, _, t in rows]
         return {
             "input_ids": padded(sources, padding),
             "attention_mask": padded([[1] * len(each) for each in sources], 0),
@@ -275,7 +283,11 @@ class PublishedModel(Model):
             k: torch.from_numpy(batch[k]).to(device) for k in ("input_ids", "attention_mask")
         }
         longest = 3 * max(map(len, sources)) // 2 + 10
-        written = self.module.generate(**tensors, num_beams=1, max_length=longest)
+        forced = self._numberer.of(sources[0])[0].template.forced  # They are of one direction.
+        first = self._numberer.numbers[forced[0]] if forced else None
+        written = self.module.generate(
+            **tensors, num_beams=1, max_length=longest, forced_bos_token_id=first
+        )
         rows = written[:, len(self._numberer.template.before_target) :].tolist()
         named = ((self._subwords.get(number, "") for number in row) for row in rows)
         return [list(takewhile("</s>".__ne__, subwords)) for subwords in named]

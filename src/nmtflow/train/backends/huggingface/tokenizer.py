@@ -5,7 +5,9 @@ characters: it cuts a word at each added one, and the word comes back with space
 """
 
 from base64 import b64decode, b64encode
+from collections import Counter
 from collections.abc import Iterable, Set
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +22,12 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import publish, read_json, read_lines, write_json
 from nmtflow.tokenizers import PLACEHOLDERS, TAG, mark_subwords, published
 from nmtflow.train.backends.huggingface import licence
-from nmtflow.train.backends.huggingface.families import Direction, family_of, refuse_other_direction
+from nmtflow.train.backends.huggingface.families import (
+    Direction,
+    family_of,
+    refuse_confusable,
+    refuse_other_direction,
+)
 from nmtflow.train.finetuning import Adapted, Child
 
 _SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
@@ -139,31 +146,43 @@ def _pack(tokenizer: Any, archive: Path, shots: object = None) -> None:
 
 
 class ParentTokenizer:
-    """A parent's tokenizer, saved as `archive`, with the template for the child's direction."""
+    """A parent's tokenizer, saved as `archive`, with a template for each direction of a child."""
 
     def __init__(self, parent: Path, child: Child, archive: Path) -> None:
         self.folder, self.archive = pretrained.published_in(parent), archive
         self.tokenizer, config = load_tokenizer(self.folder), load_config(self.folder)
         self.family = FAMILIES[config.model_type]
-        refuse_other_direction(self.tokenizer, child, self.folder.name)
+        for each in child.each:
+            refuse_other_direction(self.tokenizer, each, self.folder.name)
         _pack(self.tokenizer, archive, None if config.is_encoder_decoder else child.shown)
         size = config.get_text_config().vocab_size
         self.known = {s for s, n in numbers_of(self.tokenizer).items() if n < size}
         pieces = published.splitter(archive).pieces
         manifest = layout.read_manifest(parent) if self.folder != parent else None
-        inherited = manifest.template if manifest else None
+        earlier = {(e.source, e.target): e.template for e in manifest.each()} if manifest else {}
         # In the Hub's own cache, the folder of a model is named for its commit.
         name = parent.parent.parent.name if parent.parent.name == "snapshots" else parent.name
-        direction = Direction(child, self.tokenizer, config, self.known, pieces, name, inherited)
-        self.template = family_of(config.model_type).template(direction)
-        is_same = manifest and [manifest.source, manifest.target] == child.languages
-        if inherited and is_same and child.prefix is None and not inherited.prompt:
-            self.template = inherited
-        self.new_codes = sorted({each for part in self.template[:3] for each in part} - self.known)
-        if self.new_codes and not child.train:
+        self.templates: dict[str, layout.Template] = {}
+        for each, languages in zip(child.each, child.directions, strict=True):
+            inherited = earlier.get(languages, manifest.template if manifest else None)
+            asked = Direction(each, self.tokenizer, config, self.known, pieces, name, inherited)
+            asked = replace(asked, several_targets=len({t for _, t in child.directions}) > 1)
+            template = family_of(config.model_type).template(asked)
+            if languages in earlier and child.prefix is None and not template.prompt:
+                is_alike = earlier[languages].before_target[0] == template.before_target[0]
+                template = earlier[languages] if is_alike or not child.others else template
+            self.templates[">".join(languages)] = template
+        refuse_confusable(self.templates, self.family, self.folder.name)
+        self.template = next(iter(self.templates.values()))
+        codes = [{code for part in t[:3] for code in part} for t in self.templates.values()]
+        self.new_codes = sorted(set().union(*codes) - self.known)
+        taught = (own for own, each in zip(codes, child.each, strict=True) if each.train)
+        if untaught := sorted(set(self.new_codes).difference(*taught)):
             raise UserError(
-                f"{self.folder.name} has no code for one of the languages ({self.new_codes[0]}), "
-                "so it cannot be scored as it is.\nRemove `steps: 0`. Fine-tuning adds the code."
+                f"{self.folder.name} has no code for one of the languages ({untaught[0]}), so it "
+                "cannot be scored as it is.\n"
+                + ("Add a corpus in it." if child.train else "Remove `steps: 0`.")
+                + " Fine-tuning adds the code."
             )
 
     def lacking(self, lines: Iterable[str], side: int) -> list[set[str]]:
@@ -192,9 +211,12 @@ def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
     """Write the child's `tokenizer.zip` to `folder`. It can write all of the training text."""
     folder.mkdir(parents=True, exist_ok=True)
     own = ParentTokenizer(parent, child, folder / published.ARCHIVE)
-    pieces, unwritable = set[str](), {}
-    for side, (language, text) in enumerate(zip(child.languages, child.train, strict=False)):
-        unwritable[language] = len(lacking := own.lacking(read_lines(text), side))
+    pieces, unwritable = set[str](), Counter[str]()
+    sides = (enumerate(zip(e.languages, e.train, strict=False)) for e in child.each)
+    # A text that is a source and a target is looked at once, as a target.
+    texts = {text: side for side, text in sorted(both for each in sides for both in each)}
+    for (language, text), side in texts.items():
+        unwritable[language] += len(lacking := own.lacking(read_lines(text), side))
         pieces.update(*lacking)
     if child.placeholders and child.train:
         pieces |= {*PLACEHOLDERS, *mark_subwords(published.Published, PLACEHOLDERS)} - own.known
@@ -209,10 +231,13 @@ def adapt(parent: Path, child: Child, folder: Path) -> Adapted:
         "template": own.template.as_stored(),
         "license": licence.licence_of(own.folder),
         "added_language_codes": own.new_codes,
-        "lines_it_could_not_write": unwritable,
+        "lines_it_could_not_write": dict(unwritable),
     }
+    if child.others:
+        about["templates"] = {name: each.as_stored() for name, each in own.templates.items()}
+    splits = [published.splitter(own.archive, for_target).pieces for for_target in (False, True)]
     return Adapted(
-        splits=[published.splitter(own.archive, for_target).pieces for for_target in (False, True)],
+        splits={each[side]: splits[side] for side in (1, 0) for each in child.directions},
         vocabulary=vocabulary,
         weights=[own.folder / name for name in pretrained.weights(pretrained.names_in(own.folder))],
         added=sorted({*pieces, *own.new_codes} - own.known),

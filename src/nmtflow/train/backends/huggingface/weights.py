@@ -186,8 +186,8 @@ def inspect(
     The rehearsal runs on the miniature: the same classes and tokenizer, with a few random weights.
     """
     pairs = read_json(sample)
-    child = Child(languages, [sample] * about["trains"], False, about["prefix"], about["task"])
-    child = replace(child, prompting=about.get("prompting", {}), shown=pairs or [["", ""]])
+    child = Child.described(about, languages, lambda _: [sample] * about["trains"])
+    child = replace(child, shown=pairs or [["", ""]])
     with TemporaryDirectory() as scratch:
         own = ParentTokenizer(parent, child, Path(scratch, ARCHIVE))
         lacking = [own.lacking((pair[side] for pair in pairs), side) for side in (0, 1)]
