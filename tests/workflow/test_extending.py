@@ -27,8 +27,8 @@ def test_a_step_is_a_module_a_declaration_and_a_rule(project, tmp_path):
     assert [name for name in jobs if name.startswith("count_words")] == ["count_words"]
     assert jobs["count_words"]["after"] == ["split"]
 
-    project.run("results/data/words.json", "--cores", "1")
-    words = json.loads((project.results / "data/words.json").read_text())["words"]
+    project.run("results/data/split/words.json", "--cores", "1")
+    words = json.loads((project.results / "data/split/words.json").read_text())["words"]
     assert words["train.en"] == len((project.results / "data/split/train.en").read_text().split())
     used = json.loads((project.results / "usage/count_words.json").read_text())
     assert used["peak_mb"] < used["asked"]["mem_mb"] == 512
