@@ -7,7 +7,7 @@ _BYTES_PER_SCORE = 32  # While they are sorted.
 _LOOKUP_SECONDS = 0.2  # For each MB of text.
 SCORING = Stage("scoring", per_text=True)
 ALIGNMENT = Stage("alignment", per_text=True)
-_BYTES_PER_ALIGNED_BYTE = 150  # Mostly the vectors of its words.
+_BYTES_PER_ALIGNED_BYTE = 200  # Mostly the vectors of its words and sentences.
 # For each million bytes of text and each million weights in the encoder's layers.
 _ENCODING_SECONDS = 9
 # Nothing is known of the user's command. If it needs more, the retry and then the history raise it.
