@@ -332,10 +332,10 @@ def find_documents(
             f"{b}/guide.docx. {WHICH}."
         )
     options, corpora = entry.model_dump(include={"align", "encoding", "trust"}), []
-    for pair in found:
-        for file in (files := [Source(path=path) for path in pair]):
+    for paths in found:
+        for file in (files := [Source(path=path) for path in paths]):
             check(file)
-        name = pair[0].relative_to(roots[0]) if roots[0] in pair[0].parents else pair[0]
+        name = paths[0].relative_to(roots[0]) if roots[0] in paths[0].parents else paths[0]
         corpora.append(Corpus(name=str(name), files=files, **options))
     return corpora
 
