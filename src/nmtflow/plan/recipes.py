@@ -10,6 +10,7 @@ from nmtflow.config.train import ResolvedTrain, Train, lora_settings
 from nmtflow.plan.sizing.formula import CorpusSize
 
 _VALIDATIONS, _PATIENCE = 25, 6
+_EPOCHS_TO_REGULARISE = 10  # A model of several directions then learns a small one by heart.
 _MERGES = {3_000: 1000, 15_000: 2000, 100_000: 4000, 500_000: 8000, 2_000_000: 16_000}
 _MOST_MERGES, _MOST_MERGES_ON_CPU = 32_000, 8000
 
@@ -94,7 +95,7 @@ def from_scratch(
     steps = model.most_steps(noam)
     model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
     options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
-    if fewest <= min(rows):  # It is seen far more often than the others.
+    if fewest <= min(rows) and steps >= _EPOCHS_TO_REGULARISE * per_epoch:
         options["subword_dropout"] = _REGULARISED["subword_dropout"]
     options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
     return _values(recipe.preset, steps, options)
