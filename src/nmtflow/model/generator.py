@@ -1,6 +1,8 @@
 """Translates with a language model, and takes the translation out of whatever it answers."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from nmtflow.config.search import Search
 from nmtflow.data.normalize import normalize
 from nmtflow.model import layout
 from nmtflow.model.checks import Flag, length
-from nmtflow.model.decoder import PATIENCE, Decoder, Hypothesis, Pair, Subwords, of_equal_length
+from nmtflow.model.decoder import PATIENCE, Decoder, Hypothesis, Pair, Subwords
 from nmtflow.model.glossary import Glossary
 from nmtflow.model.prompt import Prompter
 from nmtflow.runtime.languages import base_language
@@ -27,7 +29,9 @@ FAULT = "\x1f"
 # An answer may have twice the letters of its source. Most languages need no more than twice the
 # tokens for that, but a script that the model spells in bytes needs many times more.
 _MOST_LETTERS, _TIMES_THE_TOKENS, _SPARE = 2, (2, 12), 16
-_PROMPTS_ARE_LONGER = 4
+# Of a batch's prompts and answers. With 7 billion weights, each token takes up to 1 MB.
+_BATCH_TOKENS = {"cpu": 6144, "cuda": 8192}
+_LENGTHS_IN_A_BATCH = 8
 
 # Chat models make their remarks in English, the language of the prompt.
 _LEAD_IN = re.compile(r"""[^"“:]{0,80}?\btranslat[^"“:]{0,80}(?::\s*|(?=["“]))""", re.I)
@@ -89,6 +93,7 @@ class Generator(Decoder):
         spare = (token for token in self.vocabulary if token.startswith("<extra_id_"))
         self._no_text = {*self._prompter.splitter.controls, self._prompter.end, *spare}
         self._ends = [n for n, token in enumerate(self.vocabulary) if self._is_an_end(token)]
+        self._around = 0 if manifest.template.shots else len(self._prompter.prompt("a")) - 1
         self._labels = _LABELS.findall(manifest.template.prompt)[0]
 
     def _is_an_end(self, token: str) -> bool:
@@ -100,21 +105,36 @@ class Generator(Decoder):
         terms = ((text[start:end], target) for start, end, target in self._glossary.find(text))
         return self._prompter.prompt(text, terms)
 
+    def _shape(self, source: Subwords, prompt: list[str]) -> tuple[int, int, int]:
+        """Return the prompt's tokens that are cached, and read at once, and the source's at most.
+
+        Prompts of one shape share a batch. Their few further tokens are read one by one.
+        """
+        fixed = self._prompter.fixed
+        cached = len(fixed) * (prompt[: len(fixed)] == fixed)
+        at_once = len(prompt) - (len(prompt) - cached - 1) % _LENGTHS_IN_A_BATCH
+        # The first is right, unless the prompt has shots or terms.
+        sizes = at_once - self._around, 16 * math.ceil(len(source) / 16)
+        return cached, at_once, min(sizes) + _LENGTHS_IN_A_BATCH
+
     def _answers(self, sources: Iterable[Subwords], times: int) -> dict[Subwords, list[Hypothesis]]:
         """Return the tokens of each answer, which may be so many times as many as its source's."""
         fixed, beam, started = self._prompter.fixed, self._search.beam, dict[Subwords, Any]()
         prompts = {each: self._prompt(Published.join(list(each))) for each in sources}
-        groups: dict[tuple[int, int], list[Subwords]] = {}
+        groups = defaultdict(list)
         for source, prompt in prompts.items():
-            cached = len(fixed) * (prompt[: len(fixed)] == fixed)
-            groups.setdefault((cached, len(prompt)), []).append(source)
-        for (cached, size), alike in groups.items():
-            # A batch is counted in its sources, and holds their prompts once for each of the beam.
-            budget = _PROMPTS_ARE_LONGER * self._batch * len(alike[0]) // (beam * (size - cached))
-            for batch in of_equal_length(alike, budget):
-                most = min(times * len(batch[0]) + _SPARE, 2 * layout.MOST_POSITIONS)
+            groups[self._shape(source, prompt)].append(source)
+        for (cached, at_once, size), alike in groups.items():
+            most = min(times * size + _SPARE, 2 * layout.MOST_POSITIONS)
+            parts = math.ceil(len(alike) * beam * (at_once + most) / _BATCH_TOKENS[self._kind])
+            for batch in filter(None, (alike[part::parts] for part in range(parts))):
+                rows = [prompts[source][cached:] for source in batch]
+                # CTranslate2 reads as much at once as the shortest has. That changes how sums are
+                # rounded, so a further row keeps a line from depending on the others.
+                if min(map(len, rows)) > at_once - cached:
+                    rows.append(rows[0][: at_once - cached])
                 results = self._model.generate_batch(
-                    [prompts[source][cached:] for source in batch],
+                    rows,
                     static_prompt=fixed[:cached] or None,
                     include_prompt_in_result=False,
                     asynchronous=True,
@@ -129,7 +149,7 @@ class Generator(Decoder):
                     max_length=most,
                     return_scores=True,
                 )
-                started.update(zip(batch, results, strict=True))
+                started.update(zip(batch, results, strict=False))
         found = {source: each.result() for source, each in started.items()}
         return {s: list(map(Hypothesis, e.sequences, e.scores)) for s, e in found.items()}
 

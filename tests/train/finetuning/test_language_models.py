@@ -64,7 +64,9 @@ def test_lora_trains_each_family_and_all_copies_of_it_agree(in_trainer, parents,
     plain, tricky = ([t for t in prompter.prompt(x) if t in controls] for x in ("Say.", TRICKY))
     assert plain and tricky == plain
     generator = Generator(folder, manifest, Search(beam=1), 1, "cpu")
-    [[answer]] = generator._answers([tuple(pieces(SOURCES[0]))], 2).values()
+    sources = [tuple(pieces(SOURCES[0] + " a" * more)) for more in range(5)]
+    [[answer]] = generator._answers(sources[:1], 2).values()
+    assert generator._answers(sources, 2)[sources[0]][0].subwords == answer.subwords
     theirs = in_trainer(f"greedy({prompter.prompt(SOURCES[0])!r}, {generator._ends})")
     assert answer.subwords[: len(theirs)] == [generator.vocabulary[n] for n in theirs]
 

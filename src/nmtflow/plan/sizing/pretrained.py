@@ -22,7 +22,8 @@ _MB_PER_MILLION_PIECES = 2000
 _TRAINING_SECONDS, _SEARCH_SECONDS = 1.65e-4, 3.5e-5
 _WORTH_MORE_THAN_TWO_THREADS = 1000  # CPU seconds.
 # A language model's products are large ones, for which a CPU is used well.
-_LANGUAGE_MODEL_SPEED = 6
+_LANGUAGE_MODEL_SPEED = 3
+_MB_PER_CACHED_NUMBER = 0.055  # The keys and values of a batch's tokens, for each layer and width.
 _SHARD_SECONDS, _MOST_SHARDS = 4 * 3600, 16
 _EXPORT_LINES, _LINES_FOR_FULL_BATCHES = 0.001, 0.0005
 
@@ -58,12 +59,11 @@ def train(work: Workload, threads: int) -> Formula:
     # A frozen weight needs no gradient, which is a third of its work.
     work_of_a_token = (2 * weights + trained) / 3 * shape.read_for_each_token / _speed(shape)
     checkpointing = section.options.get("gradient_checkpointing") is True
-    kept = shape.activations(tokens, checkpointing)
     each = {
         "weights": 18 * trained + 4 * (weights - trained),
         "tokenizer": tokenizer,
         "logits": 16 * tokens * shape.vocabulary / 1e6,
-        "activations": (3.5 if shape.is_language_model else 6) * kept / 1e6,
+        "activations": 6 * shape.activations(tokens, checkpointing) / 1e6,
         "bucket": bucket_mb(work, net),
     }
     memory = {name: processes * mb for name, mb in each.items()}
@@ -115,4 +115,6 @@ def translate(work: Workload, threads: int, share: float = 1) -> Formula:
     per_beam = (shape.vocabulary + 40 * shape.decoder_layers * shape.width) / 2850
     memory = {"base": 90, "weights": 2.5 * weights, "tokenizer": tokenizer}
     memory["search"] = threads * beam * per_beam * full
+    if shape.is_language_model:  # Its batches are smaller for a wider beam.
+        memory["search"] = threads * _MB_PER_CACHED_NUMBER * shape.decoder_layers * shape.width
     return Formula(threads, memory, {"base": 3 + weights / 30, "search": search}, threads)
