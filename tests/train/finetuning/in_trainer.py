@@ -53,7 +53,7 @@ def train_and_convert(parent, pairs):
     template = layout.Template(**own.about["template"])
     options = OPTIONS | {"parent": {"folder": parent, "about": own.about | {"name": "hf:a/b@c"}}}
     options["gradient_checkpointing"] = True
-    pairs = [[split(side) for split, side in zip(own.splits, p, strict=True)] for p in pairs]
+    pairs = [(own.splits["en"](source), own.splits["chr"](target)) for source, target in pairs]
     model = backend.build(options, CPU, precision_named("fp32", CPU), [])
     batch = model.collator(True).batch(pairs)
     inputs = {name: torch.from_numpy(each) for name, each in model.inputs(batch).items()}
@@ -117,7 +117,7 @@ def on_a_fake_gpu(parent, line, tokens, shape):
     updater = Updater(
         model, ProcessGroup(0, 1, fake_cuda.GPU), precision, backend.settings(options)
     )
-    pieces = own.splits[0](line)
+    pieces = own.splits["en"](line)
     pairs = [([f"▁{n}", *pieces[1:]], pieces) for n in range(max(2, tokens // len(pieces)))]
     batch = UpdateBatch([model.collator(True).batch(pairs)], 1, 1, DataPosition(), 0)
     fake_cuda.counts["waits"] = 0

@@ -19,6 +19,7 @@ from nmtflow.model.prompt import Prompter
 from nmtflow.runtime.request import LaunchContext
 from nmtflow.runtime.runner import as_words
 from nmtflow.tokenizers.published import Published
+from nmtflow.train.datasets import Dataset
 
 pytestmark = pytest.mark.usefixtures("quick_trainer")
 
@@ -167,10 +168,12 @@ def test_a_cut_training_equals_the_unbroken_one_and_two_processes_agree(run, ser
     python = Training(server, folder := run.copy_to(tmp_path).folder).python
     data = folder / "results/training/tuned/onmt.yaml"
     settings = yaml.safe_load(data.read_text()) | {"train_steps": 6, "valid_steps": 3}
+    texts = (list(settings["data"][name].values()) for name in ("corpus_1", "valid"))
+    datasets = [Dataset("en", "chr", "", *texts)]
 
     def train(name, first="", deadline=None, gpus=0, **changes):
         words = TRAIN_ARGUMENTS | dict.fromkeys(["tokenizer", "backend"], "huggingface")
-        words |= {"data": data, "settings": settings | changes, "gpus": gpus}
+        words |= {"data": data, "settings": settings | changes, "gpus": gpus, "datasets": datasets}
         words = ["train.train:train", *as_words(words | {"trained": f"r/training/{name}/t.json"})]
         code = f"{FORK}{first}\nsys.exit(runner.main({words!r}))"
         assert python(code, **LaunchContext(deadline).variables()).status == 75 * bool(deadline)
