@@ -42,7 +42,7 @@ def _train(work: Workload, threads: int) -> Formula:
         "bucket": bucket_mb(work, net),
     }
     settling = math.log(min(train.steps * batches, _SETTLED_BATCHES), _SETTLED_BATCHES)
-    each |= {f"{name}_later": settling * each[name] for name in ("logits", "activations")}
+    each["kernels"] = settling  # oneDNN keeps one for each shape of batch.
     memory = {name: processes * value for name, value in each.items()}
     passes = processes * batches * effective_updates(work, net)
     time = {
