@@ -29,7 +29,7 @@ def _like(preset: str, epochs: int, options: dict[str, Any], **changes: Any) -> 
     return Recipe(preset, replace(PRESETS[preset], **changes), epochs, options)
 
 
-_ON_CPUS = {"position_encoding": False, "max_relative_positions": 8}
+_ON_CPUS: dict[str, Any] = {"position_encoding": False, "max_relative_positions": 8}
 _ON_CPUS |= {"attention_dropout": [0], "activation_dropout": 0}
 _REGULARISED = {"subword_dropout": 0.1, "r_drop": 2}
 _SMALL = {"encoder_layers": 3, "decoder_layers": 2, "feed_forward": 384, "batch_tokens": 2048}

@@ -102,7 +102,7 @@ class LanguageModelSplitter(Splitter):
     def tokens(self, text: str) -> list[str]:
         found: list[str] = []
         for number in self._model.encode(text).ids:
-            token = self._added.get(number) or self._model.id_to_token(number)
+            token = self._added.get(number) or str(self._model.id_to_token(number))
             # Some vocabularies can also reach a control token by joining pieces of text.
             found += token if token in self.controls and number not in self._added else [token]
         return found

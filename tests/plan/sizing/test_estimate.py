@@ -22,7 +22,7 @@ from nmtflow.runtime.files import read_json, write_json
 from nmtflow.runtime.locations import bundled, user_state
 
 CORPUS = Profile(500, 12, 2, 76, 4, 50, 2.5, 30, 28, 0.0002, 0.6)
-TINY = {"preset": "tiny", "steps": 20_000}
+TINY = {"preset": "tiny", "steps": 50_000}
 
 
 def estimate(rule, corpus=CORPUS, cluster="here", cuda=False, gpus=(), **settings):
