@@ -25,7 +25,7 @@ _WORTH_MORE_THAN_TWO_THREADS = 1000  # CPU seconds.
 _LANGUAGE_MODEL_SPEED = 3
 _MB_PER_CACHED_NUMBER = 0.055  # The keys and values of a batch's tokens, for each layer and width.
 _SHARD_SECONDS, _MOST_SHARDS = 4 * 3600, 16
-_EXPORT_LINES, _LINES_FOR_FULL_BATCHES = 0.001, 0.0005
+_EXPORT_LINES, _LINES_FOR_FULL_BATCHES, _LINES_FOR_FULL_BATCHES_OF_PROMPTS = 0.001, 0.0005, 0.0002
 
 
 def _shape(work: Workload) -> tuple[Architecture, float, float]:
@@ -116,5 +116,7 @@ def translate(work: Workload, threads: int, share: float = 1) -> Formula:
     memory = {"base": 90, "weights": 2.5 * weights, "tokenizer": tokenizer}
     memory["search"] = threads * beam * per_beam * full
     if shape.is_language_model:  # Its batches are smaller for a wider beam.
-        memory["search"] = threads * _MB_PER_CACHED_NUMBER * shape.decoder_layers * shape.width
+        full = min(1, beam * share * work.largest_set / _LINES_FOR_FULL_BATCHES_OF_PROMPTS)
+        cache = _MB_PER_CACHED_NUMBER * shape.decoder_layers * shape.width
+        memory["search"] = threads * full * cache * (1.5 if beam > 1 else 1)  # A beam copies it.
     return Formula(threads, memory, {"base": 3 + weights / 30, "search": search}, threads)
