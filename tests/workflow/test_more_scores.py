@@ -36,6 +36,7 @@ def test_a_glossary_trains_nothing_and_goes_with_the_model(finished):
     assert "the glossary terms.tsv is not a file" in finished.fails("-n")
     write_text(finished.folder / "terms.tsv", "et\ten\nkass\tmoggy\nkoer\thound\n")
     assert finished.would_run() == SCORING | {"translate"}
+    (finished.model / "confidence.json").write_text("{")
     finished.run("--cores", "1")
     test, written = finished.scores()["test"], (finished.model / "test.hyp").read_text()
     assert test["terms"] == test["terms_used"] == len(re.findall("(?i)mogg|hound", written)) > 0

@@ -214,6 +214,7 @@ def translate(
     """
     folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
     layout.forget_glossaries(folder)
+    (folder / layout.CONFIDENCE).unlink(missing_ok=True)  # A damaged one would stop the step.
     searches = {"": search} | {e: search._replace(glossary=t) for e, t in glossaries.items()}
     written = [layout.write_search(folder, each, ending) for ending, each in searches.items()]
     translations: Iterable[Iterable[Candidate]]
