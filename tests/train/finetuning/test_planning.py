@@ -186,7 +186,7 @@ def test_the_size_follows_from_the_config(opened, tmp_path, config, weights):
     asked = project.requests.estimate(
         project.experiments["baseline"], STEPS["train"]
     ).request.mem_mb
-    assert 16 * weights < 1e6 * asked < 60 * weights
+    assert 16 * weights < 1e6 * asked < 80 * weights  # t5-small has taken 62 times in bf16.
 
 
 def test_a_model_that_is_not_fetched_is_planned_with_a_warning(opened):

@@ -24,6 +24,7 @@ _WORTH_MORE_THAN_TWO_THREADS = 1000  # CPU seconds.
 # A language model's products are large ones, for which a CPU is used well.
 _LANGUAGE_MODEL_SPEED = 3
 _MB_PER_CACHED_NUMBER = 0.055  # The keys and values of a batch's tokens, for each layer and width.
+_SETTLED_BATCHES = 150
 _SHARD_SECONDS, _MOST_SHARDS = 4 * 3600, 16
 _EXPORT_LINES, _LINES_FOR_FULL_BATCHES, _LINES_FOR_FULL_BATCHES_OF_PROMPTS = 0.001, 0.0005, 0.0002
 
@@ -66,6 +67,9 @@ def train(work: Workload, threads: int) -> Formula:
         "activations": 6 * shape.activations(tokens, checkpointing) / 1e6,
         "bucket": bucket_mb(work, net),
     }
+    if not shape.is_language_model:  # Its batches have many shapes, and leave gaps in the heap.
+        settled = min(1, section.steps * batches / _SETTLED_BATCHES)
+        each["gaps"] = 1.7 * settled * (each["logits"] + each["activations"])
     memory = {name: processes * mb for name, mb in each.items()}
     passes = processes * batches * effective_updates(work, net)
     time = {
