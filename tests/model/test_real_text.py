@@ -81,7 +81,9 @@ def model(folder, monkeypatch):
                 for each in target:
                     yield -5 * (each[0] == "▁" and next(words, "").strip(",.") not in known)
 
-        manifest = layout.Manifest("en", target, "sentencepiece", False, layout.Template(template))
+        manifest = layout.Manifest(
+            "en", target, "sentencepiece", False, layout.Template((), template)
+        )
         monkeypatch.setattr(layout, "read_manifest", lambda *_, **__: manifest)
         monkeypatch.setattr(translator, "Decoder", Scripted)
         made = translator.LineTranslator(folder, Search(**search), 1, "cpu")
