@@ -89,7 +89,7 @@ def test_packing_vocabulary_and_line_length_all_count():
 def test_a_torch_for_cuda_costs_memory_in_each_process_on_a_cpu_too():
     train = TINY | {"gpus": 2, "device": "cpu"}
     rules = [name for name, step in STEPS.items() if not (step.stage and step.stage.per_text)]
-    rules.remove("score_comet")  # Its cost follows from its own model.
+    rules = set(rules) - {"score_comet", "translate_shard"}  # Their costs follow from other models.
     plain, cuda = ({r: estimate(r, cuda=c, train=train) for r in rules} for c in (False, True))
     more = {rule: cuda[rule].least_mb - plain[rule].least_mb for rule in plain}
     assert {rule: mb for rule, mb in more.items() if mb} == {"train": 3 * 380, "export": 380}

@@ -95,7 +95,7 @@ def _translate_or_join(work: Workload, threads: int) -> Formula:
 
 
 def _translate_shard(work: Workload, threads: int) -> Formula:
-    shards = pretrained.held_out_shards(work) or 1
+    shards = pretrained.held_out_shards(work)
     return pretrained.translate(work, 1 if work.on_gpu else threads, 1 / shards)
 
 
