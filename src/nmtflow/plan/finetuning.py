@@ -45,7 +45,7 @@ def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool, lora: bool) -> _
     many = for_gpus and size.pairs > _FEW_PAIRS
     if family == OWN:
         rate = float(f"{muon_rate(width) / 2:.2g}")
-        return _Schedule(rate, 4096 if many else 1024, 1, 20, 50_000 if for_gpus else 4000, 20)
+        return _Schedule(rate, 4096 if many else 1024, 1, 10, 50_000 if for_gpus else 4000, 10)
     if lora or parent.architecture.is_language_model:
         rate = float(f"{(_LORA_RATE if lora else _LANGUAGE_MODEL_RATE) / width:.1g}")
     else:
@@ -82,6 +82,7 @@ def _options(train: Train, parent: Parent, size: CorpusSize, schedule: _Schedule
         if wants_noam(train.options):
             factor = float(f"{schedule.rate * math.sqrt(shape.width * warmup):.2g}")
             own = WITH_NOAM | {"learning_rate": factor}
+        own |= {"r_drop": 1} if size.pairs <= _FEW_PAIRS else {}
         return loop | common | own | _REGULARISED | dict(shape.options)
     longest = dict.fromkeys(
         ("src_seq_length", "tgt_seq_length"), MOST_POSITIONS - _ROOM_FOR_TEMPLATE
