@@ -91,7 +91,7 @@ def latest_model(project: Project, experiment: Experiment) -> tuple[int, Path]:
                 if weights.exists():
                     raise
                 continue  # The training has saved newer ones meanwhile, and removed these.
-            layout.write_search(model, experiment.search)
+            layout.write_search(model, experiment.search, experiment.glossaries)
             return step, model
     raise UserError(f"the training of {experiment.name} has just started afresh.\nTry again later.")
 

@@ -117,12 +117,12 @@ class Decoder:
             self._model = self._load(inter_threads=threads if self._kind == "cpu" else 1)
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
-        special = (t for t in vocabulary if t in _NO_TEXT or t.startswith(layout.PADDING))
+        self._special = [t for t in vocabulary if t in _NO_TEXT or t.startswith(layout.PADDING)]
         if manifest.tokenizer != PUBLISHED:
-            never = never | set(filter(re.compile(language_tag(".+")).fullmatch, vocabulary))
+            self._special += filter(re.compile(language_tag(".+")).fullmatch, vocabulary)
         # These cannot be suppressed, since each translation is forced to start with one.
         self._codes = {code for each in manifest.directions for code in each.template.forced}
-        self._never = [[token] for token in (*special, *(never & {*vocabulary}))]
+        self._never = self._suppressing(never)
         # The search keeps two candidates for each place in the beam.
         if beam > (most := (len(vocabulary) - len(self._never) - 1) // 2):
             raise UserError(
@@ -130,9 +130,13 @@ class Decoder:
                 f"Choose one of at most {most}."
             )
 
-    def towards(self, manifest: layout.Manifest, search: Search) -> Self:
-        """Return a decoder for another direction, which shares the loaded weights."""
+    def _suppressing(self, never: set[str]) -> list[list[str]]:
+        return [[token] for token in (*self._special, *never.intersection(self.vocabulary))]
+
+    def towards(self, manifest: layout.Manifest, search: Search, never: set[str]) -> Self:
+        """Return a decoder for another direction or other spans, which shares the weights."""
         other = copy(self)
+        other._never = self._suppressing(never)  # noqa: SLF001
         other._turn(manifest, search)  # noqa: SLF001
         return other
 

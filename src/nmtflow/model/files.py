@@ -213,10 +213,8 @@ def translate(
     A large model has done the translating already, in `shards`.
     """
     folder, archive = manifest.parent, ModelArchive.of(manifest.parent)
-    layout.forget_glossaries(folder)
     (folder / layout.CONFIDENCE).unlink(missing_ok=True)  # A damaged one would stop the step.
-    searches = {"": search} | {e: search._replace(glossary=t) for e, t in glossaries.items()}
-    written = [layout.write_search(folder, each, ending) for ending, each in searches.items()]
+    written = layout.write_search(folder, search, glossaries)
     translations: Iterable[Iterable[Candidate]]
     if done := list(map(read_json, shards)):
         from pydantic import TypeAdapter  # Slow to import, for a stream.

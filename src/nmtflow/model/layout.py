@@ -4,13 +4,13 @@ import math
 import os
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from nmtflow import tokenizers
 from nmtflow.config import migrations, search
-from nmtflow.config.search import Search
+from nmtflow.config.search import Search, Terms
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json, sha256, write_json
 from nmtflow.runtime.paths import Output
@@ -185,23 +185,28 @@ class Manifest(NamedTuple):
         own = (self._replace(source=s, target=t, template=p) for s, t, p, _ in self.directions)
         return list(own) or [self]
 
-    def towards(self, source: str | None, target: str | None) -> "Manifest":
-        """Return it for the one direction that these languages leave. Any code of theirs does."""
+    def fitting(self, source: str | None, target: str | None) -> list["Manifest"]:
+        """Return it for each direction that these languages leave. Any code of theirs does."""
         found = self.each()
         for side, code in enumerate((source, target)):
             exact = [each for each in found if not code or each[side] == code]
             found = exact or [e for e in found if _are_alike(str(e[side]), str(code))]
-        if len(found) == 1:
-            return found[0]
-        listed = ", ".join(f"{each.source}>{each.target}" for each in found or self.each())
         if not found:
             raise UserError(
                 f"the model has no direction {source or '...'}>{target or '...'}.\n"
-                f"It has: {listed}."
+                f"It has: {_listed(self.each())}."
             )
+        return found
+
+    def towards(self, source: str | None, target: str | None) -> "Manifest":
+        """Return it for the one direction that these languages leave."""
+        if len(found := self.fitting(source, target)) == 1:
+            return found[0]
         open_sides = (side for side in (0, 1) if len({each[side] for each in found}) > 1)
         flags = " and ".join(("--from", "--to")[side] for side in open_sides)
-        raise UserError(f"the model has several directions: {listed}.\nChoose one with {flags}.")
+        raise UserError(
+            f"the model has several directions: {_listed(found)}.\nChoose one with {flags}."
+        )
 
     @property
     def ending(self) -> str:
@@ -232,6 +237,10 @@ class Manifest(NamedTuple):
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         checksums = {str(file.relative_to(folder)): sha256(file) for file in files}
         write_json(folder / MANIFEST, {"format": FORMAT, **fields, "sha256": checksums})
+
+
+def _listed(directions: Sequence[Manifest]) -> str:
+    return ", ".join(f"{each.source}>{each.target}" for each in directions)
 
 
 def _are_alike(code: str, other: str) -> bool:
@@ -283,15 +292,15 @@ def _search_file(ending: str) -> str:
     return SEARCH.replace(".", f"{ending}.")
 
 
-def write_search(folder: Path, used: Search, ending: str = "") -> str:
-    """Write a model's search, or that of one direction with terms of its own. Return the name."""
-    write_json(folder / _search_file(ending), {"format": 1, **used._asdict()})
-    return _search_file(ending)
-
-
-def forget_glossaries(folder: Path) -> None:
+def write_search(folder: Path, used: Search, glossaries: Mapping[str, Terms] = {}) -> list[str]:
+    """Write a model's search, and that of each direction with terms of its own. Name the files."""
+    own = {_search_file(each): used._replace(glossary=terms) for each, terms in glossaries.items()}
     for path in folder.glob(_search_file(".*-*")):
-        path.unlink()
+        if path.name not in own:
+            path.unlink()
+    for name, each in {SEARCH: used, **own}.items():
+        write_json(folder / name, {"format": 1, **each._asdict()})
+    return [SEARCH, *own]
 
 
 def read_search(folder: Path, ending: str = "") -> Search:

@@ -21,6 +21,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message
 
+from nmtflow.config.search import Terms
 from nmtflow.data import documents
 from nmtflow.data.identify import LanguageIdentifier
 from nmtflow.data.names import Languages
@@ -57,6 +58,8 @@ class _Engine:
     def __init__(self, translator: LineTranslator) -> None:
         self._translator, self._turn = translator, asyncio.Lock()
         self._waiting: dict[int, list[tuple[list[str], list[Result]]]] = {}
+        self.for_html = self
+        """The engine that copies tags, even if the model was scored without that."""
 
     async def results(self, lines: list[str], alternatives: int) -> list[Result]:
         """Whoever gets the turn translates for all who wait and ask for as many alternatives."""
@@ -78,16 +81,28 @@ class _Engine:
 
 def _directions(folders: Sequence[Path], options: Options) -> dict[Languages, _Engine]:
     found: dict[Languages, _Engine] = {}
+    glossaries = set[Terms]()
     for folder in folders:
         translator = None
-        for manifest in layout.read_manifest(folder, verify=False).each():
+        for manifest in layout.read_manifest(folder, verify=False).fitting(*options.direction):
             if (languages := Languages(manifest.source, manifest.target)) in found:
                 raise UserError(
                     f"two of the models translate from {' into '.join(languages)}.\n"
                     "Give the second a server of its own, with another --port."
                 )
             translator = LineTranslator.load(folder, options.towards(*languages), translator)
-            found[languages] = _Engine(translator)
+            found[languages], search = _Engine(translator), translator.text.search
+            if not search.copy_through:
+                copying = options.towards(*languages, copy_through=True)
+                found[languages].for_html = _Engine(
+                    LineTranslator.load(folder, copying, translator)
+                )
+            if options.has_own_glossary and search.glossary in glossaries:
+                raise UserError(
+                    "the glossary does not say which languages it has, and several directions are "
+                    "served.\nGive it a header with their codes, or choose with --from and --to."
+                )
+            glossaries.add(search.glossary)
     return found
 
 
@@ -181,6 +196,8 @@ class _Api:
     async def translate(self, request: Request) -> Response:
         asked = await self._asked(request)
         languages, results = self._direction(asked), list[Result]()
+        engine = self._engines[languages]
+        engine = engine.for_html if asked.format == "html" else engine
         with self._in_the_queue(asked):
             cut = [
                 _of_html(text, languages)
@@ -193,7 +210,7 @@ class _Api:
                 if start and await request.is_disconnected():
                     raise ClientDisconnect
                 some = lines[start : start + _LINES_IN_A_TURN]
-                results += await self._engines[languages].results(some, asked.alternatives)
+                results += await engine.results(some, asked.alternatives)
         remaining, versions = iter(results), []
         for own, join in cut:
             each = [[x.translation, *x.alternatives] for x in islice(remaining, len(own))]

@@ -58,7 +58,8 @@ class Task(BaseModel, frozen=True):
 
     def differences(self, other: Self) -> list[str]:
         """Return in words what is different in the other task."""
-        *searches, _ = zip(self.search._fields, self.search, other.search, strict=True)
+        options = zip(self.search._fields, self.search, other.search, strict=True)
+        searches = (each for each in options if each[0] != "glossary")  # Too long to show.
         compared = [
             ("input", self.text, other.text),
             ("model", self.model, other.model),

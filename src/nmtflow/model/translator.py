@@ -80,9 +80,13 @@ class Options:
         """Return a model's manifest for the direction that is asked for."""
         return layout.read_manifest(folder, verify=False).towards(*self.direction)
 
-    def towards(self, source: str, target: str) -> Self:
+    @property
+    def has_own_glossary(self) -> bool:
+        return bool(self._changes.get("glossary"))
+
+    def towards(self, source: str, target: str, **changes: Any) -> Self:
         other = copy(self)
-        other.direction = source, target
+        other.direction, other._changes = (source, target), self._changes | changes  # noqa: SLF001
         return other
 
     def search(self, folder: Path) -> Search:
@@ -175,7 +179,7 @@ class LineTranslator:
         given = folder, manifest, search, threads, device
         self._decoder: Decoder
         if sharing:
-            self._decoder = sharing._decoder.towards(manifest, search)  # noqa: SLF001
+            self._decoder = sharing._decoder.towards(manifest, search, never)  # noqa: SLF001
         else:
             self._decoder = (
                 Generator(*given) if manifest.template.prompt else Decoder(*given, never)

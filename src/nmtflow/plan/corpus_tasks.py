@@ -189,7 +189,6 @@ class Alignment(CorpusTask):
 
     title: str
     encoder: Scorer
-    languages: Languages
 
     @property
     def folder(self) -> MadeFolder:
