@@ -264,7 +264,8 @@ class Methods:
             yield f"The seed was {seeds}."
 
     def _scoring(self) -> Iterator[str]:
-        search, cite = layout.read_search(self._model.folder), self._cite
+        searches = (layout.read_search(self._model.folder, e.ending) for e in self._model.sets)
+        search, cite = max(searches, key=lambda each: len(each.glossary)), self._cite
         yield (
             f"We translated with CTranslate2 {cite('klein2020efficient')}, a beam of {search.beam} "
             f"and a length penalty of {search.length_penalty:g}."
