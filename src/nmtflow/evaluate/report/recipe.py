@@ -92,6 +92,8 @@ class Recipe:
         named += [run["clean"].get("similarity_model") for run in runs]
         folders = (n for n in named if n and n not in self.config["experiments"] and n[:3] != "hf:")
         found = [f"the model in {name}" for name in dict.fromkeys(folders)]
+        glossaries = dict.fromkeys(run.get("translate", {}).get("glossary") for run in runs)
+        found += [f"the glossary {name}" for name in glossaries if name]
         return found + ["its filter command, whose arguments are left out"] * any(
             "command" in r["clean"] for r in runs
         )
