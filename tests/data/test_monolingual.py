@@ -140,5 +140,5 @@ def test_every_drop_is_counted_and_no_held_out_line_is_trained_on():
 
 
 def test_a_model_that_only_loops_is_an_error():
-    with pytest.raises(UserError, match="every translation is empty or repeats itself"):
+    with pytest.raises(UserError, match="no translation can be used"):
         made({"A dog.": "ja ja ja ja koer", "A cat.": "..."})

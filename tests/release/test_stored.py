@@ -13,7 +13,7 @@ CHEAP = {"translate", "score", "compare", "report"}
 WITH_THE_SEARCH_OF_THEN = """
 from nmtflow import cli
 from nmtflow.model import decoder
-decoder._PATIENCE, decoder._SMALL_BYTES = 1, 0
+decoder.PATIENCE, decoder._SMALL_BYTES = 1, 0
 cli.main()
 """
 
