@@ -51,6 +51,12 @@ def test_a_direction_with_only_a_test_is_zero_shot(planned):
     assert {each.languages.arrow for each in found if each.zero_shot} == {"de>fr", "fr>de"}
 
 
+def test_a_train_dev_in_other_languages_is_refused(planned):
+    text = ALL + "corpora: [data/a]\ntrain: {gpus: 0, dev: data/b}"
+    with pytest.raises(UserError, match=r"`train\.dev` has no text"):
+        _ = planned(text, a_en_de=100, b_en_fr=10).experiments
+
+
 def test_a_bilingual_experiment_has_the_same_sets_and_no_tag(planned):
     text = ALL + "experiments: {all: {}, one: {source: de, target: en}}"
     together, alone = planned(text, a_en_de_fr=100).experiments.values()

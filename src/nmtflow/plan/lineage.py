@@ -393,6 +393,11 @@ class Lineage:
             own = [Direction(first, first, [])]
         if name and data.train.dev:  # The top level's own split keeps the dev of the scores.
             files = {pair: self._with_validation(each, pair, data) for pair, each in files.items()}
+            if not any(each.corpora.validation for each in files.values()):
+                raise UserError(
+                    f"`train.dev` has no text in a pair of languages that {name} trains on.\n"
+                    "Name other text, or remove the key."
+                )
         asked = weights(config, self._config) if name and config.train.steps else []
         if name and (config.directions or self._config.directions):
             config = config.model_copy(update=language_keys([each.languages for each in own]))
