@@ -18,7 +18,7 @@ from nmtflow.data.words import letters
 from nmtflow.model import layout, translator
 from nmtflow.model.casing import Recased
 from nmtflow.model.checks import without_loops
-from nmtflow.model.decoder import Hypothesis
+from nmtflow.model.decoder import LOST_CAPITALS, Hypothesis, with_capitals
 from nmtflow.model.sentences import sentence_starts
 from nmtflow.tokenizers import MARKS, PLACEHOLDERS, TAG_MARKS, TERM_MARKS, mark_subwords
 from nmtflow.tokenizers.sentencepiece import MODEL, SentencePiece
@@ -377,6 +377,21 @@ def test_each_span_is_there_once_and_well_nested_whatever_the_model_writes(model
         assert not {*found} & {*MARKS}
         if "<" in line:
             ElementTree.fromstring(f"<all>{found}</all>")
+
+
+@pytest.mark.parametrize(
+    ("language", "beam", "expected"),
+    [
+        ("de", ["▁ <unk> ffnung s zeiten", "▁ <unk> lter e"], ["Öffnungszeiten", "Ältere"]),
+        ("de", ["▁ <unk> l ▁aus ▁ <unk> g y pten"], ["Öl aus Ägypten"]),
+        ("de", ["▁Ja ▁ <unk> ▁gut", "▁Ja , ▁gut"], ["Ja, gut"]),
+        ("de", ["▁Ja <unk>"], ["Ja"]),
+        ("fr", ["▁ <unk> ▁Paris", "▁ <unk> a ▁va"], ["À Paris", "Ça va"]),
+    ],
+)
+def test_the_capitals_that_t5_writes_as_unknown(language, beam, expected):
+    found = with_capitals([Hypothesis(each.split(), 0) for each in beam], LOST_CAPITALS[language])
+    assert [SentencePiece.join(each.subwords) for each in found] == expected
 
 
 def usual_case(word):

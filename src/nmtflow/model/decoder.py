@@ -16,6 +16,7 @@ from nmtflow.config.search import Search
 from nmtflow.model import cublas, layout
 from nmtflow.runtime.errors import UserError
 from nmtflow.runtime.files import read_json
+from nmtflow.runtime.languages import base_language
 from nmtflow.tokenizers import PUBLISHED, TAG, language_tag
 
 if TYPE_CHECKING:  # The GPU check uses this module in the trainer's Python, which lacks CLD2.
@@ -30,6 +31,13 @@ _SMALL_BYTES = 8_000_000
 # With 1, short translations can end the search before the best one has ended.
 PATIENCE = 2
 _NO_TEXT = ("<s>", "<blank>", "<pad>", TAG)
+_UNKNOWN = "<unk>"
+# T5's vocabulary lacks these capitals, so it has learnt to write `<unk>` for them. Forbidden that,
+# it leaves the letter out or takes another word. The letters that follow tell which one it means.
+LOST_CAPITALS = {
+    "de": {"Ö": "f|k|l(?!t)|rt|d[ely]|st(er|[lr])|[A-Z]", "Ä": r"\w"},
+    "fr": {"À": "▁", "Ç": "a", "Ê": "t"},
+}
 
 _Sentence = TypeVar("_Sentence", bound=Sized)
 
@@ -55,6 +63,18 @@ def of_equal_length(sentences: Iterable[_Sentence], budget: int) -> Iterator[lis
         size = max(1, budget // length)
         for start in range(0, len(alike), size):
             yield alike[start : start + size]
+
+
+def with_capitals(beam: list[Hypothesis], capitals: dict[str, str]) -> list[Hypothesis]:
+    """Write these capitals for `<unk>`, and prefer the hypotheses that have no other `<unk>`."""
+    for subwords, *_ in beam:
+        for at in (at for at, each in enumerate(subwords) if each == _UNKNOWN):
+            rest = "".join(subwords[at + 1 :])
+            fitting = (each for each, before in capitals.items() if re.match(before, rest))
+            subwords[at] = next(fitting, _UNKNOWN)
+    return [each for each in beam if _UNKNOWN not in each.subwords] or [
+        each._replace(subwords=[s for s in each.subwords if s != _UNKNOWN]) for each in beam
+    ]
 
 
 def parse_device(device: str) -> tuple[str, int]:
@@ -89,7 +109,6 @@ class Decoder:
         never: set[str],
     ) -> None:
         """Load the model. It will write none of the subwords in `never`."""
-        self._template = manifest.template
         is_small = (folder / layout.CONVERTED).stat().st_size < _SMALL_BYTES
         on_cpus = "float32" if is_small else "int8"
         self._kind, index = _device(device)
@@ -117,6 +136,7 @@ class Decoder:
             self._model = self._load(inter_threads=threads if self._kind == "cpu" else 1)
         except (RuntimeError, ValueError) as error:
             raise self._failure(error) from None
+        Decoder._turn(self, manifest, search)
         self._special = [t for t in vocabulary if t in _NO_TEXT or t.startswith(layout.PADDING)]
         if manifest.tokenizer != PUBLISHED:
             self._special += filter(re.compile(language_tag(".+")).fullmatch, vocabulary)
@@ -142,6 +162,9 @@ class Decoder:
 
     def _turn(self, manifest: layout.Manifest, search: Search) -> None:
         self._template = manifest.template
+        capitals = LOST_CAPITALS.get(base_language(manifest.target), {})
+        are_lost = manifest.tokenizer == PUBLISHED and capitals.keys().isdisjoint(self.vocabulary)
+        self._capitals = capitals if are_lost else {}
 
     def sample(self, top: int, seed: list[int]) -> None:
         """From now on, draw each subword from the `top` likeliest. The beam must be 1."""
@@ -180,7 +203,7 @@ class Decoder:
                     sampling_topk=self._top,
                     patience=PATIENCE,
                     length_penalty=self._search.length_penalty,
-                    disable_unk=True,
+                    disable_unk=not self._capitals,
                     suppress_sequences=self._never,
                     max_decoding_length=self._longest(len(batch[0])),
                     num_hypotheses=beam * PATIENCE if beam > 1 else 1,
@@ -195,10 +218,11 @@ class Decoder:
         forced = len(self._template.forced)
         found = zip(result.hypotheses, result.scores, strict=True)
         # A block of lines has a million subwords, but few different ones.
-        return [
+        beam = [
             Hypothesis([intern(t) for t in each[forced:] if t not in self._codes], score)
             for each, score in found
         ]
+        return with_capitals(beam, self._capitals) if self._capitals else beam
 
     def scores(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
         """Return the log-probability of each subword of each target, given its source."""

@@ -194,6 +194,7 @@ REAL_TEXT = {
     "Click <b>Save</b> to go on.": "Klicken Sie auf <b>Speichern</b>, um weiter zu gehen.",
     "Copy $1 to $name$ in %PRODUCTNAME.": "Kopieren Sie $1 in $name$ in %PRODUCTNAME.",
     "    The name\tThe red house": "    Der Name\tDas rote Haus",
+    "Changes are saved.": "Änderungen werden gespeichert.",
 }
 
 
