@@ -24,6 +24,7 @@ TBX = """<?xml version="1.0"?><{root}><text><body>
     [
         ("t.csv", "\ufeffGerman;English;Note\r\nWagen;car;x\r\n;bus;\r\nTür;door;y\r\n".encode()),
         ("t.tsv", "car\tWagen\ndoor\tTür\n".encode("utf-16")),
+        ("t.csv", "German term,English term\nWagen,car\nTür,door\n".encode()),
         (
             "t.tbx",
             TBX.format(root="martif", entry="termEntry", lang="langSet", term="tig").encode(),
@@ -44,6 +45,9 @@ def test_a_glossary_that_cannot_be_read(tmp_path):
         read_glossary(tmp_path / "t.tsv", "en", "de")
     (tmp_path / "t.tsv").write_bytes("car\tWagen\ndoor\tTür\n".encode("cp1252"))
     with pytest.raises(UserError, match="line 2 of the glossary"):
+        read_glossary(tmp_path / "t.tsv", "en", "de")
+    (tmp_path / "t.tsv").write_text("car\tWagen\ta vehicle\ndoor\tTor\tof a barn\n")
+    with pytest.raises(UserError, match="name the two columns `en` and `de` in its first row"):
         read_glossary(tmp_path / "t.tsv", "en", "de")
 
 

@@ -11,7 +11,7 @@ import Stemmer
 
 from nmtflow.config.search import Terms
 from nmtflow.data.normalize import normalize
-from nmtflow.runtime.errors import UserError
+from nmtflow.runtime.errors import NoCorpus, UserError
 from nmtflow.runtime.languages import base_language
 
 # In these scripts, a word may start and end at any character.
@@ -34,8 +34,15 @@ def read_glossary(path: Path, source: str, target: str) -> Terms:
 
     if not path.is_file():
         raise UserError(f"the glossary {path} is not a file.\nCheck its path.")
+    try:
+        blocks = list(read_files([File(path)], ReadOptions(), Languages(source, target)))
+    except NoCorpus:  # Its advice names keys that only a corpus has.
+        raise UserError(
+            f"cannot find `{source}` and `{target}` in the glossary {path}.\n"
+            f"In a table, name the two columns `{source}` and `{target}` in its first row."
+        ) from None
     terms = []
-    for block in read_files([File(path)], ReadOptions(), Languages(source, target)):
+    for block in blocks:
         unfit = lines.invalid(block.source) | lines.invalid(block.target)
         sides = (lines.to_strings(each, "replace") for each in (block.source, block.target))
         for line, reason, is_unfit, *pair in zip(

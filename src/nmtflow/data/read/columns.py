@@ -28,7 +28,7 @@ _LONGEST_NAME = 60
 _ROLES = {"source": 0, "src": 0, "target": 1, "tgt": 1, "trg": 1}
 # Among many columns, these may as well be notes or machine output.
 _LOOSE_ROLES = {"original": 0, "input": 0, "translation": 1, "reference": 1, "ref": 1, "output": 1}
-_FILLERS = {"text", "sentence", "sentences", "segment", "phrase", "string"}
+_FILLERS = {"text", "sentence", "sentences", "segment", "phrase", "string", "term", "terms"}
 _NUMBERED = re.compile(r"(text|sentence|sent|segment|col|column|lang|language)[ _]?[12ab]")
 # How loosely a name fits, beyond what `Languages.match` says of a code.
 _NATIVE, _NATIVE_AND_A_WORD, _ROLE, _LOOSE_ROLE = range(ANOTHER_COUNTRY + 1, ANOTHER_COUNTRY + 5)
