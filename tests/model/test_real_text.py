@@ -19,6 +19,7 @@ from nmtflow.model import layout, translator
 from nmtflow.model.casing import Recased
 from nmtflow.model.checks import without_loops
 from nmtflow.model.decoder import LOST_CAPITALS, Hypothesis, with_capitals
+from nmtflow.model.segments import TextProcessor
 from nmtflow.model.sentences import sentence_starts
 from nmtflow.tokenizers import MARKS, PLACEHOLDERS, TAG_MARKS, TERM_MARKS, mark_subwords
 from nmtflow.tokenizers.sentencepiece import MODEL, SentencePiece
@@ -155,6 +156,7 @@ ITEMS = [f"a {word} car that stands near the old wooden door;" for word in SHOP[
         ),
         ("    The name\tThe red house ", ["The name", "The red house"]),
         ("_Open", ["Open"]),
+        *((f"{each} {SHOP[0]}", SHOP[:1]) for each in ("-", "  •", "1.", "(12)")),
         ("~File", ["File"]),
         ("Go to the <a></a>red house", ["Go to the red house"]),
         ("<p class=note>Go <!-- note --> home.", ["Go home."]),
@@ -282,6 +284,23 @@ def test_a_number_that_the_model_changes_is_masked(model):
     assert translate("3 files and 25 folders").translation == "3 Dateien und 25 Ordner"
 
 
+def test_a_number_stays_whole_if_the_model_cannot_write_a_part_of_it(model, monkeypatch):
+    monkeypatch.setattr(TextProcessor, "_can_write", lambda _, character: character not in "6/")
+    line = "Pay 1,234.56 on 12/05/2024"
+    assert shown(model, line) == [f"Pay {FIRST} on {SECOND}"]
+    assert model(target="de")(line).translation == "Pay 1.234,56 on 12/05/2024"
+
+
+def test_a_number_keeps_its_minus(model):
+    beam = ["Es sind 2,5 Grad von 3 bis 4", "Es sind -2.5 Grad von 3 bis 4"]
+    line, expected = "It is -2.5 degrees at 3-4", "Es sind -2,5 Grad von 3 bis 4"
+    assert model(lambda _: beam, target="de")(line).translation == expected
+    masked = model(
+        lambda text: beam[0].replace("2,5", FIRST if FIRST in text else "2,5"), target="de"
+    )
+    assert masked(line).translation == expected
+
+
 TERMS = (("car", "Wagen"), ("car key", "Zündschlüssel"))
 
 
@@ -291,6 +310,14 @@ def test_a_term_is_annotated_and_the_model_may_inflect_it(model):
     assert seen == f"The door of my {first} Cars {middle} Wagen {last}"
     found = model(lambda _: "Die Tür des Wagens", glossary=TERMS, target="de")("The car door")
     assert (found.translation, found.flags) == ("Die Tür des Wagens", [])
+
+
+def test_tags_hold_a_masked_term(model):
+    answers = {f"It is my {FIRST}": f"{FIRST} ist das, was mir gehört"}
+    terms = (("car", "roter Wagen"),)
+    translate = model(lambda text: answers.get(text, "Nichts"), PLACEHOLDERS, glossary=terms)
+    found = translate("It is my <b>car</b>").translation
+    assert found == "<b>Roter Wagen</b> ist das, was mir gehört"
 
 
 def test_a_name_keeps_the_glossarys_capitals(model):

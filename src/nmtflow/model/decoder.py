@@ -35,7 +35,7 @@ _UNKNOWN = "<unk>"
 # T5's vocabulary lacks these capitals, so it has learnt to write `<unk>` for them. Forbidden that,
 # it leaves the letter out or takes another word. The letters that follow tell which one it means.
 LOST_CAPITALS = {
-    "de": {"Ö": "f|k|l(?!t)|rt|d[ely]|st(er|[lr])|[A-Z]", "Ä": r"\w"},
+    "de": {"Ö": "f|k|l(?!t)|rt|d[ely]|st(er|[lr])|[A-Z]{2}", "Ä": "[a-z]"},
     "fr": {"À": "▁", "Ç": "a", "Ê": "t"},
 }
 

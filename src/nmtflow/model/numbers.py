@@ -13,7 +13,7 @@ from nmtflow.runtime.languages import base_language
 _CLOCK = r"\d{1,2}(?::\d\d){1,2}|\d{1,2}(?:\.\d\d)?(?=\ ?[ap]\.?m\b)"
 _DATE = r"\d{4}-\d\d-\d\d|\d{1,2}[./]\d{1,2}[./]\d{4}"
 NUMBER = regex.compile(
-    rf"""(?<![\p{{Latin}}\d]|\d[.,])(?P<digits>
+    rf"""(?P<sign>(?:(?<![^\s(])[-−])?)(?<![\p{{Latin}}\d]|\d[.,])(?P<digits>
         (?P<moment>{_CLOCK}|{_DATE})(?!\d)
         | \d{{1,3}}(?:[\ ']\d{{3}})+(?:[.,]\d+)?(?!\d) | \d++(?:[.,]\d++)*+
     )(?P<ending>(?:\p{{Ll}}{{1,5}}\b)?)""",
@@ -93,6 +93,7 @@ class Number:
     def __init__(self, match: regex.Match[str], source: str, target: str) -> None:
         self.source = self.target = text = match["digits"]
         self._language, self._is_moment = target, bool(match["moment"])
+        self._is_negative = bool(match["sign"])
         parts = None if self._is_moment else _parts(text, source)
         self._value = _value(text, source) if parts else None
         is_quantity = not (text.isdecimal() or _is_label(match, source))
@@ -111,7 +112,7 @@ class Number:
             own = [int(each) for each in re.findall(r"\d+", self.source) if int(each)]
             lacking = [n for n in own if not written & ({n, n + 12, n - 12} if n < 25 else {n})]
             return not lacking or (len(own) == 3 and len(lacking) == 1 and lacking[0] <= 12)
-        if self._value is None or self._value >= 10**12:
+        if self._value is None or self._value >= 10**12 or self._is_negative:
             return False
         digits = r"\.?".join(f"{self._value:f}".replace(".", "").strip("0"))
         if digits and re.search(rf"(?<![\d.]){digits}0* ?{_MYRIADS}", translation):
@@ -122,7 +123,8 @@ class Number:
 
     def find(self, translation: str) -> tuple[int, int, str] | None:
         """Return where a translation has these digits, and what should stand there."""
-        digits = re.compile(rf"(?<!\d)(?<!\d[.,]){self._digits}(?![.,]?\d)")
+        sign = "(?<=[-−–])" * self._is_negative
+        digits = re.compile(rf"{sign}(?<!\d)(?<!\d[.,]){self._digits}(?![.,]?\d)")
         found = [
             (start, end, translation[start:end])
             for start, end in map(re.Match.span, digits.finditer(_ascii(translation)))

@@ -153,6 +153,8 @@ class TextProcessor:
             return []
         line, parts = line.rstrip("\r\n"), list[str | Line]()
         body = line.strip(" \t") if self.search.copy_through else line
+        if self.search.copy_through:
+            body = sentences.without_bullet(body, self.source)
         before, _, after = line.partition(body)
         for start in range(0, len(body), sentences.MOST_CHARACTERS):
             text = body[start : start + sentences.MOST_CHARACTERS]
@@ -210,25 +212,25 @@ class Segment:
         return sum(each.isalpha() for mark in marks for each in self._spans[mark].source)
 
     def _find_spans(self) -> bool:
-        """Mark terms, what the model cannot write, and numbers. Return whether words are left."""
+        """Mark terms, numbers, and what the model cannot write. Return whether words are left."""
         model, letters = self._model, sum(map(str.isalpha, self._text))
         terms = model.glossary.find(self._text)
         self._mark([(start, end, Kind.TERM, target) for start, end, target in terms])
         if not model.search.copy_through:
             return True
-        foreign = 0 if self._is_writable(self._text) else self._mark_unwritable()
         found = list(NUMBER.finditer(self._text))
         numbers = [Number(each, model.manifest.source, model.manifest.target) for each in found]
         pairs = zip(found, numbers, strict=True)
-        spans = [(m.start(), m.end(), Kind.NUMBER, own.target + m["ending"]) for m, own in pairs]
+        spans = [(*m.span(), Kind.NUMBER, m["sign"] + own.target + m["ending"]) for m, own in pairs]
         self._numbers = dict(zip(self._mark(spans), numbers, strict=True))
+        foreign = 0 if self._is_writable(self._text) else self._mark_unwritable()
         # The model may know some letters of another script by chance, but not its language.
         return 2 * foreign < letters or bool(re.search("[A-Za-z]", self._text))
 
     def _ways_of(self, mark: str) -> tuple[Way, ...]:
         kind, source, target, _ = self._spans[mark]
         if kind is Kind.NUMBER:
-            return Way.PLAIN, Way.MASKED
+            return *[Way.PLAIN] * self._is_writable(source), Way.MASKED
         if kind is Kind.TERM and self._is_writable(source + target):
             if TERM_MARKS[0] in self._model.learnt:
                 return Way.ANNOTATED, Way.MASKED
@@ -425,7 +427,11 @@ class Segment:
                 text = text.replace(mark, span.target[:starts].upper() + span.target[starts:])
         for source, target in self.terms:  # A truecaser takes the name `Word` for a word.
             if not (target.islower() or (source.islower() and target.istitle())):
-                text = re.sub(rf"(?i)\b{re.escape(target)}", target.replace("\\", r"\\"), text)
+                start = (
+                    r"(?!^)" * target.partition(" ")[0].islower()
+                )  # A sentence keeps its capital.
+                spelt = target.replace("\\", r"\\")
+                text = re.sub(rf"(?i){start}\b{re.escape(target)}", spelt, text)
         return self._recased.restore(text, self._model.target) if self._recased else text
 
     @cached_property
@@ -468,6 +474,13 @@ class Segment:
                 found |= {"": (self._plain, target), pair.opening: (others, target)}
         return found
 
+    def _as_written(self, pair: alignment.Pair, text: str) -> str:
+        """Return what a pair holds, with its masked terms as a completed text has them."""
+        terms = {ord(m): each.target for m, each in self._spans.items() if each.kind is Kind.TERM}
+        if (inside := pair.inside.translate(terms)) == pair.inside:
+            return inside
+        return found[0] if (found := re.search(re.escape(inside), text, re.IGNORECASE)) else inside
+
     def written(self, draft: Draft, scores: dict[str, list[float]]) -> str:
         """Return the finished translation. `scores` has the answers to `to_score`."""
         text, evidence = self._completed(draft.text), {}
@@ -481,5 +494,6 @@ class Segment:
                     found = [a - b for a, b in zip(scores[""], scores[mark], strict=True)]
                 if found:
                     evidence[mark] = [sum(found[n] for n in w) for w in words]
-            text = alignment.with_pairs(text, self._pairs, evidence)
+            pairs = [each._replace(inside=self._as_written(each, text)) for each in self._pairs]
+            text = alignment.with_pairs(text, pairs, evidence)
         return self._line._replace(spans=self._spans).written(text)

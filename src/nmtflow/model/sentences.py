@@ -85,6 +85,12 @@ def marked(line: str, protect: Sequence[str]) -> Line:
     return Line(plain, spans, escapes)
 
 
+def without_bullet(line: str, language: str) -> str:
+    """Return an item of a list without its bullet or number, which a model may leave out."""
+    ends = ")" if _WITH_ORDINAL_DOTS.fullmatch(language) else ".)"
+    return re.sub(rf"^(?:[-*•◦▪]|\(?\d{{1,2}}[{ends}]) +", "", line)
+
+
 def sentence_starts(text: str, language: str) -> list[int]:
     """Return where each sentence but the first starts, outside of quotation marks and brackets."""
     starts, at, end, has_capitals = [], 0, "", not text.islower()
