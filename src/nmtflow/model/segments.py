@@ -45,6 +45,7 @@ _MOST_CHARACTERS = 3000  # No tokenizer fits more into one segment.
 _PLAINER = {**dict.fromkeys("‘’‚‹›", "'"), **dict.fromkeys("“”„«»", '"'), "…": "..."}
 _PLAINER |= dict.fromkeys("‐‑–—−", "-")
 _WORD_OR_SIGN = regex.compile(rf"{WORD.pattern}|(?![\s{UNASSIGNED}])\X")
+_NO_CHARACTER = re.compile("<0x|<unk>")
 _RESPELT = regex.compile(r"[\p{P}\d]")
 _UNSPACED = re.compile(f"[{HAN_AND_KANA}]")
 _END_MARKS = ".!?…。！？।։።؟۔"
@@ -106,7 +107,7 @@ class TextProcessor:
             is_rare = self.source in WITHOUT_SENTENCE_SPACES and _UNSPACED.match(character)
             return bool(is_rare) or not self._letters.isdisjoint(character + character.lower())
         [subwords] = self.encode(character) or [()]
-        if not self._segmenter.knows(subwords) or any("<0x" in each for each in subwords):
+        if not self._segmenter.knows(subwords) or any(map(_NO_CHARACTER.match, subwords)):
             return False
         # A tokenizer may read `，` as a comma. But `™` would come back as `TM`.
         written = self.tokenizer.decode([[*subwords]], character)

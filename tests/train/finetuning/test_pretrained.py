@@ -220,6 +220,8 @@ def test_the_real_t5_translates_as_published_and_after_fine_tuning(pretrained_tr
     ]
     paid = Translator(published).translate("Last year he has bought 12345 dogs.")
     assert "12345 Hunde" in paid and Translator(published).translate("Ask {0}.").count("{0}") == 1
+    braces = Translator(published).translate("Use the set {a, b} here.")
+    assert "{a, b}" in braces
     assert [*Translator(published).translate(REAL_TEXT)] == [*REAL_TEXT.values()]
     terms = Translator(published, glossary={"dog": "Dackel"})
     assert terms.translate("I have a dog.") == "Ich habe einen Dackel."
