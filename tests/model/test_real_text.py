@@ -176,6 +176,7 @@ CODES = [
     *("jürgen@example.de", "https://ja.wikipedia.org/wiki/東京", "+1 (555) 123-4567", FIRST),
     *("$1", "$name$", "%PRODUCTNAME", "%@", "&brandName;", "<my-tag>", ":name", "`git add -p`"),
     *('<img src="a.png"/>', "<code>a = b</code>", "{n, number}"),
+    *("{% include a.html %}", '{{< ref "a.md" >}}', "{{ page.date | date: '%Y' }}"),
 ]
 
 
