@@ -104,6 +104,12 @@ def test_whatever_the_model_writes_stays_text(saved, name, source, answer, expec
     assert translated(saved(name, source), lambda _: answer).decode() == expected
 
 
+def test_the_fences_of_a_note_keep_their_lines(saved):
+    text = ":::tip[A *b*]\n{}\n:::\n\n{}\n"
+    found = translated(saved("a.md", text.format("The cat\nsleeps.", "Go.")))
+    assert found.decode() == text.format("THE CAT\nSLEEPS.", "GO.")
+
+
 def test_html_leaves_what_is_not_to_be_translated(saved):
     page = (
         "<title>Home</title><script>if (a<b) say('hello')</script><pre>keep <b>this</b></pre>"
@@ -275,6 +281,13 @@ def test_xliff_keeps_codes_and_segments(saved, old, new):
     )
     found = translated(saved("a.xml", frame.format("", old)), flags=["a < b"])
     assert found.decode() == frame.format(' target-language="de"', new)
+
+
+def test_a_new_target_that_repeats_its_source_counts_as_empty(saved):
+    unit = '<trans-unit><source>dog</source><target state="{}">{}</target></trans-unit>'
+    units = (unit.format(*e) for e in [("new", "dog"), ("final", "dog"), ("new", "Hund")])
+    found = translated(saved("a.xlf", f"<xliff><file>{''.join(units)}</file></xliff>"))
+    assert re.findall(r"(\w+)</target>", found.decode()) == ["DOG", "dog", "Hund"]
 
 
 def test_xliff_2(saved):

@@ -87,7 +87,13 @@ def _fill(parent: Node, segments: list[Segment]) -> Node | None:
     target = target or _insert(parent, source, "target", after=True)
     sources, targets = _marks(source), _marks(target)
     pairs = [(sources[mid], targets[mid]) for mid in sources if mid in targets]
-    empty = [each for each in pairs or [(source, target)] if not each[1].all_text().strip()]
+    # Some programs export what is still to be translated with a copy of the source as its target.
+    is_new = target.attributes.get("state") in ("new", "needs-translation")
+    empty = [
+        (own, into)
+        for own, into in pairs or [(source, target)]
+        if into.all_text().strip() in ("", own.all_text().strip() * is_new)
+    ]
     for own, into in empty:
         _add_inline(own, flow := Flow(segments))
         into.fill(flow.parts())

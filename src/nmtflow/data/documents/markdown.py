@@ -17,6 +17,7 @@ _OPTIONS |= Options.ENABLE_YAML_STYLE_METADATA_BLOCKS | Options.ENABLE_MATH
 _OPTIONS |= Options.ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
 _PAIRS = ("Emphasis", "Strong", "Strikethrough", "Link", "Image")
 _CODES = ("Code", "InlineMath", "DisplayMath", "FootnoteReference")
+_FENCE = re.compile(rb"(?<!\S):::[^\r\n]*")  # Docusaurus and Pandoc put notes between such lines.
 # Escaping every sign would also escape the syntax of site generators, such as `{{ page_title }}`.
 _SYNTAX = (
     r"[\\`]|(?<! )\*|\*(?! )|(?<![^\W_])_|_(?![^\W_])|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<=\])\("
@@ -76,6 +77,9 @@ def read(text: str, flow: Flow, languages: Languages) -> None:
         if link in ("Autolink", "Email") or kind in _CODES:
             whole = range(start, end)
             flow.code([source := take(end)], name if kind == "Code" else source.strip("<>"))
+        elif kind == "Text" and (fence := _FENCE.match(data, start)):
+            whole = range(start, fence.end())
+            flow.keep(take(fence.end()))
         elif kind == "Text":
             flow.text(take(end), name, write)
         elif kind == "InlineHtml":
