@@ -64,6 +64,12 @@ def test_a_copy_is_the_same_file_and_a_translation_is_saved_alike(saved, name, m
     assert clean != text and clean.count("\n") == text.count("\n")
 
 
+@pytest.mark.parametrize("name", TEXTS)
+def test_lines_may_end_in_a_carriage_return(saved, name):
+    path = saved(name, (SAMPLES / name).read_text().replace("\n", "\r"))
+    assert translated(path) == translated(SAMPLES / name).replace(b"\n", b"\r")
+
+
 def test_markdown_keeps_code_links_and_structure():
     assert [each.text for each in read(SAMPLES / "notes.md").segments][1:4] == [
         "The library is open <g1>every day</g1>, and the reading room stays open until "

@@ -101,9 +101,10 @@ def files_in(folder: Path) -> list[Path]:
 
 def parse(text: str, kind: Kind, languages: Languages) -> tuple[list[Segment], Callable[[], str]]:
     """Return the segments of a document that is text, and what writes it."""
-    resolve_name(f"{__name__}.{kind.reader}")(text, flow := Flow([]), languages)
+    end = "\r" if "\r" in text and "\n" not in text else "\n"
+    resolve_name(f"{__name__}.{kind.reader}")(text.replace(end, "\n"), flow := Flow([]), languages)
     parts = flow.parts()
-    return flow.segments, lambda: written(parts)
+    return flow.segments, lambda: written(parts).replace("\n", end)
 
 
 def _read(path: Path, kind: Kind, languages: Languages, encoding: str | None) -> Document:

@@ -42,7 +42,7 @@ def _goes_on(lines: list[str]) -> list[bool]:
 
 
 def read_text(text: str, flow: Flow, languages: Languages) -> None:
-    pieces = re.split(r"(\r?\n)" if "\n" in text else r"(\r)", text)
+    pieces = re.split(r"(\r?\n)", text)
     lines = pieces[::2]
     before = zip(["", *pieces[1::2]], [False, *_goes_on(lines)], lines, strict=False)
     for end, goes_on, line in before:
