@@ -222,7 +222,10 @@ class Segment:
         found = list(NUMBER.finditer(self._text))
         numbers = [Number(each, model.manifest.source, model.manifest.target) for each in found]
         pairs = zip(found, numbers, strict=True)
-        spans = [(*m.span(), Kind.NUMBER, m["sign"] + own.target + m["ending"]) for m, own in pairs]
+        spans = [
+            (m.start(), m.end(), Kind.NUMBER, m["sign"] + own.target + m["ending"])
+            for m, own in pairs
+        ]
         self._numbers = dict(zip(self._mark(spans), numbers, strict=True))
         foreign = 0 if self._is_writable(self._text) else self._mark_unwritable()
         # The model may know some letters of another script by chance, but not its language.
