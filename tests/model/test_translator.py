@@ -172,7 +172,7 @@ def test_bad_options_are_refused(moved, options, words):
     [
         ("model.json", None, "not a model folder"),
         ("model.json", b"{", "damaged"),
-        ("model.json", b'{"format": 3}', "later nmtflow"),
+        ("model.json", b'{"format": 99}', "later nmtflow"),
         ("search.json", b'{"beam": "4"}', "damaged"),
         ("codes", None, "lacks codes"),
         ("truecase-model", b"caf\xe9 (1/1)\n", "damaged"),
