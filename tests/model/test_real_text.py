@@ -15,7 +15,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from nmtflow.config.search import Search
 from nmtflow.data.spans import find_spans
 from nmtflow.data.words import letters
-from nmtflow.model import layout, translator
+from nmtflow.model import checks, layout, translator
 from nmtflow.model.casing import Recased
 from nmtflow.model.checks import without_loops
 from nmtflow.model.decoder import LOST_CAPITALS, Hypothesis, with_capitals
@@ -472,3 +472,7 @@ def test_turkish_keeps_its_two_is_apart():
 )
 def test_loops(source, written, expected):
     assert without_loops(written, source) == expected
+
+
+def test_vowel_signs_and_syllables_count_towards_a_translations_length():
+    assert [checks.length(text) for text in ("kitaab", "किताबें", "ᏣᎳᎩ")] == [6, 7, 6]

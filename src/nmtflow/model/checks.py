@@ -15,7 +15,11 @@ _THRICE = re.compile(r"(?=\W{0,3}[^\W\d_])(\D{2,60}?)(?:(?<= )\1{2,}|\1{3,})", r
 _WORDS_TWICE = re.compile(r"(?<!\S)(\D{1,60}? )\1+", re.IGNORECASE)
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_SYLLABLES = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\p{Ethiopic}]")
+_SYLLABLES = regex.compile(
+    r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\p{Ethiopic}\p{Cherokee}"
+    r"\p{Canadian_Aboriginal}\p{Yi}\p{Vai}]"
+)
+_VOWEL_SIGNS = regex.compile(r"\p{M}")
 _HAN = regex.compile(r"\p{Han}")
 # The least share of its source's length that a translation has, by the least length of that source.
 _LEAST_SHARE = ((150, 0.6), (25, 0.45), (0, 0.01))
@@ -55,7 +59,7 @@ def length(text: str) -> int:
     letters = sum(map(str.isalnum, text))
     if text.isascii():
         return letters
-    return letters + len(_SYLLABLES.findall(text)) + len(_HAN.findall(text))
+    return letters + sum(len(each.findall(text)) for each in (_SYLLABLES, _HAN, _VOWEL_SIGNS))
 
 
 class Checks:
