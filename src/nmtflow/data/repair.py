@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,7 @@ _STRETCH_BYTES = 3 << 19
 _IN_OWN_SETS: tuple[Repair, ...] = ("fix-encoding", "unquote")
 _PAIRS_IDENTIFIED, _FEWEST_SWAPPED, _NEIGHBOURS = 100, 2, 5
 _LONGEST_LABEL = 120
+_FEWEST_LABELS = 3
 _ACCELERATED = re.compile(r"[^_~&]*?(?P<word>[^\W_]*(?P<mark>[_~&])[^\W\d_]++)(?![;=])[^_~&]*")
 _LOST_LETTER = r"""[^ "'(]\xef\xbf\xbd|\xef\xbf\xbd[^ "').,\n]"""
 
@@ -121,11 +122,15 @@ def _cured(side: Lines, cure: Cure) -> Lines:
     return pc.replace_with_mask(side, pa.array(rows), lines.from_strings(map(cure.mend, texts)))
 
 
+def _starts_a_label(found: re.Match[str] | None) -> bool:
+    return bool(found and found["word"][0] == found["mark"] and found["word"][1:].istitle())
+
+
 def _unaccelerated(source: str, target: str) -> tuple[str, str]:
     """Return a pair without its accelerator marks. A name such as `my_file` is on both sides."""
     found = [_ACCELERATED.fullmatch(each) for each in (source, target)]
     marks, words = ({each[part] for each in found if each} for part in ("mark", "word"))
-    starts_a_label = any(word[0] in marks and word[1:].istitle() for word in words)
+    starts_a_label = any(map(_starts_a_label, found))
     is_a_label = any(w[0] in marks or re.sub("[_~&]", "", w).istitle() for w in words)
     if not (len(marks) == 1 and (starts_a_label or (is_a_label and len(words) == 2))):
         return source, target
@@ -234,7 +239,10 @@ class Mender:
         rows = np.any(marked, 0) & (np.maximum(*map(lines.lengths, sides)) <= _LONGEST_LABEL)
         if not rows.any():
             return block
-        texts = (lines.to_strings(side.filter(rows), "surrogateescape") for side in sides)
+        texts = [lines.to_strings(side.filter(rows), "surrogateescape") for side in sides]
+        labels = map(_starts_a_label, map(_ACCELERATED.fullmatch, chain(*texts)))
+        if repair not in self._corpus.repair and sum(labels) < _FEWEST_LABELS:
+            return block  # Without labels such as `_File`, this is no text of menus.
         mended = zip(*map(_unaccelerated, *texts), strict=True)
         source, target = (
             pc.replace_with_mask(side, pa.array(rows), lines.from_strings(own))
