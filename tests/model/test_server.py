@@ -106,10 +106,14 @@ def test_requests_that_wait_share_a_batch_and_its_failure():
             *(engine.results(x, 0) for x in requests), return_exceptions=True
         )
 
-    answers = asyncio.run(ask(["a"], ["b", "c"], ["d"]))
+    def run(*requests):
+        with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread.
+            return pool.submit(asyncio.run, ask(*requests)).result()
+
+    answers = run(["a"], ["b", "c"], ["d"])
     assert [[each.translation for each in own] for own in answers] == [["A"], ["B", "C"], ["D"]]
     assert len(batches) < 3
-    assert all(isinstance(each, Exception) for each in asyncio.run(ask(["a"], [1], [2]))[1:])
+    assert all(isinstance(each, Exception) for each in run(["a"], [1], [2])[1:])
 
 
 def test_a_full_queue_refuses_at_once_and_empties_again(monkeypatch):

@@ -36,7 +36,9 @@ def test_a_finished_project_only_translates_again_and_its_history_still_counts(t
     assert {job["rule"] for job in jobs.values() if job["needed"]} == CHEAP - {"compare"}
     assert not (trained.results / "choices.json").exists()
     sources = {name: job["sources"]["mem_mb"] for name, job in jobs.items()}
-    assert [name for name, source in sources.items() if not source.startswith("history")] == []
+    # A training has another formula now, which the earlier jobs say nothing about.
+    new = [name for name, source in sources.items() if not source.startswith("history")]
+    assert new == ["train-baseline"]
 
 
 def test_the_paused_training_goes_on_and_the_finished_one_does_not_run_again(trained, released):

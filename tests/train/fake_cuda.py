@@ -60,6 +60,8 @@ class Calls(TorchFunctionMode):
             counts["waits"] += not kwargs.get("non_blocking")
             real = args[0] if name == "to" else function(*args, **kwargs | {"device": "cpu"})
             function, args, kwargs = torch.empty, [real.shape], {"dtype": real.dtype, "device": GPU}
+        if name == "scaled_dot_product_attention":  # For a module that has imported it by name.
+            function = fused_attention
         with FAKE, Kernels():
             return function(*args, **kwargs)
 

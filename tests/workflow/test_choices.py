@@ -73,5 +73,7 @@ def test_three_lines_of_config_need_no_gpu_and_no_environment_for_one(tmp_path):
     commands = project.run("-n", "--printshellcmds", "--config", "cluster={trainer_env: auto}")
     assert "--gpus 0" in commands
     assert "trainer-current" in commands and "-gpus-" not in commands
-    search = json.loads(re.search(r"--search '(.*?)'", commands)[1])
+    stored = re.search(r"files:translate .*--stored (\S+)", commands)[1]
+    words = json.loads((project.folder / stored).read_text())["words"]
+    search = json.loads(words[words.index("--search") + 1])
     assert Search(*search).split_sentences

@@ -98,11 +98,11 @@ def test_reading_a_checkpoint_calls_nothing_that_it_names(tmp_path):
 
 
 def test_a_child_has_its_parents_shape_and_a_schedule_of_its_own(opened):
-    top = "train: {preset: tiny, steps: 9000, seed: 7, options: {hidden_size: 64, r_drop: 1}}"
+    top = "train: {preset: tiny, steps: 9000, seed: 7, options: {hidden_size: 64, r_drop: 3}}"
     child = opened(f"{top}\nexperiments: {{b: {{train: {{from: a}}}}, a: {{}}}}").experiments["b"]
     options = child.config.train.trainer_options()
     assert (options["hidden_size"], options["seed"], child.config.train.gpus) == (64, 7, 0)
-    assert "r_drop" not in options and options["warmup_steps"] < child.config.train.steps / 10 < 200
+    assert options["r_drop"] == 1 and options["warmup_steps"] < child.config.train.steps / 10 < 200
 
 
 def test_a_blank_from_trains_from_scratch_under_a_top_level_with_a_parent(opened):

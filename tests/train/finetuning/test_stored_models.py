@@ -22,7 +22,7 @@ def transposed(weights):
     return {name: w.T.contiguous().T if w.dim() == 2 else w for name, w in weights.items()}
 
 def updated(folder):
-    network = load_network(Path(folder))
+    network = load_network(Path(folder), torch.float32)
     Gradients(network, ProcessGroup(0, 1, torch.device("cpu")))
     given = Hyperparameters(lambda _: 0.01, (0.9, 0.98), 0, 0)
     optimizer = Optimizer(network, given, precision_named("fp32", torch.device("cpu")))
@@ -71,7 +71,7 @@ torch.testing.assert_close(updated("changed"), updated("usual"))
 
 def test_an_output_layer_of_its_own_is_kept(run):
     code = """
-stored, network = load_file("usual/model.safetensors"), load_network(Path("usual"))
+stored, network = load_file("usual/model.safetensors"), load_network(Path("usual"), torch.float32)
 assert torch.equal(network.lm_head.weight, stored["lm_head.weight"])
 assert not torch.equal(network.lm_head.weight, network.shared.weight)
 """
@@ -82,7 +82,7 @@ def test_a_snapshot_that_kept_tied_weights_apart_is_refused(run):
     code = """
 from nmtflow.runtime.errors import UserError
 from nmtflow.train.backends.huggingface.weights import load_snapshot
-network = load_network(Path("usual"))
+network = load_network(Path("usual"), torch.float32)
 stored = network.state_dict()
 load_snapshot(network, stored)
 try: load_snapshot(network, stored | {"lm_head.weight": stored["lm_head.weight"] + 1})
@@ -116,10 +116,10 @@ line = "می\\u200cخواهم بروم ශ්\\u200dරී"
 Path("en").write_text("I want to go.\\n"), Path("fa").write_text(line + "\\n")
 child = Child(["en", "fa"], [Path("en"), Path("fa")], False, None, "")
 adapted = adapt(Path("changed"), child, Path("child"))
-pieces = adapted.splits[1](line)
+pieces = adapted.splits["fa"](line)
 assert "".join(pieces).replace("▁", " ").strip() == line, pieces
 assert {*pieces} <= {*adapted.vocabulary}
-assert adapted.splits[1]("ｇｏ") == adapted.splits[1]("go")  # The other rules still hold.
+assert adapted.splits["fa"]("ｇｏ") == adapted.splits["fa"]("go")  # The other rules still hold.
 theirs = unpacked(Path("child/tokenizer.zip"), Path("unpacked"))
 numbers = theirs(text_target=line, add_special_tokens=False)["input_ids"]
 assert theirs.convert_ids_to_tokens(numbers) == pieces

@@ -12,7 +12,7 @@ EXTERNAL = Stage("systems", is_costly=False, per_text=True)
 
 # The fitted jobs had BLEU and chrF, and one reference. These are for each MB of text.
 _MORE_SECONDS = {"chrf++": 3, "ter": 100}
-_SECONDS_TO_BREAK_DOWN = 2
+_SECONDS_TO_BREAK_DOWN, _SECONDS_FOR_THE_SOURCE = 2, 4
 _MB_TO_INDEX, _SHARE_OF_AN_INDEX = 90, 0.15  # It is written and read one shard at a time.
 _MB_FOR_COUNTS = 200  # For each million lines, metric and run.
 # COMET's figures are from one core of a 2 GHz Xeon, with models of the size of XLM-R base and
@@ -27,10 +27,11 @@ _ENCODING_SECONDS = 39
 
 
 def _scoring(work: Workload, threads: int) -> Formula:
-    # The source is scored too, as if it were a translation.
-    config, text = work.config, 2 * work.held_out_text * work.references
+    config, text = work.config, work.held_out_text * work.references
     seconds, index_mb = indexing(work.ancestry)
-    seconds += sum(_MORE_SECONDS.get(name, 0) for name in config.metrics) * text
+    # The source is scored too, as if it were a translation.
+    more = 2 * sum(_MORE_SECONDS.get(name, 0) for name in config.metrics)
+    seconds += (_SECONDS_FOR_THE_SOURCE + more) * text
     mb = _MB_TO_INDEX * (not isinstance(work, CorpusWorkload)) + _SHARE_OF_AN_INDEX * index_mb
     return Formula(1, {"pairs": work.largest_set}, {"text": text}, more_mb=mb, more_seconds=seconds)
 
