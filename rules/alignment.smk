@@ -42,7 +42,7 @@ rule join_aligned:
     params:
         **steps.join_aligned.call(
             lambda w, job: dict(outputs=[f"{w.folder.pairs}.{code}" for code in w.languages]),
-            stored=lambda w: dict(title=w.title, names=[each.name for each in w.corpora])
+            stored=lambda w: dict(title=w.title, names=[each.name for each in w.corpora]),
         ),
     shell:
         "{params.step} --log {log:q}"
