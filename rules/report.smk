@@ -39,7 +39,7 @@ rule report:
     """Write one page that says how the run went, and a card for each model."""
     input:
         expand(rules.score.output, model=project.experiments),
-        expand([p for p in TRANSLATIONS if p.endswith("/test.hyp")], model=project.experiments),
+        expand([p for p in TRANSLATIONS if p == f"{MODEL}/test.hyp"], model=project.experiments),
         EXTERNAL_SCORES,
         [pair.data(SPLIT).stats for e in EXPERIMENTS for pair in e.pairs],
         [pair.filter_stats for e in EXPERIMENTS for pair in e.pairs if not (SEVERAL and e.parent)],
