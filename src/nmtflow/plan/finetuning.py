@@ -21,6 +21,7 @@ _RATES = {"marian": 5e-5, "m2m_100": 1e-4, "mbart": 5e-5, "t5": 1e-3}
 _SMALL_T5_WIDTH, _LARGE_T5_RATE = 512, 3e-4
 # These are divided by the model's width. At 4,096, they are close to the usual 2e-4 and 2e-5.
 _LORA_RATE, _LANGUAGE_MODEL_RATE = 0.7, 0.07
+_T5_LORA_RATE = 3.5  # Its weights are larger, as its rates above are.
 _GPU_BATCH, _SMALLEST_GPU_GB, _UNKNOWN_GPU_GB, _CPU_GB = 1024, 8, 16, 32
 _ROOM_FOR_TEMPLATE = 40
 _REGULARISED = {"dropout": [0.1], "attention_dropout": [0]}
@@ -47,7 +48,8 @@ def _schedule(parent: Parent, size: CorpusSize, for_gpus: bool, lora: bool) -> _
         rate = float(f"{muon_rate(width) / 2:.2g}")
         return _Schedule(rate, 4096 if many else 1024, 1, 10, 50_000 if for_gpus else 4000, 10)
     if lora or parent.architecture.is_language_model:
-        rate = float(f"{(_LORA_RATE if lora else _LANGUAGE_MODEL_RATE) / width:.1g}")
+        with_lora = _T5_LORA_RATE if family == "t5" else _LORA_RATE
+        rate = float(f"{(with_lora if lora else _LANGUAGE_MODEL_RATE) / width:.1g}")
     else:
         rate = _LARGE_T5_RATE if family == "t5" and width > _SMALL_T5_WIDTH else _RATES[family]
     if parent.architecture.is_language_model:  # It learns the task within an epoch or two.
