@@ -7,12 +7,11 @@ tokens a second, without the first sixth of the steps. `Seq2SeqTrainer` runs as 
 with its batches grouped by length.
 """
 
-import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
-from measure import machine, print_table
+from measure import machine, model_parser, print_table
 from train_speed import trainer_in
 
 from nmtflow.config.cluster import Cluster
@@ -24,10 +23,7 @@ PEER = Path(__file__).with_name("seq2seq_trainer.py").absolute()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("project", type=Path)
-    parser.add_argument("--output", default="results", help="the config's `output`")
-    parser.add_argument("--model", default="baseline")
+    parser = model_parser(__doc__)
     parser.add_argument("--steps", type=int, default=60)
     given = parser.parse_args()
     training = Output(str(given.project / given.output)).training(given.model)

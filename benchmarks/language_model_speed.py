@@ -7,13 +7,12 @@ seconds without loading. The peers are `Trainer` with `peft`, and batched `gener
 sorted by length. Both have weights in bf16 if the CPU has that. The search is greedy.
 """
 
-import argparse
 import json
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measure import machine, print_table
+from measure import machine, model_parser, print_table
 from sacrebleu import corpus_bleu
 from train_speed import trainer_in
 
@@ -29,10 +28,7 @@ IN_TRAINER = Path(__file__).with_name("language_model_runs.py").absolute()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("project", type=Path)
-    parser.add_argument("--output", default="results", help="the config's `output`")
-    parser.add_argument("--model", default="baseline")
+    parser = model_parser(__doc__)
     parser.add_argument("--steps", type=int, default=12, help="0 compares only translating")
     parser.add_argument("--lines", type=int, default=200, help="of test; 0 compares only training")
     given = parser.parse_args()

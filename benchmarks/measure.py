@@ -1,5 +1,6 @@
 """Runs a command or the workflow, and measures it and each of its jobs. Needs Linux's /proc."""
 
+import argparse
 import os
 import re
 import shutil
@@ -100,3 +101,12 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in [header, ["---", *["---:"] * (len(header) - 1)], *rows]:
         print(f"| {' | '.join(row)} |")
     print(flush=True)
+
+
+def model_parser(doc: str) -> argparse.ArgumentParser:
+    """Return the parser of a script that measures one model of a finished project."""
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--output", default="results", help="the config's `output`")
+    parser.add_argument("--model", default="baseline")
+    return parser

@@ -6,14 +6,13 @@ Both get the model's own options, the same Python and one CPU thread, and take t
 started as its rule starts it, with its settings for malloc.
 """
 
-import argparse
 import shlex
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import yaml
-from measure import machine, print_table
+from measure import machine, model_parser, print_table
 from trainer_runs import Trainer
 
 from nmtflow.config.cluster import Cluster
@@ -28,10 +27,7 @@ def trainer_in(environment):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("project", type=Path)
-    parser.add_argument("--output", default="results", help="the config's `output`")
-    parser.add_argument("--model", default="baseline")
+    parser = model_parser(__doc__)
     parser.add_argument("--steps", type=int, default=1200)
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()

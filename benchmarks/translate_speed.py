@@ -7,7 +7,6 @@ other defaults, but for a ban on `<unk>`. It is handed subwords, and its output 
 outside its time; nmtflow does both within its own. They take turns, and each one's best run counts.
 """
 
-import argparse
 import resource
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from measure import model_parser
 from tabulate import tabulate
 
 from nmtflow.config.cluster import Cluster
@@ -39,10 +39,7 @@ def timed(command: list[object], source: Path, **how: object) -> tuple[float, fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("project", type=Path)
-    parser.add_argument("--output", default="results", help="the config's `output`")
-    parser.add_argument("--model", default="baseline")
+    parser = model_parser(__doc__)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()

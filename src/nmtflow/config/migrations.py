@@ -50,14 +50,9 @@ def training_record(stored: dict[str, Any], made_with: dict[str, Any]) -> dict[s
     return {"made_with": made_with | {"version": 1}} | stored
 
 
-def trains_in_bf16_on_cpus(made_with: dict[str, Any]) -> bool:
-    """A training that a release began on CPUs ends in fp32, as it began."""
-    return made_with.get("version") != 1
-
-
-def teaches_tags_and_terms(made_with: dict[str, Any]) -> bool:
-    """A training that a release began has only the placeholders, and goes on with those."""
-    return made_with.get("version") != 1
+def has_the_first_recipe(made_with: dict[str, Any]) -> bool:
+    """A training that a release began ends as it began: in fp32 on CPUs, without tags and terms."""
+    return made_with.get("version") == 1
 
 
 def data_of_training(record: dict[str, Any], assumed: str) -> str:

@@ -257,11 +257,11 @@ def _read(order: Order, copy: BinaryIO | None) -> tuple[str, int]:
 
 def _task(order: Order, copy: BinaryIO | None) -> tuple[Task, int]:
     """Return the task and its number of lines. The model comes first, since it is quick."""
-    names = layout.read_manifest(order.model).files
-    model = digest([sha256(order.model / name) for name in names])
+    manifest = layout.read_manifest(order.model)
+    model = digest([sha256(order.model / name) for name in manifest.files])
     options, search = order.options, order.options.search(order.model)
     (text, lines), (device, _) = _read(order, copy), parse_device(options.device)
-    n_best, jsonl, own = options.n_best, options.jsonl, options.manifest(order.model)
+    n_best, jsonl, own = options.n_best, options.jsonl, manifest.towards(*options.direction)
     return Task(
         text=text,
         model=model,

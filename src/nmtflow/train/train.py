@@ -197,7 +197,7 @@ def _marks(options: dict[str, Any], tokenizer: type[Tokenizer], made_with: dict[
     if "parent" in options:
         has_all = {*mark_subwords(tokenizer)} <= {*read_vocabulary(Path(options["src_vocab"]))}
     else:
-        has_all = migrations.teaches_tags_and_terms(made_with)
+        has_all = not migrations.has_the_first_recipe(made_with)
     return MARKS if has_all else PLACEHOLDERS
 
 
@@ -232,7 +232,7 @@ def train(
         given["mixture"] = [mixed[0]["asked"], *(each["sha256"] for each in mixed)]
         given["mixture"] += [each["directions"] for each in mixed if "directions" in each]
     parsed = toolkit.settings(options)
-    parsed = replace(parsed, bf16_on_cpus=migrations.trains_in_bf16_on_cpus(made_with))
+    parsed = replace(parsed, bf16_on_cpus=not migrations.has_the_first_recipe(made_with))
     if folder.without_graphs.exists():
         parsed = replace(parsed, cuda_graphs=False)
     context, subwords = LaunchContext.given(), tokenizers.tokenizer_class(tokenizer)
