@@ -155,8 +155,9 @@ def project(tmp_path):
     return Project.demo(tmp_path)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running, beside which other modules could not run theirs."""
     if not (chromium := shutil.which("chromium")):
         stop = pytest.fail if os.environ.get("NMTFLOW_REQUIRE_BROWSER") else pytest.skip
         stop("there is no `chromium` on PATH")

@@ -107,8 +107,7 @@ def test_requests_that_wait_share_a_batch_and_its_failure():
         )
 
     def run(*requests):
-        with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread.
-            return pool.submit(asyncio.run, ask(*requests)).result()
+        return asyncio.run(ask(*requests))
 
     answers = run(["a"], ["b", "c"], ["d"])
     assert [[each.translation for each in own] for own in answers] == [["A"], ["B", "C"], ["D"]]
