@@ -53,6 +53,22 @@ def test_the_users_own_keys_win_and_are_not_explained(sized):
     assert explained == {"vocabulary", "model", "batch", "warm-up", "validation", "patience"}
 
 
+def test_dropout_starts_after_five_epochs_unless_it_is_the_users():
+    size, train = chosen(29_000, 0)
+    epochs = train.options["start_dropout_steps"] * train.options["batch_size"] / size.tokens
+    assert epochs == pytest.approx(5, rel=0.05)
+    assert "start_dropout_steps" not in chosen(29_000, 0, options={"dropout": [0.3]})[1].options
+    values = recipes.from_scratch(Train(), size, for_gpus=False)
+    late = train.options["start_dropout_steps"]
+    said = [
+        choice.value
+        for steps in (late, late + 1)
+        for choice in recipes.explained(values, steps, size).values()
+        if choice.what == "dropout"
+    ]
+    assert said == ["0", f"0.2 after step {late:,}"]
+
+
 def test_what_copes_with_real_text_is_on_by_default(sized):
     spelt_out = """
         tokenizer: auto

@@ -92,6 +92,20 @@ def test_schedules_random_transforms_and_loader_workers_carry_over(training, oth
     assert training.outcome() == other.outcome()
 
 
+def test_late_dropout_begins_after_its_step_however_the_training_is_cut(training, other):
+    def losses(one):
+        return [point["loss"] for point in one.read("progress.json")["train"]]
+
+    options = {"report_every": 1, "dropout": [0.3], "start_dropout_steps": 12}
+    other.train(options=options)
+    late, unbroken = losses(other), other.outcome()
+    training.attempt(options=options, **time_is_up_at(7))
+    assert "Going on from step 7" in training.train(options=options)
+    assert training.outcome() == unbroken
+    other.train(options={"report_every": 1, "dropout": [0], "attention_dropout": [0]})
+    assert late[:12] == losses(other)[:12] and late[12] != losses(other)[12]
+
+
 def test_the_loss_scaler_carries_over(training, other):
     # A scale so high that the first steps overflow, and are skipped.
     high = (

@@ -62,6 +62,7 @@ OWN_OPTIONS = (
     "subword_dropout",
     "r_drop",
     "activation_dropout",
+    "start_dropout_steps",
     "cuda_graphs",
     "parent",
     "mixture",

@@ -11,6 +11,7 @@ from nmtflow.plan.sizing.formula import CorpusSize
 
 _VALIDATIONS, _PATIENCE = 25, 6
 _EPOCHS_TO_REGULARISE = 10  # A model of several directions then learns a small one by heart.
+_ABOUT_DROPOUT = "dropout dropout_steps attention_dropout start_dropout_steps r_drop"
 _MERGES = {3_000: 1000, 15_000: 2000, 100_000: 4000, 500_000: 8000, 2_000_000: 16_000}
 _MOST_MERGES, _MOST_MERGES_ON_CPU = 32_000, 8000
 
@@ -23,6 +24,8 @@ class Recipe:
     model: Preset
     epochs: int
     options: dict[str, Any]
+    epochs_without_dropout: int = 0
+    """Until a model begins to learn its text by heart, dropout only slows it (Liu et al. 2023)."""
 
 
 def _like(preset: str, epochs: int, options: dict[str, Any], **changes: Any) -> Recipe:
@@ -38,12 +41,12 @@ _FEW = _like(
 )
 _WIDER = _SMALL | {"encoder_layers": 4, "width": 192, "feed_forward": 512, "noam_factor": 0.9}
 _WIDER |= {"warmup_steps": 60, "bucket_size": 32768}
+_MORE = _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0.2, weight_decay=0.25, steps=3000)
 _NARROW = {"encoder_layers": 4, "decoder_layers": 4, "width": 256, "warmup_steps": 250}
 # Each recipe is for corpora of up to so many pairs.
 _ON_CPU = {
     15_000: _FEW,
-    60_000: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0.2, weight_decay=0.25, steps=3600),
-    200_000: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0.1, steps=3600),
+    200_000: replace(_MORE, epochs_without_dropout=5),
     math.inf: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0, steps=5400),
 }
 _ON_GPU = {
@@ -96,7 +99,9 @@ def from_scratch(
     model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
     options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
     if fewest <= min(rows) and steps >= _EPOCHS_TO_REGULARISE * per_epoch:
-        options["subword_dropout"] = _REGULARISED["subword_dropout"]
+        options |= _REGULARISED
+    elif recipe.epochs_without_dropout:
+        options["start_dropout_steps"] = rounded(recipe.epochs_without_dropout * per_epoch)
     options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
     return _values(recipe.preset, steps, options)
 
@@ -106,6 +111,8 @@ def resolved(train: Train, chosen: Mapping[str, Any], gpus: int) -> ResolvedTrai
     options = dict(chosen["train.options"])
     if train.options.get("position_encoding"):  # OpenNMT-py refuses both kinds of position at once.
         options.pop("max_relative_positions", None)
+    if train.options.keys() & _ABOUT_DROPOUT.split():
+        options.pop("start_dropout_steps", None)
     lora = chosen.get("train.lora", False) if train.lora == "auto" else train.lora
     own = {
         "preset": chosen.get("train.preset", train.preset),
@@ -148,6 +155,7 @@ def explained(chosen: Mapping[str, Any], steps: int, size: CorpusSize) -> dict[s
     options = chosen["train.options"]
     per_epoch = size.tokens / (options["batch_size"] * options["accum_count"][0])
     epochs, warmup = math.ceil(steps / per_epoch), options["warmup_steps"]
+    late = options.get("start_dropout_steps", 0)
     is_small_for_its_text = chosen["train.preset"] == FOR_CPUS and "r_drop" not in options
     return {
         "hidden_size layers enc_layers dec_layers": Choice(
@@ -157,9 +165,10 @@ def explained(chosen: Mapping[str, Any], steps: int, size: CorpusSize) -> dict[s
             if is_small_for_its_text
             else "a larger one would learn this much text by heart",
         ),
-        "dropout r_drop subword_dropout": Choice(
+        f"{_ABOUT_DROPOUT} subword_dropout": Choice(
             "dropout",
-            f"{options['dropout'][0]}"
+            f"{options['dropout'][0] if late < steps else 0}"
+            + f" after step {late:,}" * (0 < late < steps)
             + ", with subword dropout" * ("subword_dropout" in options)
             + " and R-Drop" * ("r_drop" in options),
             f"each pair is seen up to {epochs} time{'s' * (epochs > 1)}",

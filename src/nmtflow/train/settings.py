@@ -51,6 +51,8 @@ class TrainingSettings:
     r_drop: float = 0
     activation_dropout: float | None = None
     """The dropout inside the feed-forward layers, or None for the same as `dropout`."""
+    start_dropout_steps: int = 0
+    """So many updates come first that have no dropout."""
     cuda_graphs: bool = True
     overflows_in_fp16: bool = False
     bf16_on_cpus: bool = True
@@ -74,7 +76,7 @@ class TrainingSettings:
         for name in ("cuda_graphs", "sort_by_length"):
             if not isinstance(getattr(self, name), bool):
                 refuse(f"`{name}` must be true or false")
-        for name in ("r_drop", "weight_decay"):
+        for name in ("r_drop", "weight_decay", "start_dropout_steps"):
             if not (isinstance(amount := getattr(self, name), int | float) and amount >= 0):
                 refuse(f"`{name}` must be a number from 0")
 

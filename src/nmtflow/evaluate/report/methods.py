@@ -235,6 +235,11 @@ class Methods:
             k.replace("_", " "): _first(options.get(k, []))
             for k in ("dropout", "label_smoothing", "subword_dropout", "weight_decay")
         }
+        late = options.get("start_dropout_steps", 0)
+        if late and amounts["dropout"]:
+            amounts["dropout"] = (
+                late < training["step"]
+            ) * f"{amounts['dropout']} after step {late:,}"
         used = [f"{what} of {amount}" for what, amount in amounts.items() if amount]
         used += (
             [f"R-Drop {cite('liang2021rdrop')} of weight {options['r_drop']}"]

@@ -126,8 +126,8 @@ class OpenNmtModel(Model):
         gigabytes = torch.cuda.get_device_properties(self._device).total_memory / 2**30
         tokens = shape.tokens_in_a_pass(gigabytes, checkpointing=False) / objective.repeats
         # A CUDA graph could follow neither a schedule of dropout nor a layer that is run again.
-        is_fixed = len(options.dropout_steps) == 1 and not options.use_ckpting
-        return PassLimit(tokens, packs=True, is_fixed=is_fixed)
+        is_scheduled = len(options.dropout_steps) > 1 or self._own.start_dropout_steps
+        return PassLimit(tokens, packs=True, is_fixed=not (is_scheduled or options.use_ckpting))
 
     def _set_activation_dropout(self) -> None:
         for layer in self.module.modules() if self._own.activation_dropout is not None else ():
@@ -152,6 +152,8 @@ class OpenNmtModel(Model):
             stage = schedule_index(options.dropout_steps, update)
             self.module.update_dropout(options.dropout[stage], options.attention_dropout[stage])
             self._set_activation_dropout()
+        if update and self._own.start_dropout_steps:
+            self.module.train(update > self._own.start_dropout_steps)
         if not self._is_fused:
             return self.stock_loss(inputs, update)
         if objective.r_drop:
