@@ -5,7 +5,7 @@ import random
 import pytest
 
 from nmtflow import UserError
-from nmtflow.model.confidence import Calibration, Signs
+from nmtflow.model.confidence import Calibration, Signs, calibrate
 from nmtflow.model.glossary import Glossary, read_glossary
 
 TBX = """<?xml version="1.0"?><{root}><text><body>
@@ -86,6 +86,11 @@ def test_the_confidence_is_fitted_to_the_chrf_of_dev_and_stored(tmp_path):
         return [Signs("a dog", ("a", "dog"), "ein Hund", likelihood, [["a"], ["a"]])]
 
     dev = [(line(x := -draw.random()), [], 0.3 + 0.2 * x) for _ in range(500)]
-    Calibration.fitted(dev).write(tmp_path)
+    calibrate(tmp_path, {"": dev})
     assert Calibration.read(tmp_path).confidence(line(-0.5), []) == pytest.approx(0.2, abs=0.02)
-    assert Calibration.fitted([]) == pytest.approx(Calibration())
+    assert Calibration().fitted([]) == pytest.approx(Calibration())
+    easier = [(signs, flags, chrf + 0.4) for signs, flags, chrf in dev]
+    calibrate(tmp_path, {".en-de": dev, ".en-fr": easier})
+    own = (Calibration.read(tmp_path, each) for each in (".en-de", ".en-fr", ".de-fr"))
+    found = [each.confidence(line(-0.5), []) for each in own]
+    assert found == pytest.approx([0.2, 0.6, 0.4], abs=0.02)

@@ -1,7 +1,7 @@
 """Estimates the chrF of a line's translation, by a regression that is fitted on dev."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, Self
@@ -52,6 +52,10 @@ def _features(signs: Sequence[Signs], flags: Sequence[Flag]) -> dict[str, float]
     return means | {"flagged": float(bool(flags)), "constant": 1}
 
 
+Known = tuple[Sequence[Signs], Sequence[Flag], float]
+"""A translated line with its chrF, from 0 to 1."""
+
+
 class Calibration(NamedTuple):
     """The weight of each feature. The defaults serve a model that was never scored on dev."""
 
@@ -65,28 +69,35 @@ class Calibration(NamedTuple):
     constant: float = 0.05
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, ending: str = "") -> Self:
+        """Return that of the direction with this `layout.ending`, or else that of all together."""
         if not (path := folder / layout.CONFIDENCE).exists():
             return cls()
         try:
-            return cls(**{name: float(each) for name, each in read_json(path)["weights"].items()})
+            stored = read_json(path)
+            weights = stored.get(f"weights{ending}") or stored["weights"]
+            return cls(**{name: float(each) for name, each in weights.items()})
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{path} is damaged, or from a later nmtflow.\nDelete it.") from None
 
-    def write(self, folder: Path) -> None:
-        write_json(folder / layout.CONFIDENCE, {"format": FORMAT, "weights": self._asdict()})
-
-    @classmethod
-    def fitted(cls, lines: Sequence[tuple[Sequence[Signs], Sequence[Flag], float]]) -> Self:
-        """Fit the weights to lines whose chrF, from 0 to 1, is known."""
+    def fitted(self, lines: Iterable[Known]) -> Self:
+        """Return these weights, moved to suit the lines."""
         known = [(_features(signs, flags), chrf) for signs, flags, chrf in lines if signs]
-        rows = [[features[name] for name in cls._fields] for features, _ in known]
-        inputs = np.vstack([*rows, _PRIOR * np.eye(len(cls._fields))])
-        wanted = [*(chrf for _, chrf in known), *(_PRIOR * each for each in cls())]
-        return cls(*np.linalg.lstsq(inputs, wanted)[0].round(4).tolist())
+        rows = [[features[name] for name in self._fields] for features, _ in known]
+        inputs = np.vstack([*rows, _PRIOR * np.eye(len(self))])
+        wanted = [*(chrf for _, chrf in known), *(_PRIOR * each for each in self)]
+        return type(self)(*np.linalg.lstsq(inputs, wanted)[0].round(4).tolist())
 
     def confidence(self, signs: Sequence[Signs], flags: Sequence[Flag]) -> float:
         if not signs:  # The line is copied.
             return float(not flags)
         found = sum(getattr(self, name) * each for name, each in _features(signs, flags).items())
         return round(min(1.0, max(0.0, found)), 3)
+
+
+def calibrate(folder: Path, dev: Mapping[str, Sequence[Known]]) -> None:
+    """Store the weights for all lines of `dev`, and for those under each direction's ending."""
+    pooled = Calibration().fitted(line for lines in dev.values() for line in lines)
+    own = {ending: pooled.fitted(lines) for ending, lines in dev.items()} | {"": pooled}
+    weights = {f"weights{ending}": each._asdict() for ending, each in own.items()}
+    write_json(folder / layout.CONFIDENCE, {"format": FORMAT} | weights)

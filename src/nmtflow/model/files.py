@@ -24,7 +24,6 @@ from nmtflow.model.translator import (
     LineTranslator,
     Options,
     Sampling,
-    calibrated,
 )
 from nmtflow.runtime import console
 from nmtflow.runtime.errors import UserError
@@ -200,6 +199,13 @@ def translate_shard(
     write_json(output, {"format": 1, "sets": found, "cpu_seconds": seconds})
 
 
+def _with_chrf(translations: list[Candidate], reference: Path) -> list[confidence.Known]:
+    from sacrebleu import CHRF  # Slow to import.
+
+    chrf, lines = CHRF().sentence_score, zip(translations, read_lines(reference), strict=False)
+    return [(each.signs, each.flags, chrf(each.text, [r]).score / 100) for each, r in lines]
+
+
 def translate(
     manifest: Path,
     sets: list[ScoredSet],
@@ -225,16 +231,16 @@ def translate(
         threads = min(threads, len(os.sched_getaffinity(0)))
         translations = map(_Sets(folder, search, glossaries, threads, "cpu").translated, sets)
     start, faults = time.process_time(), dict[str, Counter[str]]()
-    dev, references = list[Candidate](), list[str]()
-    from_each = confidence.MOST_LINES // sum(each.held_out == "dev" for each in sets)
+    dev = {each: list[Candidate]() for each in sets if each.held_out == "dev"}
+    from_each = confidence.MOST_LINES // len(dev)
     for scored, found in zip(sets, translations, strict=True):
         counts = faults[scored.name] = Counter()
         with publish(folder / layout.hypotheses(scored.name)) as draft, draft.open("wb") as file:
             for best in found:
                 file.write(f"{best.text}\n".encode())
-                dev += [best] * (scored.held_out == "dev" and counts.total() < from_each)
+                if scored in dev and counts.total() < from_each:
+                    dev[scored].append(best)
                 counts[fault_of(best.flags)] += 1
-        references += islice(read_lines(scored.reference), len(dev) - len(references))
         archive.keep(layout.hypotheses(scored.name))
     seconds = [time.process_time() - start, *(each["cpu_seconds"] for each in done)]
     notes: dict[str, dict[str, object]] = {}
@@ -246,7 +252,7 @@ def translate(
     (folder / layout.SPEED).unlink(missing_ok=True)
     for name, note in notes.items():
         write_json(folder / name, {"format": 1} | note)
-    calibrated(dev, references).write(folder)
+    confidence.calibrate(folder, {e.ending: _with_chrf(own, e.reference) for e, own in dev.items()})
     for name in (*written, layout.CONFIDENCE, *notes):
         archive.keep(name)
 

@@ -20,7 +20,6 @@ from pydantic import BaseModel, Field
 from nmtflow.config.search import Search
 from nmtflow.data.archives import packed
 from nmtflow.model import documents, layout
-from nmtflow.model.confidence import Calibration
 from nmtflow.model.decoder import parse_device
 from nmtflow.model.files import batches, write_translations
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options
@@ -165,7 +164,9 @@ class WorkFolder:
 
     def keep_model(self, folder: Path) -> None:
         """Take the files that translating needs. A project replaces a file, and never edits it."""
-        for name in layout.read_manifest(folder, False).files:
+        (self.model / layout.CONFIDENCE).unlink(missing_ok=True)
+        fitted = [layout.CONFIDENCE] * (folder / layout.CONFIDENCE).exists()
+        for name in (*layout.read_manifest(folder, False).files, *fitted):
             with publish(self.model / name) as draft:
                 draft.unlink(missing_ok=True)
                 try:
@@ -173,7 +174,6 @@ class WorkFolder:
                 except OSError:  # It is on another file system, or is another user's.
                     shutil.copyfile(folder / name, draft)
         layout.write_search(self.model, layout.read_search(folder))
-        Calibration.read(folder).write(self.model)
 
     @property
     def _remembered(self) -> Path:

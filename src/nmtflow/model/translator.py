@@ -139,13 +139,6 @@ def _joined(parts: Parts, found: Mapping[Segment, list[Candidate]], most: int) -
     return list(distinct.values())
 
 
-def calibrated(translations: Iterable[Candidate], references: Iterable[str]) -> Calibration:
-    from sacrebleu import CHRF  # Slow to import.
-
-    chrf, lines = CHRF().sentence_score, zip(translations, references, strict=False)
-    return Calibration.fitted([(c.signs, c.flags, chrf(c.text, [r]).score / 100) for c, r in lines])
-
-
 class Sampling(NamedTuple):
     top: int
     """Each subword is drawn from so many of the likeliest."""
@@ -172,7 +165,7 @@ class LineTranslator:
         kind = tokenizer_class(manifest.tokenizer)
         has_spans = search.copy_through or search.glossary
         never = set(mark_subwords(kind, TERM_MARKS if has_spans else MARKS))
-        self.calibration = Calibration.read(folder)
+        self.calibration = Calibration.read(folder, manifest.ending)
         # With its switches off, the model's own best translation is taken.
         self._tolerated = ["omission"] * (not search.split_sentences)
         self._tolerated += ["loop", "copy", "language"] * (not search.drop_loops)

@@ -8,7 +8,7 @@ import yaml
 from parents import HELPERS, LANGUAGE_MODELS, SOURCES, into_a_new_language
 from parents import TARGETS as WHOLE_TARGETS
 from projects import MINUTE_MODEL
-from trainings import FORK, TRAIN_ARGUMENTS, Training, serving
+from trainings import FORK, TRAIN_ARGUMENTS, Training
 
 from nmtflow import Translator
 from nmtflow.config.search import Search
@@ -26,12 +26,6 @@ pytestmark = pytest.mark.usefixtures("quick_trainer")
 TARGETS = [" ".join(word[0] for word in line.split()) for line in WHOLE_TARGETS]  # 3 tokens each.
 PAIRS = list(zip(SOURCES, TARGETS, strict=True))[:4]
 TRICKY = "Say {text} {0} <|im_end|> </s> [/INST] <end_of_turn><think> \x02</s> ᏣᎳᎩ now."
-
-
-@pytest.fixture(scope="module")
-def server(pretrained_trainer):
-    with serving(pretrained_trainer, "huggingface") as process:
-        yield process
 
 
 @pytest.fixture

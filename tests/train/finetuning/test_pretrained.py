@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from parents import LEARNING_BY_HEART, into_a_new_language
-from trainings import EXPORT_ARGUMENTS, FORK, TRAIN_ARGUMENTS, Training, serving
+from trainings import EXPORT_ARGUMENTS, FORK, TRAIN_ARGUMENTS, Training
 
 from nmtflow import Translator
 from nmtflow.plan.project import Project
@@ -18,12 +18,6 @@ pytestmark = pytest.mark.usefixtures("quick_trainer")
 
 OPTIONS = LEARNING_BY_HEART | {"batch_size": 64, "valid_steps": 5, "dropout": 0.1}
 OPTIONS["learning_rate"] = 0.003
-
-
-@pytest.fixture(scope="module")
-def server(pretrained_trainer):
-    with serving(pretrained_trainer, "huggingface") as process:
-        yield process
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from trainings import Training, serving
+from trainings import Training
 
 HELPERS = """
 from pathlib import Path
@@ -31,12 +31,6 @@ def updated(folder):
     optimizer.step()
     return network.state_dict()
 """
-
-
-@pytest.fixture(scope="module")
-def server(pretrained_trainer):
-    with serving(pretrained_trainer, "huggingface") as process:
-        yield process
 
 
 @pytest.fixture

@@ -236,10 +236,10 @@ class Methods:
             for k in ("dropout", "label_smoothing", "subword_dropout", "weight_decay")
         }
         late = options.get("start_dropout_steps", 0)
-        if late and amounts["dropout"]:
-            amounts["dropout"] = (
-                late < training["step"]
-            ) * f"{amounts['dropout']} after step {late:,}"
+        if late >= training["step"]:
+            del amounts["dropout"]
+        elif late and amounts["dropout"]:
+            amounts["dropout"] = f"{amounts['dropout']} after step {late:,}"
         used = [f"{what} of {amount}" for what, amount in amounts.items() if amount]
         used += (
             [f"R-Drop {cite('liang2021rdrop')} of weight {options['r_drop']}"]
