@@ -69,6 +69,15 @@ def test_dropout_starts_after_five_epochs_unless_it_is_the_users():
     assert said == ["0", f"0.2 after step {late:,}"]
 
 
+def test_several_directions_get_twice_the_steps_but_no_more_epochs():
+    def steps(pairs, directions):
+        size = CorpusSize(pairs, 130 * pairs)
+        return recipes.from_scratch(Train(), size, False, directions)["train.steps"]
+
+    assert (steps(100_000, 1), steps(100_000, 2), steps(100_000, 12)) == (3000, 6000, 6000)
+    assert steps(1000, 1) == steps(1000, 2)
+
+
 def test_what_copes_with_real_text_is_on_by_default(sized):
     spelt_out = """
         tokenizer: auto

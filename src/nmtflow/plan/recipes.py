@@ -10,7 +10,6 @@ from nmtflow.config.train import ResolvedTrain, Train, lora_settings
 from nmtflow.plan.sizing.formula import CorpusSize
 
 _VALIDATIONS, _PATIENCE = 25, 6
-_EPOCHS_TO_REGULARISE = 10  # A model of several directions then learns a small one by heart.
 _ABOUT_DROPOUT = "dropout dropout_steps attention_dropout start_dropout_steps r_drop"
 _MERGES = {3_000: 1000, 15_000: 2000, 100_000: 4000, 500_000: 8000, 2_000_000: 16_000}
 _MOST_MERGES, _MOST_MERGES_ON_CPU = 32_000, 8000
@@ -80,11 +79,11 @@ def _values(preset: str, steps: int, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_scratch(
-    train: Train, size: CorpusSize, for_gpus: bool, fewest: float = math.inf
+    train: Train, size: CorpusSize, for_gpus: bool, directions: int = 1
 ) -> dict[str, Any]:
     """Return the keys of `train` that follow from a preset, or from the corpus if it is `auto`.
 
-    `size` is that of all directions, and the smallest of them has the `fewest` pairs.
+    `size` is that of all directions together. They share the steps, so several get twice as many.
     """
     noam = wants_noam(train.options)
     if train.preset != "auto":
@@ -94,13 +93,12 @@ def from_scratch(
     recipe = next(recipe for most, recipe in rows.items() if size.pairs <= most)
     model = recipe.model
     per_epoch = size.tokens / (model.batch_tokens * model.batches_per_step)
-    model = replace(model, steps=rounded(min(model.steps, max(recipe.epochs * per_epoch, 100))))
+    most = model.steps * (2 if directions > 1 else 1)
+    model = replace(model, steps=rounded(min(most, max(recipe.epochs * per_epoch, 100))))
     steps = model.most_steps(noam)
     model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
     options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
-    if fewest <= min(rows) and steps >= _EPOCHS_TO_REGULARISE * per_epoch:
-        options |= _REGULARISED
-    elif recipe.epochs_without_dropout:
+    if recipe.epochs_without_dropout:
         options["start_dropout_steps"] = rounded(recipe.epochs_without_dropout * per_epoch)
     options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
     return _values(recipe.preset, steps, options)

@@ -161,7 +161,7 @@ def _with_tokenizer(
 
 
 def _training(
-    run: Run, config: Config, gpus: int, size: CorpusSize, fewest: int, gpu_gb: Callable[[], float]
+    run: Run, config: Config, gpus: int, size: CorpusSize, gpu_gb: Callable[[], float]
 ) -> tuple[ResolvedTrain, list[Choice]]:
     """Choose the model and its schedule, from the preset, the parent and the size of the text."""
     train, parent = config.train, run.parent
@@ -169,7 +169,8 @@ def _training(
         today = finetuning.from_parent(train, parent, size, bool(gpus), gpu_gb)
         shape = vars(parent.architecture) | {"has_placeholders": parent.has_placeholders}
     else:
-        today, shape = recipes.from_scratch(train, size, bool(gpus), fewest), {}
+        directions = sum(not each.zero_shot for each in run.directions)
+        today, shape = recipes.from_scratch(train, size, bool(gpus), directions), {}
     most_pairs = [each.max_pairs for each in run.weights if each.max_pairs]
     follows = train.preset, parent and parent.digest, config.drawn, most_pairs
     optimizer = wants_noam(train.options), train.options.get("optim")
@@ -256,8 +257,7 @@ def decide(run: Run, has_gpus: Callable[[], bool], gpu_gb: Callable[[], float]) 
     distinct = corpus_size(config.drawn, run.profile)
     used = size.pairs / (distinct.pairs or 1) if run.several else next(iter(mixtures.values())).used
     config, about_vocabulary = _with_tokenizer(run, config, gpus, size if run.several else distinct)
-    fewest = min((each.pairs for each in sizes), default=0)
-    train, about_training = _training(run, config, gpus, size, fewest, gpu_gb)
+    train, about_training = _training(run, config, gpus, size, gpu_gb)
     is_a_guess = not size.tokens or (run.parent and run.parent.digest is None)
     reasons = [] if is_a_guess else [*about_sampling, *about_vocabulary, *about_training]
     resolved: Values = dict(config) | {"train": train}
