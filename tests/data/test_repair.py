@@ -295,3 +295,10 @@ def test_accelerator_marks_are_removed_and_names_are_not():
     ]
     assert read(write("c.tsv", as_tsv([*marked, *names]))) == [*marked.values(), *names]
     assert corpus_stats()["mended"] == {"remove-accelerators": 4}
+
+
+def test_a_manual_keeps_the_few_names_that_look_like_labels():
+    names = [(f"Kutsu loe_fail {n}", f"Call read_file {n}") for n in range(100)]
+    alike = [(f"Vaata `~{n}.get`", f"See `~{n}.get`") for n in ("Counter", "Handler", "Barrier")]
+    manual = [*names, *alike, ("Y_andmed on C2", "Y_data is C2")]
+    assert read(write("c.tsv", as_tsv(manual))) == manual

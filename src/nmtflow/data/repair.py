@@ -34,7 +34,7 @@ _STRETCH_BYTES = 3 << 19
 _IN_OWN_SETS: tuple[Repair, ...] = ("fix-encoding", "unquote")
 _PAIRS_IDENTIFIED, _FEWEST_SWAPPED, _NEIGHBOURS = 100, 2, 5
 _LONGEST_LABEL = 120
-_FEWEST_LABELS = 3
+_FEWEST_LABELS, _LABELS_AMONG_MARKED = 3, 0.1
 _ACCELERATED = re.compile(r"[^_~&]*?(?P<word>[^\W_]*(?P<mark>[_~&])[^\W\d_]++)(?![;=])[^_~&]*")
 _LOST_LETTER = r"""[^ "'(]\xef\xbf\xbd|\xef\xbf\xbd[^ "').,\n]"""
 
@@ -241,8 +241,9 @@ class Mender:
             return block
         texts = [lines.to_strings(side.filter(rows), "surrogateescape") for side in sides]
         labels = map(_starts_a_label, map(_ACCELERATED.fullmatch, chain(*texts)))
-        if repair not in self._corpus.repair and sum(labels) < _FEWEST_LABELS:
-            return block  # Without labels such as `_File`, this is no text of menus.
+        fewest = max(_FEWEST_LABELS, _LABELS_AMONG_MARKED * rows.sum())
+        if repair not in self._corpus.repair and sum(labels) < fewest:
+            return block  # A manual has a few words that look like `_File`, but menus have many.
         mended = zip(*map(_unaccelerated, *texts), strict=True)
         source, target = (
             pc.replace_with_mask(side, pa.array(rows), lines.from_strings(own))
