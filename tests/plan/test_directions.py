@@ -45,6 +45,12 @@ def test_the_temperature_follows_the_imbalance(planned, many, temperature):
     assert project.experiments["baseline"].config.train.temperature == temperature
 
 
+@pytest.mark.parametrize(("few", "is_late"), [(5000, True), (500, False)])
+def test_a_direction_that_is_often_repeated_has_dropout_from_the_start(planned, few, is_late):
+    train = planned(ALL, few_en_de=few, many_en_fr=20_000).experiments["baseline"].config.train
+    assert ("start_dropout_steps" in train.options) == is_late
+
+
 def test_a_direction_with_only_a_test_is_zero_shot(planned):
     project = planned(ALL + "test: data/set", a_en_de=100, b_en_fr=100, set_en_de_fr=10)
     found = project.experiments["baseline"].directions

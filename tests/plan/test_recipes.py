@@ -53,11 +53,10 @@ def test_the_users_own_keys_win_and_are_not_explained(sized):
     assert explained == {"vocabulary", "model", "batch", "warm-up", "validation", "patience"}
 
 
-def test_dropout_starts_after_five_epochs_unless_it_is_the_users():
+def test_dropout_starts_after_five_epochs():
     size, train = chosen(29_000, 0)
     epochs = train.options["start_dropout_steps"] * train.options["batch_size"] / size.tokens
     assert epochs == pytest.approx(5, rel=0.05)
-    assert "start_dropout_steps" not in chosen(29_000, 0, options={"dropout": [0.3]})[1].options
     values = recipes.from_scratch(Train(), size, for_gpus=False)
     late = train.options["start_dropout_steps"]
     said = [
@@ -67,6 +66,29 @@ def test_dropout_starts_after_five_epochs_unless_it_is_the_users():
         if choice.what == "dropout"
     ]
     assert said == ["0", f"0.2 after step {late:,}"]
+
+
+@pytest.mark.parametrize(
+    ("config", "is_late"),
+    [
+        ("{}", True),
+        ("train: {options: {r_drop: 0, attention_dropout: [0]}}", True),
+        ("train: {options: {batch_size: 1024, accum_count: 2}}", True),
+        ("train: {options: {batch_size: 8192}}", False),
+        ("train: {options: {dropout: [0.3]}}", False),
+        ("train: {options: {activation_dropout: 0.1}}", False),
+        ("corpora: [a, {path: b, repeat: 2}]", True),
+        ("corpora: [a, {path: b, repeat: 10}]", False),
+    ],
+)
+def test_dropout_is_late_only_if_its_epochs_hold(opened, tmp_path, config, is_late):
+    for name, count in (("a", 25_000), ("b", 1000)):
+        for language in ("et", "en"):
+            lines = (f"{language} a line of {name}, number {n}\n" for n in range(count))
+            (tmp_path / f"{name}.{language}").write_text("".join(lines))
+    baseline = opened(config).experiments["baseline"]
+    assert ("start_dropout_steps" in baseline.config.train.options) == is_late
+    assert is_late or not any("after step" in choice.value for choice in baseline.choices)
 
 
 def test_several_directions_get_twice_the_steps_but_no_more_epochs():

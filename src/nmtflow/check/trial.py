@@ -37,7 +37,8 @@ _DEV_PAIRS = 4
 # Enough for the trainer to give up on batches that only ever fit in halves.
 _STEPS = 12
 _BRIEF = {"train_steps": _STEPS, "valid_steps": _STEPS, "num_workers": 0, "tensorboard": False}
-_NEEDS_REAL_TEXT = ("augment", "subword_dropout")
+# Two need real text, and the last would hide the memory that dropout takes.
+_LEFT_OUT = ("augment", "subword_dropout", "start_dropout_steps")
 # The training may well get another GPU than this one.
 _OF_THIS_NODE = re.compile(
     "busy or unavailable|ECC|unknown error|launch failure|out of memory|No CUDA GPUs are available"
@@ -145,7 +146,7 @@ def attempt(
     `parent`, and `about` is JSON. Any other model starts from random weights.
     """
     options = settings | _BRIEF
-    options = {name: value for name, value in options.items() if name not in _NEEDS_REAL_TEXT}
+    options = {name: value for name, value in options.items() if name not in _LEFT_OUT}
     scratch = Output(str(verdict.with_suffix("")))
     folder = SubwordFolder(scratch.data().root)
     found: tuple[Result, str] = ("passed", "")

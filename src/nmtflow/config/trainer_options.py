@@ -139,6 +139,7 @@ SMALL_ABOVE_ZERO = {
     "learning_rate_decay": 0.5,
     "warmup_steps": 100,
     "start_decay_steps": 100,
+    "start_dropout_steps": 1,
     "decay_steps": 100,
     "early_stopping": 10,
     "valid_steps": 1,

@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 from nmtflow.config.search import Search
 from nmtflow.data.archives import packed
 from nmtflow.model import documents, layout
+from nmtflow.model.confidence import Calibration
 from nmtflow.model.decoder import parse_device
 from nmtflow.model.files import batches, write_translations
 from nmtflow.model.translator import LINES_AT_ONCE, LineTranslator, Options
@@ -164,6 +165,7 @@ class WorkFolder:
 
     def keep_model(self, folder: Path) -> None:
         """Take the files that translating needs. A project replaces a file, and never edits it."""
+        Calibration.read(folder)  # A damaged file is refused before any job is queued.
         (self.model / layout.CONFIDENCE).unlink(missing_ok=True)
         fitted = [layout.CONFIDENCE] * (folder / layout.CONFIDENCE).exists()
         for name in (*layout.read_manifest(folder, False).files, *fitted):

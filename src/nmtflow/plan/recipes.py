@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nmtflow.config.presets import FOR_CPUS, PRESETS, Preset, wants_noam
+from nmtflow.config.section import as_list
 from nmtflow.config.train import ResolvedTrain, Train, lora_settings
 from nmtflow.plan.sizing.formula import CorpusSize
 
 _VALIDATIONS, _PATIENCE = 25, 6
-_ABOUT_DROPOUT = "dropout dropout_steps attention_dropout start_dropout_steps r_drop"
+_LATE, _MOST_REPEATS_IF_LATE = "start_dropout_steps", 2
+_DROPOUTS = ("dropout", "attention_dropout", "activation_dropout", "r_drop")
 _MERGES = {3_000: 1000, 15_000: 2000, 100_000: 4000, 500_000: 8000, 2_000_000: 16_000}
 _MOST_MERGES, _MOST_MERGES_ON_CPU = 32_000, 8000
 
@@ -83,7 +86,7 @@ def from_scratch(
 ) -> dict[str, Any]:
     """Return the keys of `train` that follow from a preset, or from the corpus if it is `auto`.
 
-    `size` is that of all directions together. They share the steps, so several get twice as many.
+    `size` is that of all directions together. A CPU's few steps are doubled for several.
     """
     noam = wants_noam(train.options)
     if train.preset != "auto":
@@ -93,15 +96,37 @@ def from_scratch(
     recipe = next(recipe for most, recipe in rows.items() if size.pairs <= most)
     model = recipe.model
     per_epoch = size.tokens / (model.batch_tokens * model.batches_per_step)
-    most = model.steps * (2 if directions > 1 else 1)
+    most = model.steps * (2 if directions > 1 and not for_gpus else 1)
     model = replace(model, steps=rounded(min(most, max(recipe.epochs * per_epoch, 100))))
     steps = model.most_steps(noam)
     model = replace(model, valid_steps=rounded(min(max(steps / _VALIDATIONS, 20), 5000), 1))
     options = model.options(noam) | {"early_stopping": _PATIENCE} | recipe.options
     if recipe.epochs_without_dropout:
-        options["start_dropout_steps"] = rounded(recipe.epochs_without_dropout * per_epoch)
+        options[_LATE] = rounded(recipe.epochs_without_dropout * per_epoch)
     options["warmup_steps"] = min(options["warmup_steps"], rounded(steps / 5, 1))
     return _values(recipe.preset, steps, options)
+
+
+def _step_size(options: Mapping[str, Any]) -> tuple[str, float]:
+    with suppress(ValueError, TypeError, IndexError):  # The trainer's own parser refuses that.
+        batch, batches = (as_list(options[name])[-1] for name in ("batch_size", "accum_count"))
+        return options["batch_type"], float(batch) * float(batches)
+    return "", 0
+
+
+def with_timely_dropout(chosen: Mapping[str, Any], train: Train, repeats: float) -> dict[str, Any]:
+    """Let dropout start at once if it is the user's, or if the late start counts other epochs.
+
+    Weights and the temperature show some pair `repeats` times in an epoch.
+    """
+    options = dict(chosen["train.options"])
+    if _LATE in options and (
+        any(any(as_list(train.options.get(name, 0))) for name in _DROPOUTS)
+        or _step_size(options | train.options) != _step_size(options)
+        or repeats > _MOST_REPEATS_IF_LATE
+    ):
+        del options[_LATE]
+    return {**chosen, "train.options": options}
 
 
 def resolved(train: Train, chosen: Mapping[str, Any], gpus: int) -> ResolvedTrain:
@@ -109,8 +134,6 @@ def resolved(train: Train, chosen: Mapping[str, Any], gpus: int) -> ResolvedTrai
     options = dict(chosen["train.options"])
     if train.options.get("position_encoding"):  # OpenNMT-py refuses both kinds of position at once.
         options.pop("max_relative_positions", None)
-    if train.options.keys() & _ABOUT_DROPOUT.split():
-        options.pop("start_dropout_steps", None)
     lora = chosen.get("train.lora", False) if train.lora == "auto" else train.lora
     own = {
         "preset": chosen.get("train.preset", train.preset),
@@ -153,7 +176,7 @@ def explained(chosen: Mapping[str, Any], steps: int, size: CorpusSize) -> dict[s
     options = chosen["train.options"]
     per_epoch = size.tokens / (options["batch_size"] * options["accum_count"][0])
     epochs, warmup = math.ceil(steps / per_epoch), options["warmup_steps"]
-    late = options.get("start_dropout_steps", 0)
+    late = options.get(_LATE, 0)
     is_small_for_its_text = chosen["train.preset"] == FOR_CPUS and "r_drop" not in options
     return {
         "hidden_size layers enc_layers dec_layers": Choice(
@@ -163,7 +186,7 @@ def explained(chosen: Mapping[str, Any], steps: int, size: CorpusSize) -> dict[s
             if is_small_for_its_text
             else "a larger one would learn this much text by heart",
         ),
-        f"{_ABOUT_DROPOUT} subword_dropout": Choice(
+        f"dropout r_drop subword_dropout {_LATE}": Choice(
             "dropout",
             f"{options['dropout'][0] if late < steps else 0}"
             + f" after step {late:,}" * (0 < late < steps)

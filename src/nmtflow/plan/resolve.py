@@ -161,7 +161,12 @@ def _with_tokenizer(
 
 
 def _training(
-    run: Run, config: Config, gpus: int, size: CorpusSize, gpu_gb: Callable[[], float]
+    run: Run,
+    config: Config,
+    gpus: int,
+    size: CorpusSize,
+    repeats: float,
+    gpu_gb: Callable[[], float],
 ) -> tuple[ResolvedTrain, list[Choice]]:
     """Choose the model and its schedule, from the preset, the parent and the size of the text."""
     train, parent = config.train, run.parent
@@ -179,6 +184,7 @@ def _training(
     if is_named := train.preset != "auto" and not parent:  # It is the same for any machine.
         asked = replace(asked, gpus_set=None, for_gpus=False)
     chosen = run.choices.automatic(TRAIN, asked, size._asdict() | {"parent": shape})
+    chosen, today = (recipes.with_timely_dropout(e, train, repeats) for e in (chosen, today))
     own_keys = {f"train.{key}" for key in {"augment"} & run.written.train.model_fields_set}
     held, new = (
         recipes.resolved(train, {k: v for k, v in each.items() if k not in own_keys}, gpus)
@@ -257,7 +263,11 @@ def decide(run: Run, has_gpus: Callable[[], bool], gpu_gb: Callable[[], float]) 
     distinct = corpus_size(config.drawn, run.profile)
     used = size.pairs / (distinct.pairs or 1) if run.several else next(iter(mixtures.values())).used
     config, about_vocabulary = _with_tokenizer(run, config, gpus, size if run.several else distinct)
-    train, about_training = _training(run, config, gpus, size, gpu_gb)
+    repeats = max(
+        max((part.repeat for part in mixture.expected), default=1) * share * size.pairs / (own or 1)
+        for mixture, share, own in zip(mixtures.values(), shares, weighted, strict=True)
+    )
+    train, about_training = _training(run, config, gpus, size, repeats, gpu_gb)
     is_a_guess = not size.tokens or (run.parent and run.parent.digest is None)
     reasons = [] if is_a_guess else [*about_sampling, *about_vocabulary, *about_training]
     resolved: Values = dict(config) | {"train": train}

@@ -73,10 +73,12 @@ class TrainingSettings:
         for name, share in (shares | {"activation_dropout": self.activation_dropout or 0}).items():
             if not (isinstance(share, int | float) and 0 <= share < 1):
                 refuse(f"`{name}` must be a number from 0 to below 1")
+        if type(self.start_dropout_steps) is not int or self.start_dropout_steps < 0:
+            refuse("`start_dropout_steps` must be a whole number of steps")
         for name in ("cuda_graphs", "sort_by_length"):
             if not isinstance(getattr(self, name), bool):
                 refuse(f"`{name}` must be true or false")
-        for name in ("r_drop", "weight_decay", "start_dropout_steps"):
+        for name in ("r_drop", "weight_decay"):
             if not (isinstance(amount := getattr(self, name), int | float) and amount >= 0):
                 refuse(f"`{name}` must be a number from 0")
 
