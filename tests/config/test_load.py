@@ -16,6 +16,7 @@ def loaded(text):
     ("text", "words"),
     [
         ("sorce: et", "sorce: unknown key. Did you mean `source`?"),
+        ("train: {dropout: 0.3}", "Did you mean `options: {dropout: ...}`?"),
         ("train: {step: 5}", "train.step: unknown key. Did you mean `steps`?"),
         ("cluster: {gpu: {partiton: a}}", "Did you mean `partition`?"),
         ("merges: 100", "Did you mean `bpe.merges`?"),

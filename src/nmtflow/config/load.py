@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 from nmtflow.config import migrations
 from nmtflow.config.cluster import Cluster
 from nmtflow.config.experiments import merged
+from nmtflow.config.presets import FOR_CPUS, PRESETS
 from nmtflow.config.schema import Config
 from nmtflow.config.section import Section
 from nmtflow.runtime.errors import UserError
@@ -83,6 +84,8 @@ def _suggest(location: tuple[int | str, ...]) -> str:
     if "." in key:
         nested = f"{key.replace('.', ': {')}: ...{'}' * key.count('.')}"
         return f"Each part of that name is a level of the YAML: `{nested}`."
+    if "options" in known and key in PRESETS[FOR_CPUS].options():
+        return f"Did you mean `options: {{{key}: ...}}`?"
     if near := get_close_matches(key, known, n=1):
         return f"Did you mean `{near[0]}`?"
     options = " The trainer's own go under `options`." * ("options" in known)

@@ -74,7 +74,7 @@ class TrainingSettings:
             if not (isinstance(share, int | float) and 0 <= share < 1):
                 refuse(f"`{name}` must be a number from 0 to below 1")
         if type(self.start_dropout_steps) is not int or self.start_dropout_steps < 0:
-            refuse("`start_dropout_steps` must be a whole number of steps")
+            refuse("`start_dropout_steps` must be a whole number of steps, from 0")
         for name in ("cuda_graphs", "sort_by_length"):
             if not isinstance(getattr(self, name), bool):
                 refuse(f"`{name}` must be true or false")

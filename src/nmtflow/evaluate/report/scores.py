@@ -295,9 +295,13 @@ def _printed(directions: Sequence[Direction], metrics: Sequence[str]) -> Iterato
             )
 
 
+def _alignment(rows: list[list[str]]) -> list[str]:
+    """Scores are on the left, so that the marks after some of them do not shift their digits."""
+    return ["right" if title == "Runs" else "left" for title in rows[0]]
+
+
 def _laid_out(rows: list[list[str]], style: str) -> str:
-    alignment = ["right" if title == "Runs" else "left" for title in rows[0]]
-    return tabulate(rows, "firstrow", style, disable_numparse=True, colalign=alignment)
+    return tabulate(rows, "firstrow", style, disable_numparse=True, colalign=_alignment(rows))
 
 
 def _text(table: Printed) -> list[str]:
@@ -331,7 +335,7 @@ def _latex(table: Printed) -> list[str]:
     )
     return [
         *(r"\begin{table}", r"\centering"),
-        rf"\begin{{tabular}}{{lr{'l' * (len(table.rows[0]) - 2)}}}",
+        rf"\begin{{tabular}}{{{''.join(each[0] for each in _alignment(cells))}}}",
         *(r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"),
         rf"\caption{{{caption}}}",
         *(r"\scriptsize\raggedright", *signatures, r"\end{table}"),

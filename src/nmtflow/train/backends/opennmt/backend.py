@@ -67,6 +67,11 @@ def parse(options: dict[str, Any]) -> Namespace:
     for name, is_lost in _LOST_IN_EXPORT.items():
         if is_lost(value := getattr(parsed, name)):
             refuse(f"a model with `{name}: {value}` could be trained, but not exported")
+    for name in ("dropout", "attention_dropout"):
+        if not all(0 <= share < 1 for share in getattr(parsed, name)):
+            refuse(f"`{name}` must be a number from 0 to below 1")
+    if not len(parsed.dropout) == len(parsed.attention_dropout) == len(parsed.dropout_steps):
+        refuse("`dropout`, `attention_dropout` and `dropout_steps` must be lists of one length")
     try:
         # It would start CUDA just to warn that no GPU is named.
         parser.validate_train_opts(Namespace(**vars(parsed) | {"gpu_ranks": [0]}))
