@@ -10,8 +10,10 @@ from projects import BRIEF_TRAINING, MINUTE_MODEL
 
 from nmtflow.config.corpus import Clean
 from nmtflow.config.load import load
+from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.block import DropReason
 from nmtflow.data.clean.concatenate import concatenate
+from nmtflow.data.clean.held_rows import PairText, hold_out
 from nmtflow.data.clean.split import split
 from nmtflow.data.corpora import Corpora, Corpus, Source
 from nmtflow.data.fetch.find import find_documents
@@ -176,6 +178,32 @@ def test_dev_and_test_take_whole_documents_from_every_experiment(monkeypatch):
     }
     drawn = [Path(f"top/split/{n}.{code}") for n, code in product(("dev", "test"), LANGUAGES)]
     assert sets_of(corpus, "own", drawn_before=drawn, stats_before=Path("top/stats.json")) == sets
+
+
+def test_no_other_pair_of_languages_trains_on_a_held_out_document(monkeypatch):
+    documents, origins = corpus_of([20] * 15, 1, monkeypatch)
+    estonian, finnish = documents.files[0].path, Path("lines/pairs.fi")
+    write_text(finnish, estonian.read_text().replace("A", "C"))
+    files = [Source(path=estonian, made="digest"), Source(path=finnish, made="digest")]
+    texts = []
+    for corpus, target, counts in [
+        (documents, "en", {"dev": 5, "test": 5}),
+        (Corpus(name="lines", files=files, trust=True), "fi", {}),
+    ]:
+        made = {name: Path(target, "work", name) for name in ("concatenated", "contents")}
+        concatenate([corpus], "et", target, *made.values())
+        corpora = Corpora(train=[corpus])
+        texts.append(PairText(languages=("et", target), corpora=corpora, counts=counts, **made))
+    hold_out(texts, [], Ancestry(), Ancestry(), 1, Clean(), rows := Path("rows"))
+    for each in texts:
+        given = each.concatenated, each.contents, Corpora(), *each.languages, each.counts
+        split(*given, 1, Clean(), Path(each.languages.target, "stats.json"), held_rows=[rows])
+    bilingual, other = (
+        {origins[line] for line in read_lines(Path(code, "split/train.et"))}
+        for code in ("en", "fi")
+    )
+    assert len(bilingual) == 13
+    assert other == bilingual
 
 
 def test_a_single_document_gives_passages(monkeypatch):

@@ -2,8 +2,8 @@
 
 A *row* is a sentence with all its translations: one line of the files NAME.en, NAME.de and NAME.fr,
 or pairs of different corpora that share a sentence. Each pair draws first the rows that others hold
-out, so that little text is lost. The step then finds all translations of the held-out rows, and
-each pair's `split` drops them.
+out, so that little text is lost. The step then finds all translations of the held-out rows and
+of their documents, and each pair's `split` drops them.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from xxhash import xxh3_64_intdigest
 from nmtflow.config.corpus import Clean
 from nmtflow.data.ancestry import Ancestry
 from nmtflow.data.clean import pairs, seen
-from nmtflow.data.clean.draw import Draw, Elsewhere, HeldOutSampler
+from nmtflow.data.clean.draw import Documents, Draw, Elsewhere, HeldOutSampler
 from nmtflow.data.clean.filters import Cleaner
 from nmtflow.data.clean.held_out import read_own, refuse_overlap
 from nmtflow.data.clean.leaks import HashSet, is_distinctive, letter_hashes
@@ -38,7 +38,7 @@ from nmtflow.runtime.files import publish
 
 _MORE = {"id": pa.uint64(), "row": pa.uint64(), "pair": pa.string(), "set": pa.string()}
 _SCHEMA = pa.schema([*pairs.SCHEMA, *_MORE.items()], metadata={"format": "1"})
-_TRANSLATION, _OWN = "", "own"  # In place of the name of a drawn set.
+_TRANSLATION, _OWN, _DOCUMENT = "", "own", "document"  # In place of the name of a drawn set.
 _FEWEST_DRAWN = 100
 
 
@@ -83,6 +83,13 @@ class PairText(BaseModel):
         more = [none, none] if name == _OWN else [column(batch, "id"), self.rows(batch)]
         labels = (pa.repeat(each, len(batch)) for each in (self.languages.arrow, name))
         return pa.record_batch([*batch.select(pairs.SCHEMA.names).columns, *more, *labels], _SCHEMA)
+
+    def documents_of(self, drawn: Mapping[str, Pairs]) -> Iterator[Pairs]:
+        """Yield all pairs of the aligned documents that gave a set."""
+        documents = Documents(self.known.stats)
+        is_held = documents.among(documents.names_in(drawn.values()))
+        for batch in self.read("finding documents") if is_held.any() else ():
+            yield self.held(batch.filter(is_held[documents.of(batch)]), _DOCUMENT)
 
 
 class _Lookup:
@@ -219,10 +226,11 @@ def hold_out(
         except UserError as error:
             raise UserError(f"in {text.languages.dashed}, {error}") from None
         rows.batches += [text.held(each, name) for name, each in drawn.items()]
+        rows.batches += text.documents_of(drawn)
 
     # A held sentence shows which row of a multi-way corpus is held, and that row has all the rest.
     for by_sentence in (True, False) if clean.drop_held_out else ():
-        held = rows.of_sets("dev", "test", _OWN, *[_TRANSLATION] * (not by_sentence))
+        held = rows.of_sets("dev", "test", _OWN, _DOCUMENT, *[_TRANSLATION] * (not by_sentence))
         lookup = _Lookup(held, by_sentence)
         known = HashSet(mix(*letter_hashes(each), column(each, "row")) for each in rows.batches)
         for text in new:
