@@ -58,9 +58,22 @@ def test_a_missing_gpu_is_never_replaced_by_the_cpu(training):
     assert "asked for a GPU" in training.fails(gpus=1, device="auto")
 
 
+KILL_A_LOADER = """
+import os, time
+def kill():
+    time.sleep(1)  # Now it waits to write into a full pipe.
+    [worker] = multiprocessing.active_children()
+    handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The signal is missed.
+    worker.kill()
+    os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
+    signal.signal(signal.SIGCHLD, handler)
+at(3, kill)
+"""
+
+
 def test_a_dead_loader(training):
-    first = "at(3, lambda: multiprocessing.active_children()[0].kill())"
-    said = training.fails(first=first, steps=10**4, options={"num_workers": 1, "valid_steps": 999})
+    options = {"num_workers": 1, "valid_steps": 999}
+    said = training.fails(first=KILL_A_LOADER, steps=10**4, options=options)
     assert "a process that loads the data died" in said
 
 

@@ -24,7 +24,7 @@ from nmtflow.runtime.errors import UserError
 from nmtflow.train.augment import Augmenter
 from nmtflow.train.backend import Arrays, Model
 from nmtflow.train.corpus import BLOCK_LINES, ParallelCorpus
-from nmtflow.train.distributed import ProcessGroup
+from nmtflow.train.distributed import ProcessGroup, watch_loader_workers
 from nmtflow.train.mixture import Mixture, with_tags
 from nmtflow.train.settings import TrainingSettings, schedule_index
 from nmtflow.train.topology import shard
@@ -271,7 +271,9 @@ class UpdateLoader(IterableDataset):  # type: ignore[misc]
             prefetch_factor=max(2, self.settings.prefetch_factor // max(self.settings.accum_count)),
             multiprocessing_context="spawn",
         )
-        return iter(loader)
+        batches = iter(loader)
+        watch_loader_workers()
+        return batches
 
     def validation(self) -> list[UpdateBatch]:
         """Return one epoch, grouped like updates so that no pass is larger than theirs."""

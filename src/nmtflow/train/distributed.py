@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from multiprocessing.connection import wait
 from typing import Any, NoReturn, TypeVar
 
 import torch
@@ -204,6 +205,22 @@ def run_all(work: Callable[[int], Result], count: int) -> Result:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def watch_loader_workers() -> None:
+    """Send SIGCHLD again when one of this process's children has ended.
+
+    A worker that is killed leaves half a batch in its pipe. Only torch's handler of that signal
+    ends the wait for the rest, and Python misses a signal that comes just before a read.
+    """
+
+    def watch() -> None:
+        wait([each.sentinel for each in workers])
+        time.sleep(_SECONDS_FOR_THE_CAUSE)
+        signal.pthread_kill(reader, signal.SIGCHLD)
+
+    workers, reader = multiprocessing.active_children(), threading.get_ident()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class Watchdog:
