@@ -120,6 +120,9 @@ def trial(work, config, seconds, seed):
     run(SUBMIT_DATA, work)
     left = {job["name"]: job["state"] for job in finish(work)["jobs"] if job["name"] in seconds}
     left = {name: state for name, state in left.items() if state != "done"}
+    until = time.monotonic() + 30  # The last job records the end of the run before it exits.
+    while queued(work) and time.monotonic() < until:
+        time.sleep(0.1)
     left |= {f"the queued {name}": state for _, state, name in queued(work)}
     found = contents(work) | left
     if not left:
