@@ -49,7 +49,7 @@ _NARROW = {"encoder_layers": 4, "decoder_layers": 4, "width": 256, "warmup_steps
 _ON_CPU = {
     15_000: _FEW,
     200_000: replace(_MORE, epochs_without_dropout=5),
-    math.inf: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0, steps=5400),
+    math.inf: _like("tiny", 20, _ON_CPUS, **_WIDER, dropout=0, steps=4600),
 }
 _ON_GPU = {
     15_000: replace(_FEW, model=replace(_FEW.model, steps=6000)),
