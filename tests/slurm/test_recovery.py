@@ -1,6 +1,7 @@
 """Jobs that fail while nobody watches."""
 
 import sys
+from contextlib import suppress
 
 import pytest
 from clusters import FOUR_JOBS, SLURM, TWO_JOBS, WATCHER, first_time_in, only_in
@@ -73,7 +74,8 @@ def test_a_job_that_lost_its_place_is_queued_as_it_was(cluster, project, cause):
     cluster.until((project.folder / "began").exists)
     if cause == "node":
         cluster("scontrol", "update", "NodeName=c1", "State=DOWN", "Reason=test")
-        cluster("scontrol", "update", "NodeName=c1", "State=IDLE")
+        with suppress(AssertionError):  # Slurm refuses this if the node is back and busy already.
+            cluster("scontrol", "update", "NodeName=c1", "State=IDLE")
     else:
         cluster("sbatch", "-A", "nmt", "--qos=urgent", "-c8", "-o/dev/null", "--wrap=true")
     cluster.finish()
